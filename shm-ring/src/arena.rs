@@ -1,0 +1,218 @@
+//! The front of the arena: what the supervisor tells every target, and how a target announces itself.
+//!
+//! A target keeps the control page mapped read-only. It maps the directory only for the moment of an announcement,
+//! and after that only its own ring, so stray writes cannot reach another process's events.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::bitmap::{self, Bitmap};
+
+/// The unit of mapping. A multiple of every page size in use would do; this is x86-64's.
+pub const PAGE_BYTES: usize = 4096;
+/// Rings are a power of two in size, between these bounds.
+pub const MIN_RING_BYTES: usize = 1 << 14;
+pub const MAX_RING_BYTES: usize = 1 << 30;
+pub const MAX_SLOTS: usize = 1 << 15;
+
+const MAGIC: u64 = u64::from_le_bytes(*b"fl-aren1");
+/// The kernel sets this bit in a robust futex when its owner dies.
+const OWNER_DIED: u64 = 0x4000_0000;
+const ENTRY_WORDS: usize = 4;
+const DIRECTORY_HEADER_WORDS: usize = 8;
+
+/// What a writer does when the pool is empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnFull {
+    Wait,
+    Drop,
+}
+
+/// Fixed for the life of an arena.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub slots: usize,
+    pub ring_bytes: usize,
+    pub on_full: OnFull,
+    /// Whether records are stamped with the CPU's counter rather than the monotonic clock.
+    pub cpu_clock: bool,
+    /// Roughly; it only times waits.
+    pub ticks_per_ms: u64,
+}
+
+impl Settings {
+    /// The size of the control page and the directory together.
+    pub fn front_bytes(&self) -> usize {
+        let words = DIRECTORY_HEADER_WORDS + bitmap::words_for(self.slots) + self.slots * ENTRY_WORDS;
+        PAGE_BYTES + (words * 8).next_multiple_of(PAGE_BYTES)
+    }
+
+    pub fn ring_offset(&self, slot: usize) -> usize {
+        self.front_bytes() + slot * self.ring_bytes
+    }
+
+    pub fn arena_bytes(&self) -> usize {
+        self.ring_offset(self.slots)
+    }
+}
+
+/// The control page. Only the supervisor writes it, and it never reads it back.
+#[derive(Clone, Copy)]
+pub struct Control<'a>(&'a [AtomicU64; 7]);
+
+impl<'a> Control<'a> {
+    /// `front` starts at the beginning of the arena.
+    pub fn new(front: &'a [AtomicU64]) -> Option<Self> {
+        front.first_chunk().map(Self)
+    }
+
+    pub fn publish(&self, settings: &Settings) {
+        let [_, magic, slots, ring_bytes, drops, cpu_clock, ticks_per_ms] = self.0;
+        slots.store(settings.slots as u64, Relaxed);
+        ring_bytes.store(settings.ring_bytes as u64, Relaxed);
+        drops.store(u64::from(settings.on_full == OnFull::Drop), Relaxed);
+        cpu_clock.store(u64::from(settings.cpu_clock), Relaxed);
+        ticks_per_ms.store(settings.ticks_per_ms, Relaxed);
+        magic.store(MAGIC, Release);
+    }
+
+    pub fn settings(&self) -> Option<Settings> {
+        let [_, magic, slots, ring_bytes, drops, cpu_clock, ticks_per_ms] = self.0;
+        if magic.load(Acquire) != MAGIC {
+            return None;
+        }
+        let settings = Settings {
+            slots: slots.load(Relaxed) as usize,
+            ring_bytes: ring_bytes.load(Relaxed) as usize,
+            on_full: if drops.load(Relaxed) == 0 { OnFull::Wait } else { OnFull::Drop },
+            cpu_clock: cpu_clock.load(Relaxed) != 0,
+            ticks_per_ms: ticks_per_ms.load(Relaxed),
+        };
+        (settings.slots <= MAX_SLOTS && is_ring_size(settings.ring_bytes)).then_some(settings)
+    }
+
+    /// The word that the supervisor may register as a robust futex, so that even SIGKILL sets "gone".
+    pub fn lifeline(&self) -> &'a AtomicU64 {
+        &self.0[0]
+    }
+
+    pub fn close(&self) {
+        self.lifeline().store(OWNER_DIED, Relaxed);
+    }
+
+    pub fn supervisor_gone(&self) -> bool {
+        self.lifeline().load(Relaxed) & OWNER_DIED != 0
+    }
+}
+
+pub fn is_ring_size(bytes: usize) -> bool {
+    bytes.is_power_of_two() && (MIN_RING_BYTES..=MAX_RING_BYTES).contains(&bytes)
+}
+
+/// Who is speaking, by its own account. Ids are those of its own PID namespace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Identity {
+    /// The serial number that a tracer left in this process or in an ancestor, or 0.
+    pub stamp: u32,
+    /// Whether the stamp was meant for this very process. If so, nothing below it is needed.
+    pub stamp_is_own: bool,
+    pub pid: u32,
+    pub parent_pid: u32,
+    /// The inode of its PID namespace, or 0 if it cannot tell.
+    pub pid_namespace: u32,
+    /// Differs between two programs that one process runs in turn.
+    pub image: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Message {
+    /// The first `bytes` of the slot are now this process's ring.
+    Ring { bytes: usize },
+    /// This process is about to trace the thread `tid`, which can have only one tracer. Freeing the slot answers.
+    LetGo { tid: u32 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Announcement {
+    pub from: Identity,
+    pub message: Message,
+}
+
+/// One entry for each slot.
+pub struct Directory<'a> {
+    posted: &'a AtomicU64,
+    bitmap: &'a [AtomicU64],
+    entries: &'a [[AtomicU64; ENTRY_WORDS]],
+}
+
+fn pack(low: u32, high: u32) -> u64 {
+    u64::from(low) | u64::from(high) << 32
+}
+
+fn unpack(word: &AtomicU64) -> (u32, u32) {
+    let word = word.load(Acquire);
+    (word as u32, (word >> 32) as u32)
+}
+
+const RING: u32 = 1;
+const LET_GO: u32 = 2;
+
+impl<'a> Directory<'a> {
+    /// `front` starts at the beginning of the arena.
+    pub fn new(front: &'a [AtomicU64], slots: usize) -> Option<Self> {
+        let (header, rest) = front.get(PAGE_BYTES / 8..)?.split_at_checked(DIRECTORY_HEADER_WORDS)?;
+        let (bitmap, rest) = rest.split_at_checked(bitmap::words_for(slots))?;
+        Some(Self { posted: header.first()?, bitmap, entries: rest.as_chunks().0.get(..slots)? })
+    }
+
+    fn slots(&self) -> Bitmap<'a, AtomicU64> {
+        Bitmap { words: self.bitmap, len: self.entries.len() }
+    }
+
+    pub fn claim(&self) -> Option<usize> {
+        self.slots().claim()
+    }
+
+    pub fn post(&self, slot: usize, Announcement { from, message }: Announcement) {
+        let Some([what, stamp, pids, context]) = self.entries.get(slot) else { return };
+        stamp.store(pack(from.stamp, from.stamp_is_own.into()), Relaxed);
+        pids.store(pack(from.pid, from.parent_pid), Relaxed);
+        context.store(pack(from.pid_namespace, from.image), Relaxed);
+        let message = match message {
+            Message::Ring { bytes } => pack(RING, bytes as u32),
+            Message::LetGo { tid } => pack(LET_GO, tid),
+        };
+        what.store(message, Release);
+        self.posted.fetch_add(1, Release);
+    }
+
+    /// Changes with every post: the cue to look at [`Self::claimed`].
+    pub fn posts(&self) -> u64 {
+        self.posted.load(Acquire)
+    }
+
+    pub fn claimed(&self) -> impl Iterator<Item = usize> + 'a {
+        self.slots().taken()
+    }
+
+    /// Returns `None` for a slot with no valid announcement.
+    pub fn read(&self, slot: usize) -> Option<Announcement> {
+        let [what, stamp, pids, context] = self.entries.get(slot)?;
+        let message = match unpack(what) {
+            (RING, bytes) if is_ring_size(bytes as usize) => Message::Ring { bytes: bytes as usize },
+            (LET_GO, tid) => Message::LetGo { tid },
+            _ => return None,
+        };
+        let ((stamp, is_own), (pid, parent_pid), (pid_namespace, image)) = (unpack(stamp), unpack(pids), unpack(context));
+        let from = Identity { stamp, stamp_is_own: is_own != 0, pid, parent_pid, pid_namespace, image };
+        Some(Announcement { from, message })
+    }
+
+    /// Offers the slot to the next process. Its ring must be all zeros again.
+    pub fn free(&self, slot: usize) {
+        if let Some([what, ..]) = self.entries.get(slot) {
+            what.store(0, Relaxed);
+            self.slots().release(slot);
+        }
+    }
+}

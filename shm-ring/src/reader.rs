@@ -1,0 +1,125 @@
+//! The supervisor's end of a lane.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::ring::{header, lane};
+use crate::{LENGTH_MASK, MAX_RECORD_WORDS, Owner, Ring, Word};
+
+/// The lane holds something that no writer following the protocol would have left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Corrupt {
+    /// More is published than the ring can hold, or less than was already read.
+    Head,
+    /// A link leads outside the pool.
+    Link,
+    /// A record is empty or runs past the head.
+    Length,
+}
+
+/// The reader's position in one lane. It borrows nothing, so it can live beside the mapping that it reads.
+#[derive(Debug)]
+pub struct LaneReader {
+    index: usize,
+    owner: Owner,
+    block: usize,
+    offset: usize,
+    tail: u64,
+    answered: u64,
+}
+
+impl LaneReader {
+    /// Returns `None` while the lane's writer is still setting it up.
+    pub fn open<W: Word>(ring: &Ring<W>, index: usize) -> Option<Self> {
+        let entry = ring.lane(index)?;
+        let owner = entry[lane::OWNER].load(Acquire);
+        (owner != 0).then(|| Self {
+            index,
+            owner: Owner { tid: owner as u32, born: entry[lane::BORN].load(Relaxed) },
+            block: entry[lane::FIRST].load(Relaxed) as usize,
+            offset: 0,
+            tail: 0,
+            answered: 0,
+        })
+    }
+
+    pub fn owner(&self) -> Owner {
+        self.owner
+    }
+
+    /// Copies published records to `scratch` one at a time and hands them to `visit`, until none is left or at least
+    /// `budget` words are read. Returns the words read.
+    pub fn read<W: Word>(
+        &mut self,
+        ring: &Ring<W>,
+        budget: usize,
+        scratch: &mut [u64; MAX_RECORD_WORDS],
+        mut visit: impl FnMut(&[u64]),
+    ) -> Result<usize, Corrupt> {
+        let entry = ring.lane(self.index).ok_or(Corrupt::Head)?;
+        let published = entry[lane::HEAD].load(Acquire).wrapping_sub(self.tail) as usize;
+        if published == 0 {
+            return Ok(0);
+        }
+        if published > ring.geometry().words() {
+            return Err(Corrupt::Head);
+        }
+        let mut room = ring.block(self.block).and_then(|block| block.room.get(self.offset..)).ok_or(Corrupt::Link)?;
+        let mut read = 0;
+        while read < published.min(budget) {
+            if room.is_empty() {
+                room = self.next_block(ring)?;
+            }
+            let first = room[0].load(Relaxed);
+            let len = (first & LENGTH_MASK) as usize;
+            if len == 0 || len > published - read {
+                return Err(Corrupt::Length);
+            }
+            room = &room[1..];
+            scratch[0] = first;
+            for copy in &mut scratch[1..len] {
+                if room.is_empty() {
+                    room = self.next_block(ring)?;
+                }
+                *copy = room[0].load(Relaxed);
+                room = &room[1..];
+            }
+            read += len;
+            visit(&scratch[..len]);
+        }
+        self.offset = ring.geometry().block_words - 1 - room.len();
+        self.tail = self.tail.wrapping_add(read as u64);
+        entry[lane::TAIL].store(self.tail, Relaxed);
+        ring.header[header::BLOCKS_FREED].fetch_add(1, Relaxed);
+        Ok(read)
+    }
+
+    /// Leaves a finished block. Its link is valid only because a word beyond it is published.
+    #[inline(never)]
+    fn next_block<'a, W: Word>(&mut self, ring: &Ring<'a, W>) -> Result<&'a [W], Corrupt> {
+        let next = ring.block(self.block).ok_or(Corrupt::Link)?.link.load(Relaxed) as usize;
+        let room = ring.block(next).ok_or(Corrupt::Link)?.room;
+        ring.block_bitmap().release(core::mem::replace(&mut self.block, next));
+        Ok(room)
+    }
+
+    /// Answers the writer's request for leave to sleep, if it has a new one, with what `is_safe` says.
+    pub fn answer_sleeper<W: Word>(&mut self, ring: &Ring<W>, is_safe: impl FnOnce() -> bool) {
+        let Some(entry) = ring.lane(self.index) else { return };
+        let ticket = entry[lane::ASKED].load(Acquire);
+        if core::mem::replace(&mut self.answered, ticket) != ticket && is_safe() {
+            entry[lane::GRANTED].store(ticket, Release);
+        }
+    }
+
+    /// Frees the lane for another thread. Its writer must be gone, and its records read.
+    pub fn retire<W: Word>(self, ring: &Ring<W>) {
+        let Some(entry) = ring.lane(self.index) else { return };
+        for word in [lane::HEAD, lane::OWNER, lane::ASKED, lane::TAIL, lane::GRANTED] {
+            entry[word].store(0, Relaxed);
+        }
+        ring.block_bitmap().release(self.block);
+        ring.lane_bitmap().release(self.index);
+        ring.header[header::BLOCKS_FREED].fetch_add(1, Relaxed);
+        ring.header[header::LANES_FREED].fetch_add(1, Relaxed);
+    }
+}

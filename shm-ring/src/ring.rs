@@ -1,0 +1,192 @@
+//! Where things are in one process's ring.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use crate::bitmap::{self, Bitmap};
+use crate::{MAX_RECORD_WORDS, Word};
+
+/// Words of the ring's header. Writers and the reader store to separate cache lines.
+pub(crate) mod header {
+    /// [`super::SEAL`], as evidence that nothing has overwritten the counters beside it.
+    pub const SEAL: usize = 0;
+    /// Lanes opened so far.
+    pub const OPENED: usize = 1;
+    /// Events that found no room.
+    pub const DROPPED: usize = 2;
+    /// Changes when the reader returns blocks.
+    pub const BLOCKS_FREED: usize = 8;
+    /// Changes when the reader returns a lane.
+    pub const LANES_FREED: usize = 9;
+    pub const WORDS: usize = 16;
+}
+
+/// Words of a lane's entry in the lane table.
+pub(crate) mod lane {
+    /// Words published so far.
+    pub const HEAD: usize = 0;
+    /// [`OPEN`] and the writer's thread id. Stored last, it publishes `FIRST` and `BORN`.
+    pub const OWNER: usize = 1;
+    pub const FIRST: usize = 2;
+    pub const BORN: usize = 3;
+    /// The writer's latest request for leave to sleep.
+    pub const ASKED: usize = 4;
+    /// Words consumed so far.
+    pub const TAIL: usize = 8;
+    /// The latest request that the reader has granted.
+    pub const GRANTED: usize = 9;
+    pub const WORDS: usize = 16;
+
+    pub const OPEN: u64 = 1 << 32;
+}
+
+const SEAL: u64 = u64::from_le_bytes(*b"fl-ring1");
+const CACHE_LINE_PAIR_WORDS: usize = 16;
+
+/// The thread that writes a lane, by its own account.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub tid: u32,
+    /// When it opened the lane, which tells it from an earlier thread with the same id.
+    pub born: u64,
+}
+
+/// How a ring is divided. Both sides derive it from the ring's size, so neither reads it from shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    pub lanes: usize,
+    pub blocks: usize,
+    /// The last word of a block links to the next block.
+    pub block_words: usize,
+}
+
+impl Geometry {
+    /// Divides `words` so that there are two blocks for each lane: idle lanes can then hold only half of the pool.
+    pub fn fitting(words: usize) -> Self {
+        let block_words = (words / 4096).clamp(32, 256);
+        let lanes = words / (2 * block_words + lane::WORDS);
+        let upper_bound = Self { lanes, blocks: words / block_words, block_words };
+        Self { blocks: words.saturating_sub(upper_bound.blocks_at()) / block_words, ..upper_bound }
+    }
+
+    pub fn words(&self) -> usize {
+        self.blocks_at() + self.blocks * self.block_words
+    }
+
+    /// The longest record that is sure to fit once the reader catches up.
+    pub fn max_record_words(&self) -> usize {
+        (self.blocks.saturating_sub(self.lanes) * self.block_words.saturating_sub(1) / 2).min(MAX_RECORD_WORDS)
+    }
+
+    fn block_bitmap_at(&self) -> usize {
+        header::WORDS + bitmap::words_for(self.lanes)
+    }
+
+    fn lane_table_at(&self) -> usize {
+        (self.block_bitmap_at() + bitmap::words_for(self.blocks)).next_multiple_of(CACHE_LINE_PAIR_WORDS)
+    }
+
+    fn blocks_at(&self) -> usize {
+        self.lane_table_at() + self.lanes * lane::WORDS
+    }
+}
+
+/// A view of one process's ring.
+pub struct Ring<'a, W = AtomicU64> {
+    pub(crate) header: &'a [W; header::WORDS],
+    words: &'a [W],
+    geometry: Geometry,
+}
+
+impl<W> Clone for Ring<'_, W> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<W> Copy for Ring<'_, W> {}
+
+/// One block: room for records, and the link to its successor.
+pub(crate) struct Block<'a, W> {
+    pub room: &'a [W],
+    pub link: &'a W,
+}
+
+impl<'a, W: Word> Ring<'a, W> {
+    /// Returns `None` if `words` is too short for a lane.
+    pub fn new(words: &'a [W]) -> Option<Self> {
+        Self::with_geometry(words, Geometry::fitting(words.len()))
+    }
+
+    pub fn with_geometry(words: &'a [W], geometry: Geometry) -> Option<Self> {
+        let usable = geometry.lanes > 0 && geometry.block_words > 1 && geometry.words() <= words.len();
+        usable.then_some(Self { header: words.first_chunk()?, words, geometry })
+    }
+
+    pub fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    /// Called once by the writing side, before it announces the ring.
+    pub fn seal(&self) {
+        self.header[header::SEAL].store(SEAL, Relaxed);
+    }
+
+    pub fn count_dropped(&self, events: u64) {
+        self.header[header::DROPPED].fetch_add(events, Relaxed);
+    }
+
+    /// Events dropped so far, or `None` if the header has been overwritten.
+    pub fn dropped(&self) -> Option<u64> {
+        let dropped = self.header[header::DROPPED].load(Relaxed);
+        (self.header[header::SEAL].load(Relaxed) == SEAL).then_some(dropped)
+    }
+
+    /// Changes whenever a lane is opened: the cue to look at [`Self::open_lanes`].
+    pub fn lanes_opened(&self) -> u64 {
+        self.header[header::OPENED].load(Acquire)
+    }
+
+    /// The lanes that writers have claimed.
+    pub fn open_lanes(&self) -> impl Iterator<Item = usize> + 'a {
+        self.lane_bitmap().taken()
+    }
+
+    /// Changes whenever the reader returns blocks to the pool.
+    pub fn blocks_freed(&self) -> u64 {
+        self.header[header::BLOCKS_FREED].load(Relaxed)
+    }
+
+    /// Changes whenever the reader retires a lane.
+    pub fn lanes_freed(&self) -> u64 {
+        self.header[header::LANES_FREED].load(Relaxed)
+    }
+
+    pub(crate) fn lane_bitmap(&self) -> Bitmap<'a, W> {
+        self.bitmap(header::WORDS, self.geometry.lanes)
+    }
+
+    pub(crate) fn block_bitmap(&self) -> Bitmap<'a, W> {
+        self.bitmap(self.geometry.block_bitmap_at(), self.geometry.blocks)
+    }
+
+    fn bitmap(&self, at: usize, len: usize) -> Bitmap<'a, W> {
+        Bitmap { words: self.words.get(at..at + bitmap::words_for(len)).unwrap_or(&[]), len }
+    }
+
+    pub(crate) fn lane(&self, index: usize) -> Option<&'a [W; lane::WORDS]> {
+        if index >= self.geometry.lanes {
+            return None;
+        }
+        self.words.get(self.geometry.lane_table_at() + index * lane::WORDS..)?.first_chunk()
+    }
+
+    pub(crate) fn block(&self, index: usize) -> Option<Block<'a, W>> {
+        if index >= self.geometry.blocks {
+            return None;
+        }
+        let at = self.geometry.blocks_at() + index * self.geometry.block_words;
+        let (link, room) = self.words.get(at..at + self.geometry.block_words)?.split_last()?;
+        Some(Block { room, link })
+    }
+}
