@@ -1,0 +1,34 @@
+//! What a recording holds, how it is stored, and what can be made of it.
+//!
+//! ```text
+//! lane records ─▶ assemble ─▶ file::Writer ─▶ NAME.forkline ─▶ Recording ─▶ report, export
+//! ```
+//!
+//! Times are nanoseconds from the start of the recording. Text is valid UTF-8, but otherwise as the target gave it:
+//! pass it through [`text`] on the way to a terminal.
+
+#![forbid(unsafe_code)]
+
+pub mod assemble;
+mod event;
+pub mod export;
+pub mod file;
+mod note;
+pub mod privacy;
+pub mod process;
+mod recording;
+pub mod report;
+pub mod text;
+mod tree;
+
+pub use event::{Batch, Event, Kind, Label, Value};
+pub use note::{Change, Note, Session};
+pub use process::{Process, ProcessId};
+pub use recording::{Damage, OpenError, Recording};
+pub use tree::Tree;
+
+/// Nanoseconds from the start of the recording.
+pub type Time = u64;
+
+/// No time in a recording is later than this, about 146 years, so sums and signed types cannot overflow on one.
+pub const MAX_TIME: Time = 1 << 62;

@@ -203,7 +203,8 @@ impl<'a> Directory<'a> {
             (LET_GO, tid) => Message::LetGo { tid },
             _ => return None,
         };
-        let ((stamp, is_own), (pid, parent_pid), (pid_namespace, image)) = (unpack(stamp), unpack(pids), unpack(context));
+        let ((stamp, is_own), (pid, parent_pid), (pid_namespace, image)) =
+            (unpack(stamp), unpack(pids), unpack(context));
         let from = Identity { stamp, stamp_is_own: is_own != 0, pid, parent_pid, pid_namespace, image };
         Some(Announcement { from, message })
     }

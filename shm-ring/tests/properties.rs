@@ -106,7 +106,8 @@ fn the_longest_record_fits_while_every_lane_holds_a_block() {
         let memory = zeros(bytes / 8);
         let ring = Ring::new(&memory).unwrap();
         let Geometry { lanes, .. } = ring.geometry();
-        let mut writers: Vec<_> = std::iter::from_fn(|| LaneWriter::open(&ring, Owner { tid: 1, born: 0 }).ok()).collect();
+        let mut writers: Vec<_> =
+            std::iter::from_fn(|| LaneWriter::open(&ring, Owner { tid: 1, born: 0 }).ok()).collect();
         assert_eq!(writers.len(), lanes);
         assert!(writers[0].reserve(&ring, ring.geometry().max_record_words()), "{bytes} bytes");
     }

@@ -1,0 +1,79 @@
+//! Recognises the label that a record spells out, so that it is unpacked once and stored once in a chunk.
+
+use std::cell::Cell;
+use std::hash::Hasher;
+use std::rc::Rc;
+
+use forkline_wire::RawLabel;
+use hashbrown::HashTable;
+
+use crate::{Kind, Label, text};
+
+/// A table past this size starts afresh: a target may never use the same name twice.
+const MAX_TABLE_BYTES: usize = 2 << 20;
+const ENTRY_OVERHEAD_BYTES: usize = 160;
+
+pub(super) struct Interned {
+    pub label: Label,
+    /// The last chunk that stored it, counting from 1, and its index there.
+    pub stored: Cell<(u64, u32)>,
+    shape: u64,
+    words: Box<[u64]>,
+}
+
+impl Interned {
+    /// A label that is in no table.
+    pub fn single(label: Label) -> Rc<Self> {
+        Rc::new(Self { label, stored: Cell::default(), shape: 0, words: Box::default() })
+    }
+
+    fn raw(&self) -> RawLabel<'_> {
+        RawLabel { shape: self.shape, words: &self.words }
+    }
+
+    /// Names are a word or two long, and a loop beats a call to `memcmp` on those.
+    #[inline(always)]
+    fn is(&self, raw: RawLabel) -> bool {
+        self.shape == raw.shape
+            && self.words.len() == raw.words.len()
+            && self.words.iter().zip(raw.words).all(|(known, new)| known == new)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Labels {
+    table: HashTable<Rc<Interned>>,
+    bytes: usize,
+}
+
+impl Labels {
+    #[inline(always)]
+    pub fn intern(&mut self, kind: Kind, raw: RawLabel) -> Rc<Interned> {
+        match self.table.find(hash(raw), |known| known.is(raw)) {
+            Some(known) => known.clone(),
+            None => self.insert(kind, raw),
+        }
+    }
+
+    #[cold]
+    fn insert(&mut self, kind: Kind, raw: RawLabel) -> Rc<Interned> {
+        let (domain, name) = (text::from_wire(raw.domain()), text::from_wire(raw.text()));
+        let label = Label { kind, domain, name, category: raw.category(), color: raw.color() };
+        let interned = Rc::new(Interned { label, stored: Cell::default(), shape: raw.shape, words: raw.words.into() });
+        self.bytes += ENTRY_OVERHEAD_BYTES + 2 * size_of_val(raw.words);
+        self.table.insert_unique(hash(raw), interned, |known| hash(known.raw())).get().clone()
+    }
+
+    pub fn trim(&mut self) {
+        if self.bytes > MAX_TABLE_BYTES {
+            *self = Self::default();
+        }
+    }
+}
+
+#[inline(always)]
+fn hash(raw: RawLabel) -> u64 {
+    let mut hasher = rustc_hash::FxHasher::with_seed(raw.shape as usize);
+    raw.words.iter().for_each(|&word| hasher.write_u64(word));
+    hasher.finish()
+}

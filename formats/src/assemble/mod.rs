@@ -1,0 +1,265 @@
+//! Turns the records from one process's lanes into whole events, in chunks that each decode alone.
+
+mod fields;
+mod labels;
+mod output;
+mod ranges;
+
+use forkline_wire::{self as wire, Decoded, TimeSource};
+
+use self::labels::Labels;
+use self::output::{Attachments, Output};
+use self::ranges::{Ending, Open, Stacks, Started};
+use crate::file::Chunk;
+use crate::process::{Category, Program, Tally};
+use crate::{Kind, ProcessId, Time, privacy, text};
+
+/// Ranges begun while this many are open in one process are counted as lost.
+pub const MAX_OPEN_RANGES: usize = 1 << 20;
+
+/// Puts a target's timestamps on the recording's time axis.
+pub trait Timebase {
+    /// Returns `None` for a time at which nothing can have happened.
+    fn convert(&mut self, source: TimeSource, stamp: u64) -> Option<Time>;
+}
+
+/// A record that no hook would have written.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Malformed;
+
+/// What a process has said about itself, rather than put on its timeline.
+#[derive(Debug, PartialEq)]
+pub enum Statement {
+    /// The thread's id is that of the process's own PID namespace.
+    ThreadName {
+        tid: u32,
+        name: String,
+    },
+    Category(Category),
+    Introduction {
+        program: Program,
+        cwd: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LaneId(usize);
+
+#[derive(Default)]
+struct Lane {
+    tid: u32,
+    last_time: Time,
+    stacks: Stacks,
+}
+
+pub struct Assembler {
+    lanes: Vec<Lane>,
+    free_lanes: Vec<LaneId>,
+    labels: Labels,
+    started: Started,
+    open_count: usize,
+    output: Output,
+    statements: Vec<Statement>,
+    /// Whether anything has happened since the last chunk.
+    dirty: bool,
+}
+
+impl Assembler {
+    pub fn new(process: ProcessId, pid: u32) -> Self {
+        Self {
+            lanes: Vec::new(),
+            free_lanes: Vec::new(),
+            labels: Labels::default(),
+            started: Started::default(),
+            open_count: 0,
+            output: Output::new(process, pid),
+            statements: Vec::new(),
+            dirty: false,
+        }
+    }
+
+    pub fn open_lane(&mut self, tid: u32) -> LaneId {
+        let id = self.free_lanes.pop().unwrap_or_else(|| {
+            self.lanes.push(Lane::default());
+            LaneId(self.lanes.len() - 1)
+        });
+        self.lanes[id.0] = Lane { tid, ..Lane::default() };
+        id
+    }
+
+    #[inline(always)]
+    pub fn feed(&mut self, lane: LaneId, words: &[u64], timebase: &mut impl Timebase) -> Result<(), Malformed> {
+        let record = Decoded::parse(words).ok_or(Malformed)?;
+        let lane = &mut self.lanes[lane.0];
+        let previous_time = lane.last_time;
+        let time = timebase.convert(TimeSource::Ticks, record.tick).ok_or(Malformed)?.max(previous_time + 1);
+        lane.last_time = time;
+        let tid = lane.tid;
+        self.dirty = true;
+        self.output.tally.cut += u64::from(record.cut);
+        match record.kind {
+            wire::Kind::Push | wire::Kind::Start if self.open_count >= MAX_OPEN_RANGES => {
+                self.output.tally.over_limit += 1;
+            }
+            wire::Kind::Push => {
+                let label = self.labels.intern(Kind::PushPop, record.label);
+                let open = Open { label, tid, start: time, depth: record.arg, attachments: Attachments::of(&record) };
+                lane.stacks.of(record.domain_handle).push(open);
+                self.open_count += 1;
+            }
+            wire::Kind::Pop => {
+                if let Some(mut open) = lane.stacks.pop(record.domain_handle, record.arg) {
+                    self.open_count -= 1;
+                    if let Some(ending) = Ending::of(&record) {
+                        open.amend(ending);
+                    }
+                    self.output.range(&open, time, None);
+                }
+            }
+            wire::Kind::Unwind => {
+                while let Some(open) = lane.stacks.of(record.domain_handle).pop_if(|open| open.depth >= record.arg) {
+                    self.open_count -= 1;
+                    self.output.unfinished(&open, previous_time, None);
+                }
+            }
+            _ => self.feed_other(&record, tid, previous_time..time, timebase)?,
+        }
+        Ok(())
+    }
+
+    /// `since` runs from the lane's previous record to this one.
+    #[inline(never)]
+    fn feed_other(
+        &mut self,
+        record: &Decoded,
+        tid: u32,
+        since: std::ops::Range<Time>,
+        timebase: &mut impl Timebase,
+    ) -> Result<(), Malformed> {
+        let time = since.end;
+        let mut open = |kind, start| {
+            let label = self.labels.intern(kind, record.label);
+            Open { label, tid, start, depth: 0, attachments: Attachments::of(record) }
+        };
+        match record.kind {
+            wire::Kind::Start => {
+                let opened =
+                    self.started.start(record.id.ok_or(Malformed)?, open(Kind::StartEnd, time), &mut self.output);
+                self.open_count += usize::from(opened);
+            }
+            wire::Kind::End => {
+                let closed =
+                    self.started.end(record.id.ok_or(Malformed)?, tid, time, Ending::of(record), &mut self.output);
+                self.open_count -= usize::from(closed);
+            }
+            wire::Kind::Mark => self.output.range(&open(Kind::Mark, time), time, None),
+            wire::Kind::Counter => {
+                let source = TimeSource::from_number(record.arg.into()).ok_or(Malformed)?;
+                let time = record.id.and_then(|stamp| timebase.convert(source, stamp)).unwrap_or(time);
+                self.output.range(&open(Kind::Counter, time), time, None);
+            }
+            wire::Kind::Stall => {
+                let began = record.id.and_then(|tick| timebase.convert(TimeSource::Ticks, tick)).ok_or(Malformed)?;
+                let start = began.clamp(since.start + 1, time);
+                self.output.tally.stalled_ns += time - start;
+                self.output.range(&open(Kind::Stall, start), time, None);
+            }
+            wire::Kind::DomainCreate => self.output.range(&open(Kind::DomainCreate, time), time, None),
+            wire::Kind::DomainDestroy => self.output.range(&open(Kind::DomainDestroy, time), time, None),
+            wire::Kind::StrayPop => self.output.tally.stray_pops += 1,
+            wire::Kind::Unsupported => self.output.tally.unsupported += u64::from(record.arg),
+            wire::Kind::ThreadName => {
+                self.statements.push(Statement::ThreadName { tid: record.arg, name: short_name(record) })
+            }
+            wire::Kind::CategoryName => {
+                let domain = text::from_wire(record.label.domain());
+                self.statements.push(Statement::Category(Category {
+                    domain,
+                    id: record.arg,
+                    name: short_name(record),
+                }));
+            }
+            wire::Kind::Introduction => self.statements.push(introduction(record.fields)),
+            wire::Kind::Push | wire::Kind::Pop | wire::Kind::Unwind => unreachable!("`feed` takes these"),
+        }
+        Ok(())
+    }
+
+    /// To be called whenever a pass has emptied every lane.
+    pub fn caught_up(&mut self) {
+        self.started.expire_early_ends();
+    }
+
+    /// The lane's thread ended at `time`, and so did the ranges that it had pushed.
+    pub fn close_lane(&mut self, id: LaneId, time: Time) {
+        let lane = std::mem::take(&mut self.lanes[id.0]);
+        for open in lane.stacks.innermost_first() {
+            self.output.unfinished(open, time.max(lane.last_time + 1), None);
+            self.open_count -= 1;
+            self.dirty = true;
+        }
+        self.free_lanes.push(id);
+    }
+
+    /// The program ended at `time`, and so did the ranges that it had started.
+    pub fn close_started(&mut self, time: Time) {
+        for (id, open) in std::mem::take(&mut self.started).oldest_first() {
+            self.output.unfinished(open, time.max(open.start + 1), Some(id));
+            self.open_count -= 1;
+            self.dirty = true;
+        }
+    }
+
+    /// Makes the next [`Self::flush`] list the open ranges even if they have not changed.
+    pub fn restate(&mut self) {
+        self.dirty |= self.open_count > 0;
+    }
+
+    /// Ends the current chunk with a list of the open ranges, which stands in for them if the file ends here.
+    pub fn flush(&mut self) {
+        if std::mem::take(&mut self.dirty) {
+            let pushed = self.lanes.iter().flat_map(|lane| lane.stacks.outermost_first().map(|open| (None, open)));
+            self.output.flush(pushed.chain(self.started.iter().map(|(id, open)| (Some(id), open))));
+            self.labels.trim();
+        }
+    }
+
+    /// The chunks that have filled up or been flushed.
+    pub fn take_chunks(&mut self) -> Vec<Chunk> {
+        let chunks = std::mem::take(&mut self.output.chunks);
+        if !chunks.is_empty() {
+            self.labels.trim();
+        }
+        chunks
+    }
+
+    pub fn take_statements(&mut self) -> Vec<Statement> {
+        std::mem::take(&mut self.statements)
+    }
+
+    /// Finished events so far.
+    pub fn events(&self) -> u64 {
+        self.output.events
+    }
+
+    pub fn tally(&mut self) -> &mut Tally {
+        &mut self.output.tally
+    }
+}
+
+/// For the names that every segment restates.
+fn short_name(record: &Decoded) -> String {
+    text::shorten(&text::from_wire(record.label.text()), 256).into_owned()
+}
+
+fn introduction(fields: &[u8]) -> Statement {
+    let field = |wanted: &[u8]| {
+        let found = wire::fields::tokens(fields).find(|(name, _)| *name == wanted);
+        if let Some((_, wire::fields::Token::Text(value))) = found { value.bytes } else { &[] }
+    };
+    let cmdline = field(b"cmdline");
+    let words = cmdline.strip_suffix(&[0]).unwrap_or(cmdline).split(|&byte| byte == 0).filter(|_| !cmdline.is_empty());
+    let argv = privacy::mask_arguments(words.map(text::from_bytes));
+    let program = Program { argv, executable: text::from_bytes(field(b"exe")), ..Program::default() };
+    Statement::Introduction { program, cwd: text::from_bytes(field(b"cwd")) }
+}

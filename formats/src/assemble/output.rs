@@ -1,0 +1,104 @@
+//! Collects finished events into chunks.
+
+use forkline_wire::{Decoded, UNKNOWN_DEPTH};
+
+use super::ranges::Open;
+use crate::file::{Chunk, Columns, Row};
+use crate::process::Tally;
+use crate::{ProcessId, Time, Value};
+
+const FULL_ROWS: u32 = 1 << 16;
+const FULL_VARIABLE_BYTES: usize = 1 << 20;
+/// Every flush lists the open ranges again, so a target that leaks them must not make the list long.
+const MAX_LISTED_OPEN: usize = 4096;
+
+/// An event's payload. Most have none, so it is boxed to keep open ranges small.
+#[derive(Default)]
+pub(super) struct Attachments(Option<Box<(Option<Value>, Option<String>)>>);
+
+impl Attachments {
+    #[inline(always)]
+    pub fn of(record: &Decoded) -> Self {
+        let has_any = record.value.is_some() || !record.fields.is_empty();
+        Self(has_any.then(|| Box::new((record.value.map(Value::from), super::fields::to_json(record.fields)))))
+    }
+
+    pub fn extend(&mut self, later: Self) {
+        let Some((later_value, later_fields)) = later.0.map(|later| *later) else { return };
+        let (value, fields) = &mut **self.0.get_or_insert_default();
+        *value = later_value.or(*value);
+        *fields = match (fields.take(), later_fields) {
+            (Some(earlier), Some(later)) => Some(super::fields::merge(&earlier, &later)),
+            (earlier, later) => later.or(earlier),
+        };
+    }
+}
+
+pub(super) struct Output {
+    process: ProcessId,
+    pid: u32,
+    columns: Columns,
+    /// Counts from 1.
+    chunk_number: u64,
+    events_before_chunk: u64,
+    pub chunks: Vec<Chunk>,
+    pub events: u64,
+    pub tally: Tally,
+}
+
+impl Output {
+    pub fn new(process: ProcessId, pid: u32) -> Self {
+        let (columns, chunks, tally) = Default::default();
+        Self { process, pid, columns, chunk_number: 1, events_before_chunk: 0, chunks, events: 0, tally }
+    }
+
+    #[inline(always)]
+    pub fn range(&mut self, open: &Open, end: Time, range: Option<(u64, u32)>) {
+        self.finished_row(open, end, range, false);
+    }
+
+    pub fn unfinished(&mut self, open: &Open, end: Time, range_id: Option<u64>) {
+        self.tally.unfinished += 1;
+        self.finished_row(open, end.max(open.start + 1), range_id.map(|id| (id, 0)), true);
+    }
+
+    #[inline(always)]
+    fn finished_row(&mut self, open: &Open, end: Time, range: Option<(u64, u32)>, unfinished: bool) {
+        self.row(open, end, range, unfinished);
+        self.events += u64::from(open.label.label.kind.is_counted());
+        if self.columns.rows() >= FULL_ROWS || self.columns.variable_bytes() >= FULL_VARIABLE_BYTES {
+            self.end_chunk(0);
+        }
+    }
+
+    #[inline(always)]
+    fn row(&mut self, open: &Open, end: Time, range: Option<(u64, u32)>, unfinished: bool) {
+        let (stored_in, mut label) = open.label.stored.get();
+        if stored_in != self.chunk_number {
+            label = self.columns.add_label(&open.label.label);
+            open.label.stored.set((self.chunk_number, label));
+        }
+        let (value, fields) =
+            open.attachments.0.as_deref().map_or((None, None), |(value, fields)| (*value, fields.as_deref()));
+        let depth = if open.depth == UNKNOWN_DEPTH { 0 } else { open.depth };
+        self.columns.add(Row { label, tid: open.tid, start: open.start, end, depth, unfinished, range, value, fields });
+    }
+
+    pub fn flush<'a>(&mut self, still_open: impl Iterator<Item = (Option<u64>, &'a Open)>) {
+        let finished_rows = self.columns.rows();
+        let listed: Vec<_> = still_open.take(MAX_LISTED_OPEN).collect();
+        for &(range_id, open) in listed.iter().rev() {
+            if self.columns.variable_bytes() < 4 * FULL_VARIABLE_BYTES {
+                self.row(open, open.start + 1, range_id.map(|id| (id, 0)), true);
+            }
+        }
+        self.end_chunk(self.columns.rows() - finished_rows);
+    }
+
+    #[cold]
+    fn end_chunk(&mut self, open: u32) {
+        let events = self.events - std::mem::replace(&mut self.events_before_chunk, self.events);
+        self.chunks.push(std::mem::take(&mut self.columns).finish(self.process, self.pid, events as u32, open));
+        self.chunk_number += 1;
+    }
+}

@@ -1,0 +1,141 @@
+//! The things on a process's timeline.
+
+use forkline_wire::{RawValue, ValueType};
+
+use crate::Time;
+
+/// The numbers are part of the file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Kind {
+    /// An NVTX range that nests within its thread and domain.
+    PushPop = 1,
+    /// An NVTX range that may overlap others and end on another thread.
+    StartEnd = 2,
+    Mark = 3,
+    /// A sample of the NVTX counter that the label names.
+    Counter = 4,
+    /// The thread waited for forkline to make room in its ring.
+    Stall = 5,
+    DomainCreate = 6,
+    DomainDestroy = 7,
+}
+
+impl Kind {
+    pub(crate) fn from_number(number: u64) -> Option<Self> {
+        use Kind::*;
+        [PushPop, StartEnd, Mark, Counter, Stall, DomainCreate, DomainDestroy]
+            .into_iter()
+            .find(|&kind| kind as u64 == number)
+    }
+
+    /// Whether this is one of the target's own events, which totals and loss counts are about. A range is one event.
+    pub fn is_counted(self) -> bool {
+        matches!(self, Self::PushPop | Self::StartEnd | Self::Mark | Self::Counter)
+    }
+}
+
+/// What many events have in common.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Label {
+    pub kind: Kind,
+    /// Empty for the default domain.
+    pub domain: String,
+    pub name: String,
+    /// 0 for none. [`crate::Process::category_name`] may know a name for it.
+    pub category: u32,
+    /// ARGB.
+    pub color: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value {
+    U64(u64),
+    I64(i64),
+    F64(f64),
+    U32(u32),
+    I32(i32),
+    F32(f32),
+}
+
+impl Value {
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Self::U64(number) => number as f64,
+            Self::I64(number) => number as f64,
+            Self::F64(number) => number,
+            Self::U32(number) => number.into(),
+            Self::I32(number) => number.into(),
+            Self::F32(number) => number.into(),
+        }
+    }
+}
+
+impl From<RawValue> for Value {
+    fn from(RawValue { of_type, bits }: RawValue) -> Self {
+        match of_type {
+            ValueType::U64 => Self::U64(bits),
+            ValueType::I64 => Self::I64(bits as i64),
+            ValueType::F64 => Self::F64(f64::from_bits(bits)),
+            ValueType::U32 => Self::U32(bits as u32),
+            ValueType::I32 => Self::I32(bits as i32),
+            ValueType::F32 => Self::F32(f32::from_bits(bits as u32)),
+        }
+    }
+}
+
+impl From<Value> for RawValue {
+    fn from(value: Value) -> Self {
+        let (of_type, bits) = match value {
+            Value::U64(number) => (ValueType::U64, number),
+            Value::I64(number) => (ValueType::I64, number as u64),
+            Value::F64(number) => (ValueType::F64, number.to_bits()),
+            Value::U32(number) => (ValueType::U32, number.into()),
+            Value::I32(number) => (ValueType::I32, (number as u32).into()),
+            Value::F32(number) => (ValueType::F32, number.to_bits().into()),
+        };
+        Self { of_type, bits }
+    }
+}
+
+/// A whole range, or an instant, for which `start` equals `end`.
+///
+/// Within a thread, no two events begin or end in the same nanosecond, except unfinished ranges that end together.
+/// So times alone settle the nesting.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Event {
+    /// An index into its batch's labels.
+    pub label: u32,
+    /// The thread that began it.
+    pub tid: u32,
+    pub start: Time,
+    pub end: Time,
+    /// How many push/pop ranges of the same thread and domain were open around it.
+    pub depth: u32,
+    /// Its end was never seen. It ends where its thread, its program or the recording did.
+    pub unfinished: bool,
+    /// For a start/end range: its id, and the thread that ended it (0 if unfinished).
+    pub range: Option<(u64, u32)>,
+    pub value: Option<Value>,
+    /// A structured payload, as a JSON object.
+    pub fields: Option<Box<str>>,
+}
+
+impl Event {
+    pub fn duration(&self) -> u64 {
+        self.end - self.start
+    }
+}
+
+/// A stretch of one process's timeline. Each thread's events are in the order in which they ended, so a push/pop
+/// range follows the ranges inside it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Batch {
+    pub labels: Vec<Label>,
+    pub events: Vec<Event>,
+}
+
+impl Batch {
+    pub fn label(&self, event: &Event) -> &Label {
+        &self.labels[event.label as usize]
+    }
+}

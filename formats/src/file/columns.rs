@@ -1,0 +1,232 @@
+//! The body of an events chunk: its labels, then one column of varints for each part of an event.
+//! Like values stand together, so a steady loop compresses to little more than its timing jitter.
+
+use forkline_wire::{RawValue, ValueType};
+
+use super::chunk::{Chunk, ChunkKind, Header, MAX_ROWS};
+use crate::{Batch, Event, Kind, Label, MAX_TIME, ProcessId, Time, Value};
+
+const UNFINISHED: u64 = 1;
+const HAS_RANGE: u64 = 2;
+const HAS_VALUE: u64 = 4;
+const HAS_FIELDS: u64 = 8;
+const DEPTH_SHIFT: u32 = 4;
+
+/// An [`Event`] that borrows its fields.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Row<'a> {
+    pub label: u32,
+    pub tid: u32,
+    pub start: Time,
+    pub end: Time,
+    pub depth: u32,
+    pub unfinished: bool,
+    pub range: Option<(u64, u32)>,
+    pub value: Option<Value>,
+    pub fields: Option<&'a str>,
+}
+
+/// An events chunk in the making.
+#[derive(Default)]
+pub(crate) struct Columns {
+    labels: Vec<u8>,
+    label_count: u32,
+    label_of: Vec<u8>,
+    /// Runs of rows from one thread: its id and the run's length.
+    threads: Vec<u8>,
+    run: (u32, u32),
+    shapes: Vec<u8>,
+    ends: Vec<u8>,
+    durations: Vec<u8>,
+    extras: Vec<u8>,
+    rows: u32,
+    previous_end: Time,
+    span: Option<(Time, Time)>,
+}
+
+impl Columns {
+    pub fn rows(&self) -> u32 {
+        self.rows
+    }
+
+    /// The bytes that do not grow in step with the rows.
+    pub fn variable_bytes(&self) -> usize {
+        self.labels.len() + self.extras.len()
+    }
+
+    /// Returns the label's index.
+    pub fn add_label(&mut self, label: &Label) -> u32 {
+        put(&mut self.labels, label.kind as u64);
+        put(&mut self.labels, label.category.into());
+        put(&mut self.labels, label.color.map_or(0, |color| u64::from(color) + 1));
+        put_bytes(&mut self.labels, label.domain.as_bytes());
+        put_bytes(&mut self.labels, label.name.as_bytes());
+        self.label_count += 1;
+        self.label_count - 1
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, row: Row) {
+        if self.run.0 != row.tid {
+            self.end_run();
+            self.run.0 = row.tid;
+        }
+        self.run.1 += 1;
+        self.rows += 1;
+        let mut shape = u64::from(row.depth) << DEPTH_SHIFT | u64::from(row.unfinished);
+        if row.range.is_some() || row.value.is_some() || row.fields.is_some() {
+            shape |= self.add_extras(&row);
+        }
+        put(&mut self.label_of, row.label.into());
+        put(&mut self.shapes, shape);
+        put(&mut self.ends, zigzag(row.end.wrapping_sub(self.previous_end)));
+        put(&mut self.durations, row.end - row.start);
+        self.previous_end = row.end;
+        self.span =
+            Some(self.span.map_or((row.start, row.end), |(first, last)| (first.min(row.start), last.max(row.end))));
+    }
+
+    fn add_extras(&mut self, row: &Row) -> u64 {
+        let mut shape = 0;
+        if let Some((id, end_tid)) = row.range {
+            shape |= HAS_RANGE;
+            put(&mut self.extras, id);
+            put(&mut self.extras, end_tid.into());
+        }
+        if let Some(RawValue { of_type, bits }) = row.value.map(RawValue::from) {
+            shape |= HAS_VALUE;
+            put(&mut self.extras, of_type as u64);
+            put(&mut self.extras, bits);
+        }
+        if let Some(fields) = row.fields {
+            shape |= HAS_FIELDS;
+            put_bytes(&mut self.extras, fields.as_bytes());
+        }
+        shape
+    }
+
+    fn end_run(&mut self) {
+        if self.run.1 > 0 {
+            put(&mut self.threads, self.run.0.into());
+            put(&mut self.threads, std::mem::take(&mut self.run.1).into());
+        }
+    }
+
+    /// `events` of the rows are counted, and the last `open` are ranges that have yet to end.
+    pub fn finish(mut self, process: ProcessId, pid: u32, events: u32, open: u32) -> Chunk {
+        self.end_run();
+        let columns = [self.labels, self.threads, self.label_of, self.shapes, self.ends, self.durations, self.extras];
+        let mut body = Vec::with_capacity(columns.iter().map(|column| column.len() + 5).sum());
+        for column in &columns {
+            put_bytes(&mut body, column);
+        }
+        let (first, last) = self.span.unwrap_or_default();
+        Chunk { header: Header { process, pid, events, open, ..Header::new(ChunkKind::EVENTS, first, last) }, body }
+    }
+}
+
+/// Refills `batch` from a chunk's body. The ranges that were open are left out, unless `open_until` says when to end
+/// them. Returns `None` if the body is malformed.
+pub(crate) fn decode(header: &Header, mut body: &[u8], open_until: Option<Time>, batch: &mut Batch) -> Option<()> {
+    let mut column = || take_bytes(&mut body);
+    let (labels, mut threads, mut label_of, mut shapes) = (column()?, column()?, column()?, column()?);
+    let (mut ends, mut durations, mut extras) = (column()?, column()?, column()?);
+    let indexes = decode_labels(labels, &mut batch.labels)?;
+    batch.events.clear();
+    let mut end: Time = 0;
+    while !threads.is_empty() {
+        let (tid, run) = (take(&mut threads)? as u32, take(&mut threads)?);
+        if run > u64::from(MAX_ROWS) - batch.events.len() as u64 {
+            return None;
+        }
+        for _ in 0..run {
+            let shape = take(&mut shapes)?;
+            end = end.wrapping_add(unzigzag(take(&mut ends)?));
+            let mut event = Event {
+                label: *indexes.get(take(&mut label_of)? as usize)?,
+                tid,
+                start: end.checked_sub(take(&mut durations)?).filter(|_| end <= MAX_TIME)?,
+                end,
+                depth: (shape >> DEPTH_SHIFT) as u32,
+                unfinished: shape & UNFINISHED != 0,
+                ..Event::default()
+            };
+            if shape & (HAS_RANGE | HAS_VALUE | HAS_FIELDS) != 0 {
+                decode_extras(shape, &mut extras, &mut event)?;
+            }
+            batch.events.push(event);
+        }
+    }
+    let finished = batch.events.len().checked_sub(header.open as usize)?;
+    match open_until {
+        Some(time) => batch.events[finished..].iter_mut().for_each(|event| event.end = event.end.max(time)),
+        None => batch.events.truncate(finished),
+    }
+    if indexes.len() != batch.labels.len() {
+        batch.events.retain(|event| event.label != UNKNOWN_KIND);
+    }
+    Some(())
+}
+
+/// In place of a label's index, for events that a later version added.
+const UNKNOWN_KIND: u32 = u32::MAX;
+
+/// Returns where each stored label is in `labels`.
+fn decode_labels(mut bytes: &[u8], labels: &mut Vec<Label>) -> Option<Vec<u32>> {
+    labels.clear();
+    let mut indexes = Vec::new();
+    while !bytes.is_empty() && indexes.len() < MAX_ROWS as usize {
+        let (kind, category, color) = (take(&mut bytes)?, take(&mut bytes)? as u32, take(&mut bytes)?);
+        let (domain, name) = (take_text(&mut bytes)?.to_owned(), take_text(&mut bytes)?.to_owned());
+        let kind = Kind::from_number(kind);
+        indexes.push(kind.map_or(UNKNOWN_KIND, |_| labels.len() as u32));
+        let color = color.checked_sub(1).map(|color| color as u32);
+        labels.extend(kind.map(|kind| Label { kind, domain, name, category, color }));
+    }
+    Some(indexes)
+}
+
+fn decode_extras(shape: u64, extras: &mut &[u8], event: &mut Event) -> Option<()> {
+    if shape & HAS_RANGE != 0 {
+        event.range = Some((take(extras)?, take(extras)? as u32));
+    }
+    if shape & HAS_VALUE != 0 {
+        event.value = Some(RawValue { of_type: ValueType::from_number(take(extras)?)?, bits: take(extras)? }.into());
+    }
+    if shape & HAS_FIELDS != 0 {
+        event.fields = Some(take_text(extras)?.into());
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn put(column: &mut Vec<u8>, number: u64) {
+    if number < 0x80 { column.push(number as u8) } else { prost::encoding::encode_varint(number, column) }
+}
+
+#[inline(always)]
+fn take(column: &mut &[u8]) -> Option<u64> {
+    prost::encoding::decode_varint(column).ok()
+}
+
+fn put_bytes(column: &mut Vec<u8>, bytes: &[u8]) {
+    put(column, bytes.len() as u64);
+    column.extend_from_slice(bytes);
+}
+
+fn take_bytes<'a>(column: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let len = take(column)? as usize;
+    column.split_off(..len)
+}
+
+fn take_text<'a>(column: &mut &'a [u8]) -> Option<&'a str> {
+    str::from_utf8(take_bytes(column)?).ok()
+}
+
+fn zigzag(difference: u64) -> u64 {
+    difference << 1 ^ (difference as i64 >> 63) as u64
+}
+
+fn unzigzag(number: u64) -> u64 {
+    number >> 1 ^ (number & 1).wrapping_neg()
+}

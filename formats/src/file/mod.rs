@@ -1,0 +1,17 @@
+//! The bytes of a recording. docs/recording-format.md is the specification.
+
+mod chunk;
+mod columns;
+mod scan;
+mod writer;
+
+pub use chunk::Chunk;
+pub(crate) use chunk::{ChunkKind, Header};
+pub(crate) use columns::{Columns, Row, decode};
+pub(crate) use scan::{Found, Scanner, read_chunk_at};
+pub use writer::{Notes, Writer};
+
+pub const MAGIC: [u8; 8] = *b"FORKLINE";
+/// Raised only for a change that an older reader could not skip.
+pub const VERSION: u32 = 1;
+pub(crate) const FILE_HEADER_BYTES: usize = MAGIC.len() + 4;

@@ -1,0 +1,88 @@
+//! Finds the intact chunks in a file that may be cut short, damaged or still growing.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use super::chunk::{Header, SYNC};
+
+const READ_AHEAD: usize = 256 * 1024;
+
+pub(crate) enum Found<'a> {
+    /// Both checksums hold. The body is still compressed.
+    Chunk { offset: u64, header: Header, stored: &'a [u8] },
+    /// Bytes that belong to no intact chunk.
+    Rubble { bytes: u64, at_end: bool },
+}
+
+pub(crate) struct Scanner<'a> {
+    file: &'a File,
+    /// The file's length when the scan began. Anything appended later is ignored.
+    len: u64,
+    position: u64,
+    window: Vec<u8>,
+    window_at: u64,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(file: &'a File, position: u64, len: u64) -> Self {
+        Self { file, len, position, window: Vec::new(), window_at: 0 }
+    }
+
+    pub fn next(&mut self) -> io::Result<Option<Found<'_>>> {
+        let offset = self.position;
+        if offset >= self.len {
+            return Ok(None);
+        }
+        if let Some(header) = self.intact_chunk_at(offset)? {
+            let (body_at, body_len) = (offset + Header::BYTES as u64, header.stored_bytes as usize);
+            self.position = body_at + body_len as u64;
+            return Ok(Some(Found::Chunk { offset, header, stored: &self.bytes_at(body_at, body_len)?[..body_len] }));
+        }
+        self.position = self.next_intact_chunk(offset + 1)?;
+        Ok(Some(Found::Rubble { bytes: self.position - offset, at_end: self.position == self.len }))
+    }
+
+    fn intact_chunk_at(&mut self, offset: u64) -> io::Result<Option<Header>> {
+        let Some(header) = self.bytes_at(offset, Header::BYTES)?.first_chunk().and_then(Header::parse) else {
+            return Ok(None);
+        };
+        let whole = Header::BYTES + header.stored_bytes as usize;
+        let stored = self.bytes_at(offset, whole)?.get(Header::BYTES..whole);
+        Ok(stored.is_some_and(|stored| crc32fast::hash(stored) == header.body_crc).then_some(header))
+    }
+
+    fn next_intact_chunk(&mut self, mut from: u64) -> io::Result<u64> {
+        while from + Header::BYTES as u64 <= self.len {
+            let bytes = self.bytes_at(from, Header::BYTES)?;
+            match memchr::memmem::find(bytes, &SYNC) {
+                None => from += (bytes.len() - SYNC.len()) as u64,
+                Some(at) if self.intact_chunk_at(from + at as u64)?.is_some() => return Ok(from + at as u64),
+                Some(at) => from += at as u64 + 1,
+            }
+        }
+        Ok(self.len)
+    }
+
+    /// At least `wanted` bytes from `offset` on, unless the file ends first.
+    fn bytes_at(&mut self, offset: u64, wanted: usize) -> io::Result<&[u8]> {
+        let end = self.len.min(offset + wanted as u64);
+        if offset < self.window_at || end > self.window_at + self.window.len() as u64 {
+            self.window.resize((self.len - offset).min(wanted.max(READ_AHEAD) as u64) as usize, 0);
+            self.file.read_exact_at(&mut self.window, offset)?;
+            self.window_at = offset;
+        }
+        Ok(&self.window[(offset - self.window_at) as usize..])
+    }
+}
+
+/// Reads a chunk that a scan has found, with its body still compressed.
+pub(crate) fn read_chunk_at(file: &File, offset: u64, stored: &mut Vec<u8>) -> io::Result<Header> {
+    let mut bytes = [0; Header::BYTES];
+    file.read_exact_at(&mut bytes, offset)?;
+    let header =
+        Header::parse(&bytes).ok_or_else(|| io::Error::other("the recording changed while it was being read"))?;
+    stored.resize(header.stored_bytes as usize, 0);
+    file.read_exact_at(stored, offset + Header::BYTES as u64)?;
+    Ok(header)
+}

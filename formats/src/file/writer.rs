@@ -1,0 +1,62 @@
+use std::io::{self, Write};
+
+use super::chunk::{Chunk, ChunkKind, Header};
+use crate::{Note, Time};
+
+/// Compression competes with the target for CPU, and higher levels gain little on timing jitter.
+const ZSTD_LEVEL: i32 = 1;
+
+/// Appends chunks to a recording. Wherever it stops, what it has written is a valid recording.
+pub struct Writer<W> {
+    out: W,
+    compressor: zstd::bulk::Compressor<'static>,
+    buffer: Vec<u8>,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(mut out: W) -> io::Result<Self> {
+        out.write_all(&[&super::MAGIC[..], &super::VERSION.to_le_bytes()].concat())?;
+        Ok(Self { out, compressor: zstd::bulk::Compressor::new(ZSTD_LEVEL)?, buffer: Vec::new() })
+    }
+
+    /// Writes the chunks in one call to the file.
+    pub fn append(&mut self, chunks: impl IntoIterator<Item = Chunk>) -> io::Result<()> {
+        self.buffer.clear();
+        for Chunk { header, body } in chunks {
+            let stored = self.compressor.compress(&body)?;
+            let (raw_bytes, stored_bytes) = (body.len() as u32, stored.len() as u32);
+            Header { raw_bytes, stored_bytes, body_crc: crc32fast::hash(&stored), ..header }.write_to(&mut self.buffer);
+            self.buffer.extend(stored);
+        }
+        self.out.write_all(&self.buffer)
+    }
+}
+
+/// A notes chunk in the making.
+#[derive(Default)]
+pub struct Notes {
+    lines: Vec<u8>,
+    since: Time,
+}
+
+impl Notes {
+    pub fn push(&mut self, note: &Note) {
+        serde_json::to_writer(&mut self.lines, note).expect("notes have only string keys, and a Vec takes any write");
+        self.lines.push(b'\n');
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    /// Small chunks keep damage local.
+    pub fn is_full(&self) -> bool {
+        self.lines.len() >= 256 * 1024
+    }
+
+    /// Even an empty chunk says that the recording was alive at `now`.
+    pub fn take(&mut self, now: Time) -> Chunk {
+        let since = std::mem::replace(&mut self.since, now).min(now);
+        Chunk { header: Header::new(ChunkKind::NOTES, since, now), body: std::mem::take(&mut self.lines) }
+    }
+}

@@ -1,0 +1,66 @@
+//! The facts about a process tree that a recording stores, one JSON line each.
+
+use serde::{Deserialize, Serialize};
+
+use crate::process::{Birth, Category, Checkup, End, Image, Release, Tally};
+use crate::{Process, ProcessId, Time};
+
+/// One run of forkline on one host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Session {
+    pub forkline_version: String,
+    pub hostname: String,
+    pub boot_id: String,
+    /// Time 0 on the wall clock, in nanoseconds from the Unix epoch.
+    pub start_realtime_ns: u64,
+    /// Time 0 on the host's monotonic clock.
+    pub start_monotonic_ns: u64,
+    /// What stamped the events: `tsc` or `monotonic`.
+    pub clock: String,
+    /// Why ptrace was refused, and the fix, if it was.
+    pub ptrace_denied: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Note {
+    /// Opens a segment.
+    Session(Session),
+    /// The present state of a live process, so that a segment needs none of those before it.
+    Restated(Box<Process>),
+    Process(ProcessId, Change),
+    /// The recording was closed in good order.
+    Finished(Time),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    /// Unless it was found, it starts out with its parent's program, title and categories.
+    Born(Birth),
+    Exec(Image),
+    Title(String),
+    ThreadStarted {
+        tid: u32,
+        time: Time,
+    },
+    ThreadEnded {
+        tid: u32,
+        time: Time,
+    },
+    ThreadComm {
+        tid: u32,
+        name: String,
+    },
+    ThreadNamed {
+        tid: u32,
+        name: String,
+    },
+    CategoryNamed(Category),
+    /// What it leaves out stays as it was.
+    Checkup(Checkup),
+    Tally(Tally),
+    Released(Release),
+    Ended(End),
+}

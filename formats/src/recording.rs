@@ -1,0 +1,225 @@
+//! An open recording: the whole process tree in memory, and each timeline streamed from the file on demand.
+
+use std::cell::{Cell, RefCell};
+use std::fs::File;
+use std::io;
+use std::ops::RangeInclusive;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+use zstd::bulk::Decompressor;
+
+use crate::file::{self, ChunkKind, FILE_HEADER_BYTES, Found, Header, MAGIC, Scanner, VERSION};
+use crate::process::Origin;
+use crate::{Batch, MAX_TIME, Note, Process, ProcessId, Session, Time, Tree, text};
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it is not a forkline recording; `forkline profile` makes one, named NAME.forkline")]
+    NotARecording,
+    #[error("it is in format {0}, and this forkline reads up to format {VERSION}; install a newer forkline")]
+    TooNew(u32),
+}
+
+/// What is wrong with a recording that opened all the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Damage {
+    /// It has no closing note: it is still being written, or was cut short.
+    pub unfinished: bool,
+    /// Bytes that were skipped, not counting a half-written chunk at the end of an unfinished file.
+    pub skipped_bytes: u64,
+}
+
+impl Damage {
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let unfinished = "the recording is still being written or was cut short; this is everything up to that point";
+        let damaged = format!(
+            "the recording is damaged: skipped {}; everything else is intact",
+            text::counted(self.skipped_bytes, "byte")
+        );
+        [(self.skipped_bytes > 0).then_some(damaged), self.unfinished.then(|| unfinished.to_owned())]
+            .into_iter()
+            .flatten()
+    }
+}
+
+struct ChunkRef {
+    offset: u64,
+    first: Time,
+    last: Time,
+}
+
+#[derive(Default)]
+struct Index {
+    chunks: Vec<ChunkRef>,
+    /// Ranges that the last chunk lists as open. Nothing later in the file ends them.
+    open: u32,
+}
+
+pub struct Recording {
+    file: File,
+    session: Session,
+    tree: Tree,
+    end: Time,
+    indexes: FxHashMap<ProcessId, Index>,
+    damage: Cell<Damage>,
+    decompressor: RefCell<Decompressor<'static>>,
+}
+
+impl Recording {
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        // Opening a FIFO would wait for a writer.
+        if !std::fs::metadata(path)?.is_file() {
+            return Err(OpenError::NotARecording);
+        }
+        let file = File::open(path)?;
+        let len = file.metadata()?.len();
+        let header_is_intact = check_file_header(&file, len)?;
+        let skipped_bytes = if header_is_intact { 0 } else { FILE_HEADER_BYTES as u64 };
+        let mut recording = Self {
+            file: file.try_clone()?,
+            session: Session::default(),
+            tree: Tree::default(),
+            end: 0,
+            indexes: FxHashMap::default(),
+            damage: Cell::new(Damage { unfinished: true, skipped_bytes }),
+            decompressor: RefCell::new(Decompressor::new()?),
+        };
+        let mut scanner = Scanner::new(&file, FILE_HEADER_BYTES as u64, len);
+        while let Some(found) = scanner.next()? {
+            match found {
+                Found::Chunk { offset, header, stored } => recording.take_in(offset, &header, stored),
+                Found::Rubble { at_end: true, .. } if recording.damage().unfinished => {}
+                Found::Rubble { bytes, .. } => recording.skip(bytes),
+            }
+        }
+        recording.end = recording.end.max(recording.tree.settle_times());
+        for (&id, index) in &recording.indexes {
+            recording.tree.entry(id).events += u64::from(index.open);
+        }
+        Ok(recording)
+    }
+
+    fn take_in(&mut self, offset: u64, header: &Header, stored: &[u8]) {
+        self.end = self.end.max(header.last);
+        match header.kind {
+            ChunkKind::NOTES => match self.decompress(header, stored) {
+                // A line that does not parse is a kind of note that a later version added.
+                Some(lines) => (lines.split(|&byte| byte == b'\n'))
+                    .filter_map(|line| serde_json::from_slice(line).ok())
+                    .for_each(|note| self.apply(note)),
+                None => self.skip(stored.len() as u64),
+            },
+            ChunkKind::EVENTS => {
+                let process = self.tree.entry(header.process);
+                if process.birth.origin == Origin::Unknown {
+                    process.birth.pid = header.pid;
+                }
+                process.events += u64::from(header.events);
+                let index = self.indexes.entry(header.process).or_default();
+                index.chunks.push(ChunkRef { offset, first: header.first, last: header.last });
+                index.open = header.open;
+            }
+            _ => {}
+        }
+    }
+
+    fn apply(&mut self, note: Note) {
+        match note {
+            Note::Session(session) => self.session = session,
+            Note::Restated(process) => self.tree.merge(*process),
+            Note::Process(id, change) => self.tree.apply(id, change),
+            Note::Finished(time) => {
+                self.end = self.end.max(time.min(MAX_TIME));
+                self.damage.get_mut().unfinished = false;
+            }
+        }
+    }
+
+    fn decompress(&self, header: &Header, stored: &[u8]) -> Option<Vec<u8>> {
+        let mut raw = Vec::with_capacity(header.raw_bytes as usize);
+        self.decompressor.borrow_mut().decompress_to_buffer(stored, &mut raw).ok().map(|_| raw)
+    }
+
+    fn skip(&self, bytes: u64) {
+        self.damage.update(|damage| Damage { skipped_bytes: damage.skipped_bytes + bytes, ..damage });
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    /// The time of the last thing that it knows of.
+    pub fn end(&self) -> Time {
+        self.end
+    }
+
+    /// Reading a timeline can bring more damage to light, so ask afterwards.
+    pub fn damage(&self) -> Damage {
+        self.damage.get()
+    }
+
+    /// Hands a process's whole timeline to `visit`, a bounded batch at a time.
+    pub fn read_timeline<E: From<io::Error>>(
+        &self,
+        process: &Process,
+        visit: impl FnMut(&Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.read_window(process, 0..=MAX_TIME, visit)
+    }
+
+    /// The same for the events that overlap `window`. They keep their own start and end.
+    pub fn read_window<E: From<io::Error>>(
+        &self,
+        process: &Process,
+        window: RangeInclusive<Time>,
+        mut visit: impl FnMut(&Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Some(index) = self.indexes.get(&process.id) else { return Ok(()) };
+        let overlaps = |start: Time, end: Time| start <= *window.end() && end >= *window.start();
+        let (mut stored, mut batch) = (Vec::new(), Batch::default());
+        for (number, chunk) in index.chunks.iter().enumerate() {
+            let open_until = (index.open > 0 && number + 1 == index.chunks.len()).then(|| process.end_or(self.end));
+            let last = chunk.last.max(open_until.unwrap_or(0));
+            if !overlaps(chunk.first, last) {
+                continue;
+            }
+            let header = file::read_chunk_at(&self.file, chunk.offset, &mut stored)?;
+            let body = self.decompress(&header, &stored);
+            if body.and_then(|body| file::decode(&header, &body, open_until, &mut batch)).is_none() {
+                self.skip(stored.len() as u64);
+                continue;
+            }
+            if !(window.contains(&chunk.first) && window.contains(&last)) {
+                batch.events.retain(|event| overlaps(event.start, event.end));
+            }
+            visit(&batch)?;
+        }
+        Ok(())
+    }
+}
+
+/// Returns whether the header is intact as far as it goes. A damaged one is forgiven if a chunk follows it.
+fn check_file_header(file: &File, len: u64) -> Result<bool, OpenError> {
+    let mut bytes = [0; FILE_HEADER_BYTES + Header::BYTES];
+    let bytes = &mut bytes[..len.min((FILE_HEADER_BYTES + Header::BYTES) as u64) as usize];
+    file.read_exact_at(bytes, 0)?;
+    if let Some(rest) = bytes.strip_prefix(&MAGIC) {
+        return match rest.first_chunk().map(|version| u32::from_le_bytes(*version)) {
+            Some(version) if version > VERSION => Err(OpenError::TooNew(version)),
+            _ => Ok(true),
+        };
+    }
+    if !bytes.is_empty() && MAGIC.starts_with(bytes) {
+        return Ok(true);
+    }
+    let first_chunk = bytes.get(FILE_HEADER_BYTES..).and_then(<[u8]>::first_chunk).and_then(Header::parse);
+    first_chunk.map(|_| false).ok_or(OpenError::NotARecording)
+}

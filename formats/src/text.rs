@@ -1,0 +1,136 @@
+//! Bytes from a target as text, and text and numbers as people read them.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// Bytes that are not UTF-8 become `\xNN`, so that different names stay different.
+pub fn from_bytes(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\x{byte:02x}");
+        }
+    }
+    text
+}
+
+/// Ends at the first NUL.
+pub(crate) fn from_wire(text: forkline_wire::Text) -> String {
+    if !text.wide {
+        return from_bytes(text.bytes.split(|&byte| byte == 0).next().unwrap_or_default());
+    }
+    let units = text.bytes.as_chunks().0.iter().map(|unit| u32::from_le_bytes(*unit)).take_while(|&unit| unit != 0);
+    units.map(|unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+}
+
+/// Escapes whatever a terminal would act on rather than show: controls, line breaks and changes of direction.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(acts) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        let _ = match c {
+            '\n' | '\r' | '\t' => write!(shown, "{}", c.escape_default()),
+            _ if !acts(c) => shown.write_char(c),
+            _ if c.is_ascii() => write!(shown, "\\x{:02x}", u32::from(c)),
+            _ => write!(shown, "{}", c.escape_unicode()),
+        };
+    }
+    shown.into()
+}
+
+/// At most `max_chars` characters, the last an ellipsis if any are left out.
+pub fn shorten(text: &str, max_chars: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(max_chars.saturating_sub(1)) {
+        Some((at, last)) if at + last.len_utf8() < text.len() => format!("{}…", &text[..at]).into(),
+        _ => text.into(),
+    }
+}
+
+/// Joins words as one would type them in a shell.
+pub fn command_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "-_./=:,+@%".contains(c);
+    let quote = |word: &'a str| -> Cow<'a, str> {
+        if !word.is_empty() && word.chars().all(is_plain) {
+            word.into()
+        } else {
+            format!("'{}'", word.replace('\'', r"'\''")).into()
+        }
+    };
+    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
+}
+
+/// `1,234,567`
+pub fn grouped(number: u64) -> String {
+    let digits = number.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}
+
+/// `1 process`, `1,200 processes`
+pub fn counted(number: u64, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with('s') => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", grouped(number))
+}
+
+/// Three significant digits, in the unit that suits.
+pub fn duration(ns: u64) -> String {
+    scaled(ns, 1000.0, &["ns", "µs", "ms", "s"])
+}
+
+pub fn bytes(count: u64) -> String {
+    scaled(count, 1000.0, &["B", "kB", "MB", "GB", "TB"])
+}
+
+fn scaled(number: u64, step: f64, units: &[&str]) -> String {
+    let (mut value, mut unit) = (number as f64, 0);
+    while value >= step - 0.5 && unit + 1 < units.len() {
+        (value, unit) = (value / step, unit + 1);
+    }
+    let decimals = if unit == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
+    format!("{value:.decimals$} {}", units[unit])
+}
+
+/// By Linux's numbering, whatever machine reads the recording.
+pub fn signal_name(signal: i32) -> String {
+    const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP \
+                         TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
+    let name = usize::try_from(signal).ok().and_then(|number| NAMES.split(' ').nth(number.checked_sub(1)?));
+    name.map_or_else(|| format!("signal {signal}"), |name| format!("SIG{name}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_bytes_stay_visible_text() {
+        assert_eq!(from_bytes(b"caf\xc3\xa9 \xff\xc3"), r"café \xff\xc3");
+        assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), r"a\x1b[2J\n\u{9b}\u{202e}é");
+    }
+
+    #[test]
+    fn numbers_round_into_the_next_unit() {
+        let shown = [0, 999, 1000, 9_996, 999_600, 12_340_000, 4_000_000_000_000].map(duration);
+        assert_eq!(shown, ["0 ns", "999 ns", "1.00 µs", "10.0 µs", "1.00 ms", "12.3 ms", "4000 s"]);
+        assert_eq!([counted(1, "process"), counted(1200, "process")], ["1 process", "1,200 processes"]);
+    }
+
+    #[test]
+    fn shortening_counts_characters() {
+        assert_eq!([shorten("ééé", 3), shorten("éééé", 3)], ["ééé", "éé…"]);
+    }
+
+    #[test]
+    fn commands_can_be_pasted() {
+        assert_eq!(command_line(["sh", "-c", "echo 'a b'", ""]), r"sh -c 'echo '\''a b'\''' ''");
+        assert_eq!([signal_name(9), signal_name(31), signal_name(34)], ["SIGKILL", "SIGSYS", "signal 34"]);
+    }
+}

@@ -1,0 +1,175 @@
+//! The process tree that a series of notes describes.
+
+use std::collections::BTreeMap;
+
+use crate::process::{Birth, Checkup, Image, Origin, Thread};
+use crate::{Change, MAX_TIME, Process, ProcessId, Time};
+
+/// More would only make each lookup slow.
+const MAX_CATEGORIES: usize = 4096;
+/// The kernel keeps this much of a program's name for its threads.
+const COMM_CHARS: usize = 15;
+
+/// Any series of changes gives a sound tree: a process that is mentioned exists, and a parent's id is lower than its
+/// child's.
+#[derive(Clone, Debug, Default)]
+pub struct Tree {
+    processes: BTreeMap<ProcessId, Box<Process>>,
+}
+
+impl Tree {
+    pub fn get(&self, id: ProcessId) -> Option<&Process> {
+        self.processes.get(&id).map(|process| &**process)
+    }
+
+    /// Parents come before their children.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Process> + ExactSizeIterator + Clone {
+        self.processes.values().map(|process| &**process)
+    }
+
+    pub fn len(&self) -> usize {
+        self.processes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.processes.is_empty()
+    }
+
+    pub fn parent(&self, process: &Process) -> Option<&Process> {
+        self.get(process.birth.parent?)
+    }
+
+    /// Each parent's children in order of birth. The roots are under `None`.
+    pub fn children(&self) -> BTreeMap<Option<ProcessId>, Vec<&Process>> {
+        let mut children: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for process in self.iter() {
+            children.entry(self.parent(process).map(|parent| parent.id)).or_default().push(process);
+        }
+        children
+    }
+
+    pub fn remove(&mut self, id: ProcessId) -> Option<Box<Process>> {
+        self.processes.remove(&id)
+    }
+
+    pub(crate) fn entry(&mut self, id: ProcessId) -> &mut Process {
+        self.processes.entry(id).or_insert_with(|| Box::new(Process { id, ..Process::default() }))
+    }
+
+    pub fn apply(&mut self, id: ProcessId, change: Change) {
+        match change {
+            Change::Born(birth) => self.add(id, birth),
+            Change::Exec(image) => exec(self.entry(id), image),
+            Change::Title(title) => self.entry(id).title = Some(title),
+            Change::ThreadStarted { tid, time } => start_thread(self.entry(id), tid, time),
+            Change::ThreadEnded { tid, time } => thread(self.entry(id), tid).end = Some(time),
+            Change::ThreadComm { tid, name } => thread(self.entry(id), tid).comm = name,
+            Change::ThreadNamed { tid, name } => thread(self.entry(id), tid).given_name = Some(name),
+            Change::CategoryNamed(category) => {
+                let categories = &mut self.entry(id).categories;
+                categories.retain(|known| (known.id, &known.domain) != (category.id, &category.domain));
+                categories.extend((categories.len() < MAX_CATEGORIES).then_some(category));
+            }
+            Change::Checkup(checkup) => update(&mut self.entry(id).checkup, checkup),
+            Change::Tally(tally) => self.entry(id).tally = tally,
+            Change::Released(reason) => self.entry(id).released = Some(reason),
+            Change::Ended(end) => {
+                let process = self.entry(id);
+                process.end = Some(end);
+                process.threads.iter_mut().for_each(|thread| thread.end = thread.end.or(Some(end.time)));
+            }
+        }
+    }
+
+    fn add(&mut self, id: ProcessId, mut birth: Birth) {
+        birth.parent = birth.parent.filter(|&parent| parent < id);
+        let mut process = Process { id, ..Process::default() };
+        let mut first = Thread { tid: birth.pid, start: birth.time, ..Thread::default() };
+        if let Some(parent) = birth.parent.filter(|_| birth.origin != Origin::Found).and_then(|id| self.get(id)) {
+            let inherit = |image: &Image| Image {
+                time: birth.time,
+                inherited: true,
+                cwd: birth.cwd.clone(),
+                program: image.program.clone(),
+            };
+            process.images = Vec::from_iter(parent.images.last().map(inherit));
+            process.title = parent.title.clone();
+            process.categories = parent.categories.clone();
+            first.comm = parent.thread(birth.parent_tid).map(|thread| thread.comm.clone()).unwrap_or_default();
+        }
+        self.processes.insert(id, Box::new(Process { birth, threads: vec![first], ..process }));
+    }
+
+    /// A process without the history that earlier segments hold. The tree forgets its ended threads too.
+    pub fn restate(&mut self, id: ProcessId) -> Process {
+        let process = self.entry(id);
+        process.threads.retain(|thread| thread.end.is_none());
+        let mut present = process.clone();
+        present.images.drain(..present.images.len().saturating_sub(1));
+        present
+    }
+
+    /// Takes in what [`Self::restate`] made, and keeps any history that is known already.
+    pub(crate) fn merge(&mut self, mut present: Process) {
+        present.birth.parent = present.birth.parent.filter(|&parent| parent < present.id);
+        let known = self.entry(present.id);
+        let past = std::mem::take(known);
+        let first_restated = present.images.first().map_or(Time::MAX, |image| image.time);
+        present.images.splice(..0, past.images.into_iter().filter(|image| image.time < first_restated));
+        present.threads.extend(past.threads.into_iter().filter(|thread| thread.end.is_some()));
+        present.threads.sort_by_key(|thread| thread.start);
+        *known = Process { events: past.events, ..present };
+    }
+
+    /// Bounds every time by [`MAX_TIME`], and returns the latest.
+    pub(crate) fn settle_times(&mut self) -> Time {
+        let mut latest = 0;
+        for process in self.processes.values_mut() {
+            let threads = process.threads.iter_mut().flat_map(|thread| [Some(&mut thread.start), thread.end.as_mut()]);
+            let images = process.images.iter_mut().map(|image| &mut image.time);
+            let life = [Some(&mut process.birth.time), process.end.as_mut().map(|end| &mut end.time)];
+            for time in threads.chain(life).flatten().chain(images) {
+                *time = MAX_TIME.min(*time);
+                latest = latest.max(*time);
+            }
+        }
+        latest
+    }
+}
+
+fn exec(process: &mut Process, image: Image) {
+    let pid = process.pid();
+    for other in process.threads.iter_mut().filter(|thread| thread.tid != pid) {
+        other.end = other.end.or(Some(image.time));
+    }
+    let survivor = thread(process, pid);
+    survivor.end = None;
+    survivor.comm = image.program.name().chars().take(COMM_CHARS).collect();
+    process.title = None;
+    process.checkup = Checkup { cpu_ns: process.checkup.cpu_ns, ..Checkup::default() };
+    process.images.reserve_exact(1);
+    process.images.push(image);
+}
+
+fn start_thread(process: &mut Process, tid: u32, start: Time) {
+    let comm = process.threads.first().map(|first| first.comm.clone()).unwrap_or_default();
+    process.threads.push(Thread { tid, start, comm, ..Thread::default() });
+}
+
+fn thread(process: &mut Process, tid: u32) -> &mut Thread {
+    let index = process.threads.iter().rposition(|thread| thread.tid == tid).unwrap_or_else(|| {
+        start_thread(process, tid, process.birth.time);
+        process.threads.len() - 1
+    });
+    &mut process.threads[index]
+}
+
+fn update(known: &mut Checkup, new: Checkup) {
+    *known = Checkup {
+        cpu_ns: new.cpu_ns.or(known.cpu_ns),
+        peak_rss_bytes: new.peak_rss_bytes.max(known.peak_rss_bytes),
+        payload_loaded: new.payload_loaded.or(known.payload_loaded),
+        called_nvtx: new.called_nvtx.or(known.called_nvtx),
+        environment: new.environment.or(known.environment.take()),
+    };
+}

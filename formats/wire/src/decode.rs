@@ -1,0 +1,95 @@
+use crate::{Kind, RawValue, ValueType, header};
+
+/// A record that has been copied out of a lane. Only its structure is checked.
+#[derive(Clone, Copy, Debug)]
+pub struct Decoded<'a> {
+    pub kind: Kind,
+    pub arg: u32,
+    pub tick: u64,
+    pub id: Option<u64>,
+    pub value: Option<RawValue>,
+    pub fields: &'a [u8],
+    pub domain_handle: u32,
+    pub label: RawLabel<'a>,
+    pub cut: bool,
+}
+
+/// A record's kind, style, domain and text, still packed: cheap to compare and hash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RawLabel<'a> {
+    pub shape: u64,
+    pub words: &'a [u64],
+}
+
+struct LabelParts<'a> {
+    style: u64,
+    domain_handle: u32,
+    domain: &'a [u64],
+    text: &'a [u64],
+}
+
+pub fn bytes_of(words: &[u64]) -> &[u8] {
+    const { assert!(cfg!(target_endian = "little")) };
+    // SAFETY: the same memory for the same lifetime; u64 has no padding and u8 needs no alignment.
+    unsafe { core::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }
+}
+
+impl<'a> Decoded<'a> {
+    #[inline(always)]
+    pub fn parse(words: &'a [u64]) -> Option<Self> {
+        let (&[head, tick], mut rest) = words.split_first_chunk()?;
+        let id = if head & header::ID != 0 { Some(*rest.split_off_first()?) } else { None };
+        let value = match head >> header::VALUE_SHIFT & header::VALUE_MASK {
+            0 => None,
+            number => Some(RawValue { of_type: ValueType::from_number(number)?, bits: *rest.split_off_first()? }),
+        };
+        let mut fields: &[u8] = &[];
+        if head & header::FIELDS != 0 {
+            let len = *rest.split_off_first()? as usize;
+            fields = bytes_of(rest.split_off(..len.div_ceil(8))?).get(..len)?;
+        }
+        let label = RawLabel { shape: head & header::LABEL_SHAPE, words: rest };
+        Some(Self {
+            kind: Kind::from_number(head >> header::KIND_SHIFT & header::KIND_MASK)?,
+            arg: (head >> header::ARG_SHIFT) as u32,
+            tick,
+            id,
+            value,
+            fields,
+            domain_handle: label.parts()?.domain_handle,
+            label,
+            cut: head & header::CUT != 0,
+        })
+    }
+}
+
+impl<'a> RawLabel<'a> {
+    #[inline(always)]
+    fn parts(&self) -> Option<LabelParts<'a>> {
+        let mut rest = self.words;
+        let style = if self.shape & header::STYLE != 0 { *rest.split_off_first()? } else { 0 };
+        let domain = if self.shape & header::DOMAIN != 0 { *rest.split_off_first()? } else { 0 };
+        let name = rest.split_off(..(domain >> 32) as usize)?;
+        Some(LabelParts { style, domain_handle: domain as u32, domain: name, text: rest })
+    }
+
+    pub fn category(&self) -> u32 {
+        self.parts().map_or(0, |parts| parts.style as u32)
+    }
+
+    pub fn color(&self) -> Option<u32> {
+        self.parts().filter(|_| self.shape & header::COLORED != 0).map(|parts| (parts.style >> 32) as u32)
+    }
+
+    /// Padded with zeros.
+    pub fn domain(&self) -> crate::Text<'a> {
+        crate::Text::narrow(self.parts().map_or(&[], |parts| bytes_of(parts.domain)))
+    }
+
+    /// Padded with zeros.
+    #[inline(always)]
+    pub fn text(&self) -> crate::Text<'a> {
+        let bytes = self.parts().map_or(&[][..], |parts| bytes_of(parts.text));
+        crate::Text { bytes, wide: self.shape & header::WIDE != 0 }
+    }
+}
