@@ -1,1 +1,36 @@
+//! The code that runs inside targets.
+//!
+//! The tracer's build script compiles it, with `--cfg in_target`, to a shared object that needs no other library, so
+//! it loads under glibc and musl alike. Built by cargo as an ordinary library it exports no symbol, which lets the
+//! tracer use [`handoff`] and lets clippy and the unit tests see the rest.
+//!
+//! Nothing here panics, changes `errno`, starts a thread or keeps a file descriptor. Once a thread has a lane, an
+//! event makes no system call and takes no lock.
 
+#![cfg_attr(not(test), no_std)]
+#![cfg_attr(not(in_target), allow(dead_code))]
+
+mod arch;
+mod clock;
+mod emit;
+pub mod handoff;
+mod introduction;
+mod libc;
+mod link;
+mod nvtx;
+mod seccomp;
+mod startup;
+mod store;
+mod sys;
+mod thread;
+mod tracers;
+mod wait;
+
+pub use arch::cpu_ticks;
+
+/// The optimiser removes every path to this, and a test checks that it did.
+#[cfg(in_target)]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    arch::trap()
+}

@@ -1,0 +1,49 @@
+//! Compiles the payload to the shared object that the tracer embeds.
+//!
+//! Stable cargo cannot depend on a build artifact. So the payload and its two dependencies are ordinary dependencies
+//! that export their source folders, and this script runs rustc on those. That also works from a published package.
+
+use std::env::var;
+use std::process::Command;
+
+/// The payload is optimised in every profile: that is what removes its panics and their need for a runtime.
+const COMMON_FLAGS: &[&str] =
+    &["--edition=2024", "--cap-lints=allow", "-Copt-level=3", "-Cpanic=abort", "-Ccodegen-units=1"];
+
+const LINK_FLAGS: &[&str] = &[
+    "--crate-type=cdylib",
+    "--cfg=in_target",
+    "-Clto=fat",
+    "-Cstrip=debuginfo",
+    "-Clink-arg=-nostdlib",
+    // Calls between our own functions must not be open to interposition.
+    "-Clink-arg=-Wl,-Bsymbolic",
+    // NVTX's tables keep pointing here after any `dlclose`.
+    "-Clink-arg=-Wl,-z,nodelete",
+];
+
+fn main() {
+    let out = var("OUT_DIR").expect("cargo sets it");
+    let mut flags: Vec<String> = LINK_FLAGS.iter().map(|&flag| flag.to_owned()).collect();
+    for name in ["forkline_shm_ring", "forkline_wire"] {
+        let rlib = format!("{out}/lib{name}.rlib");
+        compile(name, &rlib, &["--crate-type=rlib".to_owned()]);
+        flags.push(format!("--extern={name}={rlib}"));
+    }
+    flags.extend(var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    compile("forkline_payload", &format!("{out}/payload.so"), &flags);
+}
+
+fn compile(name: &str, output: &str, flags: &[String]) {
+    let source = var(format!("DEP_{}_SOURCE", name.to_uppercase())).expect("the crate's build script exports it");
+    println!("cargo::rerun-if-changed={source}");
+    let status = Command::new(var("RUSTC").expect("cargo sets it"))
+        .args(["--crate-name", name, "--target", &var("TARGET").expect("cargo sets it"), "-o", output])
+        .arg(format!("--remap-path-prefix={source}={name}"))
+        .arg(format!("{source}/lib.rs"))
+        .args(COMMON_FLAGS)
+        .args(flags)
+        .status()
+        .expect("rustc can be run");
+    assert!(status.success(), "compiling {name} for the payload failed");
+}

@@ -1,0 +1,133 @@
+use core::arch::{asm, global_asm, naked_asm};
+use core::cell::Cell;
+use core::ffi::c_int;
+
+use crate::thread::Thread;
+
+/// System call numbers.
+pub mod nr {
+    pub const READ: usize = 0;
+    pub const CLOSE: usize = 3;
+    pub const MMAP: usize = 9;
+    pub const MPROTECT: usize = 10;
+    pub const MUNMAP: usize = 11;
+    pub const MREMAP: usize = 25;
+    pub const MADVISE: usize = 28;
+    pub const GETPID: usize = 39;
+    pub const READLINK: usize = 89;
+    pub const PTRACE: usize = 101;
+    pub const GETPPID: usize = 110;
+    pub const MUNLOCK: usize = 150;
+    pub const PRCTL: usize = 157;
+    pub const GETTID: usize = 186;
+    pub const CLOCK_NANOSLEEP: usize = 230;
+    pub const OPENAT: usize = 257;
+    pub const PRLIMIT64: usize = 302;
+    pub const SECCOMP: usize = 317;
+}
+
+/// How seccomp filters know this CPU.
+pub const AUDIT_ARCH: u32 = 0xc000_003e;
+
+/// The time stamp counter.
+#[inline(always)]
+pub fn cpu_ticks() -> u64 {
+    // SAFETY: every x86-64 CPU has the instruction, and it touches no memory.
+    unsafe { core::arch::x86_64::_rdtsc() }
+}
+
+/// Returns the kernel's result, with an error as a small negative number.
+///
+/// # Safety
+/// The call must be sound with these arguments.
+#[inline]
+pub unsafe fn syscall(number: usize, [a, b, c, d, e, f]: [usize; 6]) -> isize {
+    let result;
+    // SAFETY: these are the registers that the kernel reads and clobbers; the caller vouches for the call.
+    unsafe {
+        asm!("syscall", inlateout("rax") number => result, in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d,
+             in("r8") e, in("r9") f, lateout("rcx") _, lateout("r11") _, options(nostack));
+    }
+    result
+}
+
+/// Adds one in a single instruction, which a signal handler cannot split. Returns the old value.
+#[inline(always)]
+pub fn increment(counter: &Cell<u64>) -> u64 {
+    let old;
+    // SAFETY: a `Cell` is writable and belongs to this thread.
+    unsafe { asm!("xadd [{}], {}", in(reg) counter.as_ptr(), inout(reg) 1u64 => old, options(nostack)) };
+    old
+}
+
+pub fn trap() -> ! {
+    // SAFETY: it raises SIGILL and never returns. The text lets a test find it.
+    unsafe { asm!("ud2", ".ascii \"<forkline panic>\"", options(noreturn, nostack)) }
+}
+
+// Stable Rust has thread-locals only in `std`.
+global_asm!(
+    ".pushsection .tbss.forkline_thread,\"awT\",@nobits",
+    ".globl forkline_thread",
+    ".hidden forkline_thread",
+    ".balign 16",
+    "forkline_thread: .zero {size}",
+    ".popsection",
+    size = const size_of::<Thread>(),
+);
+
+/// The calling thread's zero-initialised block. The initial-exec model never allocates, unlike `__tls_get_addr`.
+#[inline(always)]
+pub fn thread_block() -> *const Thread {
+    let block;
+    // SAFETY: it reads only the thread pointer and the offset that the loader filled in.
+    unsafe {
+        asm!("mov {0}, fs:0", "add {0}, [rip + forkline_thread@GOTTPOFF]", out(reg) block, options(pure, readonly, nostack));
+    }
+    block
+}
+
+/// Before glibc 2.34 it is in libpthread, which the target may lack.
+pub fn pthread_getcpuclockid() -> Option<unsafe extern "C" fn(usize, *mut c_int) -> c_int> {
+    let address: usize;
+    // SAFETY: a weak symbol's GOT entry holds null or the function, whose type this is.
+    unsafe {
+        asm!(".weak pthread_getcpuclockid", "mov {}, [rip + pthread_getcpuclockid@GOTPCREL]", out(reg) address,
+             options(pure, readonly, nostack));
+        core::mem::transmute(address)
+    }
+}
+
+/// Stands in for libc's `syscall`, to see the three calls that matter. The rest must find the stack as libc leaves
+/// it, since some return on another stack or twice.
+#[unsafe(naked)]
+#[cfg_attr(in_target, unsafe(export_name = "syscall"))]
+unsafe extern "C" fn syscall_hook() {
+    naked_asm!(
+        ".cfi_startproc",
+        "cmp edi, {seccomp_number}", "je {watched}",
+        "cmp edi, {prctl_number}", "je {watched}",
+        "cmp edi, {ptrace_number}", "je {watched}",
+        "mov rax, rdi", "mov rdi, rsi", "mov rsi, rdx", "mov rdx, rcx", "mov r10, r8", "mov r8, r9", "mov r9, [rsp + 8]",
+        "syscall",
+        "cmp rax, -4095", "jae 2f",
+        "ret",
+        "2:", "mov rdi, rax", "jmp {to_libc_result}",
+        ".cfi_endproc",
+        seccomp_number = const nr::SECCOMP,
+        prctl_number = const nr::PRCTL,
+        ptrace_number = const nr::PTRACE,
+        watched = sym watched_syscall,
+        to_libc_result = sym crate::libc::to_libc_result,
+    )
+}
+
+unsafe extern "C" fn watched_syscall(number: c_int, a: usize, b: usize, c: usize, d: usize, e: usize) -> isize {
+    // SAFETY: it is the target's own call.
+    crate::libc::to_libc_result(unsafe {
+        match number as usize {
+            nr::PTRACE => crate::tracers::ptrace([a, b, c, d, 0, 0]),
+            number => crate::seccomp::watch(number, [a, b, c, d, e, 0]),
+        }
+    })
+}

@@ -1,0 +1,31 @@
+//! The clock that stamps records.
+
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::{arch, libc};
+
+const CLOCK_MONOTONIC: i32 = 1;
+
+static USES_CPU_TICKS: AtomicBool = AtomicBool::new(false);
+
+pub fn use_cpu_ticks(yes: bool) {
+    USES_CPU_TICKS.store(yes, Relaxed);
+}
+
+pub fn uses_cpu_ticks() -> bool {
+    USES_CPU_TICKS.load(Relaxed)
+}
+
+#[inline(always)]
+pub fn now() -> u64 {
+    if uses_cpu_ticks() { arch::cpu_ticks() } else { monotonic_ns() }
+}
+
+#[cold]
+fn monotonic_ns() -> u64 {
+    let mut time = [0; 2];
+    // SAFETY: `time` is a timespec. With this clock the call cannot fail, so `errno` stays.
+    unsafe { libc::clock_gettime(CLOCK_MONOTONIC, &mut time) };
+    (time[0] as u64).wrapping_mul(1_000_000_000).wrapping_add(time[1] as u64)
+}

@@ -1,0 +1,113 @@
+//! How deep a thread's pushed ranges are, in each domain.
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::compiler_fence;
+
+use forkline_wire::{Domain, Kind, Record, UNKNOWN_DEPTH};
+
+use crate::emit;
+use crate::link::Link;
+
+/// Named domains in which one thread can have ranges open and be told their depth. Further ones are still recorded.
+const TRACKED_DOMAINS: usize = 24;
+const NO_PUSH_POP_TRACKING: i32 = -2;
+const NOTHING_TO_POP: i32 = -1;
+
+/// All zeros is the initial state.
+pub struct Depths {
+    default: Stack,
+    named: [Stack; TRACKED_DOMAINS],
+    untracked: Cell<u32>,
+}
+
+struct Stack {
+    domain: Cell<u32>,
+    depth: Cell<u32>,
+    /// One more than the lowest depth whose pop was dropped and has yet to be reported, or 0.
+    unreported: Cell<u32>,
+}
+
+impl Stack {
+    fn is_in_use(&self) -> bool {
+        self.depth.get() | self.unreported.get() != 0
+    }
+
+    /// Until the decoder knows of dropped pops, it would pair later ones with the wrong pushes.
+    #[inline(always)]
+    fn is_in_step(&self) -> bool {
+        self.unreported.get() == 0 || self.report_dropped_pops()
+    }
+
+    #[cold]
+    fn report_dropped_pops(&self) -> bool {
+        let domain = Domain { handle: self.domain.get(), name: &[] };
+        let reported =
+            emit::aside(Record { arg: self.unreported.get().wrapping_sub(1), domain, ..Record::new(Kind::Unwind) });
+        if reported {
+            self.unreported.set(0);
+        }
+        reported
+    }
+}
+
+impl Depths {
+    #[inline(always)]
+    fn stack_of(&self, domain: u32) -> Option<&Stack> {
+        match domain {
+            0 => Some(&self.default),
+            _ => self.named.iter().find(|stack| stack.domain.get() == domain),
+        }
+    }
+
+    /// Returns what NVTX's push returns.
+    #[inline(always)]
+    pub fn push(&self, record: Record) -> i32 {
+        let domain = record.domain.handle;
+        let Some(stack) = self.stack_of(domain).or_else(|| self.named.iter().find(|stack| !stack.is_in_use())) else {
+            self.untracked.set(self.untracked.get().wrapping_add(1));
+            emit::event(Record { arg: UNKNOWN_DEPTH, ..record });
+            return NO_PUSH_POP_TRACKING;
+        };
+        let depth = stack.depth.get();
+        stack.depth.set(depth.wrapping_add(1));
+        // Until the depth was stored, a signal handler could have borrowed the stack for another domain.
+        compiler_fence(SeqCst);
+        stack.domain.set(domain);
+        if stack.is_in_step() {
+            emit::event(Record { arg: depth, ..record });
+        } else {
+            emit::count_lost(Link::get().as_ref());
+        }
+        depth as i32
+    }
+
+    /// Returns what NVTX's pop returns.
+    #[inline(always)]
+    pub fn pop(&self, record: Record) -> i32 {
+        let Some(stack) = self.stack_of(record.domain.handle).filter(|stack| stack.depth.get() > 0) else {
+            return self.pop_untracked(record);
+        };
+        let depth = stack.depth.get().wrapping_sub(1);
+        if !(stack.is_in_step() && emit::aside(Record { arg: depth, ..record })) {
+            stack.unreported.set(stack.unreported.get().wrapping_sub(1).min(depth).wrapping_add(1));
+        }
+        stack.depth.set(depth);
+        depth as i32
+    }
+
+    #[cold]
+    fn pop_untracked(&self, record: Record) -> i32 {
+        match self.untracked.get().checked_sub(1).filter(|_| record.domain.handle != 0) {
+            Some(fewer) => {
+                self.untracked.set(fewer);
+                emit::aside(Record { arg: UNKNOWN_DEPTH, ..record });
+                NO_PUSH_POP_TRACKING
+            }
+            None => {
+                emit::aside(Record::new(Kind::StrayPop));
+                NOTHING_TO_POP
+            }
+        }
+    }
+}

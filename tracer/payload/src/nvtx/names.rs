@@ -1,0 +1,106 @@
+//! Domains, registered strings, and names for categories and threads.
+
+use core::ffi::c_char;
+
+use forkline_wire::{Kind, Record, Text};
+
+use super::DomainHandle;
+use super::attributes::{self, Message};
+use crate::store::{self, Tag};
+use crate::{emit, libc, thread};
+
+const NATIVE_THREAD: i32 = 0x1_0003;
+const POSIX_THREAD: i32 = 0x1_0004;
+/// A handle that resolves to nothing, since targets go silent on a null one.
+const BLANK_HANDLE: u64 = 1;
+
+/// `nvtxResourceAttributes_t`
+#[repr(C)]
+#[derive(Default)]
+pub struct Resource {
+    version: u16,
+    size: u16,
+    identifier_type: i32,
+    identifier: u64,
+    message: Message,
+}
+
+#[inline(never)]
+fn say(kind: Kind, domain: DomainHandle, arg: u32, text: Text) {
+    emit::aside(Record { arg, domain: domain.resolve(), text, ..Record::new(kind) });
+}
+
+fn name_category(id: u32, name: Text) {
+    domain_name_category(DomainHandle::DEFAULT, id, name);
+}
+
+fn domain_name_category(domain: DomainHandle, id: u32, name: Text) {
+    say(Kind::CategoryName, domain, id, name);
+}
+
+/// The header asks for a tid, but many programs pass `pthread_self()`.
+fn name_thread(id: u32, name: Text) {
+    let tid = if id == libc::pthread_self() as u32 { thread::tid() } else { id };
+    say(Kind::ThreadName, DomainHandle::DEFAULT, tid, name);
+}
+
+fn register_string(_: DomainHandle, text: Text) -> u64 {
+    store::intern_text(Tag::String, text).map_or(BLANK_HANDLE, u64::from)
+}
+
+fn create_domain(name: Text) -> u64 {
+    let handle = store::intern_text(Tag::Domain, name).map_or(BLANK_HANDLE, u64::from);
+    say(Kind::DomainCreate, DomainHandle(handle), 0, Text::EMPTY);
+    handle
+}
+
+/// The narrow and the wide spelling of a call whose last argument is a name.
+macro_rules! spellings {
+    ($call:ident($($argument:ident: $type:ty),*) -> $result:ty: $a:ident, $w:ident) => {
+        pub unsafe extern "C" fn $a($($argument: $type,)* name: *const c_char) -> $result {
+            // SAFETY: NVTX's contract.
+            $call($($argument,)* unsafe { libc::narrow_text(name) })
+        }
+
+        pub unsafe extern "C" fn $w($($argument: $type,)* name: *const u32) -> $result {
+            // SAFETY: NVTX's contract.
+            $call($($argument,)* unsafe { libc::wide_text(name) })
+        }
+    };
+}
+
+spellings!(name_category(id: u32) -> (): name_category_a, name_category_w);
+spellings!(domain_name_category(domain: DomainHandle, id: u32) -> (): domain_name_category_a, domain_name_category_w);
+spellings!(name_thread(id: u32) -> (): name_thread_a, name_thread_w);
+spellings!(register_string(domain: DomainHandle) -> u64: register_string_a, register_string_w);
+spellings!(create_domain() -> u64: create_domain_a, create_domain_w);
+
+/// The handle stays good: other code may hold the same one.
+pub extern "C" fn destroy_domain(domain: DomainHandle) {
+    if domain.resolve().handle != 0 {
+        say(Kind::DomainDestroy, domain, 0, Text::EMPTY);
+    }
+}
+
+pub extern "C" fn is_domain_enabled(_: DomainHandle) -> u8 {
+    1
+}
+
+/// Of the things that a resource can name, only threads appear in a recording.
+pub unsafe extern "C" fn create_resource(_: DomainHandle, resource: *const Resource) -> u64 {
+    // SAFETY: NVTX's contract, by which a POSIX identifier is a live thread.
+    unsafe {
+        let Resource { identifier_type, identifier, message, .. } = attributes::read_sized(resource);
+        let tid = match identifier_type {
+            NATIVE_THREAD => Some(identifier as u32),
+            POSIX_THREAD if identifier != 0 => thread::tid_of(identifier as usize),
+            _ => None,
+        };
+        if let Some(tid) = tid {
+            name_thread(tid, message.text());
+        }
+    }
+    BLANK_HANDLE
+}
+
+pub extern "C" fn do_nothing() {}

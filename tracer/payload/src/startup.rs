@@ -1,0 +1,108 @@
+//! What happens when the payload loads, by preload or by a late `dlopen`, and what it keeps in the environment.
+
+use core::ffi::{CStr, c_char};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use forkline_shm_ring::arena::{Control, PAGE_BYTES};
+
+use crate::handoff::{ARENA_PATH_BYTES, ARENA_PATH_MARKER, AT_MAILBOX, Mailbox, NVTX_VARIABLE};
+use crate::libc;
+use crate::sys::Mapping;
+
+static STARTED: AtomicBool = AtomicBool::new(false);
+static MAILBOX: AtomicU64 = AtomicU64::new(0);
+/// The address of the control page. Every other view of the arena is made from this one.
+static ANCHOR: AtomicU64 = AtomicU64::new(0);
+
+static ARENA_PATH: [u8; ARENA_PATH_BYTES] = {
+    let mut path = [0; ARENA_PATH_BYTES];
+    path.split_at_mut(ARENA_PATH_MARKER.len()).0.copy_from_slice(ARENA_PATH_MARKER);
+    path
+};
+
+#[cfg(in_target)]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = start;
+
+/// Other libraries' constructors run before ours and may call a hook, so each way in calls this too.
+pub extern "C" fn start() {
+    if STARTED.load(Acquire) {
+        return;
+    }
+    MAILBOX.store(libc::auxiliary_value(AT_MAILBOX), Relaxed);
+    // Open the arena now: by its first event, the process may have changed its user, its root or its limits.
+    match mailbox().map_or(0, |mailbox| mailbox.anchor.load(Relaxed)) {
+        0 => open_arena(),
+        given => ANCHOR.store(given, Release),
+    }
+    if let Some(mailbox) = mailbox() {
+        restore_environment(mailbox);
+        mailbox.environ.store(&raw const libc::environ as u64, Relaxed);
+    }
+    STARTED.store(true, Release);
+}
+
+fn open_arena() {
+    // SAFETY: a valid static. Volatile, since the supervisor has changed what the compiler put there.
+    let path = unsafe { (&raw const ARENA_PATH).read_volatile() };
+    if let Some(page) = CStr::from_bytes_until_nul(&path).ok().and_then(|path| Mapping::of_file(path, PAGE_BYTES)) {
+        page.install(&ANCHOR, 0);
+    }
+}
+
+pub fn mailbox() -> Option<&'static Mailbox> {
+    // SAFETY: 0, or the tracer's mailbox, which is above the first stack frame and so lives as long as the program.
+    unsafe { (MAILBOX.load(Relaxed) as *const Mailbox).as_ref() }
+}
+
+/// The control page and its address, if this process could reach an arena.
+pub fn anchor() -> Option<(Control<'static>, usize)> {
+    let address = ANCHOR.load(Acquire) as usize;
+    // SAFETY: 0, or a page that is never unmapped.
+    let page = unsafe { (address as *const [AtomicU64; PAGE_BYTES / 8]).as_ref() }?;
+    Some((Control::new(page)?, address))
+}
+
+fn environment_slots() -> impl Iterator<Item = *mut *const c_char> {
+    // SAFETY: `environ` is null or a null-terminated array, and the walk stops at the terminator.
+    unsafe {
+        let first = Some(libc::environ).filter(|slot| !slot.is_null());
+        core::iter::successors(first, |slot| Some(slot.wrapping_add(1))).take_while(|slot| !slot.read().is_null())
+    }
+}
+
+/// Swaps rather than removes our `LD_PRELOAD`, since some runtimes find the auxiliary vector just past the array's end.
+fn restore_environment(mailbox: &Mailbox) {
+    for slot in environment_slots() {
+        // SAFETY: a slot of `environ`, which is writable, and the tracer's string lives as long as the program.
+        unsafe {
+            if slot.read() as u64 == mailbox.preload_entry.load(Relaxed) {
+                slot.write(mailbox.displaced_entry.load(Relaxed) as *const c_char);
+            }
+        }
+    }
+}
+
+/// NVTX reads its variable at its first call, and by then a worker may have cleared its environment.
+#[cfg_attr(in_target, unsafe(no_mangle))]
+unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
+    // SAFETY: `getenv` takes a C string.
+    let name = unsafe { libc::narrow_text(name) }.bytes;
+    let value_in = |entry: *const c_char| {
+        // SAFETY: an entry is a C string, and the comparison stops at its terminator because `name` has no NUL.
+        let matches = name.iter().chain(b"=").enumerate().all(|(at, &byte)| unsafe { *entry.add(at) } as u8 == byte);
+        matches.then(|| entry.wrapping_add(name.len() + 1))
+    };
+    // SAFETY: each slot is readable. Another thread's `unsetenv` may have just made it null.
+    let mut entries = environment_slots().map(|slot| unsafe { slot.read_volatile() }).filter(|entry| !entry.is_null());
+    match entries.find_map(value_in) {
+        Some(value) if !name.is_empty() => value,
+        _ if name == NVTX_VARIABLE.as_bytes() => {
+            start();
+            mailbox().map_or(0, |mailbox| mailbox.nvtx_path.load(Relaxed)) as *const c_char
+        }
+        _ => core::ptr::null(),
+    }
+}

@@ -1,0 +1,185 @@
+//! The payload's own system calls. They bypass libc, so they leave `errno` alone and are no cancellation points, and
+//! each is first run past the seccomp filters that the target is known to have.
+
+use core::ffi::CStr;
+use core::sync::atomic::AtomicU64;
+
+use crate::arch::{self, nr};
+use crate::seccomp;
+
+const AT_FDCWD: usize = -100isize as usize;
+const O_RDWR: usize = 2;
+const O_CLOEXEC: usize = 0o2000000;
+const PROT_READ: usize = 1;
+const PROT_READ_WRITE: usize = 3;
+const MAP_SHARED: usize = 1;
+const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
+const MREMAP_MAYMOVE: usize = 1;
+const MADV_DONTFORK: usize = 10;
+const MADV_WIPEONFORK: usize = 18;
+const RLIMIT_AS: usize = 9;
+const CLOCK_MONOTONIC: usize = 1;
+
+/// # Safety
+/// The call must be sound with these arguments.
+unsafe fn call<const N: usize>(number: usize, given: [usize; N]) -> Option<usize> {
+    let arguments = core::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
+    // SAFETY: the caller's promise.
+    let result = seccomp::permits(number, &arguments).then(|| unsafe { arch::syscall(number, arguments) })?;
+    usize::try_from(result).ok()
+}
+
+fn id(number: usize) -> Option<u32> {
+    // SAFETY: these calls take no arguments and change nothing.
+    unsafe { call(number, []) }.map(|id| id as u32)
+}
+
+pub fn pid() -> Option<u32> {
+    id(nr::GETPID)
+}
+
+pub fn parent_pid() -> Option<u32> {
+    id(nr::GETPPID)
+}
+
+pub fn tid() -> Option<u32> {
+    id(nr::GETTID)
+}
+
+pub fn sleep_micros(micros: u32) {
+    let time = [0, i64::from(micros) * 1000];
+    // SAFETY: the kernel only reads `time`.
+    unsafe { call(nr::CLOCK_NANOSLEEP, [CLOCK_MONOTONIC, 0, &raw const time as usize]) };
+}
+
+/// `ulimit -v`, in bytes.
+pub fn address_space_limit() -> Option<usize> {
+    let mut limits = [0usize; 2];
+    // SAFETY: the kernel writes two words to `limits`.
+    unsafe { call(nr::PRLIMIT64, [0, RLIMIT_AS, 0, &raw mut limits as usize]) }.map(|_| limits[0])
+}
+
+pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    // SAFETY: the kernel writes within `buffer`.
+    let len = unsafe { call(nr::READLINK, [path.as_ptr() as usize, buffer.as_mut_ptr() as usize, buffer.len()]) }?;
+    buffer.get(..len)
+}
+
+/// As much of the file as one read gives.
+pub fn read_file<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let file = File::open(path, 0)?;
+    // SAFETY: the kernel writes within `buffer`.
+    let len = unsafe { call(nr::READ, [file.0, buffer.as_mut_ptr() as usize, buffer.len()]) }?;
+    buffer.get(..len)
+}
+
+struct File(usize);
+
+impl File {
+    fn open(path: &CStr, flags: usize) -> Option<Self> {
+        // SAFETY: the kernel only reads `path`.
+        unsafe { call(nr::OPENAT, [AT_FDCWD, path.as_ptr() as usize, flags | O_CLOEXEC]) }.map(Self)
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is this value's own.
+        unsafe { call(nr::CLOSE, [self.0]) };
+    }
+}
+
+/// Has the kernel zero these pages in every forked child.
+///
+/// # Safety
+/// All zeros must be a valid `T`, and `T` must fill whole pages of anonymous memory.
+pub unsafe fn wipe_on_fork<T>(pages: &'static T) -> Option<()> {
+    // SAFETY: the caller's promise.
+    unsafe { call(nr::MADVISE, [pages as *const T as usize, size_of::<T>(), MADV_WIPEONFORK]) }.map(drop)
+}
+
+/// Pages that are unmapped on drop.
+pub struct Mapping {
+    address: usize,
+    len: usize,
+}
+
+impl Mapping {
+    pub fn anonymous(len: usize) -> Option<Self> {
+        // SAFETY: the kernel picks an unused address.
+        let address = unsafe { call(nr::MMAP, [0, len, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS, usize::MAX]) }?;
+        Some(Self { address, len })
+    }
+
+    /// The start of a file, read-only, though it may be made writable later.
+    pub fn of_file(path: &CStr, len: usize) -> Option<Self> {
+        let file = File::open(path, O_RDWR)?;
+        // SAFETY: the kernel picks an unused address.
+        let address = unsafe { call(nr::MMAP, [0, len, PROT_READ, MAP_SHARED, file.0]) }?;
+        Some(Self { address, len })
+    }
+
+    /// A second view of the file behind the shared mapping at `original`, from the same offset and of any length.
+    /// It needs no descriptor and no path, so no namespace, limit or change of user stands in its way.
+    pub fn duplicate(original: usize, len: usize) -> Option<Self> {
+        // SAFETY: an old length of 0 leaves the original in place, and the kernel picks an unused address.
+        let address = unsafe { call(nr::MREMAP, [original, 0, len, MREMAP_MAYMOVE]) }?;
+        // SAFETY: under `mlockall` the view would be filled as it grew; unlocking changes no contents.
+        unsafe { call(nr::MUNLOCK, [address, len]) };
+        Some(Self { address, len })
+    }
+
+    /// Extends the view further into the file.
+    pub fn grow_to(&mut self, len: usize) -> Option<()> {
+        // SAFETY: `&mut self` shows that nothing borrows the pages that may move.
+        self.address = unsafe { call(nr::MREMAP, [self.address, self.len, len, MREMAP_MAYMOVE]) }?;
+        self.len = len;
+        Some(())
+    }
+
+    /// Unmaps all but the last `len` bytes.
+    pub fn keep_last(&mut self, len: usize) -> Option<()> {
+        let front = self.len.checked_sub(len)?;
+        // SAFETY: `&mut self` shows that nothing borrows the pages that go.
+        unsafe { call(nr::MUNMAP, [self.address, front]) }?;
+        (self.address, self.len) = (self.address + front, len);
+        Some(())
+    }
+
+    pub fn make_writable(&self) -> Option<()> {
+        // SAFETY: it only adds a permission.
+        unsafe { call(nr::MPROTECT, [self.address, self.len, PROT_READ_WRITE]) }.map(drop)
+    }
+
+    pub fn hide_from_children(&self) {
+        // SAFETY: it changes nothing in this process. A child's pointers to the pages are wiped by the same fork.
+        unsafe { call(nr::MADVISE, [self.address, self.len, MADV_DONTFORK]) };
+    }
+
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    pub fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the pages are mapped while `self` lives, and atomics allow for other writers.
+        unsafe { core::slice::from_raw_parts(self.address as *const AtomicU64, self.len / 8) }
+    }
+
+    /// Stores the address, plus `tag` in its unused bits, unless another thread filled `slot` first. The winner's
+    /// pages stay mapped for ever. Returns whether this one won.
+    pub fn install(self, slot: &AtomicU64, tag: u64) -> bool {
+        use core::sync::atomic::Ordering::{AcqRel, Acquire};
+        let won = slot.compare_exchange(0, self.address() as u64 | tag, AcqRel, Acquire).is_ok();
+        if won {
+            core::mem::forget(self);
+        }
+        won
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the pages are this value's own.
+        unsafe { call(nr::MUNMAP, [self.address, self.len]) };
+    }
+}
