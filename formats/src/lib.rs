@@ -18,6 +18,7 @@ pub mod privacy;
 pub mod process;
 mod recording;
 pub mod report;
+mod selection;
 pub mod text;
 mod tree;
 
@@ -25,6 +26,7 @@ pub use event::{Batch, Event, Kind, Label, Value};
 pub use note::{Change, Note, Session};
 pub use process::{Process, ProcessId};
 pub use recording::{Damage, OpenError, Recording};
+pub use selection::Selection;
 pub use tree::Tree;
 
 /// Nanoseconds from the start of the recording.

@@ -1,1 +1,20 @@
-//! Recordings in the formats of other tools.
+//! Recordings in the formats of other tools. docs/exports.md describes each.
+//!
+//! Every exporter streams, and tells `progress` how many of the target's events it has just done.
+
+pub mod perfetto;
+pub mod sqlite;
+
+use crate::Batch;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+}
+
+fn counted_events(batch: &Batch) -> u64 {
+    batch.events.iter().filter(|event| batch.label(event).kind.is_counted()).count() as u64
+}

@@ -1,0 +1,88 @@
+//! The slices that tell of a process itself: its life, its execs and its forks.
+
+use std::io::{self, Write};
+
+use prost::Message;
+
+use super::OWN_CATEGORY;
+use super::args::{arg, count, text};
+use super::proto::{DebugAnnotation, Details, EventType, Scalar};
+use super::stream::Stream;
+use super::tracks::Tracks;
+use crate::process::{Image, Status};
+use crate::text::{command_line, shorten};
+use crate::{Process, Time};
+
+const MAX_NAME_CHARS: usize = 200;
+
+/// `has_arrow` says whether [`write_fork`] was called for this process.
+pub(super) fn write(
+    stream: &mut Stream<impl Write>,
+    tracks: &Tracks,
+    process: &Process,
+    end: Time,
+    has_arrow: bool,
+) -> io::Result<()> {
+    let birth = process.birth.time;
+    let life = Details {
+        debug_annotations: process_args(process),
+        terminating_flow_ids: has_arrow.then(|| flow_id(process)),
+        ..stream.named(OWN_CATEGORY, &shorten(&process.label(), MAX_NAME_CHARS))
+    };
+    stream.event(birth, EventType::SliceBegin, tracks.process, &life.encode_to_vec())?;
+    let (mut execs, mut time) = (process.execs().peekable(), birth);
+    while let Some(image) = execs.next() {
+        let name = format!("exec {}", shorten(image.program.name(), MAX_NAME_CHARS));
+        let exec = Details { debug_annotations: image_args(image), ..stream.named(OWN_CATEGORY, &name) };
+        time = image.time.clamp(time, end);
+        stream.event(time, EventType::SliceBegin, tracks.process, &exec.encode_to_vec())?;
+        time = execs.peek().map_or(end, |next| next.time.clamp(time, end));
+        stream.event(time, EventType::SliceEnd, tracks.process, &[])?;
+    }
+    stream.event(end, EventType::SliceEnd, tracks.process, &[])
+}
+
+/// An instant on the parent's thread, where the arrow to `child` begins.
+pub(super) fn write_fork(stream: &mut Stream<impl Write>, parent: &mut Tracks, child: &Process) -> io::Result<()> {
+    let track = match child.birth.parent_tid {
+        0 => parent.process,
+        tid => parent.thread(stream, tid, child.birth.time)?,
+    };
+    let fork = Details {
+        debug_annotations: vec![count("child_pid", child.pid())],
+        flow_ids: Some(flow_id(child)),
+        ..stream.named(OWN_CATEGORY, "fork")
+    };
+    stream.event(child.birth.time, EventType::Instant, track, &fork.encode_to_vec())
+}
+
+fn flow_id(child: &Process) -> u64 {
+    u64::from(child.id.0) + 1
+}
+
+fn process_args(process: &Process) -> Vec<DebugAnnotation> {
+    let status = process.end.map(|end| end.status);
+    let mut args = vec![
+        count("id", process.id.0),
+        count("host", process.birth.host),
+        count("ppid", process.birth.ppid),
+        text("status", status.map_or("still running".to_owned(), |status| status.to_string())),
+        count("events", process.events),
+        count("lost", process.tally.lost()),
+    ];
+    match status {
+        Some(Status::Exited(code)) => args.push(arg("exit_code", Scalar::Int(code.into()))),
+        Some(Status::Signaled(signal)) => args.push(arg("signal", Scalar::Int(signal.into()))),
+        Some(Status::Unknown) | None => {}
+    }
+    args.extend(process.images.last().into_iter().flat_map(image_args));
+    args
+}
+
+fn image_args(image: &Image) -> Vec<DebugAnnotation> {
+    vec![
+        text("command", command_line(image.program.argv.iter().map(String::as_str))),
+        text("executable", &image.program.executable),
+        text("cwd", &image.cwd),
+    ]
+}

@@ -1,0 +1,48 @@
+//! Perfetto's protobuf trace format, written one process after another.
+
+mod args;
+mod life;
+mod proto;
+mod stream;
+mod timeline;
+mod tracks;
+
+use std::io::Write;
+
+use self::stream::Stream;
+use self::tracks::Tracks;
+use super::Error;
+use crate::{Process, Recording, Selection};
+
+/// The category of the slices that forkline adds. None of the target's events has it.
+const OWN_CATEGORY: &str = "forkline";
+
+/// `out` needs no buffering.
+pub fn write(
+    recording: &Recording,
+    selection: &Selection,
+    out: impl Write,
+    progress: &mut dyn FnMut(u64),
+) -> Result<(), Error> {
+    let has_arrow = |child: &Process| {
+        selection.window().contains(&child.birth.time)
+            && selection.includes(recording, child)
+            && recording.tree().parent(child).is_some_and(|parent| selection.includes(recording, parent))
+    };
+    let children = recording.tree().children();
+    let mut stream = Stream::new(out)?;
+    let mut last_serial = 0;
+    for process in selection.processes(recording) {
+        stream.trim_names()?;
+        let mut tracks = Tracks::new(&mut stream, process, last_serial)?;
+        life::write(&mut stream, &tracks, process, process.end_or(recording.end()), has_arrow(process))?;
+        for child in children.get(&Some(process.id)).into_iter().flatten().filter(|child| has_arrow(child)) {
+            life::write_fork(&mut stream, &mut tracks, child)?;
+        }
+        recording.read_window(process, selection.window(), |batch| {
+            timeline::write(&mut stream, &mut tracks, process, batch).map(|()| progress(super::counted_events(batch)))
+        })?;
+        last_serial = tracks.last_serial;
+    }
+    Ok(stream.finish()?)
+}

@@ -1,0 +1,192 @@
+//! The rows that hold one process's timeline.
+
+use std::collections::BTreeMap;
+
+use rusqlite::types::Value as Sql;
+use rusqlite::{Connection, Result, Statement};
+
+use super::ids::{GlobalPid, string_id};
+use crate::{Batch, Event, Kind, Label, Process, Time, Value};
+
+#[derive(Clone, Copy)]
+enum EventType {
+    Category = 33,
+    Mark = 34,
+    Thread = 39,
+    PushPop = 59,
+    StartEnd = 60,
+    DomainCreate = 75,
+    DomainDestroy = 76,
+}
+
+pub(super) fn insert_event_types(db: &Connection) -> Result<()> {
+    let types = [
+        (EventType::Category, "NvtxCategory", "NVTX category"),
+        (EventType::Mark, "NvtxMark", "NVTX mark"),
+        (EventType::Thread, "NvtxThread", "NVTX thread name"),
+        (EventType::PushPop, "NvtxPushPopRange", "NVTX push/pop range"),
+        (EventType::StartEnd, "NvtxStartEndRange", "NVTX start/end range"),
+        (EventType::DomainCreate, "NvtxDomainCreate", "NVTX domain creation"),
+        (EventType::DomainDestroy, "NvtxDomainDestroy", "NVTX domain destruction"),
+    ];
+    let mut insert = db.prepare("INSERT INTO ENUM_NSYS_EVENT_TYPE VALUES (?, ?, ?)")?;
+    types.into_iter().try_for_each(|(id, name, label)| insert.execute((id as i64, name, label)).map(drop))
+}
+
+/// Most events have nothing more, and binding takes much of an insert's time.
+const INSERT_PLAIN: &str = "INSERT INTO NVTX_EVENTS (start, end, eventType, category, color, text, globalTid, domainId)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+const INSERT_FULL: &str = "INSERT INTO NVTX_EVENTS (start, end, eventType, category, color, text, globalTid, domainId,
+    rangeId, endGlobalTid, jsonText, uint64Value, int64Value, doubleValue, uint32Value, int32Value, floatValue)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+
+pub(super) struct Timeline<'a> {
+    db: &'a Connection,
+    process: &'a Process,
+    global: GlobalPid,
+    /// Each domain that the process used, with the time and thread of its creation if that was seen.
+    domains: BTreeMap<i64, Option<(Time, u32)>>,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(db: &'a Connection, process: &'a Process, global: GlobalPid) -> Self {
+        Self { db, process, global, domains: BTreeMap::new() }
+    }
+
+    pub fn insert(&mut self, batch: &Batch) -> Result<()> {
+        let db = self.db;
+        let (mut plain, mut full) = (db.prepare_cached(INSERT_PLAIN)?, db.prepare_cached(INSERT_FULL)?);
+        let domains: Vec<_> = batch.labels.iter().map(|label| self.domain_id(&label.domain)).collect::<Result<_>>()?;
+        for event in &batch.events {
+            let (label, domain) = (batch.label(event), domains[event.label as usize]);
+            let (start, end, thread) = (event.start as i64, event.end as i64, self.global.thread(event.tid));
+            let (event_type, end) = match label.kind {
+                Kind::PushPop => (EventType::PushPop, Some(end)),
+                Kind::StartEnd => (EventType::StartEnd, Some(end)),
+                Kind::Mark => (EventType::Mark, None),
+                Kind::Counter | Kind::Stall | Kind::DomainCreate | Kind::DomainDestroy => {
+                    self.insert_other(event, label, domain)?;
+                    continue;
+                }
+            };
+            let category = Some(label.category).filter(|&category| category != 0);
+            let row = (start, end, event_type as i64, category, label.color, &label.name, thread, domain);
+            if event.range.is_none() && event.value.is_none() && event.fields.is_none() {
+                plain.execute(row)?;
+            } else {
+                self.insert_full(&mut full, row, event)?;
+            }
+            if event.unfinished {
+                db.prepare_cached("INSERT INTO FORKLINE_UNFINISHED VALUES (?)")?.execute([db.last_insert_rowid()])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn insert_full(&self, statement: &mut Statement, row: PlainRow, event: &Event) -> Result<()> {
+        let (start, end, event_type, category, color, text, thread, domain) = row;
+        let range_id = event.range.map(|(id, _)| id as i64);
+        let end_thread = event.range.filter(|&(_, tid)| tid != 0).map(|(_, tid)| self.global.thread(tid));
+        let [u64, i64, f64, u32, i32, f32] = value_columns(event.value);
+        let fields = event.fields.as_deref();
+        let row = rusqlite::params![
+            start, end, event_type, category, color, text, thread, domain, range_id, end_thread, fields, u64, i64, f64,
+            u32, i32, f32
+        ];
+        statement.execute(row).map(drop)
+    }
+
+    fn insert_other(&mut self, event: &Event, label: &Label, domain: i64) -> Result<()> {
+        let (start, thread) = (event.start as i64, self.global.thread(event.tid));
+        match label.kind {
+            Kind::Counter => {
+                let row = (start, thread, domain, &label.name, event.value.map(number), event.fields.as_deref());
+                self.db.prepare_cached("INSERT INTO FORKLINE_COUNTERS VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
+            }
+            Kind::Stall => {
+                let row = (start, event.end as i64, thread);
+                self.db.prepare_cached("INSERT INTO FORKLINE_STALLS VALUES (?, ?, ?)")?.execute(row)?;
+            }
+            Kind::DomainCreate if domain != 0 => {
+                self.domains.entry(domain).or_default().get_or_insert((event.start, event.tid));
+            }
+            Kind::DomainDestroy if domain != 0 => {
+                self.insert_notice(EventType::DomainDestroy, event.start, event.tid, None, None, domain)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Adds the rows that give names to categories, threads and domains.
+    pub fn finish(mut self) -> Result<()> {
+        let process = self.process;
+        let (birth, pid) = (process.birth.time, process.pid());
+        for category in &process.categories {
+            let domain = self.domain_id(&category.domain)?;
+            self.insert_notice(EventType::Category, birth, pid, Some(category.id), Some(&category.name), domain)?;
+        }
+        for thread in process.threads.iter().filter(|thread| thread.given_name.is_some()) {
+            self.insert_notice(EventType::Thread, thread.start, thread.tid, None, Some(thread.name()), 0)?;
+        }
+        // Scripts find a domain's name by joining on these within the process, so there must be exactly one each.
+        let mut find_name = self.db.prepare_cached("SELECT value FROM StringIds WHERE id = ?")?;
+        for (&domain, created) in &self.domains {
+            let (time, tid) = created.unwrap_or((birth, pid));
+            let name: String = find_name.query_row([domain], |row| row.get(0))?;
+            self.insert_notice(EventType::DomainCreate, time, tid, None, Some(&name), domain)?;
+        }
+        Ok(())
+    }
+
+    fn insert_notice(
+        &self,
+        event_type: EventType,
+        time: Time,
+        tid: u32,
+        category: Option<u32>,
+        text: Option<&str>,
+        domain: i64,
+    ) -> Result<()> {
+        let row =
+            (time as i64, Sql::Null, event_type as i64, category, Sql::Null, text, self.global.thread(tid), domain);
+        self.db.prepare_cached(INSERT_PLAIN)?.execute(row).map(drop)
+    }
+
+    fn domain_id(&mut self, name: &str) -> Result<i64> {
+        if name.is_empty() {
+            return Ok(0);
+        }
+        let id = string_id(self.db, name)?;
+        self.domains.entry(id).or_default();
+        Ok(id)
+    }
+}
+
+/// The parameters of [`INSERT_PLAIN`].
+type PlainRow<'a> = (i64, Option<i64>, i64, Option<u32>, Option<u32>, &'a String, i64, i64);
+
+/// One column for each type. SQLite has no unsigned integers, so `uint64Value` keeps the bits.
+fn value_columns(value: Option<Value>) -> [Sql; 6] {
+    let mut columns = [const { Sql::Null }; 6];
+    match value {
+        Some(Value::U64(bits)) => columns[0] = Sql::Integer(bits as i64),
+        Some(value @ Value::I64(_)) => columns[1] = number(value),
+        Some(value @ Value::F64(_)) => columns[2] = number(value),
+        Some(value @ Value::U32(_)) => columns[3] = number(value),
+        Some(value @ Value::I32(_)) => columns[4] = number(value),
+        Some(value @ Value::F32(_)) => columns[5] = number(value),
+        None => {}
+    }
+    columns
+}
+
+fn number(value: Value) -> Sql {
+    match value {
+        Value::U64(number) => i64::try_from(number).map_or(Sql::Real(value.as_f64()), Sql::Integer),
+        Value::I64(number) => number.into(),
+        Value::U32(number) => number.into(),
+        Value::I32(number) => number.into(),
+        Value::F64(_) | Value::F32(_) => value.as_f64().into(),
+    }
+}

@@ -1,0 +1,44 @@
+//! A SQLite database with the tables that scripts for Nsight Systems expect, and forkline's own beside them.
+
+mod events;
+mod ids;
+mod processes;
+
+use std::path::Path;
+
+use rusqlite::{Connection, OpenFlags};
+
+use self::events::Timeline;
+use self::ids::GlobalPid;
+use super::Error;
+use crate::{Recording, Selection};
+
+/// `path` is an existing, empty file. After an error it holds nothing of use.
+pub fn write(
+    recording: &Recording,
+    selection: &Selection,
+    path: &Path,
+    progress: &mut dyn FnMut(u64),
+) -> Result<(), Error> {
+    // SQLite would take a relative path that starts with `file:` for a URI.
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let db = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
+    // Nobody sees the file until it is whole, so it needs no journal.
+    db.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;
+    db.execute_batch(include_str!("schema.sql"))?;
+    events::insert_event_types(&db)?;
+    let global_pids = GlobalPid::of_all(recording.tree());
+    for process in selection.processes(recording) {
+        let global = global_pids[&process.id];
+        processes::insert(&db, process, global)?;
+        let mut timeline = Timeline::new(&db, process, global);
+        recording.read_window(process, selection.window(), |batch| {
+            timeline.insert(batch)?;
+            progress(super::counted_events(batch));
+            Ok::<_, Error>(())
+        })?;
+        timeline.finish()?;
+    }
+    db.execute_batch("COMMIT")?;
+    db.close().map_err(|(_, error)| error.into())
+}

@@ -1,0 +1,59 @@
+//! The rows that describe a process, its execs and its threads.
+
+use rusqlite::{Connection, Result, params};
+
+use super::ids::{GlobalPid, string_id};
+use crate::Process;
+use crate::process::{Status, Thread};
+
+pub(super) fn insert(db: &Connection, process: &Process, global: GlobalPid) -> Result<()> {
+    let (birth, status) = (&process.birth, process.end.map(|end| end.status));
+    let exit_code = if let Some(Status::Exited(code)) = status { Some(code) } else { None };
+    let signal = if let Some(Status::Signaled(signal)) = status { Some(signal) } else { None };
+    db.prepare_cached("INSERT INTO PROCESSES VALUES (?, ?, ?)")?.execute((global.0, birth.pid, process.name()))?;
+    let sql = "INSERT INTO FORKLINE_PROCESSES VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    db.prepare_cached(sql)?.execute(params![
+        process.id.0,
+        birth.parent.map(|parent| parent.0),
+        birth.host,
+        birth.pid,
+        birth.ppid,
+        global.0,
+        process.label(),
+        json_array(process.argv()),
+        process.program().map(|program| &program.executable),
+        process.images.last().map_or(&birth.cwd, |image| &image.cwd),
+        process.title,
+        process.rank(),
+        birth.time as i64,
+        process.end.map(|end| end.time as i64),
+        exit_code,
+        signal,
+        process.events as i64,
+        i64::try_from(process.tally.lost()).unwrap_or(i64::MAX),
+    ])?;
+    for image in process.execs() {
+        let program = &image.program;
+        let row = (process.id.0, image.time as i64, json_array(&program.argv), &program.executable, &image.cwd);
+        db.prepare_cached("INSERT INTO FORKLINE_EXECS VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+    }
+    insert_threads(db, process, global)
+}
+
+fn insert_threads(db: &Connection, process: &Process, global: GlobalPid) -> Result<()> {
+    let mut named = rustc_hash::FxHashSet::default();
+    for thread @ &Thread { tid, start, end, .. } in process.threads.iter().rev() {
+        let row = (process.id.0, tid, global.thread(tid), thread.name(), start as i64, end.map(|end| end as i64));
+        db.prepare_cached("INSERT INTO FORKLINE_THREADS VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
+        // Only the latest holder of a tid names it, or a join would double its events.
+        if !thread.name().is_empty() && named.insert(tid) {
+            let row = (string_id(db, thread.name())?, thread.given_name.is_some(), global.thread(tid));
+            db.prepare_cached("INSERT INTO ThreadNames VALUES (?, ?, ?)")?.execute(row)?;
+        }
+    }
+    Ok(())
+}
+
+fn json_array(words: &[String]) -> String {
+    serde_json::Value::from(words).to_string()
+}

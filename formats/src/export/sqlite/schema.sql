@@ -1,0 +1,169 @@
+-- SQLite keeps the comments inside each statement, so `.schema` shows them to users.
+
+CREATE TABLE StringIds (
+    id    INTEGER NOT NULL PRIMARY KEY,
+    value TEXT NOT NULL UNIQUE
+);
+
+CREATE TABLE PROCESSES (
+    globalPid INTEGER,
+    pid       INTEGER,
+    name      TEXT
+);
+
+CREATE TABLE ThreadNames (
+    nameId    INTEGER NOT NULL, -- StringIds.id
+    priority  INTEGER,          -- 1 if given through NVTX, 0 for the kernel's name
+    globalTid INTEGER
+);
+
+CREATE TABLE ENUM_NSYS_EVENT_TYPE (
+    id    INTEGER NOT NULL PRIMARY KEY,
+    name  TEXT,
+    label TEXT
+);
+
+CREATE TABLE NVTX_EVENTS (
+    start        INTEGER NOT NULL,
+    end          INTEGER,          -- null unless it is a range
+    eventType    INTEGER NOT NULL, -- ENUM_NSYS_EVENT_TYPE.id
+    rangeId      INTEGER,
+    category     INTEGER,
+    color        INTEGER,          -- ARGB
+    text         TEXT,
+    globalTid    INTEGER,
+    endGlobalTid INTEGER,          -- the thread that ended a start/end range
+    textId       INTEGER,          -- always null: the name is in text
+    domainId     INTEGER,          -- 0 for the default domain, else the StringIds.id of its name
+    uint64Value  INTEGER,
+    int64Value   INTEGER,
+    doubleValue  REAL,
+    uint32Value  INTEGER,
+    int32Value   INTEGER,
+    floatValue   REAL,
+    jsonTextId   INTEGER,
+    jsonText     TEXT,             -- a structured payload
+    binaryData   BLOB
+);
+
+CREATE TABLE OSRT_API (
+    start       INTEGER NOT NULL,
+    end         INTEGER NOT NULL,
+    eventClass  INTEGER NOT NULL,
+    globalTid   INTEGER,
+    nameId      INTEGER NOT NULL,
+    returnValue INTEGER
+);
+
+CREATE TABLE OPENGL_API (
+    start       INTEGER NOT NULL,
+    end         INTEGER NOT NULL,
+    eventClass  INTEGER NOT NULL,
+    globalTid   INTEGER,
+    nameId      INTEGER NOT NULL,
+    returnValue INTEGER
+);
+
+CREATE TABLE CUPTI_ACTIVITY_KIND_RUNTIME (
+    start         INTEGER NOT NULL,
+    end           INTEGER NOT NULL,
+    eventClass    INTEGER NOT NULL,
+    globalTid     INTEGER,
+    correlationId INTEGER,
+    nameId        INTEGER NOT NULL,
+    returnValue   INTEGER
+);
+
+CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL (
+    start               INTEGER NOT NULL,
+    end                 INTEGER NOT NULL,
+    deviceId            INTEGER NOT NULL,
+    contextId           INTEGER NOT NULL,
+    streamId            INTEGER NOT NULL,
+    correlationId       INTEGER,
+    globalPid           INTEGER,
+    demangledName       INTEGER NOT NULL,
+    shortName           INTEGER NOT NULL,
+    mangledName         INTEGER,
+    registersPerThread  INTEGER NOT NULL,
+    gridX               INTEGER NOT NULL,
+    gridY               INTEGER NOT NULL,
+    gridZ               INTEGER NOT NULL,
+    blockX              INTEGER NOT NULL,
+    blockY              INTEGER NOT NULL,
+    blockZ              INTEGER NOT NULL,
+    staticSharedMemory  INTEGER NOT NULL,
+    dynamicSharedMemory INTEGER NOT NULL,
+    graphNodeId         INTEGER
+);
+
+CREATE TABLE CUPTI_ACTIVITY_KIND_MEMCPY (
+    start         INTEGER NOT NULL,
+    end           INTEGER NOT NULL,
+    deviceId      INTEGER NOT NULL,
+    contextId     INTEGER NOT NULL,
+    streamId      INTEGER NOT NULL,
+    correlationId INTEGER,
+    globalPid     INTEGER,
+    bytes         INTEGER NOT NULL,
+    copyKind      INTEGER NOT NULL,
+    srcKind       INTEGER,
+    dstKind       INTEGER
+);
+
+CREATE TABLE FORKLINE_PROCESSES (
+    id         INTEGER NOT NULL PRIMARY KEY,
+    parentId   INTEGER,
+    host       INTEGER NOT NULL,
+    pid        INTEGER NOT NULL,
+    ppid       INTEGER NOT NULL,
+    globalPid  INTEGER NOT NULL,
+    label      TEXT NOT NULL,
+    argv       TEXT NOT NULL,    -- of its last program, as a JSON array
+    executable TEXT,
+    cwd        TEXT NOT NULL,
+    title      TEXT,
+    rank       INTEGER,
+    start      INTEGER NOT NULL,
+    end        INTEGER,          -- null if it outlived the recording
+    exitCode   INTEGER,
+    signal     INTEGER,
+    events     INTEGER NOT NULL, -- in the whole recording
+    lost       INTEGER NOT NULL
+);
+
+CREATE TABLE FORKLINE_EXECS (
+    processId  INTEGER NOT NULL, -- FORKLINE_PROCESSES.id
+    start      INTEGER NOT NULL,
+    argv       TEXT NOT NULL,    -- a JSON array
+    executable TEXT NOT NULL,
+    cwd        TEXT NOT NULL
+);
+
+CREATE TABLE FORKLINE_THREADS (
+    processId INTEGER NOT NULL, -- FORKLINE_PROCESSES.id
+    tid       INTEGER NOT NULL,
+    globalTid INTEGER NOT NULL,
+    name      TEXT NOT NULL,
+    start     INTEGER NOT NULL,
+    end       INTEGER
+);
+
+CREATE TABLE FORKLINE_COUNTERS (
+    start     INTEGER NOT NULL,
+    globalTid INTEGER NOT NULL,
+    domainId  INTEGER NOT NULL,
+    name      TEXT NOT NULL,
+    value     NUMERIC,
+    jsonText  TEXT              -- a structured sample
+);
+
+CREATE TABLE FORKLINE_STALLS ( -- a thread waited for room in its event buffer
+    start     INTEGER NOT NULL,
+    end       INTEGER NOT NULL,
+    globalTid INTEGER NOT NULL
+);
+
+CREATE TABLE FORKLINE_UNFINISHED ( -- ranges that end where their thread, their program or the recording did
+    eventRowid INTEGER NOT NULL PRIMARY KEY -- NVTX_EVENTS.rowid
+);
