@@ -1,1 +1,3 @@
 //! Answers drawn from a recording.
+
+pub mod tree;

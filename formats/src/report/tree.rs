@@ -1,0 +1,97 @@
+//! Who started what, as an indented tree.
+
+use std::io::{self, BufWriter, Write};
+
+use crate::{Process, Recording, Tree, text};
+
+/// Deeper processes state their depth instead, which keeps the output linear in their number.
+const MAX_INDENT: usize = 24;
+const HEADINGS: [&str; 6] = ["PID", "START", "DURATION", "EVENTS", "LOST", "STATUS"];
+const LOST: usize = 4;
+const STATUS: usize = 5;
+
+/// Lines are cut to `max_width` characters, if that is given. `out` needs no buffering.
+pub fn write(recording: &Recording, out: impl Write, max_width: Option<usize>) -> io::Result<()> {
+    let tree = recording.tree();
+    let mut widths = HEADINGS.map(str::len);
+    for process in tree.iter() {
+        for (width, cell) in widths.iter_mut().zip(cells(recording, process)) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    let shows_lost = tree.iter().any(|process| process.tally.lost() > 0 || process.tally.corrupt);
+    let mut out = BufWriter::new(out);
+    let mut write_line = |cells: [String; 6], command: &str| {
+        let mut line = String::new();
+        for (column, (cell, width)) in cells.iter().zip(widths).enumerate() {
+            match column {
+                LOST if !shows_lost => {}
+                STATUS => line += &format!("{cell:<width$}  "),
+                _ => line += &format!("{cell:>width$}  "),
+            }
+        }
+        line += command;
+        writeln!(out, "{}", text::shorten(&line, max_width.unwrap_or(usize::MAX)))
+    };
+    write_line(HEADINGS.map(str::to_owned), "COMMAND")?;
+    depth_first(tree, |process, has_later_sibling| {
+        write_line(cells(recording, process), &(branches(has_later_sibling) + &text::printable(&command(process))))
+    })?;
+    out.flush()
+}
+
+/// With each process, `visit` learns of every step down from its root whether a sibling is yet to come there.
+fn depth_first(tree: &Tree, mut visit: impl FnMut(&Process, &[bool]) -> io::Result<()>) -> io::Result<()> {
+    let children = tree.children();
+    let children_of = |parent| children.get(&parent).map_or(&[][..], Vec::as_slice).iter();
+    let mut levels = vec![children_of(None)];
+    let mut has_later_sibling = Vec::new();
+    while let Some(siblings) = levels.last_mut() {
+        let Some(process) = siblings.next() else {
+            levels.pop();
+            continue;
+        };
+        let is_followed = siblings.len() > 0;
+        has_later_sibling.truncate(levels.len() - 1);
+        has_later_sibling.push(is_followed);
+        visit(process, &has_later_sibling[1..])?;
+        levels.push(children_of(Some(process.id)));
+    }
+    Ok(())
+}
+
+fn branches(has_later_sibling: &[bool]) -> String {
+    let Some((&is_followed, ancestors)) = has_later_sibling.split_last() else { return String::new() };
+    let trunks = ancestors.iter().take(MAX_INDENT - 1).map(|&goes_on| if goes_on { "│  " } else { "   " });
+    let drawn: String = trunks.chain([if is_followed { "├─ " } else { "└─ " }]).collect();
+    match has_later_sibling.len() {
+        ..=MAX_INDENT => drawn,
+        depth => format!("{drawn}(depth {depth}) "),
+    }
+}
+
+fn cells(recording: &Recording, process: &Process) -> [String; 6] {
+    let lost = match (process.tally.lost(), process.tally.corrupt) {
+        (0, false) => String::new(),
+        (0, true) => "some".to_owned(),
+        (lost, false) => text::grouped(lost),
+        (lost, true) => format!("{}+", text::grouped(lost)),
+    };
+    [
+        process.pid().to_string(),
+        text::duration(process.birth.time),
+        text::duration(process.end_or(recording.end()) - process.birth.time),
+        text::grouped(process.events),
+        lost,
+        process.end.map_or("still running".to_owned(), |end| end.status.to_string()),
+    ]
+}
+
+/// `sh → env → python app.py`
+fn command(process: &Process) -> String {
+    let mut chain: Vec<_> = process.execs().map(|image| image.program.name()).collect();
+    let label = process.label();
+    chain.pop();
+    chain.push(&label);
+    chain.join(" → ")
+}
