@@ -119,7 +119,7 @@ impl Assembler {
             wire::Kind::Unwind => {
                 while let Some(open) = lane.stacks.of(record.domain_handle).pop_if(|open| open.depth >= record.arg) {
                     self.open_count -= 1;
-                    self.output.unfinished(&open, previous_time, None);
+                    self.output.unfinished(&open, previous_time + 1, None);
                 }
             }
             _ => self.feed_other(&record, tid, previous_time..time, timebase)?,
