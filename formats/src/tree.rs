@@ -83,7 +83,9 @@ impl Tree {
 
     fn add(&mut self, id: ProcessId, mut birth: Birth) {
         birth.parent = birth.parent.filter(|&parent| parent < id);
-        let mut process = Process { id, ..Process::default() };
+        // A full chunk of its events may have reached the file first.
+        let events = self.get(id).map_or(0, |known| known.events);
+        let mut process = Process { id, events, ..Process::default() };
         let mut first = Thread { tid: birth.pid, start: birth.time, ..Thread::default() };
         if let Some(parent) = birth.parent.filter(|_| birth.origin != Origin::Found).and_then(|id| self.get(id)) {
             let inherit = |image: &Image| Image {
