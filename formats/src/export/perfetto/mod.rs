@@ -31,10 +31,10 @@ pub fn write(
     };
     let children = recording.tree().children();
     let mut stream = Stream::new(out)?;
-    let mut last_serial = 0;
+    let mut tracks = Tracks::default();
     for process in selection.processes(recording) {
         stream.trim_names()?;
-        let mut tracks = Tracks::new(&mut stream, process, last_serial)?;
+        tracks.enter(&mut stream, process)?;
         life::write(&mut stream, &tracks, process, process.end_or(recording.end()), has_arrow(process))?;
         for child in children.get(&Some(process.id)).into_iter().flatten().filter(|child| has_arrow(child)) {
             life::write_fork(&mut stream, &mut tracks, child)?;
@@ -42,7 +42,6 @@ pub fn write(
         recording.read_window(process, selection.window(), |batch| {
             timeline::write(&mut stream, &mut tracks, process, batch).map(|()| progress(super::counted_events(batch)))
         })?;
-        last_serial = tracks.last_serial;
     }
     Ok(stream.finish()?)
 }

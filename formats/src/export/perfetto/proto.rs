@@ -58,7 +58,7 @@ pub struct TrackDescriptor {
     pub counter: Option<CounterDescriptor>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct ProcessDescriptor {
     #[prost(int32, required, tag = 1)]
     pub pid: i32,

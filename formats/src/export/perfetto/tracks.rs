@@ -1,4 +1,4 @@
-//! One process's tracks, each described before its first event.
+//! The tracks of one process after another, each described before its first event.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -28,10 +28,13 @@ impl TrackName {
 }
 
 /// Processes, threads and lanes have serial numbers, which are short. Other tracks have hashes, with the top bit set.
+#[derive(Default)]
 pub(super) struct Tracks {
+    last_serial: u64,
+    /// How many processes have had each pid.
+    pid_holders: FxHashMap<u32, usize>,
+    /// The current process's own track. The fields below are about that process.
     pub process: u64,
-    /// The highest serial number in use.
-    pub last_serial: u64,
     pid: u32,
     /// For each tid, the start and the track of each thread that had it.
     threads: FxHashMap<u32, Vec<(Time, u64)>>,
@@ -41,21 +44,26 @@ pub(super) struct Tracks {
 }
 
 impl Tracks {
-    pub fn new(stream: &mut Stream<impl Write>, process: &Process, last_serial: u64) -> io::Result<Self> {
-        let (uuid, pid) = (last_serial + 1, process.pid());
-        let descriptor = ProcessDescriptor {
-            pid: pid as i32,
+    /// Makes `process` the current one.
+    pub fn enter(&mut self, stream: &mut Stream<impl Write>, process: &Process) -> io::Result<()> {
+        (self.pid, self.threads, self.described, self.lanes) =
+            (process.pid(), Default::default(), Default::default(), Default::default());
+        let unnamed = ProcessDescriptor { pid: self.pid as i32, ..ProcessDescriptor::default() };
+        let holders = self.pid_holders.entry(self.pid).or_default();
+        if needs_spacer(std::mem::replace(holders, *holders + 1)) {
+            self.describe_new(stream, TrackDescriptor { process: Some(unnamed.clone()), ..Default::default() })?;
+        }
+        let named = ProcessDescriptor {
             process_name: text::shorten(&process.label(), MAX_NAME_CHARS).into_owned(),
             start_timestamp_ns: process.birth.time as i64,
+            ..unnamed
         };
-        let name = "process".to_owned();
-        stream.describe(TrackDescriptor { uuid, name, process: Some(descriptor), ..TrackDescriptor::default() })?;
-        let (threads, described, lanes) = Default::default();
-        let mut tracks = Self { process: uuid, last_serial: uuid, pid, threads, described, lanes };
+        let track = TrackDescriptor { name: "process".to_owned(), process: Some(named), ..Default::default() };
+        self.process = self.describe_new(stream, track)?;
         for thread in &process.threads {
-            tracks.add_thread(stream, thread.tid, thread.start, thread.name())?;
+            self.add_thread(stream, thread.tid, thread.start, thread.name())?;
         }
-        Ok(tracks)
+        Ok(())
     }
 
     /// The track of the thread that had `tid` at `time`.
@@ -87,9 +95,8 @@ impl Tracks {
                 if self.lanes.len() >= MAX_REMEMBERED {
                     self.lanes.clear();
                 }
-                let (uuid, parent_uuid, name) = (self.next_serial(), self.process, name.text.clone());
-                stream.describe(TrackDescriptor { uuid, parent_uuid, name, ..TrackDescriptor::default() })?;
-                uuid
+                let (parent_uuid, name) = (self.process, name.text.clone());
+                self.describe_new(stream, TrackDescriptor { parent_uuid, name, ..Default::default() })?
             }
         };
         self.lanes.insert((name.hash, event.end, uuid));
@@ -109,21 +116,34 @@ impl Tracks {
         }
         if self.described.insert(uuid) {
             let name = name.text.clone();
-            stream.describe(TrackDescriptor { uuid, parent_uuid, name, counter, ..TrackDescriptor::default() })?;
+            stream.describe(TrackDescriptor { uuid, parent_uuid, name, counter, ..Default::default() })?;
         }
         Ok(uuid)
     }
 
     fn add_thread(&mut self, stream: &mut Stream<impl Write>, tid: u32, start: Time, name: &str) -> io::Result<u64> {
-        let uuid = self.next_serial();
-        let thread = Some(ThreadDescriptor { pid: self.pid as i32, tid: tid as i32, thread_name: name.to_owned() });
-        stream.describe(TrackDescriptor { uuid, parent_uuid: self.process, thread, ..TrackDescriptor::default() })?;
+        let (pid, parent_uuid) = (self.pid as i32, self.process);
+        let track = |name: &str| {
+            let thread = Some(ThreadDescriptor { pid, tid: tid as i32, thread_name: name.to_owned() });
+            TrackDescriptor { parent_uuid, thread, ..Default::default() }
+        };
+        if needs_spacer(self.threads.get(&tid).map_or(0, Vec::len)) {
+            self.describe_new(stream, track(""))?;
+        }
+        let uuid = self.describe_new(stream, track(name))?;
         self.threads.entry(tid).or_default().push((start, uuid));
         Ok(uuid)
     }
 
-    fn next_serial(&mut self) -> u64 {
+    /// Returns the serial number that it gives the track.
+    fn describe_new(&mut self, stream: &mut Stream<impl Write>, track: TrackDescriptor) -> io::Result<u64> {
         self.last_serial += 1;
-        self.last_serial
+        stream.describe(TrackDescriptor { uuid: self.last_serial, ..track }).map(|()| self.last_serial)
     }
+}
+
+/// The trace processor starts a new process or thread when a second track claims one, but does not count that track as
+/// a claim on the new one. So it would merge the next holder of the id into it, unless an empty track comes between.
+fn needs_spacer(earlier_holders: usize) -> bool {
+    earlier_holders >= 2
 }
