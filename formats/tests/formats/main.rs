@@ -1,0 +1,10 @@
+//! Recordings made the way the supervisor makes them, and read back through the public API.
+
+mod assembler;
+mod damage;
+mod hostile;
+mod perfetto;
+mod sample;
+mod sqlite;
+mod support;
+mod tree;
