@@ -12,7 +12,9 @@ const vm = require('node:vm');
 
 // Field numbers and enums of Perfetto's trace_processor.proto.
 const STREAM = { message: 1 };
-const RPC = { sequence: 1, request: 2, fatalError: 5, traceData: 101, queryArgs: 103, appendResult: 201, queryResult: 203 };
+const RPC = {
+  sequence: 1, request: 2, fatalError: 5, traceData: 101, queryArgs: 103, appendResult: 201, queryResult: 203,
+};
 const METHOD = { appendTraceData: 1, finalizeTraceData: 2, query: 3 };
 const APPEND_RESULT = { error: 2 };
 const QUERY_ARGS = { sql: 1 };
@@ -42,7 +44,12 @@ class Reader {
 /** Returns a function from a field's number to its values. */
 function decode(bytes) {
   const reader = new Reader(bytes);
-  const byWireType = { 0: () => reader.varint(), 1: () => reader.take(8), 2: () => reader.take(Number(reader.varint())), 5: () => reader.take(4) };
+  const byWireType = {
+    0: () => reader.varint(),
+    1: () => reader.take(8),
+    2: () => reader.take(Number(reader.varint())),
+    5: () => reader.take(4),
+  };
   const values = [];
   while (reader.rest.length > 0) {
     const key = Number(reader.varint());
