@@ -1,0 +1,149 @@
+//! The tracks of one process after another, each described before its first event.
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, Write};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::proto::{CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
+use super::stream::Stream;
+use crate::{Event, Process, Time, text};
+
+const MAX_NAME_CHARS: usize = 120;
+/// Past this many, child tracks are forgotten. That costs only repeated descriptors and a looser packing.
+const MAX_REMEMBERED: usize = 1 << 18;
+
+/// A child track's name, hashed once for the many events that go there.
+pub(super) struct TrackName {
+    text: String,
+    hash: u64,
+}
+
+impl TrackName {
+    pub fn new(text: &str) -> Self {
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(text);
+        Self { text: text::shorten(text, MAX_NAME_CHARS).into_owned(), hash }
+    }
+}
+
+/// Processes, threads and lanes have serial numbers, which are short. Other tracks have hashes, with the top bit set.
+#[derive(Default)]
+pub(super) struct Tracks {
+    last_serial: u64,
+    /// How many processes have had each pid.
+    pid_holders: FxHashMap<u32, usize>,
+    /// The current process's own track. The fields below are about that process.
+    pub process: u64,
+    pid: u32,
+    /// For each tid, the start and the track of each thread that had it.
+    threads: FxHashMap<u32, Vec<(Time, u64)>>,
+    described: FxHashSet<u64>,
+    /// The name's hash, the time from which the lane is free, and its track.
+    lanes: BTreeSet<(u64, Time, u64)>,
+}
+
+impl Tracks {
+    /// Makes `process` the current one.
+    pub fn enter(&mut self, stream: &mut Stream<impl Write>, process: &Process) -> io::Result<()> {
+        (self.pid, self.threads, self.described, self.lanes) =
+            (process.pid(), Default::default(), Default::default(), Default::default());
+        let unnamed = ProcessDescriptor { pid: self.pid as i32, ..ProcessDescriptor::default() };
+        let holders = self.pid_holders.entry(self.pid).or_default();
+        if needs_spacer(std::mem::replace(holders, *holders + 1)) {
+            self.describe_new(stream, TrackDescriptor { process: Some(unnamed.clone()), ..Default::default() })?;
+        }
+        let named = ProcessDescriptor {
+            process_name: text::shorten(&process.label(), MAX_NAME_CHARS).into_owned(),
+            start_timestamp_ns: process.birth.time as i64,
+            ..unnamed
+        };
+        let track = TrackDescriptor { name: "process".to_owned(), process: Some(named), ..Default::default() };
+        self.process = self.describe_new(stream, track)?;
+        for thread in &process.threads {
+            self.add_thread(stream, thread.tid, thread.start, thread.name())?;
+        }
+        Ok(())
+    }
+
+    /// The track of the thread that had `tid` at `time`.
+    pub fn thread(&mut self, stream: &mut Stream<impl Write>, tid: u32, time: Time) -> io::Result<u64> {
+        match self.threads.get(&tid) {
+            Some(holders) => Ok(holders[holders.partition_point(|&(start, _)| start <= time).saturating_sub(1)].1),
+            None => self.add_thread(stream, tid, 0, ""),
+        }
+    }
+
+    /// A track for slices that nest among themselves, but not with the thread's own.
+    pub fn beside_thread(&mut self, stream: &mut Stream<impl Write>, thread: u64, name: &TrackName) -> io::Result<u64> {
+        self.child(stream, thread, name, None)
+    }
+
+    pub fn counter(&mut self, stream: &mut Stream<impl Write>, name: &TrackName) -> io::Result<u64> {
+        self.child(stream, self.process, name, Some(CounterDescriptor {}))
+    }
+
+    /// A track of the process that is free for all of `event`. Perfetto shows tracks of one name as one.
+    pub fn lane(&mut self, stream: &mut Stream<impl Write>, name: &TrackName, event: &Event) -> io::Result<u64> {
+        // Ranges come in order of their ends, so the tightest fit leaves the most room for long ones yet to come.
+        let uuid = match self.lanes.range((name.hash, 0, 0)..(name.hash, event.start, 0)).next_back() {
+            Some(&lane @ (.., uuid)) => {
+                self.lanes.remove(&lane);
+                uuid
+            }
+            None => {
+                if self.lanes.len() >= MAX_REMEMBERED {
+                    self.lanes.clear();
+                }
+                let (parent_uuid, name) = (self.process, name.text.clone());
+                self.describe_new(stream, TrackDescriptor { parent_uuid, name, ..Default::default() })?
+            }
+        };
+        self.lanes.insert((name.hash, event.end, uuid));
+        Ok(uuid)
+    }
+
+    fn child(
+        &mut self,
+        stream: &mut Stream<impl Write>,
+        parent_uuid: u64,
+        name: &TrackName,
+        counter: Option<CounterDescriptor>,
+    ) -> io::Result<u64> {
+        let uuid = name.hash.wrapping_add(parent_uuid) | 1 << 63;
+        if self.described.len() >= MAX_REMEMBERED {
+            self.described.clear();
+        }
+        if self.described.insert(uuid) {
+            let name = name.text.clone();
+            stream.describe(TrackDescriptor { uuid, parent_uuid, name, counter, ..Default::default() })?;
+        }
+        Ok(uuid)
+    }
+
+    fn add_thread(&mut self, stream: &mut Stream<impl Write>, tid: u32, start: Time, name: &str) -> io::Result<u64> {
+        let (pid, parent_uuid) = (self.pid as i32, self.process);
+        let track = |name: &str| {
+            let thread = Some(ThreadDescriptor { pid, tid: tid as i32, thread_name: name.to_owned() });
+            TrackDescriptor { parent_uuid, thread, ..Default::default() }
+        };
+        if needs_spacer(self.threads.get(&tid).map_or(0, Vec::len)) {
+            self.describe_new(stream, track(""))?;
+        }
+        let uuid = self.describe_new(stream, track(name))?;
+        self.threads.entry(tid).or_default().push((start, uuid));
+        Ok(uuid)
+    }
+
+    /// Returns the serial number that it gives the track.
+    fn describe_new(&mut self, stream: &mut Stream<impl Write>, track: TrackDescriptor) -> io::Result<u64> {
+        self.last_serial += 1;
+        stream.describe(TrackDescriptor { uuid: self.last_serial, ..track }).map(|()| self.last_serial)
+    }
+}
+
+/// The trace processor starts a new process or thread when a second track claims one, but does not count that track as
+/// a claim on the new one. So it would merge the next holder of the id into it, unless an empty track comes between.
+fn needs_spacer(earlier_holders: usize) -> bool {
+    earlier_holders >= 2
+}
