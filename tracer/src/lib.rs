@@ -1,1 +1,23 @@
+//! Follows a process tree under ptrace, and injects the payload into each program that it runs.
+//!
+//! [`launch::Held`] starts the root, and [`Tracer`] follows it, telling an [`Observer`] what happens. A tracee stops
+//! only to fork, exec, exit or take a signal. System calls are stepped just for a moment, and only in the odd cases
+//! that `inject::smuggle`, `follow::privilege` and `follow::restart` describe.
 
+mod arch;
+pub mod denial;
+mod event;
+mod follow;
+mod inject;
+pub mod launch;
+mod memory;
+pub mod proc;
+mod remote_call;
+mod stop;
+
+pub use event::{Birth, Event, Examination, Exec, Hooks, Observer, PayloadReport, ReleaseReason};
+pub use follow::{Inbox, Remote, Subject, Tracer};
+pub use forkline_payload::cpu_ticks;
+pub use forkline_payload::handoff::NVTX_VARIABLE;
+pub use inject::{Injector, Payload};
+pub use nix::unistd::Pid;

@@ -1,0 +1,4 @@
+//! Everything that depends on the CPU.
+
+mod x86_64;
+pub use x86_64::*;

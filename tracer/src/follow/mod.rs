@@ -1,0 +1,261 @@
+//! The tracer's loop, and what it knows of each thread and process.
+
+mod births;
+mod examine;
+mod exec;
+mod privilege;
+mod release;
+mod remote;
+mod restart;
+
+use std::process::ExitStatus;
+use std::time::Instant;
+
+use nix::errno::Errno;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::births::Births;
+use self::release::Leaving;
+pub use self::remote::{Inbox, Remote, Subject};
+use self::restart::Restart;
+use crate::inject::{ElfCache, Progress, Smuggle};
+use crate::launch::Root;
+use crate::stop::{self, Plain, Report, Resume, Signal, StopKind, Stopped};
+use crate::{Event, Injector, Observer, Pid};
+
+struct Task {
+    process: Pid,
+    inner_tid: Pid,
+    mode: Mode,
+}
+
+enum Mode {
+    /// Its parent has told of it, and its first stop is yet to come.
+    Newborn,
+    Running,
+    Smuggling(Box<Smuggle>),
+    RegainingPrivilege(privilege::Attempt),
+    Restarting(Box<Restart>),
+    /// It is past its exit stop.
+    Exited,
+}
+
+impl Mode {
+    fn needs_tracer(&self) -> bool {
+        matches!(self, Self::Smuggling(_) | Self::RegainingPrivilege(_) | Self::Restarting(_))
+    }
+
+    fn is_stepping(&self) -> bool {
+        match self {
+            Self::Smuggling(_) | Self::RegainingPrivilege(_) => true,
+            Self::Restarting(restart) => restart.is_under_way(),
+            Self::Newborn | Self::Running | Self::Exited => false,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Process {
+    threads: FxHashSet<Pid>,
+    stamp: u32,
+    mailbox: Option<u64>,
+    /// When the payload was injected. For a moment after that, its loader needs us alive.
+    injected_at: Option<Instant>,
+    leaving: Option<Leaving>,
+}
+
+/// It must stay on the thread that started the root: the kernel answers only to that one.
+pub struct Tracer<O> {
+    observer: O,
+    injector: Option<Injector>,
+    executables: ElfCache,
+    root: Pid,
+    root_status: Option<ExitStatus>,
+    root_stopped_itself: bool,
+    tasks: FxHashMap<Pid, Task>,
+    processes: FxHashMap<Pid, Process>,
+    births: Births,
+    last_stamp: u32,
+    inbox: Inbox,
+    /// Once set, the loop ends as soon as nothing depends on it, and by this time at the latest.
+    finish_by: Option<Instant>,
+}
+
+impl<O: Observer> Tracer<O> {
+    /// The `inbox` comes from [`Remote::new`]. Without an injector, it only follows.
+    pub fn new(root: &Root, injector: Option<Injector>, observer: O, inbox: Inbox) -> Self {
+        let mut tracer = Self {
+            observer,
+            injector,
+            executables: ElfCache::default(),
+            root: root.pid,
+            root_status: None,
+            root_stopped_itself: false,
+            tasks: FxHashMap::default(),
+            processes: FxHashMap::default(),
+            births: Births::default(),
+            last_stamp: 0,
+            inbox,
+            finish_by: None,
+        };
+        if root.denial.is_none() {
+            tracer.add_task(root.pid, Task { process: root.pid, inner_tid: root.pid, mode: Mode::Running });
+        }
+        tracer
+    }
+
+    /// Runs until no tracee and no child is left, or until told to finish. Returns the root's status if it has ended.
+    /// Tracees that remain are let go when this thread ends, which unlike a detach interrupts none of them.
+    pub fn run(&mut self) -> Option<ExitStatus> {
+        let mut batch = Vec::new();
+        loop {
+            self.serve_requests();
+            self.claim_overdue();
+            if self.may_finish() {
+                return self.root_status;
+            }
+            // Take all that are ready before resuming any, or the kernel would favour the same few for ever.
+            let is_over = loop {
+                match stop::wait_for_any(false) {
+                    Ok(Some(report)) => batch.push(report),
+                    Ok(None) | Err(Errno::EINTR) => break false,
+                    Err(_) => break true,
+                }
+            };
+            match (batch.is_empty(), is_over) {
+                (true, true) => return self.root_status,
+                (true, false) => self.inbox.sleep(self.finish_by.is_some() || self.births.holds_any()),
+                (false, _) => batch.drain(..).for_each(|(tid, report)| self.dispatch(tid, report)),
+            }
+        }
+    }
+
+    fn dispatch(&mut self, tid: Pid, report: Report) {
+        match report {
+            Report::Exec(stop) => self.on_exec(stop),
+            report if !self.tasks.contains_key(&tid) => self.on_stranger(tid, report),
+            Report::Died(status) => self.on_death(tid, status),
+            Report::Signal(stop) => self.on_signal(stop),
+            Report::Group(stop) => {
+                self.greet_if_newborn(&stop);
+                self.with_mode(tid, |mode| restart::let_stand(&stop, mode));
+                if self.tasks[&tid].process == self.root {
+                    self.report_root_stop(stop.signal());
+                }
+                self.resume(stop);
+            }
+            Report::Trap(stop) => {
+                if !self.greet_if_newborn(&stop) {
+                    self.with_mode(tid, |mode| restart::hide_interruption(&stop, mode, None));
+                }
+                self.resume(stop);
+            }
+            Report::Syscall(stop) => self.on_syscall(stop),
+            Report::Spawned(stop) => self.on_spawned(stop),
+            Report::Exiting(stop) => {
+                self.examine_exiting(&stop);
+                self.with_mode(tid, |mode| *mode = Mode::Exited);
+                self.claim_child_of_exiting(&stop);
+                self.resume(stop);
+            }
+        }
+    }
+
+    fn on_signal(&mut self, stop: Stopped<Signal>) {
+        let (tid, signal) = (stop.tid(), stop.signal());
+        if self.tasks[&tid].process == self.root && is_stop_signal(signal) {
+            self.root_stopped_itself = stop.sender() == Ok(Some(self.root));
+        }
+        self.with_mode(tid, |mode| restart::hide_interruption(&stop, mode, Some(signal)));
+        self.resume(stop);
+    }
+
+    fn report_root_stop(&mut self, signal: i32) {
+        self.observer.observe(self.root, Event::Stopped { signal, by_itself: self.root_stopped_itself });
+    }
+
+    fn on_syscall(&mut self, stop: Stopped<Plain>) {
+        let Some(Task { process, mode, .. }) = self.tasks.get_mut(&stop.tid()) else { return };
+        let pid = *process;
+        match (&mut *mode, &self.injector) {
+            (Mode::Smuggling(smuggle), Some(injector)) => {
+                match smuggle.on_syscall(&stop, injector.payload(), &mut self.observer) {
+                    Ok(Progress::KeepStepping) => return self.resume(stop),
+                    Ok(Progress::Done) => {}
+                    Err(error) => self.observer.observe(pid, Event::InjectionFailed(error.to_string())),
+                }
+                *mode = Mode::Running;
+            }
+            (Mode::RegainingPrivilege(attempt), _) => {
+                if let Some(is_repeating_exec) = attempt.on_syscall(&stop) {
+                    *mode = Mode::Running;
+                    if is_repeating_exec {
+                        self.mark_leaving(pid, crate::ReleaseReason::Setuid);
+                    }
+                }
+            }
+            (Mode::Restarting(restart), _) => restart.on_syscall(&stop),
+            _ => {}
+        }
+        self.resume(stop);
+    }
+
+    fn on_death(&mut self, tid: Pid, status: ExitStatus) {
+        let Some(pid) = self.remove_task(tid) else { return };
+        // A leader is reported only when all of its threads are gone.
+        if tid == pid {
+            self.processes.remove(&pid);
+            self.report_end(pid, status);
+        } else {
+            self.observer.observe(pid, Event::ThreadEnded { tid });
+            self.finish_release_if_due(pid);
+        }
+    }
+
+    fn report_end(&mut self, pid: Pid, status: ExitStatus) {
+        if pid == self.root {
+            self.root_status.get_or_insert(status);
+        }
+        self.observer.observe(pid, Event::Ended(status));
+    }
+
+    /// Every stop of a known thread ends here.
+    fn resume<K: StopKind>(&mut self, stop: Stopped<K>) {
+        let Some(stop) = self.detach_if_leaving(stop) else { return };
+        let Some(Task { mode, .. }) = self.tasks.get_mut(&stop.tid()) else { return stop.resume(Resume::Run) };
+        if self.finish_by.is_some() {
+            restart::hand_to_kernel(&stop, mode);
+        }
+        let how = if mode.is_stepping() { Resume::ToNextSyscall } else { Resume::Run };
+        stop.resume(how);
+    }
+
+    fn with_mode(&mut self, tid: Pid, change: impl FnOnce(&mut Mode)) {
+        if let Some(task) = self.tasks.get_mut(&tid) {
+            change(&mut task.mode);
+        }
+    }
+
+    fn add_task(&mut self, tid: Pid, task: Task) -> &mut Process {
+        let process = self.processes.entry(task.process).or_default();
+        process.threads.insert(tid);
+        self.tasks.insert(tid, task);
+        process
+    }
+
+    /// Returns its process.
+    fn remove_task(&mut self, tid: Pid) -> Option<Pid> {
+        let pid = self.tasks.remove(&tid)?.process;
+        self.processes.get_mut(&pid)?.threads.remove(&tid);
+        Some(pid)
+    }
+
+    fn next_stamp(&mut self) -> u32 {
+        self.last_stamp = self.last_stamp.wrapping_add(1).max(1);
+        self.last_stamp
+    }
+}
+
+fn is_stop_signal(signal: i32) -> bool {
+    [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&signal)
+}

@@ -1,0 +1,87 @@
+//! Under a tracer with no privilege, a setuid program silently gains none. So its first system call is turned into a
+//! repeat of its exec, and it is let go just before the kernel carries that out.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+
+use crate::arch::{RED_ZONE_BYTES, Registers};
+use crate::inject::InitialStack;
+use crate::proc::{Dir, OWN, Status};
+use crate::remote_call::{Boundary, RemoteCalls};
+use crate::stop::Tracee;
+
+pub(super) struct Attempt {
+    initial_stack_pointer: u64,
+    is_readable: bool,
+    has_left_exec: bool,
+}
+
+impl Attempt {
+    /// `None` if our presence makes no difference to this program.
+    pub fn new(at_exec: Registers, status: &Status, is_readable: bool) -> Option<Self> {
+        let is_held_back = !OWN.status.may_trace_anything() && status.number("NoNewPrivs") != Some(1);
+        is_held_back.then_some(Self {
+            initial_stack_pointer: at_exec.stack_pointer(),
+            is_readable,
+            has_left_exec: false,
+        })
+    }
+
+    /// Once it is over, returns whether the exec is being repeated.
+    pub fn on_syscall(&mut self, tracee: &Tracee) -> Option<bool> {
+        std::mem::replace(&mut self.has_left_exec, true).then(|| self.repeat_exec(tracee).unwrap_or(false))
+    }
+
+    fn repeat_exec(&self, tracee: &Tracee) -> Result<bool, Errno> {
+        let registers = tracee.registers()?;
+        let mut calls = RemoteCalls::begin(tracee, Boundary::Entry)?;
+        // Some systems install sudo as execute-only, which hides even its name until the process makes itself dumpable.
+        let mut set_dumpable = |yes: bool| match self.is_readable {
+            true => Ok(0),
+            false => calls.call(libc::SYS_prctl, &[libc::PR_SET_DUMPABLE as u64, yes.into()]),
+        };
+        set_dumpable(true)?;
+        let arguments = self.exec_arguments(tracee, &registers);
+        set_dumpable(false)?;
+        let Ok(Some(arguments)) = arguments else { return Ok(false) };
+        calls.enter_instead(libc::SYS_execve, &arguments).map(|()| true)
+    }
+
+    /// `None` if the executable grants nothing after all.
+    fn exec_arguments(&self, tracee: &Tracee, registers: &Registers) -> std::io::Result<Option<[u64; 3]>> {
+        let dir = Dir::of(tracee.tid());
+        let executable = dir.open("exe", libc::O_PATH)?;
+        if !grants_privilege(&executable)? {
+            return Ok(None);
+        }
+        let stack = InitialStack::read(tracee, self.initial_stack_pointer, registers.word_bytes())?;
+        let path =
+            [path_to_repeat(&dir, &executable, stack.path_given_to_exec()).as_os_str().as_bytes(), b"\0"].concat();
+        let path_at = (registers.stack_pointer() - RED_ZONE_BYTES - path.len() as u64 - 8) / 8 * 8;
+        tracee.write(path_at, &path)?;
+        let [argv, envp] = stack.array_addresses();
+        Ok(Some([path_at, argv, envp]))
+    }
+}
+
+fn grants_privilege(executable: &File) -> std::io::Result<bool> {
+    let path = format!("/proc/self/fd/{}\0", executable.as_raw_fd());
+    // SAFETY: both names are C strings, and with a size of 0 nothing is written.
+    let capabilities =
+        unsafe { libc::getxattr(path.as_ptr().cast(), c"security.capability".as_ptr(), std::ptr::null_mut(), 0) };
+    Ok(executable.metadata()?.mode() & (libc::S_ISUID | libc::S_ISGID) != 0 || capabilities > 0)
+}
+
+/// The path that was given keeps the program's name. It will not do for a script, whose argv is already rewritten.
+fn path_to_repeat(dir: &Dir, executable: &File, given: &Path) -> PathBuf {
+    let identity = |file: std::fs::Metadata| (file.dev(), file.ino());
+    let from_outside =
+        dir.path(if given.is_absolute() { "root" } else { "cwd" }).join(given.strip_prefix("/").unwrap_or(given));
+    let is_same = std::fs::metadata(from_outside).map(identity).ok() == executable.metadata().map(identity).ok();
+    if is_same { given.to_owned() } else { dir.link("exe") }
+}

@@ -1,0 +1,137 @@
+//! Letting go of one process, and of the whole tree.
+
+use std::mem::offset_of;
+use std::os::unix::fs::FileExt;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use forkline_payload::handoff::Mailbox;
+use nix::sys::ptrace;
+
+use super::remote::{Request, Subject};
+use super::{Mode, Process, Tracer, restart};
+use crate::proc::{self, Dir};
+use crate::stop::{StopKind, Stopped};
+use crate::{Event, Observer, Pid, ReleaseReason};
+
+/// How long finishing waits for threads that are half patched, and for loaders that still need our files.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub(super) struct Leaving {
+    reason: ReleaseReason,
+    /// Dropping these tells those who asked that it is done.
+    waiters: Vec<Sender<()>>,
+    examined: bool,
+}
+
+impl<O: Observer> Tracer<O> {
+    pub(super) fn serve_requests(&mut self) {
+        while let Some(request) = self.inbox.next() {
+            match request {
+                Request::Release { subject, reason, done } => {
+                    if let Some(pid) = self.find(subject) {
+                        self.release(pid, reason, done);
+                    }
+                }
+                Request::Finish => self.begin_finishing(),
+            }
+        }
+    }
+
+    fn find(&self, subject: Subject) -> Option<Pid> {
+        let task = match subject {
+            Subject::Thread(tid) => self.tasks.get(&tid),
+            Subject::InNamespace { tid, namespace } => self.tasks.values().find(|task| {
+                let is_there = || proc::pid_namespace(&Dir::of(task.process)).is_none_or(|its| its == namespace);
+                task.inner_tid == tid && (namespace == 0 || is_there())
+            }),
+        };
+        task.map(|task| task.process)
+    }
+
+    fn release(&mut self, pid: Pid, reason: ReleaseReason, done: Sender<()>) {
+        let Some(leaving) = self.mark_leaving(pid, reason) else { return };
+        leaving.waiters.push(done);
+        for &tid in &self.processes[&pid].threads {
+            // It fails only for a thread that is dying.
+            let _ = ptrace::interrupt(tid);
+        }
+    }
+
+    /// Each of its threads will be let go at its next stop.
+    pub(super) fn mark_leaving(&mut self, pid: Pid, reason: ReleaseReason) -> Option<&mut Leaving> {
+        Some(self.processes.get_mut(&pid)?.leaving.get_or_insert(Leaving {
+            reason,
+            waiters: Vec::new(),
+            examined: false,
+        }))
+    }
+
+    /// Returns the stop if the thread must stay a little longer.
+    pub(super) fn detach_if_leaving<K: StopKind>(&mut self, stop: Stopped<K>) -> Option<Stopped<K>> {
+        let Some(task) = self.tasks.get_mut(&stop.tid()) else { return Some(stop) };
+        let pid = task.process;
+        let Some(leaving) = self.processes.get_mut(&pid).and_then(|process| process.leaving.as_mut()) else {
+            return Some(stop);
+        };
+        restart::hand_to_kernel(&stop, &mut task.mode);
+        if task.mode.needs_tracer() || matches!(task.mode, Mode::Exited) {
+            return Some(stop);
+        }
+        let needs_examining = !std::mem::replace(&mut leaving.examined, true);
+        // A program that has yet to run would seem to have failed to load the payload.
+        if needs_examining && matches!(leaving.reason, ReleaseReason::OtherTracer | ReleaseReason::Requested) {
+            self.examine(&stop, pid);
+        }
+        let tid = stop.tid();
+        if stop.detach().is_ok() {
+            self.remove_task(tid);
+            self.finish_release_if_due(pid);
+        }
+        None
+    }
+
+    /// A leader that has exited early cannot be detached. Its death is reported like that of a stranger.
+    pub(super) fn finish_release_if_due(&mut self, pid: Pid) {
+        let Some(Process { leaving: Some(Leaving { reason, examined: true, .. }), threads, .. }) =
+            self.processes.get(&pid)
+        else {
+            return;
+        };
+        if threads.iter().all(|tid| *tid == pid && matches!(self.tasks[tid].mode, Mode::Exited)) {
+            self.observer.observe(pid, Event::Released(*reason));
+            self.tasks.remove(&pid);
+            self.processes.remove(&pid);
+        }
+    }
+
+    fn begin_finishing(&mut self) {
+        self.finish_by.get_or_insert(Instant::now() + PATIENCE);
+        for (&tid, _) in self.tasks.iter().filter(|(_, task)| matches!(task.mode, Mode::Restarting(_))) {
+            let _ = ptrace::interrupt(tid);
+        }
+    }
+
+    pub(super) fn may_finish(&self) -> bool {
+        self.finish_by.is_some_and(|limit| {
+            let needs_us = || {
+                self.tasks.values().any(|task| task.mode.needs_tracer())
+                    || self.processes.iter().any(|(&pid, process)| process.is_still_loading(pid))
+            };
+            Instant::now() > limit || !needs_us()
+        })
+    }
+}
+
+impl Process {
+    fn is_still_loading(&self, pid: Pid) -> bool {
+        let Some(mailbox) = self.mailbox.filter(|_| self.injected_at.is_some_and(|at| at.elapsed() < 5 * PATIENCE))
+        else {
+            return false;
+        };
+        let (mut environ, address) = ([0; 8], mailbox + offset_of!(Mailbox, environ) as u64);
+        let read =
+            Dir::of(pid).open("mem", libc::O_RDONLY).and_then(|memory| memory.read_exact_at(&mut environ, address));
+        read.is_ok() && environ == [0; 8]
+    }
+}

@@ -1,0 +1,73 @@
+//! How other threads ask things of the tracer.
+//!
+//! It sleeps by waiting for SIGCHLD, which stays blocked. So a request wakes it by raising that signal, and one that
+//! arrives just before it sleeps is not missed.
+
+use std::sync::mpsc::{self, Receiver, Sender};
+
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::unistd::getpid;
+
+use crate::{Pid, ReleaseReason};
+
+const SHORT_SLEEP: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+
+#[derive(Clone, Copy, Debug)]
+pub enum Subject {
+    Thread(Pid),
+    /// As a process in the PID namespace with this inode knows it. 0 stands for any namespace.
+    InNamespace {
+        tid: Pid,
+        namespace: u32,
+    },
+}
+
+pub(super) enum Request {
+    Release { subject: Subject, reason: ReleaseReason, done: Sender<()> },
+    Finish,
+}
+
+#[derive(Clone)]
+pub struct Remote(Sender<Request>);
+
+pub struct Inbox(Receiver<Request>);
+
+impl Remote {
+    /// Call it before starting any thread, so that they all keep SIGCHLD blocked.
+    pub fn new() -> nix::Result<(Self, Inbox)> {
+        SigSet::from(Signal::SIGCHLD).thread_block()?;
+        let (sender, receiver) = mpsc::channel();
+        Ok((Self(sender), Inbox(receiver)))
+    }
+
+    /// Lets go of the process that has this thread. The channel closes when that is done, or if there is none.
+    pub fn release(&self, subject: Subject, reason: ReleaseReason) -> Receiver<()> {
+        let (done, receiver) = mpsc::channel();
+        self.send(Request::Release { subject, reason, done });
+        receiver
+    }
+
+    /// Makes [`crate::Tracer::run`] return, and leave what is left of the tree running.
+    pub fn finish(&self) {
+        self.send(Request::Finish);
+    }
+
+    fn send(&self, request: Request) {
+        if self.0.send(request).is_ok() {
+            let _ = kill(getpid(), Signal::SIGCHLD);
+        }
+    }
+}
+
+impl Inbox {
+    pub(super) fn next(&self) -> Option<Request> {
+        self.0.try_recv().ok()
+    }
+
+    /// Until a tracee has something to report or a request comes.
+    pub(super) fn sleep(&self, briefly: bool) {
+        let (signals, limit) = (SigSet::from(Signal::SIGCHLD), if briefly { &SHORT_SLEEP } else { std::ptr::null() });
+        // SAFETY: the set and the limit are valid or null. However it returns, the caller looks again.
+        unsafe { libc::sigtimedwait(signals.as_ref(), std::ptr::null_mut(), limit) };
+    }
+}

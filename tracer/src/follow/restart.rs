@@ -1,0 +1,178 @@
+//! Hides interruptions that happen only under a tracer.
+//!
+//! The kernel discards an ignored signal when it is sent, unless the target is traced. Then the signal wakes it, as
+//! does a tracer's interrupt. Most system calls restart unseen, but `epoll_wait` and its kin fail with EINTR, and a
+//! blocking write comes back short. Those are made again here, and stepped once so that their arguments are put back.
+
+use std::time::{Duration, Instant};
+
+use nix::errno::Errno;
+
+use super::Mode;
+use crate::arch::{RED_ZONE_BYTES, Registers};
+use crate::proc::Dir;
+use crate::stop::Tracee;
+
+const EINTR: i64 = -(libc::EINTR as i64);
+/// The kernel repeats a call with this result, unless a handler runs first.
+const ERESTARTNOHAND: i64 = -514;
+const SYS_IO_PGETEVENTS: libc::c_long = 333;
+/// The stop that follows an interrupted call comes at once. One that is later belongs to some other call.
+const SAME_INTERRUPTION: Duration = Duration::from_millis(250);
+
+#[derive(Clone, Copy)]
+enum Remainder {
+    /// The argument at this index is a timeout in milliseconds.
+    Milliseconds(usize),
+    /// The argument at this index points to a timeout.
+    Timespec(usize),
+    /// The call has moved part of the buffer in its second and third arguments.
+    Bytes,
+    Same,
+}
+
+fn remainder(registers: &Registers) -> Option<Remainder> {
+    use libc::*;
+    let (call, result) = (registers.syscall()?, registers.result());
+    let waits_for_all = call == SYS_recvfrom && registers.argument(3) as i32 & (MSG_WAITALL | MSG_PEEK) == MSG_WAITALL;
+    if (call == SYS_write || call == SYS_sendto || waits_for_all) && (1..registers.argument(2) as i64).contains(&result)
+    {
+        return Some(Remainder::Bytes);
+    }
+    #[allow(non_upper_case_globals)]
+    match call {
+        _ if result != self::EINTR => None,
+        SYS_epoll_wait | SYS_epoll_pwait => Some(Remainder::Milliseconds(3)),
+        SYS_rt_sigtimedwait => Some(Remainder::Timespec(2)),
+        SYS_epoll_pwait2 | SYS_semtimedop => Some(Remainder::Timespec(3)),
+        SYS_io_getevents | SYS_IO_PGETEVENTS => Some(Remainder::Timespec(4)),
+        // The last two lines fail so only on a socket that has a timeout.
+        SYS_semop | SYS_io_uring_enter => Some(Remainder::Same),
+        SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg | SYS_accept | SYS_accept4 => {
+            Some(Remainder::Same)
+        }
+        SYS_write | SYS_writev | SYS_sendto | SYS_sendmsg | SYS_sendmmsg => Some(Remainder::Same),
+        _ => None,
+    }
+}
+
+pub(super) struct Restart {
+    /// As the thread would see them if we had done nothing.
+    interrupted: Registers,
+    /// Counted from the first interruption, since the start of the call went unseen.
+    deadline: Option<Instant>,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Rewound,
+    InCall,
+    Returned(Instant),
+}
+
+impl Restart {
+    pub fn is_under_way(&self) -> bool {
+        !matches!(self.phase, Phase::Returned(_))
+    }
+
+    pub fn on_syscall(&mut self, tracee: &Tracee) {
+        if std::mem::replace(&mut self.phase, Phase::InCall) == Phase::Rewound {
+            return;
+        }
+        self.phase = Phase::Returned(Instant::now());
+        let Ok(result) = tracee.registers().map(|registers| registers.result()) else { return };
+        let moved = self.interrupted.result();
+        self.interrupted.set_result(if moved > 0 { moved + result.max(0) } else { result });
+        let _ = tracee.set_registers(&self.interrupted);
+    }
+}
+
+/// Undoes a restart that has not yet begun, and returns the thread's registers and the call's deadline.
+fn settle(tracee: &Tracee, mode: &mut Mode) -> Result<(Registers, Option<Instant>), Errno> {
+    let Mode::Restarting(restart) = mode else { return Ok((tracee.registers()?, None)) };
+    let Restart { interrupted, deadline, phase } = **restart;
+    *mode = Mode::Running;
+    if phase == Phase::Rewound {
+        tracee.set_registers(&interrupted)?;
+    }
+    let registers = tracee.registers()?;
+    let is_stale = matches!(phase, Phase::Returned(at) if at.elapsed() > SAME_INTERRUPTION);
+    Ok((registers, deadline.filter(|_| registers == interrupted && !is_stale)))
+}
+
+/// For a stop by `signal`, or with none for a trap that the tracer caused.
+pub(super) fn hide_interruption(tracee: &Tracee, mode: &mut Mode, signal: Option<i32>) {
+    let is_ignored = |signal| Dir::of(tracee.tid()).status().is_ok_and(|status| status.ignores(signal));
+    if matches!(mode, Mode::Running | Mode::Restarting(_))
+        && let Ok((interrupted, deadline)) = settle(tracee, mode)
+        && let Some(remainder) = remainder(&interrupted)
+        && signal.is_none_or(is_ignored)
+        && let Ok(deadline) = rewind(tracee, interrupted, remainder, deadline)
+    {
+        *mode = Mode::Restarting(Box::new(Restart { interrupted, deadline, phase: Phase::Rewound }));
+    }
+}
+
+fn rewind(
+    tracee: &Tracee,
+    mut registers: Registers,
+    remainder: Remainder,
+    known: Option<Instant>,
+) -> Result<Option<Instant>, Errno> {
+    let now = Instant::now();
+    let mut deadline = None;
+    let mut time_left = |timeout: Duration| {
+        deadline = known.or(now.checked_add(timeout));
+        deadline.map_or(timeout, |deadline| deadline.saturating_duration_since(now))
+    };
+    match remainder {
+        Remainder::Milliseconds(index) => {
+            if let Ok(timeout) = u64::try_from(registers.argument(index) as i32) {
+                *registers.argument_mut(index) =
+                    time_left(Duration::from_millis(timeout)).as_micros().div_ceil(1000) as u64;
+            }
+        }
+        Remainder::Timespec(index) => {
+            if let Ok([seconds, nanoseconds]) = tracee.read_words(registers.argument(index)) {
+                let left = time_left(Duration::from_secs(seconds).saturating_add(Duration::from_nanos(nanoseconds)));
+                let scratch = registers.stack_pointer().wrapping_sub(RED_ZONE_BYTES + 16) / 8 * 8;
+                tracee.write_words(scratch, &[left.as_secs(), left.subsec_nanos().into()])?;
+                *registers.argument_mut(index) = scratch;
+            }
+        }
+        Remainder::Bytes => {
+            let moved = registers.result() as u64;
+            *registers.argument_mut(1) = registers.argument(1).wrapping_add(moved);
+            *registers.argument_mut(2) -= moved;
+        }
+        Remainder::Same => {}
+    }
+    registers.rewind();
+    tracee.set_registers(&registers).map(|()| deadline)
+}
+
+/// A stop and a continue interrupt these calls with no tracer too, so that EINTR must stay.
+pub(super) fn let_stand(tracee: &Tracee, mode: &mut Mode) {
+    if matches!(mode, Mode::Running | Mode::Restarting(_))
+        && let Ok((mut registers, _)) = settle(tracee, mode)
+        && remainder(&registers).is_some()
+    {
+        registers.forget_syscall();
+        let _ = tracee.set_registers(&registers);
+    }
+}
+
+/// For a thread that is about to lose its tracer: leaves a restart to the kernel, with its timeout started again.
+/// A repeated call must end first, so it is interrupted, and `mode` stays as it is until a later stop.
+pub(super) fn hand_to_kernel(tracee: &Tracee, mode: &mut Mode) {
+    let Mode::Restarting(restart) = mode else { return };
+    if restart.phase != Phase::Rewound {
+        let _ = nix::sys::ptrace::interrupt(tracee.tid());
+    } else if let Ok((mut registers, _)) = settle(tracee, mode)
+        && registers.result() == EINTR
+    {
+        registers.set_result(ERESTARTNOHAND);
+        let _ = tracee.set_registers(&registers);
+    }
+}

@@ -1,0 +1,120 @@
+//! Hands the payload to a program that cannot open its path: in a chroot, in other namespaces, or as another user.
+//!
+//! The loader's system calls are stepped until it opens the payload. It gets a memory file of its own instead, which
+//! the tracer fills from outside. An arena arrives the same way.
+
+use std::io;
+use std::mem::offset_of;
+
+use forkline_payload::handoff::Mailbox;
+use forkline_shm_ring::arena::PAGE_BYTES;
+
+use super::environment::Done;
+use super::{Payload, Reach};
+use crate::Observer;
+use crate::proc::{Dir, Status};
+use crate::remote_call::{Boundary, RemoteCalls};
+use crate::stop::Tracee;
+
+pub(super) const BARE_NAME: &str = "libforkline-payload.so";
+/// A loader that has made this many calls is not going to ask.
+const MAX_CALLS: u32 = 5000;
+
+pub(crate) struct Smuggle {
+    library: String,
+    mailbox: u64,
+    label: u64,
+    try_path_first: bool,
+    filtered: bool,
+    /// The boundary at which it will next stop. The first is the exit of the exec itself.
+    next: Boundary,
+    is_opening_payload: bool,
+    calls: u32,
+}
+
+#[derive(PartialEq, Eq)]
+pub(crate) enum Progress {
+    KeepStepping,
+    Done,
+}
+
+impl Smuggle {
+    pub(super) fn new(library: &str, done: &Done, reach: Reach, status: &Status) -> Self {
+        Self {
+            library: library.to_owned(),
+            mailbox: done.mailbox,
+            label: done.label,
+            try_path_first: reach == Reach::Perhaps,
+            filtered: status.has_own_seccomp_filter(),
+            next: Boundary::Exit,
+            is_opening_payload: false,
+            calls: 0,
+        }
+    }
+
+    pub fn on_syscall(
+        &mut self,
+        tracee: &Tracee,
+        payload: &Payload,
+        observer: &mut impl Observer,
+    ) -> io::Result<Progress> {
+        let at = self.next;
+        self.next = if at == Boundary::Entry { Boundary::Exit } else { Boundary::Entry };
+        if at == Boundary::Entry {
+            self.calls += 1;
+            self.is_opening_payload = self.opens_payload(tracee)?;
+        }
+        match at {
+            _ if self.calls > MAX_CALLS => Err(io::Error::other("its loader never asked for the payload")),
+            _ if !self.is_opening_payload => Ok(Progress::KeepStepping),
+            Boundary::Entry if self.try_path_first => Ok(Progress::KeepStepping),
+            Boundary::Exit if tracee.registers()?.result() >= 0 => Ok(Progress::Done),
+            _ if self.filtered => Err(io::Error::other("its sandbox refuses to let it open the payload")),
+            _ => self.hand_over(tracee, at, payload, observer).map(|()| Progress::Done),
+        }
+    }
+
+    fn opens_payload(&self, tracee: &Tracee) -> io::Result<bool> {
+        let registers = tracee.registers()?;
+        let path = match registers.syscall() {
+            Some(libc::SYS_open) => registers.argument(0),
+            Some(libc::SYS_openat) => registers.argument(1),
+            _ => return Ok(false),
+        };
+        Ok(tracee.read_string(path, 512).is_ok_and(|path| path.ends_with(self.library.as_bytes())))
+    }
+
+    fn hand_over(
+        &self,
+        tracee: &Tracee,
+        at: Boundary,
+        payload: &Payload,
+        observer: &mut impl Observer,
+    ) -> io::Result<()> {
+        let mut calls = RemoteCalls::begin(tracee, at)?;
+        let arena = self.new_file(tracee, &mut calls, |file| observer.furnish_arena(tracee.tid(), file))?;
+        let (protection, flags) = (libc::PROT_READ as u64, libc::MAP_SHARED as u64);
+        let anchor = calls.call(libc::SYS_mmap, &[0, PAGE_BYTES as u64, protection, flags, arena, 0]);
+        calls.call(libc::SYS_close, &[arena])?;
+        tracee.write_words(self.mailbox + offset_of!(Mailbox, anchor) as u64, &[anchor?])?;
+        let library = self.new_file(tracee, &mut calls, |file| payload.copy_to(&file))?;
+        calls.answer(library);
+        Ok(())
+    }
+
+    /// Returns the tracee's descriptor. We do the filling, so its own `ulimit -f` does not matter.
+    fn new_file(
+        &self,
+        tracee: &Tracee,
+        calls: &mut RemoteCalls,
+        fill: impl FnOnce(std::fs::File) -> io::Result<()>,
+    ) -> io::Result<u64> {
+        let fd =
+            calls.call(libc::SYS_memfd_create, &[self.label, (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING).into()])?;
+        if let Err(error) = Dir::of(tracee.tid()).open(&format!("fd/{fd}"), libc::O_RDWR).and_then(fill) {
+            calls.call(libc::SYS_close, &[fd])?;
+            return Err(error);
+        }
+        Ok(fd)
+    }
+}

@@ -1,0 +1,133 @@
+//! Starts the root: forked and held on a pipe, seized, and only then let go on to its exec.
+
+use std::ffi::{CString, OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::ptrace::{self, Options};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{ForkResult, execvp, fork, pipe2};
+
+use crate::denial::Denial;
+use crate::stop::{self, Report, Resume};
+use crate::{NVTX_VARIABLE, Pid};
+
+/// No `PTRACE_O_EXITKILL`: the job must outlive a dead supervisor.
+const OPTIONS: Options = Options::PTRACE_O_TRACEFORK
+    .union(Options::PTRACE_O_TRACEVFORK)
+    .union(Options::PTRACE_O_TRACECLONE)
+    .union(Options::PTRACE_O_TRACEEXEC)
+    .union(Options::PTRACE_O_TRACEEXIT)
+    .union(Options::PTRACE_O_TRACESYSGOOD);
+
+/// Starts the message that lets the child go. The rest of it is a value for the injection variable, or nothing.
+const GO: u8 = b'!';
+const LAUNCH_FAILED: i32 = 127;
+
+/// A child that has yet to exec. If this is dropped, it never does.
+pub struct Held {
+    pid: Pid,
+    gate: Option<File>,
+    exec_errors: File,
+}
+
+/// A child whose exec has succeeded. If it is traced, it is stopped there until a [`crate::Tracer`] takes it.
+pub struct Root {
+    pub pid: Pid,
+    pub denial: Option<Denial>,
+}
+
+impl Held {
+    /// The child inherits everything as it is now, apart from what `prepare` changes in it.
+    ///
+    /// # Safety
+    /// This process must have only one thread.
+    pub unsafe fn fork(command: &[OsString], prepare: impl FnOnce()) -> io::Result<Self> {
+        let argv: Vec<CString> = command.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<_, _>>()?;
+        let program = argv.first().ok_or(io::ErrorKind::InvalidInput)?;
+        let (gate_out, gate) = pipe2(OFlag::O_CLOEXEC)?;
+        let (exec_errors, errors_in) = pipe2(OFlag::O_CLOEXEC)?;
+        // SAFETY: with one thread, the child may do anything.
+        if let ForkResult::Parent { child } = unsafe { fork() }? {
+            return Ok(Self { pid: child, gate: Some(gate.into()), exec_errors: exec_errors.into() });
+        }
+        drop(gate);
+        let mut message = Vec::new();
+        if let (Ok(_), [GO, library @ ..]) = (File::from(gate_out).read_to_end(&mut message), &message[..]) {
+            if !library.is_empty() {
+                // SAFETY: there is no other thread to read the environment.
+                unsafe { std::env::set_var(NVTX_VARIABLE, OsStr::from_bytes(library)) };
+            }
+            prepare();
+            let Err(errno) = execvp(program, &argv);
+            let _ = File::from(errors_in).write_all(&(errno as i32).to_ne_bytes());
+        }
+        // SAFETY: it ends the child without running the parent's exit handlers.
+        unsafe { libc::_exit(LAUNCH_FAILED) }
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    /// Lets the child exec, traced if possible. If not, it is left to find `fallback_library` in its environment.
+    /// The error is that of the exec.
+    pub fn start(mut self, fallback_library: Option<&str>) -> io::Result<Root> {
+        let denial = ptrace::seize(self.pid, OPTIONS).err().map(|errno| Denial::diagnose(self.pid, errno));
+        let library = fallback_library.filter(|_| denial.is_some()).unwrap_or("");
+        if let Some(mut gate) = self.gate.take() {
+            // It fails only if the child has been killed, and the tracer will report that.
+            let _ = gate.write_all(&[&[GO], library.as_bytes()].concat());
+        }
+        self.wait_for_exec()?;
+        let mut errno = [0; 4];
+        if self.exec_errors.read(&mut errno)? == errno.len() {
+            self.kill();
+            return Err(io::Error::from_raw_os_error(i32::from_ne_bytes(errno)));
+        }
+        Ok(Root { pid: self.pid, denial })
+    }
+
+    /// A signal may stop the child on its way, and then only we can move it on.
+    fn wait_for_exec(&self) -> Result<(), Errno> {
+        let is_over = |patience_ms: u8| match poll(
+            &mut [PollFd::new(self.exec_errors.as_fd(), PollFlags::POLLIN)],
+            patience_ms,
+        ) {
+            Err(Errno::EINTR) => Ok(false),
+            ready => ready.map(|ready| ready > 0),
+        };
+        while !is_over(20)? {
+            // Any stop after the exec belongs to the tracer, and the exec closes the pipe first.
+            if ptrace::getsiginfo(self.pid).is_ok() && !is_over(0)? {
+                match stop::wait_for_any(false)? {
+                    Some((_, Report::Signal(stop))) => stop.resume(Resume::Run),
+                    Some((_, Report::Group(stop))) => stop.resume(Resume::Run),
+                    Some((_, Report::Trap(stop) | Report::Exiting(stop))) => stop.resume(Resume::Run),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn kill(&self) {
+        let _ = kill(self.pid, Signal::SIGKILL);
+        while let Ok(nix::sys::wait::WaitStatus::PtraceEvent(..)) = nix::sys::wait::waitpid(self.pid, None) {
+            let _ = ptrace::cont(self.pid, None);
+        }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if self.gate.is_some() {
+            self.kill();
+        }
+    }
+}

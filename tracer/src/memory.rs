@@ -1,0 +1,64 @@
+//! A stopped thread's memory.
+//!
+//! The fast calls check access anew each time, and refuse once the tracee has another uid. A tracer may always peek
+//! and poke, word by word, unless the tracee is not dumpable.
+
+use std::io::{IoSlice, IoSliceMut};
+
+use nix::errno::Errno;
+use nix::sys::ptrace;
+use nix::sys::uio::{self, RemoteIoVec};
+
+use crate::stop::Tracee;
+
+impl Tracee {
+    /// Returns fewer than `len` bytes if the mapping ends first.
+    pub fn read(&self, address: u64, len: usize) -> Result<Vec<u8>, Errno> {
+        let mut bytes = vec![0; len];
+        let remote = [RemoteIoVec { base: address as usize, len }];
+        match uio::process_vm_readv(self.tid(), &mut [IoSliceMut::new(&mut bytes)], &remote) {
+            Ok(read) => bytes.truncate(read),
+            Err(Errno::EPERM | Errno::ENOSYS) => return self.peek(address, len),
+            Err(errno) => return Err(errno),
+        }
+        Ok(bytes)
+    }
+
+    fn peek(&self, address: u64, len: usize) -> Result<Vec<u8>, Errno> {
+        let skipped = (address % 8) as usize;
+        let word = |index: usize| ptrace::read(self.tid(), (address / 8 * 8).wrapping_add(8 * index as u64) as _);
+        let rest = (1..(skipped + len).div_ceil(8)).map_while(|index| word(index).ok());
+        Ok([word(0)?].into_iter().chain(rest).flat_map(i64::to_ne_bytes).skip(skipped).take(len).collect())
+    }
+
+    pub fn read_words<const N: usize>(&self, address: u64) -> Result<[u64; N], Errno> {
+        let bytes = self.read(address, 8 * N)?;
+        let words = <[_; N]>::try_from(bytes.as_chunks().0).map_err(|_| Errno::EFAULT)?;
+        Ok(words.map(u64::from_ne_bytes))
+    }
+
+    /// Up to its terminator, or `max_len` bytes of it.
+    pub fn read_string(&self, address: u64, max_len: usize) -> Result<Vec<u8>, Errno> {
+        let mut bytes = self.read(address, max_len)?;
+        bytes.truncate(memchr::memchr(0, &bytes).unwrap_or(bytes.len()));
+        Ok(bytes)
+    }
+
+    /// `address` is aligned, and `bytes` is padded with zeros to whole words.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
+        let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
+        if uio::process_vm_writev(self.tid(), &[IoSlice::new(bytes)], &remote) == Ok(bytes.len()) {
+            return Ok(());
+        }
+        // Poking also grows the stack, if that is what was missing.
+        for (chunk, at) in bytes.chunks(8).zip((address..).step_by(8)) {
+            let word = std::array::from_fn(|index| chunk.get(index).copied().unwrap_or(0));
+            ptrace::write(self.tid(), at as _, i64::from_ne_bytes(word))?;
+        }
+        Ok(())
+    }
+
+    pub fn write_words(&self, address: u64, words: &[u64]) -> Result<(), Errno> {
+        self.write(address, forkline_wire::bytes_of(words))
+    }
+}

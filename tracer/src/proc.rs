@@ -1,0 +1,207 @@
+//! What `/proc` says about a thread or a process.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use nix::errno::Errno;
+
+use crate::Pid;
+
+const CAP_SETUID: u32 = 7;
+const CAP_SYS_PTRACE: u32 = 19;
+
+/// This process, as `/proc` has it.
+pub struct Own {
+    pub status: Status,
+    /// Its directory, by a name that other processes can use.
+    pub path: PathBuf,
+    /// How many PID namespaces lie between the one that `/proc` shows and ours. Not 0 after `unshare --pid` alone.
+    depth: usize,
+}
+
+pub static OWN: LazyLock<Own> = LazyLock::new(|| {
+    let status = Dir("/proc/self".into()).status().unwrap_or_default();
+    let path = PathBuf::from("/proc").join(fs::read_link("/proc/self").unwrap_or_default());
+    Own { depth: status.pids().count().saturating_sub(1), status, path }
+});
+
+/// A `status` file. The tracer reads one at most stops, and wants only a few of its lines.
+#[derive(Default)]
+pub struct Status(String);
+
+impl Status {
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+    }
+
+    pub fn number(&self, name: &str) -> Option<u64> {
+        self.field(name)?.split_whitespace().next()?.parse().ok()
+    }
+
+    fn has_bit(&self, name: &str, bit: u32) -> bool {
+        self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).is_some_and(|mask| mask >> bit & 1 == 1)
+    }
+
+    /// Its id in each PID namespace from that of `/proc` inwards.
+    fn pids(&self) -> impl Iterator<Item = Pid> {
+        self.field("NSpid").unwrap_or("").split_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw)
+    }
+
+    /// Its id in our PID namespace.
+    pub fn pid(&self) -> Option<Pid> {
+        self.pids().nth(OWN.depth)
+    }
+
+    pub fn inner_pid(&self) -> Option<Pid> {
+        self.pids().last()
+    }
+
+    /// The process that a field such as `PPid` names.
+    pub fn relative(&self, name: &str) -> Option<Pid> {
+        Dir::shown_as(self.number(name).filter(|&pid| pid != 0)?).status().ok()?.pid()
+    }
+
+    pub fn peak_rss_bytes(&self) -> Option<u64> {
+        Some(self.number("VmHWM")? * 1024)
+    }
+
+    /// Whether the kernel would discard the signal if the process were not traced.
+    pub fn ignores(&self, signal: i32) -> bool {
+        let by_default = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].contains(&signal)
+            || (self.field("NStgid").is_some_and(|ids| ids.ends_with("\t1")) && signal != libc::SIGSTOP);
+        let bit = signal as u32 - 1;
+        self.has_bit("SigIgn", bit) || (by_default && !self.has_bit("SigCgt", bit))
+    }
+
+    /// Whether it may have a seccomp filter that we do not have ourselves. Kernels before 5.9 do not count filters.
+    pub fn has_own_seccomp_filter(&self) -> bool {
+        match (self.number("Seccomp"), self.number("Seccomp_filters")) {
+            (None | Some(0), _) => false,
+            (Some(2), Some(filters)) => Some(filters) != OWN.status.number("Seccomp_filters"),
+            (mode, _) => mode != OWN.status.number("Seccomp"),
+        }
+    }
+
+    pub fn may_trace_anything(&self) -> bool {
+        self.has_bit("CapEff", CAP_SYS_PTRACE)
+    }
+}
+
+/// The directory of one thread or process.
+#[derive(Clone, Debug)]
+pub struct Dir(PathBuf);
+
+impl Dir {
+    /// For an id in our PID namespace.
+    pub fn of(pid: Pid) -> Self {
+        let shown = if OWN.depth == 0 { Some(pid.as_raw() as u64) } else { translate(pid) };
+        Self::shown_as(shown.unwrap_or(0))
+    }
+
+    fn shown_as(pid: u64) -> Self {
+        Self(format!("/proc/{pid}").into())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
+    pub fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        // `fs::read` would ask for the size first, and `/proc` never knows it.
+        let mut bytes = Vec::with_capacity(4096);
+        File::open(self.path(name))?.take(u64::MAX).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn status(&self) -> io::Result<Status> {
+        Ok(Status(String::from_utf8_lossy(&self.read("status")?).into_owned()))
+    }
+
+    pub fn comm(&self) -> io::Result<Vec<u8>> {
+        let mut name = self.read("comm")?;
+        name.pop();
+        Ok(name)
+    }
+
+    pub fn process(&self) -> procfs::ProcResult<procfs::process::Process> {
+        procfs::process::Process::new_with_root(self.0.clone())
+    }
+
+    /// The children of all of its threads.
+    pub fn children(&self) -> Vec<Pid> {
+        let tasks = self.process().and_then(|process| process.tasks()).into_iter().flatten().flatten();
+        let shown = tasks.filter_map(|task| task.children().ok()).flatten();
+        shown.filter_map(|pid| Self::shown_as(pid.into()).status().ok()?.pid()).collect()
+    }
+
+    /// Where a link such as `cwd` leads, or an empty path.
+    pub fn link(&self, name: &str) -> PathBuf {
+        let by_descriptor = |file: File| fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        fs::read_link(self.path(name)).or_else(|_| by_descriptor(self.open(name, libc::O_PATH)?)).unwrap_or_default()
+    }
+
+    pub fn open(&self, name: &str, flags: i32) -> io::Result<File> {
+        let path = CString::new(self.path(name).into_os_string().into_vec())?;
+        // SAFETY: `path` is a C string.
+        match Errno::result(unsafe { libc::open(path.as_ptr(), flags | libc::O_CLOEXEC) }) {
+            // SAFETY: the descriptor is new.
+            Ok(fd) => Ok(unsafe { File::from_raw_fd(fd) }),
+            Err(Errno::EACCES) if OWN.status.has_bit("CapEff", CAP_SETUID) => {
+                open_as_owner(&path, flags, &self.status()?)
+            }
+            Err(errno) => Err(errno.into()),
+        }
+    }
+}
+
+/// Root in a container lacks `CAP_SYS_PTRACE`, and so may look into its own descendant's directory only as the user
+/// that the descendant has become. A change of user would close our own directory to the rest of the tree, so a
+/// short-lived child that shares our descriptors makes it.
+fn open_as_owner(path: &CString, flags: i32, owner: &Status) -> io::Result<File> {
+    let (uid, gid) = owner.number("Uid").zip(owner.number("Gid")).ok_or(Errno::EACCES)?;
+    let file = File::open("/")?;
+    let mut status = 0;
+    // SAFETY: the child has its own copy of memory, and makes only system calls before it exits.
+    unsafe {
+        let child = Errno::result(libc::syscall(libc::SYS_clone, libc::CLONE_FILES, 0usize, 0usize, 0usize, 0usize))?;
+        if child == 0 {
+            libc::setfsgid(gid as u32);
+            libc::setfsuid(uid as u32);
+            let fd = libc::open(path.as_ptr(), flags | libc::O_CLOEXEC);
+            let failed = libc::dup3(fd, file.as_raw_fd(), libc::O_CLOEXEC) < 0;
+            libc::close(fd);
+            libc::_exit(failed.into());
+        }
+        while libc::waitpid(child as i32, &mut status, libc::__WALL) < 0 && Errno::last() == Errno::EINTR {}
+    }
+    if status == 0 { Ok(file) } else { Err(Errno::EACCES.into()) }
+}
+
+/// A pidfd's description gives the id as `/proc` shows it. Only Linux 6.9 and later have one for a thread.
+fn translate(pid: Pid) -> Option<u64> {
+    const PIDFD_THREAD: i32 = libc::O_EXCL;
+    // SAFETY: the call takes no pointers, and a descriptor that it returns is new.
+    let open = |flags: i32| unsafe {
+        let fd = libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), flags);
+        (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32))
+    };
+    let pidfd = open(0).or_else(|| open(PIDFD_THREAD))?;
+    Status(fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd())).ok()?).number("Pid")
+}
+
+/// Of all of its threads, to the nanosecond, without its children.
+pub fn cpu_time(pid: Pid) -> Option<Duration> {
+    nix::time::clock_getcpuclockid(pid).and_then(|clock| clock.now()).ok().map(Duration::from)
+}
+
+/// The inode that identifies a process's PID namespace.
+pub fn pid_namespace(dir: &Dir) -> Option<u32> {
+    let link = fs::read_link(dir.path("ns/pid")).ok()?;
+    link.to_str()?.strip_prefix("pid:[")?.strip_suffix(']')?.parse().ok()
+}
