@@ -13,6 +13,8 @@ pub mod assemble;
 mod event;
 pub mod export;
 pub mod file;
+pub mod findings;
+mod handoff;
 mod note;
 pub mod privacy;
 pub mod process;

@@ -40,6 +40,8 @@ pub enum Change {
     /// Unless it was found, it starts out with its parent's program, title and categories.
     Born(Birth),
     Exec(Image),
+    /// Its present program did not get the hooks after all, for this reason.
+    InjectionFailed(String),
     Title(String),
     ThreadStarted {
         tid: u32,

@@ -1,8 +1,9 @@
 //! The process tree that a series of notes describes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use crate::process::{Birth, Checkup, Image, Origin, Thread};
+use crate::process::{Birth, Checkup, Hooks, Image, Origin, Thread};
 use crate::{Change, MAX_TIME, Process, ProcessId, Time};
 
 /// More would only make each lookup slow.
@@ -60,6 +61,11 @@ impl Tree {
         match change {
             Change::Born(birth) => self.add(id, birth),
             Change::Exec(image) => exec(self.entry(id), image),
+            Change::InjectionFailed(why) => {
+                if let Some(image) = self.entry(id).images.last_mut() {
+                    Arc::make_mut(&mut image.program).hooks = Hooks::Failed(why);
+                }
+            }
             Change::Title(title) => self.entry(id).title = Some(title),
             Change::ThreadStarted { tid, time } => start_thread(self.entry(id), tid, time),
             Change::ThreadEnded { tid, time } => thread(self.entry(id), tid).end = Some(time),

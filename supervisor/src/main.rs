@@ -1,1 +1,20 @@
-fn main() {}
+//! The `forkline` binary: the command line, and the supervisor that runs the tracer and the drain side by side.
+
+mod cli;
+mod commands;
+mod failure;
+mod record;
+
+use std::process::ExitCode;
+
+use cli::Command;
+
+fn main() -> ExitCode {
+    let result = match cli::parse() {
+        Command::Profile(arguments) => commands::profile::run(arguments),
+        Command::Tree(arguments) => commands::tree(&arguments),
+        Command::Export(arguments) => commands::export::run(&arguments),
+        Command::Release(arguments) => commands::release::run(&arguments),
+    };
+    result.unwrap_or_else(|error| failure::report(&error))
+}

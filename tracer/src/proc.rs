@@ -44,12 +44,17 @@ impl Status {
         self.field(name)?.split_whitespace().next()?.parse().ok()
     }
 
+    /// The letter that `ps` shows.
+    pub fn state(&self) -> Option<char> {
+        self.field("State")?.chars().next()
+    }
+
     fn has_bit(&self, name: &str, bit: u32) -> bool {
         self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).is_some_and(|mask| mask >> bit & 1 == 1)
     }
 
     /// Its id in each PID namespace from that of `/proc` inwards.
-    fn pids(&self) -> impl Iterator<Item = Pid> {
+    pub fn pids(&self) -> impl Iterator<Item = Pid> {
         self.field("NSpid").unwrap_or("").split_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw)
     }
 
@@ -133,9 +138,16 @@ impl Dir {
         procfs::process::Process::new_with_root(self.0.clone())
     }
 
-    /// The children of all of its threads.
     pub fn children(&self) -> Vec<Pid> {
-        let tasks = self.process().and_then(|process| process.tasks()).into_iter().flatten().flatten();
+        self.children_of_threads(usize::MAX)
+    }
+
+    pub fn first_threads_children(&self) -> Vec<Pid> {
+        self.children_of_threads(1)
+    }
+
+    fn children_of_threads(&self, count: usize) -> Vec<Pid> {
+        let tasks = self.process().and_then(|process| process.tasks()).into_iter().flatten().flatten().take(count);
         let shown = tasks.filter_map(|task| task.children().ok()).flatten();
         shown.filter_map(|pid| Self::shown_as(pid.into()).status().ok()?.pid()).collect()
     }
@@ -186,13 +198,16 @@ fn open_as_owner(path: &CString, flags: i32, owner: &Status) -> io::Result<File>
 /// A pidfd's description gives the id as `/proc` shows it. Only Linux 6.9 and later have one for a thread.
 fn translate(pid: Pid) -> Option<u64> {
     const PIDFD_THREAD: i32 = libc::O_EXCL;
+    let pidfd = open_pidfd(pid, 0).or_else(|| open_pidfd(pid, PIDFD_THREAD))?;
+    Status(fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd())).ok()?).number("Pid")
+}
+
+pub fn open_pidfd(pid: Pid, flags: i32) -> Option<OwnedFd> {
     // SAFETY: the call takes no pointers, and a descriptor that it returns is new.
-    let open = |flags: i32| unsafe {
+    unsafe {
         let fd = libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), flags);
         (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32))
-    };
-    let pidfd = open(0).or_else(|| open(PIDFD_THREAD))?;
-    Status(fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd())).ok()?).number("Pid")
+    }
 }
 
 /// Of all of its threads, to the nanosecond, without its children.

@@ -1,0 +1,39 @@
+//! Clients that have a daemon start the real work, where no tracer of theirs can follow.
+
+use crate::process::Program;
+
+const IN_CONTAINER: &str =
+    "Run forkline inside the container: `docker run -v $(which forkline):/forkline IMAGE /forkline profile CMD`.";
+const AFTER_LAUNCHER: &str =
+    "Put forkline after it, and give each task its own name: `srun forkline profile -o r%q{SLURM_PROCID} CMD`.";
+const IN_JOB: &str = "Put forkline inside the job's script: `forkline profile CMD`.";
+
+/// The client, the subcommands that start work (none if it always does), and where forkline belongs.
+const CLIENTS: &[(&str, &[&str], &str)] = &[
+    ("docker", &["run", "exec", "start", "up", "build"], IN_CONTAINER),
+    ("docker-compose", &["run", "exec", "start", "up"], IN_CONTAINER),
+    ("nerdctl", &["run", "exec", "start", "up"], IN_CONTAINER),
+    ("kubectl", &["run", "exec", "apply", "create"], "Put forkline in the pod's command."),
+    ("ssh", &[], "Run forkline on the other host: `ssh HOST forkline profile CMD`."),
+    ("srun", &[], AFTER_LAUNCHER),
+    ("sbatch", &[], IN_JOB),
+    ("qsub", &[], IN_JOB),
+    ("bsub", &[], IN_JOB),
+    ("at", &[], IN_JOB),
+    ("systemd-run", &[], "Put forkline after it: `systemd-run forkline profile CMD`."),
+    ("systemctl", &["start", "restart"], "Put forkline in the unit's ExecStart."),
+];
+
+/// Where to put forkline instead, if this program is such a client.
+pub(crate) fn advice(program: &Program) -> Option<&'static str> {
+    // A client that is a script shows up as its interpreter's first argument.
+    let is_interpreter =
+        ["sh", "bash", "dash", "perl"].contains(&program.name()) || program.name().starts_with("python");
+    let script = program.argv.get(1).filter(|path| is_interpreter && path.contains('/'));
+    let name = script.and_then(|path| path.rsplit('/').next()).unwrap_or(program.name());
+    let (_, subcommands, advice) = CLIENTS.iter().find(|(client, ..)| *client == name)?;
+    let has = |words: &[&str]| program.argv.iter().skip(1).any(|argument| words.contains(&argument.as_str()));
+    // With `--scope`, systemd-run execs the command itself.
+    let stays_here = name == "systemd-run" && has(&["--scope"]);
+    ((subcommands.is_empty() || has(subcommands)) && !stays_here).then_some(advice)
+}

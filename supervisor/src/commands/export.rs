@@ -1,0 +1,77 @@
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use forkline_formats::{Recording, Selection, export};
+
+use crate::cli::{Export, Format};
+use crate::failure::say;
+
+pub fn run(arguments: &Export) -> Result<ExitCode> {
+    let extension = match arguments.format {
+        Format::Perfetto => "pftrace",
+        Format::Sqlite => "sqlite",
+    };
+    let path = arguments.output.clone().unwrap_or_else(|| arguments.input.path().with_extension(extension));
+    arguments.input.read(|recording| {
+        let job = Job { recording, format: arguments.format, selection: Selection::default() };
+        job.write_to(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        if arguments.output.is_none() {
+            say(format_args!("wrote {}", path.display()));
+        }
+        Ok(())
+    })
+}
+
+struct Job<'a> {
+    recording: &'a Recording,
+    format: Format,
+    selection: Selection,
+}
+
+impl Job<'_> {
+    fn write_to(&self, path: &Path) -> Result<()> {
+        match fs::metadata(path) {
+            _ if path == Path::new("-") => self.stream(io::stdout().lock()),
+            Ok(existing) if existing.is_dir() => bail!("it is a directory; give -o a file name"),
+            Ok(existing) if !existing.is_file() => self.stream(File::options().write(true).open(path)?),
+            Ok(_) if is_recording(path) => bail!("it is a recording, and would be lost; give -o another name"),
+            _ => self.replace(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())),
+        }
+    }
+
+    /// The file gets its name only once it is whole.
+    fn replace(&self, path: &Path) -> Result<()> {
+        let folder = path.parent().unwrap_or(path);
+        ensure!(folder.as_os_str().is_empty() || folder.is_dir(), "there is no folder {}", folder.display());
+        let draft = tempfile::Builder::new()
+            .prefix(".forkline-")
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
+        match self.format {
+            Format::Sqlite => export::sqlite::write(self.recording, &self.selection, draft.path(), &mut |_| {})?,
+            _ => self.stream(draft.as_file())?,
+        }
+        draft.persist(path)?;
+        Ok(())
+    }
+
+    fn stream(&self, out: impl Write) -> Result<()> {
+        let written = match self.format {
+            Format::Perfetto => export::perfetto::write(self.recording, &self.selection, out, &mut |_| {}),
+            Format::Sqlite => bail!("SQLite needs a regular file; give -o a file name"),
+        };
+        match written {
+            Err(export::Error::Io(error)) => Err(error.into()),
+            other => Ok(other?),
+        }
+    }
+}
+
+fn is_recording(path: &Path) -> bool {
+    let mut start = [0; 8];
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == forkline_formats::file::MAGIC
+}

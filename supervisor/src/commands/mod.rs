@@ -1,0 +1,46 @@
+//! One module or function for each command.
+
+pub mod export;
+pub mod profile;
+pub mod release;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use forkline_formats::{Recording, report};
+
+use crate::cli::Input;
+use crate::failure::say;
+use crate::record::EXTENSION;
+
+pub fn tree(input: &Input) -> Result<ExitCode> {
+    input.read(|recording| Ok(report::tree::write(recording, io::stdout().lock(), terminal_width())?))
+}
+
+impl Input {
+    /// Takes the name that was given to `profile -o` as well as the file's own.
+    fn path(&self) -> PathBuf {
+        let completed = PathBuf::from_iter([[self.recording.as_os_str(), EXTENSION.as_ref()].join("".as_ref())]);
+        if completed.is_file() && self.recording.extension() != completed.extension() {
+            completed
+        } else {
+            self.recording.clone()
+        }
+    }
+
+    /// Opens the recording for `command`, and afterwards warns of any damage.
+    fn read(&self, command: impl FnOnce(&Recording) -> Result<()>) -> Result<ExitCode> {
+        let path = self.path();
+        let recording = Recording::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+        command(&recording)?;
+        recording.damage().warnings().for_each(|warning| say(format_args!("warning: {warning}")));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// `None` unless stdout is a terminal: only there may lines be cut.
+fn terminal_width() -> Option<usize> {
+    io::stdout().is_terminal().then(terminal_size::terminal_size)?.map(|(width, _)| width.0.into())
+}

@@ -1,0 +1,58 @@
+//! Asks the forkline that is tracing a process to let go of it.
+//!
+//! The request is a queued signal that carries the pid. So there is no socket to find or to clean up, and the kernel
+//! decides who may ask.
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use forkline_tracer::Pid;
+use forkline_tracer::proc::Dir;
+use nix::errno::Errno;
+
+use crate::cli::Release;
+use crate::failure::say;
+use crate::record::{ARENA_NAME, release_signal};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub fn run(&Release { pid }: &Release) -> Result<ExitCode> {
+    let dir = Dir::of(Pid::from_raw(pid));
+    let status = dir.status().map_err(|_| anyhow!("there is no process {pid}"))?;
+    let Some(tracer) = status.relative("TracerPid") else { bail!("process {pid} is not being traced") };
+    ensure!(is_forkline(tracer)?, "process {pid} is being traced by process {tracer}, which is not forkline");
+    // Both may be in a PID namespace below ours, as when the run is in a container.
+    let depth = Dir::of(tracer).status()?.pids().count();
+    let known_as = status.pids().nth(depth.saturating_sub(1)).map_or(pid, Pid::as_raw);
+    // SAFETY: the value is a number, which nobody uses as a pointer.
+    Errno::result(unsafe {
+        libc::sigqueue(tracer.as_raw(), release_signal(), libc::sigval { sival_ptr: known_as as _ })
+    })
+    .with_context(|| format!("cannot signal forkline (pid {tracer}); run this as its user"))?;
+    let asked = Instant::now();
+    while has_traced_thread(&dir, status.number("TracerPid")) {
+        ensure!(
+            asked.elapsed() < PATIENCE,
+            "forkline (pid {tracer}) has not let go yet; it or the process may be stopped or stuck"
+        );
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    say(format_args!("released process {pid}; its events are still being recorded"));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Any other program would die of the signal.
+fn is_forkline(tracer: Pid) -> Result<bool> {
+    let files = Dir::of(tracer).process().and_then(|process| process.fd());
+    let files =
+        files.map_err(|_| anyhow!("cannot look at its tracer (pid {tracer}); run this as that process's user"))?;
+    let is_arena = |name: &str| name.as_bytes().starts_with(ARENA_NAME.to_bytes());
+    Ok(files.flatten().any(|file| matches!(&file.target, procfs::process::FDTarget::MemFD(name) if is_arena(name))))
+}
+
+fn has_traced_thread(dir: &Dir, tracer: Option<u64>) -> bool {
+    let threads = dir.process().and_then(|process| process.tasks()).into_iter().flatten().flatten();
+    let mut statuses = threads.filter_map(|thread| thread.status().ok());
+    statuses.any(|status| Some(status.tracerpid as u64) == tracer && !status.state.starts_with('Z'))
+}

@@ -1,0 +1,157 @@
+//! What the tracer saw, in the recording's terms and with secrets left out.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+
+use forkline_formats::process::{Checkup, Hooks, Program, Release, Status, VariableChange};
+use forkline_formats::{Session, privacy, text};
+use forkline_tracer::launch::Root;
+use forkline_tracer::{self as tracer, Examination, Exec, NVTX_VARIABLE, ReleaseReason};
+
+use super::clock::Clock;
+
+/// Variables that profilers and GPU jobs pass down, and that scripts lose. Only their names are ever stored.
+const WATCHED_VARIABLES: [&str; 7] = [
+    "LD_PRELOAD",
+    "LD_LIBRARY_PATH",
+    "LD_AUDIT",
+    NVTX_VARIABLE,
+    "CUDA_INJECTION64_PATH",
+    "CUDA_VISIBLE_DEVICES",
+    "PYTHONPATH",
+];
+const MAX_ARGV_BYTES: usize = 256 * 1024;
+const MAX_TITLE_CHARS: usize = 1024;
+
+pub fn session(clock: &Clock, root: &Root) -> Session {
+    Session {
+        forkline_version: env!("CARGO_PKG_VERSION").to_owned(),
+        hostname: text::from_bytes(nix::unistd::gethostname().unwrap_or_default().as_bytes()),
+        boot_id: procfs::sys::kernel::random::boot_id().unwrap_or_default().trim().to_owned(),
+        start_realtime_ns: clock.origin_realtime_ns,
+        start_monotonic_ns: clock.origin_monotonic_ns(),
+        clock: if clock.uses_cpu_ticks { "tsc" } else { "monotonic" }.to_owned(),
+        ptrace_denied: root.denial.as_ref().map(ToString::to_string),
+    }
+}
+
+pub fn path(path: &Path) -> String {
+    text::from_bytes(path.as_os_str().as_bytes())
+}
+
+fn digest(bytes: &[u8]) -> u64 {
+    rustc_hash::FxBuildHasher.hash_one(bytes)
+}
+
+fn variable<'a>(environment: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    environment.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
+}
+
+fn kept_variables(environment: &[u8]) -> BTreeMap<String, String> {
+    let kept = |name: &str| Some((name.to_owned(), text::from_bytes(variable(environment, name)?)));
+    privacy::KEPT_VARIABLES.into_iter().filter_map(kept).collect()
+}
+
+/// Enough of a program to tell later what has changed. A forked child starts with its parent's.
+#[derive(Clone, Copy, Default)]
+pub struct Fingerprint {
+    command_line: u64,
+    variables: [Option<u64>; WATCHED_VARIABLES.len()],
+}
+
+impl Fingerprint {
+    /// The title in `cmdline`, if that has changed since it was last seen.
+    pub fn new_title(&mut self, cmdline: &[u8]) -> Option<String> {
+        let line = as_one_line(cmdline);
+        let is_new = !line.is_empty() && std::mem::replace(&mut self.command_line, digest(&line)) != digest(&line);
+        // Masking goes by arguments, where the process has left them apart.
+        is_new.then(|| text::shorten(arguments(cmdline).join(" ").trim_end(), MAX_TITLE_CHARS).into_owned())
+    }
+
+    /// Describes the program that follows this one, and becomes its fingerprint.
+    pub fn advance(&mut self, exec: &Exec) -> Program {
+        let environment = exec.environment.as_deref().unwrap_or_default();
+        let mut variables = WATCHED_VARIABLES.map(|name| variable(environment, name).map(digest));
+        let (hooks, injection_replaced) = hooks(&exec.hooks);
+        let mut changed_variables = BTreeMap::new();
+        for ((name, before), after) in WATCHED_VARIABLES.into_iter().zip(self.variables).zip(&mut variables) {
+            // The value of our own variable is for us to choose, and a program that we hook has it.
+            if name == NVTX_VARIABLE {
+                *after = after.map(|_| u64::from(injection_replaced));
+            }
+            if before.is_some() && before != *after && exec.environment.is_some() {
+                let change = if after.is_some() { VariableChange::Replaced } else { VariableChange::Cleared };
+                changed_variables.insert(name.to_owned(), change);
+            }
+            if name == NVTX_VARIABLE {
+                *after = (hooks == Hooks::Injected).then_some(0);
+            }
+        }
+        *self = Self { command_line: digest(&as_one_line(&exec.argv)), variables };
+        Program {
+            argv: arguments(&exec.argv),
+            executable: path(&exec.executable),
+            hooks,
+            environment: kept_variables(environment),
+            changed_variables,
+            nvtx_disabled: variable(environment, "NVTX_DISABLE").is_some_and(|value| !value.is_empty()),
+            injection_replaced,
+        }
+    }
+}
+
+fn as_one_line(cmdline: &[u8]) -> Vec<u8> {
+    cmdline.iter().map(|&byte| if byte == 0 { b' ' } else { byte }).collect::<Vec<_>>().trim_ascii_end().to_vec()
+}
+
+fn arguments(argv: &[u8]) -> Vec<String> {
+    let kept = &argv[..argv.len().min(MAX_ARGV_BYTES)];
+    let words =
+        kept.split_inclusive(|&byte| byte == 0).map(|word| text::from_bytes(word.strip_suffix(&[0]).unwrap_or(word)));
+    let mut arguments = privacy::mask_arguments(words);
+    arguments.extend((kept.len() < argv.len()).then(|| "…".to_owned()));
+    arguments
+}
+
+/// Also returns whether another tool's injection was replaced.
+fn hooks(hooks: &tracer::Hooks) -> (Hooks, bool) {
+    let plain = match hooks {
+        tracer::Hooks::Injected { replaced_other_tool } => return (Hooks::Injected, *replaced_other_tool),
+        tracer::Hooks::Off => Hooks::Off,
+        tracer::Hooks::Excluded => Hooks::Excluded,
+        tracer::Hooks::Static => Hooks::Static,
+        tracer::Hooks::UnsupportedArch => Hooks::UnsupportedArch,
+        tracer::Hooks::Setuid => Hooks::Setuid,
+        tracer::Hooks::Unreadable => Hooks::Unreadable,
+        tracer::Hooks::Failed(why) => Hooks::Failed(why.clone()),
+    };
+    (plain, false)
+}
+
+pub fn checkup(examination: &Examination) -> Checkup {
+    let payload = examination.payload.as_ref();
+    Checkup {
+        cpu_ns: examination.cpu_time.map(|time| time.as_nanos() as u64),
+        peak_rss_bytes: examination.peak_rss_bytes,
+        payload_loaded: payload.map(|payload| payload.loaded),
+        called_nvtx: payload.map(|payload| payload.called_nvtx),
+        environment: payload.and_then(|payload| payload.environment.as_deref()).map(kept_variables),
+    }
+}
+
+pub fn release(reason: ReleaseReason) -> Release {
+    match reason {
+        ReleaseReason::OtherTracer => Release::OtherTracer,
+        ReleaseReason::LeakSanitizer => Release::LeakSanitizer,
+        ReleaseReason::Setuid => Release::Setuid,
+        ReleaseReason::Requested => Release::Requested,
+    }
+}
+
+pub fn status(status: ExitStatus) -> Status {
+    status.code().map(Status::Exited).or(status.signal().map(Status::Signaled)).unwrap_or(Status::Unknown)
+}

@@ -1,0 +1,127 @@
+//! Makes a recording.
+//!
+//! ```text
+//! main thread     tracer ──messages──┐
+//! drain thread    rings ───────────▶ roster ─▶ journal ──bounded queue──▶ writer thread ─▶ file
+//! relay thread    signals ─▶ the root, the tracer, the drain
+//! ```
+//!
+//! The tracer never waits for the drain, and the drain waits for the disk only when the queue is full.
+
+mod arena;
+mod clock;
+mod describe;
+mod drain;
+mod feed;
+mod inherited;
+mod journal;
+mod output;
+mod relay;
+mod ring;
+mod roster;
+mod timeline;
+mod witness;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result, anyhow};
+use forkline_shm_ring::arena::OnFull;
+use forkline_tracer::launch::{Held, Root};
+use forkline_tracer::{Injector, Payload, Remote, Tracer};
+
+pub use self::arena::ARENA_NAME;
+use self::arena::Arena;
+use self::clock::Clock;
+use self::drain::Drain;
+use self::feed::{Feed, Message};
+use self::journal::Journal;
+pub use self::journal::Totals;
+use self::output::Claim;
+pub use self::output::EXTENSION;
+use self::relay::Relay;
+pub use self::relay::release_signal;
+use crate::failure::{CannotRun, say};
+
+pub struct Options {
+    pub command: Vec<OsString>,
+    pub output: Option<OsString>,
+    pub overwrite: bool,
+    pub hooks: bool,
+    pub no_hook: Vec<glob::Pattern>,
+    pub wait_for_all: bool,
+    pub ring_bytes: usize,
+    pub on_full: OnFull,
+}
+
+pub struct Outcome {
+    pub path: PathBuf,
+    /// `None` if the command was left running.
+    pub status: Option<ExitStatus>,
+    /// `None` if the file could not be written to its end.
+    pub totals: Option<Totals>,
+}
+
+/// This process must have only one thread.
+pub fn run(options: &Options) -> Result<Outcome> {
+    let clock = Clock::start();
+    // The fork comes first, so that the child inherits nothing of what follows.
+    // SAFETY: no thread has been started.
+    let held = unsafe { Held::fork(&options.command, inherited::restore) }.context("cannot fork")?;
+    inherited::let_go(relay::handled_signals())?;
+    let (remote, inbox) = Remote::new()?;
+    let claim = Claim::new(options.output.as_deref(), options.overwrite, held.pid())?;
+    let settings = arena::settings(options.ring_bytes, options.on_full, &clock);
+    let arena = Arena::create(settings).context("cannot create shared memory")?;
+    let payload = options.hooks.then(|| Payload::new(arena.file())).and_then(|payload| {
+        payload
+            .inspect_err(|error| say(format_args!("recording processes only: cannot set up the hooks: {error}")))
+            .ok()
+    });
+
+    let root = held
+        .start(payload.as_ref().map(Payload::path))
+        .map_err(|error| CannotRun { program: options.command[0].clone().into(), error })?;
+    let (path, file) = claim.commit()?;
+    announce_conditions(&root);
+
+    let journal = Journal::start(file, path.clone(), describe::session(&clock, &root))?;
+    let (sender, messages) = std::sync::mpsc::channel();
+    let (drain_remote, root_pid) = (remote.clone(), root.pid);
+    let untraced_command = root.denial.is_some().then(|| options.command.clone());
+    let drain = spawn("drain", move || {
+        Drain::new(clock, arena, journal, drain_remote, root_pid, untraced_command).run(&messages)
+    })?;
+    let relay = Relay::start(root.pid, remote.clone(), sender.clone())?;
+    let finish_with_root = (!options.wait_for_all).then_some(remote);
+    let feed = Feed { clock, settings, root: root.pid, drain: sender.clone(), relay: relay.news(), finish_with_root };
+
+    let mut tracer =
+        Tracer::new(&root, payload.map(|payload| Injector::new(payload, options.no_hook.clone())), feed, inbox);
+    let status = tracer.run();
+    let _ = sender.send(Message::TracerDone);
+    drain.thread().unpark();
+    let totals = drain.join().map_err(|_| anyhow!("the drain failed"))?;
+    relay.stop();
+    Ok(Outcome { path, status, totals })
+}
+
+fn announce_conditions(root: &Root) {
+    if let Some(denial) = &root.denial {
+        say(format_args!("cannot trace: {denial}"));
+        say(
+            "recording through inherited variables: that misses children that clear theirs, and brief ones with no events",
+        );
+        // Without a tracer, orphans can be waited for only as our children.
+        let _ = nix::sys::prctl::set_child_subreaper(true);
+    }
+}
+
+fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<std::thread::JoinHandle<T>> {
+    let thread = std::thread::Builder::new().name(name.to_owned()).stack_size(512 * 1024);
+    thread.spawn(work).with_context(|| format!("cannot start the {name} thread"))
+}

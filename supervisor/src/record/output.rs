@@ -1,0 +1,114 @@
+//! The recording's name.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use forkline_tracer::Pid;
+use tempfile::TempPath;
+
+pub const EXTENSION: &str = ".forkline";
+
+/// A file that is ours to write. If the command never starts, dropping this leaves the folder as it was.
+pub struct Claim {
+    path: PathBuf,
+    file: File,
+    /// Where the file is for now, and where it belongs.
+    pending: Option<(TempPath, PathBuf)>,
+}
+
+impl Claim {
+    pub fn new(pattern: Option<&OsStr>, overwrite: bool, root: Pid) -> Result<Self> {
+        let mut name = expand(pattern.unwrap_or_default().as_bytes(), root)?;
+        if name.is_empty() || name.ends_with(b"/") {
+            return Self::first_free(OsStr::from_bytes(&name).as_ref());
+        }
+        if !name.ends_with(EXTENSION.as_bytes()) {
+            name.extend(EXTENSION.as_bytes());
+        }
+        let path = PathBuf::from(OsString::from_vec(name));
+        match Self::create(&path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists && overwrite => Self::replace(&path),
+            other => other,
+        }
+        .map_err(|error| explain(&path, &error))
+    }
+
+    fn first_free(folder: &Path) -> Result<Self> {
+        let mut number = 1u64;
+        loop {
+            let path = folder.join(format!("report{number}{EXTENSION}"));
+            match Self::create(&path) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+                other => return other.map_err(|error| explain(&path, &error)),
+            }
+        }
+    }
+
+    fn create(path: &Path) -> io::Result<Self> {
+        let file = File::create_new(path)?;
+        Ok(Self { path: path.to_owned(), file, pending: Some((TempPath::try_from_path(path)?, path.to_owned())) })
+    }
+
+    /// The old recording stays until the command has started, and whoever is reading or writing it is undisturbed.
+    fn replace(path: &Path) -> io::Result<Self> {
+        if !fs::metadata(path).is_ok_and(|existing| existing.is_file()) {
+            return Ok(Self { path: path.to_owned(), file: File::create(path)?, pending: None });
+        }
+        let real_path = fs::canonicalize(path)?;
+        let mut builder = tempfile::Builder::new();
+        let draft = builder.prefix(".forkline-").permissions(Permissions::from_mode(0o666));
+        let (file, draft_path) = draft.tempfile_in(real_path.parent().unwrap_or(&real_path))?.into_parts();
+        Ok(Self { path: path.to_owned(), file, pending: Some((draft_path, real_path)) })
+    }
+
+    pub fn commit(self) -> Result<(PathBuf, File)> {
+        if let Some((draft, destination)) = self.pending {
+            draft.persist(destination).map_err(|failure| explain(&self.path, &failure.error))?;
+        }
+        Ok((self.path, self.file))
+    }
+}
+
+fn explain(path: &Path, error: &io::Error) -> anyhow::Error {
+    let name = path.display();
+    match error.kind() {
+        io::ErrorKind::AlreadyExists => anyhow!("{name} exists; pass -f to replace it, or give -o another name"),
+        io::ErrorKind::NotFound => anyhow!("cannot write {name}: its folder does not exist; create it, or change -o"),
+        _ => anyhow!("cannot write {name}: {error}; choose another place with -o"),
+    }
+}
+
+/// A `%` that starts none of the patterns is just a percent sign.
+fn expand(mut pattern: &[u8], root: Pid) -> Result<Vec<u8>> {
+    let mut name = Vec::new();
+    // The shell does not expand the tilde in `--output=~/run`.
+    if let (Some(rest @ [b'/', ..]), Some(home)) = (pattern.strip_prefix(b"~"), std::env::var_os("HOME")) {
+        (name, pattern) = (home.into_vec(), rest);
+    }
+    loop {
+        let (piece, rest) = match pattern {
+            [] => return Ok(name),
+            [b'%', b'%', rest @ ..] => (b"%".to_vec(), rest),
+            [b'%', b'p', rest @ ..] => (root.to_string().into_bytes(), rest),
+            [b'%', b'h', rest @ ..] => (nix::unistd::gethostname()?.into_vec(), rest),
+            [b'%', b'q', b'{', rest @ ..] => {
+                let Some(end) = rest.iter().position(|&byte| byte == b'}') else {
+                    bail!("-o has a %q{{ with no closing }}")
+                };
+                let variable = OsStr::from_bytes(&rest[..end]);
+                let value = std::env::var_os(variable).with_context(|| {
+                    format!("-o uses the variable {}, which is not set; set it, or change -o", variable.display())
+                })?;
+                (value.into_vec(), &rest[end + 1..])
+            }
+            [byte, rest @ ..] => (vec![*byte], rest),
+        };
+        name.extend(piece);
+        pattern = rest;
+    }
+}

@@ -1,0 +1,160 @@
+//! Reads one ring into its process's assembler.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use forkline_formats::Time;
+use forkline_formats::assemble::{Assembler, LaneId, Timebase};
+use forkline_shm_ring::{LaneReader, MAX_RECORD_WORDS, Ring};
+use forkline_tracer::Pid;
+use forkline_tracer::proc::Dir;
+use forkline_wire::TimeSource;
+
+use super::arena::{Arena, Shared};
+use super::clock::{Calibration, Clock};
+
+/// What one visit takes from one lane, so that a busy thread cannot keep the drain from the others.
+const TURN_WORDS: usize = 32 * 1024;
+
+/// What reading any ring needs.
+pub struct Workbench {
+    pub calibration: Calibration,
+    scratch: Box<[u64; MAX_RECORD_WORDS]>,
+}
+
+impl Workbench {
+    pub fn new(clock: Clock) -> Self {
+        let scratch = vec![0; MAX_RECORD_WORDS].try_into().expect("the length is right");
+        Self { calibration: Calibration::new(clock), scratch }
+    }
+}
+
+struct Lane {
+    reader: LaneReader,
+    id: LaneId,
+    /// In our PID namespace.
+    tid: u32,
+}
+
+/// How much a visit found.
+#[derive(Clone, Copy, Default)]
+pub struct Haul {
+    pub words: usize,
+    pub left_some: bool,
+}
+
+impl std::ops::AddAssign for Haul {
+    fn add_assign(&mut self, other: Self) {
+        *self = Self { words: self.words + other.words, left_some: self.left_some || other.left_some };
+    }
+}
+
+pub struct OpenRing {
+    arena: Rc<Arena>,
+    slot: usize,
+    memory: Shared,
+    lanes: BTreeMap<usize, Lane>,
+    lanes_opened: u64,
+    dropped: u64,
+    corrupt: bool,
+}
+
+fn view(memory: &Shared) -> Ring<'_> {
+    Ring::new(memory.words()).expect("the smallest ring has a lane")
+}
+
+impl OpenRing {
+    pub fn open(arena: Rc<Arena>, slot: usize, bytes: usize) -> std::io::Result<Self> {
+        let memory = arena.map_ring(slot, bytes)?;
+        Ok(Self { arena, slot, memory, lanes: BTreeMap::new(), lanes_opened: 0, dropped: 0, corrupt: false })
+    }
+
+    /// `translate` gives our id for a thread's own, or `None` to leave its lane for the next call.
+    pub fn find_lanes(&mut self, assembler: &mut Assembler, mut translate: impl FnMut(u32) -> Option<u32>) {
+        let ring = view(&self.memory);
+        let mut opened = Some(ring.lanes_opened());
+        if opened == Some(self.lanes_opened) || self.corrupt {
+            return;
+        }
+        for index in ring.open_lanes() {
+            if let Some(reader) = (!self.lanes.contains_key(&index)).then(|| LaneReader::open(&ring, index)).flatten() {
+                match translate(reader.owner().tid) {
+                    Some(tid) => drop(self.lanes.insert(index, Lane { reader, id: assembler.open_lane(tid), tid })),
+                    None => opened = None,
+                }
+            }
+        }
+        self.lanes_opened = opened.unwrap_or(self.lanes_opened);
+    }
+
+    /// A process that dies just after a lane is published never counts it. Look again regardless.
+    pub fn forget_lane_count(&mut self) {
+        self.lanes_opened = !view(&self.memory).lanes_opened();
+    }
+
+    /// Gives each lane one turn, or with `everything` reads all that was published when its turn came.
+    pub fn read(&mut self, assembler: &mut Assembler, bench: &mut Workbench, everything: bool) -> Haul {
+        let (ring, mut haul) = (view(&self.memory), Haul::default());
+        if self.corrupt {
+            return haul;
+        }
+        let budget = if everything { usize::MAX } else { TURN_WORDS };
+        for lane in self.lanes.values_mut() {
+            let Some(words) = lane.read(&ring, budget, assembler, bench) else {
+                self.corrupt = true;
+                continue;
+            };
+            haul += Haul { words, left_some: words >= budget };
+            if words >= budget {
+                let has_no_filter =
+                    || Dir::of(Pid::from_raw(lane.tid as i32)).status().is_ok_and(|it| !it.has_own_seccomp_filter());
+                lane.reader.answer_sleeper(&ring, has_no_filter);
+            }
+        }
+        match ring.dropped().and_then(|total| total.checked_sub(self.dropped)).filter(|_| !self.corrupt) {
+            Some(more) => {
+                self.dropped += more;
+                assembler.tally().dropped = assembler.tally().dropped.saturating_add(more);
+            }
+            None => (self.corrupt, assembler.tally().corrupt) = (true, true),
+        }
+        haul
+    }
+
+    pub fn tids(&self) -> impl Iterator<Item = u32> {
+        self.lanes.values().map(|lane| lane.tid)
+    }
+
+    /// Frees the lanes of a thread that ended at `time`. A newer thread may have its id by now.
+    pub fn retire(&mut self, tid: u32, time: Time, assembler: &mut Assembler, bench: &mut Workbench) {
+        let mut is_older =
+            |lane: &Lane| bench.calibration.convert(TimeSource::Ticks, lane.reader.owner().born) <= Some(time);
+        let ended: Vec<_> =
+            self.lanes.iter().filter(|(_, lane)| lane.tid == tid && is_older(lane)).map(|(&index, _)| index).collect();
+        let ring = view(&self.memory);
+        for mut lane in ended.into_iter().filter_map(|index| self.lanes.remove(&index)) {
+            if self.corrupt || lane.read(&ring, usize::MAX, assembler, bench).is_none() {
+                (self.corrupt, assembler.tally().corrupt) = (true, true);
+            }
+            assembler.close_lane(lane.id, time);
+            lane.reader.retire(&ring);
+        }
+    }
+
+    /// Ends the ranges that are still pushed. The slot is reused only if nobody can write to it any more.
+    pub fn close(self, time: Time, assembler: &mut Assembler, is_unmapped: bool) {
+        self.lanes.values().for_each(|lane| assembler.close_lane(lane.id, time));
+        if is_unmapped {
+            self.arena.free(self.slot);
+        }
+    }
+}
+
+impl Lane {
+    /// Returns the words read, or `None` if the lane is corrupt.
+    fn read(&mut self, ring: &Ring, budget: usize, assembler: &mut Assembler, bench: &mut Workbench) -> Option<usize> {
+        let (Workbench { calibration, scratch }, mut is_sound) = (bench, true);
+        let feed = |record: &[u64]| is_sound = is_sound && assembler.feed(self.id, record, calibration).is_ok();
+        self.reader.read(ring, budget, scratch, feed).ok().filter(|_| is_sound)
+    }
+}

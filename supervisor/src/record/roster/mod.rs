@@ -1,0 +1,311 @@
+//! The live processes: which they are, which rings are theirs, and what the journal is told of them.
+
+mod announcements;
+mod untraced;
+mod watch;
+
+use std::rc::Rc;
+
+use forkline_formats::assemble::Statement;
+use forkline_formats::process::{Birth, End, Image, Origin, Program, Status};
+use forkline_formats::{Change, ProcessId, Time, text};
+use forkline_tracer::{self as tracer, Event, Pid, Remote};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::announcements::Announcements;
+use self::watch::Watch;
+use super::arena::Arena;
+use super::clock::Clock;
+use super::describe::{self, Fingerprint};
+use super::journal::Journal;
+use super::ring::{Haul, Workbench};
+use super::timeline::{ThreadIds, Timeline};
+
+#[derive(Default)]
+struct Live {
+    pid: u32,
+    inner_pid: u32,
+    stamp: u32,
+    fingerprint: Fingerprint,
+    thread_ids: ThreadIds,
+    skew: i64,
+    /// Keeps alive the arena that its program was handed, if it was.
+    arena: Option<Rc<Arena>>,
+    /// Made at its first event.
+    timeline: Option<Box<Timeline>>,
+    /// How we keep track of it once no tracer does.
+    watch: Option<Watch>,
+}
+
+pub struct Roster {
+    pub journal: Journal,
+    clock: Clock,
+    bench: Workbench,
+    live: FxHashMap<ProcessId, Live>,
+    by_pid: FxHashMap<u32, ProcessId>,
+    by_stamp: FxHashMap<u32, ProcessId>,
+    with_timeline: FxHashSet<ProcessId>,
+    untraced: FxHashSet<ProcessId>,
+    /// Processes that run in another's memory, as after a vfork, and whose that is.
+    borrowers: FxHashMap<ProcessId, ProcessId>,
+    announcements: Announcements,
+    next_id: u32,
+    /// When the round before this one began.
+    pub previous_round: Time,
+}
+
+const ROOT: ProcessId = ProcessId(0);
+
+fn number(pid: Pid) -> u32 {
+    pid.as_raw() as u32
+}
+
+impl Roster {
+    pub fn new(clock: Clock, arena: Arena, journal: Journal, remote: Remote, root: Pid) -> Self {
+        let mut roster = Self {
+            journal,
+            clock,
+            bench: Workbench::new(clock),
+            live: FxHashMap::default(),
+            by_pid: FxHashMap::default(),
+            by_stamp: FxHashMap::default(),
+            with_timeline: FxHashSet::default(),
+            untraced: FxHashSet::default(),
+            borrowers: FxHashMap::default(),
+            announcements: Announcements::new(arena, remote),
+            next_id: 0,
+            previous_round: 0,
+        };
+        let cwd = describe::path(&std::env::current_dir().unwrap_or_default());
+        let birth =
+            Birth { origin: Origin::Root, pid: number(root), ppid: std::process::id(), cwd, ..Birth::default() };
+        roster.add(birth, Live::default());
+        roster
+    }
+
+    fn add(&mut self, birth: Birth, mut live: Live) -> ProcessId {
+        let id = ProcessId(self.next_id);
+        self.next_id += 1;
+        (live.pid, live.inner_pid) = (birth.pid, birth.inner_pid.unwrap_or(birth.pid));
+        live.thread_ids.by_inner.extend(birth.inner_pid.map(|inner| (inner, birth.pid)));
+        self.by_pid.insert(birth.pid, id);
+        self.live.insert(id, live);
+        self.journal.change(id, Change::Born(birth));
+        id
+    }
+
+    fn get(&mut self, id: ProcessId) -> &mut Live {
+        self.live.get_mut(&id).expect("ids come from the roster's own indexes")
+    }
+
+    fn find(&self, pid: Pid) -> Option<ProcessId> {
+        self.by_pid.get(&number(pid)).copied()
+    }
+
+    pub fn has_root(&self) -> bool {
+        self.live.contains_key(&ROOT)
+    }
+
+    pub fn apply(&mut self, pid: Pid, time: Time, event: Event) {
+        if let Event::Born(birth) = event {
+            return self.born(pid, time, birth);
+        }
+        let Some(id) = self.find(pid) else { return };
+        match event {
+            Event::Exec(exec) => {
+                self.end_program(id, time);
+                let live = self.get(id);
+                let program = live.fingerprint.advance(&exec);
+                (live.arena, live.skew) = (None, 0);
+                self.set_stamp(id, exec.stamp);
+                self.start_program(id, time, program, describe::path(&exec.cwd));
+            }
+            Event::InjectionFailed(why) => self.journal.change(id, Change::InjectionFailed(why)),
+            Event::ThreadStarted { tid, inner_tid } => {
+                let ids = &mut self.get(id).thread_ids.by_inner;
+                ids.extend((!ids.is_empty()).then_some((number(inner_tid), number(tid))));
+                self.journal.change(id, Change::ThreadStarted { tid: number(tid), time });
+            }
+            Event::ThreadNamed { tid, comm } => {
+                self.journal.change(id, Change::ThreadComm { tid: number(tid), name: text::from_bytes(&comm) });
+            }
+            Event::ThreadEnded { tid } => self.end_thread(id, number(tid), time),
+            Event::Examined(examination) => self.examined(id, &examination),
+            Event::Released(reason) => {
+                self.journal.change(id, Change::Released(describe::release(reason)));
+                self.start_watching(id);
+            }
+            Event::Ended(status) => self.end(id, time, Some(describe::status(status))),
+            Event::Born(_) | Event::Stopped { .. } => {}
+        }
+    }
+
+    fn born(&mut self, pid: Pid, time: Time, birth: tracer::Birth) {
+        if let Some(untraced_namesake) = self.find(pid) {
+            self.end(untraced_namesake, time, Some(Status::Unknown));
+        }
+        let parent = self.find(birth.parent);
+        let inherited = parent.map(|parent| &self.live[&parent]);
+        let live = inherited.map_or_else(Live::default, |parent| Live {
+            fingerprint: parent.fingerprint,
+            arena: parent.arena.clone(),
+            ..Live::default()
+        });
+        let record = Birth {
+            time,
+            origin: if birth.shares_memory { Origin::Vfork } else { Origin::Fork },
+            pid: number(pid),
+            inner_pid: (birth.inner_pid != pid).then_some(number(birth.inner_pid)),
+            parent,
+            ppid: number(birth.parent),
+            parent_tid: number(birth.parent_tid),
+            cwd: describe::path(&birth.cwd),
+            ..Birth::default()
+        };
+        let id = self.add(record, live);
+        self.set_stamp(id, birth.stamp);
+        if let Some(parent) = parent.filter(|_| birth.shares_memory) {
+            self.borrowers.insert(id, self.borrowers.get(&parent).copied().unwrap_or(parent));
+        }
+    }
+
+    fn set_stamp(&mut self, id: ProcessId, stamp: u32) {
+        let old = std::mem::replace(&mut self.get(id).stamp, stamp);
+        self.by_stamp.remove(&old);
+        self.by_stamp.insert(stamp, id);
+    }
+
+    pub fn set_skew(&mut self, pid: Pid, ns: i64) {
+        if let Some(id) = self.find(pid) {
+            self.get(id).skew = ns;
+        }
+    }
+
+    fn start_program(&mut self, id: ProcessId, time: Time, program: Program, cwd: String) {
+        self.journal.change(id, Change::Exec(Image { time, inherited: false, cwd, program: program.into() }));
+    }
+
+    fn examined(&mut self, id: ProcessId, examination: &tracer::Examination) {
+        if let Some(title) = self.get(id).fingerprint.new_title(&examination.cmdline) {
+            self.journal.change(id, Change::Title(title));
+        }
+        if let Some(lost @ 1..) = examination.payload.as_ref().map(|payload| payload.lost) {
+            self.timeline(id).tally().without_ring = lost;
+        }
+        self.journal.change(id, Change::Checkup(describe::checkup(examination)));
+    }
+
+    fn timeline(&mut self, id: ProcessId) -> &mut Timeline {
+        self.with_timeline.insert(id);
+        let live = self.get(id);
+        live.timeline.get_or_insert_with(|| Box::new(Timeline::new(id, live.pid)))
+    }
+
+    /// Runs `work` on the process's timeline if it has one, and passes on what comes of it.
+    fn work_on<T: Default>(
+        &mut self,
+        id: ProcessId,
+        work: impl FnOnce(&mut Timeline, &mut ThreadIds, &mut Workbench) -> T,
+    ) -> T {
+        let Some(Live { timeline: Some(timeline), thread_ids, skew, .. }) = self.live.get_mut(&id) else {
+            return T::default();
+        };
+        self.bench.calibration.skew = *skew;
+        let result = work(timeline, thread_ids, &mut self.bench);
+        timeline.hand_over_full_chunks(&mut self.journal);
+        for statement in timeline.take_statements() {
+            self.hear(id, statement);
+        }
+        result
+    }
+
+    /// Programs repeat themselves, and only what is new is noted.
+    fn hear(&mut self, id: ProcessId, statement: Statement) {
+        let Some(known) = self.journal.tree().get(id) else { return };
+        match statement {
+            Statement::ThreadName { tid, name } => {
+                let live = &self.live[&id];
+                let tid = live.thread_ids.translate(tid);
+                if known.thread(tid).is_none_or(|thread| thread.given_name.as_ref() != Some(&name)) {
+                    self.journal.change(id, Change::ThreadNamed { tid, name });
+                }
+            }
+            Statement::Category(category) if known.categories.contains(&category) => {}
+            Statement::Category(category) => self.journal.change(id, Change::CategoryNamed(category)),
+            Statement::Introduction { program, cwd } => self.introduced(id, program, cwd),
+        }
+    }
+
+    /// Gives every ring a turn.
+    pub fn visit_rings(&mut self) -> Haul {
+        let mut haul = Haul::default();
+        for id in self.with_timeline.iter().copied().collect::<Vec<_>>() {
+            haul += self.work_on(id, Timeline::visit);
+        }
+        haul
+    }
+
+    pub fn flush(&mut self) {
+        let starts_segment = self.journal.start_segment_if_due();
+        for id in &self.with_timeline {
+            if let Some(timeline) = self.live.get_mut(id).and_then(|live| live.timeline.as_mut()) {
+                timeline.flush(&mut self.journal, starts_segment);
+            }
+        }
+        self.journal.flush();
+    }
+
+    fn end_thread(&mut self, id: ProcessId, tid: u32, time: Time) {
+        self.attach_announced(id, false);
+        self.work_on(id, |timeline, ids, bench| timeline.end_thread(tid, time, ids, bench));
+        self.get(id).thread_ids.by_inner.retain(|_, ours| *ours != tid);
+        self.journal.change(id, Change::ThreadEnded { tid, time });
+    }
+
+    fn end_program(&mut self, id: ProcessId, time: Time) {
+        self.attach_announced(id, false);
+        self.close_rings(id, time, true);
+    }
+
+    fn close_rings(&mut self, id: ProcessId, time: Time, is_gone: bool) {
+        self.borrowers.remove(&id);
+        let are_unmapped = is_gone && self.borrowers.values().all(|lender| *lender != id);
+        self.work_on(id, |timeline, ids, bench| {
+            timeline.catch_up(ids, bench);
+            timeline.close_rings(time, are_unmapped);
+        });
+    }
+
+    /// With no status, the process lives on and only its recording ends.
+    fn end(&mut self, id: ProcessId, time: Time, status: Option<Status>) {
+        self.attach_announced(id, true);
+        self.close_rings(id, time, status.is_some());
+        let Some(mut live) = self.live.remove(&id) else { return };
+        live.timeline.iter_mut().for_each(|timeline| timeline.flush(&mut self.journal, false));
+        if let Some(status) = status {
+            self.journal.change(id, Change::Ended(End { time, status }));
+        }
+        self.journal.forget(id, live.timeline.map_or(0, |timeline| timeline.events()));
+        if self.by_pid.get(&live.pid) == Some(&id) {
+            self.by_pid.remove(&live.pid);
+        }
+        self.by_stamp.remove(&live.stamp);
+        self.with_timeline.remove(&id);
+        self.untraced.remove(&id);
+    }
+
+    /// Ends the recording of whatever is still running.
+    pub fn finish(mut self) -> Journal {
+        self.close_arenas();
+        self.look_for_announcements();
+        self.settle_announcements();
+        let mut remaining: Vec<_> = self.live.keys().copied().collect();
+        remaining.sort_unstable();
+        for id in remaining {
+            self.work_on(id, |timeline, ids, bench| timeline.catch_up(ids, bench));
+            self.end(id, self.clock.now(), None);
+        }
+        self.journal.set_time(self.clock.now());
+        self.journal
+    }
+}

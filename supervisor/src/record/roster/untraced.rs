@@ -1,0 +1,173 @@
+//! Processes that no tracer of ours reports on: those that were let go, their descendants, and the whole tree where
+//! ptrace is denied. They are found when they announce a ring, or by a census of `/proc`.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::rc::Rc;
+
+use forkline_formats::process::{Birth, Hooks, Origin, Program};
+use forkline_formats::{Change, ProcessId, Time};
+use forkline_shm_ring::arena::Identity;
+use forkline_tracer::proc::Dir;
+use forkline_tracer::{Exec, Pid};
+
+use super::watch::Watch;
+use super::{Live, ROOT, Roster, number};
+use crate::record::arena::Arena;
+use crate::record::describe;
+
+impl Roster {
+    fn pid_of(&self, id: ProcessId) -> Pid {
+        Pid::from_raw(self.live[&id].pid as i32)
+    }
+
+    pub(super) fn start_watching(&mut self, id: ProcessId) {
+        self.get(id).watch = Some(Watch::new(self.pid_of(id)));
+        self.untraced.insert(id);
+    }
+
+    /// For a root that could not be traced. It may be gone already, so it is described by what it was asked to run.
+    pub fn watch_root(&mut self, command: &[OsString]) {
+        let dir = Dir::of(self.pid_of(ROOT));
+        let argv = command.iter().flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect();
+        let exec = Exec { argv, cwd: std::env::current_dir().unwrap_or_default(), ..Exec::default() };
+        self.start_untraced_program(ROOT, 0, &seen_in(&dir).unwrap_or(exec));
+        self.start_watching(ROOT);
+    }
+
+    pub fn has_untraced(&self) -> bool {
+        !self.untraced.is_empty()
+    }
+
+    /// When the round began in which something untraced would last have been noticed.
+    fn earliest_unnoticed(&self, id: ProcessId) -> Time {
+        let known = self.journal.tree().get(id);
+        let since = known.map_or(0, |it| it.images.last().map_or(it.birth.time, |image| image.time + 1));
+        self.previous_round.max(since)
+    }
+
+    fn start_untraced_program(&mut self, id: ProcessId, time: Time, exec: &Exec) {
+        let program = Program { hooks: Hooks::Inherited, ..self.get(id).fingerprint.advance(exec) };
+        self.start_program(id, time, program, describe::path(&exec.cwd));
+    }
+
+    pub fn take_census(&mut self) {
+        let mut unvisited: Vec<_> = self.untraced.iter().copied().collect();
+        if nix::sys::prctl::get_child_subreaper() == Ok(true) {
+            // Orphans come to our main thread.
+            let orphans = Dir::of(nix::unistd::getpid()).first_threads_children();
+            unvisited.extend(orphans.into_iter().filter_map(|pid| self.add_if_new(pid, ROOT)).collect::<Vec<_>>());
+        }
+        while let Some(id) = unvisited.pop() {
+            match self.live[&id].watch.as_ref().and_then(Watch::ending) {
+                // The tracer has its exact status.
+                Some(_) if id == ROOT => {}
+                Some(status) => self.end(id, self.clock.now(), Some(status)),
+                None => {
+                    let dir = Dir::of(self.pid_of(id));
+                    self.refresh(id, &dir);
+                    unvisited.extend(dir.children().into_iter().filter_map(|child| self.add_if_new(child, id)));
+                }
+            }
+        }
+    }
+
+    fn add_if_new(&mut self, pid: Pid, parent: ProcessId) -> Option<ProcessId> {
+        let status = self.find(pid).is_none().then(|| Dir::of(pid).status().ok())??;
+        // A zombie has been recorded already if it ever will be, and the tracer will tell of its own.
+        let is_ours = status.relative("TracerPid") == Some(nix::unistd::getpid());
+        if is_ours || status.state() == Some('Z') {
+            return None;
+        }
+        let id = self.add_found(number(pid), status.inner_pid().filter(|&inner| inner != pid).map(number), parent);
+        self.start_watching(id);
+        Some(id)
+    }
+
+    fn add_found(&mut self, pid: u32, inner_pid: Option<u32>, parent: ProcessId) -> ProcessId {
+        let known = self.live.get(&parent);
+        let live = Live { arena: known.and_then(|parent| parent.arena.clone()), ..Live::default() };
+        let (time, ppid) = (self.earliest_unnoticed(parent), known.map_or(0, |parent| parent.pid));
+        let birth = Birth {
+            time,
+            origin: Origin::Found,
+            pid,
+            inner_pid,
+            parent: Some(parent),
+            ppid,
+            parent_tid: ppid,
+            ..Birth::default()
+        };
+        self.add(birth, live)
+    }
+
+    /// Notes an exec or a new title, and frees the lanes of threads that have ended.
+    fn refresh(&mut self, id: ProcessId, dir: &Dir) {
+        if let Some(exec) = seen_in(dir) {
+            let known = self.journal.tree().get(id).and_then(|process| process.program());
+            let executable = describe::path(&exec.executable);
+            if known.is_none_or(|program| program.executable != executable && !executable.is_empty()) {
+                self.start_untraced_program(id, self.earliest_unnoticed(id), &exec);
+            } else if let Some(title) = self.get(id).fingerprint.new_title(&exec.argv) {
+                self.journal.change(id, Change::Title(title));
+            }
+        }
+        let live = &self.live[&id];
+        let rings = live.timeline.iter().flat_map(|timeline| &timeline.rings).filter(|_| live.pid == live.inner_pid);
+        let is_gone = |tid: u32| {
+            // SAFETY: signal 0 only asks whether the thread exists.
+            let result = unsafe { libc::syscall(libc::SYS_tgkill, live.pid, tid, 0) };
+            result != 0 && nix::errno::Errno::last() == nix::errno::Errno::ESRCH
+        };
+        for tid in rings.flat_map(|ring| ring.tids()).filter(|&tid| is_gone(tid)).collect::<Vec<_>>() {
+            self.end_thread(id, tid, self.clock.now());
+        }
+    }
+
+    /// Finds or makes the entry for a process that has announced a ring and is not on the roster.
+    pub(super) fn find_untraced(&mut self, from: &Identity, arena: Rc<Arena>) -> ProcessId {
+        self.take_census();
+        let id = self.announcer(from).unwrap_or_else(|| {
+            let parent = self.announcer(&Identity { pid: from.parent_pid, ..*from });
+            let ancestor = parent.or(self.by_stamp.get(&from.stamp).copied()).or(self.untraced.iter().copied().min());
+            let namesake = self.by_pid.get(&from.pid).copied();
+            let id = self.add_found(from.pid, None, ancestor.unwrap_or(ROOT));
+            if self.shares_our_pids(from) {
+                self.start_watching(id);
+            } else {
+                // Its pid means nothing here, so we cannot tell when it ends, and it must not hide one of ours.
+                self.by_pid.remove(&from.pid);
+                self.by_pid.extend(namesake.map(|namesake| (from.pid, namesake)));
+            }
+            id
+        });
+        self.get(id).arena = Some(arena);
+        id
+    }
+
+    /// A ring from another program than before means that the earlier ones were unmapped by an exec.
+    pub(super) fn note_untraced_exec(&mut self, id: ProcessId, from: &Identity) {
+        let Some(watch) = &mut self.get(id).watch else { return };
+        let has_changed = watch.image.replace(from.image).map_or(from.stamp == 0, |earlier| earlier != from.image);
+        if has_changed {
+            self.close_rings(id, self.earliest_unnoticed(id), true);
+        }
+    }
+
+    pub(super) fn introduced(&mut self, id: ProcessId, program: Program, cwd: String) {
+        let known = self.journal.tree().get(id);
+        let is_news =
+            known.and_then(|process| process.program()).is_none_or(|it| it.argv.first() != program.argv.first());
+        let is_untraced = self.untraced.contains(&id) || known.is_some_and(|it| it.birth.origin == Origin::Found);
+        if is_untraced && is_news && !program.argv.is_empty() {
+            self.start_program(id, self.earliest_unnoticed(id), program, cwd);
+        }
+    }
+}
+
+/// `None` for a process that is in mid-exec or gone.
+fn seen_in(dir: &Dir) -> Option<Exec> {
+    let argv = dir.read("cmdline").ok().filter(|argv| !argv.is_empty())?;
+    let (executable, cwd) = (dir.link("exe"), dir.link("cwd"));
+    Some(Exec { argv, executable, cwd, environment: dir.read("environ").ok(), ..Exec::default() })
+}

@@ -1,0 +1,104 @@
+//! The events of one live process, on their way from its rings to the journal.
+
+use forkline_formats::assemble::{Assembler, Statement};
+use forkline_formats::process::Tally;
+use forkline_formats::{Change, ProcessId, Time};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::journal::Journal;
+use super::ring::{Haul, OpenRing, Workbench};
+
+/// Our ids for the threads of a process that is in a PID namespace of its own.
+#[derive(Default)]
+pub struct ThreadIds {
+    pub by_inner: FxHashMap<u32, u32>,
+    /// Unknown ids that have had their one round of grace for the tracer's news to arrive.
+    awaited: FxHashSet<u32>,
+}
+
+impl ThreadIds {
+    pub fn translate(&self, inner: u32) -> u32 {
+        self.by_inner.get(&inner).copied().unwrap_or(inner)
+    }
+
+    fn translate_or_await(&mut self, inner: u32) -> Option<u32> {
+        let can_tell = self.by_inner.is_empty() || self.by_inner.contains_key(&inner);
+        (self.awaited.remove(&inner) || can_tell || !self.awaited.insert(inner)).then(|| self.translate(inner))
+    }
+}
+
+pub struct Timeline {
+    id: ProcessId,
+    assembler: Assembler,
+    pub rings: Vec<OpenRing>,
+    reported: Tally,
+}
+
+impl Timeline {
+    pub fn new(id: ProcessId, pid: u32) -> Self {
+        Self { id, assembler: Assembler::new(id, pid), rings: Vec::new(), reported: Tally::default() }
+    }
+
+    pub fn tally(&mut self) -> &mut Tally {
+        self.assembler.tally()
+    }
+
+    pub fn visit(&mut self, ids: &mut ThreadIds, bench: &mut Workbench) -> Haul {
+        let mut haul = Haul::default();
+        for ring in &mut self.rings {
+            ring.find_lanes(&mut self.assembler, |inner| ids.translate_or_await(inner));
+            haul += ring.read(&mut self.assembler, bench, false);
+        }
+        if !haul.left_some && ids.awaited.is_empty() {
+            self.assembler.caught_up();
+        }
+        haul
+    }
+
+    /// Reads everything that has been published.
+    pub fn catch_up(&mut self, ids: &ThreadIds, bench: &mut Workbench) {
+        for ring in &mut self.rings {
+            ring.forget_lane_count();
+            ring.find_lanes(&mut self.assembler, |inner| Some(ids.translate(inner)));
+            ring.read(&mut self.assembler, bench, true);
+        }
+    }
+
+    pub fn end_thread(&mut self, tid: u32, time: Time, ids: &ThreadIds, bench: &mut Workbench) {
+        let is_known = |inner| ids.by_inner.is_empty() || ids.by_inner.contains_key(&inner);
+        for ring in &mut self.rings {
+            ring.find_lanes(&mut self.assembler, |inner| is_known(inner).then(|| ids.translate(inner)));
+            ring.retire(tid, time, &mut self.assembler, bench);
+        }
+    }
+
+    /// The program is over, or the recording is. Call [`Self::catch_up`] first.
+    pub fn close_rings(&mut self, time: Time, are_unmapped: bool) {
+        self.rings.drain(..).for_each(|ring| ring.close(time, &mut self.assembler, are_unmapped));
+        self.assembler.close_started(time);
+    }
+
+    pub fn take_statements(&mut self) -> Vec<Statement> {
+        self.assembler.take_statements()
+    }
+
+    pub fn hand_over_full_chunks(&mut self, journal: &mut Journal) {
+        journal.add_chunks(self.assembler.take_chunks());
+    }
+
+    pub fn flush(&mut self, journal: &mut Journal, starts_segment: bool) {
+        if starts_segment {
+            self.assembler.restate();
+        }
+        self.assembler.flush();
+        self.hand_over_full_chunks(journal);
+        let tally = *self.assembler.tally();
+        if std::mem::replace(&mut self.reported, tally) != tally {
+            journal.change(self.id, Change::Tally(tally));
+        }
+    }
+
+    pub fn events(&self) -> u64 {
+        self.assembler.events()
+    }
+}

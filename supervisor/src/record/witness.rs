@@ -1,0 +1,98 @@
+//! Tells a signal that was sent to our whole process group, which the target has had already, from one that was sent
+//! to us alone, which it has not. The kernel does not say. So an idle child stays in the group and reports what it gets.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::{AsFd, AsRawFd};
+use std::time::Duration;
+
+use forkline_tracer::Pid;
+use nix::fcntl::OFlag;
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::time::ClockId;
+use nix::unistd::{ForkResult, fork, getpid, getppid, pipe2};
+
+/// A sender that goes through a group or a cgroup reaches both of us within this time.
+const SAME_SENDING_MS: u8 = 50;
+/// We may have been slow to hear of the signal ourselves.
+const MEMORY: Duration = Duration::from_millis(250);
+
+pub struct Witness {
+    pid: Pid,
+    reports: File,
+    /// The signal, its sender, and when the witness had it.
+    recent: Vec<[i64; 3]>,
+}
+
+fn now_ms() -> i64 {
+    ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| Duration::from(time).as_millis() as i64)
+}
+
+impl Witness {
+    /// It lives no longer than the calling thread.
+    pub fn start() -> Option<Self> {
+        let (reports, pen) = pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK).ok()?;
+        let stat = procfs::process::Process::myself().and_then(|process| process.stat()).ok();
+        let (parent, arguments) = (getpid(), stat.and_then(|stat| Some(stat.arg_start?..stat.arg_end?)));
+        // SAFETY: the child makes only system calls, and writes only to its own copy of its arguments.
+        unsafe {
+            if let ForkResult::Parent { child } = fork().ok()? {
+                return Some(Self { pid: child, reports: reports.into(), recent: Vec::new() });
+            }
+            let _ = SigSet::all().thread_block();
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            // `pkill forkline` must not look like a signal to the group.
+            libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());
+            arguments.inspect(|range| (range.start as *mut u8).write_bytes(0, (range.end - range.start) as usize));
+            libc::dup2(pen.as_raw_fd(), 0);
+            (1..64).for_each(|fd| _ = libc::close(fd));
+            while getppid() == parent {
+                let mut info: libc::siginfo_t = std::mem::zeroed();
+                let signal = libc::sigwaitinfo(SigSet::all().as_ref(), &mut info);
+                let report = [signal.into(), info.si_pid().into(), now_ms()];
+                libc::write(0, report.as_ptr().cast(), size_of_val(&report));
+            }
+            libc::_exit(0)
+        }
+    }
+
+    /// Whether it got this signal from this sender too.
+    pub fn also_got(&mut self, signal: i32, sender: i32) -> bool {
+        let asked = now_ms();
+        self.recent.retain(|[.., time]| asked - time < MEMORY.as_millis() as i64);
+        loop {
+            let mut bytes = [0; 24];
+            while self.reports.read_exact(&mut bytes).is_ok() {
+                self.recent.push(std::array::from_fn(|index| i64::from_ne_bytes(bytes.as_chunks().0[index])));
+            }
+            let is_fresh = |time: i64| asked - time < MEMORY.as_millis() as i64;
+            if self
+                .recent
+                .iter()
+                .any(|&[got, from, time]| (got, from) == (signal.into(), sender.into()) && is_fresh(time))
+            {
+                return true;
+            }
+            if now_ms() - asked >= SAME_SENDING_MS.into() && !self.is_behind() {
+                return false;
+            }
+            let _ = poll(&mut [PollFd::new(self.reports.as_fd(), PollFlags::POLLIN)], SAME_SENDING_MS / 5);
+        }
+    }
+
+    /// On a busy machine it may have had no turn yet.
+    fn is_behind(&self) -> bool {
+        let is_running = forkline_tracer::proc::Dir::of(self.pid).status().is_ok_and(|it| it.state() == Some('R'));
+        let mut pending = [PollFd::new(self.reports.as_fd(), PollFlags::POLLIN)];
+        is_running || (poll(&mut pending, 0u8) == Ok(1) && pending[0].revents() == Some(PollFlags::POLLIN))
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        let _ = kill(self.pid, Signal::SIGKILL);
+        let _ = waitpid(self.pid, None);
+    }
+}
