@@ -78,6 +78,13 @@ pub struct Finding {
     pub matters: bool,
 }
 
+impl Finding {
+    /// The first sentence, without its full stop.
+    pub fn headline(&self) -> &str {
+        self.message.split(". ").next().unwrap_or_default().trim_end_matches('.')
+    }
+}
+
 /// The gravest first.
 pub fn findings(session: &Session, process: &Process) -> Vec<Finding> {
     let mut found = Findings::default();

@@ -24,9 +24,18 @@ pub(crate) fn from_wire(text: forkline_wire::Text) -> String {
     units.map(|unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
 }
 
+fn acts(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The same value for compact JSON, with the characters escaped that JSON allows and a terminal would act on.
+pub fn inert_json(json: &str) -> Cow<'_, str> {
+    let escape = |c: char| if acts(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    if json.contains(acts) { json.chars().map(escape).collect::<String>().into() } else { json.into() }
+}
+
 /// Escapes whatever a terminal would act on rather than show: controls, line breaks and changes of direction.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(acts) {
         return text.into();
     }

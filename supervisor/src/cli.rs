@@ -23,6 +23,9 @@ pub enum Command {
     /// Show who started what, with times and event counts
     #[command(after_help = "Example:\n  forkline tree run.forkline")]
     Tree(Input),
+    /// Say what is missing from a recording and why, process by process
+    #[command(after_help = "Example:\n  forkline explain run.forkline")]
+    Explain(Explain),
     /// Write a recording in another tool's format
     #[command(after_help = "Example:\n  forkline export -t perfetto -o run.pftrace run.forkline")]
     Export(Export),
@@ -96,6 +99,15 @@ pub struct Input {
     /// The recording; .forkline may be left off
     #[arg(value_name = "REC")]
     pub recording: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// Print JSON, with an entry for every process
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub input: Input,
 }
 
 #[derive(Args)]

@@ -13,6 +13,7 @@ fn main() -> ExitCode {
     let result = match cli::parse() {
         Command::Profile(arguments) => commands::profile::run(arguments),
         Command::Tree(arguments) => commands::tree(&arguments),
+        Command::Explain(arguments) => commands::explain(&arguments),
         Command::Export(arguments) => commands::export::run(&arguments),
         Command::Release(arguments) => commands::release::run(&arguments),
     };

@@ -1,3 +1,4 @@
 //! Answers drawn from a recording.
 
+pub mod explain;
 pub mod tree;

@@ -11,12 +11,20 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use forkline_formats::{Recording, report};
 
-use crate::cli::Input;
+use crate::cli::{Explain, Input};
 use crate::failure::say;
 use crate::record::EXTENSION;
 
 pub fn tree(input: &Input) -> Result<ExitCode> {
     input.read(|recording| Ok(report::tree::write(recording, io::stdout().lock(), terminal_width())?))
+}
+
+pub fn explain(Explain { json, input }: &Explain) -> Result<ExitCode> {
+    let out = io::stdout().lock();
+    input.read(|recording| match json {
+        true => Ok(report::explain::write_json(recording, out)?),
+        false => Ok(report::explain::write(recording, out, terminal_width().unwrap_or(usize::MAX))?),
+    })
 }
 
 impl Input {

@@ -61,8 +61,7 @@ fn summarise(path: &Path, totals: &Totals) {
         } else {
             String::new()
         };
-        let first_sentence = sighting.message.split(". ").next().unwrap_or_default().trim_end_matches('.');
-        say(format_args!("{}: pid {}{others}: {first_sentence}", code.name(), sighting.pid));
+        say(format_args!("{}: pid {}{others}: {}", code.name(), sighting.pid, sighting.headline));
     }
     let next = if totals.findings.is_empty() { "tree" } else { "explain" };
     say(format_args!("next: forkline {next} {}", text::command_line([&*path.to_string_lossy()])));

@@ -34,7 +34,7 @@ pub struct Totals {
 /// The first process with some finding, and how many have it.
 pub struct Sighting {
     pub pid: u32,
-    pub message: String,
+    pub headline: String,
     pub processes: u64,
 }
 
@@ -128,7 +128,7 @@ impl Journal {
         found.retain(|finding| finding.matters);
         found.dedup_by_key(|finding| finding.code);
         for finding in found {
-            let first = Sighting { pid: process.pid(), message: finding.message, processes: 0 };
+            let first = Sighting { pid: process.pid(), headline: finding.headline().to_owned(), processes: 0 };
             self.totals.findings.entry(finding.code).or_insert(first).processes += 1;
         }
     }

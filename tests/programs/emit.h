@@ -1,0 +1,24 @@
+/* What most test programs need. */
+#include <nvtx3/nvToolsExt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Fails the program, and so the test, with the line that did not hold. */
+#define CHECK(condition) \
+    ((condition) ? (void)0 : (fprintf(stderr, "%s:%d: %s (%m)\n", __FILE__, __LINE__, #condition), _exit(99)))
+
+static inline void emit(const char *name, long ranges) {
+    while (ranges--) {
+        nvtxRangePushA(name);
+        nvtxRangePop();
+    }
+}
+
+/* Returns the child's wait status. */
+static inline int reap(pid_t child) {
+    int status;
+    CHECK(waitpid(child, &status, __WALL) == child);
+    return status;
+}

@@ -1,0 +1,112 @@
+//! A folder for one test, with forkline and the test's programs in it.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Finished, Job, Recorded, is_root};
+
+const NOBODY: u32 = 65534;
+const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs");
+
+fn installed(variable: &str) -> PathBuf {
+    std::env::var_os(variable).expect("run the tests with tests/run, which installs what they need").into()
+}
+
+pub struct Lab {
+    folder: tempfile::TempDir,
+    user: Option<u32>,
+}
+
+impl Lab {
+    pub fn new() -> Self {
+        let lab = Self { folder: tempfile::tempdir().unwrap(), user: None };
+        fs::set_permissions(lab.folder.path(), Permissions::from_mode(0o777)).unwrap();
+        // Another user may be unable to reach the checkout. Copying here would leave a sibling test's fork holding
+        // the file open for writing, so `cp` does it.
+        if fs::hard_link(env!("CARGO_BIN_EXE_forkline"), lab.path("forkline")).is_err() {
+            lab.sh(&format!("cp '{}' .", env!("CARGO_BIN_EXE_forkline"))).ok();
+        }
+        lab
+    }
+
+    /// From now on, commands run as an ordinary user. The Python environment may be out of that user's reach.
+    pub fn unprivileged(self) -> Self {
+        Self { user: is_root().then_some(NOBODY), ..self }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Compiles tests/programs/NAME.c to ./NAME, or copies any other file from there.
+    pub fn with(self, name: &str) -> Self {
+        if name.contains('.') {
+            fs::copy(Path::new(SOURCES).join(name), self.path(name)).unwrap();
+            return self;
+        }
+        self.with_build(name, "gcc", name)
+    }
+
+    /// `compiler` may include flags.
+    pub fn with_build(self, name: &str, compiler: &str, output: &str) -> Self {
+        let headers = installed("FORKLINE_TEST_NVTX");
+        let flags = format!("-O1 -Wall -Werror -Wno-unused-result -D_GNU_SOURCE -isystem '{}'", headers.display());
+        let script = format!("{compiler} {flags} '{SOURCES}/{name}.c' -o {output} -pthread -ldl");
+        Job::start(Command::new("sh").args(["-c", &script]).current_dir(self.folder.path())).finish().ok();
+        self
+    }
+
+    /// A shell in this folder, with `forkline` and the tests' `python` on its PATH.
+    pub fn command(&self, script: &str) -> Command {
+        let first = [self.folder.path().to_owned(), installed("FORKLINE_TEST_ENV").join("bin")];
+        let inherited = std::env::var_os("PATH").unwrap_or_default();
+        let path = std::env::join_paths(first.into_iter().chain(std::env::split_paths(&inherited))).unwrap();
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", script]).current_dir(self.folder.path()).env("PATH", path).env_remove("LD_LIBRARY_PATH");
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
+        command
+    }
+
+    /// Begin the script with `exec` for the job's pid to be that of its command.
+    pub fn start(&self, script: &str) -> Job {
+        Job::start(&mut self.command(script))
+    }
+
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> Finished {
+        self.start(script).finish()
+    }
+
+    /// Runs `forkline profile -fo run ARGUMENTS`, and opens the recording.
+    #[track_caller]
+    pub fn profile(&self, arguments: &str) -> (Finished, Recorded) {
+        (self.sh(&format!("exec forkline profile -fo run {arguments}")), self.open("run"))
+    }
+
+    /// Runs the command with and without forkline, checks that it cannot tell the difference, and opens the recording.
+    #[track_caller]
+    pub fn undisturbed(&self, command: &str) -> Recorded {
+        let bare = self.sh(&format!("{command}; exit $?"));
+        let (traced, recorded) = self.profile(command);
+        let own_errors: String =
+            traced.stderr.split_inclusive('\n').filter(|line| !line.starts_with("forkline: ")).collect();
+        assert_eq!(
+            (traced.status, &traced.stdout, &own_errors),
+            (bare.status, &bare.stdout, &bare.stderr),
+            "traced, then bare"
+        );
+        recorded
+    }
+
+    #[track_caller]
+    pub fn open(&self, name: &str) -> Recorded {
+        self.sh(&format!("forkline export -t sqlite -o {name}.sqlite {name}.forkline")).ok();
+        let explanation = self.sh(&format!("forkline explain --json {name}.forkline")).ok();
+        Recorded::new(&self.path(&format!("{name}.sqlite")), &explanation.stdout)
+    }
+}
