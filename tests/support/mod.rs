@@ -1,7 +1,7 @@
 //! What the end-to-end tests share. They see forkline as a user does: its command line, its output and its exports.
 
 // Each test binary uses a different part.
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unused_imports, unused_macros)]
 
 mod job;
 mod lab;
