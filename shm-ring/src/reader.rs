@@ -74,15 +74,14 @@ impl LaneReader {
             if len == 0 || len > published - read {
                 return Err(Corrupt::Length);
             }
-            room = &room[1..];
             scratch[0] = first;
-            for copy in &mut scratch[1..len] {
-                if room.is_empty() {
-                    room = self.next_block(ring)?;
+            room = match room.split_at_checked(len) {
+                Some((record, rest)) => {
+                    scratch[1..len].iter_mut().zip(&record[1..]).for_each(|(copy, word)| *copy = word.load(Relaxed));
+                    rest
                 }
-                *copy = room[0].load(Relaxed);
-                room = &room[1..];
-            }
+                None => self.copy_across_blocks(ring, &room[1..], &mut scratch[1..len])?,
+            };
             read += len;
             visit(&scratch[..len]);
         }
@@ -91,6 +90,24 @@ impl LaneReader {
         entry[lane::TAIL].store(self.tail, Relaxed);
         ring.header[header::BLOCKS_FREED].fetch_add(1, Relaxed);
         Ok(read)
+    }
+
+    /// Returns what is left of the block in which the copy ends.
+    #[cold]
+    fn copy_across_blocks<'a, W: Word>(
+        &mut self,
+        ring: &Ring<'a, W>,
+        mut room: &'a [W],
+        to: &mut [u64],
+    ) -> Result<&'a [W], Corrupt> {
+        for copy in to {
+            if room.is_empty() {
+                room = self.next_block(ring)?;
+            }
+            *copy = room[0].load(Relaxed);
+            room = &room[1..];
+        }
+        Ok(room)
     }
 
     /// Leaves a finished block. Its link is valid only because a word beyond it is published.

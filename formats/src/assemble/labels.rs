@@ -43,16 +43,26 @@ impl Interned {
 #[derive(Default)]
 pub(super) struct Labels {
     table: HashTable<Rc<Interned>>,
+    /// A tight loop repeats one name.
+    latest: Option<Rc<Interned>>,
     bytes: usize,
 }
 
 impl Labels {
     #[inline(always)]
     pub fn intern(&mut self, kind: Kind, raw: RawLabel) -> Rc<Interned> {
-        match self.table.find(hash(raw), |known| known.is(raw)) {
-            Some(known) => known.clone(),
-            None => self.insert(kind, raw),
+        match &self.latest {
+            Some(latest) if latest.is(raw) => latest.clone(),
+            _ => self.look_up(kind, raw.shape, raw.words),
         }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, kind: Kind, shape: u64, words: &[u64]) -> Rc<Interned> {
+        let raw = RawLabel { shape, words };
+        let known = self.table.find(hash(raw), |known| known.is(raw)).cloned();
+        let found = known.unwrap_or_else(|| self.insert(kind, raw));
+        self.latest.insert(found).clone()
     }
 
     #[cold]

@@ -89,7 +89,22 @@ impl Assembler {
 
     #[inline(always)]
     pub fn feed(&mut self, lane: LaneId, words: &[u64], timebase: &mut impl Timebase) -> Result<(), Malformed> {
-        let record = Decoded::parse(words).ok_or(Malformed)?;
+        if let Some(push) = Decoded::parse_plain(wire::Kind::Push, words) {
+            self.take(lane, push, timebase)
+        } else if let Some(pop) = Decoded::parse_plain(wire::Kind::Pop, words) {
+            self.take(lane, pop, timebase)
+        } else {
+            self.feed_unusual(lane, words, timebase)
+        }
+    }
+
+    #[inline(never)]
+    fn feed_unusual(&mut self, lane: LaneId, words: &[u64], timebase: &mut impl Timebase) -> Result<(), Malformed> {
+        self.take(lane, Decoded::parse(words).ok_or(Malformed)?, timebase)
+    }
+
+    #[inline(always)]
+    fn take(&mut self, lane: LaneId, record: Decoded, timebase: &mut impl Timebase) -> Result<(), Malformed> {
         let lane = &mut self.lanes[lane.0];
         let previous_time = lane.last_time;
         let time = timebase.convert(TimeSource::Ticks, record.tick).ok_or(Malformed)?.max(previous_time + 1);
@@ -108,12 +123,15 @@ impl Assembler {
                 self.open_count += 1;
             }
             wire::Kind::Pop => {
-                if let Some(mut open) = lane.stacks.pop(record.domain_handle, record.arg) {
-                    self.open_count -= 1;
+                // A pop at another depth belongs to a push that was dropped, or that the parent made before the fork.
+                let stack = lane.stacks.of(record.domain_handle);
+                if let Some(open) = stack.last_mut().filter(|open| open.depth == record.arg) {
                     if let Some(ending) = Ending::of(&record) {
                         open.amend(ending);
                     }
-                    self.output.range(&open, time, None);
+                    self.output.range(open, time, None);
+                    stack.truncate(stack.len() - 1);
+                    self.open_count -= 1;
                 }
             }
             wire::Kind::Unwind => {
@@ -122,14 +140,13 @@ impl Assembler {
                     self.output.unfinished(&open, previous_time + 1, None);
                 }
             }
-            _ => self.feed_other(&record, tid, previous_time..time, timebase)?,
+            _ => self.take_other(&record, tid, previous_time..time, timebase)?,
         }
         Ok(())
     }
 
     /// `since` runs from the lane's previous record to this one.
-    #[inline(never)]
-    fn feed_other(
+    fn take_other(
         &mut self,
         record: &Decoded,
         tid: u32,
@@ -180,7 +197,7 @@ impl Assembler {
                 }));
             }
             wire::Kind::Introduction => self.statements.push(introduction(record.fields)),
-            wire::Kind::Push | wire::Kind::Pop | wire::Kind::Unwind => unreachable!("`feed` takes these"),
+            wire::Kind::Push | wire::Kind::Pop | wire::Kind::Unwind => unreachable!("`take` has dealt with these"),
         }
         Ok(())
     }

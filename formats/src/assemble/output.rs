@@ -3,7 +3,7 @@
 use forkline_wire::{Decoded, UNKNOWN_DEPTH};
 
 use super::ranges::Open;
-use crate::file::{Chunk, Columns, Row};
+use crate::file::{Chunk, Columns, Extras, Row};
 use crate::process::Tally;
 use crate::{ProcessId, Time, Value};
 
@@ -14,7 +14,7 @@ const MAX_LISTED_OPEN: usize = 4096;
 
 /// An event's payload. Most have none, so it is boxed to keep open ranges small.
 #[derive(Default)]
-pub(super) struct Attachments(Option<Box<(Option<Value>, Option<String>)>>);
+pub(super) struct Attachments(Option<Box<Extras>>);
 
 impl Attachments {
     #[inline(always)]
@@ -78,10 +78,9 @@ impl Output {
             label = self.columns.add_label(&open.label.label);
             open.label.stored.set((self.chunk_number, label));
         }
-        let (value, fields) =
-            open.attachments.0.as_deref().map_or((None, None), |(value, fields)| (*value, fields.as_deref()));
         let depth = if open.depth == UNKNOWN_DEPTH { 0 } else { open.depth };
-        self.columns.add(Row { label, tid: open.tid, start: open.start, end, depth, unfinished, range, value, fields });
+        let extras = open.attachments.0.as_deref();
+        self.columns.add(Row { label, tid: open.tid, start: open.start, end, depth, unfinished, range, extras });
     }
 
     pub fn flush<'a>(&mut self, still_open: impl Iterator<Item = (Option<u64>, &'a Open)>) {

@@ -52,13 +52,12 @@ pub(super) struct Stacks {
 impl Stacks {
     #[inline(always)]
     pub fn of(&mut self, domain: u32) -> &mut Vec<Open> {
-        if domain == 0 { &mut self.default } else { self.named.entry(domain).or_default() }
+        if domain == 0 { &mut self.default } else { self.named_stack(domain) }
     }
 
-    /// A pop at another depth belongs to a push that was dropped, or that the parent made before the fork.
-    #[inline(always)]
-    pub fn pop(&mut self, domain: u32, depth: u32) -> Option<Open> {
-        self.of(domain).pop_if(|open| open.depth == depth)
+    #[inline(never)]
+    fn named_stack(&mut self, domain: u32) -> &mut Vec<Open> {
+        self.named.entry(domain).or_default()
     }
 
     pub fn outermost_first(&self) -> impl Iterator<Item = &Open> {

@@ -22,9 +22,11 @@ pub(crate) struct Row<'a> {
     pub depth: u32,
     pub unfinished: bool,
     pub range: Option<(u64, u32)>,
-    pub value: Option<Value>,
-    pub fields: Option<&'a str>,
+    pub extras: Option<&'a Extras>,
 }
+
+/// An event's value and fields.
+pub(crate) type Extras = (Option<Value>, Option<String>);
 
 /// An events chunk in the making.
 #[derive(Default)]
@@ -41,7 +43,8 @@ pub(crate) struct Columns {
     extras: Vec<u8>,
     rows: u32,
     previous_end: Time,
-    span: Option<(Time, Time)>,
+    first: Time,
+    last: Time,
 }
 
 impl Columns {
@@ -55,6 +58,7 @@ impl Columns {
     }
 
     /// Returns the label's index.
+    #[inline(never)]
     pub fn add_label(&mut self, label: &Label) -> u32 {
         put(&mut self.labels, label.kind as u64);
         put(&mut self.labels, label.category.into());
@@ -74,31 +78,32 @@ impl Columns {
         self.run.1 += 1;
         self.rows += 1;
         let mut shape = u64::from(row.depth) << DEPTH_SHIFT | u64::from(row.unfinished);
-        if row.range.is_some() || row.value.is_some() || row.fields.is_some() {
-            shape |= self.add_extras(&row);
+        if row.range.is_some() || row.extras.is_some() {
+            shape |= self.add_extras(row.range, row.extras);
         }
         put(&mut self.label_of, row.label.into());
         put(&mut self.shapes, shape);
         put(&mut self.ends, zigzag(row.end.wrapping_sub(self.previous_end)));
         put(&mut self.durations, row.end - row.start);
         self.previous_end = row.end;
-        self.span =
-            Some(self.span.map_or((row.start, row.end), |(first, last)| (first.min(row.start), last.max(row.end))));
+        self.first = if self.rows == 1 { row.start } else { self.first.min(row.start) };
+        self.last = self.last.max(row.end);
     }
 
-    fn add_extras(&mut self, row: &Row) -> u64 {
+    fn add_extras(&mut self, range: Option<(u64, u32)>, extras: Option<&Extras>) -> u64 {
+        let (value, fields) = extras.unwrap_or(&(None, None));
         let mut shape = 0;
-        if let Some((id, end_tid)) = row.range {
+        if let Some((id, end_tid)) = range {
             shape |= HAS_RANGE;
             put(&mut self.extras, id);
             put(&mut self.extras, end_tid.into());
         }
-        if let Some(RawValue { of_type, bits }) = row.value.map(RawValue::from) {
+        if let Some(RawValue { of_type, bits }) = value.map(RawValue::from) {
             shape |= HAS_VALUE;
             put(&mut self.extras, of_type as u64);
             put(&mut self.extras, bits);
         }
-        if let Some(fields) = row.fields {
+        if let Some(fields) = fields {
             shape |= HAS_FIELDS;
             put_bytes(&mut self.extras, fields.as_bytes());
         }
@@ -120,7 +125,7 @@ impl Columns {
         for column in &columns {
             put_bytes(&mut body, column);
         }
-        let (first, last) = self.span.unwrap_or_default();
+        let (first, last) = (self.first, self.last);
         Chunk { header: Header { process, pid, events, open, ..Header::new(ChunkKind::EVENTS, first, last) }, body }
     }
 }

@@ -7,7 +7,7 @@ mod writer;
 
 pub use chunk::Chunk;
 pub(crate) use chunk::{ChunkKind, Header};
-pub(crate) use columns::{Columns, Row, decode};
+pub(crate) use columns::{Columns, Extras, Row, decode};
 pub(crate) use scan::{Found, Scanner, read_chunk_at};
 pub use writer::{Notes, Writer};
 

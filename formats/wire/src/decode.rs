@@ -37,7 +37,25 @@ pub fn bytes_of(words: &[u64]) -> &[u8] {
 impl<'a> Decoded<'a> {
     #[inline(always)]
     pub fn parse(words: &'a [u64]) -> Option<Self> {
-        let (&[head, tick], mut rest) = words.split_first_chunk()?;
+        let (&[head, tick], rest) = words.split_first_chunk()?;
+        Self::parse_parts(head, tick, rest)
+    }
+
+    /// Returns `None` unless the record is of this kind and has nothing but a label. Most are like that, and a caller
+    /// that is inlined after this compiles to only what they need.
+    #[inline(always)]
+    pub fn parse_plain(kind: Kind, words: &'a [u64]) -> Option<Self> {
+        let (&[head, tick], rest) = words.split_first_chunk()?;
+        let plain = head & !header::NOT_PLAIN | (kind as u64) << header::KIND_SHIFT;
+        if head == plain {
+            Some(Self { kind, id: None, value: None, fields: &[], cut: false, ..Self::parse_parts(plain, tick, rest)? })
+        } else {
+            None
+        }
+    }
+
+    #[inline(always)]
+    fn parse_parts(head: u64, tick: u64, mut rest: &'a [u64]) -> Option<Self> {
         let id = if head & header::ID != 0 { Some(*rest.split_off_first()?) } else { None };
         let value = match head >> header::VALUE_SHIFT & header::VALUE_MASK {
             0 => None,

@@ -146,6 +146,7 @@ mod header {
     pub const CUT: u64 = 1 << 31;
     pub const ARG_SHIFT: u32 = 32;
 
+    pub const NOT_PLAIN: u64 = KIND_MASK << KIND_SHIFT | VALUE_MASK << VALUE_SHIFT | ID | FIELDS | CUT;
     /// The bits that decide what a label's words mean.
     pub const LABEL_SHAPE: u64 = KIND_MASK << KIND_SHIFT | STYLE | COLORED | DOMAIN | WIDE;
 }

@@ -9,45 +9,65 @@ use forkline_wire::{Kind, Record};
 use crate::link::{self, Link};
 use crate::thread::{self, Lane, Thread};
 use crate::wait::{Need, Wait};
-use crate::{clock, startup};
+use crate::{arch, clock, startup};
+
+/// A lane's next block is usually the next in memory.
+const PREFETCH_WORDS: usize = 64;
 
 /// Writes a record that begins one of the target's events, or counts the event as lost.
+///
+/// The slow path gets a rebuilt record, so that only it pays for putting one in memory.
 #[inline(always)]
 pub fn event(record: Record) -> bool {
-    quickly(&record) || slowly(record, true)
+    quickly(&record) || slowly(Record { ..record }, true)
 }
 
 /// Writes any other record. Returns whether it was published.
 #[inline(always)]
 pub fn aside(record: Record) -> bool {
-    quickly(&record) || slowly(record, false)
+    quickly(&record) || slowly(Record { ..record }, false)
 }
 
-/// Runs `write` with a lane that no signal handler will touch meanwhile.
-#[inline(always)]
-fn exclusively(thread: &Thread, level: usize, write: impl FnOnce() -> bool) -> bool {
-    thread.level.set(level + 1);
-    compiler_fence(SeqCst);
-    let written = write();
-    compiler_fence(SeqCst);
-    thread.level.set(level);
-    written
+/// Keeps signal handlers off one of the thread's lanes until it is dropped.
+struct Exclusive<'a>(&'a Thread, usize);
+
+impl<'a> Exclusive<'a> {
+    #[inline(always)]
+    fn new(thread: &'a Thread, level: usize) -> Self {
+        thread.level.set(level + 1);
+        compiler_fence(SeqCst);
+        Self(thread, level)
+    }
+}
+
+impl Drop for Exclusive<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        compiler_fence(SeqCst);
+        self.0.level.set(self.1);
+    }
 }
 
 #[inline(always)]
 fn quickly(record: &Record) -> bool {
     let thread = Thread::current();
     let [lane, ..] = &thread.lanes;
-    thread.level.get() == 0
-        && lane.not_token.get() == !link::ring_token()
-        && exclusively(thread, 0, || {
-            // SAFETY: the token shows that the writer is initialised, and the level that nothing else uses it.
-            let writer = unsafe { (*lane.writer.get()).assume_init_mut() };
-            writer.try_write(record.words(), |cells| {
-                let mut cells = cells.iter();
-                record.encode(clock::now(), |word| cells.next().map_or((), |cell| cell.store(word, Relaxed)));
-            })
-        })
+    if thread.level.get() != 0 || lane.not_token.get() != !link::ring_token() {
+        return false;
+    }
+    let _exclusive = Exclusive::new(thread, 0);
+    // SAFETY: the token shows that the writer is initialised, and the level that nothing else uses it.
+    let writer = unsafe { (*lane.writer.get()).assume_init_mut() };
+    writer.try_write(
+        record.words(),
+        #[inline(always)]
+        |cells| {
+            // The drain has read these lines since we last wrote them, so they are in its cache, not ours.
+            arch::prefetch_for_write(cells.as_ptr().wrapping_add(PREFETCH_WORDS));
+            let mut cells = cells.iter();
+            record.encode(clock::now(), |word| cells.next().map_or((), |cell| cell.store(word, Relaxed)));
+        },
+    )
 }
 
 #[cold]
@@ -58,7 +78,8 @@ fn slowly(mut record: Record, is_event: bool) -> bool {
     let level = thread.level.get();
     let written = link.as_ref().zip(thread.lanes.get(level)).is_some_and(|(link, lane)| {
         record.cut_to(link.ring.geometry().max_record_words().saturating_sub(stall(0).words()));
-        exclusively(thread, level, || write(link, lane, &record).is_some())
+        let _exclusive = Exclusive::new(thread, level);
+        write(link, lane, &record).is_some()
     });
     if is_event && !written {
         count_lost(link.as_ref());

@@ -1,6 +1,6 @@
 //! The little that the payload takes from whichever C library the target has.
 
-use core::ffi::{CStr, c_char, c_int};
+use core::ffi::{c_char, c_int};
 
 use forkline_wire::Text;
 
@@ -45,8 +45,11 @@ pub fn auxiliary_value(kind: u64) -> u64 {
 /// Unless null, `text` points to a terminated string that outlives `'a`.
 #[inline(always)]
 pub unsafe fn narrow_text<'a>(text: *const c_char) -> Text<'a> {
+    if text.is_null() {
+        return Text::EMPTY;
+    }
     // SAFETY: the caller's promise.
-    if text.is_null() { Text::EMPTY } else { Text::narrow(unsafe { CStr::from_ptr(text) }.to_bytes()) }
+    Text::narrow(unsafe { core::slice::from_raw_parts(text.cast(), crate::arch::string_len(text.cast())) })
 }
 
 /// # Safety

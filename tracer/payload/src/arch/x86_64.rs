@@ -36,6 +36,36 @@ pub fn cpu_ticks() -> u64 {
     unsafe { core::arch::x86_64::_rdtsc() }
 }
 
+#[inline(always)]
+pub fn prefetch_for_write<T>(address: *const T) {
+    // SAFETY: it is only a hint, and never faults.
+    unsafe { asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags)) };
+}
+
+/// `strlen`, inline: names are short, and where indirect branches are restricted the call costs more than the scan.
+///
+/// # Safety
+/// `text` points to a terminated string.
+#[inline(always)]
+pub unsafe fn string_len(text: *const u8) -> usize {
+    let zeros_in = |aligned: usize| {
+        let bits: u32;
+        // SAFETY: an aligned block lies in one page, and each of these has a byte of the string in it.
+        unsafe {
+            asm!("pxor {zero}, {zero}", "pcmpeqb {zero}, [{}]", "pmovmskb {:e}, {zero}", in(reg) aligned, lateout(reg) bits,
+                 zero = out(xmm_reg) _, options(pure, readonly, nostack, preserves_flags));
+        }
+        bits
+    };
+    let mut from = text as usize;
+    let mut zeros = zeros_in(from & !15) >> (from & 15);
+    while zeros == 0 {
+        from = (from & !15) + 16;
+        zeros = zeros_in(from);
+    }
+    from - text as usize + zeros.trailing_zeros() as usize
+}
+
 /// Returns the kernel's result, with an error as a small negative number.
 ///
 /// # Safety

@@ -86,7 +86,7 @@ impl Depths {
     #[inline(always)]
     pub fn pop(&self, record: Record) -> i32 {
         let Some(stack) = self.stack_of(record.domain.handle).filter(|stack| stack.depth.get() > 0) else {
-            return self.pop_untracked(record);
+            return self.pop_untracked(Record { ..record });
         };
         let depth = stack.depth.get().wrapping_sub(1);
         if !(stack.is_in_step() && emit::aside(Record { arg: depth, ..record })) {
