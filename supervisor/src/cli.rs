@@ -26,6 +26,15 @@ pub enum Command {
     /// Say what is missing from a recording and why, process by process
     #[command(after_help = "Example:\n  forkline explain run.forkline")]
     Explain(Explain),
+    /// Try what forkline needs on this machine, and say how to fix what fails
+    #[command(after_help = "Example:\n  forkline doctor")]
+    Doctor(Doctor),
+    /// What `doctor` records
+    #[command(hide = true)]
+    Probe {
+        #[arg(long)]
+        child: bool,
+    },
     /// Write a recording in another tool's format
     #[command(after_help = "Example:\n  forkline export -t perfetto -o run.pftrace run.forkline")]
     Export(Export),
@@ -108,6 +117,13 @@ pub struct Explain {
     pub json: bool,
     #[command(flatten)]
     pub input: Input,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]

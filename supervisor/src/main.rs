@@ -14,6 +14,8 @@ fn main() -> ExitCode {
         Command::Profile(arguments) => commands::profile::run(arguments),
         Command::Tree(arguments) => commands::tree(&arguments),
         Command::Explain(arguments) => commands::explain(&arguments),
+        Command::Doctor(arguments) => commands::doctor::run(&arguments),
+        Command::Probe { child } => commands::doctor::probe::run(child),
         Command::Export(arguments) => commands::export::run(&arguments),
         Command::Release(arguments) => commands::release::run(&arguments),
     };

@@ -1,5 +1,6 @@
 //! One module or function for each command.
 
+pub mod doctor;
 pub mod export;
 pub mod profile;
 pub mod release;

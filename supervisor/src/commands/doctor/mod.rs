@@ -1,0 +1,155 @@
+//! Tries each capability for real, by recording a small tree and looking at what arrived.
+
+pub mod probe;
+
+use std::io::{self, Write};
+use std::process::{Command, ExitCode, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use forkline_formats::findings::{Code, findings};
+use forkline_formats::{Process, Recording, text};
+use serde::Serialize;
+
+use crate::cli::Doctor;
+
+/// The stamps and the clock are matched to within tens of nanoseconds, unless the machine stalls in the act.
+const CLOCK_TOLERANCE_NS: u64 = 50_000;
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    ok: bool,
+    detail: String,
+    /// What to do about a failure.
+    fix: Option<String>,
+}
+
+impl Check {
+    fn passed(name: &'static str, detail: impl Into<String>) -> Self {
+        Self { name, ok: true, detail: detail.into(), fix: None }
+    }
+
+    fn failed(name: &'static str, detail: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { name, ok: false, detail: detail.into(), fix: Some(fix.into()) }
+    }
+}
+
+pub fn run(&Doctor { json }: &Doctor) -> Result<ExitCode> {
+    let trial = Trial::run()?;
+    let checks = [trial.ptrace(), trial.injection(), trial.shared_memory(), trial.clock()?];
+    let (ok, mut out) = (checks.iter().all(|check| check.ok), io::stdout().lock());
+    if json {
+        writeln!(out, "{:#}", serde_json::json!({ "ok": ok, "checks": checks }))?;
+    } else {
+        for Check { name, ok, detail, fix } in &checks {
+            writeln!(out, "{:<4}  {name:<13}  {}", if *ok { "ok" } else { "FAIL" }, text::printable(detail))?;
+            fix.iter().try_for_each(|fix| writeln!(out, "{:21}fix: {}", "", text::printable(fix)))?;
+        }
+    }
+    Ok(ExitCode::from(u8::from(!ok)))
+}
+
+struct Trial {
+    recording: Recording,
+    /// For each probe that got its hooks, the monotonic times around its marks.
+    windows: Vec<(u64, u64)>,
+    /// What `profile` said.
+    messages: String,
+}
+
+impl Trial {
+    fn run() -> Result<Self> {
+        let places = [std::env::temp_dir(), "/dev/shm".into(), ".".into()];
+        let folder = places.iter().find_map(|place| tempfile::tempdir_in(place).ok());
+        let folder = folder.context("found no folder for a trial recording; set TMPDIR to a writable one")?;
+        let forkline = std::env::current_exe().context("cannot find forkline's own executable; mount /proc")?;
+        let mut profile = Command::new(&forkline);
+        profile.args(["profile", "-o", "trial"]).arg(&forkline).arg("probe").current_dir(folder.path());
+        let output = profile.stdin(Stdio::null()).output().context("cannot start a child")?;
+        let messages = String::from_utf8_lossy(&output.stderr).replace("forkline: ", "");
+        ensure!(output.status.success(), "a trial recording failed ({}): {}", output.status, messages.trim());
+        let window = |line: &str| line.split_once(' ').and_then(|(from, to)| from.parse().ok().zip(to.parse().ok()));
+        let windows = String::from_utf8_lossy(&output.stdout).lines().filter_map(window).collect();
+        Ok(Self { recording: Recording::open(&folder.path().join("trial.forkline"))?, windows, messages })
+    }
+
+    fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.recording.tree().iter()
+    }
+
+    fn ptrace(&self) -> Check {
+        const NAME: &str = "ptrace";
+        if let Some(denial) = &self.recording.session().ptrace_denied {
+            let (cause, fix) = denial.split_once("; ").unwrap_or((denial, ""));
+            return Check::failed(NAME, cause, fix);
+        }
+        let yama = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").is_ok_and(|scope| scope.trim() != "0");
+        let note = if yama { "; with Yama on, a debugger needs sudo after `forkline release`" } else { "" };
+        match self.processes().filter(|process| process.execs().count() == 1 && process.end.is_some()).count() {
+            2 => Check::passed(NAME, format!("followed a fork, an exec and an exit{note}")),
+            seen => Check::failed(
+                NAME,
+                format!("followed {seen} of 2 processes"),
+                "use a kernel with all of ptrace, not an emulator",
+            ),
+        }
+    }
+
+    fn injection(&self) -> Check {
+        const NAME: &str = "injection";
+        let all_findings = self.processes().flat_map(|process| findings(self.recording.session(), process));
+        let finding = all_findings.filter(|finding| finding.code != Code::NoPtrace).find(|finding| finding.matters);
+        match self.windows.len() {
+            2 => Check::passed(NAME, "hooked a program, and a child with an empty environment"),
+            1 if self.recording.session().ptrace_denied.is_some() => {
+                Check::failed(NAME, "hooked a program, but not a child with an empty environment", "allow ptrace")
+            }
+            _ => {
+                let said = self.messages.lines().find(|line| line.contains("hooks")).map(str::to_owned);
+                let why = said.or(finding.map(|finding| finding.message)).unwrap_or("the hooks did not load".into());
+                Check::failed(NAME, why, "mount /proc, raise `ulimit -f`, and let memory files be mapped as code")
+            }
+        }
+    }
+
+    fn shared_memory(&self) -> Check {
+        const NAME: &str = "shared-memory";
+        let (emitted, arrived) =
+            (self.windows.len() as u64 * probe::MARKS, self.processes().map(|it| it.events).sum::<u64>());
+        let detail = format!("{} of {} arrived", text::grouped(arrived), text::counted(emitted, "event"));
+        match emitted {
+            0 => Check::failed(NAME, "not tried, since nothing was hooked", "fix injection first"),
+            _ if arrived == emitted => Check::passed(NAME, detail),
+            _ => Check::failed(
+                NAME,
+                detail,
+                "use Linux 4.18 or later, allow mremap and madvise, and raise `ulimit -v` and `-f`",
+            ),
+        }
+    }
+
+    fn clock(&self) -> io::Result<Check> {
+        const NAME: &str = "clock";
+        let (session, mut worst) = (self.recording.session(), None);
+        for process in self.processes() {
+            self.recording.read_timeline(process, |batch| {
+                for time in batch.events.iter().map(|event| session.start_monotonic_ns + event.start) {
+                    let outside = |&(from, to): &(u64, u64)| from.saturating_sub(time).max(time.saturating_sub(to));
+                    worst = worst.max(self.windows.iter().map(outside).min());
+                }
+                Ok::<_, io::Error>(())
+            })?;
+        }
+        Ok(match worst {
+            None => Check::failed(NAME, "not tried, since no event arrived", "fix the failures above first"),
+            Some(..=CLOCK_TOLERANCE_NS) => {
+                Check::passed(NAME, format!("{} stamps agree with the monotonic clock", session.clock))
+            }
+            Some(error) => Check::failed(
+                NAME,
+                format!("{} stamps are off by {}", session.clock, text::duration(error)),
+                "set FORKLINE_CLOCK=monotonic",
+            ),
+        })
+    }
+}

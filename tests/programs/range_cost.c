@@ -1,0 +1,29 @@
+/* range_cost floor|nvtx COUNT: prints the nanoseconds that one range takes. */
+#include "emit.h"
+#include <stdint.h>
+#include <string.h>
+#include <time.h>
+#include <x86intrin.h>
+
+#define SLOTS (1 << 16)
+static volatile __m128i slots[SLOTS];
+
+/* The least that any tracer does for a range: two reads of the counter and two 16-byte stores. */
+static void floor_loop(long ranges) {
+    for (long event = 0; event < 2 * ranges; event++) slots[event % SLOTS] = _mm_set_epi64x(__rdtsc(), event);
+}
+
+static double now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1e9 + now.tv_nsec;
+}
+
+int main(int argc, char **argv) {
+    long ranges = atol(argv[2]);
+    double start = now_ns();
+    if (strcmp(argv[1], "floor") == 0) floor_loop(ranges);
+    else emit("step", ranges);
+    printf("%.2f\n", (now_ns() - start) / ranges);
+    return 0;
+}
