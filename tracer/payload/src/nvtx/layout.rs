@@ -198,6 +198,10 @@ impl Walk {
                 let name = enumeration.name_of(value).map(|name| Token::Text(Text::narrow(name)));
                 (name.unwrap_or(number(ValueType::U64, value)), enumeration.size)
             }
+            Type::Struct(schema) if schema.is_wrapper() => {
+                let mut renamed = |member: &Field, token| visit(&Field { name: field.name, ..*member }, token);
+                return self.deeper()?.fields(schema, bytes, &mut renamed);
+            }
             Type::Struct(schema) => {
                 visit(field, Token::OpenStruct)?;
                 (Token::Close, self.deeper()?.fields(schema, bytes, visit)?)

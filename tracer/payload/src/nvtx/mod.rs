@@ -157,7 +157,8 @@ unsafe extern "C" fn initialize_extension(extension: Option<&Extension>) -> c_in
     note_use();
     let Some(extension) = extension.filter(|extension| extension.segment_count > 0) else { return 1 };
     let hooks = match (extension.module, extension.compatibility) {
-        (PAYLOAD_EXTENSION, 0x0104..=0x01ff) => PAYLOAD_HOOKS,
+        // The headers that NCCL long bundled say 0x0103. Their slots and structs are the same.
+        (PAYLOAD_EXTENSION, 0x0103..=0x01ff) => PAYLOAD_HOOKS,
         (COUNTERS_EXTENSION, 0x0102..=0x01ff) => COUNTER_HOOKS,
         _ => return 1,
     };

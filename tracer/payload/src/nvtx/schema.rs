@@ -93,6 +93,11 @@ impl Schema {
         })
     }
 
+    /// Whether it has one plain member. Python's `nvtx` describes each number in an array or a record that way.
+    pub fn is_wrapper(&self) -> bool {
+        matches!(self.fields, &[[_, of_type, ..]] if of_type < FIRST_STATIC_ID)
+    }
+
     pub fn fields(&self) -> impl Iterator<Item = Field> {
         self.fields.iter().map(|&[flags, of_type, name, detail, offset]| Field {
             flags,
