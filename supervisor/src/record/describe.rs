@@ -43,6 +43,11 @@ pub fn path(path: &Path) -> String {
     text::from_bytes(path.as_os_str().as_bytes())
 }
 
+/// `setproctitle` copies the start of a title, secrets and all, into the thread's name.
+pub fn thread_name(comm: &[u8]) -> String {
+    privacy::mask_text(&text::from_bytes(comm))
+}
+
 fn digest(bytes: &[u8]) -> u64 {
     rustc_hash::FxBuildHasher.hash_one(bytes)
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use forkline_formats::assemble::Statement;
 use forkline_formats::process::{Birth, End, Image, Origin, Program, Status};
-use forkline_formats::{Change, ProcessId, Time, text};
+use forkline_formats::{Change, ProcessId, Time};
 use forkline_tracer::{self as tracer, Event, Pid, Remote};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -127,7 +127,7 @@ impl Roster {
                 self.journal.change(id, Change::ThreadStarted { tid: number(tid), time });
             }
             Event::ThreadNamed { tid, comm } => {
-                self.journal.change(id, Change::ThreadComm { tid: number(tid), name: text::from_bytes(&comm) });
+                self.journal.change(id, Change::ThreadComm { tid: number(tid), name: describe::thread_name(&comm) });
             }
             Event::ThreadEnded { tid } => self.end_thread(id, number(tid), time),
             Event::Examined(examination) => self.examined(id, &examination),
