@@ -1,6 +1,5 @@
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -8,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use forkline_formats::{Recording, Selection, export};
 
 use crate::cli::{Export, Format};
+use crate::draft::Draft;
 use crate::failure::say;
 
 pub fn run(arguments: &Export) -> Result<ExitCode> {
@@ -35,11 +35,14 @@ struct Job<'a> {
 impl Job<'_> {
     fn write_to(&self, path: &Path) -> Result<()> {
         match fs::metadata(path) {
+            _ if path == Path::new("-") && io::stdout().is_terminal() => {
+                bail!("this format is not text; redirect stdout, or give -o a file name")
+            }
             _ if path == Path::new("-") => self.stream(io::stdout().lock()),
             Ok(existing) if existing.is_dir() => bail!("it is a directory; give -o a file name"),
             Ok(existing) if !existing.is_file() => self.stream(File::options().write(true).open(path)?),
             Ok(_) if is_recording(path) => bail!("it is a recording, and would be lost; give -o another name"),
-            _ => self.replace(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())),
+            _ => self.replace(path),
         }
     }
 
@@ -47,16 +50,12 @@ impl Job<'_> {
     fn replace(&self, path: &Path) -> Result<()> {
         let folder = path.parent().unwrap_or(path);
         ensure!(folder.as_os_str().is_empty() || folder.is_dir(), "there is no folder {}", folder.display());
-        let draft = tempfile::Builder::new()
-            .prefix(".forkline-")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)?;
+        let (file, draft) = Draft::replacing(path)?;
         match self.format {
             Format::Sqlite => export::sqlite::write(self.recording, &self.selection, draft.path(), &mut |_| {})?,
-            _ => self.stream(draft.as_file())?,
+            _ => self.stream(file)?,
         }
-        draft.persist(path)?;
-        Ok(())
+        Ok(draft.keep()?)
     }
 
     fn stream(&self, out: impl Write) -> Result<()> {

@@ -64,5 +64,9 @@ fn summarise(path: &Path, totals: &Totals) {
         say(format_args!("{}: pid {}{others}: {}", code.name(), sighting.pid, sighting.headline));
     }
     let next = if totals.findings.is_empty() { "tree" } else { "explain" };
-    say(format_args!("next: forkline {next} {}", text::command_line([&*path.to_string_lossy()])));
+    let name = path.to_string_lossy();
+    let folder = if name.starts_with('-') { "./" } else { "" };
+    if path.is_file() {
+        say(format_args!("next: forkline {next} {folder}{}", text::command_line([&*name])));
+    }
 }

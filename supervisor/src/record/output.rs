@@ -1,15 +1,16 @@
 //! The recording's name.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use forkline_tracer::Pid;
-use tempfile::TempPath;
+
+use crate::draft::Draft;
 
 pub const EXTENSION: &str = ".forkline";
 
@@ -17,15 +18,20 @@ pub const EXTENSION: &str = ".forkline";
 pub struct Claim {
     path: PathBuf,
     file: File,
-    /// Where the file is for now, and where it belongs.
-    pending: Option<(TempPath, PathBuf)>,
+    /// `None` for a device or a pipe.
+    draft: Option<Draft>,
 }
 
 impl Claim {
     pub fn new(pattern: Option<&OsStr>, overwrite: bool, root: Pid) -> Result<Self> {
         let mut name = expand(pattern.unwrap_or_default().as_bytes(), root)?;
-        if name.is_empty() || name.ends_with(b"/") {
-            return Self::first_free(OsStr::from_bytes(&name).as_ref());
+        let given = Path::new(OsStr::from_bytes(&name));
+        if matches!(name.rsplit(|&byte| byte == b'/').next(), Some(b"" | b"." | b"..")) {
+            return Self::first_free(given);
+        }
+        // Such as /dev/null, or the pipe behind `>(ssh ...)`.
+        if fs::metadata(given).is_ok_and(|it| it.file_type().is_char_device() || it.file_type().is_fifo()) {
+            return Self::replace(given).map_err(|error| explain(given, &error));
         }
         if !name.ends_with(EXTENSION.as_bytes()) {
             name.extend(EXTENSION.as_bytes());
@@ -50,26 +56,21 @@ impl Claim {
     }
 
     fn create(path: &Path) -> io::Result<Self> {
-        let file = File::create_new(path)?;
-        Ok(Self { path: path.to_owned(), file, pending: Some((TempPath::try_from_path(path)?, path.to_owned())) })
+        let (file, draft) = Draft::at(path)?;
+        Ok(Self { path: path.to_owned(), file, draft: Some(draft) })
     }
 
     /// The old recording stays until the command has started, and whoever is reading or writing it is undisturbed.
     fn replace(path: &Path) -> io::Result<Self> {
         if !fs::metadata(path).is_ok_and(|existing| existing.is_file()) {
-            return Ok(Self { path: path.to_owned(), file: File::create(path)?, pending: None });
+            return Ok(Self { path: path.to_owned(), file: File::create(path)?, draft: None });
         }
-        let real_path = fs::canonicalize(path)?;
-        let mut builder = tempfile::Builder::new();
-        let draft = builder.prefix(".forkline-").permissions(Permissions::from_mode(0o666));
-        let (file, draft_path) = draft.tempfile_in(real_path.parent().unwrap_or(&real_path))?.into_parts();
-        Ok(Self { path: path.to_owned(), file, pending: Some((draft_path, real_path)) })
+        let (file, draft) = Draft::replacing(path)?;
+        Ok(Self { path: path.to_owned(), file, draft: Some(draft) })
     }
 
     pub fn commit(self) -> Result<(PathBuf, File)> {
-        if let Some((draft, destination)) = self.pending {
-            draft.persist(destination).map_err(|failure| explain(&self.path, &failure.error))?;
-        }
+        self.draft.map_or(Ok(()), Draft::keep).map_err(|error| explain(&self.path, &error))?;
         Ok((self.path, self.file))
     }
 }

@@ -1,0 +1,56 @@
+//! A file that is removed unless it is kept. Paths stay relative: the working folder may have no absolute path that
+//! this user can follow.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub struct Draft {
+    path: PathBuf,
+    /// `None` once it is kept.
+    destination: Option<PathBuf>,
+}
+
+impl Draft {
+    /// Takes a name that is free.
+    pub fn at(path: &Path) -> io::Result<(File, Self)> {
+        Self::create(path.to_owned(), path)
+    }
+
+    /// Leaves whatever has the name undisturbed until [`Self::keep`]. A symbolic link is written through.
+    pub fn replacing(path: &Path) -> io::Result<(File, Self)> {
+        let target = path.is_symlink().then(|| fs::canonicalize(path).ok()).flatten();
+        let destination = target.as_deref().unwrap_or(path);
+        let mut number = u64::from(std::process::id());
+        loop {
+            match Self::create(destination.with_file_name(format!(".forkline-{number}")), destination) {
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
+                other => return other,
+            }
+        }
+    }
+
+    fn create(path: PathBuf, destination: &Path) -> io::Result<(File, Self)> {
+        Ok((File::create_new(&path)?, Self { path, destination: Some(destination.to_owned()) }))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn keep(mut self) -> io::Result<()> {
+        if let Some(destination) = self.destination.as_ref().filter(|destination| **destination != self.path) {
+            fs::rename(&self.path, destination)?;
+        }
+        self.destination = None;
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if self.destination.is_some() {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
