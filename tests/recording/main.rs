@@ -1,6 +1,13 @@
-//! The main job, end to end: trees of each kind, all of NVTX, the command line, and the ways to install and run.
+//! The main job, end to end: trees of each kind, all of NVTX, the command line, and the places where it has to run.
 
 #[path = "../support/mod.rs"]
 mod support;
 
+mod command_line;
+mod containers;
+mod extensions;
+mod full_ring;
+mod nvtx;
+mod python;
+mod secrets;
 mod trees;
