@@ -3,6 +3,7 @@
 mod births;
 mod examine;
 mod exec;
+mod idle;
 mod privilege;
 mod release;
 mod remote;
@@ -15,6 +16,7 @@ use nix::errno::Errno;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::births::Births;
+use self::idle::Idler;
 use self::release::Leaving;
 pub use self::remote::{Inbox, Remote, Subject};
 use self::restart::Restart;
@@ -107,7 +109,7 @@ impl<O: Observer> Tracer<O> {
     /// Runs until no tracee and no child is left, or until told to finish. Returns the root's status if it has ended.
     /// Tracees that remain are let go when this thread ends, which unlike a detach interrupts none of them.
     pub fn run(&mut self) -> Option<ExitStatus> {
-        let mut batch = Vec::new();
+        let (mut batch, mut idler) = (Vec::new(), Idler::new());
         loop {
             self.serve_requests();
             self.claim_overdue();
@@ -124,7 +126,7 @@ impl<O: Observer> Tracer<O> {
             };
             match (batch.is_empty(), is_over) {
                 (true, true) => return self.root_status,
-                (true, false) => self.inbox.sleep(self.finish_by.is_some() || self.births.holds_any()),
+                (true, false) => idler.idle(self.finish_by.is_some() || self.births.holds_any()),
                 (false, _) => batch.drain(..).for_each(|(tid, report)| self.dispatch(tid, report)),
             }
         }

@@ -10,8 +10,6 @@ use nix::unistd::getpid;
 
 use crate::{Pid, ReleaseReason};
 
-const SHORT_SLEEP: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 2_000_000 };
-
 #[derive(Clone, Copy, Debug)]
 pub enum Subject {
     Thread(Pid),
@@ -62,12 +60,5 @@ impl Remote {
 impl Inbox {
     pub(super) fn next(&self) -> Option<Request> {
         self.0.try_recv().ok()
-    }
-
-    /// Until a tracee has something to report or a request comes.
-    pub(super) fn sleep(&self, briefly: bool) {
-        let (signals, limit) = (SigSet::from(Signal::SIGCHLD), if briefly { &SHORT_SLEEP } else { std::ptr::null() });
-        // SAFETY: the set and the limit are valid or null. However it returns, the caller looks again.
-        unsafe { libc::sigtimedwait(signals.as_ref(), std::ptr::null_mut(), limit) };
     }
 }
