@@ -51,6 +51,15 @@ fn a_name_may_be_a_folder_a_whole_file_name_or_a_device() {
 }
 
 #[test]
+fn a_recording_may_go_to_a_descriptor() {
+    let lab = Lab::new().with("emit");
+    for output in ["/dev/stdout ./emit a 2 | cat", "/dev/stdout ./emit a 2", "/dev/fd/5 ./emit a 2 5>&1 | cat"] {
+        lab.sh(&format!("forkline profile -o {output} > run.forkline")).ok();
+        assert_eq!(lab.open("run").counts(), ["a|2|1"], "{output}");
+    }
+}
+
+#[test]
 fn the_suggested_command_works_for_a_name_that_looks_like_an_option() {
     let lab = Lab::new().with("emit");
     let stderr = lab.sh("forkline profile --output=-x ./emit a 1").ok().stderr;

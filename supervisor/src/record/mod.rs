@@ -69,9 +69,10 @@ pub fn run(options: &Options) -> Result<Outcome> {
     // The fork comes first, so that the child inherits nothing of what follows.
     // SAFETY: no thread has been started.
     let held = unsafe { Held::fork(&options.command, inherited::restore) }.context("cannot fork")?;
+    // The name may stand for a descriptor that we are about to let go of, as /dev/stdout does.
+    let claim = Claim::new(options.output.as_deref(), options.overwrite, held.pid())?;
     inherited::let_go(relay::handled_signals())?;
     let (remote, inbox) = Remote::new()?;
-    let claim = Claim::new(options.output.as_deref(), options.overwrite, held.pid())?;
     let settings = arena::settings(options.ring_bytes, options.on_full, &clock);
     let arena = Arena::create(settings).context("cannot create shared memory")?;
     let payload = options.hooks.then(|| Payload::new(arena.file())).and_then(|payload| {

@@ -29,9 +29,9 @@ impl Claim {
         if matches!(name.rsplit(|&byte| byte == b'/').next(), Some(b"" | b"." | b"..")) {
             return Self::first_free(given);
         }
-        // Such as /dev/null, or the pipe behind `>(ssh ...)`.
-        if fs::metadata(given).is_ok_and(|it| it.file_type().is_char_device() || it.file_type().is_fifo()) {
-            return Self::replace(given).map_err(|error| explain(given, &error));
+        if is_stream(given) {
+            let file = File::options().append(true).open(given).map_err(|error| explain(given, &error))?;
+            return Ok(Self { path: given.to_owned(), file, draft: None });
         }
         if !name.ends_with(EXTENSION.as_bytes()) {
             name.extend(EXTENSION.as_bytes());
@@ -73,6 +73,12 @@ impl Claim {
         self.draft.map_or(Ok(()), Draft::keep).map_err(|error| explain(&self.path, &error))?;
         Ok((self.path, self.file))
     }
+}
+
+/// Such as /dev/null, /dev/stdout, or the pipe behind `>(ssh ...)`.
+fn is_stream(path: &Path) -> bool {
+    let is_descriptor = path.starts_with("/dev") && path.is_symlink();
+    fs::metadata(path).is_ok_and(|it| is_descriptor || it.file_type().is_char_device() || it.file_type().is_fifo())
 }
 
 fn explain(path: &Path, error: &io::Error) -> anyhow::Error {
