@@ -120,7 +120,7 @@ pub struct Identity {
     pub parent_pid: u32,
     /// The inode of its PID namespace, or 0 if it cannot tell.
     pub pid_namespace: u32,
-    /// Differs between two programs that one process runs in turn.
+    /// Of two programs that one process runs in turn, the later has the higher number.
     pub image: u32,
 }
 

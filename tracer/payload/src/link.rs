@@ -1,7 +1,7 @@
 //! This process's ring, and how it gets one.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use forkline_shm_ring::Ring;
 use forkline_shm_ring::arena::{
@@ -9,13 +9,12 @@ use forkline_shm_ring::arena::{
 };
 
 use crate::sys::{self, Mapping};
-use crate::{clock, introduction, libc, startup, thread};
+use crate::{clock, introduction, startup, thread};
 
 /// Under `ulimit -v`, a ring takes at most this share of the address space.
 const ADDRESS_SPACE_SHARE: usize = 256;
 const GENERATION_SHIFT: u32 = 48;
 const SIZE_MASK: u64 = PAGE_BYTES as u64 - 1;
-const AT_RANDOM: u64 = 25;
 
 /// The kernel zeroes this page in a forked child, however the fork was made.
 #[repr(C, align(4096))]
@@ -36,6 +35,9 @@ pub static THIS_PROCESS: ThisProcess = ThisProcess {
 
 /// Not wiped, so a child's token differs from its parent's even if its ring has the same address.
 static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+/// One more than the arena's count of announcements at this program's first, so that its next program's is higher.
+static IMAGE: AtomicU32 = AtomicU32::new(0);
 
 /// The ring's address, size and generation in one word, so that one store publishes it. 0 if there is no ring yet.
 #[inline(always)]
@@ -89,6 +91,7 @@ fn acquire_ring(anchor: usize, settings: &Settings) -> Option<()> {
         return None;
     };
     Ring::new(ring.words())?.seal();
+    let _ = IMAGE.compare_exchange(0, (directory.posts() as u32).wrapping_add(1), Relaxed, Relaxed);
     let (bytes, from) = (size_of_val(ring.words()), identity());
     directory.post(slot, Announcement { from, message: Message::Ring { bytes } });
     if let (Some(believed), Some(actual)) = (thread::libc_tid(), sys::tid()) {
@@ -149,15 +152,12 @@ pub fn identity_without_stamp() -> Identity {
     // The link reads `pid:[4026531836]`.
     let mut buffer = [0; 32];
     let digits = sys::read_link(c"/proc/self/ns/pid", &mut buffer).unwrap_or(&[]).iter().filter(|c| c.is_ascii_digit());
-    // SAFETY: the kernel leaves 16 random bytes there at each exec. The C library's canaries come from them, so
-    // only a digest leaves the process.
-    let random = unsafe { (libc::auxiliary_value(AT_RANDOM) as *const [u8; 16]).as_ref() };
     Identity {
         stamp: 0,
         stamp_is_own: false,
         pid: sys::pid().unwrap_or(0),
         parent_pid: sys::parent_pid().unwrap_or(0),
         pid_namespace: digits.fold(0u32, |number, digit| number.wrapping_mul(10).wrapping_add(u32::from(digit & 15))),
-        image: crate::store::hash(random.into_iter().flatten().copied()),
+        image: IMAGE.load(Relaxed),
     }
 }

@@ -52,6 +52,13 @@ impl Announcements {
         self.private.iter().filter_map(Weak::upgrade).chain([self.main.clone()]).collect()
     }
 
+    /// Slots are reused in any order, so this puts an earlier program's ring before a later one's.
+    fn take_rings(&mut self, mut is_wanted: impl FnMut(&AnnouncedRing) -> bool) -> Vec<AnnouncedRing> {
+        let mut rings: Vec<_> = self.rings.extract_if(.., |ring| is_wanted(ring)).collect();
+        rings.sort_by_key(|ring| ring.from.image);
+        rings
+    }
+
     fn look(&mut self, arena: &Rc<Arena>) {
         for (slot, announcement) in arena.new_announcements() {
             let (arena, from) = (arena.clone(), announcement.from);
@@ -101,13 +108,19 @@ impl Roster {
 
     /// The step after the messages.
     pub fn settle_announcements(&mut self) {
-        for ring in self.announcements.rings.extract_if(.., |ring| ring.is_due).collect::<Vec<_>>() {
+        let is_stranger =
+            |ring: &AnnouncedRing| ring.is_due && !ring.from.stamp_is_own && self.announcer(&ring.from).is_none();
+        // A census ends the processes that are gone, so it must come while their rings can still be found.
+        if self.announcements.rings.iter().any(is_stranger) {
+            self.take_census();
+        }
+        for ring in self.announcements.take_rings(|ring| ring.is_due) {
             match self.announcer(&ring.from) {
                 Some(id) => self.attach(id, ring),
                 // A stamp that nobody has is forged.
                 None if ring.from.stamp_is_own => {}
                 None => {
-                    let id = self.find_untraced(&ring.from, ring.arena.clone());
+                    let id = self.add_announcer(&ring.from);
                     self.attach(id, ring);
                 }
             }
@@ -124,7 +137,7 @@ impl Roster {
         let is_by_pid =
             |from: &Identity| from.pid == inner_pid && (is_last_chance || (1..=stamp).contains(&from.stamp));
         let may_be_its = |from: &Identity| if from.stamp_is_own { from.stamp == stamp } else { is_by_pid(from) };
-        for ring in self.announcements.rings.extract_if(.., |ring| may_be_its(&ring.from)).collect::<Vec<_>>() {
+        for ring in self.announcements.take_rings(|ring| may_be_its(&ring.from)) {
             match self.announcer(&ring.from) {
                 Some(announcer) if announcer == id => self.attach(id, ring),
                 _ => self.announcements.rings.push(ring),
@@ -161,6 +174,7 @@ impl Roster {
         let id = lender.unwrap_or(announcer);
         if !ring.from.stamp_is_own {
             self.note_untraced_exec(id, &ring.from);
+            self.get(id).arena = Some(ring.arena.clone());
         }
         match OpenRing::open(ring.arena, ring.slot, ring.bytes) {
             Ok(open) => self.timeline(id).rings.push(open),

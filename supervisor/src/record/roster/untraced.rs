@@ -3,7 +3,6 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::rc::Rc;
 
 use forkline_formats::process::{Birth, Hooks, Origin, Program};
 use forkline_formats::{Change, ProcessId, Time};
@@ -13,7 +12,6 @@ use forkline_tracer::{Exec, Pid};
 
 use super::watch::Watch;
 use super::{Live, ROOT, Roster, number};
-use crate::record::arena::Arena;
 use crate::record::describe;
 
 impl Roster {
@@ -80,6 +78,7 @@ impl Roster {
             return None;
         }
         let id = self.add_found(number(pid), status.inner_pid().filter(|&inner| inner != pid).map(number), parent);
+        self.get(id).skew = self.clock.skew_of(pid);
         self.start_watching(id);
         Some(id)
     }
@@ -124,40 +123,38 @@ impl Roster {
         }
     }
 
-    /// Finds or makes the entry for a process that has announced a ring and is not on the roster.
-    pub(super) fn find_untraced(&mut self, from: &Identity, arena: Rc<Arena>) -> ProcessId {
-        self.take_census();
-        let id = self.announcer(from).unwrap_or_else(|| {
-            let parent = self.announcer(&Identity { pid: from.parent_pid, ..*from });
-            let ancestor = parent.or(self.by_stamp.get(&from.stamp).copied()).or(self.untraced.iter().copied().min());
-            let namesake = self.by_pid.get(&from.pid).copied();
+    /// For a process that has announced a ring, and that a census did not find.
+    pub(super) fn add_announcer(&mut self, from: &Identity) -> ProcessId {
+        let parent = self.announcer(&Identity { pid: from.parent_pid, ..*from });
+        let ancestor = parent.or(self.by_stamp.get(&from.stamp).copied()).or(self.untraced.iter().copied().min());
+        if self.shares_our_pids(from) {
             let id = self.add_found(from.pid, None, ancestor.unwrap_or(ROOT));
-            if self.shares_our_pids(from) {
-                self.start_watching(id);
-            } else {
-                // Its pid means nothing here, so we cannot tell when it ends, and it must not hide one of ours.
-                self.by_pid.remove(&from.pid);
-                self.by_pid.extend(namesake.map(|namesake| (from.pid, namesake)));
-            }
-            id
-        });
-        self.get(id).arena = Some(arena);
+            self.start_watching(id);
+            return id;
+        }
+        // Its pid means nothing here, so we cannot tell when it ends, and it must not hide one of ours.
+        let namesake = self.by_pid.get(&from.pid).copied();
+        let id = self.add_found(from.pid, None, ancestor.unwrap_or(ROOT));
+        self.by_pid.remove(&from.pid);
+        self.by_pid.extend(namesake.map(|namesake| (from.pid, namesake)));
         id
     }
 
-    /// A ring from another program than before means that the earlier ones were unmapped by an exec.
+    /// A ring from a later program than before means that the earlier ones were unmapped by an exec.
     pub(super) fn note_untraced_exec(&mut self, id: ProcessId, from: &Identity) {
         let Some(watch) = &mut self.get(id).watch else { return };
-        let has_changed = watch.image.replace(from.image).map_or(from.stamp == 0, |earlier| earlier != from.image);
-        if has_changed {
+        let is_later = watch.image.map_or(from.stamp == 0, |earlier| from.image > earlier);
+        watch.image = watch.image.max(Some(from.image));
+        if is_later {
             self.close_rings(id, self.earliest_unnoticed(id), true);
         }
     }
 
     pub(super) fn introduced(&mut self, id: ProcessId, program: Program, cwd: String) {
         let known = self.journal.tree().get(id);
-        let is_news =
-            known.and_then(|process| process.program()).is_none_or(|it| it.argv.first() != program.argv.first());
+        // An introduction has only the start of a long command line.
+        let is_same = |known: &Program| known.argv.join("\0").starts_with(&program.argv.join("\0"));
+        let is_news = !known.and_then(|process| process.program()).is_some_and(is_same);
         let is_untraced = self.untraced.contains(&id) || known.is_some_and(|it| it.birth.origin == Origin::Found);
         if is_untraced && is_news && !program.argv.is_empty() {
             self.start_program(id, self.earliest_unnoticed(id), program, cwd);
