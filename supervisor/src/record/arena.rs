@@ -61,6 +61,9 @@ impl Arena {
 
     /// `file` is an empty memory file.
     pub fn furnish(file: File, settings: Settings) -> io::Result<Self> {
+        if settings.slots == 0 {
+            return Err(io::Error::other("`ulimit -f` leaves no room for it; raise that limit"));
+        }
         file.set_len(settings.arena_bytes() as u64)?;
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
         let front = Shared(MmapOptions::new().len(settings.front_bytes()).map_raw(&file)?);

@@ -25,7 +25,10 @@ impl Payload {
     /// Programs that load it will write to `arena`, which must stay open.
     pub fn new(arena: &File) -> io::Result<Self> {
         let file = File::from(memfd_create(c"forkline-payload", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
-        fill(&file, &public_path(arena))?;
+        fill(&file, &public_path(arena)).map_err(|error| match error.kind() {
+            io::ErrorKind::FileTooLarge => io::Error::other("`ulimit -f` leaves no room for them; raise that limit"),
+            _ => error,
+        })?;
         let path = public_path(&file);
         let found = std::fs::metadata(&path).map_err(|error| io::Error::new(error.kind(), "/proc is not mounted"))?;
         Ok(Self { _file: file, path, identity: (found.dev(), found.ino()) })
