@@ -40,6 +40,8 @@ pub struct Held {
 pub struct Root {
     pub pid: Pid,
     pub denial: Option<Denial>,
+    /// It is not traced, and the fallback library took the place of one that the user had named.
+    pub displaced_other_tool: bool,
 }
 
 impl Held {
@@ -90,7 +92,8 @@ impl Held {
             self.kill();
             return Err(io::Error::from_raw_os_error(i32::from_ne_bytes(errno)));
         }
-        Ok(Root { pid: self.pid, denial })
+        let has_other_tool = std::env::var_os(NVTX_VARIABLE).is_some_and(|value| !value.is_empty());
+        Ok(Root { pid: self.pid, denial, displaced_other_tool: has_other_tool && !library.is_empty() })
     }
 
     /// A signal may stop the child on its way, and then only we can move it on.

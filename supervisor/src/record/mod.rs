@@ -114,6 +114,9 @@ fn announce_conditions(root: &Root) {
         say(
             "recording through inherited variables: that misses children that clear theirs, and brief ones with no events",
         );
+        if root.displaced_other_tool {
+            say("NVTX_INJECTION64_PATH named another tool. NVTX feeds only one, and forkline has taken its place");
+        }
         // Without a tracer, orphans can be waited for only as our children.
         let _ = nix::sys::prctl::set_child_subreaper(true);
     }

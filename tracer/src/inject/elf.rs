@@ -89,11 +89,13 @@ fn parse(bytes: &[u8]) -> goblin::error::Result<Elf> {
     };
     Ok(Elf {
         loader,
-        is_loader_itself: interpreter.is_none(),
+        is_loader_itself: interpreter.is_none() && loader != Loader::None,
         asan_runtime: needed.first().filter(|first| is_one_of(first, &ADDRESS_SANITIZERS)).map(|name| name.to_string()),
         has_leak_sanitizer: needed.iter().any(|library| is_one_of(library, &LEAK_SANITIZERS))
             || ["__asan_init\0", "__lsan_init\0", "__asan_option_detect_stack_use_after_return\0"]
                 .iter()
-                .any(|symbol| has(strings, symbol)),
+                .any(|symbol| has(strings, symbol))
+            // `-static-liblsan` exports nothing, and shows only in the optional hooks that it imports.
+            || ["__lsan_is_turned_off\0", "__sanitizer_symbolize_code\0"].iter().all(|symbol| has(strings, symbol)),
     })
 }

@@ -7,6 +7,7 @@
 //! One write of the stack pointer switches over, so the program is never half patched, and `/proc/PID/environ` stays
 //! as it was.
 
+use std::ffi::OsStr;
 use std::mem::offset_of;
 
 use forkline_payload::handoff::{AT_MAILBOX, Mailbox, NVTX_VARIABLE};
@@ -109,18 +110,16 @@ impl Plan<'_> {
             below.bytes[mailbox_at + offset..][..8].copy_from_slice(&value.to_ne_bytes());
         }
         below.switch_to(program, &envp, &[AT_MAILBOX, mailbox])?;
-        let replaced_other_tool = inherited.is_some_and(|value| !value.is_empty() && !self.is_ours(value));
+        let replaced_other_tool = inherited.is_some_and(|value| !value.is_empty() && !is_ours(value, self.usual_path));
         Ok(Done { mailbox, label, replaced_other_tool })
-    }
-
-    fn is_ours(&self, library: &[u8]) -> bool {
-        library == self.usual_path.as_bytes() || library == super::smuggle::BARE_NAME.as_bytes()
     }
 
     /// Ours goes last, so that the program's own preloads keep their precedence.
     fn preload_list(&self, theirs: &[u8]) -> Vec<u8> {
-        let mut list: Vec<_> =
-            theirs.split(|byte| b": ".contains(byte)).filter(|it| !it.is_empty() && !self.is_ours(it)).collect();
+        let mut list: Vec<_> = theirs
+            .split(|byte| b": ".contains(byte))
+            .filter(|it| !it.is_empty() && !is_ours(it, self.usual_path))
+            .collect();
         if list.is_empty() {
             list.extend(self.must_be_first.map(str::as_bytes));
         }
@@ -129,10 +128,16 @@ impl Plan<'_> {
     }
 }
 
-/// Takes away an inherited injection variable that names the payload.
-pub(super) fn withdraw(program: &NewProgram, usual_path: &str) -> Result<(), Errno> {
+fn is_ours(library: &[u8], usual_path: &str) -> bool {
+    library == usual_path.as_bytes() || library == super::smuggle::BARE_NAME.as_bytes()
+}
+
+/// Takes away an inherited injection variable that names the payload, and puts back the one that it displaced.
+pub(super) fn withdraw(program: &NewProgram, usual_path: &str, displaced: Option<&OsStr>) -> Result<(), Errno> {
     let stack = program.stack;
-    let is_ours = |entry: u64| stack.value_at(entry, NVTX_VARIABLE) == Some(usual_path.as_bytes());
-    let envp: Vec<_> = stack.envp.iter().copied().filter(|&entry| !is_ours(entry)).collect();
-    Below { bottom: stack.pointer, bytes: Vec::new() }.switch_to(program, &envp, &[])
+    let mut below = Below { bottom: stack.pointer, bytes: Vec::new() };
+    let restored = displaced.map(|value| below.push_variable(NVTX_VARIABLE, value.as_encoded_bytes()));
+    let names_payload = |entry| stack.value_at(entry, NVTX_VARIABLE).is_some_and(|value| is_ours(value, usual_path));
+    let envp = stack.envp.iter().filter_map(|&entry| if names_payload(entry) { restored } else { Some(entry) });
+    below.switch_to(program, &envp.collect::<Vec<_>>(), &[])
 }

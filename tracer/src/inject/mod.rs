@@ -10,7 +10,10 @@ mod reach;
 mod smuggle;
 mod stack;
 
+use std::ffi::OsString;
 use std::path::Path;
+
+use nix::errno::Errno;
 
 pub(crate) use self::elf::ElfCache;
 use self::elf::{Elf, Loader};
@@ -26,6 +29,8 @@ use crate::stop::Tracee;
 pub struct Injector {
     payload: Payload,
     excluded: Vec<glob::Pattern>,
+    /// The injection variable as the user gave it to us.
+    other_tool: Option<OsString>,
     surroundings: Surroundings,
 }
 
@@ -56,7 +61,12 @@ impl From<Hooks> for Outcome {
 impl Injector {
     /// A program is `excluded` if a pattern matches the path or the file name of its executable or of its script.
     pub fn new(payload: Payload, excluded: Vec<glob::Pattern>) -> Self {
-        Self { payload, excluded, surroundings: Surroundings::own() }
+        Self {
+            payload,
+            excluded,
+            other_tool: std::env::var_os(crate::NVTX_VARIABLE),
+            surroundings: Surroundings::own(),
+        }
     }
 
     pub(crate) fn payload(&self) -> &Payload {
@@ -66,10 +76,10 @@ impl Injector {
     pub(crate) fn inject(&self, program: &NewProgram) -> Outcome {
         match program.elf.loader {
             _ if program.stack.is_secure() => Hooks::Setuid.into(),
+            _ if program.only_inspects() => Hooks::Off.into(),
             Loader::Foreign => Hooks::UnsupportedArch.into(),
             _ if self.is_excluded(program) => self.exclude(program).into(),
             Loader::None => Hooks::Static.into(),
-            _ if program.only_lists_libraries() => Hooks::Off.into(),
             Loader::Glibc | Loader::Musl => self.preload(program),
         }
     }
@@ -81,10 +91,8 @@ impl Injector {
     }
 
     fn exclude(&self, program: &NewProgram) -> Hooks {
-        match environment::withdraw(program, self.payload.path()) {
-            Ok(()) => Hooks::Excluded,
-            Err(errno) => Hooks::Failed(format!("its stack could not be rewritten: {errno}")),
-        }
+        environment::withdraw(program, self.payload.path(), self.other_tool.as_deref())
+            .map_or_else(rewrite_failure, |()| Hooks::Excluded)
     }
 
     fn preload(&self, program: &NewProgram) -> Outcome {
@@ -105,16 +113,32 @@ impl Injector {
                 mailbox: Some(done.mailbox),
                 smuggle: (reach != Reach::Yes).then(|| Smuggle::new(library, &done, reach, program.status)),
             },
-            Err(errno) => Hooks::Failed(format!("its stack could not be rewritten: {errno}")).into(),
+            Err(errno) => rewrite_failure(errno).into(),
         }
     }
 }
 
+fn rewrite_failure(errno: Errno) -> Hooks {
+    match errno {
+        // It was killed, and never ran.
+        Errno::ESRCH => Hooks::Off,
+        _ => Hooks::Failed(format!("its stack could not be rewritten: {errno}")),
+    }
+}
+
 impl NewProgram<'_> {
-    /// As under `ldd`, whose output would show the preload.
-    fn only_lists_libraries(&self) -> bool {
-        let asks_loader = self.stack.arguments().take(2).any(|word| word == b"--list" || word.ends_with(b"ldd"));
-        self.stack.variable("LD_TRACE_LOADED_OBJECTS").is_some() || (self.elf.is_loader_itself && asks_loader)
+    /// Whether the loader will answer a question and run nothing, as under `ldd`, whose output would show the preload.
+    fn only_inspects(&self) -> bool {
+        const QUESTIONS: [&[u8]; 4] = [b"--list", b"--verify", b"--version", b"--help"];
+        let is_question = |word: &[u8]| QUESTIONS.iter().any(|question| word.starts_with(question));
+        let mut arguments = self.stack.arguments();
+        // `ldd` tries the loader of each word size in turn, and musl's `ldd` is its loader under another name.
+        let is_loader = self.elf.is_loader_itself
+            || self.executable.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-linux"));
+        self.stack.variable("LD_TRACE_LOADED_OBJECTS").is_some()
+            || (is_loader
+                && (arguments.next().is_some_and(|name| name.ends_with(b"ldd"))
+                    || arguments.next().is_none_or(is_question)))
     }
 
     /// LeakSanitizer attaches to its own process with raw system calls, which the payload cannot see coming.

@@ -1,7 +1,8 @@
 //! Hands the payload to a program that cannot open its path: in a chroot, in other namespaces, or as another user.
 //!
 //! The loader's system calls are stepped until it opens the payload. It gets a memory file of its own instead, which
-//! the tracer fills from outside. An arena arrives the same way.
+//! the tracer fills from outside. An arena arrives the same way. If that fails, the loader's complaint is kept off the
+//! program's stderr.
 
 use std::io;
 use std::mem::offset_of;
@@ -30,6 +31,10 @@ pub(crate) struct Smuggle {
     next: Boundary,
     is_opening_payload: bool,
     calls: u32,
+    /// Why the loader's open has failed.
+    failure: Option<io::Error>,
+    /// The number of pieces in the complaint that it is writing.
+    muted_pieces: Option<u64>,
 }
 
 #[derive(PartialEq, Eq)]
@@ -49,6 +54,8 @@ impl Smuggle {
             next: Boundary::Exit,
             is_opening_payload: false,
             calls: 0,
+            failure: None,
+            muted_pieces: None,
         }
     }
 
@@ -60,6 +67,51 @@ impl Smuggle {
     ) -> io::Result<Progress> {
         let at = self.next;
         self.next = if at == Boundary::Entry { Boundary::Exit } else { Boundary::Entry };
+        let progress = match self.failure.take() {
+            Some(failure) => self.mute_complaint(tracee, at, failure),
+            None => match self.watch_loader(tracee, at, payload, observer) {
+                Err(failure) if self.is_opening_payload && tracee.registers().is_ok() => {
+                    self.failure = Some(failure);
+                    Ok(Progress::KeepStepping)
+                }
+                progress => progress,
+            },
+        };
+        // A program that was killed meanwhile has not failed to load.
+        progress.or_else(|error| if tracee.registers().is_ok() { Err(error) } else { Ok(Progress::Done) })
+    }
+
+    /// glibc's loader complains with one `writev`, which is emptied. Returns the `failure` once that is over.
+    fn mute_complaint(&mut self, tracee: &Tracee, at: Boundary, failure: io::Error) -> io::Result<Progress> {
+        const PIECES: usize = 2;
+        let mut registers = tracee.registers()?;
+        if let Some(pieces) = self.muted_pieces {
+            *registers.argument_mut(PIECES) = pieces;
+            tracee.set_registers(&registers)?;
+            return Err(failure);
+        }
+        match registers.syscall() {
+            _ if at == Boundary::Exit => {}
+            Some(libc::SYS_writev) if registers.argument(0) == 2 => {
+                self.muted_pieces = Some(std::mem::take(registers.argument_mut(PIECES)));
+                tracee.set_registers(&registers)?;
+            }
+            // It may make room for the message, or be repeating the open that was put off.
+            Some(libc::SYS_mmap) => {}
+            _ if self.opens_payload(tracee)? => {}
+            _ => return Err(failure),
+        }
+        self.failure = Some(failure);
+        Ok(Progress::KeepStepping)
+    }
+
+    fn watch_loader(
+        &mut self,
+        tracee: &Tracee,
+        at: Boundary,
+        payload: &Payload,
+        observer: &mut impl Observer,
+    ) -> io::Result<Progress> {
         if at == Boundary::Entry {
             self.calls += 1;
             self.is_opening_payload = self.opens_payload(tracee)?;
@@ -70,7 +122,11 @@ impl Smuggle {
             Boundary::Entry if self.try_path_first => Ok(Progress::KeepStepping),
             Boundary::Exit if tracee.registers()?.result() >= 0 => Ok(Progress::Done),
             _ if self.filtered => Err(io::Error::other("its sandbox refuses to let it open the payload")),
-            _ => self.hand_over(tracee, at, payload, observer).map(|()| Progress::Done),
+            _ => {
+                // The calls made for it leave it at an exit, whatever comes of them.
+                self.next = Boundary::Entry;
+                self.hand_over(tracee, at, payload, observer).map(|()| Progress::Done)
+            }
         }
     }
 
