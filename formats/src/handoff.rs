@@ -37,3 +37,8 @@ pub(crate) fn advice(program: &Program) -> Option<&'static str> {
     let stays_here = name == "systemd-run" && has(&["--scope"]);
     ((subcommands.is_empty() || has(subcommands)) && !stays_here).then_some(advice)
 }
+
+/// Whether it is a forkline that records a tree of its own.
+pub(crate) fn is_forkline(program: &Program) -> bool {
+    program.name() == "forkline" && program.argv.get(1).is_some_and(|command| command == "profile")
+}

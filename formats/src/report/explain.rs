@@ -1,6 +1,6 @@
 //! `forkline explain`: for each process, what was recorded, what was not, and why.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::io::{self, BufWriter, Write};
 
@@ -8,6 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
 use crate::findings::{Code, Finding, findings};
+use crate::process::Origin;
 use crate::text::{self, counted};
 use crate::{Process, ProcessId, Recording};
 
@@ -50,7 +51,7 @@ pub fn write_json(recording: &Recording, out: impl Write) -> io::Result<()> {
 
 /// Siblings are folded into one entry if they ran the same programs with the same outcome, and so did their children.
 pub fn write(recording: &Recording, out: impl Write, width: usize) -> io::Result<()> {
-    let report = Report::new(recording, width);
+    let mut report = Report::new(recording, width);
     let mut out = BufWriter::new(out);
     report.write_totals(&mut out)?;
     let roots = report.children.get(&None).into_iter().flatten().copied();
@@ -60,6 +61,7 @@ pub fn write(recording: &Recording, out: impl Write, width: usize) -> io::Result
         let children = group.iter().filter_map(|parent| report.children.get(&Some(parent.id))).flatten().copied();
         unwritten.extend(report.fold(children).into_iter().rev().map(|group| (depth + 1, group)));
     }
+    report.write_key(&mut out)?;
     out.flush()
 }
 
@@ -69,25 +71,34 @@ struct Report<'a> {
     children: BTreeMap<Option<ProcessId>, Vec<&'a Process>>,
     /// Equal for processes that are folded together.
     likeness: FxHashMap<ProcessId, u64>,
+    /// The codes that need attention, with how many processes have each.
+    problems: BTreeMap<Code, u64>,
+    /// Advice is given once, where it first applies.
+    advice_given: BTreeSet<String>,
+    has_unannotated: bool,
 }
 
 impl<'a> Report<'a> {
     fn new(recording: &'a Recording, width: usize) -> Self {
         let (children, mut likeness) = (recording.tree().children(), FxHashMap::default());
+        let mut problems = BTreeMap::new();
         for process in recording.tree().iter().rev() {
             let mut below: Vec<u64> =
                 children.get(&Some(process.id)).into_iter().flatten().map(|child| likeness[&child.id]).collect();
             below.sort_unstable();
             below.dedup();
             let programs: Vec<_> = process.images.iter().map(|image| image.program.name()).collect();
-            let codes: Vec<_> =
-                findings(recording.session(), process).into_iter().map(|finding| finding.code).collect();
+            let found = findings(recording.session(), process);
+            for code in BTreeSet::from_iter(found.iter().filter(|it| it.matters).map(|it| it.code)) {
+                *problems.entry(code).or_default() += 1;
+            }
+            let codes: Vec<_> = found.iter().map(|finding| finding.code).collect();
             likeness.insert(
                 process.id,
                 FxBuildHasher.hash_one((programs, codes, outcome(process), process.events > 0, below)),
             );
         }
-        Self { recording, width, children, likeness }
+        Self { recording, width, children, likeness, problems, advice_given: BTreeSet::new(), has_unannotated: false }
     }
 
     fn fold(&self, siblings: impl Iterator<Item = &'a Process>) -> Vec<Vec<&'a Process>> {
@@ -102,44 +113,85 @@ impl<'a> Report<'a> {
 
     fn write_totals(&self, out: &mut impl Write) -> io::Result<()> {
         let everyone: Vec<_> = self.recording.tree().iter().collect();
-        writeln!(out, "{}, {}\n", counted(everyone.len() as u64, "process"), totals(&everyone))
+        let problems =
+            self.problems.iter().map(|(code, &count)| format!("{} ({})", code.name(), counted(count, "process")));
+        let verdict = match problems.collect::<Vec<_>>().join(", ") {
+            none if none.is_empty() && everyone.iter().all(|it| it.events == 0) => "No process emitted any.".to_owned(),
+            none if none.is_empty() => "Nothing needs attention.".to_owned(),
+            some => format!("Marked ! below: {some}."),
+        };
+        let line = format!("{}, {}. {verdict}", counted(everyone.len() as u64, "process"), totals(&everyone));
+        self.write_wrapped(out, "", &line)?;
+        writeln!(out)
     }
 
-    fn write_group(&self, out: &mut impl Write, depth: usize, group: &[&Process]) -> io::Result<()> {
+    fn write_group(&mut self, out: &mut impl Write, depth: usize, group: &[&Process]) -> io::Result<()> {
         let (first, indent) = (group[0], "  ".repeat(depth.min(MAX_INDENT_LEVELS)));
         let mut pids: Vec<_> = group.iter().take(LISTED_PIDS).map(|process| process.pid().to_string()).collect();
         pids.extend((group.len() > LISTED_PIDS).then(|| "…".to_owned()));
-        let label = first.label();
-        let what = match group.len() {
-            1 => label,
-            count if group.iter().all(|process| process.label() == label) => {
-                format!("{} × {label}", text::grouped(count as u64))
+        let found: Vec<_> = group.iter().map(|process| findings(self.recording.session(), process)).collect();
+        // Most processes in most trees have none, and a line for each would bury the rest.
+        let is_unannotated = found[0].iter().any(|finding| finding.code == Code::NoAnnotations);
+        self.has_unannotated |= is_unannotated;
+        let events = if is_unannotated { "no annotations".to_owned() } else { totals(group) };
+        let what = text::printable(&title(group)).into_owned();
+        writeln!(out, "{indent}{what} (pid {}): {events}, {}", pids.join(", "), outcome(first))?;
+        for (index, finding) in found[0].iter().enumerate().filter(|(_, it)| it.code != Code::NoAnnotations) {
+            let is_shared = found.iter().all(|theirs| theirs.get(index) == Some(finding));
+            let whose = if is_shared { String::new() } else { format!(" (pid {})", first.pid()) };
+            let is_first = self.advice_given.insert(finding.advice().to_owned());
+            // The line above has said as much.
+            if finding.code == Code::Killed && !is_first && !finding.matters {
+                continue;
             }
-            count => format!("{} × {}", text::grouped(count as u64), first.name()),
-        };
-        let what = text::printable(&text::shorten(&what, LABEL_CHARS)).into_owned();
-        writeln!(out, "{indent}{what} (pid {}): {}, {}", pids.join(", "), totals(group), outcome(first))?;
-        let found = findings(self.recording.session(), first);
-        for (index, finding) in found.iter().enumerate() {
-            let is_shared = |other: &&Process| findings(self.recording.session(), other).get(index) == Some(finding);
-            let whose =
-                if group[1..].iter().all(is_shared) { String::new() } else { format!("in pid {}, ", first.pid()) };
-            // Most processes in most trees have none, and the whole sentence each time would bury the rest.
-            let is_routine = finding.code == Code::NoAnnotations && depth > 0;
-            let message = if is_routine { finding.headline() } else { &finding.message };
-            let line = format!("{}: {whose}{}", finding.code.name(), text::printable(message));
-            let mark = if finding.matters { '!' } else { '-' };
-            let room = self.width.saturating_sub(indent.len() + 4).max(MIN_MESSAGE_WIDTH);
-            for (number, piece) in
-                textwrap::wrap(&line, textwrap::Options::new(room).word_splitter(textwrap::WordSplitter::NoHyphenation))
-                    .iter()
-                    .enumerate()
-            {
-                writeln!(out, "{indent}  {} {piece}", if number == 0 { mark } else { ' ' })?;
-            }
+            let message = if is_first { finding.message.clone() } else { format!("{}.", finding.headline()) };
+            let lead = format!("{indent}  {} ", if finding.matters { '!' } else { '-' });
+            self.write_wrapped(out, &lead, &format!("{}{whose}: {}", finding.code.name(), text::printable(&message)))?;
         }
         Ok(())
     }
+
+    fn write_key(&self, out: &mut impl Write) -> io::Result<()> {
+        if !self.has_unannotated {
+            return Ok(());
+        }
+        writeln!(out)?;
+        let key = "no-annotations: these processes were hooked, and emitted no NVTX event. \
+                   That is usual for shells and tools. Add NVTX ranges to see inside one.";
+        self.write_wrapped(out, "- ", key)
+    }
+
+    fn write_wrapped(&self, out: &mut impl Write, lead: &str, line: &str) -> io::Result<()> {
+        let hanging = " ".repeat(lead.len());
+        let options = textwrap::Options::new(self.width.max(lead.len() + MIN_MESSAGE_WIDTH))
+            .initial_indent(lead)
+            .subsequent_indent(&hanging)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        writeln!(out, "{}", textwrap::fill(line, options))
+    }
+}
+
+/// How many there are, the programs that they ran on the way, and what they ran last.
+fn title(group: &[&Process]) -> String {
+    let (first, label) = (group[0], group[0].label());
+    let count = if group.len() > 1 { format!("{} × ", text::grouped(group.len() as u64)) } else { String::new() };
+    let names: Vec<_> = first.execs().map(|image| image.program.name()).collect();
+    let way = match names.split_last() {
+        None if !first.images.is_empty() => "forked ".to_owned(),
+        Some((_, earlier @ [_, ..])) if first.birth.origin != Origin::Found => {
+            format!("{} → ", text::shorten(&earlier.join(" → "), LABEL_CHARS / 2))
+        }
+        _ => String::new(),
+    };
+    let last = if group.iter().all(|process| process.label() == label) { label } else { common_start(group) };
+    format!("{count}{way}{}", text::shorten(&last, LABEL_CHARS))
+}
+
+/// The program's name, and the arguments before the first that differs.
+fn common_start(group: &[&Process]) -> String {
+    let is_shared = |(index, word): &(usize, &String)| group.iter().all(|it| it.argv().get(*index) == Some(word));
+    let shared = group[0].argv().iter().enumerate().skip(1).take_while(is_shared).map(|(_, word)| word.as_str());
+    text::command_line([group[0].name()].into_iter().chain(shared)) + " …"
 }
 
 fn outcome(process: &Process) -> String {

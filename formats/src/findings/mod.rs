@@ -1,72 +1,15 @@
 //! Why a process's events are missing, from the evidence in a recording. docs/missing-events.md has an entry for each.
 
+mod code;
+
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+pub use self::code::Code;
 use crate::process::{End, Hooks, Origin, Program, Release, Status, Tally, VariableChange};
 use crate::text::{self, counted};
 use crate::{Process, Session};
-
-/// The names are part of the JSON output.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Code {
-    RingCorrupt,
-    EventsDropped,
-    NoPtrace,
-    LoaderFailed,
-    NvtxDisabled,
-    StaticBinary,
-    UnsupportedArch,
-    UnreadableBinary,
-    Setuid,
-    OtherTracer,
-    Released,
-    HandedOff,
-    InjectionReplaced,
-    Killed,
-    StillRunning,
-    UnbalancedRanges,
-    EventsCut,
-    RingStalled,
-    VariableChanged,
-    NotHooked,
-    NoAnnotations,
-}
-
-impl Code {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::RingCorrupt => "ring-corrupt",
-            Self::EventsDropped => "events-dropped",
-            Self::NoPtrace => "no-ptrace",
-            Self::LoaderFailed => "loader-failed",
-            Self::NvtxDisabled => "nvtx-disabled",
-            Self::StaticBinary => "static-binary",
-            Self::UnsupportedArch => "unsupported-arch",
-            Self::UnreadableBinary => "unreadable-binary",
-            Self::Setuid => "setuid",
-            Self::OtherTracer => "other-tracer",
-            Self::Released => "released",
-            Self::HandedOff => "handed-off",
-            Self::InjectionReplaced => "injection-replaced",
-            Self::Killed => "killed",
-            Self::StillRunning => "still-running",
-            Self::UnbalancedRanges => "unbalanced-ranges",
-            Self::EventsCut => "events-cut",
-            Self::RingStalled => "ring-stalled",
-            Self::VariableChanged => "variable-changed",
-            Self::NotHooked => "not-hooked",
-            Self::NoAnnotations => "no-annotations",
-        }
-    }
-}
-
-impl Serialize for Code {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
@@ -83,6 +26,11 @@ impl Finding {
     pub fn headline(&self) -> &str {
         self.message.split(". ").next().unwrap_or_default().trim_end_matches('.')
     }
+
+    /// The rest, which many processes have in common.
+    pub fn advice(&self) -> &str {
+        self.message.split_once(". ").map_or("", |(_, rest)| rest)
+    }
 }
 
 /// The gravest first.
@@ -90,8 +38,9 @@ pub fn findings(session: &Session, process: &Process) -> Vec<Finding> {
     let mut found = Findings::default();
     found.about_losses(&process.tally, process.end);
     found.about_tracing(session, process);
-    for image in process.execs() {
-        found.about_exec(&image.program);
+    for (index, image) in process.images.iter().enumerate().filter(|(_, image)| !image.inherited) {
+        let previous = process.images[..index].last().map_or("its parent", |image| image.program.name());
+        found.about_exec(previous, &image.program);
     }
     if let Some(program) = process.program() {
         found.about_last_program(process, program);
@@ -101,6 +50,10 @@ pub fn findings(session: &Session, process: &Process) -> Vec<Finding> {
     found.0.retain(|finding| seen.insert((finding.code, finding.message.clone())));
     found.0.sort_by_key(|finding| finding.code);
     found.0
+}
+
+fn is_forked_by_forkline(process: &Process) -> bool {
+    process.images.first().is_some_and(|image| image.inherited && crate::handoff::is_forkline(&image.program))
 }
 
 /// Waits shorter than this in all do not distort a timeline enough to mention.
@@ -124,7 +77,8 @@ impl Findings {
             (tally.dropped, "because its ring was full. Raise --buffer-size, or use --on-full wait."),
             (
                 tally.without_ring,
-                "because it could not get a ring. Its seccomp filter or its `ulimit -v` forbade that.",
+                "because it could not get a ring or read the clock. Look for a seccomp filter that forbids `mremap` or \
+                 `madvise`, seccomp's strict mode, or a tight `ulimit -v` or `-f`.",
             ),
             (tally.over_limit, "because a million ranges were open at once. Look for a push without a pop."),
             (
@@ -138,7 +92,9 @@ impl Findings {
         }
         if tally.cut > 0 {
             let events = counted(tally.cut, "event");
-            let message = format!("shortened the name or payload of {events}. docs/limits.md has the sizes that fit.");
+            let message = format!(
+                "shortened the name or payload of {events}. A name may have 128 KiB, or less under a small --buffer-size."
+            );
             self.add(Code::EventsCut, false, message);
         }
         if tally.stalled_ns >= NOTABLE_STALL_NS {
@@ -150,7 +106,7 @@ impl Findings {
         if tally.unfinished > 0 && end.is_some() {
             let ranges = counted(tally.unfinished, "range");
             let message =
-                format!("{ranges} had not ended when its thread or program did, and ended there as unfinished.");
+                format!("it left {ranges} open. Each ends with its thread or program, and is marked unfinished.");
             let has_other_cause = tally.dropped > 0 || matches!(end, Some(End { status: Status::Signaled(_), .. }));
             self.add(
                 Code::UnbalancedRanges,
@@ -174,7 +130,11 @@ impl Findings {
                 self.add(Code::NoPtrace, true, format!("it ran untraced: {why}. {UNTRACED}"));
             }
             (Some(_), _) => {
-                self.add(Code::NoPtrace, false, "it ran untraced, like its root, so its start and end are approximate.")
+                self.add(Code::NoPtrace, false, "it ran untraced, like its root. Its start and end are approximate.")
+            }
+            (_, Some(Release::OtherTracer)) if is_forked_by_forkline(process) => {
+                let message = "the forkline that started it took it over. Its events are in that one's recording.";
+                self.add(Code::OtherTracer, false, message);
             }
             (_, Some(Release::OtherTracer)) => {
                 self.add(
@@ -203,33 +163,40 @@ impl Findings {
                 self.add(
                     Code::OtherTracer,
                     false,
-                    "it started outside forkline's trace, so its start and end are approximate.",
+                    "it started outside forkline's trace. Its start and end are approximate.",
                 );
             }
             (None, None) => {}
         }
     }
 
-    fn about_exec(&mut self, program: &Program) {
+    fn about_exec(&mut self, previous: &str, program: &Program) {
         let name = program.name();
         for (change, verb) in [(VariableChange::Cleared, "cleared"), (VariableChange::Replaced, "replaced")] {
             let changed = program.changed_variables.iter().filter(|(_, its)| **its == change);
             let variables = changed.map(|(variable, _)| variable.as_str()).collect::<Vec<_>>().join(", ");
             if !variables.is_empty() {
-                let message =
-                    format!("the exec of {name} {verb} {variables}. A tool that relies on inheriting that stops here.");
+                let message = format!(
+                    "{previous} {verb} {variables} at its exec of {name}. A profiler that relies on inherited \
+                             variables can lose the tree here; forkline does not."
+                );
                 self.add(Code::VariableChanged, false, message);
             }
         }
         if program.injection_replaced {
             let message = format!(
-                "NVTX_INJECTION64_PATH named another tool when {name} started. NVTX feeds only one, and forkline took \
-                 its place. `--no-hook {name}` leaves the program to that tool."
+                "NVTX_INJECTION64_PATH named another tool, or another forkline, when {name} started. NVTX feeds only \
+                 one, and forkline took its place. `--no-hook GLOB` leaves chosen programs to that tool."
             );
             self.add(Code::InjectionReplaced, true, message);
         }
         if let Some(advice) = crate::handoff::advice(program) {
             self.add(Code::HandedOff, true, format!("{name} passes its work to a daemon outside this tree. {advice}"));
+        }
+        if crate::handoff::is_forkline(program) {
+            let message = "another forkline takes over the command that it runs. \
+                           That command's events are in its own recording; one forkline is enough for a whole tree.";
+            self.add(Code::HandedOff, true, message);
         }
         self.about_hooks(program);
     }
@@ -242,7 +209,7 @@ impl Findings {
                 (Code::StaticBinary, format!("{name} is statically linked, {FOLLOWED} Link it dynamically."))
             }
             Hooks::UnsupportedArch => {
-                (Code::UnsupportedArch, format!("{name} is not a 64-bit x86 program, {FOLLOWED}"))
+                (Code::UnsupportedArch, format!("{name} is not a 64-bit x86 program, {FOLLOWED} Build it for x86-64."))
             }
             Hooks::Unreadable => {
                 let advice = "It is hooked only if it inherited NVTX_INJECTION64_PATH. `chmod +r` it.";
@@ -251,9 +218,10 @@ impl Findings {
                     format!("{name} may be run but not read, so forkline cannot inject into it. {advice}"),
                 )
             }
-            Hooks::Setuid => {
-                (Code::Setuid, format!("{name} is setuid or has capabilities, and its loader refuses hooks."))
-            }
+            Hooks::Setuid => (
+                Code::Setuid,
+                format!("{name} is setuid or has capabilities, so its loader refuses hooks. Run it as its owner."),
+            ),
             Hooks::Failed(why) => {
                 (Code::LoaderFailed, format!("{name} did not get the hooks: {why}. Run forkline inside its sandbox."))
             }
@@ -276,9 +244,13 @@ impl Findings {
             self.0[before..].iter_mut().for_each(|finding| finding.matters = false);
         }
         match program.hooks {
-            Hooks::Off if is_silent => {
-                self.add(Code::NotHooked, false, "hooks were off, so only its life is recorded.")
+            // A program that is killed at its exec has no hooks either.
+            Hooks::Off if is_silent && !was_killed => {
+                let message = "it was given no hooks. Either `-t` turned them off, or it only answers for `ldd`.";
+                self.add(Code::NotHooked, false, message);
             }
+            // It was last examined when it was let go, and may have done anything since.
+            Hooks::Injected if process.released.is_some() => {}
             Hooks::Injected if checkup.payload_loaded == Some(false) && !was_killed => {
                 let message = format!(
                     "{name} ended before its loader had started the hooks. Check `ldd {}`.",
@@ -310,18 +282,19 @@ impl Findings {
     }
 
     fn about_end(&mut self, process: &Process) {
+        const SIGKILL: i32 = 9;
         const SIGPIPE_OR_SIGTERM: [i32; 2] = [13, 15];
         match process.end {
             Some(End { status: Status::Signaled(signal), .. }) => {
+                // Pipelines, worker pools and the children of other tracers end that way on a good day.
+                let has_other_tracer = process.released == Some(Release::OtherTracer) || is_forked_by_forkline(process);
+                let is_routine = SIGPIPE_OR_SIGTERM.contains(&signal) || (signal == SIGKILL && has_other_tracer);
                 let name = text::signal_name(signal);
-                let hint = if signal == 9 {
-                    " If nobody sent that, look for the out-of-memory killer in `dmesg`."
-                } else {
-                    ""
-                };
-                let message = format!("it was killed by {name}. Everything that it had emitted is recorded.{hint}");
-                // Pipelines and worker pools end that way on a good day.
-                self.add(Code::Killed, !SIGPIPE_OR_SIGTERM.contains(&signal), message);
+                let mut message = format!("it was killed by {name}. Everything that it had emitted is recorded.");
+                if signal == SIGKILL && !is_routine {
+                    message += " If nobody sent that, look for the out-of-memory killer in `dmesg`.";
+                }
+                self.add(Code::Killed, !is_routine, message);
             }
             None => {
                 let message = "it was still running when the recording ended, so its later events are missing. \

@@ -1,0 +1,48 @@
+//! The kinds of finding.
+
+macro_rules! codes {
+    ($($variant:ident = $name:literal,)*) => {
+        /// The gravest first.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Code { $($variant,)* }
+
+        impl Code {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            /// The names are part of the JSON output.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+        }
+    };
+}
+
+codes! {
+    RingCorrupt = "ring-corrupt",
+    EventsDropped = "events-dropped",
+    NoPtrace = "no-ptrace",
+    LoaderFailed = "loader-failed",
+    NvtxDisabled = "nvtx-disabled",
+    StaticBinary = "static-binary",
+    UnsupportedArch = "unsupported-arch",
+    UnreadableBinary = "unreadable-binary",
+    Setuid = "setuid",
+    OtherTracer = "other-tracer",
+    Released = "released",
+    HandedOff = "handed-off",
+    InjectionReplaced = "injection-replaced",
+    Killed = "killed",
+    StillRunning = "still-running",
+    UnbalancedRanges = "unbalanced-ranges",
+    EventsCut = "events-cut",
+    RingStalled = "ring-stalled",
+    VariableChanged = "variable-changed",
+    NotHooked = "not-hooked",
+    NoAnnotations = "no-annotations",
+}
+
+impl serde::Serialize for Code {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
