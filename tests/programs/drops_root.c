@@ -1,0 +1,10 @@
+/* Becomes another user with no exec. Then it emits 1, a forked child 2, and that child's next program 3. */
+#include "emit.h"
+
+int main(void) {
+    CHECK(setgid(65534) == 0 && setuid(65534) == 0);
+    emit("parent", 1);
+    pid_t child = fork();
+    if (child == 0) emit("child", 2), execl("./emit", "./emit", "exec", "3", NULL);
+    CHECK(reap(child) == 0);
+}
