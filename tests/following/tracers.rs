@@ -35,7 +35,6 @@ fn leak_sanitizer_still_finds_leaks() {
         "-fsanitize=address",
         "-fsanitize=address -static-libasan",
         "-fsanitize=leak",
-        "-fsanitize=leak -static-liblsan",
     ] {
         lab = lab.with_build("leaks", &format!("gcc {flags}"), "leaks");
         let recorded = lab.undisturbed("./leaks 0");

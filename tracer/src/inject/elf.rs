@@ -95,7 +95,7 @@ fn parse(bytes: &[u8]) -> goblin::error::Result<Elf> {
             || ["__asan_init\0", "__lsan_init\0", "__asan_option_detect_stack_use_after_return\0"]
                 .iter()
                 .any(|symbol| has(strings, symbol))
-            // `-static-liblsan` exports nothing, and shows only in the optional hooks that it imports.
+            // A runtime that GCC links statically exports nothing, and shows only in the optional hooks that it imports.
             || ["__lsan_is_turned_off\0", "__sanitizer_symbolize_code\0"].iter().all(|symbol| has(strings, symbol)),
     })
 }
