@@ -29,6 +29,12 @@ fn an_unseen_filter_before_the_first_event_has_the_events_counted() {
 }
 
 #[test]
+fn a_death_by_an_unseen_filter_is_explained() {
+    let (_, recorded) = Lab::new().with("filtered").unprivileged().profile("./filtered instruction kill 0 5 0");
+    assert!(finding(&recorded, "killed").contains("allow `mremap`"));
+}
+
+#[test]
 fn waiting_for_room_trips_no_filter() {
     let lab = Lab::new().with("filtered").unprivileged();
     for way in ["prctl", "instruction"] {

@@ -1,6 +1,6 @@
 //! A thread has one tracer. Others get their turn, and the events still arrive.
 
-use crate::support::{Job, Lab, skip_unless, wait_until};
+use crate::support::{Job, Lab, is_root, skip_unless, wait_until};
 use crate::{as_each_user, finding, may_unshare};
 
 const GDB: &str = "gdb -nx -batch -iex 'set debuginfod enabled off'";
@@ -22,6 +22,8 @@ fn strace_runs_a_program() {
             let (run, recorded) = lab.profile(&format!("strace {flags} -e trace=exit_group ./brief_threads a 4"));
             assert!(run.ok().stderr.contains("exit_group(0)"));
             assert_eq!(recorded.counts(), ["a|5|2"], "{flags}");
+            let [.., parent, child] = &recorded.processes[..] else { panic!("{:#?}", recorded.processes) };
+            assert_eq!((&child["parent_id"], &child["ppid"]), (&parent["id"], &parent["pid"]));
             let emitters = recorded.processes.iter().filter(|process| process["events"] != 0);
             assert_eq!(Vec::from_iter(emitters.map(|process| &process["argv"][0])), ["./brief_threads"; 2]);
         }
@@ -31,11 +33,7 @@ fn strace_runs_a_program() {
 #[test]
 fn leak_sanitizer_still_finds_leaks() {
     let mut lab = Lab::new().unprivileged();
-    for flags in [
-        "-fsanitize=address",
-        "-fsanitize=address -static-libasan",
-        "-fsanitize=leak",
-    ] {
+    for flags in ["-fsanitize=address", "-fsanitize=address -static-libasan", "-fsanitize=leak"] {
         lab = lab.with_build("leaks", &format!("gcc {flags}"), "leaks");
         let recorded = lab.undisturbed("./leaks 0");
         assert_eq!(recorded.counts(), ["work|3|1"], "{flags}");
@@ -144,4 +142,13 @@ fn a_tracer_in_a_pid_namespace_is_given_the_process_that_it_means() {
     let (run, recorded) = Lab::new().unprivileged().profile(&format!("sh -c '{one} & {one}; wait'"));
     assert_eq!(run.ok().stderr.matches("exited with 0").count(), 2);
     assert!(recorded.findings("other-tracer").len() >= 2);
+}
+
+#[test]
+fn untraced_processes_in_a_pid_namespace_are_not_left_running() {
+    skip_unless!(is_root() && Lab::new().sh("unshare -pf true").status.success(), "it needs root's PID namespaces");
+    let lab = Lab::new().with("denies_ptrace").with("brief_threads");
+    lab.sh("./denies_ptrace forkline profile -o run unshare -pf ./brief_threads work 8").ok();
+    let recorded = lab.open("run");
+    assert_eq!((recorded.counts(), recorded.findings("still-running")), (vec!["work|9|2".to_owned()], vec![]));
 }

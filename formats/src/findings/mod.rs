@@ -123,8 +123,8 @@ impl Findings {
     }
 
     fn about_tracing(&mut self, session: &Session, process: &Process) {
-        const UNTRACED: &str = "Its events are still recorded, but a descendant that clears its environment is not \
-                                hooked, and a short-lived one without events is not listed.";
+        const UNTRACED: &str = "Its events are still recorded, but not those of a later program that has a cleared \
+                                environment, a sandbox or musl. A short-lived descendant without events is not listed.";
         match (&session.ptrace_denied, process.released) {
             (Some(why), _) if process.birth.origin == Origin::Root => {
                 self.add(Code::NoPtrace, true, format!("it ran untraced: {why}. {UNTRACED}"));
@@ -283,6 +283,7 @@ impl Findings {
 
     fn about_end(&mut self, process: &Process) {
         const SIGKILL: i32 = 9;
+        const SIGSYS: i32 = 31;
         const SIGPIPE_OR_SIGTERM: [i32; 2] = [13, 15];
         match process.end {
             Some(End { status: Status::Signaled(signal), .. }) => {
@@ -293,6 +294,10 @@ impl Findings {
                 let mut message = format!("it was killed by {name}. Everything that it had emitted is recorded.");
                 if signal == SIGKILL && !is_routine {
                     message += " If nobody sent that, look for the out-of-memory killer in `dmesg`.";
+                }
+                if signal == SIGSYS && process.events == 0 && process.checkup.called_nvtx == Some(true) {
+                    message += " If it lives without forkline, a seccomp filter kept it from getting a ring: \
+                                allow `mremap`, `madvise` and `munlock`, or use --no-hook.";
                 }
                 self.add(Code::Killed, !is_routine, message);
             }

@@ -166,7 +166,10 @@ impl Roster {
             from.pid_namespace != 0 && its.is_some_and(|its| its != from.pid_namespace)
         };
         let namesakes = self.live.iter().filter(|(_, live)| live.inner_pid == from.pid && live.pid != live.inner_pid);
-        namesakes.filter(|(_, live)| !is_elsewhere(live.pid)).map(|(&id, _)| id).max()
+        let is_same =
+            |it: &Identity| (it.pid_namespace, it.pid, it.image) == (from.pid_namespace, from.pid, from.image);
+        let unwatchable = self.unwatchable.iter().find(|(_, known)| is_same(known)).map(|(&id, _)| id);
+        unwatchable.or_else(|| namesakes.filter(|(_, live)| !is_elsewhere(live.pid)).map(|(&id, _)| id).max())
     }
 
     fn attach(&mut self, announcer: ProcessId, ring: AnnouncedRing) {

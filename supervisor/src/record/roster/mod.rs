@@ -4,11 +4,13 @@ mod announcements;
 mod untraced;
 mod watch;
 
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use forkline_formats::assemble::Statement;
 use forkline_formats::process::{Birth, End, Image, Origin, Program, Status};
 use forkline_formats::{Change, ProcessId, Time};
+use forkline_shm_ring::arena::Identity;
 use forkline_tracer::{self as tracer, Event, Pid, Remote};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -46,6 +48,10 @@ pub struct Roster {
     by_stamp: FxHashMap<u32, ProcessId>,
     with_timeline: FxHashSet<ProcessId>,
     untraced: FxHashSet<ProcessId>,
+    /// The latest untraced processes to end, by pid. Their children's announcements may still be on the way.
+    recently_ended: VecDeque<(u32, ProcessId)>,
+    /// Processes known only by an announcement from another PID namespace, where we cannot watch them.
+    unwatchable: FxHashMap<ProcessId, Identity>,
     /// Processes that run in another's memory, as after a vfork, and whose that is.
     borrowers: FxHashMap<ProcessId, ProcessId>,
     announcements: Announcements,
@@ -71,6 +77,8 @@ impl Roster {
             by_stamp: FxHashMap::default(),
             with_timeline: FxHashSet::default(),
             untraced: FxHashSet::default(),
+            recently_ended: VecDeque::new(),
+            unwatchable: FxHashMap::default(),
             borrowers: FxHashMap::default(),
             announcements: Announcements::new(arena, remote),
             next_id: 0,
@@ -291,7 +299,7 @@ impl Roster {
         }
         self.by_stamp.remove(&live.stamp);
         self.with_timeline.remove(&id);
-        self.untraced.remove(&id);
+        self.stop_watching(id, live.pid);
     }
 
     /// Ends the recording of whatever is still running.
@@ -301,9 +309,11 @@ impl Roster {
         self.settle_announcements();
         let mut remaining: Vec<_> = self.live.keys().copied().collect();
         remaining.sort_unstable();
+        // A PID namespace ends with its first process, and that one we could watch.
+        let status = (remaining.len() == self.unwatchable.len()).then_some(Status::Unknown);
         for id in remaining {
             self.work_on(id, |timeline, ids, bench| timeline.catch_up(ids, bench));
-            self.end(id, self.clock.now(), None);
+            self.end(id, self.clock.now(), status);
         }
         self.journal.set_time(self.clock.now());
         self.journal

@@ -14,6 +14,8 @@ use super::watch::Watch;
 use super::{Live, ROOT, Roster, number};
 use crate::record::describe;
 
+const REMEMBERED_ENDS: usize = 256;
+
 impl Roster {
     fn pid_of(&self, id: ProcessId) -> Pid {
         Pid::from_raw(self.live[&id].pid as i32)
@@ -22,6 +24,14 @@ impl Roster {
     pub(super) fn start_watching(&mut self, id: ProcessId) {
         self.get(id).watch = Some(Watch::new(self.pid_of(id)));
         self.untraced.insert(id);
+    }
+
+    pub(super) fn stop_watching(&mut self, id: ProcessId, pid: u32) {
+        self.unwatchable.remove(&id);
+        if self.untraced.remove(&id) {
+            self.recently_ended.truncate(REMEMBERED_ENDS - 1);
+            self.recently_ended.push_front((pid, id));
+        }
     }
 
     /// For a root that could not be traced. It may be gone already, so it is described by what it was asked to run.
@@ -86,7 +96,9 @@ impl Roster {
     fn add_found(&mut self, pid: u32, inner_pid: Option<u32>, parent: ProcessId) -> ProcessId {
         let known = self.live.get(&parent);
         let live = Live { arena: known.and_then(|parent| parent.arena.clone()), ..Live::default() };
-        let (time, ppid) = (self.earliest_unnoticed(parent), known.map_or(0, |parent| parent.pid));
+        let late_pid = || self.recently_ended.iter().find(|(_, id)| *id == parent).map(|&(pid, _)| pid);
+        let (time, ppid) =
+            (self.earliest_unnoticed(parent), known.map(|parent| parent.pid).or_else(late_pid).unwrap_or(0));
         let birth = Birth {
             time,
             origin: Origin::Found,
@@ -125,7 +137,9 @@ impl Roster {
 
     /// For a process that has announced a ring, and that a census did not find.
     pub(super) fn add_announcer(&mut self, from: &Identity) -> ProcessId {
-        let parent = self.announcer(&Identity { pid: from.parent_pid, ..*from });
+        let late_parent =
+            self.recently_ended.iter().find(|(pid, _)| *pid == from.parent_pid && self.shares_our_pids(from));
+        let parent = self.announcer(&Identity { pid: from.parent_pid, ..*from }).or(late_parent.map(|&(_, id)| id));
         let ancestor = parent.or(self.by_stamp.get(&from.stamp).copied()).or(self.untraced.iter().copied().min());
         if self.shares_our_pids(from) {
             let id = self.add_found(from.pid, None, ancestor.unwrap_or(ROOT));
@@ -135,6 +149,7 @@ impl Roster {
         // Its pid means nothing here, so we cannot tell when it ends, and it must not hide one of ours.
         let namesake = self.by_pid.get(&from.pid).copied();
         let id = self.add_found(from.pid, None, ancestor.unwrap_or(ROOT));
+        self.unwatchable.insert(id, *from);
         self.by_pid.remove(&from.pid);
         self.by_pid.extend(namesake.map(|namesake| (from.pid, namesake)));
         id
