@@ -4,6 +4,7 @@
 //! does a tracer's interrupt. Most system calls restart unseen, but `epoll_wait` and its kin fail with EINTR, and a
 //! blocking write comes back short. Those are made again here, and stepped once so that their arguments are put back.
 
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -17,6 +18,7 @@ const EINTR: i64 = -(libc::EINTR as i64);
 /// The kernel repeats a call with this result, unless a handler runs first.
 const ERESTARTNOHAND: i64 = -514;
 const SYS_IO_PGETEVENTS: libc::c_long = 333;
+const IORING_ENTER_EXT_ARG: u64 = 1 << 3;
 /// The stop that follows an interrupted call comes at once. One that is later belongs to some other call.
 const SAME_INTERRUPTION: Duration = Duration::from_millis(250);
 
@@ -28,6 +30,10 @@ enum Remainder {
     Timespec(usize),
     /// The call has moved part of the buffer in its second and third arguments.
     Bytes,
+    /// The first argument is a socket, and this option of it is the timeout.
+    Socket(libc::c_int),
+    /// It has a timeout that cannot be shortened.
+    OpaqueTimeout,
     Same,
 }
 
@@ -46,12 +52,13 @@ fn remainder(registers: &Registers) -> Option<Remainder> {
         SYS_rt_sigtimedwait => Some(Remainder::Timespec(2)),
         SYS_epoll_pwait2 | SYS_semtimedop => Some(Remainder::Timespec(3)),
         SYS_io_getevents | SYS_IO_PGETEVENTS => Some(Remainder::Timespec(4)),
-        // The last two lines fail so only on a socket that has a timeout.
+        SYS_io_uring_enter if registers.argument(3) & IORING_ENTER_EXT_ARG != 0 => Some(Remainder::OpaqueTimeout),
         SYS_semop | SYS_io_uring_enter => Some(Remainder::Same),
+        // These fail so only on a socket that has a timeout.
         SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg | SYS_recvmmsg | SYS_accept | SYS_accept4 => {
-            Some(Remainder::Same)
+            Some(Remainder::Socket(SO_RCVTIMEO))
         }
-        SYS_write | SYS_writev | SYS_sendto | SYS_sendmsg | SYS_sendmmsg => Some(Remainder::Same),
+        SYS_write | SYS_writev | SYS_sendto | SYS_sendmsg | SYS_sendmmsg => Some(Remainder::Socket(SO_SNDTIMEO)),
         _ => None,
     }
 }
@@ -104,9 +111,12 @@ fn settle(tracee: &Tracee, mode: &mut Mode) -> Result<(Registers, Option<Instant
 /// For a stop by `signal`, or with none for a trap that the tracer caused.
 pub(super) fn hide_interruption(tracee: &Tracee, mode: &mut Mode, signal: Option<i32>) {
     let is_ignored = |signal| Dir::of(tracee.tid()).status().is_ok_and(|status| status.ignores(signal));
+    // A write that raises one of these has ended for a reason of its own, and would raise it again at each repeat.
+    let is_verdict = |remainder| matches!((remainder, signal), (Remainder::Bytes, Some(libc::SIGPIPE | libc::SIGXFSZ)));
     if matches!(mode, Mode::Running | Mode::Restarting(_))
         && let Ok((interrupted, deadline)) = settle(tracee, mode)
         && let Some(remainder) = remainder(&interrupted)
+        && !is_verdict(remainder)
         && signal.is_none_or(is_ignored)
         && let Ok(deadline) = rewind(tracee, interrupted, remainder, deadline)
     {
@@ -114,6 +124,7 @@ pub(super) fn hide_interruption(tracee: &Tracee, mode: &mut Mode, signal: Option
     }
 }
 
+/// Returns the call's deadline, or fails if the call is not to be made again.
 fn rewind(
     tracee: &Tracee,
     mut registers: Registers,
@@ -146,10 +157,36 @@ fn rewind(
             *registers.argument_mut(1) = registers.argument(1).wrapping_add(moved);
             *registers.argument_mut(2) -= moved;
         }
+        Remainder::Socket(option) => match socket_timeout(tracee, registers.argument(0), option) {
+            Some(timeout) if time_left(timeout).is_zero() => {
+                registers.set_result(-i64::from(libc::EAGAIN));
+                tracee.set_registers(&registers)?;
+                return Err(Errno::ETIMEDOUT);
+            }
+            Some(_) => {}
+            None => return rewind(tracee, registers, Remainder::OpaqueTimeout, known),
+        },
+        // Each repeat starts the timeout again, so there is only one.
+        Remainder::OpaqueTimeout if known.is_some() => return Err(Errno::EINTR),
+        Remainder::OpaqueTimeout => deadline = Some(now),
         Remainder::Same => {}
     }
     registers.rewind();
     tracee.set_registers(&registers).map(|()| deadline)
+}
+
+/// `None` if it has none, or if we cannot borrow the socket: that takes Linux 5.6, and containers may forbid it.
+fn socket_timeout(tracee: &Tracee, fd: u64, option: libc::c_int) -> Option<Duration> {
+    let process = Dir::of(tracee.tid()).status().ok()?.relative("Tgid")?;
+    let (mut timeout, mut len) = (libc::timeval { tv_sec: 0, tv_usec: 0 }, size_of::<libc::timeval>() as u32);
+    // SAFETY: each of the first two calls returns a new descriptor, and the third writes at most `len` bytes.
+    unsafe {
+        let own = |fd: libc::c_long| (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32));
+        let process = own(libc::syscall(libc::SYS_pidfd_open, process.as_raw(), 0))?;
+        let socket = own(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0))?;
+        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, option, (&raw mut timeout).cast(), &mut len);
+    }
+    Some(Duration::new(timeout.tv_sec as u64, timeout.tv_usec as u32 * 1000)).filter(|timeout| !timeout.is_zero())
 }
 
 /// A stop and a continue interrupt these calls with no tracer too, so that EINTR must stay.
