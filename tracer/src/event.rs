@@ -39,7 +39,7 @@ pub enum Event {
     Examined(Box<Examination>),
     Released(ReleaseReason),
     Ended(ExitStatus),
-    /// For the root only: job control has stopped it.
+    /// Job control has stopped the root, or the terminal has stopped any process.
     Stopped {
         signal: i32,
         by_itself: bool,

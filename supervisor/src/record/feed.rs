@@ -9,7 +9,7 @@ use forkline_tracer::{Event, Observer, Pid, Remote};
 
 use super::arena::Arena;
 use super::clock::Clock;
-use super::relay::{News, RootStop};
+use super::relay::{Messenger, News, Stop};
 
 /// What the drain is told.
 pub enum Message {
@@ -37,7 +37,7 @@ pub struct Feed {
     pub settings: Settings,
     pub root: Pid,
     pub drain: Sender<Message>,
-    pub relay: Sender<News>,
+    pub relay: Messenger,
     pub finish_with_root: Option<Remote>,
 }
 
@@ -46,11 +46,9 @@ impl Observer for Feed {
         let time = self.clock.now();
         let starts_program = matches!(event, Event::Born(_) | Event::Exec(_));
         match event {
-            Event::Stopped { signal, by_itself } => {
-                drop(self.relay.send(News::RootStopped(RootStop { signal, by_itself })))
-            }
+            Event::Stopped { signal, by_itself } => self.relay.tell(News::Stopped(pid, Stop { signal, by_itself })),
             Event::Ended(_) if pid == self.root => {
-                let _ = self.relay.send(News::RootEnded);
+                self.relay.tell(News::RootEnded);
                 if let Some(remote) = self.finish_with_root.take() {
                     let _ = self.drain.send(Message::StopWaiting);
                     remote.finish();

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{SigHandler, Signal, signal};
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 
 /// Bits 0 to 2 are the standard descriptors that were closed.
 static AT_START: AtomicU8 = AtomicU8::new(0);
@@ -31,8 +31,8 @@ pub fn is_ignored(signal: i32) -> bool {
     }
 }
 
-/// In the child, just before its exec: undoes what the runtime did.
-pub fn restore() {
+/// In the child, just before its exec: undoes what the runtime did, and puts back the signal mask.
+pub fn restore(mask: &SigSet) {
     let at_start = AT_START.load(Relaxed);
     // SAFETY: the default action needs no handler, and nothing in this process uses the descriptors again.
     unsafe {
@@ -43,11 +43,11 @@ pub fn restore() {
             libc::close(fd);
         }
     }
+    let _ = mask.thread_set_mask();
 }
 
-/// In the supervisor, once the child has its copy of everything. `signals` wait until the relay takes them.
-pub fn let_go(signals: impl Iterator<Item = i32>) -> Result<()> {
-    super::relay::set_blocked(signals, true);
+/// In the supervisor, once the child has its copy of everything.
+pub fn let_go() -> Result<()> {
     // SAFETY: neither installs a handler.
     unsafe {
         signal(Signal::SIGCHLD, SigHandler::SigDfl)?;

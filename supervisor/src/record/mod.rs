@@ -19,14 +19,14 @@ mod output;
 mod relay;
 mod ring;
 mod roster;
+mod save;
 mod timeline;
-mod witness;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use forkline_shm_ring::arena::OnFull;
 use forkline_tracer::launch::{Held, Root};
 use forkline_tracer::{Injector, Payload, Remote, Tracer};
@@ -40,8 +40,8 @@ use self::journal::Journal;
 pub use self::journal::Totals;
 use self::output::Claim;
 pub use self::output::EXTENSION;
-use self::relay::Relay;
 pub use self::relay::release_signal;
+use self::relay::{News, Relay};
 use crate::failure::{CannotRun, say};
 
 pub struct Options {
@@ -66,13 +66,16 @@ pub struct Outcome {
 /// This process must have only one thread.
 pub fn run(options: &Options) -> Result<Outcome> {
     let clock = Clock::start();
+    let mask = relay::block_signals()?;
     // The fork comes first, so that the child inherits nothing of what follows.
     // SAFETY: no thread has been started.
-    let held = unsafe { Held::fork(&options.command, inherited::restore) }.context("cannot fork")?;
+    let held = unsafe { Held::fork(&options.command, || inherited::restore(&mask)) }.context("cannot fork")?;
     // The name may stand for a descriptor that we are about to let go of, as /dev/stdout does.
     let claim = Claim::new(options.output.as_deref(), options.overwrite, held.pid())?;
-    inherited::let_go(relay::handled_signals())?;
+    inherited::let_go()?;
     let (remote, inbox) = Remote::new()?;
+    let (sender, messages) = std::sync::mpsc::channel();
+    let relay = Relay::start(held.pid(), remote.clone(), sender.clone())?;
     let settings = arena::settings(options.ring_bytes, options.on_full, &clock);
     let arena = Arena::create(settings).context("cannot create shared memory")?;
     let payload = options.hooks.then(|| Payload::new(arena.file())).and_then(|payload| {
@@ -84,27 +87,29 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let root = held
         .start(payload.as_ref().map(Payload::path))
         .map_err(|error| CannotRun { program: options.command[0].clone().into(), error })?;
+    relay.messenger().tell(News::RootStarted);
     let (path, file) = claim.commit()?;
     announce_conditions(&root);
 
     let journal = Journal::start(file, path.clone(), describe::session(&clock, &root))?;
-    let (sender, messages) = std::sync::mpsc::channel();
+    let stall = journal.stall();
     let (drain_remote, root_pid) = (remote.clone(), root.pid);
     let untraced_command = root.denial.is_some().then(|| options.command.clone());
+    let (saved, totals) = std::sync::mpsc::channel();
     let drain = spawn("drain", move || {
-        Drain::new(clock, arena, journal, drain_remote, root_pid, untraced_command).run(&messages)
+        let drain = Drain::new(clock, arena, journal, drain_remote, root_pid, untraced_command);
+        let _ = saved.send(drain.run(&messages));
     })?;
-    let relay = Relay::start(root.pid, remote.clone(), sender.clone())?;
     let finish_with_root = (!options.wait_for_all).then_some(remote);
-    let feed = Feed { clock, settings, root: root.pid, drain: sender.clone(), relay: relay.news(), finish_with_root };
+    let feed =
+        Feed { clock, settings, root: root.pid, drain: sender.clone(), relay: relay.messenger(), finish_with_root };
 
     let mut tracer =
         Tracer::new(&root, payload.map(|payload| Injector::new(payload, options.no_hook.clone())), feed, inbox);
     let status = tracer.run();
     let _ = sender.send(Message::TracerDone);
     drain.thread().unpark();
-    let totals = drain.join().map_err(|_| anyhow!("the drain failed"))?;
-    relay.stop();
+    let totals = save::wait(&totals, &stall, &relay, &path, || tracer.keep_moving())?;
     Ok(Outcome { path, status, totals })
 }
 

@@ -63,7 +63,11 @@ impl Claim {
     /// The old recording stays until the command has started, and whoever is reading or writing it is undisturbed.
     fn replace(path: &Path) -> io::Result<Self> {
         if !fs::metadata(path).is_ok_and(|existing| existing.is_file()) {
-            return Ok(Self { path: path.to_owned(), file: File::create(path)?, draft: None });
+            return Ok(Self {
+                path: path.to_owned(),
+                file: super::relay::interruptibly(|| File::create(path))?,
+                draft: None,
+            });
         }
         let (file, draft) = Draft::replacing(path)?;
         Ok(Self { path: path.to_owned(), file, draft: Some(draft) })

@@ -141,8 +141,12 @@ impl<O: Observer> Tracer<O> {
             Report::Group(stop) => {
                 self.greet_if_newborn(&stop);
                 self.with_mode(tid, |mode| restart::let_stand(&stop, mode));
-                if self.tasks[&tid].process == self.root {
-                    self.report_root_stop(stop.signal());
+                match (self.tasks[&tid].process, stop.signal()) {
+                    (pid, signal) if pid == self.root => self.report_root_stop(signal),
+                    (pid, signal @ (libc::SIGTTIN | libc::SIGTTOU)) => {
+                        self.observer.observe(pid, Event::Stopped { signal, by_itself: false });
+                    }
+                    _ => {}
                 }
                 self.resume(stop);
             }

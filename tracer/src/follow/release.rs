@@ -11,7 +11,7 @@ use nix::sys::ptrace;
 use super::remote::{Request, Subject};
 use super::{Mode, Process, Tracer, restart};
 use crate::proc::{self, Dir};
-use crate::stop::{StopKind, Stopped};
+use crate::stop::{self, StopKind, Stopped};
 use crate::{Event, Observer, Pid, ReleaseReason};
 
 /// How long finishing waits for threads that are half patched, and for loaders that still need our files.
@@ -110,6 +110,14 @@ impl<O: Observer> Tracer<O> {
         for (&tid, _) in self.tasks.iter().filter(|(_, task)| matches!(task.mode, Mode::Restarting(_))) {
             let _ = ptrace::interrupt(tid);
         }
+    }
+
+    /// After [`Self::run`], what is left of the tree stays attached until this thread ends. This moves on whichever of
+    /// its threads have stopped since, and does not wait.
+    pub fn keep_moving(&mut self) {
+        self.claim_overdue();
+        let ready: Vec<_> = std::iter::from_fn(|| stop::wait_for_any(false).ok().flatten()).collect();
+        ready.into_iter().for_each(|(tid, report)| self.dispatch(tid, report));
     }
 
     pub(super) fn may_finish(&self) -> bool {

@@ -16,13 +16,15 @@ use nix::unistd::{ForkResult, fork, getpid, getppid, pipe2};
 
 /// A sender that goes through a group or a cgroup reaches both of us within this time.
 const SAME_SENDING_MS: u8 = 50;
-/// We may have been slow to hear of the signal ourselves.
-const MEMORY: Duration = Duration::from_millis(250);
+/// We may be this slow to wake for a signal.
+const MEMORY_MS: i64 = 250;
+/// For kernels before 5.9, which cannot close a range.
+const MOST_DESCRIPTORS: i32 = 4096;
 
 pub struct Witness {
     pid: Pid,
     reports: File,
-    /// The signal, its sender, and when the witness had it.
+    /// The signal, its sender, and when the witness had it. Each answers for one signal of ours.
     recent: Vec<[i64; 3]>,
 }
 
@@ -31,7 +33,7 @@ fn now_ms() -> i64 {
 }
 
 impl Witness {
-    /// It lives no longer than the calling thread.
+    /// It lives no longer than the calling thread, which must have every signal blocked.
     pub fn start() -> Option<Self> {
         let (reports, pen) = pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK).ok()?;
         let stat = procfs::process::Process::myself().and_then(|process| process.stat()).ok();
@@ -41,13 +43,14 @@ impl Witness {
             if let ForkResult::Parent { child } = fork().ok()? {
                 return Some(Self { pid: child, reports: reports.into(), recent: Vec::new() });
             }
-            let _ = SigSet::all().thread_block();
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
             // `pkill forkline` must not look like a signal to the group.
             libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());
             arguments.inspect(|range| (range.start as *mut u8).write_bytes(0, (range.end - range.start) as usize));
             libc::dup2(pen.as_raw_fd(), 0);
-            (1..64).for_each(|fd| _ = libc::close(fd));
+            if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) != 0 {
+                (1..MOST_DESCRIPTORS).for_each(|fd| _ = libc::close(fd));
+            }
             while getppid() == parent {
                 let mut info: libc::siginfo_t = std::mem::zeroed();
                 let signal = libc::sigwaitinfo(SigSet::all().as_ref(), &mut info);
@@ -58,21 +61,27 @@ impl Witness {
         }
     }
 
+    fn collect_reports(&mut self) {
+        let mut bytes = [0; 24];
+        while self.reports.read_exact(&mut bytes).is_ok() {
+            self.recent.push(std::array::from_fn(|index| i64::from_ne_bytes(bytes.as_chunks().0[index])));
+        }
+    }
+
+    /// For when we have had no signal waiting until just now, so that nothing of ours can match them.
+    pub fn forget_old_reports(&mut self) {
+        self.collect_reports();
+        let now = now_ms();
+        self.recent.retain(|[.., time]| now - time < MEMORY_MS);
+    }
+
     /// Whether it got this signal from this sender too.
     pub fn also_got(&mut self, signal: i32, sender: i32) -> bool {
         let asked = now_ms();
-        self.recent.retain(|[.., time]| asked - time < MEMORY.as_millis() as i64);
         loop {
-            let mut bytes = [0; 24];
-            while self.reports.read_exact(&mut bytes).is_ok() {
-                self.recent.push(std::array::from_fn(|index| i64::from_ne_bytes(bytes.as_chunks().0[index])));
-            }
-            let is_fresh = |time: i64| asked - time < MEMORY.as_millis() as i64;
-            if self
-                .recent
-                .iter()
-                .any(|&[got, from, time]| (got, from) == (signal.into(), sender.into()) && is_fresh(time))
-            {
+            self.collect_reports();
+            if let Some(index) = self.recent.iter().position(|report| report[..2] == [signal, sender].map(i64::from)) {
+                self.recent.remove(index);
                 return true;
             }
             if now_ms() - asked >= SAME_SENDING_MS.into() && !self.is_behind() {

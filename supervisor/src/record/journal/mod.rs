@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use forkline_formats::file::{Chunk, Notes, Writer};
@@ -38,6 +40,24 @@ pub struct Sighting {
     pub processes: u64,
 }
 
+/// How long the write in progress has taken.
+#[derive(Clone, Default)]
+pub struct Stall(Arc<Mutex<Option<Instant>>>);
+
+impl Stall {
+    pub fn so_far(&self) -> Duration {
+        self.0.lock().ok().and_then(|since| *since).map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    fn time<T>(&self, write: impl FnOnce() -> T) -> T {
+        let set = |since| self.0.lock().map(|mut slot| *slot = since).ok();
+        set(Some(Instant::now()));
+        let result = write();
+        set(None);
+        result
+    }
+}
+
 pub struct Journal {
     session: Session,
     /// Only the live processes.
@@ -47,6 +67,7 @@ pub struct Journal {
     batch_bytes: usize,
     queue: SyncSender<Vec<Chunk>>,
     writer: JoinHandle<bool>,
+    stall: Stall,
     now: Time,
     sent_at: Time,
     segment_start: Time,
@@ -57,6 +78,8 @@ pub struct Journal {
 impl Journal {
     pub fn start(file: File, path: PathBuf, session: Session) -> Result<Self> {
         let (queue, batches) = mpsc::sync_channel(QUEUE_BATCHES);
+        let stall = Stall::default();
+        let writers_stall = stall.clone();
         let writer = super::spawn("writer", move || {
             let failed = |error: &std::io::Error| {
                 say(format_args!(
@@ -64,7 +87,7 @@ impl Journal {
                     path.display()
                 ));
             };
-            write_all(file, batches).inspect_err(failed).is_ok()
+            write_all(file, batches, &writers_stall).inspect_err(failed).is_ok()
         })?;
         let mut notes = Notes::default();
         notes.push(&Note::Session(session.clone()));
@@ -77,6 +100,7 @@ impl Journal {
             batch_bytes: 0,
             queue,
             writer,
+            stall,
             now: 0,
             sent_at: 0,
             segment_start: 0,
@@ -87,6 +111,10 @@ impl Journal {
 
     pub fn tree(&self) -> &Tree {
         &self.tree
+    }
+
+    pub fn stall(&self) -> Stall {
+        self.stall.clone()
     }
 
     pub fn has_failed(&self) -> bool {
@@ -179,7 +207,10 @@ impl Journal {
     }
 }
 
-fn write_all(file: File, batches: Receiver<Vec<Chunk>>) -> std::io::Result<()> {
-    let mut writer = Writer::new(file)?;
-    batches.iter().try_for_each(|batch| writer.append(batch))
+fn write_all(file: File, batches: Receiver<Vec<Chunk>>, stall: &Stall) -> std::io::Result<()> {
+    let mut writer = stall.time(|| Writer::new(file))?;
+    batches.iter().try_for_each(|batch| stall.time(|| writer.append(batch)))
 }
+
+#[cfg(test)]
+mod tests;
