@@ -71,9 +71,10 @@ fn kill_ends_a_stopped_job() {
 fn the_first_ctrl_c_is_the_targets_and_the_second_returns() {
     let lab = Lab::new().with("signal-log");
     let mut terminal = Terminal::open(&lab);
-    terminal.enter("forkline profile -o run timeout -s KILL 20 ./signal-log handler").expect("ready");
+    terminal.enter("forkline profile -o run sh -c 'echo $$ >pid; exec ./signal-log handler'").expect("ready");
     terminal.press(CTRL_C).expect("2 0").press(CTRL_C).expect("left to run").expect_status(130);
-    assert_eq!(lab.open("run").findings("still-running").len(), 2);
+    lab.sh("kill -URG $(cat pid)").ok();
+    assert_eq!(lab.open("run").findings("still-running").len(), 1);
 }
 
 #[test]

@@ -12,7 +12,7 @@ use nix::pty::{PtyMaster, grantpt, posix_openpt, ptsname_r, unlockpt};
 
 use crate::support::Lab;
 
-const TIME_LIMIT: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 pub const PROMPT: &str = "outer> ";
 pub const CTRL_C: &str = "\x03";
 pub const CTRL_Z: &str = "\x1a";

@@ -4,7 +4,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use libc::{SI_KERNEL, SI_QUEUE, SI_USER, SIGALRM, SIGCONT, SIGHUP, SIGXCPU};
+use libc::{SI_KERNEL, SI_QUEUE, SI_USER, SIGALRM, SIGCONT, SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU, SIGXCPU};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -85,6 +85,8 @@ impl Listener {
                 // `timeout` signals its child and then its group, and an untraced child mostly sees the two as one.
                 self.repeat = take_pending(signal).then_some(received);
             }
+            // A stop signal wipes out a SIGCONT that the witness has yet to take. Passing ours on would undo the stop.
+            (SI_USER, SIGCONT) => received.reached_group = is_stop_pending(),
             _ => {}
         }
         Some(received)
@@ -92,6 +94,15 @@ impl Listener {
 
     fn witness_got(&mut self, received: &Received) -> bool {
         self.witness.as_mut().is_some_and(|witness| witness.also_got(received.signal, received.sender))
+    }
+}
+
+fn is_stop_pending() -> bool {
+    // SAFETY: zeros are the empty set, and the calls touch only that.
+    unsafe {
+        let mut pending = std::mem::zeroed();
+        libc::sigpending(&mut pending);
+        [SIGTSTP, SIGTTIN, SIGTTOU].into_iter().any(|signal| libc::sigismember(&pending, signal) == 1)
     }
 }
 
