@@ -35,7 +35,9 @@ pub(crate) fn advice(program: &Program) -> Option<&'static str> {
     let has = |words: &[&str]| program.argv.iter().skip(1).any(|argument| words.contains(&argument.as_str()));
     // With `--scope`, systemd-run execs the command itself.
     let stays_here = name == "systemd-run" && has(&["--scope"]);
-    ((subcommands.is_empty() || has(subcommands)) && !stays_here).then_some(advice)
+    let arguments = program.argv.get(1 + usize::from(script.is_some())..).unwrap_or_default();
+    let starts_nothing = matches!(arguments, [only] if ["-V", "--version", "--help"].contains(&only.as_str()));
+    ((subcommands.is_empty() || has(subcommands)) && !stays_here && !starts_nothing).then_some(advice)
 }
 
 /// Whether it is a forkline that records a tree of its own.
