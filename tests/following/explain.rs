@@ -38,7 +38,7 @@ fn each_cause_gets_its_code() {
         assert!(messages.iter().any(|it| it.contains(words) && !it.contains("secret")), "{arguments}: {messages:?}");
         assert_eq!(run.stderr.contains(code), matters, "{run:?}");
     }
-    assert_eq!(lab.profile("./docker ps").1.findings("handed-off"), [""; 0]);
+    assert_eq!(lab.profile("sh -c './docker ps; ./ssh -V'").1.findings("handed-off"), [""; 0]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod limits;
 mod loaders;
 mod namespaces;
 mod privilege;
+mod release;
 mod seccomp;
 mod tracers;
 

@@ -1,9 +1,9 @@
 //! A thread has one tracer. Others get their turn, and the events still arrive.
 
-use crate::support::{Job, Lab, is_root, skip_unless, wait_until};
+use crate::support::{Lab, is_root, skip_unless};
 use crate::{as_each_user, finding, may_unshare};
 
-const GDB: &str = "gdb -nx -batch -iex 'set debuginfod enabled off'";
+pub const GDB: &str = "gdb -nx -batch -iex 'set debuginfod enabled off'";
 
 #[test]
 fn gdb_runs_a_program() {
@@ -41,63 +41,6 @@ fn leak_sanitizer_still_finds_leaks() {
         let (run, _) = lab.profile("./leaks 9");
         assert!(!run.status.success() && run.stderr.contains("detected memory leaks"), "{flags}: {run:?}");
     }
-}
-
-/// Returns once each of its threads is in `epoll_wait`.
-fn start_waiter(lab: &Lab, wrapper: &str) -> (Job, String) {
-    let job = lab.start(&format!("exec forkline profile -fo run {wrapper} ./waits_in_epoll"));
-    let pid = job.line();
-    wait_until("its threads wait", || {
-        lab.sh(&format!("grep -l '^State:.S' /proc/{pid}/task/*/status")).stdout.lines().count() == 3
-    });
-    (job, pid)
-}
-
-#[test]
-fn a_released_process_notices_nothing_and_is_still_recorded() {
-    as_each_user(Lab::new().with("waits_in_epoll"), |lab| {
-        let (job, pid) = start_waiter(lab, "");
-        lab.sh(&format!("forkline release {pid}")).ok();
-        assert_eq!(lab.sh(&format!("grep -h TracerPid /proc/{pid}/task/*/status")).stdout, "TracerPid:\t0\n".repeat(3));
-        assert!(lab.sh(&format!("forkline release {pid}")).stderr.contains("not being traced"));
-        assert_eq!(job.finish().status.code(), Some(7));
-        let recorded = lab.open("run");
-        assert_eq!(recorded.counts(), ["after|3|1", "before|3|1"]);
-        assert!(finding(&recorded, "released").contains("forkline release"));
-        assert!(lab.sh("forkline explain run").stdout.contains("exit 7"));
-    });
-}
-
-#[test]
-fn gdb_attaches_to_a_released_child() {
-    let lab = Lab::new().with("waits_in_epoll").unprivileged();
-    // `cat` never reaps it, so its status can be read on any kernel.
-    let (mut job, pid) = start_waiter(&lab, "sh -c 'mkfifo gate; exec 3<&0; $0 <&3 & exec cat gate'");
-    let gdb = lab.sh(&format!("forkline release {pid} && touch debugged && {GDB} -p {pid} -ex 'thread apply all bt'"));
-    assert_eq!(gdb.stdout.matches(" in work ").count(), 3, "{gdb:?}");
-    job.send("\n");
-    wait_until("its end is recorded", || lab.sh("forkline explain run").stdout.contains("exit 7"));
-    lab.sh(": >gate").ok();
-    job.finish().ok();
-    assert_eq!(lab.open("run").counts(), ["after|3|1", "before|3|1"]);
-}
-
-#[test]
-fn a_process_whose_leader_has_exited_can_be_released() {
-    let lab = Lab::new().with("leader_exits_first").unprivileged();
-    let job = lab.start("exec forkline profile -o run ./leader_exits_first");
-    lab.sh(&format!("forkline release {}", job.line())).ok();
-    assert_eq!(job.finish().status.code(), Some(7));
-    assert_eq!(lab.open("run").counts(), ["leader|1|1", "survivor|2|1"]);
-}
-
-#[test]
-fn release_sends_nothing_to_another_tracer() {
-    let lab = Lab::new();
-    let job = lab.start("exec strace -o /dev/null sh -c 'echo $$; read go; true'");
-    let refusal = lab.sh(&format!("forkline release {}", job.line()));
-    assert!(!refusal.status.success() && refusal.stderr.contains("not forkline"), "{refusal:?}");
-    job.finish().ok();
 }
 
 #[test]
