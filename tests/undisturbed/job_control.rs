@@ -34,7 +34,7 @@ fn a_root_that_makes_its_own_group_keeps_the_terminal() {
 fn bg_lets_the_job_run_on() {
     let lab = Lab::new();
     let mut terminal = Terminal::open(&lab);
-    terminal.enter("mkfifo go; forkline profile sh -c 'echo ready; cat go; echo finished'").expect("ready");
+    terminal.enter("mkfifo go; forkline profile sh -c 'echo ready; read line <go; echo finished'").expect("ready");
     terminal.press(CTRL_Z).expect_status(STOPPED_BY_KEY).enter("bg").expect(PROMPT);
     terminal.enter("jobs").expect("Running").expect(PROMPT).enter("echo >go").expect("finished").expect("Done");
 }
