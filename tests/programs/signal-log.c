@@ -7,7 +7,7 @@
 static void note(int signal, siginfo_t *info, void *context) {
     if (signal == SIGURG) _exit(0);
     emit("signal", 1);
-    dprintf(1, "%d %d\n", signal, info->si_code == SI_QUEUE ? info->si_value.sival_int : 0);
+    CHECK(dprintf(1, "%d %d\n", signal, info->si_code == SI_QUEUE ? info->si_value.sival_int : 0) > 0);
 }
 
 int main(int argc, char **argv) {

@@ -71,8 +71,13 @@ fn kill_ends_a_stopped_job() {
 fn the_first_ctrl_c_is_the_targets_and_the_second_returns() {
     let lab = Lab::new().with("signal-log");
     let mut terminal = Terminal::open(&lab);
-    terminal.enter("forkline profile -o run sh -c 'echo $$ >pid; exec ./signal-log handler'").expect("ready");
-    terminal.press(CTRL_C).expect("2 0").press(CTRL_C).expect("left to run").expect_status(130);
+    terminal
+        .enter("forkline profile -o run sh -c 'echo $$ >pid; echo $PPID >forkline-pid; exec ./signal-log handler'")
+        .expect("ready");
+    terminal.press(CTRL_C).expect("2 0");
+    // Two that are both waiting merge into one. When this comes through, forkline has taken the first.
+    lab.sh("kill -WINCH $(cat forkline-pid)").ok();
+    terminal.expect(&format!("{} 0", libc::SIGWINCH)).press(CTRL_C).expect("left to run").expect_status(130);
     lab.sh("kill -URG $(cat pid)").ok();
     assert_eq!(lab.open("run").findings("still-running").len(), 1);
 }
