@@ -8,7 +8,7 @@ int main(int argc, char **argv) {
     struct sock_filter filter[] = {LOAD_NUMBER,  ALLOW(exit_group),      ALLOW(write),      ALLOW(clone),
                                    ALLOW(wait4), ALLOW(set_robust_list), OTHERWISE(verdict)};
     struct sock_filter lenient[] = {LOAD_NUMBER,          ON(mremap, verdict),          ON(madvise, verdict),
-                                    ON(munlock, verdict), ON(clock_nanosleep, verdict), OTHERWISE(SECCOMP_RET_ALLOW)};
+                                    ON(clock_nanosleep, verdict), OTHERWISE(SECCOMP_RET_ALLOW)};
     emit("before", atol(argv[3]));
     atol(argv[3]) ? install(argv[1], filter, sizeof filter) : install(argv[1], lenient, sizeof lenient);
     emit("after", atol(argv[4]));

@@ -297,7 +297,7 @@ impl Findings {
                 }
                 if signal == SIGSYS && process.events == 0 && process.checkup.called_nvtx == Some(true) {
                     message += " If it lives without forkline, a seccomp filter kept it from getting a ring: \
-                                allow `mremap`, `madvise` and `munlock`, or use --no-hook.";
+                                allow `mremap` and `madvise`, or use --no-hook.";
                 }
                 self.add(Code::Killed, !is_routine, message);
             }

@@ -10,6 +10,7 @@ use crate::seccomp;
 const AT_FDCWD: usize = -100isize as usize;
 const O_RDWR: usize = 2;
 const O_CLOEXEC: usize = 0o2000000;
+const PROT_NONE: usize = 0;
 const PROT_READ: usize = 1;
 const PROT_READ_WRITE: usize = 3;
 const MAP_SHARED: usize = 1;
@@ -121,12 +122,13 @@ impl Mapping {
 
     /// A second view of the file behind the shared mapping at `original`, from the same offset and of any length.
     /// It needs no descriptor and no path, so no namespace, limit or change of user stands in its way.
+    /// It cannot be used until it is made writable.
     pub fn duplicate(original: usize, len: usize) -> Option<Self> {
         // SAFETY: an old length of 0 leaves the original in place, and the kernel picks an unused address.
         let address = unsafe { call(nr::MREMAP, [original, 0, len, MREMAP_MAYMOVE]) }?;
-        // SAFETY: under `mlockall` the view would be filled as it grew; unlocking changes no contents.
-        unsafe { call(nr::MUNLOCK, [address, len]) };
-        Some(Self { address, len })
+        let view = Self { address, len };
+        // Under `mlockall`, a view that can be read would be filled as it grew.
+        view.protect(PROT_NONE).map(|()| view)
     }
 
     /// Extends the view further into the file.
@@ -147,8 +149,12 @@ impl Mapping {
     }
 
     pub fn make_writable(&self) -> Option<()> {
-        // SAFETY: it only adds a permission.
-        unsafe { call(nr::MPROTECT, [self.address, self.len, PROT_READ_WRITE]) }.map(drop)
+        self.protect(PROT_READ_WRITE)
+    }
+
+    fn protect(&self, protection: usize) -> Option<()> {
+        // SAFETY: permissions are taken away only from a view that has yet to be used.
+        unsafe { call(nr::MPROTECT, [self.address, self.len, protection]) }.map(drop)
     }
 
     pub fn hide_from_children(&self) {

@@ -17,7 +17,6 @@ pub mod nr {
     pub const READLINK: usize = 89;
     pub const PTRACE: usize = 101;
     pub const GETPPID: usize = 110;
-    pub const MUNLOCK: usize = 150;
     pub const PRCTL: usize = 157;
     pub const GETTID: usize = 186;
     pub const CLOCK_NANOSLEEP: usize = 230;
