@@ -18,6 +18,10 @@ const LINK_FLAGS: &[&str] = &[
     "-Clink-arg=-nostdlib",
     // Calls between our own functions must not be open to interposition.
     "-Clink-arg=-Wl,-Bsymbolic",
+    // Every program in the tree loads it, so it is kept to few segments, with nothing left to bind later.
+    "-Crelro-level=off",
+    "-Clink-arg=-Wl,-z,now",
+    "-Clink-arg=-Wl,-z,noseparate-code",
     // NVTX's tables keep pointing here after any `dlclose`.
     "-Clink-arg=-Wl,-z,nodelete",
 ];

@@ -37,7 +37,11 @@ pub struct Status(String);
 
 impl Status {
     pub fn field(&self, name: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).map(str::trim)
+        let text = self.0.as_bytes();
+        let is_whole_name =
+            |&at: &usize| (at == 0 || text[at - 1] == b'\n') && text.get(at + name.len()) == Some(&b':');
+        let at = memchr::memmem::find_iter(text, name).find(is_whole_name)?;
+        self.0[at + name.len() + 1..].lines().next().map(str::trim)
     }
 
     pub fn number(&self, name: &str) -> Option<u64> {
@@ -118,9 +122,12 @@ impl Dir {
     }
 
     pub fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        // `fs::read` would ask for the size first, and `/proc` never knows it.
-        let mut bytes = Vec::with_capacity(4096);
-        File::open(self.path(name))?.take(u64::MAX).read_to_end(&mut bytes)?;
+        // `fs::read` would also ask for the size and for the end. These files give all that fits at the first read.
+        let (mut file, mut bytes) = (File::open(self.path(name))?, vec![0; 4096]);
+        match file.read(&mut bytes)? {
+            len if len < bytes.len() => bytes.truncate(len),
+            _ => drop(file.read_to_end(&mut bytes)?),
+        }
         Ok(bytes)
     }
 

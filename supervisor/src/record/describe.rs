@@ -52,13 +52,23 @@ fn digest(bytes: &[u8]) -> u64 {
     rustc_hash::FxBuildHasher.hash_one(bytes)
 }
 
-fn variable<'a>(environment: &'a [u8], name: &str) -> Option<&'a [u8]> {
-    environment.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
-}
+/// NUL-terminated entries, split once.
+struct Environment<'a>(Vec<&'a [u8]>);
 
-fn kept_variables(environment: &[u8]) -> BTreeMap<String, String> {
-    let kept = |name: &str| Some((name.to_owned(), text::from_bytes(variable(environment, name)?)));
-    privacy::KEPT_VARIABLES.into_iter().filter_map(kept).collect()
+impl<'a> Environment<'a> {
+    fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes.split(|&byte| byte == 0).collect())
+    }
+
+    fn get(&self, name: &str) -> Option<&'a [u8]> {
+        let mut of_that_length = self.0.iter().filter(|entry| entry.get(name.len()) == Some(&b'='));
+        of_that_length.find_map(|entry| entry.strip_prefix(name.as_bytes())?.get(1..))
+    }
+
+    fn kept(&self) -> BTreeMap<String, String> {
+        let kept = |name: &str| self.get(name).map(|value| (name.to_owned(), text::from_bytes(value)));
+        privacy::KEPT_VARIABLES.into_iter().filter_map(kept).collect()
+    }
 }
 
 /// Enough of a program to tell later what has changed. A forked child starts with its parent's.
@@ -79,8 +89,8 @@ impl Fingerprint {
 
     /// Describes the program that follows this one, and becomes its fingerprint.
     pub fn advance(&mut self, exec: &Exec) -> Program {
-        let environment = exec.environment.as_deref().unwrap_or_default();
-        let mut variables = WATCHED_VARIABLES.map(|name| variable(environment, name).map(digest));
+        let environment = Environment::new(exec.environment.as_deref().unwrap_or_default());
+        let mut variables = WATCHED_VARIABLES.map(|name| environment.get(name).map(digest));
         let (hooks, injection_replaced) = hooks(&exec.hooks);
         let mut changed_variables = BTreeMap::new();
         for ((name, before), after) in WATCHED_VARIABLES.into_iter().zip(self.variables).zip(&mut variables) {
@@ -101,9 +111,9 @@ impl Fingerprint {
             argv: arguments(&exec.argv),
             executable: path(&exec.executable),
             hooks,
-            environment: kept_variables(environment),
+            environment: environment.kept(),
             changed_variables,
-            nvtx_disabled: variable(environment, "NVTX_DISABLE").is_some_and(|value| !value.is_empty()),
+            nvtx_disabled: environment.get("NVTX_DISABLE").is_some_and(|value| !value.is_empty()),
             injection_replaced,
         }
     }
@@ -144,7 +154,9 @@ pub fn checkup(examination: &Examination) -> Checkup {
         peak_rss_bytes: examination.peak_rss_bytes,
         payload_loaded: payload.map(|payload| payload.loaded),
         called_nvtx: payload.map(|payload| payload.called_nvtx),
-        environment: payload.and_then(|payload| payload.environment.as_deref()).map(kept_variables),
+        environment: payload
+            .and_then(|payload| payload.environment.as_deref())
+            .map(|bytes| Environment::new(bytes).kept()),
     }
 }
 

@@ -32,10 +32,7 @@ impl Idler {
     /// Returns when a tracee may have something to report or a request may have come, or `briefly` regardless.
     pub fn idle(&mut self, briefly: bool) {
         let began = Instant::now();
-        let is_worth_polling = self.has_second_cpu
-            && self.short_gaps >= BURST_GAPS
-            && began >= self.no_polling_before
-            && std::env::var_os("NOPOLL").is_none();
+        let is_worth_polling = self.has_second_cpu && self.short_gaps >= BURST_GAPS && began >= self.no_polling_before;
         if !(is_worth_polling && self.poll(began)) {
             take_sigchld(briefly.then_some(&BRIEFLY));
         }

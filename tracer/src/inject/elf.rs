@@ -43,12 +43,13 @@ pub(crate) struct ElfCache(FxHashMap<(u64, u64, i64, i64), Rc<Elf>>);
 
 impl ElfCache {
     pub fn inspect(&mut self, dir: &Dir) -> io::Result<Rc<Elf>> {
-        let file = dir.open("exe", libc::O_RDONLY)?;
-        let metadata = file.metadata()?;
+        let open = || dir.open("exe", libc::O_RDONLY);
+        let metadata = std::fs::metadata(dir.path("exe")).or_else(|_| open()?.metadata())?;
         let key = (metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec());
         if let Some(known) = self.0.get(&key) {
             return Ok(known.clone());
         }
+        let file = open()?;
         // SAFETY: the kernel lets nobody write to a file that a process is running.
         let bytes = unsafe { memmap2::Mmap::map(&file) }?;
         let elf = Rc::new(parse(&bytes).map_err(io::Error::other)?);

@@ -1,14 +1,12 @@
 //! Takes the signals that are sent to forkline, and finds out whether the rest of the process group had them too.
-//! They stay blocked in every thread, so there are no handlers.
+//! They stay blocked in every thread, so there are no handlers. A signalfd would wake for each of the tracer's SIGCHLDs.
 
-use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use libc::{SI_KERNEL, SI_QUEUE, SI_USER, SIGALRM, SIGCONT, SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU, SIGXCPU};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use libc::{SI_KERNEL, SI_QUEUE, SI_TKILL, SI_USER, SIGALRM, SIGCONT, SIGHUP, SIGTSTP, SIGTTIN, SIGTTOU, SIGXCPU};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::{getpid, getsid};
+use nix::sys::time::TimeSpec;
+use nix::unistd::{Pid, getpid, getsid, gettid};
 
 use super::witness::Witness;
 
@@ -42,38 +40,58 @@ pub fn interruptibly<T>(wait: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Ends a [`Listener::wait`] from another thread.
+#[derive(Clone, Copy)]
+pub struct Bell(Pid);
+
+impl Bell {
+    pub fn ring(self) {
+        // SAFETY: it takes no pointers. An ordinary signal cannot fail for want of room in the queue.
+        unsafe { libc::syscall(libc::SYS_tgkill, getpid(), self.0, BELL_SIGNAL) };
+    }
+}
+
+const BELL_SIGNAL: i32 = libc::SIGURG;
+
 pub struct Listener {
-    signals: SignalFd,
+    /// The signal that ended the last wait.
+    taken: Option<libc::siginfo_t>,
     witness: Option<Witness>,
     /// It came hard on the heels of its like, and counts only if it was sent to the group in its own right.
     repeat: Option<Received>,
+    bell_has_rung: bool,
 }
 
 impl Listener {
-    pub fn new() -> nix::Result<Self> {
-        let signals = SignalFd::with_flags(&relayed(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
-        Ok(Self { signals, witness: None, repeat: None })
+    /// It belongs to the calling thread, and so does its witness.
+    pub fn new() -> (Self, Bell) {
+        (Self { taken: None, witness: Witness::start(), repeat: None, bell_has_rung: false }, Bell(gettid()))
     }
 
-    pub fn call_witness(&mut self) {
-        self.witness = Witness::start();
-    }
-
-    /// Until a signal comes, `other` can be read, or the time is up. Call it only when [`Self::next`] has no more.
-    pub fn wait(&mut self, other: BorrowedFd, limit: Option<Duration>) {
-        let limit = limit.and_then(|limit| PollTimeout::try_from(limit + Duration::from_millis(1)).ok());
-        let _ = poll(&mut [self.signals.as_fd(), other].map(|fd| PollFd::new(fd, PollFlags::POLLIN)), limit);
-        self.witness.iter_mut().for_each(Witness::forget_old_reports);
+    /// Until a signal comes, the bell rings, or the time is up. Call it only when [`Self::next`] has no more.
+    pub fn wait(&mut self, limit: Option<Duration>) {
+        // A ring that `next` came across was for news that has yet to be read.
+        if !std::mem::take(&mut self.bell_has_rung) {
+            self.taken = take_signal(relayed(), limit);
+            self.witness.iter_mut().for_each(Witness::forget_old_reports);
+        }
     }
 
     pub fn next(&mut self) -> Option<Received> {
         if let Some(repeat) = self.repeat.take().filter(|repeat| self.witness_got(repeat)) {
             return Some(repeat);
         }
-        let info = self.signals.read_signal().ok()??;
-        let (signal, value) = (info.ssi_signo as i32, (info.ssi_code == SI_QUEUE).then_some(info.ssi_ptr));
-        let mut received = Received { signal, sender: info.ssi_pid as i32, value, reached_group: false };
-        match (info.ssi_code, signal) {
+        let info = self.taken.take().or_else(|| take_signal(relayed(), Some(Duration::ZERO)))?;
+        // SAFETY: these are plain numbers, whatever sent the signal.
+        let (signal, sender, value) = unsafe { (info.si_signo, info.si_pid(), info.si_value().sival_ptr as u64) };
+        let mut received =
+            Received { signal, sender, value: (info.si_code == SI_QUEUE).then_some(value), reached_group: false };
+        match (info.si_code, signal) {
+            // glibc reports a signal to one thread as if it were to the process.
+            (SI_USER | SI_TKILL, BELL_SIGNAL) if sender == getpid().as_raw() => {
+                self.bell_has_rung = true;
+                return self.next();
+            }
             // That is about our own CPU time.
             (SI_KERNEL, SIGXCPU) => return self.next(),
             // A timer goes to its owner alone, and a hangup to the session's leader.
@@ -108,8 +126,14 @@ fn is_stop_pending() -> bool {
 
 /// Real-time signals never merge, so they are left.
 fn take_pending(signal: i32) -> bool {
-    let at_once = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the set and the limit are valid, and no details are asked for.
-    let take = |set: SigSet| unsafe { libc::sigtimedwait(set.as_ref(), std::ptr::null_mut(), &at_once) } > 0;
-    Signal::try_from(signal).map(SigSet::from).is_ok_and(take)
+    Signal::try_from(signal).is_ok_and(|signal| take_signal(signal.into(), Some(Duration::ZERO)).is_some())
+}
+
+fn take_signal(signals: SigSet, limit: Option<Duration>) -> Option<libc::siginfo_t> {
+    let limit = limit.map(TimeSpec::from_duration);
+    // SAFETY: zeros are a valid `siginfo_t`, the set is valid, and the limit valid or null.
+    unsafe {
+        let (mut info, limit) = (std::mem::zeroed(), limit.as_ref().map_or(std::ptr::null(), |limit| limit.as_ref()));
+        (libc::sigtimedwait(signals.as_ref(), &mut info, limit) > 0).then_some(info)
+    }
 }

@@ -7,8 +7,6 @@ mod listener;
 mod terminal;
 mod witness;
 
-use std::io::{PipeReader, PipeWriter, Read, Write};
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,13 +15,12 @@ use std::thread::JoinHandle;
 
 use anyhow::Result;
 use forkline_tracer::{Pid, ReleaseReason, Remote, Subject};
-use nix::fcntl::OFlag;
-use nix::unistd::{getpgid, pipe2};
+use nix::unistd::getpgid;
 
 use self::ending::{Ending, asks_to_end};
 use self::job_control::JobControl;
 pub use self::job_control::Stop;
-use self::listener::{Listener, Received};
+use self::listener::{Bell, Listener, Received};
 pub use self::listener::{block_signals, interruptibly};
 use self::terminal::Terminal;
 use super::feed::Message;
@@ -45,14 +42,13 @@ pub enum News {
 #[derive(Clone)]
 pub struct Messenger {
     news: Sender<News>,
-    bell: Arc<PipeWriter>,
+    bell: Bell,
 }
 
 impl Messenger {
     pub fn tell(&self, news: News) {
         let _ = self.news.send(news);
-        // If the pipe is full, the bell is ringing already.
-        let _ = self.bell.as_ref().write(&[0]);
+        self.bell.ring();
     }
 }
 
@@ -65,9 +61,8 @@ pub struct Relay {
 impl Relay {
     /// Call it after [`block_signals`], and before the root runs: until then a signal to the group looks like any other.
     pub fn start(root: Pid, remote: Remote, drain: Sender<Message>) -> Result<Self> {
-        let (bell, rope) = pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
         let ((news, inbox), (ready, is_ready)) = (mpsc::channel(), mpsc::channel());
-        let (mut listener, requests_to_end) = (Listener::new()?, Arc::<AtomicUsize>::default());
+        let requests_to_end = Arc::<AtomicUsize>::default();
         let stand_in = StandIn {
             root: Some(root),
             remote,
@@ -79,14 +74,13 @@ impl Relay {
         };
         let thread = super::spawn("relay", move || {
             // The tracer waits for every child of its own thread, so the witness must be a child of this one.
-            listener.call_witness();
-            let _ = ready.send(());
+            let (listener, bell) = Listener::new();
+            let _ = ready.send(bell);
             if let Ok(News::RootStarted) = inbox.recv() {
-                stand_in.run(listener, &inbox, bell.into());
+                stand_in.run(listener, &inbox);
             }
         })?;
-        let _ = is_ready.recv();
-        Ok(Self { messenger: Messenger { news, bell: Arc::new(rope.into()) }, requests_to_end, thread: Some(thread) })
+        Ok(Self { messenger: Messenger { news, bell: is_ready.recv()? }, requests_to_end, thread: Some(thread) })
     }
 
     pub fn messenger(&self) -> Messenger {
@@ -118,9 +112,8 @@ struct StandIn {
 }
 
 impl StandIn {
-    fn run(mut self, mut listener: Listener, inbox: &Receiver<News>, mut bell: PipeReader) {
+    fn run(mut self, mut listener: Listener, inbox: &Receiver<News>) {
         loop {
-            let _ = bell.read(&mut [0; 4096]);
             let news: Vec<_> = inbox.try_iter().collect();
             // Signals go before the news that they may have caused, such as the root's end.
             while let Some(received) = listener.next() {
@@ -140,7 +133,7 @@ impl StandIn {
             }
             let next_look = self.root.and_then(|root| self.ending.look_for_prompt(root, &self.terminal));
             if !self.job_control.stop_if_due(self.root, &self.terminal) {
-                listener.wait(bell.as_fd(), self.job_control.time_to_stop().or(next_look));
+                listener.wait(self.job_control.time_to_stop().or(next_look));
             }
         }
     }
