@@ -57,11 +57,14 @@ pub struct Birth {
     pub shares_memory: bool,
     /// The serial number that it will give when it announces a ring.
     pub stamp: u32,
-    pub cwd: PathBuf,
+    /// `None` for a vfork child, whose exec will tell. That also corrects `inner_pid`, if its parent had unshared.
+    pub cwd: Option<PathBuf>,
 }
 
 #[derive(Debug, Default)]
 pub struct Exec {
+    /// Its pid in its own PID namespace, if that is not ours.
+    pub inner_pid: Option<Pid>,
     pub stamp: u32,
     /// NUL-terminated strings, end to end, as the program was given them.
     pub argv: Vec<u8>,

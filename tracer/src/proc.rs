@@ -121,6 +121,14 @@ impl Dir {
         self.0.join(name)
     }
 
+    /// The kernel makes each entry when it is first asked for, and that is most of the cost of a look. This has it
+    /// done while the process runs, for the entries that its exec and its exit will need while it stands still.
+    pub(crate) fn warm(&self) {
+        for name in ["status", "exe", "cwd", "root", "ns/user", "cmdline"] {
+            let _ = fs::symlink_metadata(self.path(name));
+        }
+    }
+
     pub fn read(&self, name: &str) -> io::Result<Vec<u8>> {
         // `fs::read` would also ask for the size and for the end. These files give all that fits at the first read.
         let (mut file, mut bytes) = (File::open(self.path(name))?, vec![0; 4096]);
@@ -132,7 +140,8 @@ impl Dir {
     }
 
     pub fn status(&self) -> io::Result<Status> {
-        Ok(Status(String::from_utf8_lossy(&self.read("status")?).into_owned()))
+        let text = String::from_utf8(self.read("status")?);
+        Ok(Status(text.unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned())))
     }
 
     pub fn comm(&self) -> io::Result<Vec<u8>> {

@@ -10,9 +10,13 @@ use crate::handoff::{ARENA_PATH_BYTES, ARENA_PATH_MARKER, AT_MAILBOX, Mailbox, N
 use crate::libc;
 use crate::sys::Mapping;
 
+// Every program touches these as it loads. The loader has written to the page of .data already, but not to .bss.
+#[unsafe(link_section = ".data")]
 static STARTED: AtomicBool = AtomicBool::new(false);
+#[unsafe(link_section = ".data")]
 static MAILBOX: AtomicU64 = AtomicU64::new(0);
 /// The address of the control page. Every other view of the arena is made from this one.
+#[unsafe(link_section = ".data")]
 static ANCHOR: AtomicU64 = AtomicU64::new(0);
 
 static ARENA_PATH: [u8; ARENA_PATH_BYTES] = {

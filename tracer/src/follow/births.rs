@@ -41,7 +41,7 @@ fn clone_flags(tracee: &Tracee) -> Option<i32> {
     match registers.syscall()? {
         libc::SYS_clone => Some(registers.argument(0) as i32),
         libc::SYS_clone3 => tracee.read_words(registers.argument(0)).ok().map(|[flags]| flags as i32),
-        libc::SYS_vfork => Some(libc::CLONE_VM),
+        libc::SYS_vfork => Some(libc::CLONE_VM | libc::CLONE_VFORK),
         libc::SYS_fork => Some(0),
         _ => None,
     }
@@ -106,21 +106,31 @@ impl<O: Observer> Tracer<O> {
         let parent_task = self.tasks.get(&parent_tid);
         let parent = parent_task.map_or(parent_tid, |task| task.process);
         let dir = Dir::of(child);
-        let inner_tid = || dir.status().ok().and_then(|status| status.inner_pid()).unwrap_or(child);
+        // A thread is in its process's namespace. A vfork child is about to exec, and is looked at then.
+        let is_plain = flags & libc::CLONE_VM != 0
+            && flags & (libc::CLONE_THREAD | libc::CLONE_VFORK) != 0
+            && flags & libc::CLONE_NEWPID == 0
+            && parent_task.is_some_and(|task| task.inner_tid == parent_tid);
+        let inner_tid = if is_plain { child } else { dir.status().ok().and_then(|it| it.inner_pid()).unwrap_or(child) };
         if flags & libc::CLONE_THREAD != 0 {
-            // A thread is in its process's namespace, so the usual case needs no look.
-            let inner_tid =
-                if parent_task.is_some_and(|task| task.inner_tid == parent_tid) { child } else { inner_tid() };
             self.add_task(child, Task { process: parent, inner_tid, mode: Mode::Newborn });
             self.observer.observe(parent, Event::ThreadStarted { tid: child, inner_tid });
         } else {
-            let (inner_pid, shares_memory, stamp) = (inner_tid(), flags & libc::CLONE_VM != 0, self.next_stamp());
+            let (inner_pid, shares_memory, stamp) = (inner_tid, flags & libc::CLONE_VM != 0, self.next_stamp());
             let mailbox =
                 self.processes.get(&parent).and_then(|it| it.mailbox).filter(|_| flags_are_sure && !shares_memory);
             let process = self.add_task(child, Task { process: child, inner_tid: inner_pid, mode: Mode::Newborn });
             (process.stamp, process.mailbox) = (stamp, mailbox);
-            let birth = Birth { parent, parent_tid, inner_pid, shares_memory, stamp, cwd: dir.link("cwd") };
+            let birth = Birth {
+                parent,
+                parent_tid,
+                inner_pid,
+                shares_memory,
+                stamp,
+                cwd: (!is_plain).then(|| dir.link("cwd")),
+            };
             self.observer.observe(child, Event::Born(birth));
+            self.newest = Some(child);
         }
         if let Some((report, _)) = self.births.held.remove(&child) {
             self.dispatch(child, report);

@@ -22,6 +22,7 @@ impl<O: Observer> Tracer<O> {
         let status = dir.status().unwrap_or_default();
         let inner_pid = status.inner_pid().unwrap_or(pid);
         let mut exec = Exec { stamp, executable: dir.link("exe"), cwd: dir.link("cwd"), ..Exec::default() };
+        exec.inner_pid = (inner_pid != pid).then_some(inner_pid);
         let registers = stop.registers();
         let stack = registers.and_then(|it| InitialStack::read(&stop, it.stack_pointer(), it.word_bytes()));
         match &stack {

@@ -29,11 +29,14 @@ impl Idler {
         Self { has_second_cpu, short_gaps: 0, no_polling_before: Instant::now() }
     }
 
+    pub fn has_time_to_spare(&self) -> bool {
+        self.has_second_cpu && self.short_gaps >= BURST_GAPS && Instant::now() >= self.no_polling_before
+    }
+
     /// Returns when a tracee may have something to report or a request may have come, or `briefly` regardless.
     pub fn idle(&mut self, briefly: bool) {
         let began = Instant::now();
-        let is_worth_polling = self.has_second_cpu && self.short_gaps >= BURST_GAPS && began >= self.no_polling_before;
-        if !(is_worth_polling && self.poll(began)) {
+        if !(self.has_time_to_spare() && self.poll(began)) {
             take_sigchld(briefly.then_some(&BRIEFLY));
         }
         let was_short = began.elapsed() < SHORT_GAP;

@@ -22,6 +22,7 @@ pub use self::remote::{Inbox, Remote, Subject};
 use self::restart::Restart;
 use crate::inject::{ElfCache, Progress, Smuggle};
 use crate::launch::Root;
+use crate::proc::Dir;
 use crate::stop::{self, Plain, Report, Resume, Signal, StopKind, Stopped};
 use crate::{Event, Injector, Observer, Pid};
 
@@ -77,6 +78,8 @@ pub struct Tracer<O> {
     tasks: FxHashMap<Pid, Task>,
     processes: FxHashMap<Pid, Process>,
     births: Births,
+    /// A process that has just been born, and will most likely be the next to stop.
+    newest: Option<Pid>,
     last_stamp: u32,
     inbox: Inbox,
     /// Once set, the loop ends as soon as nothing depends on it, and by this time at the latest.
@@ -96,6 +99,7 @@ impl<O: Observer> Tracer<O> {
             tasks: FxHashMap::default(),
             processes: FxHashMap::default(),
             births: Births::default(),
+            newest: None,
             last_stamp: 0,
             inbox,
             finish_by: None,
@@ -126,7 +130,16 @@ impl<O: Observer> Tracer<O> {
             };
             match (batch.is_empty(), is_over) {
                 (true, true) => return self.root_status,
-                (true, false) => idler.idle(self.finish_by.is_some() || self.births.holds_any()),
+                (true, false) => {
+                    if let Some(pid) = self
+                        .newest
+                        .take_if(|pid| self.tasks.get(pid).is_some_and(|task| matches!(task.mode, Mode::Running)))
+                        .filter(|_| idler.has_time_to_spare())
+                    {
+                        Dir::of(pid).warm();
+                    }
+                    idler.idle(self.finish_by.is_some() || self.births.holds_any());
+                }
                 (false, _) => batch.drain(..).for_each(|(tid, report)| self.dispatch(tid, report)),
             }
         }

@@ -125,6 +125,8 @@ impl Roster {
                 let live = self.get(id);
                 let program = live.fingerprint.advance(&exec);
                 (live.arena, live.skew) = (None, 0);
+                live.inner_pid = exec.inner_pid.map_or(live.pid, number);
+                live.thread_ids.by_inner = exec.inner_pid.map(|inner| (number(inner), live.pid)).into_iter().collect();
                 self.set_stamp(id, exec.stamp);
                 self.start_program(id, time, program, describe::path(&exec.cwd));
             }
@@ -159,6 +161,7 @@ impl Roster {
             arena: parent.arena.clone(),
             ..Live::default()
         });
+        let parents_cwd = || Some(self.journal.tree().get(parent?)?.images.last()?.cwd.clone());
         let record = Birth {
             time,
             origin: if birth.shares_memory { Origin::Vfork } else { Origin::Fork },
@@ -167,7 +170,7 @@ impl Roster {
             parent,
             ppid: number(birth.parent),
             parent_tid: number(birth.parent_tid),
-            cwd: describe::path(&birth.cwd),
+            cwd: birth.cwd.as_deref().map(describe::path).or_else(parents_cwd).unwrap_or_default(),
             ..Birth::default()
         };
         let id = self.add(record, live);

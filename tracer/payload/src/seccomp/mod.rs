@@ -19,6 +19,8 @@ const PR_TSC_SIGSEGV: usize = 2;
 
 /// Each filter is its length, stored last, and then its instructions.
 static FILTERS: [AtomicU64; 8192] = [const { AtomicU64::new(0) }; 8192];
+/// In .data for the reason that `startup` gives.
+#[unsafe(link_section = ".data")]
 static USED: AtomicUsize = AtomicUsize::new(0);
 
 /// `struct sock_fprog`
