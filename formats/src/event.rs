@@ -18,12 +18,16 @@ pub enum Kind {
     Stall = 5,
     DomainCreate = 6,
     DomainDestroy = 7,
+    /// The process's use of CPU from this time to its next such sample, in percent of one core.
+    CpuUsage = 8,
+    /// Its resident memory, in bytes.
+    Rss = 9,
 }
 
 impl Kind {
     pub(crate) fn from_number(number: u64) -> Option<Self> {
         use Kind::*;
-        [PushPop, StartEnd, Mark, Counter, Stall, DomainCreate, DomainDestroy]
+        [PushPop, StartEnd, Mark, Counter, Stall, DomainCreate, DomainDestroy, CpuUsage, Rss]
             .into_iter()
             .find(|&kind| kind as u64 == number)
     }
@@ -58,6 +62,17 @@ pub enum Value {
 }
 
 impl Value {
+    /// Null for a NaN or an infinity.
+    pub fn to_json(self) -> serde_json::Value {
+        match self {
+            Self::U64(number) => number.into(),
+            Self::I64(number) => number.into(),
+            Self::U32(number) => number.into(),
+            Self::I32(number) => number.into(),
+            Self::F64(_) | Self::F32(_) => self.as_f64().into(),
+        }
+    }
+
     pub fn as_f64(self) -> f64 {
         match self {
             Self::U64(number) => number as f64,

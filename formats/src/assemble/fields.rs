@@ -27,13 +27,7 @@ fn members<'a>(tokens: &mut impl Iterator<Item = (&'a [u8], Token<'a>)>, nesting
             Token::OpenStruct => object(members(tokens, nesting + 1)),
             Token::OpenArray => members(tokens, nesting + 1).into_iter().map(|(_, element)| element).collect(),
             Token::Text(value) => text::from_wire(value).into(),
-            Token::Number(raw) => match Value::from(raw) {
-                Value::U64(number) => number.into(),
-                Value::I64(number) => number.into(),
-                Value::U32(number) => number.into(),
-                Value::I32(number) => number.into(),
-                float => float.as_f64().into(),
-            },
+            Token::Number(raw) => Value::from(raw).to_json(),
         };
         found.push((name, value));
     }

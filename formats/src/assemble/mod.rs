@@ -5,14 +5,14 @@ mod labels;
 mod output;
 mod ranges;
 
-use forkline_wire::{self as wire, Decoded, TimeSource};
+use forkline_wire::{self as wire, Decoded, RawLabel, TimeSource};
 
 use self::labels::Labels;
 use self::output::{Attachments, Output};
 use self::ranges::{Ending, Open, Stacks, Started};
 use crate::file::Chunk;
 use crate::process::{Category, Program, Tally};
-use crate::{Kind, ProcessId, Time, privacy, text};
+use crate::{Kind, ProcessId, Time, Value, privacy, text};
 
 /// Ranges begun while this many are open in one process are counted as lost.
 pub const MAX_OPEN_RANGES: usize = 1 << 20;
@@ -200,6 +200,14 @@ impl Assembler {
             wire::Kind::Push | wire::Kind::Pop | wire::Kind::Unwind => unreachable!("`take` has dealt with these"),
         }
         Ok(())
+    }
+
+    /// Adds a measurement that was taken of the process from outside.
+    pub fn sample(&mut self, kind: Kind, time: Time, value: Value) {
+        let label = self.labels.intern(kind, RawLabel::nameless(kind as u8));
+        let tid = self.output.pid;
+        self.output.range(&Open { label, tid, start: time, depth: 0, attachments: value.into() }, time, None);
+        self.dirty = true;
     }
 
     /// To be called whenever a pass has emptied every lane.

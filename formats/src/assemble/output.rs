@@ -16,6 +16,12 @@ const MAX_LISTED_OPEN: usize = 4096;
 #[derive(Default)]
 pub(super) struct Attachments(Option<Box<Extras>>);
 
+impl From<Value> for Attachments {
+    fn from(value: Value) -> Self {
+        Self(Some(Box::new((Some(value), None))))
+    }
+}
+
 impl Attachments {
     #[inline(always)]
     pub fn of(record: &Decoded) -> Self {
@@ -36,7 +42,7 @@ impl Attachments {
 
 pub(super) struct Output {
     process: ProcessId,
-    pid: u32,
+    pub pid: u32,
     columns: Columns,
     /// Counts from 1.
     chunk_number: u64,

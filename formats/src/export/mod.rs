@@ -2,6 +2,8 @@
 //!
 //! Every exporter streams, and tells `progress` how many of the target's events it has just done.
 
+pub mod json;
+mod naming;
 pub mod perfetto;
 pub mod sqlite;
 

@@ -82,6 +82,11 @@ impl<'a> Decoded<'a> {
 }
 
 impl<'a> RawLabel<'a> {
+    /// Differs from the label of every record, and from that of any other `number`.
+    pub fn nameless(number: u8) -> Self {
+        Self { shape: number.into(), words: &[] }
+    }
+
     #[inline(always)]
     fn parts(&self) -> Option<LabelParts<'a>> {
         let mut rest = self.words;

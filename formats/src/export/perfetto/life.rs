@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use prost::Message;
 
-use super::OWN_CATEGORY;
 use super::args::{arg, count, text};
 use super::proto::{DebugAnnotation, Details, EventType, Scalar};
 use super::stream::Stream;
 use super::tracks::Tracks;
+use crate::export::naming::OWN_CATEGORY;
 use crate::process::{Image, Status};
 use crate::text::{command_line, shorten};
 use crate::{Process, Time};

@@ -14,9 +14,6 @@ use self::tracks::Tracks;
 use super::Error;
 use crate::{Process, Recording, Selection};
 
-/// The category of the slices that forkline adds. None of the target's events has it.
-const OWN_CATEGORY: &str = "forkline";
-
 /// `out` needs no buffering.
 pub fn write(
     recording: &Recording,

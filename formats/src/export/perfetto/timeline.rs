@@ -5,15 +5,12 @@ use std::io::{self, Write};
 use prost::Message;
 use serde_json::Value as Json;
 
+use super::args;
 use super::proto::{Details, EventType};
 use super::stream::Stream;
 use super::tracks::{TrackName, Tracks};
-use super::{OWN_CATEGORY, args};
+use crate::export::naming::{self, DEFAULT_DOMAIN, OWN_CATEGORY, STALL_NAME};
 use crate::{Batch, Event, Kind, Label, Process, Time};
-
-/// Not null, so that `category != 'forkline'` finds these too.
-const DEFAULT_DOMAIN: &str = "nvtx";
-const STALL_NAME: &str = "waiting for forkline: event buffer full";
 
 /// How the events of one label are shown.
 enum Style {
@@ -71,11 +68,7 @@ pub(super) fn write(
 fn style(stream: &mut Stream<impl Write>, process: &Process, label: &Label) -> Style {
     let domain = Some(label.domain.as_str()).filter(|domain| !domain.is_empty());
     let mut details = || {
-        let category = match domain {
-            None => DEFAULT_DOMAIN,
-            Some(OWN_CATEGORY) => "nvtx:forkline",
-            Some(domain) => domain,
-        };
+        let category = naming::category(label);
         Details { debug_annotations: args::of_label(process, label), ..stream.named(category, &label.name) }
             .encode_to_vec()
     };
@@ -88,8 +81,8 @@ fn style(stream: &mut Stream<impl Write>, process: &Process, label: &Label) -> S
         Kind::Stall => {
             Style::OnThread { domain: None, details: stream.named(OWN_CATEGORY, STALL_NAME).encode_to_vec() }
         }
-        Kind::Counter => {
-            let name = domain.map_or_else(|| label.name.clone(), |domain| format!("{domain}:{}", label.name));
+        Kind::Counter | Kind::CpuUsage | Kind::Rss => {
+            let name = naming::counter(label);
             Style::Counter { track: TrackName::new(&name), name }
         }
         Kind::DomainCreate | Kind::DomainDestroy => Style::Hidden,

@@ -64,7 +64,7 @@ impl<'a> Timeline<'a> {
                 Kind::PushPop => (EventType::PushPop, Some(end)),
                 Kind::StartEnd => (EventType::StartEnd, Some(end)),
                 Kind::Mark => (EventType::Mark, None),
-                Kind::Counter | Kind::Stall | Kind::DomainCreate | Kind::DomainDestroy => {
+                _ => {
                     self.insert_other(event, label, domain)?;
                     continue;
                 }
@@ -102,6 +102,11 @@ impl<'a> Timeline<'a> {
             Kind::Counter => {
                 let row = (start, thread, domain, &label.name, event.value.map(number), event.fields.as_deref());
                 self.db.prepare_cached("INSERT INTO FORKLINE_COUNTERS VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
+            }
+            Kind::CpuUsage | Kind::Rss => {
+                let only = |kind| event.value.filter(|_| label.kind == kind).map(number);
+                let row = (start, self.global.0, only(Kind::CpuUsage), only(Kind::Rss));
+                self.db.prepare_cached("INSERT INTO FORKLINE_USAGE VALUES (?, ?, ?, ?)")?.execute(row)?;
             }
             Kind::Stall => {
                 let row = (start, event.end as i64, thread);

@@ -11,7 +11,7 @@ pub(super) fn insert(db: &Connection, process: &Process, global: GlobalPid) -> R
     let exit_code = if let Some(Status::Exited(code)) = status { Some(code) } else { None };
     let signal = if let Some(Status::Signaled(signal)) = status { Some(signal) } else { None };
     db.prepare_cached("INSERT INTO PROCESSES VALUES (?, ?, ?)")?.execute((global.0, birth.pid, process.name()))?;
-    let sql = "INSERT INTO FORKLINE_PROCESSES VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let sql = "INSERT INTO FORKLINE_PROCESSES VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     db.prepare_cached(sql)?.execute(params![
         process.id.0,
         birth.parent.map(|parent| parent.0),
@@ -31,6 +31,8 @@ pub(super) fn insert(db: &Connection, process: &Process, global: GlobalPid) -> R
         signal,
         process.events as i64,
         i64::try_from(process.tally.lost()).unwrap_or(i64::MAX),
+        process.checkup.cpu_ns.map(|ns| ns as i64),
+        process.checkup.peak_rss_bytes.map(|bytes| bytes as i64),
     ])?;
     for image in process.execs() {
         let program = &image.program;

@@ -129,7 +129,9 @@ CREATE TABLE FORKLINE_PROCESSES (
     exitCode   INTEGER,
     signal     INTEGER,
     events     INTEGER NOT NULL, -- in the whole recording
-    lost       INTEGER NOT NULL
+    lost       INTEGER NOT NULL,
+    cpuTime    INTEGER,          -- user and system, without its children
+    peakRss    INTEGER           -- in bytes
 );
 
 CREATE TABLE FORKLINE_EXECS (
@@ -156,6 +158,13 @@ CREATE TABLE FORKLINE_COUNTERS (
     name      TEXT NOT NULL,
     value     NUMERIC,
     jsonText  TEXT              -- a structured sample
+);
+
+CREATE TABLE FORKLINE_USAGE ( -- each row has one of the two figures, which holds until the process's next
+    start      INTEGER NOT NULL,
+    globalPid  INTEGER NOT NULL,
+    cpuPercent REAL,             -- of one core
+    rss        INTEGER           -- in bytes
 );
 
 CREATE TABLE FORKLINE_STALLS ( -- a thread waited for room in its event buffer

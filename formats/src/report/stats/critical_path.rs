@@ -1,0 +1,68 @@
+//! The chain of processes that set the tree's wall time.
+//!
+//! It is inferred from starts and ends alone. Going back from the last end, a process is taken to have been waiting
+//! for whichever child ended last, and before that child's start, for whichever ended last before then. Time with no
+//! such child is its own. So the own times on the path add up to the wall time.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use super::Query;
+use super::table::{Cell, Contents, Row};
+use crate::{Process, ProcessId, Recording, Time};
+
+/// In a path longer than this, a step is minor if it is not among as many that have the most time of their own.
+const MAJOR_STEPS: usize = 20;
+
+pub(super) fn path(recording: &Recording, query: &Query) -> io::Result<Contents> {
+    let own_times = own_times(recording, query);
+    let whole: Time = own_times.values().sum();
+    let mut ranked: Vec<_> = own_times.iter().map(|(&id, &own)| (own, id)).collect();
+    ranked.sort_unstable_by(|a, b| b.cmp(a));
+    let least_major = ranked.get(MAJOR_STEPS - 1).copied();
+    let (mut depths, mut rows) = (BTreeMap::new(), Vec::new());
+    for (process, &own) in own_times.iter().filter_map(|(&id, own)| Some((recording.tree().get(id)?, own))) {
+        let depth = process.birth.parent.and_then(|parent| depths.get(&parent)).map_or(0, |depth| depth + 1);
+        depths.insert(process.id, depth);
+        let cells = vec![
+            Cell::percent(own as f64, whole as f64),
+            Cell::Nanoseconds(own),
+            Cell::Nanoseconds(process.birth.time),
+            Cell::Nanoseconds(process.end_or(recording.end()) - process.birth.time),
+            Cell::Id(process.pid()),
+            Cell::Text(process.label()),
+        ];
+        if query.selection.includes(recording, process) {
+            rows.push(Row { cells, depth, is_minor: Some((own, process.id)) < least_major });
+        }
+    }
+    Ok((vec!["Time (%)", "Own Time (ns)", "Start (ns)", "Wall Time (ns)", "PID", "Command"], rows))
+}
+
+/// For each process on the path, within the window.
+fn own_times(recording: &Recording, query: &Query) -> BTreeMap<ProcessId, Time> {
+    let (tree, window) = (recording.tree(), query.selection.window());
+    let end = |process: &Process| process.end_or(recording.end()).min(*window.end());
+    let is_in_window =
+        |process: &&Process| query.selection.overlaps(process.birth.time, process.end_or(recording.end()));
+    let mut children = tree.children();
+    for siblings in children.values_mut() {
+        siblings.retain(is_in_window);
+        siblings.sort_by_key(|child| end(child));
+    }
+    let mut own_times = BTreeMap::new();
+    // Of several that last to the end, the oldest leads back to the others.
+    let mut current = tree.iter().filter(is_in_window).rev().max_by_key(|process| end(process));
+    let mut now = current.map_or(0, end);
+    while let Some(process) = current {
+        let candidates = children.entry(Some(process.id)).or_default();
+        // Time only runs backwards here, so a child that ends too late now always will.
+        while candidates.pop_if(|child| end(child) > now || own_times.contains_key(&child.id)).is_some() {}
+        let awaited = candidates.pop();
+        let since = awaited.map_or(process.birth.time, end).min(now).max(*window.start());
+        *own_times.entry(process.id).or_default() += now.saturating_sub(since);
+        now = now.min(since);
+        current = awaited.or_else(|| tree.parent(process).filter(|_| now > *window.start()));
+    }
+    own_times
+}

@@ -1,0 +1,64 @@
+//! Reports on NVTX ranges.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use super::Query;
+use super::durations::{self, Grouping};
+use super::table::{Cell, Contents, Row};
+use crate::{Kind, Label, Recording};
+
+/// A straggler takes this many times as long as the others do,
+const SLOWDOWN: f64 = 1.5;
+/// and that costs it at least this share of the recording.
+const NOTABLE_SHARE: f64 = 0.01;
+
+fn style_and_name(label: &Label) -> Option<Vec<String>> {
+    let style = match label.kind {
+        Kind::PushPop => "PushPop",
+        Kind::StartEnd => "StartEnd",
+        _ => return None,
+    };
+    Some(vec![style.to_owned(), format!("{}:{}", label.domain, label.name)])
+}
+
+pub(super) fn summary(recording: &Recording, query: &Query) -> io::Result<Contents> {
+    durations::summary(Grouping::new(recording, query, style_and_name), "Instances", &["Style", "Range"])
+}
+
+/// For each range, the process with the highest mean, against the median of the other processes' means.
+pub(super) fn stragglers(recording: &Recording, query: &Query) -> io::Result<Contents> {
+    let headings = vec!["Slowdown", "Avg (ns)", "Others' Avg (ns)", "Instances", "Range", "PID", "Process"];
+    if query.selection.processes(recording).filter(|process| process.events > 0).nth(1).is_none() {
+        return Ok((headings, Vec::new()));
+    }
+    let query = Query { by_process: true, ..query.clone() };
+    let mut grouping = Grouping::new(recording, &query, style_and_name);
+    let moments = grouping.moments(|_, _| {})?;
+    let mut by_range: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (key, moments) in grouping.keys.iter().zip(&moments) {
+        by_range.entry(&key.names).or_default().push((moments, key.process));
+    }
+    let mut found = Vec::new();
+    for (names, mut processes) in by_range.into_iter().filter(|(_, processes)| processes.len() > 1) {
+        processes.sort_by(|(a, _), (b, _)| a.mean().total_cmp(&b.mean()));
+        let Some(((slowest, Some(id)), others)) = processes.split_last() else { continue };
+        let usual = others[others.len() / 2].0.mean().max(1.0);
+        let excess = (slowest.mean() - usual) * slowest.count as f64;
+        let is_notable = slowest.mean() >= SLOWDOWN * usual && excess >= NOTABLE_SHARE * recording.end() as f64;
+        if let Some(process) = recording.tree().get(*id).filter(|_| is_notable) {
+            let cells = vec![
+                Cell::Decimal(slowest.mean() / usual),
+                Cell::Nanoseconds(slowest.mean().round() as u64),
+                Cell::Nanoseconds(usual.round() as u64),
+                Cell::Count(slowest.count),
+                Cell::Text(names[1].clone()),
+                Cell::Id(process.pid()),
+                Cell::Text(process.label()),
+            ];
+            found.push((excess, Row::from(cells)));
+        }
+    }
+    found.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+    Ok((headings, found.into_iter().map(|(_, row)| row).collect()))
+}

@@ -1,0 +1,48 @@
+//! What each program cost, which needs no annotations.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
+
+use super::Query;
+use super::table::{Cell, Contents, Row};
+use crate::{Process, Recording};
+
+/// A process counts under the last program that it ran.
+pub(super) fn summary(recording: &Recording, query: &Query) -> io::Result<Contents> {
+    let wall = |process: &Process| process.end_or(recording.end()) - process.birth.time;
+    let mut groups: BTreeMap<_, Vec<&Process>> = BTreeMap::new();
+    for process in query.selection.processes(recording) {
+        groups.entry((process.name(), query.by_process.then_some(process.id))).or_default().push(process);
+    }
+    let row = |((name, _), group): ((&str, _), Vec<&Process>)| {
+        let total_wall = group.iter().map(|process| wall(process)).fold(0, u64::saturating_add);
+        let cpu = group.iter().filter_map(|process| process.checkup.cpu_ns).reduce(u64::saturating_add);
+        let peak_rss = group.iter().filter_map(|process| process.checkup.peak_rss_bytes).max();
+        let longest = group.iter().max_by_key(|process| wall(process)).expect("a group has a member");
+        let cells = vec![
+            Cell::Text(name.to_owned()),
+            Cell::Count(group.len() as u64),
+            Cell::Nanoseconds(total_wall),
+            cpu.map_or(Cell::Unknown, Cell::Nanoseconds),
+            peak_rss.map_or(Cell::Unknown, Cell::Bytes),
+            Cell::Nanoseconds(wall(longest)),
+            Cell::Id(longest.pid()),
+            Cell::Text(longest.label()),
+        ];
+        (Reverse(total_wall), Row::from(cells))
+    };
+    let mut rows: Vec<_> = groups.into_iter().map(row).collect();
+    rows.sort_by_key(|(order, _)| *order);
+    let headings = vec![
+        "Program",
+        "Count",
+        "Wall Time (ns)",
+        "CPU Time (ns)",
+        "Peak RSS (bytes)",
+        "Longest (ns)",
+        "PID",
+        "Command",
+    ];
+    Ok((headings, rows.into_iter().map(|(_, row)| row).collect()))
+}

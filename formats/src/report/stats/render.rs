@@ -1,0 +1,110 @@
+//! Tables for a terminal, a spreadsheet or a script.
+
+use std::io::{self, BufWriter, Write};
+
+use super::{Cell, Row, Table};
+use crate::text;
+
+/// One long name must not widen a column in the middle of every row.
+const MAX_INNER_CHARS: usize = 60;
+const MIN_LAST_CHARS: usize = 30;
+const MAX_INDENT: usize = 12;
+
+/// The last column is cut to fit `max_width`, if that is given.
+pub fn write_columns(tables: &[Table], out: impl Write, max_width: Option<usize>) -> io::Result<()> {
+    let mut out = BufWriter::new(out);
+    for (index, table) in tables.iter().enumerate() {
+        writeln!(out, "{}{} ({})\n", if index == 0 { "" } else { "\n" }, table.report.title, table.report.name)?;
+        match table.rows.len() {
+            0 => writeln!(out, "  (nothing to report)")?,
+            _ => write_table(table, &mut out, max_width)?,
+        }
+    }
+    out.flush()
+}
+
+fn write_table(table: &Table, out: &mut impl Write, max_width: Option<usize>) -> io::Result<()> {
+    let last = table.headings.len() - 1;
+    let shown = |row: &Row| -> Vec<String> {
+        let cell = |(column, cell): (usize, &Cell)| match column == last {
+            true => "  ".repeat(row.depth.min(MAX_INDENT)) + &cell.for_people(),
+            false => text::shorten(&cell.for_people(), MAX_INNER_CHARS).into_owned(),
+        };
+        row.cells.iter().enumerate().map(cell).collect()
+    };
+    let headings: Vec<_> = table.headings_for_people().into_iter().map(str::to_owned).collect();
+    let lines = || [headings.clone()].into_iter().chain(table.rows.iter().filter(|row| !row.is_minor).map(shown));
+    let mut widths = vec![0; last];
+    for line in lines() {
+        widths.iter_mut().zip(&line).for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+    }
+    let used = widths.iter().map(|width| width + 2).sum::<usize>() + 2;
+    let room = max_width.map_or(usize::MAX, |width| width.saturating_sub(used).max(MIN_LAST_CHARS));
+    for line in lines() {
+        for (column, (cell, &width)) in line.iter().zip(&widths).enumerate() {
+            if table.is_text(column) { write!(out, "  {cell:<width$}")? } else { write!(out, "  {cell:>width$}")? }
+        }
+        writeln!(out, "  {}", text::shorten(&line[last], room))?;
+    }
+    match table.rows.iter().filter(|row| row.is_minor).count() {
+        0 => Ok(()),
+        hidden => writeln!(out, "  (and {}, which -f csv lists)", text::counted(hidden as u64, "minor row")),
+    }
+}
+
+/// Only headers and rows, with an empty line between tables.
+pub fn write_csv(tables: &[Table], mut out: impl Write) -> io::Result<()> {
+    for (index, table) in tables.iter().enumerate() {
+        out.write_all(if index == 0 { b"" } else { b"\n" })?;
+        let mut writer = csv::Writer::from_writer(&mut out);
+        let rows = table.rows.iter().map(|row| row.cells.iter().map(csv_field).collect());
+        for fields in
+            [table.headings.iter().map(|&heading| heading.to_owned()).collect::<Vec<_>>()].into_iter().chain(rows)
+        {
+            writer.write_record(fields).map_err(|error| match error.into_kind() {
+                csv::ErrorKind::Io(error) => error,
+                other => io::Error::other(format!("{other:?}")),
+            })?;
+        }
+        writer.flush()?;
+    }
+    Ok(())
+}
+
+fn csv_field(cell: &Cell) -> String {
+    match cell {
+        Cell::Text(words) => {
+            // CSV can carry a line break. The rest could reach a terminal.
+            let inert = words.split('\n').map(text::printable).collect::<Vec<_>>().join("\n");
+            let is_formula = inert.trim_start().starts_with(['=', '+', '-', '@']);
+            if is_formula { format!("'{inert}") } else { inert }
+        }
+        Cell::Decimal(number) => format!("{number:.1}"),
+        Cell::Unknown => String::new(),
+        number => number.to_json().to_string(),
+    }
+}
+
+/// A table is an array with an object for each row. If `keyed`, they are the members of an object, by report name.
+pub fn write_json(tables: &[Table], keyed: bool, out: impl Write) -> io::Result<()> {
+    let mut out = BufWriter::new(out);
+    let comma = |index: usize| if index == 0 { "" } else { "," };
+    out.write_all(if keyed { b"{" } else { b"" })?;
+    for (index, table) in tables.iter().enumerate() {
+        if keyed {
+            write!(out, "{}\n\"{}\":", comma(index), table.report.name)?;
+        }
+        write!(out, "[")?;
+        for (index, row) in table.rows.iter().enumerate() {
+            let members = table
+                .headings
+                .iter()
+                .zip(&row.cells)
+                .map(|(heading, cell)| format!("\"{heading}\":{}", cell.to_json()));
+            write!(out, "{}\n{{{}}}", comma(index), text::inert_json(&members.collect::<Vec<_>>().join(",")))?;
+        }
+        write!(out, "\n]")?;
+    }
+    writeln!(out, "{}", if keyed { "\n}" } else { "" })?;
+    out.flush()
+}
