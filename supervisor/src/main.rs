@@ -17,6 +17,9 @@ fn main() -> ExitCode {
         Command::Explain(arguments) => commands::explain(&arguments),
         Command::Doctor(arguments) => commands::doctor::run(&arguments),
         Command::Probe { child } => commands::doctor::probe::run(child),
+        Command::Stats(arguments) => commands::stats::run(&arguments),
+        Command::Completions { shell } => commands::manual::completions(shell),
+        Command::Man => commands::manual::man_page(),
         Command::Export(arguments) => commands::export::run(&arguments),
         Command::Release(arguments) => commands::release::run(&arguments),
     };

@@ -5,20 +5,26 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use forkline_formats::{Recording, Selection, export};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
 
 use crate::cli::{Export, Format};
 use crate::draft::Draft;
 use crate::failure::say;
+use crate::record::is_ignored;
 
 pub fn run(arguments: &Export) -> Result<ExitCode> {
     let extension = match arguments.format {
         Format::Perfetto => "pftrace",
         Format::Sqlite => "sqlite",
+        Format::Json => "json",
     };
     let path = arguments.output.clone().unwrap_or_else(|| arguments.input.path().with_extension(extension));
     arguments.input.read(|recording| {
-        let job = Job { recording, format: arguments.format, selection: Selection::default() };
+        let job = Job::new(recording, arguments.format, arguments.filter.select(recording)?);
         job.write_to(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        drop(job);
         if arguments.output.is_none() {
             say(format_args!("wrote {}", path.display()));
         }
@@ -30,12 +36,22 @@ struct Job<'a> {
     recording: &'a Recording,
     format: Format,
     selection: Selection,
+    /// It is drawn only if stderr is a terminal, and clears itself when dropped.
+    progress: ProgressBar,
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
+    fn new(recording: &'a Recording, format: Format, selection: Selection) -> Self {
+        let style =
+            ProgressStyle::with_template("exporting {wide_bar} {percent:>3}% {eta:>4}").expect("the template is valid");
+        let progress =
+            ProgressBar::new(selection.max_events(recording)).with_style(style).with_finish(ProgressFinish::AndClear);
+        Self { recording, format, selection, progress }
+    }
+
     fn write_to(&self, path: &Path) -> Result<()> {
         match fs::metadata(path) {
-            _ if path == Path::new("-") && io::stdout().is_terminal() => {
+            _ if path == Path::new("-") && io::stdout().is_terminal() && self.format == Format::Perfetto => {
                 bail!("this format is not text; redirect stdout, or give -o a file name")
             }
             _ if path == Path::new("-") => self.stream(io::stdout().lock()),
@@ -50,9 +66,22 @@ impl Job<'_> {
     fn replace(&self, path: &Path) -> Result<()> {
         let folder = path.parent().unwrap_or(path);
         ensure!(folder.as_os_str().is_empty() || folder.is_dir(), "there is no folder {}", folder.display());
+        let mut signals = Signals::new(
+            [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ].into_iter().filter(|&signal| !is_ignored(signal)),
+        )?;
         let (file, draft) = Draft::replacing(path)?;
+        let draft_path = draft.path().to_owned();
+        std::thread::spawn(move || {
+            // Past `ulimit -f` the write fails, which is an error like any other.
+            if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
+                let _ = fs::remove_file(draft_path);
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+            }
+        });
         match self.format {
-            Format::Sqlite => export::sqlite::write(self.recording, &self.selection, draft.path(), &mut |_| {})?,
+            Format::Sqlite => export::sqlite::write(self.recording, &self.selection, draft.path(), &mut |events| {
+                self.progress.inc(events)
+            })?,
             _ => self.stream(file)?,
         }
         Ok(draft.keep()?)
@@ -60,7 +89,12 @@ impl Job<'_> {
 
     fn stream(&self, out: impl Write) -> Result<()> {
         let written = match self.format {
-            Format::Perfetto => export::perfetto::write(self.recording, &self.selection, out, &mut |_| {}),
+            Format::Perfetto => {
+                export::perfetto::write(self.recording, &self.selection, out, &mut |events| self.progress.inc(events))
+            }
+            Format::Json => {
+                export::json::write(self.recording, &self.selection, out, &mut |events| self.progress.inc(events))
+            }
             Format::Sqlite => bail!("SQLite needs a regular file; give -o a file name"),
         };
         match written {

@@ -2,17 +2,19 @@
 
 pub mod doctor;
 pub mod export;
+pub mod manual;
 pub mod profile;
 pub mod release;
+pub mod stats;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use forkline_formats::{Recording, report};
+use anyhow::{Context, Result, bail};
+use forkline_formats::{Recording, Selection, report, text};
 
-use crate::cli::{Explain, Input};
+use crate::cli::{Explain, Filter, Input};
 use crate::failure::say;
 use crate::record::EXTENSION;
 
@@ -46,6 +48,21 @@ impl Input {
         command(&recording)?;
         recording.damage().warnings().for_each(|warning| say(format_args!("warning: {warning}")));
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Filter {
+    /// A filter that leaves nothing is a mistake, and an empty result would hide it.
+    fn select(&self, recording: &Recording) -> Result<Selection> {
+        if let Some(absent) = self.pid.iter().find(|&&pid| recording.tree().iter().all(|process| process.pid() != pid))
+        {
+            bail!("the recording has no process {absent}; `forkline tree` lists those that it has");
+        }
+        if let Some(from) = self.from.filter(|&from| from > recording.end()) {
+            let (from, end) = (text::duration(from), text::duration(recording.end()));
+            bail!("--from is {from}, but the recording ends at {end}; a number with no unit is in seconds");
+        }
+        Ok(Selection { pids: self.pid.clone(), from: self.from, to: self.to })
     }
 }
 

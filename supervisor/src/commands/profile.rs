@@ -15,7 +15,7 @@ use crate::record::{self, Options, Totals};
 const MAX_FINDING_LINES: usize = 5;
 
 pub fn run(arguments: Profile) -> Result<ExitCode> {
-    warn_of_idle_families(&arguments.trace);
+    warn_of_inert_options(&arguments);
     let outcome = record::run(&Options {
         hooks: arguments.trace.is_empty() || arguments.trace.contains(&Family::Nvtx),
         no_hook: arguments.no_hook,
@@ -30,6 +30,11 @@ pub fn run(arguments: Profile) -> Result<ExitCode> {
         command: arguments.command,
     })?;
     if let Some(totals) = &outcome.totals {
+        if arguments.stats
+            && let Err(error) = super::stats::print_all_to_stderr(&outcome.path)
+        {
+            say(format_args!("cannot read {} back for --stats: {error}", outcome.path.display()));
+        }
         summarise(&outcome.path, totals);
     }
     // With no status, we gave up on the command at a second Ctrl-C.
@@ -38,12 +43,12 @@ pub fn run(arguments: Profile) -> Result<ExitCode> {
     Ok(ExitCode::from(status.unwrap_or(0) as u8))
 }
 
-fn warn_of_idle_families(families: &[Family]) {
-    let idle = families.iter().filter(|family| !matches!(family, Family::Nvtx | Family::None));
-    let names: Vec<_> =
-        idle.filter_map(ValueEnum::to_possible_value).map(|value| value.get_name().to_owned()).collect();
-    if !names.is_empty() {
-        say(format_args!("this version has no hooks for {}", names.join(", ")));
+fn warn_of_inert_options(arguments: &Profile) {
+    let unhooked = arguments.trace.iter().filter(|family| !matches!(family, Family::Nvtx | Family::None));
+    let families = unhooked.filter_map(ValueEnum::to_possible_value).map(|value| format!("-t {}", value.get_name()));
+    let inert: Vec<_> = families.chain(arguments.inert.0.iter().cloned()).collect();
+    if !inert.is_empty() {
+        say(format_args!("these have no effect in this version: {}", inert.join(", ")));
     }
 }
 

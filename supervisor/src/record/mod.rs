@@ -36,6 +36,7 @@ use self::arena::Arena;
 use self::clock::Clock;
 use self::drain::Drain;
 use self::feed::{Feed, Message};
+pub use self::inherited::is_ignored;
 use self::journal::Journal;
 pub use self::journal::Totals;
 use self::output::Claim;

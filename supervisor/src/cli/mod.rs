@@ -1,0 +1,180 @@
+//! The command line.
+
+mod inert;
+mod profile;
+mod switches;
+mod values;
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use forkline_formats::Time;
+use forkline_formats::report::stats::{REPORTS, Report};
+
+pub use self::profile::{Family, OnFull, Profile, Wait};
+
+/// A profiler for whole process trees: every process, and every event or the reason why not.
+#[derive(Parser)]
+#[command(name = "forkline", version, max_term_width = 110, args_override_self = true)]
+#[command(after_help = "Example:\n  forkline profile -o run -- python app.py\n  forkline tree run.forkline")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a command and record its whole process tree; exits with the command's status
+    #[command(after_help = "Example:\n  forkline profile -o run -- python app.py")]
+    Profile(Profile),
+    /// Show who started what, with times and event counts
+    #[command(after_help = "Example:\n  forkline tree run.forkline")]
+    Tree(Input),
+    /// Say what is missing from a recording and why, process by process
+    #[command(after_help = "Example:\n  forkline explain run.forkline")]
+    Explain(Explain),
+    /// Try what forkline needs on this machine, and say how to fix what fails
+    #[command(after_help = "Example:\n  forkline doctor")]
+    Doctor(Doctor),
+    /// What `doctor` records
+    #[command(hide = true)]
+    Probe {
+        #[arg(long)]
+        child: bool,
+    },
+    /// Print summary tables: where the time went, which worker straggled, what set the wall time
+    #[command(after_help = "Example:\n  forkline stats -r nvtx_sum -f csv --by process run.forkline")]
+    Stats(Stats),
+    /// Write a recording in another tool's format
+    #[command(after_help = "Example:\n  forkline export -t perfetto -o run.pftrace run.forkline")]
+    Export(Export),
+    /// Stop tracing one process, so that gdb or py-spy can attach; its events are still recorded
+    #[command(after_help = "Example:\n  forkline release 4242 && gdb -p 4242")]
+    Release(Release),
+    /// Print the completion script for a shell
+    #[command(
+        after_help = "Example:\n  forkline completions bash > ~/.local/share/bash-completion/completions/forkline"
+    )]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    #[command(after_help = "Example:\n  forkline man | man -l -")]
+    Man,
+}
+
+#[derive(Args)]
+pub struct Input {
+    /// The recording; .forkline may be left off
+    #[arg(value_name = "REC")]
+    pub recording: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Filter {
+    /// Only these processes, separated by commas
+    #[arg(long, value_name = "PID", value_delimiter = ',')]
+    pub pid: Vec<u32>,
+    /// Only what ends at or after this time: seconds from the start, or with a unit, as in 200ms
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    pub from: Option<Time>,
+    /// Only what starts at or before this time
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    pub to: Option<Time>,
+}
+
+#[derive(Args)]
+pub struct Stats {
+    /// The reports, separated by commas [default: all that have data]
+    #[arg(short, long, value_name = "REPORT", value_delimiter = ',', value_parser = report_parser())]
+    pub report: Vec<&'static Report>,
+    /// The format
+    #[arg(short, long, value_name = "FORMAT", default_value = "column", ignore_case = true)]
+    pub format: TableFormat,
+    /// Give each process rows of its own
+    #[arg(long, value_name = "WHAT", value_parser = ["process"])]
+    pub by: Option<String>,
+    #[command(flatten)]
+    pub filter: Filter,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+fn report_parser() -> impl TypedValueParser<Value = &'static Report> {
+    let names = REPORTS.iter().map(|report| PossibleValue::new(report.name).help(report.title));
+    PossibleValuesParser::new(names).try_map(|name| Report::find(&name).ok_or("unknown report"))
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum TableFormat {
+    #[value(alias = "table")]
+    Column,
+    Csv,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// Print JSON, with an entry for every process
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// The format
+    #[arg(short = 't', long = "type", value_name = "FORMAT", ignore_case = true)]
+    pub format: Format,
+    /// The file to write, or - for stdout [default: the recording's name, with the format's extension]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub filter: Filter,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// For ui.perfetto.dev
+    Perfetto,
+    /// Tables as Nsight Systems scripts expect them
+    Sqlite,
+    /// Chrome's trace events
+    Json,
+}
+
+#[derive(Args)]
+pub struct Release {
+    /// A process that a running forkline is tracing
+    #[arg(value_parser = clap::value_parser!(i32).range(1..))]
+    pub pid: i32,
+}
+
+pub fn parse() -> Command {
+    let command = Cli::parse_from(switches::attach_switch_values(std::env::args_os().collect())).command;
+    if command.filter().is_some_and(|filter| filter.from.zip(filter.to).is_some_and(|(from, to)| from > to)) {
+        Cli::command().error(clap::error::ErrorKind::ArgumentConflict, "--from is later than --to; swap them").exit();
+    }
+    command
+}
+
+impl Command {
+    fn filter(&self) -> Option<&Filter> {
+        match self {
+            Self::Stats(Stats { filter, .. }) | Self::Export(Export { filter, .. }) => Some(filter),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The options of `profile`.
+
+use std::ffi::OsString;
+
+use clap::{ArgAction, Args, ValueEnum};
+
+use super::inert::Inert;
+
+#[derive(Args)]
+pub struct Profile {
+    /// What to record, separated by commas [default: all four]
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
+    pub trace: Vec<Family>,
+    /// Write NAME.forkline; %p is the command's pid, %h the host, %q{VAR} a variable, %% a percent sign
+    /// [default: report1, report2, ...]
+    #[arg(short, long, value_name = "NAME")]
+    pub output: Option<OsString>,
+    /// Replace the recording if it exists
+    #[arg(short, long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(
+        default_value = "false",
+        default_missing_value = "true",
+        hide_default_value = true,
+        hide_possible_values = true
+    )]
+    pub force_overwrite: bool,
+    /// When to finish
+    #[arg(long, value_name = "WHOM", default_value = "all")]
+    pub wait: Wait,
+    /// What a thread does when its process's ring is full
+    #[arg(long, value_name = "WHAT", default_value = "wait")]
+    pub on_full: OnFull,
+    /// The most memory that one process's ring may use, rounded down to a power of two
+    #[arg(long, value_name = "BYTES", default_value = "16M", value_parser = super::values::ring_size)]
+    pub buffer_size: usize,
+    /// Follow, but do not inject, programs whose path or file name matches; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub no_hook: Vec<glob::Pattern>,
+    /// Print the summary tables at the end, on stderr
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(
+        default_value = "false",
+        default_missing_value = "true",
+        hide_default_value = true,
+        hide_possible_values = true
+    )]
+    pub stats: bool,
+    #[command(flatten)]
+    pub inert: Inert,
+    /// The command and its arguments
+    #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Family {
+    Nvtx,
+    Cuda,
+    Osrt,
+    Opengl,
+    #[value(hide = true)]
+    Cudnn,
+    #[value(hide = true)]
+    Cublas,
+    None,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Wait {
+    /// When the last process of the tree has ended
+    All,
+    /// When the command itself has ended; the rest run on
+    Primary,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum OnFull {
+    /// Wait for room, and show the wait on the timeline
+    Wait,
+    /// Drop events, and count them
+    Drop,
+}

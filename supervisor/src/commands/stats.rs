@@ -1,0 +1,32 @@
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use forkline_formats::Recording;
+use forkline_formats::report::stats::{self, Query};
+
+use crate::cli::{Stats, TableFormat};
+
+pub fn run(arguments: &Stats) -> Result<ExitCode> {
+    arguments.input.read(|recording| {
+        let query = Query { selection: arguments.filter.select(recording)?, by_process: arguments.by.is_some() };
+        let tables = match &arguments.report[..] {
+            [] => stats::all_with_data(recording, &query),
+            chosen => chosen.iter().map(|report| report.run(recording, &query)).collect(),
+        }?;
+        let out = io::stdout().lock();
+        Ok(match arguments.format {
+            TableFormat::Column => stats::write_columns(&tables, out, super::terminal_width()),
+            TableFormat::Csv => stats::write_csv(&tables, out),
+            TableFormat::Json => stats::write_json(&tables, arguments.report.len() != 1, out),
+        }?)
+    })
+}
+
+/// For `profile --stats`. stdout belongs to the target.
+pub fn print_all_to_stderr(path: &Path) -> Result<()> {
+    let tables = stats::all_with_data(&Recording::open(path)?, &Query::default())?;
+    let width = terminal_size::terminal_size_of(io::stderr()).map(|(width, _)| width.0.into());
+    Ok(stats::write_columns(&tables, io::stderr().lock(), width)?)
+}
