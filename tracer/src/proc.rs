@@ -10,8 +10,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use nix::errno::Errno;
+use procfs::FromRead;
 
-use crate::Pid;
+use crate::{Examination, Pid};
 
 const CAP_SETUID: u32 = 7;
 const CAP_SYS_PTRACE: u32 = 19;
@@ -76,10 +77,6 @@ impl Status {
         Dir::shown_as(self.number(name).filter(|&pid| pid != 0)?).status().ok()?.pid()
     }
 
-    pub fn peak_rss_bytes(&self) -> Option<u64> {
-        Some(self.number("VmHWM")? * 1024)
-    }
-
     /// Whether the kernel would discard the signal if the process were not traced.
     pub fn ignores(&self, signal: i32) -> bool {
         let by_default = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].contains(&signal)
@@ -142,6 +139,12 @@ impl Dir {
     pub fn status(&self) -> io::Result<Status> {
         let text = String::from_utf8(self.read("status")?);
         Ok(Status(text.unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned())))
+    }
+
+    /// `None` once it has given up its memory.
+    pub fn rss_bytes(&self) -> Option<u64> {
+        let pages = procfs::process::StatM::from_read(&self.read("statm").ok()?[..]).ok()?.resident;
+        (pages > 0).then(|| pages * procfs::page_size())
     }
 
     pub fn comm(&self) -> io::Result<Vec<u8>> {
@@ -226,9 +229,15 @@ pub fn open_pidfd(pid: Pid, flags: i32) -> Option<OwnedFd> {
     }
 }
 
-/// Of all of its threads, to the nanosecond, without its children.
-pub fn cpu_time(pid: Pid) -> Option<Duration> {
-    nix::time::clock_getcpuclockid(pid).and_then(|clock| clock.now()).ok().map(Duration::from)
+/// What can be told from outside. `dir` and `status` are those of one of its live threads.
+pub fn examine(pid: Pid, dir: &Dir, status: &Status) -> Examination {
+    Examination {
+        cmdline: dir.read("cmdline").unwrap_or_default(),
+        // Unlike the ticks in `stat`, this counts nanoseconds.
+        cpu_time: nix::time::clock_getcpuclockid(pid).and_then(|clock| clock.now()).ok().map(Duration::from),
+        peak_rss_bytes: status.number("VmHWM").map(|kibibytes| kibibytes * 1024),
+        payload: None,
+    }
 }
 
 /// The inode that identifies a process's PID namespace.

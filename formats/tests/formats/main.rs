@@ -6,5 +6,6 @@ mod hostile;
 mod perfetto;
 mod sample;
 mod sqlite;
+mod stats;
 mod support;
 mod tree;

@@ -19,6 +19,7 @@ mod output;
 mod relay;
 mod ring;
 mod roster;
+mod sampler;
 mod save;
 mod timeline;
 

@@ -2,7 +2,7 @@
 
 use forkline_formats::assemble::{Assembler, Statement};
 use forkline_formats::process::Tally;
-use forkline_formats::{Change, ProcessId, Time};
+use forkline_formats::{Change, Kind, ProcessId, Time, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::journal::Journal;
@@ -76,6 +76,10 @@ impl Timeline {
     pub fn close_rings(&mut self, time: Time, are_unmapped: bool) {
         self.rings.drain(..).for_each(|ring| ring.close(time, &mut self.assembler, are_unmapped));
         self.assembler.close_started(time);
+    }
+
+    pub fn sample(&mut self, kind: Kind, time: Time, value: Value) {
+        self.assembler.sample(kind, time, value);
     }
 
     pub fn take_statements(&mut self) -> Vec<Statement> {

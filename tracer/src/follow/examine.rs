@@ -31,10 +31,8 @@ impl<O: Observer> Tracer<O> {
             self.observer.observe(pid, Event::ThreadNamed { tid, comm: name.into() });
         }
         let examination = Examination {
-            cmdline: dir.read("cmdline").unwrap_or_default(),
-            cpu_time: proc::cpu_time(pid),
-            peak_rss_bytes: status.peak_rss_bytes(),
             payload: self.processes.get(&pid).and_then(|process| read_mailbox(tracee, process.mailbox?)),
+            ..proc::examine(pid, &dir, &status)
         };
         self.observer.observe(pid, Event::Examined(Box::new(examination)));
     }

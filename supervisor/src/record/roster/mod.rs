@@ -2,6 +2,7 @@
 
 mod announcements;
 mod untraced;
+mod usage;
 mod watch;
 
 use std::collections::VecDeque;
@@ -21,6 +22,7 @@ use super::clock::Clock;
 use super::describe::{self, Fingerprint};
 use super::journal::Journal;
 use super::ring::{Haul, Workbench};
+use super::sampler::Sampler;
 use super::timeline::{ThreadIds, Timeline};
 
 #[derive(Default)]
@@ -33,7 +35,9 @@ struct Live {
     skew: i64,
     /// Keeps alive the arena that its program was handed, if it was.
     arena: Option<Rc<Arena>>,
-    /// Made at its first event.
+    examined_at: Time,
+    last_sampled: Option<Time>,
+    /// Made at its first event or sample.
     timeline: Option<Box<Timeline>>,
     /// How we keep track of it once no tracer does.
     watch: Option<Watch>,
@@ -43,6 +47,7 @@ pub struct Roster {
     pub journal: Journal,
     clock: Clock,
     bench: Workbench,
+    sampler: Sampler,
     live: FxHashMap<ProcessId, Live>,
     by_pid: FxHashMap<u32, ProcessId>,
     by_stamp: FxHashMap<u32, ProcessId>,
@@ -72,6 +77,7 @@ impl Roster {
             journal,
             clock,
             bench: Workbench::new(clock),
+            sampler: Sampler::start(clock),
             live: FxHashMap::default(),
             by_pid: FxHashMap::default(),
             by_stamp: FxHashMap::default(),
@@ -98,6 +104,7 @@ impl Roster {
         live.thread_ids.by_inner.extend(birth.inner_pid.map(|inner| (inner, birth.pid)));
         self.by_pid.insert(birth.pid, id);
         self.live.insert(id, live);
+        self.sampler.add(id, Pid::from_raw(birth.pid as i32), birth.time);
         self.journal.change(id, Change::Born(birth));
         id
     }
@@ -140,7 +147,7 @@ impl Roster {
                 self.journal.change(id, Change::ThreadComm { tid: number(tid), name: describe::thread_name(&comm) });
             }
             Event::ThreadEnded { tid } => self.end_thread(id, number(tid), time),
-            Event::Examined(examination) => self.examined(id, &examination),
+            Event::Examined(examination) => self.examined(id, time, &examination),
             Event::Released(reason) => {
                 self.journal.change(id, Change::Released(describe::release(reason)));
                 self.start_watching(id);
@@ -196,7 +203,8 @@ impl Roster {
         self.journal.change(id, Change::Exec(Image { time, inherited: false, cwd, program: program.into() }));
     }
 
-    fn examined(&mut self, id: ProcessId, examination: &tracer::Examination) {
+    fn examined(&mut self, id: ProcessId, time: Time, examination: &tracer::Examination) {
+        self.get(id).examined_at = time;
         if let Some(title) = self.get(id).fingerprint.new_title(&examination.cmdline) {
             self.journal.change(id, Change::Title(title));
         }
@@ -257,6 +265,7 @@ impl Roster {
     }
 
     pub fn flush(&mut self) {
+        self.take_samples();
         let starts_segment = self.journal.start_segment_if_due();
         for id in &self.with_timeline {
             if let Some(timeline) = self.live.get_mut(id).and_then(|live| live.timeline.as_mut()) {
@@ -289,8 +298,10 @@ impl Roster {
 
     /// With no status, the process lives on and only its recording ends.
     fn end(&mut self, id: ProcessId, time: Time, status: Option<Status>) {
+        self.take_samples();
         self.attach_announced(id, true);
         self.close_rings(id, time, status.is_some());
+        self.stop_sampling(id, time, status.is_some());
         let Some(mut live) = self.live.remove(&id) else { return };
         live.timeline.iter_mut().for_each(|timeline| timeline.flush(&mut self.journal, false));
         if let Some(status) = status {

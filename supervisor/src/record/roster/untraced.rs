@@ -150,6 +150,7 @@ impl Roster {
         let namesake = self.by_pid.get(&from.pid).copied();
         let id = self.add_found(from.pid, None, ancestor.unwrap_or(ROOT));
         self.unwatchable.insert(id, *from);
+        self.sampler.remove(id);
         self.by_pid.remove(&from.pid);
         self.by_pid.extend(namesake.map(|namesake| (from.pid, namesake)));
         id

@@ -1,0 +1,128 @@
+//! Reads each live process's CPU time and memory, on a thread of its own, since a read of `/proc` can block.
+//!
+//! An idle process costs one system call a round. A round is followed by a pause in proportion to what it cost, so a
+//! large tree is sampled less often rather than at a higher price.
+
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::time::Duration;
+
+use forkline_formats::{ProcessId, Time};
+use forkline_tracer::proc::{self, Dir};
+use forkline_tracer::{Examination, Pid};
+use nix::time::ClockId;
+use rustc_hash::FxHashMap;
+
+use super::clock::Clock;
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+/// Keeps the sampler to half a percent of a core.
+const RESTRAINT: u32 = 200;
+/// Titles and peaks are for a process that is never seen to exit, and change seldom.
+const EXAMINATION_INTERVAL: Time = 1_000_000_000;
+
+/// Only what has changed.
+pub struct Sample {
+    pub id: ProcessId,
+    pub time: Time,
+    /// The start of the stretch that it is the average of, and the percentage of one core.
+    pub cpu: Option<(Time, f32)>,
+    pub rss_bytes: Option<u64>,
+    pub examination: Option<Examination>,
+}
+
+enum Order {
+    Add(ProcessId, Subject),
+    Remove(ProcessId),
+}
+
+pub struct Sampler {
+    orders: Sender<Order>,
+    samples: Receiver<Sample>,
+}
+
+impl Sampler {
+    /// If no thread can be started, there are simply no samples.
+    pub fn start(clock: Clock) -> Self {
+        let ((orders, inbox), (outbox, samples)) = (mpsc::channel(), mpsc::channel());
+        let _ = super::spawn("sampler", move || run(clock, &inbox, &outbox));
+        Self { orders, samples }
+    }
+
+    pub fn add(&self, id: ProcessId, pid: Pid, born: Time) {
+        let subject = Subject {
+            pid,
+            cpu_clock: None,
+            time: born,
+            cpu_time: Duration::ZERO,
+            percent: None,
+            rss_bytes: None,
+            examine_at: 0,
+        };
+        let _ = self.orders.send(Order::Add(id, subject));
+    }
+
+    pub fn remove(&self, id: ProcessId) {
+        let _ = self.orders.send(Order::Remove(id));
+    }
+
+    pub fn next(&self) -> Option<Sample> {
+        self.samples.try_recv().ok()
+    }
+}
+
+fn run(clock: Clock, orders: &Receiver<Order>, samples: &Sender<Sample>) {
+    let own_cpu_time = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default();
+    let (mut subjects, mut pause) = (FxHashMap::default(), SHORTEST_PAUSE);
+    loop {
+        std::thread::sleep(pause);
+        let began = own_cpu_time();
+        loop {
+            match orders.try_recv() {
+                Ok(Order::Add(id, subject)) => drop(subjects.insert(id, subject)),
+                Ok(Order::Remove(id)) => drop(subjects.remove(&id)),
+                Err(TryRecvError::Empty) => break,
+                Err(TryRecvError::Disconnected) => return,
+            }
+        }
+        for sample in subjects.iter_mut().filter_map(|(&id, subject)| subject.sample(id, clock.now())) {
+            let _ = samples.send(sample);
+        }
+        pause = SHORTEST_PAUSE.max((own_cpu_time() - began) * RESTRAINT);
+    }
+}
+
+/// A process, as it was last seen.
+struct Subject {
+    pid: Pid,
+    cpu_clock: Option<ClockId>,
+    time: Time,
+    cpu_time: Duration,
+    percent: Option<f32>,
+    rss_bytes: Option<u64>,
+    examine_at: Time,
+}
+
+impl Subject {
+    fn sample(&mut self, id: ProcessId, time: Time) -> Option<Sample> {
+        // A process that has only just been born would give a meaningless average, and most such are gone by the next round.
+        if time < self.time + SHORTEST_PAUSE.as_nanos() as u64 / 2 {
+            return None;
+        }
+        self.cpu_clock = self.cpu_clock.or_else(|| nix::time::clock_getcpuclockid(self.pid).ok());
+        let cpu_time = Duration::from(self.cpu_clock?.now().ok()?);
+        let used = cpu_time.saturating_sub(std::mem::replace(&mut self.cpu_time, cpu_time));
+        let since = std::mem::replace(&mut self.time, time);
+        let percent = (100.0 * used.as_nanos() as f32 / (time - since) as f32).round();
+        let cpu = (self.percent.replace(percent) != Some(percent)).then_some((since, percent));
+        let mut sample = Sample { id, time, cpu, rss_bytes: None, examination: None };
+        if !used.is_zero() {
+            let dir = Dir::of(self.pid);
+            sample.rss_bytes = dir.rss_bytes().filter(|&now| self.rss_bytes.replace(now) != Some(now));
+            if time >= self.examine_at {
+                self.examine_at = time + EXAMINATION_INTERVAL;
+                sample.examination = Some(proc::examine(self.pid, &dir, &dir.status().unwrap_or_default()));
+            }
+        }
+        (sample.cpu.is_some() || sample.rss_bytes.is_some() || sample.examination.is_some()).then_some(sample)
+    }
+}
