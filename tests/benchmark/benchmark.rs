@@ -1,10 +1,10 @@
-//! Speed, as ratios to a baseline that is measured in the same run. Rounds are interleaved, and medians are compared.
+//! Speed and memory, as ratios to a baseline that is measured in the same run. Rounds are interleaved, and medians are compared.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use support::Lab;
@@ -14,7 +14,8 @@ const ROUNDS: usize = 9;
 /// Returns whether its targets hold.
 type Benchmark = fn(&Lab) -> bool;
 
-const BENCHMARKS: &[(&str, Benchmark)] = &[("range", range), ("fork-exec", fork_exec)];
+const BENCHMARKS: &[(&str, Benchmark)] =
+    &[("range", range), ("fork-exec", fork_exec), ("stats", stats), ("memory", memory), ("idle", idle)];
 
 fn main() -> ExitCode {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
@@ -84,4 +85,56 @@ fn fork_exec(lab: &Lab) -> bool {
     ]);
     println!("A shell loop of 1,000 fork+exec: untraced {untraced:.3} s, forkline {traced:.3} s, strace {strace:.3} s");
     judge("to untraced", traced / untraced, 1.5)
+}
+
+fn stats(lab: &Lab) -> bool {
+    const RANGES: u64 = 3_000_000;
+    let peer = Lab::new().with_build("calls_function", "gcc -pg", "calls_function");
+    peer.sh(&format!("uftrace record --no-libcall ./calls_function {RANGES}")).ok();
+    lab.sh(&format!("forkline profile -fo run ./range_cost nvtx {RANGES}")).ok();
+    assert!(
+        peer.sh("uftrace report").ok().stdout.contains(" 3000000 ")
+            && lab.sh("forkline stats run").ok().stdout.contains(" 3,000,000 ")
+    );
+    let [ours, theirs] =
+        medians([&|| seconds(lab, "exec forkline stats run"), &|| seconds(&peer, "exec uftrace report")]);
+    println!("A summary of 3 million ranges: forkline stats {ours:.3} s, uftrace report {theirs:.3} s");
+    judge("to uftrace", ours / theirs, 0.25)
+}
+
+/// The seconds that it took, and its peak in megabytes.
+fn seconds_and_megabytes(lab: &Lab, command: &str) -> (f64, f64) {
+    let taken = seconds(lab, &format!("/usr/bin/time -f %M -o peak {command} >/dev/null"));
+    (taken, lab.sh("cat peak").stdout.trim().parse::<f64>().unwrap() * 1024.0 / 1e6)
+}
+
+fn memory(lab: &Lab) -> bool {
+    const RANGES: u64 = 100_000_000;
+    lab.sh(&format!("forkline profile -fo run ./range_cost nvtx {RANGES}")).ok();
+    check_recording(lab, 1, RANGES);
+    let holds = ["stats run", "export -t perfetto -o - run"].map(|command| {
+        let (taken, megabytes) = seconds_and_megabytes(lab, &format!("forkline {command}"));
+        println!("100 million ranges, forkline {command}: {taken:.1} s and {megabytes:.0} MB");
+        judge("to 256 MB", megabytes / 256.0, 1.0)
+    });
+    holds == [true; 2]
+}
+
+/// Sampling must stay cheap in a large tree.
+fn idle(lab: &Lab) -> bool {
+    const WATCHED: Duration = Duration::from_secs(5);
+    let job = lab.start(
+        "exec forkline profile -fo run sh -c 'exec 3<&0; for i in $(seq 1000); do cat <&3 & done; echo up; wait'",
+    );
+    assert_eq!(job.line(), "up");
+    let cpu_time = || Duration::from(nix::time::clock_getcpuclockid(job.pid()).unwrap().now().unwrap());
+    // The first look at each process reads more than later ones do.
+    std::thread::sleep(2 * WATCHED);
+    let before = cpu_time();
+    std::thread::sleep(WATCHED);
+    let percent = 100.0 * (cpu_time() - before).div_duration_f64(WATCHED);
+    job.finish().ok();
+    check_recording(lab, 1002, 0);
+    println!("Beside 1,000 idle processes, forkline takes {percent:.2}% of a core");
+    judge("to 2% of a core", percent / 2.0, 1.0)
 }
