@@ -180,7 +180,10 @@ impl Roster {
             self.get(id).arena = Some(ring.arena.clone());
         }
         match OpenRing::open(ring.arena, ring.slot, ring.bytes) {
-            Ok(open) => self.timeline(id).rings.push(open),
+            Ok(open) => {
+                self.timeline(id).rings.push(open);
+                self.with_rings.insert(id);
+            }
             Err(_) => self.timeline(id).tally().corrupt = true,
         }
     }

@@ -51,7 +51,10 @@ pub struct Roster {
     live: FxHashMap<ProcessId, Live>,
     by_pid: FxHashMap<u32, ProcessId>,
     by_stamp: FxHashMap<u32, ProcessId>,
-    with_timeline: FxHashSet<ProcessId>,
+    /// Those that each round visits.
+    with_rings: FxHashSet<ProcessId>,
+    /// Any others whose timeline may have changed since the last flush.
+    unflushed: FxHashSet<ProcessId>,
     untraced: FxHashSet<ProcessId>,
     /// The latest untraced processes to end, by pid. Their children's announcements may still be on the way.
     recently_ended: VecDeque<(u32, ProcessId)>,
@@ -81,7 +84,8 @@ impl Roster {
             live: FxHashMap::default(),
             by_pid: FxHashMap::default(),
             by_stamp: FxHashMap::default(),
-            with_timeline: FxHashSet::default(),
+            with_rings: FxHashSet::default(),
+            unflushed: FxHashSet::default(),
             untraced: FxHashSet::default(),
             recently_ended: VecDeque::new(),
             unwatchable: FxHashMap::default(),
@@ -215,7 +219,7 @@ impl Roster {
     }
 
     fn timeline(&mut self, id: ProcessId) -> &mut Timeline {
-        self.with_timeline.insert(id);
+        self.unflushed.insert(id);
         let live = self.get(id);
         live.timeline.get_or_insert_with(|| Box::new(Timeline::new(id, live.pid)))
     }
@@ -258,7 +262,7 @@ impl Roster {
     /// Gives every ring a turn.
     pub fn visit_rings(&mut self) -> Haul {
         let mut haul = Haul::default();
-        for id in self.with_timeline.iter().copied().collect::<Vec<_>>() {
+        for id in self.with_rings.iter().copied().collect::<Vec<_>>() {
             haul += self.work_on(id, Timeline::visit);
         }
         haul
@@ -267,7 +271,7 @@ impl Roster {
     pub fn flush(&mut self) {
         self.take_samples();
         let starts_segment = self.journal.start_segment_if_due();
-        for id in &self.with_timeline {
+        for id in self.with_rings.union(&std::mem::take(&mut self.unflushed)) {
             if let Some(timeline) = self.live.get_mut(id).and_then(|live| live.timeline.as_mut()) {
                 timeline.flush(&mut self.journal, starts_segment);
             }
@@ -294,6 +298,9 @@ impl Roster {
             timeline.catch_up(ids, bench);
             timeline.close_rings(time, are_unmapped);
         });
+        if self.with_rings.remove(&id) {
+            self.unflushed.insert(id);
+        }
     }
 
     /// With no status, the process lives on and only its recording ends.
@@ -312,7 +319,6 @@ impl Roster {
             self.by_pid.remove(&live.pid);
         }
         self.by_stamp.remove(&live.stamp);
-        self.with_timeline.remove(&id);
         self.stop_watching(id, live.pid);
     }
 
