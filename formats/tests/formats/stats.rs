@@ -51,6 +51,15 @@ fn the_critical_path_leads_back_from_a_daemon_through_those_who_started_it() {
 }
 
 #[test]
+fn of_workers_that_are_dismissed_together_the_last_to_work_is_on_the_path() {
+    let mut recorder = tree(1000, &[(1, 0, 10, 990), (2, 0, 20, 970), (3, 0, 30, 980), (4, 0, 40, 500)]);
+    for (id, done) in [(1, 300), (2, 450), (3, 100), (4, 490)] {
+        recorder.flush_events(Target::new(id, 100 + id).emit(100 + id, [(50, push("task", 0)), (done, pop(0))]));
+    }
+    assert_eq!(path(&mut recorder, Selection::default()), "p0=50 p2=950");
+}
+
+#[test]
 fn a_long_path_shows_people_only_its_major_steps() {
     let steps: Vec<_> = (1..=500).map(|id| (id, 0, u64::from(id) * 1000, u64::from(id) * 1001)).collect();
     let recording = tree(600_000, &steps).finish(0).open();

@@ -1,8 +1,11 @@
 //! The chain of processes that set the tree's wall time.
 //!
-//! It is inferred from starts and ends alone. Going back from the last end, a process is taken to have been waiting
+//! It is inferred from starts and ends. Going back from the last end, a process is taken to have been waiting
 //! for whichever child ended last, and before that child's start, for whichever ended last before then. Time with no
 //! such child is its own. So the own times on the path add up to the wall time.
+//!
+//! A pool's workers are all dismissed together, in no telling order. Of children that end together, the one that was
+//! waited for is the one whose last event is latest.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -13,9 +16,11 @@ use crate::{Process, ProcessId, Recording, Time};
 
 /// In a path longer than this, a step is minor if it is not among as many that have the most time of their own.
 const MAJOR_STEPS: usize = 20;
+/// Children end together if they do so within this fraction of the last one's life.
+const TOGETHER: u64 = 10;
 
 pub(super) fn path(recording: &Recording, query: &Query) -> io::Result<Contents> {
-    let own_times = own_times(recording, query);
+    let own_times = own_times(recording, query)?;
     let whole: Time = own_times.values().sum();
     let mut ranked: Vec<_> = own_times.iter().map(|(&id, &own)| (own, id)).collect();
     ranked.sort_unstable_by(|a, b| b.cmp(a));
@@ -40,7 +45,7 @@ pub(super) fn path(recording: &Recording, query: &Query) -> io::Result<Contents>
 }
 
 /// For each process on the path, within the window.
-fn own_times(recording: &Recording, query: &Query) -> BTreeMap<ProcessId, Time> {
+fn own_times(recording: &Recording, query: &Query) -> io::Result<BTreeMap<ProcessId, Time>> {
     let (tree, window) = (recording.tree(), query.selection.window());
     let end = |process: &Process| process.end_or(recording.end()).min(*window.end());
     let is_in_window =
@@ -58,11 +63,34 @@ fn own_times(recording: &Recording, query: &Query) -> BTreeMap<ProcessId, Time> 
         let candidates = children.entry(Some(process.id)).or_default();
         // Time only runs backwards here, so a child that ends too late now always will.
         while candidates.pop_if(|child| end(child) > now || own_times.contains_key(&child.id)).is_some() {}
-        let awaited = candidates.pop();
+        let together_from = candidates.last().map_or(0, |last| end(last) - (end(last) - last.birth.time) / TOGETHER);
+        let mut awaited = candidates.pop();
+        if let Some(last) = awaited.filter(|last| last.events > 0) {
+            let mut latest = last_event(recording, last)?;
+            for &rival in candidates.iter().rev().take_while(|rival| end(rival) >= together_from) {
+                (latest, awaited) =
+                    std::cmp::max_by_key((last_event(recording, rival)?, Some(rival)), (latest, awaited), |it| it.0);
+            }
+        }
         let since = awaited.map_or(process.birth.time, end).min(now).max(*window.start());
         *own_times.entry(process.id).or_default() += now.saturating_sub(since);
         now = now.min(since);
         current = awaited.or_else(|| tree.parent(process).filter(|_| now > *window.start()));
     }
-    own_times
+    Ok(own_times)
+}
+
+/// Reads back from the process's end only as far as it must.
+fn last_event(recording: &Recording, process: &Process) -> io::Result<Option<Time>> {
+    let (end, mut last) = (process.end_or(recording.end()), None);
+    for fraction in [64, 8, 1] {
+        if last.is_none() && process.events > 0 {
+            recording.read_window(process, end - (end - process.birth.time) / fraction..=end, |batch| {
+                let own = batch.events.iter().filter(|event| batch.label(event).kind.is_counted() && !event.unfinished);
+                last = last.max(own.map(|event| event.end).max());
+                io::Result::Ok(())
+            })?;
+        }
+    }
+    Ok(last)
 }
