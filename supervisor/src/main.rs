@@ -21,6 +21,7 @@ fn main() -> ExitCode {
         Command::Completions { shell } => commands::manual::completions(shell),
         Command::Man => commands::manual::man_page(),
         Command::Export(arguments) => commands::export::run(&arguments),
+        Command::View(arguments) => commands::view::run(&arguments),
         Command::Release(arguments) => commands::release::run(&arguments),
     };
     result.unwrap_or_else(|error| failure::report(&error))

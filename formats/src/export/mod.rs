@@ -2,6 +2,7 @@
 //!
 //! Every exporter streams, and tells `progress` how many of the target's events it has just done.
 
+pub mod html;
 pub mod json;
 mod naming;
 pub mod perfetto;

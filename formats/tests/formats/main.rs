@@ -3,6 +3,7 @@
 mod assembler;
 mod damage;
 mod hostile;
+mod html;
 mod perfetto;
 mod sample;
 mod sqlite;

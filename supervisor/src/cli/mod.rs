@@ -49,6 +49,9 @@ pub enum Command {
     /// Write a recording in another tool's format
     #[command(after_help = "Example:\n  forkline export -t perfetto -o run.pftrace run.forkline")]
     Export(Export),
+    /// Open the timeline page in a browser, and print its path
+    #[command(after_help = "Example:\n  forkline view run.forkline")]
+    View(View),
     /// Stop tracing one process, so that gdb or py-spy can attach; its events are still recorded
     #[command(after_help = "Example:\n  forkline release 4242 && gdb -p 4242")]
     Release(Release),
@@ -153,6 +156,16 @@ pub enum Format {
     Sqlite,
     /// Chrome's trace events
     Json,
+    /// The timeline page, which works offline
+    Html,
+}
+
+#[derive(Args)]
+pub struct View {
+    #[command(flatten)]
+    pub filter: Filter,
+    #[command(flatten)]
+    pub input: Input,
 }
 
 #[derive(Args)]
@@ -173,7 +186,9 @@ pub fn parse() -> Command {
 impl Command {
     fn filter(&self) -> Option<&Filter> {
         match self {
-            Self::Stats(Stats { filter, .. }) | Self::Export(Export { filter, .. }) => Some(filter),
+            Self::Stats(Stats { filter, .. })
+            | Self::Export(Export { filter, .. })
+            | Self::View(View { filter, .. }) => Some(filter),
             _ => None,
         }
     }

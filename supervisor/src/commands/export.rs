@@ -19,6 +19,7 @@ pub fn run(arguments: &Export) -> Result<ExitCode> {
         Format::Perfetto => "pftrace",
         Format::Sqlite => "sqlite",
         Format::Json => "json",
+        Format::Html => "html",
     };
     let path = arguments.output.clone().unwrap_or_else(|| arguments.input.path().with_extension(extension));
     arguments.input.read(|recording| {
@@ -32,7 +33,7 @@ pub fn run(arguments: &Export) -> Result<ExitCode> {
     })
 }
 
-struct Job<'a> {
+pub(super) struct Job<'a> {
     recording: &'a Recording,
     format: Format,
     selection: Selection,
@@ -41,7 +42,7 @@ struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    fn new(recording: &'a Recording, format: Format, selection: Selection) -> Self {
+    pub fn new(recording: &'a Recording, format: Format, selection: Selection) -> Self {
         let style =
             ProgressStyle::with_template("exporting {wide_bar} {percent:>3}% {eta:>4}").expect("the template is valid");
         let progress =
@@ -49,7 +50,7 @@ impl<'a> Job<'a> {
         Self { recording, format, selection, progress }
     }
 
-    fn write_to(&self, path: &Path) -> Result<()> {
+    pub fn write_to(&self, path: &Path) -> Result<()> {
         match fs::metadata(path) {
             _ if path == Path::new("-") && io::stdout().is_terminal() && self.format == Format::Perfetto => {
                 bail!("this format is not text; redirect stdout, or give -o a file name")
@@ -94,6 +95,9 @@ impl<'a> Job<'a> {
             }
             Format::Json => {
                 export::json::write(self.recording, &self.selection, out, &mut |events| self.progress.inc(events))
+            }
+            Format::Html => {
+                export::html::write(self.recording, &self.selection, out, &mut |events| self.progress.inc(events))
             }
             Format::Sqlite => bail!("SQLite needs a regular file; give -o a file name"),
         };

@@ -6,6 +6,7 @@ pub mod manual;
 pub mod profile;
 pub mod release;
 pub mod stats;
+pub mod view;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;

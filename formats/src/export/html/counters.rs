@@ -1,0 +1,88 @@
+//! Samples of CPU, RSS and NVTX counters. Where there are too many, each stretch of time keeps its peak.
+
+use rustc_hash::FxHashMap;
+use serde_json::Value as Json;
+
+use super::bins::Bins;
+use super::json::{List, shown};
+use crate::export::naming;
+use crate::{Event, Kind, Label, ProcessId, Time, text};
+
+const SERIES_BYTES: usize = 600_000;
+const SAMPLE_BYTES: usize = 3_000_000;
+pub(super) const BYTES: usize = SERIES_BYTES + SAMPLE_BYTES;
+/// Several for each series that fits.
+const MAX_SAMPLES: usize = 150_000;
+
+pub(super) struct Counters {
+    /// `[process, kind, name]`
+    series: List,
+    numbers: FxHashMap<(ProcessId, Kind, String), u32>,
+    samples: Bins<(Time, f64)>,
+    /// Samples whose series found no room.
+    left_out: u64,
+}
+
+impl Counters {
+    pub fn new() -> Self {
+        let samples = Bins::new(1, MAX_SAMPLES, |a: (Time, f64), b| (a.0.min(b.0), a.1.max(b.1)));
+        Self { series: List::new(SERIES_BYTES), numbers: FxHashMap::default(), samples, left_out: 0 }
+    }
+
+    /// `series` remembers the label's series from one call to the next.
+    pub fn add(&mut self, process: ProcessId, label: &Label, series: &mut Option<u32>, event: &Event) {
+        if let Some(value) = event.value {
+            *series = series.or_else(|| self.series(process, label.kind, &naming::counter(label)));
+            self.sample(*series, event.start, value.as_f64());
+        }
+        // Each number in a structured sample has a series of its own, named by its path.
+        let fields = event.fields.as_deref().and_then(|fields| serde_json::from_str(fields).ok());
+        let mut pending = Vec::from_iter(fields.map(|fields| (shown(&naming::counter(label)), fields)));
+        while let Some((path, json)) = pending.pop() {
+            match json {
+                Json::Object(all) => pending.extend(all.into_iter().map(|(key, it)| (format!("{path}.{key}"), it))),
+                Json::Array(all) => pending.extend((0..).zip(all).map(|(at, it)| (format!("{path}[{at}]"), it))),
+                leaf => {
+                    if let Some(value) = leaf.as_f64() {
+                        let series = self.series(process, label.kind, &path);
+                        self.sample(series, event.start, value);
+                    }
+                }
+            }
+        }
+    }
+
+    fn series(&mut self, process: ProcessId, kind: Kind, name: &str) -> Option<u32> {
+        let key = (process, kind, shown(name));
+        if let Some(&known) = self.numbers.get(&key) {
+            return Some(known);
+        }
+        let number = self.series.push(&match kind {
+            Kind::CpuUsage => (process, "cpu", ""),
+            Kind::Rss => (process, "rss", ""),
+            _ => (process, "counter", &*key.2),
+        })?;
+        self.numbers.insert(key, number);
+        Some(number)
+    }
+
+    fn sample(&mut self, series: Option<u32>, time: Time, value: f64) {
+        match series {
+            Some(series) if value.is_finite() => self.samples.add(series, time, (time, value)),
+            Some(_) => {}
+            None => self.left_out += 1,
+        }
+    }
+
+    /// An object with `series`, and `samples` as `[series, time, value]`.
+    pub fn finish(mut self, omissions: &mut Vec<String>) -> String {
+        let samples = self.samples.json_within(SAMPLE_BYTES, |series, _, (time, value)| (series, time, value));
+        if self.samples.has_merged && self.samples.width() > 1 {
+            omissions.push(format!("Counters show their peak in each {}.", text::duration(self.samples.width())));
+        }
+        if self.left_out > 0 {
+            omissions.push(format!("It leaves out some counters, with {}.", text::counted(self.left_out, "sample")));
+        }
+        format!(r#"{{"series":{},"samples":{samples}}}"#, self.series.finish())
+    }
+}

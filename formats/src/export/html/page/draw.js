@@ -1,0 +1,238 @@
+// Painting the rows on a canvas.
+
+/** The stretch of time on screen, and the plot's size in CSS pixels. */
+const view = { from: 0, to: 1, width: 1, height: 1, selected: null, isSearching: false, showsPath: false };
+const xOf = (time) => ((time - view.from) / (view.to - view.from)) * view.width;
+const timeAt = (x) => view.from + (x / view.width) * (view.to - view.from);
+
+const FONT = "11px system-ui, sans-serif";
+const DIMMED = 0.18;
+const HUES = [210, 150, 45, 275, 185, 320, 95, 240];
+const colors = {};
+
+function readColors() {
+  const style = getComputedStyle(document.documentElement);
+  const names = "paper band line ink faint process forked hot on-hot warm warning warning-paper focus cpu rss";
+  for (const name of `${names} range-tone grey-range`.split(" ")) colors[name] = style.getPropertyValue(`--${name}`);
+  for (const label of labels) label.fill = null;
+}
+
+/** The target's colour gives only the hue, so that text is legible on every range. */
+function fillOf({ kind, name, color }) {
+  if (kind === "stall") return colors["grey-range"];
+  if (color === undefined) {
+    const hash = [...name].reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) >>> 0, 0);
+    return `hsl(${HUES[hash % HUES.length]} ${colors["range-tone"]})`;
+  }
+  const [red, green, blue] = [16, 8, 0].map((shift) => (color >>> shift) & 255);
+  if (Math.max(red, green, blue) - Math.min(red, green, blue) < 24) return colors["grey-range"];
+  const hue = (Math.atan2(Math.sqrt(3) * (green - blue), 2 * red - green - blue) * 180) / Math.PI;
+  return `hsl(${hue} ${colors["range-tone"]})`;
+}
+
+function cleared(canvas, height) {
+  const [across, down] = [view.width, height].map((size) => Math.round(size * devicePixelRatio));
+  if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });
+  Object.assign(canvas.style, { width: `${view.width}px`, height: `${height}px` });
+  const pen = canvas.getContext("2d");
+  pen.reset();
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  return Object.assign(pen, { font: FONT, textBaseline: "middle" });
+}
+
+function fill(pen, color, x, y, width, height) {
+  pen.fillStyle = color;
+  pen.fillRect(x, y, width, height);
+}
+
+/** The left edge and width of a stretch of time, at least a pixel wide and cut to the screen. */
+function extentOf(start, end) {
+  const left = Math.max(xOf(start), -4);
+  return [left, Math.max(Math.min(xOf(end), view.width + 4) - left, 1)];
+}
+
+/** Writes as much of `words` as fits. */
+function caption(pen, color, words, x, y, room) {
+  if (room < 16) return;
+  let shown = words.slice(0, room / 3);
+  for (let width; shown && (width = pen.measureText(shown).width) > room; ) {
+    shown = shown.slice(0, Math.min(shown.length - 1, (shown.length * room) / width));
+  }
+  if (shown.length < Math.min(words.length, 4)) return;
+  pen.fillStyle = color;
+  pen.fillText(shown === words ? words : `${shown.slice(0, -2)}…`, x, y + 0.5);
+}
+
+function outline(pen, color, x, y, width, height) {
+  Object.assign(pen, { strokeStyle: color, lineWidth: 2 }).strokeRect(x, y, width, height);
+}
+
+function* visible(lane) {
+  for (let at = firstWhere(lane, (item) => item.reach >= view.from); lane[at]?.start <= view.to; at++) {
+    if (lane[at].end >= view.from) yield lane[at];
+  }
+}
+
+function drawLane(pen, lane, y) {
+  const height = HEIGHT.lane - 1;
+  let [paintedTo, wasLit] = [-Infinity, false];
+  for (const event of visible(lane)) {
+    const { label } = event;
+    const isLit = !view.isSearching || label.isMatch;
+    // Of the many that share a pixel, one is enough.
+    if (xOf(event.end) < paintedTo && (wasLit || !isLit) && event !== view.selected) continue;
+    const [x, width] = extentOf(event.start, event.end);
+    [paintedTo, wasLit] = [x + width, isLit];
+    pen.globalAlpha = isLit ? 1 : DIMMED;
+    if (label.kind === "mark") {
+      pen.fillStyle = event === view.selected ? colors.focus : colors.faint;
+      pen.fill(new Path2D(`M${x} ${y + 3}l5 5.5l-5 5.5l-5 -5.5z`));
+      continue;
+    }
+    const isHot = label.straggles && event.process === culprit;
+    fill(pen, isHot ? colors.hot : (label.fill ??= fillOf(label)), x, y, width > 3 ? width - 1 : width, height);
+    if (event.more?.unfinished) fill(pen, colors.warning, x + width - 3, y, 3, height);
+    const room = width - 6 + Math.min(x, 0);
+    caption(pen, colors[isHot ? "on-hot" : "ink"], label.name, Math.max(x, 0) + 3, y + height / 2, room);
+    if (event === view.selected) outline(pen, colors.focus, x, y, width, height);
+  }
+  pen.globalAlpha = 1;
+}
+
+/** The stretches in which a process on the critical path was not waiting for a child on it. */
+function ownStretches(process) {
+  const awaited = process.children.filter((child) => child.critical);
+  const starts = [process.start, ...awaited.map((child) => child.end)];
+  return starts.map((start, at) => [start, awaited[at]?.start ?? process.end]).filter(([start, end]) => start < end);
+}
+
+/** A bar that is pale until the first exec, with a notch at each. Red is time on the critical path. */
+function drawProcess(pen, process, top) {
+  const [y, height] = [top + 4, HEIGHT.process - 7];
+  const [x, width] = extentOf(process.start, process.end);
+  const paint = (color, start, end) => {
+    const [left, across] = extentOf(start, end);
+    if (end >= view.from) fill(pen, color, left, y, across, height);
+    return [left, across];
+  };
+  const [isNarrow, middle] = [width < 70, y + height / 2];
+  const name = (color) => {
+    if (isNarrow) return;
+    const stages = [{ time: process.start, command: process.execs.length ? "" : process.label }, ...process.execs];
+    stages.forEach(({ time, command }, at) => {
+      const [left, across] = extentOf(time, stages[at + 1]?.time ?? process.end);
+      const words = stages[at + 1] ? command : `${duration(process.end - process.start)}   ${command}`;
+      caption(pen, color, words, Math.max(left, 0) + 5, middle, across - 10 + Math.min(left, 0));
+    });
+  };
+  pen.globalAlpha = !view.isSearching || process.isMatch ? 1 : DIMMED * 2;
+  const isOnPath = view.showsPath && process.critical;
+  const isWarm = view.showsPath ? isOnPath : process === culprit;
+  paint(isWarm ? colors.warm : colors.process, process.start, process.end);
+  if (process.execs.length && !isWarm) paint(colors.forked, process.start, process.execs[0].time);
+  name(colors.ink);
+  if (isOnPath) {
+    const own = new Path2D();
+    for (const [start, end] of (process.ownStretches ??= ownStretches(process))) {
+      if (xOf(end) - xOf(start) < Math.min(3, width / 2)) continue;
+      const [left, across] = paint(colors.hot, start, end);
+      own.rect(left, y, across, height);
+    }
+    pen.save();
+    pen.clip(own);
+    name(colors["on-hot"]);
+    pen.restore();
+  }
+  if (width > 6) for (const { time } of process.execs) fill(pen, colors.band, xOf(time), y, 1, height);
+  if (process.failed) fill(pen, colors.ink, x + width - 1, y - 1, 2, height + 2);
+  const after = [isNarrow && duration(process.end - process.start), process.failed && process.status];
+  const afterColor = process.failed ? colors.warning : colors.faint;
+  if (process.end >= view.from) caption(pen, afterColor, after.filter(Boolean).join(", "), x + width + 6, middle, 300);
+  if (process === view.selected) outline(pen, colors.focus, x, y, width, height);
+  pen.globalAlpha = 1;
+}
+
+function drawGroup(pen, { isOpen, lanes }, top) {
+  const height = (HEIGHT.group - 6) / lanes.length;
+  (isOpen ? [] : lanes).forEach((lane, at) => {
+    for (const process of visible(lane)) {
+      const [x, width] = extentOf(process.start, process.end);
+      const color = process.isMatch ? "focus" : view.showsPath && process.critical ? "warm" : "process";
+      fill(pen, colors[color], x, top + 4 + at * height, width > 3 ? width - 1 : width, height - 1);
+    }
+  });
+}
+
+/** A sample holds until the next. RSS is a line, so that it can share a row with CPU. */
+function drawSeries(pen, { process, kind, samples, low, high }, top) {
+  const yOf = (value) => top + HEIGHT.chart - 2 - ((value - low) / (high - low || 1)) * (HEIGHT.chart - 5);
+  const first = Math.max(firstWhere(samples, (sample) => sample.start > view.from) - 1, 0);
+  for (let at = first; samples[at]?.start <= view.to; at++) {
+    const { start, value } = samples[at];
+    const [x, width] = extentOf(start, samples[at + 1]?.start ?? process.end);
+    const [y, before] = [yOf(value), yOf(samples[at - 1]?.value ?? value)];
+    if (kind === "rss") {
+      fill(pen, colors.rss, x, y, width, 1);
+      fill(pen, colors.rss, x, Math.min(y, before), 1, Math.abs(y - before));
+    } else {
+      fill(pen, colors.cpu, Math.floor(x), Math.min(y, yOf(0)), Math.ceil(width + 0.5), Math.abs(yOf(0) - y) + 1);
+    }
+  }
+}
+
+function drawRest(pen, process, top) {
+  process.busiest ??= process.rest.reduce((most, bin) => Math.max(most, bin.count), 1);
+  for (const { start, end, count } of process.rest) {
+    if (end < view.from || start > view.to) continue;
+    const [x, width] = extentOf(start, end);
+    const height = 1 + (count / process.busiest) * (HEIGHT.chart - 5);
+    fill(pen, colors["grey-range"], Math.floor(x), top + HEIGHT.chart - 2 - height, Math.ceil(width + 0.5), height);
+  }
+}
+
+const DRAW_ROW = {
+  process: (pen, row, y) => drawProcess(pen, row.process, y),
+  group: (pen, row, y) => drawGroup(pen, row.group, y),
+  track: (pen, row, y) => row.track.lanes.forEach((lane, at) => drawLane(pen, lane, y + 2 + at * HEIGHT.lane)),
+  chart: (pen, row, y) => row.series.forEach((series) => drawSeries(pen, series, y)),
+  rest: (pen, row, y) => drawRest(pen, row.process, y),
+  finding(pen, { finding, height }, y) {
+    fill(pen, colors["warning-paper"], 0, y, view.width, height);
+    caption(pen, colors.ink, `${finding.headline}. ${finding.advice}`, 8, y + height / 2, view.width - 16);
+  },
+};
+
+/** Round times, far enough apart for their labels. */
+function ticks() {
+  const least = Math.max(((view.to - view.from) / view.width) * 100, 1);
+  const step = [1, 2, 5, 10].map((factor) => factor * 10 ** Math.floor(Math.log10(least))).find((it) => it >= least);
+  const first = Math.max(Math.ceil(view.from / step), 0);
+  const times = Array.from({ length: Math.floor(view.to / step) - first + 1 }, (_, at) => (first + at) * step);
+  return times.map((time) => ({ x: Math.round(xOf(time)), words: time ? instant(time, step, view.to) : "0" }));
+}
+
+/** `rows` are those on screen, which begins `scroll` pixels down. */
+function draw(rows, scroll) {
+  const [pen, axis] = [cleared(byId("plot"), view.height), cleared(byId("axis"), 26)];
+  const heads = rows.filter((row) => row.type === "process" || row.type === "group");
+  for (const { top, height } of heads) {
+    fill(pen, colors.band, 0, top - scroll, view.width, height);
+    fill(pen, colors.line, 0, top - scroll, view.width, 1);
+  }
+  for (const { x, words } of ticks()) {
+    fill(pen, colors.line, x, 0, 1, view.height);
+    fill(axis, colors.line, x, 6, 1, 20);
+    caption(axis, colors.faint, words, x + 5, 14, 100);
+  }
+  // Each fork is a line down from the parent's bar, which may be above the screen.
+  const tops = new Map(heads.map((row) => [row.process, row.top - scroll + HEIGHT.process - 3]));
+  pen.globalAlpha = 0.3;
+  for (const { process } of heads) {
+    if (!process || process.parent === forest) continue;
+    const from = tops.get(process.parent) ?? 0;
+    fill(pen, colors.faint, Math.round(xOf(process.start)) - 1, from, 1, tops.get(process) - from);
+  }
+  pen.globalAlpha = 1;
+  for (const row of rows) DRAW_ROW[row.type](pen, row, row.top - scroll);
+}
+

@@ -1,0 +1,129 @@
+// The heading and the cards above the timeline, and the tables below it.
+
+const TAB_NAMES = {
+  nvtx_sum: "Ranges",
+  nvtx_stragglers: "Stragglers",
+  process_sum: "Programs",
+  critical_path: "Critical path",
+};
+const MAX_FINDING_ROWS = 500;
+
+function card(className, kind, headline, explanation, onClick) {
+  const parts = [element("strong", "", element("em", "", kind), headline), element("small", "", explanation)];
+  const made = element("button", `card ${className}`, ...parts);
+  Object.assign(made, { title: `${headline}\n${explanation}`, onclick: onClick });
+  byId("cards").append(made);
+}
+
+function fillHeading() {
+  const command = about.command ?? "An empty recording";
+  document.title = `${command} · forkline`;
+  byId("command").textContent = byId("command").title = command;
+  const date = about.startedMs && new Date(about.startedMs).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  const facts = [duration(about.to - about.from), counted(about.processes, "process", "processes"), date];
+  byId("facts").textContent = [...facts, about.isFiltered && "filtered"].filter(Boolean).join(" · ");
+
+  const advice = "For everything, export to Perfetto, or choose a part with --pid, --from and --to.";
+  const summary = about.omissions.length ? [`This page is a summary. ${about.omissions.join(" ")} ${advice}`] : [];
+  const notices = about.warnings.map((warning) => `Warning: ${warning}.`).concat(summary);
+  byId("notices").append(...notices.map((notice) => element("p", "", notice)));
+}
+
+function fillCards() {
+  if (straggler) {
+    const { process, range } = straggler;
+    card("", "Straggler", process.label, slowdownOf(straggler), () => findRange(range, process));
+  }
+  if (busiest) {
+    const { process, usual } = busiest;
+    const explanation = `${process.pid} used ${duration(process.cpu)} of CPU, against ${duration(usual)} in the others`;
+    card("", "Busiest worker", process.label, explanation, () => goTo(process));
+  }
+  if (longestStep) {
+    const { process, share, cell } = longestStep;
+    const { parent } = process;
+    // A compiler's own command says less than that of the driver that ran it.
+    const isDriven = process.depth > 1 && process.end - process.start > (parent.end - parent.start) / 2;
+    const peers = peersOf(process).length;
+    const explanation = [
+      `${cell["Own Time"]}, ${share}% of the wall time`,
+      peers && `beside ${counted(peers, "other")} that ran as long`,
+      isDriven ? `in ${process.label}` : process.children.length && "not waiting for a child",
+    ];
+    const headline = (isDriven ? parent : process).label;
+    card(isPathToBlame ? "" : "quiet", "Critical path", headline, explanation.filter(Boolean).join(", "), () => {
+      openTab(TAB_NAMES.critical_path);
+      goTo(process);
+    });
+  }
+  const troubled = processes.filter((process) => process.isTroubled);
+  if (troubled.length) {
+    const [first] = troubled;
+    const explanation = `${first.pid}: ${first.findings.find((finding) => finding.matters).headline}`;
+    card("warning", "Findings", `in ${counted(troubled.length, "process", "processes")}`, explanation, () => {
+      openTab("Findings");
+      goTo(first);
+    });
+  }
+}
+
+function findingsTable() {
+  const rows = processes.flatMap(({ id, pid, label, findings }) =>
+    findings
+      .filter((finding) => finding.matters)
+      .map(({ headline, advice }) => ({ process: id, depth: 0, cells: [`${pid}`, label, `${headline}. ${advice}`] })),
+  );
+  const columns = { headings: ["PID", "Process", "Finding"], isText: [false, true, true] };
+  return { ...columns, name: "Findings", title: "", rows: rows.slice(0, MAX_FINDING_ROWS), allRows: rows.length };
+}
+
+function tableOf({ headings, isText, rows, allRows }) {
+  const cellOf = (tag) => (words, column) => element(tag, isText[column] ? "text" : "", words);
+  const rowOf = ({ cells, depth, isMinor, range, process: id }) => {
+    const line = element("tr", isMinor ? "minor" : "", ...cells.map(cellOf("td")));
+    line.lastChild.style.paddingLeft = `${16 + Math.min(depth, MAX_INDENTS) * INDENT}px`;
+    line.lastChild.title = cells.at(-1);
+    const process = processById.get(id);
+    if (range || process) {
+      line.tabIndex = 0;
+      line.onclick = () => (range ? findRange(range, process) : goTo(process));
+      line.onkeydown = (event) => event.key === "Enter" && line.click();
+    }
+    return line;
+  };
+  const head = element("thead", "", element("tr", "", ...headings.map(cellOf("th"))));
+  const table = element("table", "", head, element("tbody", "", ...rows.map(rowOf)));
+  const more = allRows - rows.length;
+  return more ? [table, element("p", "", `This page leaves out ${counted(more, "more row")}.`)] : [table];
+}
+
+/** By name, each with its button and what makes its contents. */
+const tabs = new Map();
+
+function addTab(name, title, contents) {
+  const button = Object.assign(element("button", "", name), { title });
+  button.onclick = () => openTab(button.ariaPressed === "true" ? null : name);
+  byId("tabs").append(button);
+  tabs.set(name, { button, contents });
+}
+
+/** With no name, closes the panel. */
+function openTab(name) {
+  for (const [own, { button }] of tabs) button.ariaPressed = own === name;
+  document.querySelector("footer").classList.toggle("closed", !name);
+  byId("panel").replaceChildren(...(tabs.get(name)?.contents() ?? []));
+  byId("panel").scrollTop = 0;
+  // Red marks one cause at a time.
+  view.showsPath = isPathToBlame || name === TAB_NAMES.critical_path;
+  render();
+}
+
+function fillTabs() {
+  const nameOfTab = (table) => TAB_NAMES[table.name] ?? table.name;
+  for (const table of [...tables, findingsTable()]) {
+    if (table.allRows) addTab(nameOfTab(table), table.title, () => tableOf(table));
+  }
+  addTab("Selection", "", () => [view.selected ? detailsOf(view.selected) : element("p", "", "Click a process or a range.")]);
+  openTab(tabs.keys().next().value);
+}
+

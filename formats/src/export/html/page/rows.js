@@ -1,0 +1,94 @@
+// Which rows the timeline has, given what is expanded.
+
+const HEIGHT = { process: 24, group: 24, lane: 18, finding: 20, chart: 22 };
+/** A process with more children shows this many, and the others in one row. */
+const MAX_CHILDREN = 12;
+const GROUP_LANES = 6;
+
+const layout = { rows: [], height: 0 };
+
+function* ancestors(process) {
+  for (let above = process.parent; above !== forest; above = above.parent) yield above;
+}
+
+/** The rows that an expanded process has above its children. */
+function ownRows(process) {
+  const usage = process.series.filter((series) => series.kind !== "counter");
+  const counters = process.series.filter((series) => series.kind === "counter");
+  return [
+    process.tracks.map((track) => ({ type: "track", track, height: track.lanes.length * HEIGHT.lane + 3 })),
+    process.rest.length ? [{ type: "rest", height: HEIGHT.chart }] : [],
+    counters.map((series) => ({ type: "chart", series: [series], height: HEIGHT.chart })),
+    usage.length ? [{ type: "chart", series: usage, height: HEIGHT.chart }] : [],
+  ].flat();
+}
+
+const canExpand = (process) =>
+  process.children.length + process.tracks.length + process.series.length + process.rest.length > 0;
+
+/** The children that have rows of their own, and a row for any others. */
+function childRows(parent) {
+  const asRow = (process) => ({ type: "process", process, height: HEIGHT.process });
+  if (parent.children.length <= MAX_CHILDREN + 2) return parent.children.map(asRow);
+  if (!parent.group) {
+    const weight = (child) => (child.standsOut ? 2 ** 63 : 0) + child.end - child.start;
+    const others = parent.children.toSorted((a, b) => weight(b) - weight(a)).slice(MAX_CHILDREN);
+    for (const child of others) child.isGrouped = true;
+    parent.group = { type: "group", parent, count: others.length, lanes: intoLanes(others, GROUP_LANES) };
+  }
+  const row = { type: "group", group: parent.group, height: HEIGHT.group };
+  const shown = parent.children.filter((child) => !child.isGrouped || child.isRevealed);
+  return parent.group.isOpen ? [row, ...parent.children.map(asRow)] : [...shown.map(asRow), row];
+}
+
+function layOut() {
+  Object.assign(layout, { rows: [], height: 0 });
+  const add = (row) => {
+    layout.rows.push(Object.assign(row, { top: layout.height }));
+    layout.height += row.height;
+  };
+  // A chain of forks can be deeper than the call stack.
+  for (const pending = childRows(forest).reverse(); pending.length; ) {
+    const row = pending.pop();
+    const { process } = row;
+    add(row);
+    if (!process) continue;
+    for (const finding of process.findings) {
+      if (finding.matters) add({ type: "finding", process, finding, height: HEIGHT.finding });
+    }
+    if (!process.isOpen) continue;
+    for (const own of ownRows(process)) add({ ...own, process });
+    for (const child of childRows(process).reverse()) pending.push(child);
+  }
+}
+
+/** Gives the process a row. */
+function reveal(process) {
+  process.isRevealed = true;
+  for (const above of ancestors(process)) above.isOpen = above.isRevealed = true;
+}
+
+function openAll(isOpen) {
+  for (const process of processes) process.isOpen = isOpen;
+  if (isOpen) layOut();
+  for (const { group } of [forest, ...processes]) if (group) group.isOpen = isOpen;
+}
+
+/** Opens the way to the culprit, and then as many processes with events as fit in `height`. */
+function openAtFirst(height) {
+  for (const process of processes.toReversed()) {
+    process.standsOut ||= process.isTroubled || process.straggles || (process.critical && !process.critical.isMinor);
+    process.parent.standsOut ||= process.standsOut;
+  }
+  const annotated = processes.filter((process) => process.events > 0);
+  for (const process of [culprit, annotated[0], processes.find((it) => it.isTroubled)]) if (process) reveal(process);
+  for (const process of [culprit, annotated[0], forest.children[0]]) if (process) process.isOpen = true;
+  layOut();
+  for (const process of annotated.slice(0, MAX_CHILDREN)) {
+    if (layout.height >= height) break;
+    reveal(process);
+    process.isOpen = true;
+    layOut();
+  }
+}
+

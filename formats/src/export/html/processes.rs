@@ -1,0 +1,132 @@
+//! Which processes the page has room for, and what it tells of each.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::json::{inert, shown};
+use crate::findings::{Finding, findings};
+use crate::process::{Image, Origin, Status};
+use crate::text::{command_line, counted, grouped};
+use crate::{Process, ProcessId, Recording, Selection, Time};
+
+pub(super) const BYTES: usize = 5_000_000;
+/// Of a process that has more, the page has the last.
+const MAX_EXECS: usize = 16;
+const MAX_FINDINGS: usize = 16;
+/// So many of a notable process's ancestors come with it, however brief they were.
+const MAX_ANCESTORS: usize = 16;
+/// What `"parent":N` and a comma can add to an entry.
+const LINK_BYTES: usize = 16;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    id: ProcessId,
+    /// The nearest ancestor on the page.
+    parent: Option<ProcessId>,
+    pid: u32,
+    ppid: u32,
+    origin: Origin,
+    label: String,
+    start: Time,
+    end: Time,
+    /// `None` if it outlived the recording.
+    status: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    failed: bool,
+    /// Times and commands. The last has none if that is the label.
+    execs: Vec<(Time, Option<String>)>,
+    cpu: Option<u64>,
+    rss: Option<u64>,
+    events: u64,
+    /// Headlines, with the advice of those that matter.
+    findings: Vec<(String, Option<String>)>,
+}
+
+impl Entry {
+    fn of(recording: &Recording, process: &Process) -> Self {
+        let (status, label) = (process.end.map(|end| end.status), shown(&process.label()));
+        let mut execs: Vec<_> = (process.images.iter().rev().filter(|image| !image.inherited).take(MAX_EXECS))
+            .map(|image| (image.time, Some(command(image)).filter(|command| *command != label)))
+            .collect();
+        execs.reverse();
+        let told = |finding: &Finding| (shown(finding.headline()), finding.matters.then(|| shown(finding.advice())));
+        Self {
+            id: process.id,
+            parent: None,
+            pid: process.pid(),
+            ppid: process.birth.ppid,
+            origin: process.birth.origin,
+            label,
+            start: process.birth.time,
+            end: process.end_or(recording.end()),
+            status: status.map(|status| status.to_string()),
+            failed: !matches!(status, None | Some(Status::Exited(0) | Status::Unknown)),
+            execs,
+            cpu: process.checkup.cpu_ns,
+            rss: process.checkup.peak_rss_bytes,
+            events: process.events,
+            findings: findings(recording.session(), process).iter().take(MAX_FINDINGS).map(told).collect(),
+        }
+    }
+}
+
+pub(super) fn command(image: &Image) -> String {
+    let arguments = image.program.argv.iter().skip(1).map(String::as_str);
+    shown(&command_line([image.program.name()].into_iter().chain(arguments)))
+}
+
+pub(super) struct Cast(BTreeMap<ProcessId, Entry>);
+
+impl Cast {
+    /// The `notable` processes come first, and then the longest.
+    pub fn choose(
+        recording: &Recording,
+        selection: &Selection,
+        notable: &[ProcessId],
+        omissions: &mut Vec<String>,
+    ) -> Self {
+        let tree = recording.tree();
+        let mut longest: Vec<_> = selection.processes(recording).collect();
+        longest.sort_by_key(|process| Reverse(process.end_or(recording.end()) - process.birth.time));
+        let lineage = |&id| std::iter::successors(tree.get(id), |process| tree.parent(process)).take(1 + MAX_ANCESTORS);
+        let notable = notable.iter().flat_map(lineage).filter(|process| selection.includes(recording, process));
+        let (mut entries, mut bytes) = (BTreeMap::new(), 0);
+        for process in notable.chain(longest.iter().copied()) {
+            if entries.contains_key(&process.id) {
+                continue;
+            }
+            let entry = Entry::of(recording, process);
+            bytes += inert(&entry).len() + LINK_BYTES;
+            if bytes > BYTES {
+                let (kept, all) = (grouped(entries.len() as u64), counted(longest.len() as u64, "process"));
+                omissions.push(format!("It shows {kept} of {all}: those that stand out, and the longest."));
+                break;
+            }
+            entries.insert(process.id, entry);
+        }
+
+        let mut stand_ins = FxHashMap::default();
+        for process in tree.iter() {
+            let above = process.birth.parent.and_then(|parent| stand_ins.get(&parent).copied());
+            let own = entries.get_mut(&process.id).map(|entry| {
+                entry.parent = above;
+                entry.id
+            });
+            stand_ins.extend(own.or(above).map(|stand_in| (process.id, stand_in)));
+        }
+        Self(entries)
+    }
+
+    pub fn has(&self, id: ProcessId) -> bool {
+        self.0.contains_key(&id)
+    }
+
+    /// Parents come before their children.
+    pub fn into_json(self) -> String {
+        inert(&Vec::from_iter(self.0.into_values()))
+    }
+}

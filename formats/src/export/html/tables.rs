@@ -1,0 +1,148 @@
+//! The summary tables, with what each row leads to.
+
+use std::hash::BuildHasher;
+use std::io;
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use serde_json::json;
+
+use super::json::{List, inert, shown};
+use crate::findings::findings;
+use crate::report::stats::{Cell, Query, REPORTS, Row, Table};
+use crate::{Kind, Process, ProcessId, Recording, Selection, text};
+
+pub(super) const BYTES: usize = 1_000_000;
+/// This leaves each table room for its headings.
+const ROW_BYTES_OF_EACH: usize = BYTES / REPORTS.len() - 2000;
+/// The page shows such a column in the units that suit, even where scripts have fixed the terminal's.
+const NANOSECONDS: &str = " (ns)";
+const MAX_ROWS: usize = 500;
+/// Of the processes with findings that matter, this many are sure of a place on the page.
+const MAX_TROUBLED: usize = 500;
+
+/// These need no events. The others take memory for each name, or for each name in each process.
+const REPORTS_ON_PROCESSES: [&str; 2] = ["process_sum", "critical_path"];
+const REPORTS_BY_PROCESS: [&str; 1] = ["nvtx_stragglers"];
+/// A report that would take more memory than this is left out.
+const MAX_REPORT_BYTES: usize = 128 << 20;
+/// What a report takes for each group, apart from the name.
+const GROUP_BYTES: usize = 640;
+
+pub(super) struct Tables {
+    pub json: String,
+    /// The processes that rows lead to, and those with findings that matter.
+    pub notable: Vec<ProcessId>,
+}
+
+impl Tables {
+    pub fn gather(recording: &Recording, selection: &Selection, omissions: &mut Vec<String>) -> io::Result<Self> {
+        let query = Query { selection: selection.clone(), ..Query::default() };
+        let [names, names_by_process] = Census::take(recording, selection)?;
+        let mut by_pid: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        selection.processes(recording).for_each(|process| by_pid.entry(process.pid()).or_default().push(process));
+        let (mut tables, mut notable, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
+        for report in REPORTS {
+            let census = if REPORTS_BY_PROCESS.contains(&report.name) { &names_by_process } else { &names };
+            if census.is_too_large() && !REPORTS_ON_PROCESSES.contains(&report.name) {
+                left_out.push(report.name);
+                continue;
+            }
+            let table = report.run(recording, &query)?;
+            if !table.rows.is_empty() {
+                tables.push(to_json(&table, &by_pid, &mut notable));
+            }
+        }
+        if !left_out.is_empty() {
+            omissions.push(format!("There are too many names for {}: run forkline stats.", left_out.join(" and ")));
+        }
+        let is_troubled = |process: &&Process| findings(recording.session(), process).iter().any(|it| it.matters);
+        notable.extend(selection.processes(recording).filter(is_troubled).take(MAX_TROUBLED).map(|it| it.id));
+        Ok(Self { json: format!("[{}]", tables.join(",")), notable })
+    }
+}
+
+/// Minor rows get what room the others leave.
+fn to_json(table: &Table, by_pid: &FxHashMap<u32, Vec<&Process>>, notable: &mut Vec<ProcessId>) -> String {
+    let range_column = table.headings.iter().position(|&heading| heading == "Range");
+    let of_rank = |is_minor| table.rows.iter().enumerate().filter(move |(_, row)| row.is_minor == is_minor);
+    let mut rows = List::new(ROW_BYTES_OF_EACH);
+    for (order, row) in of_rank(false).chain(of_rank(true)).take(MAX_ROWS) {
+        let cell = |column: usize| match (&row.cells[column], table.headings[column].ends_with(NANOSECONDS)) {
+            (Cell::Text(words), _) => shown(words),
+            (&Cell::Count(ns), true) => text::duration(ns),
+            (Cell::Decimal(ns), true) => text::duration(ns.round() as u64),
+            (other, _) => other.for_people(),
+        };
+        let process = process_of(row, by_pid);
+        let element = json!({
+            "order": order,
+            "cells": Vec::from_iter((0..row.cells.len()).map(cell)),
+            "depth": row.depth,
+            "isMinor": row.is_minor,
+            "process": process,
+            "range": range_column.map(cell),
+        });
+        if rows.push(&element).is_none() {
+            break;
+        }
+        notable.extend(process);
+    }
+    let about = inert(&json!({
+        "name": table.report.name,
+        "title": table.report.title,
+        "headings": Vec::from_iter(table.headings_for_people().iter().map(|it| it.trim_end_matches(NANOSECONDS))),
+        "isText": Vec::from_iter((0..table.headings.len()).map(|column| table.is_text(column))),
+        "allRows": table.rows.len(),
+    }));
+    format!(r#"{{"about":{about},"rows":{}}}"#, rows.finish())
+}
+
+/// Of several that had the row's pid, it is the one that agrees best with the other cells.
+fn process_of(row: &Row, by_pid: &FxHashMap<u32, Vec<&Process>>) -> Option<ProcessId> {
+    let pid = row.cells.iter().find_map(|cell| if let Cell::Id(pid) = cell { Some(pid) } else { None })?;
+    let agreement = |process: &&&Process| {
+        let wall = process.end.map(|end| Cell::Nanoseconds(end.time.saturating_sub(process.birth.time)));
+        let known = [Cell::Text(process.label()), Cell::Nanoseconds(process.birth.time)];
+        known.into_iter().chain(wall).filter(|cell| row.cells.contains(cell)).count()
+    };
+    by_pid.get(pid)?.iter().max_by_key(agreement).map(|process| process.id)
+}
+
+/// An estimate of the memory that a report takes for its groups.
+#[derive(Default)]
+struct Census {
+    hashes: FxHashSet<u64>,
+    bytes: usize,
+}
+
+impl Census {
+    /// For groups by name, and by name and process.
+    fn take(recording: &Recording, selection: &Selection) -> io::Result<[Self; 2]> {
+        let [mut names, mut by_process] = [Self::default(), Self::default()];
+        for process in selection.processes(recording).filter(|process| process.events > 0) {
+            recording.read_window(process, selection.window(), |batch| {
+                let mut is_used = vec![false; batch.labels.len()];
+                batch.events.iter().for_each(|event| is_used[event.label as usize] = true);
+                let used = batch.labels.iter().zip(is_used).filter_map(|(label, is_used)| is_used.then_some(label));
+                for label in used.filter(|label| matches!(label.kind, Kind::PushPop | Kind::StartEnd)) {
+                    let hash = FxBuildHasher.hash_one((label.kind, &label.domain, &label.name));
+                    let name_bytes = label.domain.len() + label.name.len();
+                    names.count(hash, name_bytes);
+                    by_process.count(FxBuildHasher.hash_one((hash, process.id)), name_bytes);
+                }
+                io::Result::Ok(())
+            })?;
+        }
+        Ok([names, by_process])
+    }
+
+    fn count(&mut self, hash: u64, name_bytes: usize) {
+        if !self.is_too_large() && self.hashes.insert(hash) {
+            self.bytes += GROUP_BYTES + name_bytes;
+        }
+    }
+
+    fn is_too_large(&self) -> bool {
+        self.bytes > MAX_REPORT_BYTES
+    }
+}

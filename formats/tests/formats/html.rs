@@ -1,0 +1,88 @@
+//! The timeline page's data, for recordings that are too large for it.
+
+use forkline_formats::export::html;
+use forkline_formats::process::Status;
+use forkline_formats::{Recording, Selection};
+use forkline_wire::{Kind, Record};
+use serde_json::Value;
+
+use crate::support::{Recorder, Target, int, mark, named, pop, push};
+
+fn page_data(recording: &Recording) -> Value {
+    let (mut page, mut done, everything) = (Vec::new(), 0, Selection::default());
+    html::write(recording, &everything, &mut page, &mut |events| done += events).unwrap();
+    assert_eq!(done, everything.max_events(recording));
+    assert!(page.len() < 20_000_000, "{} bytes", page.len());
+    let page = String::from_utf8(page).unwrap();
+    let (_, rest) = page.split_once(r#"id="data">"#).unwrap();
+    serde_json::from_str(rest.split_once('<').unwrap().0).unwrap()
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
+
+fn column(rows: &Value, at: usize) -> Vec<u64> {
+    list(rows).iter().map(|row| row[at].as_u64().unwrap()).collect()
+}
+
+fn recorded(target: &mut Target, end: u64) -> Recording {
+    Recorder::new().root(0, 10, "app").flush_events(target.die(end)).finish(end).open()
+}
+
+#[test]
+fn the_longest_ranges_are_kept_and_the_rest_counted() {
+    const RANGES: u64 = 250_000;
+    let length = |index: u64| 1 + index * 7919 % RANGES;
+    let mut target = Target::new(0, 10);
+    for index in 0..RANGES {
+        let (name, start) = (format!("step {index}"), 10 + index * 2 * RANGES);
+        let sample = Record { value: Some(int(if index == 777 { 99 } else { 1 })), ..named(Kind::Counter, "level") };
+        let end = start + length(index);
+        target.emit(10, [(start, push(&name, 0)), (end, pop(0)), (end + 1, mark("done")), (end + 2, sample)]);
+    }
+    let data = page_data(&recorded(&mut target, 3 * RANGES * RANGES));
+    let lengths = column(&data["ranges"]["events"], 4);
+    assert!(lengths.len() > 10_000 && lengths.iter().copied().eq((1..=RANGES).rev().take(lengths.len())));
+    let marks = column(&data["marks"]["events"], 3);
+    let early = marks.iter().filter(|&&time| time < RANGES * RANGES).count();
+    assert!((40..60).contains(&(100 * early / marks.len())), "marks are taken evenly");
+    let rest: u64 = column(&data["rest"]["bins"], 2).iter().sum();
+    assert_eq!(rest + (lengths.len() + marks.len()) as u64, 2 * RANGES);
+    assert!(list(&data["counters"]["samples"]).iter().any(|sample| sample[2] == 99.0), "the peak survives");
+    let omissions = data["about"]["omissions"].to_string();
+    for told in ["of 250,000 ranges", "of 250,000 marks", "their peak", "too many names for nvtx_sum"] {
+        assert!(omissions.contains(told), "{omissions}");
+    }
+}
+
+#[test]
+fn long_names_that_swell_when_escaped_are_cut() {
+    let mut target = Target::new(0, 10);
+    for index in 0..1500 {
+        let name = format!("{index}{}", "<\x1b".repeat(32_500));
+        target.emit(10, [(10 + index * 10, push(&name, 0)), (15 + index * 10, pop(0))]);
+    }
+    let data = page_data(&recorded(&mut target, 20_000));
+    assert!(data["ranges"]["labels"][0]["name"].as_str().unwrap().ends_with('…'));
+    assert!(data["about"]["omissions"].to_string().contains("of 1,500 ranges"));
+}
+
+#[test]
+fn of_a_great_many_processes_the_culprit_and_the_longest_are_kept() {
+    const LAST: u32 = 100_000;
+    let mut recorder = Recorder::new();
+    recorder.root(0, 10, "make");
+    for id in 1..=LAST {
+        let (start, parent) = (u64::from(id) * 10, if id % 2 == 0 { (id - 1, id + 9) } else { (0, 10) });
+        let length = if id == 54_321 { 5_000_000 } else { 100 + u64::from(id % 1000) };
+        recorder.fork(id, id + 10, parent, start).exec(id, start + 1, &format!("cc -c unit{id}.c"));
+        recorder.ended(id, start + length, Status::Exited(0));
+    }
+    let data = page_data(&recorder.ended(0, 6_000_000, Status::Exited(0)).finish(6_000_000).open());
+    let processes = list(&data["processes"]);
+    let ids: Vec<_> = processes.iter().map(|process| process["id"].as_u64().unwrap()).collect();
+    assert!(ids.contains(&54_321) && ids.contains(&90_999) && !ids.contains(&90_001));
+    assert!(processes[1..].iter().all(|it| ids.binary_search(&it["parent"].as_u64().unwrap()).is_ok()));
+    assert!(data["about"]["omissions"].to_string().contains("of 100,001 processes"));
+}
