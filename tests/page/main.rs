@@ -16,8 +16,8 @@ fn play(lab: &Lab, scenario: &str) {
 
 #[test]
 fn a_pools_slow_worker_shows_at_once_and_every_control_works() {
-    let lab = Lab::new();
-    lab.sh(&format!("forkline profile -o run python '{ROOT}/examples/app.py'")).ok();
+    let lab = Lab::new().with("one_slow_worker.py");
+    lab.sh("forkline profile -o run python one_slow_worker.py").ok();
     play(&lab, "pool");
 }
 

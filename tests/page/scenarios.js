@@ -15,7 +15,10 @@ const placeOfRange = (page, name) =>
     const event = labels.flatMap((it) => it.events).find((it) => it.label.name === name && it.process === culprit);
     const { top } = layout.rows.find((row) => row.track === event.track);
     const { x, y } = plot.getBoundingClientRect();
-    return { x: x + xOf((event.start + event.end) / 2), y: y + top - scroller.scrollTop + event.depth * HEIGHT.lane + 4 };
+    return {
+      x: x + xOf((event.start + event.end) / 2),
+      y: y + top - scroller.scrollTop + event.depth * HEIGHT.lane + 17,
+    };
   }, name);
 
 const isRedAt = (page, point) =>
@@ -27,7 +30,7 @@ const isRedAt = (page, point) =>
 
 const SCENARIOS = {
   async pool(page, file) {
-    assert.match(await text(page, ".card:first-child"), /^Straggler\[rank 2\] .*load takes \d+ ms/);
+    assert.match(await text(page, ".card:first-child"), /^Straggler\[rank 2\] .*load takes [\d.]+ m?s/);
     assert.match(await text(page, ".name.culprit"), /^\[rank 2\] /);
     const load = await placeOfRange(page, "load");
     assert.ok(await isRedAt(page, load));
@@ -59,9 +62,9 @@ const SCENARIOS = {
     await page.click(".name.process");
     assert.equal((await page.texts(".name")).length, 1);
     await page.press("/", ..."COMPUTE");
-    assert.equal(await text(page, "#matches"), "24 matches");
+    assert.equal(await text(page, "#matches"), "8 matches");
     await page.press("Enter", "Enter");
-    assert.equal(await text(page, "#matches"), "2 of 24");
+    assert.equal(await text(page, "#matches"), "2 of 8");
     assert.equal((await page.texts(".name.process")).length, 5);
     await page.press("Escape");
     assert.equal(await text(page, "#matches"), "");
@@ -111,7 +114,10 @@ const SCENARIOS = {
   },
 
   async summary(page) {
-    assert.match(await text(page, "#notices"), /^This page is a summary\. It shows the longest [\d,]+ of 400,000 ranges/);
+    assert.match(
+      await text(page, "#notices"),
+      /^This page is a summary\. It shows the longest [\d,]+ of 400,000 ranges/,
+    );
     assert.match(await text(page, "tbody"), /400,000/);
     assert.equal(await text(page, ".name.rest"), "events left out");
   },

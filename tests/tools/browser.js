@@ -35,7 +35,12 @@ class Page {
     if (error) waiter.reject(new Error(error.message));
     else waiter?.resolve(result);
     const isRequest = method === "Network.requestWillBeSent" && ![this.#url, "data:,"].includes(params.request.url);
-    const complaints = ["Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded", "Page.javascriptDialogOpening"];
+    const complaints = [
+      "Runtime.exceptionThrown",
+      "Runtime.consoleAPICalled",
+      "Log.entryAdded",
+      "Page.javascriptDialogOpening",
+    ];
     if (isRequest || complaints.includes(method)) this.problems.push(JSON.stringify(params));
   }
 
@@ -122,7 +127,9 @@ async function withPage(use) {
   const chromium = spawn("chromium", flags, { stdio: ["ignore", "ignore", "pipe", "pipe", "pipe"] });
   let said = "";
   chromium.stderr.on("data", (text) => (said += text));
-  const ended = new Promise((resolve) => chromium.on("close", resolve).on("error", (error) => resolve((said += error))));
+  const ended = new Promise((resolve) =>
+    chromium.on("close", resolve).on("error", (error) => resolve((said += error))),
+  );
   const page = new Page(chromium);
   try {
     await Promise.race([use(page), ended.then(() => Promise.reject(new Error(`chromium ended early: ${said}`)))]);

@@ -46,14 +46,20 @@ const DETAILS = {
       ["PID", `${process.pid}`],
       ["Wall time", duration(end - start)],
       ["Started", `${at(start)}, ${ORIGINS[process.origin] ?? `by ${process.origin} from ${process.ppid}`}`],
-      ...process.execs.map(({ time, command }) => ["Exec", command === process.label ? at(time) : `${at(time)}: ${command}`]),
+      ...process.execs.map(({ time, command }) => [
+        "Exec",
+        command === process.label ? at(time) : `${at(time)}: ${command}`,
+      ]),
       ["Ended", process.status ? `${at(end)}, ${process.status}` : "still running when the recording ended"],
       ["CPU time", process.cpu !== null && duration(process.cpu)],
       ["Peak RSS", process.rss !== null && bytes(process.rss)],
       ["Events", process.events > 0 && grouped(process.events)],
       ["Critical path", critical && `${critical.cell["Own Time"]} of its own, ${critical.share}% of the wall time`],
       ["Straggler", straggles && slowdownOf(straggles)],
-      ...process.findings.map(({ headline, advice }) => [advice === null ? "Note" : "Finding", `${headline}. ${advice ?? ""}`]),
+      ...process.findings.map(({ headline, advice }) => [
+        advice === null ? "Note" : "Finding",
+        `${headline}. ${advice ?? ""}`,
+      ]),
     ];
   },
   event: ({ label, process, tid, start, end, more = {} }) => [
@@ -102,4 +108,3 @@ function showTip(thing, pointer) {
   const x = beside(pointer.clientX, tip.offsetWidth, innerWidth);
   tip.style.translate = `${x}px ${beside(pointer.clientY, tip.offsetHeight, innerHeight)}px`;
 }
-

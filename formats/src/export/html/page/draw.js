@@ -55,7 +55,7 @@ function extentOf(start, end) {
 function caption(pen, color, words, x, y, room) {
   if (room < 16) return;
   let shown = words.slice(0, room / 3);
-  for (let width; shown && (width = pen.measureText(shown).width) > room; ) {
+  for (let width; shown && (width = pen.measureText(shown).width) > room;) {
     shown = shown.slice(0, Math.min(shown.length - 1, (shown.length * room) / width));
   }
   if (shown.length < Math.min(words.length, 4)) return;
@@ -146,8 +146,12 @@ function drawProcess(pen, process, top) {
   if (width > 6) for (const { time } of process.execs) fill(pen, colors.band, xOf(time), y, 1, height);
   if (process.failed) fill(pen, colors.ink, x + width - 1, y - 1, 2, height + 2);
   const after = [isNarrow && duration(process.end - process.start), process.failed && process.status];
-  const afterColor = process.failed ? colors.warning : colors.faint;
-  if (process.end >= view.from) caption(pen, afterColor, after.filter(Boolean).join(", "), x + width + 6, middle, 300);
+  if (process.end >= view.from && process.start <= view.to) {
+    const words = after.filter(Boolean).join(", ");
+    const room = pen.measureText(words).width + 6;
+    const left = x + width + room < view.width ? x + width + 6 : x - room;
+    caption(pen, process.failed ? colors.warning : colors.faint, words, left, middle, room);
+  }
   if (process === view.selected) outline(pen, colors.focus, x, y, width, height);
   pen.globalAlpha = 1;
 }
@@ -172,6 +176,8 @@ function drawSeries(pen, { process, kind, samples, low, high }, top) {
     const [x, width] = extentOf(start, samples[at + 1]?.start ?? process.end);
     const [y, before] = [yOf(value), yOf(samples[at - 1]?.value ?? value)];
     if (kind === "rss") {
+      // The drop to nothing at the exit would only be clutter.
+      if (value === 0) continue;
       fill(pen, colors.rss, x, y, width, 1);
       fill(pen, colors.rss, x, Math.min(y, before), 1, Math.abs(y - before));
     } else {
@@ -222,7 +228,7 @@ function draw(rows, scroll) {
   for (const { x, words } of ticks()) {
     fill(pen, colors.line, x, 0, 1, view.height);
     fill(axis, colors.line, x, 6, 1, 20);
-    caption(axis, colors.faint, words, x + 5, 14, 100);
+    if (x + 5 + axis.measureText(words).width < view.width) caption(axis, colors.faint, words, x + 5, 14, 100);
   }
   // Each fork is a line down from the parent's bar, which may be above the screen.
   const tops = new Map(heads.map((row) => [row.process, row.top - scroll + HEIGHT.process - 3]));
@@ -235,4 +241,3 @@ function draw(rows, scroll) {
   pen.globalAlpha = 1;
   for (const row of rows) DRAW_ROW[row.type](pen, row, row.top - scroll);
 }
-

@@ -90,7 +90,10 @@ scroller.onpointerleave = () => {
 };
 scroller.onscroll = render;
 
-for (const [id, isOpen] of [["expand", true], ["collapse", false]]) {
+for (const [id, isOpen] of [
+  ["expand", true],
+  ["collapse", false],
+]) {
   byId(id).onclick = () => {
     openAll(isOpen);
     refresh();

@@ -21,6 +21,10 @@ for (const process of processes) {
   processById.set(process.id, process);
 }
 
+function* ancestors(process) {
+  for (let above = process.parent; above !== forest; above = above.parent) yield above;
+}
+
 for (const [id, tid, name] of data.threads) processById.get(id).threadNames.set(tid, name);
 
 /** Puts each item in a lane, in order of start. `reach` is the latest end so far in the lane. */
@@ -146,11 +150,18 @@ const busiest = (() => {
   for (const { process: step } of straggler ? [] : steps) {
     const [process, ...others] = [step, ...peersOf(step)].sort((a, b) => b.cpu - a.cpu);
     const usual = others[others.length >> 1]?.cpu ?? Infinity;
-    if (process.cpu > 1.5 * usual && process.cpu - usual > (process.end - process.start) / 10) return { process, usual };
+    if (process.cpu > 1.5 * usual && process.cpu - usual > (process.end - process.start) / 10)
+      return { process, usual };
   }
 })();
 
-/** The process that the page points at when it opens. */
-const culprit = (straggler ?? busiest ?? longestStep)?.process;
-const isPathToBlame = !straggler && !busiest;
-
+const stepPeers = longestStep ? peersOf(longestStep.process) : [];
+const slowWorker = (straggler ?? busiest)?.process;
+/** A slow worker explains more than the path does, unless most of the time went somewhere else altogether. */
+const isPathToBlame =
+  !slowWorker ||
+  (longestStep?.share > 50 &&
+    !stepPeers.length &&
+    ![slowWorker, ...ancestors(slowWorker)].includes(longestStep.process));
+/** The process that the page points at when it opens, if any one stands out. */
+const culprit = isPathToBlame ? (stepPeers.length ? undefined : longestStep?.process) : slowWorker;

@@ -19,7 +19,8 @@ function fillHeading() {
   const command = about.command ?? "An empty recording";
   document.title = `${command} · forkline`;
   byId("command").textContent = byId("command").title = command;
-  const date = about.startedMs && new Date(about.startedMs).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  const date =
+    about.startedMs && new Date(about.startedMs).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   const facts = [duration(about.to - about.from), counted(about.processes, "process", "processes"), date];
   byId("facts").textContent = [...facts, about.isFiltered && "filtered"].filter(Boolean).join(" · ");
 
@@ -36,18 +37,17 @@ function fillCards() {
   }
   if (busiest) {
     const { process, usual } = busiest;
-    const explanation = `${process.pid} used ${duration(process.cpu)} of CPU, against ${duration(usual)} in the others`;
+    const explanation = `PID ${process.pid} used ${duration(process.cpu)} of CPU, against ${duration(usual)} in the others`;
     card("", "Busiest worker", process.label, explanation, () => goTo(process));
   }
-  if (longestStep) {
+  if (longestStep && (isPathToBlame || !stepPeers.length)) {
     const { process, share, cell } = longestStep;
     const { parent } = process;
     // A compiler's own command says less than that of the driver that ran it.
     const isDriven = process.depth > 1 && process.end - process.start > (parent.end - parent.start) / 2;
-    const peers = peersOf(process).length;
     const explanation = [
       `${cell["Own Time"]}, ${share}% of the wall time`,
-      peers && `beside ${counted(peers, "other")} that ran as long`,
+      stepPeers.length && `beside ${counted(stepPeers.length, "other")} that ran as long`,
       isDriven ? `in ${process.label}` : process.children.length && "not waiting for a child",
     ];
     const headline = (isDriven ? parent : process).label;
@@ -59,7 +59,7 @@ function fillCards() {
   const troubled = processes.filter((process) => process.isTroubled);
   if (troubled.length) {
     const [first] = troubled;
-    const explanation = `${first.pid}: ${first.findings.find((finding) => finding.matters).headline}`;
+    const explanation = `PID ${first.pid}: ${first.findings.find((finding) => finding.matters).headline}`;
     card("warning", "Findings", `in ${counted(troubled.length, "process", "processes")}`, explanation, () => {
       openTab("Findings");
       goTo(first);
@@ -123,7 +123,8 @@ function fillTabs() {
   for (const table of [...tables, findingsTable()]) {
     if (table.allRows) addTab(nameOfTab(table), table.title, () => tableOf(table));
   }
-  addTab("Selection", "", () => [view.selected ? detailsOf(view.selected) : element("p", "", "Click a process or a range.")]);
+  addTab("Selection", "", () => [
+    view.selected ? detailsOf(view.selected) : element("p", "", "Click a process or a range."),
+  ]);
   openTab(tabs.keys().next().value);
 }
-

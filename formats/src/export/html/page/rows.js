@@ -7,10 +7,6 @@ const GROUP_LANES = 6;
 
 const layout = { rows: [], height: 0 };
 
-function* ancestors(process) {
-  for (let above = process.parent; above !== forest; above = above.parent) yield above;
-}
-
 /** The rows that an expanded process has above its children. */
 function ownRows(process) {
   const usage = process.series.filter((series) => series.kind !== "counter");
@@ -48,7 +44,7 @@ function layOut() {
     layout.height += row.height;
   };
   // A chain of forks can be deeper than the call stack.
-  for (const pending = childRows(forest).reverse(); pending.length; ) {
+  for (const pending = childRows(forest).reverse(); pending.length;) {
     const row = pending.pop();
     const { process } = row;
     add(row);
@@ -74,21 +70,22 @@ function openAll(isOpen) {
   for (const { group } of [forest, ...processes]) if (group) group.isOpen = isOpen;
 }
 
-/** Opens the way to the culprit, and then as many processes with events as fit in `height`. */
+/** Opens the way to the culprit, and then as many processes as fit in `height`. */
 function openAtFirst(height) {
   for (const process of processes.toReversed()) {
     process.standsOut ||= process.isTroubled || process.straggles || (process.critical && !process.critical.isMinor);
     process.parent.standsOut ||= process.standsOut;
   }
   const annotated = processes.filter((process) => process.events > 0);
-  for (const process of [culprit, annotated[0], processes.find((it) => it.isTroubled)]) if (process) reveal(process);
-  for (const process of [culprit, annotated[0], forest.children[0]]) if (process) process.isOpen = true;
+  const foremost = [culprit ?? longestStep?.process, annotated[0], forest.children[0]].filter(Boolean);
+  for (const process of [...foremost, processes.find((it) => it.isTroubled)]) if (process) reveal(process);
+  for (const process of foremost) process.isOpen = true;
   layOut();
-  for (const process of annotated.slice(0, MAX_CHILDREN)) {
+  const further = [...annotated, ...(busiest ? peersOf(busiest.process) : []), ...stepPeers];
+  for (const process of further.filter((it) => !it.isGrouped).slice(0, MAX_CHILDREN)) {
     if (layout.height >= height) break;
     reveal(process);
     process.isOpen = true;
     layOut();
   }
 }
-

@@ -42,4 +42,3 @@ function findRange(range, process) {
   if (index >= 0) goToMatch(index);
   else if (process) goTo(process);
 }
-

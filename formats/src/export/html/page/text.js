@@ -32,4 +32,3 @@ function instant(ns, step, largest = ns) {
   const decimals = clamp(3 * unit - Math.floor(Math.log10(Math.max(step, 1))), 0, 9);
   return `${(ns / 1000 ** unit).toFixed(decimals)} ${TIME_UNITS[unit]}`;
 }
-

@@ -21,7 +21,8 @@ function twisty(isOpen) {
 
 function badgeOf(process) {
   if (process.straggles) return `${process.straggles.cell.Slowdown}×`;
-  if (process === culprit) return busiest ? "busiest" : `${Math.round(process.critical.share)}%`;
+  if (process === busiest?.process) return "busiest";
+  if (process === culprit) return `${Math.round(process.critical.share)}%`;
 }
 
 const nameText = (...words) => element("span", "text", ...words);
@@ -52,7 +53,11 @@ const NAME_ROW = {
 
 function nameOf(row) {
   const { type, process } = row;
-  const name = element(type === "process" || type === "group" ? "button" : "div", `name ${type}`, ...NAME_ROW[type](row));
+  const name = element(
+    type === "process" || type === "group" ? "button" : "div",
+    `name ${type}`,
+    ...NAME_ROW[type](row),
+  );
   const depth = type === "group" ? row.group.parent.depth + 1 : process.depth;
   const inset = 10 + Math.min(depth, MAX_INDENTS) * INDENT + (name.tagName === "DIV" ? 16 : 0);
   Object.assign(name.style, { height: `${row.height}px`, paddingLeft: `${inset}px` });
@@ -86,7 +91,10 @@ function render() {
     byId("window").style.height = `${view.height}px`;
     const scroll = Math.round(scroller.scrollTop);
     const first = firstWhere(layout.rows, (row) => row.top + row.height > scroll);
-    const rows = layout.rows.slice(first, firstWhere(layout.rows, (row) => row.top >= scroll + view.height));
+    const rows = layout.rows.slice(
+      first,
+      firstWhere(layout.rows, (row) => row.top >= scroll + view.height),
+    );
     placeNames(rows, scroll);
     draw(rows, scroll);
   });
@@ -124,9 +132,9 @@ function fit({ start, end }, margin = 0.05) {
 
 function scrollToRowOf(thing) {
   const row = layout.rows.find((row) => (thing.track ? row.track === thing.track : row.process === thing));
-  const needed = row.height + (thing.track ? 0 : 2 * HEIGHT.process);
+  const needed = (thing.track ? [] : ownRows(thing)).reduce((sum, own) => sum + own.height, row.height);
   if (row.top < scroller.scrollTop || row.top + needed > scroller.scrollTop + scroller.clientHeight) {
-    scroller.scrollTop = row.top - scroller.clientHeight / 3;
+    scroller.scrollTop = row.top - clamp(scroller.clientHeight - needed, 0, scroller.clientHeight / 3);
   }
 }
 
@@ -141,4 +149,3 @@ function goTo(thing) {
   const isSpeck = thing.end > thing.start && xOf(thing.end) - xOf(thing.start) < 8;
   if (isSpeck || thing.end < view.from || thing.start > view.to) fit(thing, 2);
 }
-
