@@ -22,6 +22,13 @@ fn a_pools_slow_worker_shows_at_once_and_every_control_works() {
 }
 
 #[test]
+fn with_no_ranges_the_busiest_worker_shows_at_once() {
+    let lab = Lab::new().with("one_busy_worker.py");
+    lab.sh("forkline profile -o run python one_busy_worker.py > busy.pid").ok();
+    play(&lab, "busiest");
+}
+
+#[test]
 fn a_builds_long_step_shows_at_once() {
     let lab = Lab::new();
     let rules = "all: $(shell seq 20) slow $(shell seq 21 40)\nslow:\n\t@sleep 2\n%:\n\t@expr $@\nMakefile: ;\n";

@@ -4,6 +4,7 @@
 "use strict";
 
 const assert = require("node:assert/strict");
+const fs = require("node:fs");
 const { withPage } = require("../tools/browser.js");
 
 const text = async (page, selector) => (await page.texts(selector)).join("\n");
@@ -77,6 +78,12 @@ const SCENARIOS = {
     await page.open(file, { scheme: "dark" });
     assert.equal(await page.ask(() => getComputedStyle(document.body).backgroundColor), "rgb(20, 23, 29)");
     assert.ok(await isRedAt(page, await placeOfRange(page, "load")));
+  },
+
+  async busiest(page) {
+    const pid = fs.readFileSync("busy.pid", "utf8").trim();
+    assert.match(await text(page, ".card"), new RegExp(`^Busiest worker.*PID ${pid} `));
+    assert.match(await text(page, ".name.culprit"), new RegExp(`busiest${pid}$`));
   },
 
   async build(page) {

@@ -53,13 +53,13 @@ class Page {
     return this.#expect(this.#lastId);
   }
 
-  async open(file, { width = 1280, height = 800, scale = 1, scheme = "light" } = {}) {
+  async open(file, { width = 1280, height = 800, scheme = "light" } = {}) {
     if (!this.#session) {
       const { targetId } = await this.send("Target.createTarget", { url: "about:blank" });
       this.#session = (await this.send("Target.attachToTarget", { targetId, flatten: true })).sessionId;
       for (const domain of ["Page", "Runtime", "Log", "Network"]) await this.send(`${domain}.enable`);
     }
-    await this.send("Emulation.setDeviceMetricsOverride", { width, height, deviceScaleFactor: scale, mobile: false });
+    await this.send("Emulation.setDeviceMetricsOverride", { width, height, deviceScaleFactor: 1, mobile: false });
     await this.send("Emulation.setEmulatedMedia", { features: [{ name: "prefers-color-scheme", value: scheme }] });
     this.#url = pathToFileURL(file).href;
     await Promise.all([this.#expect("Page.loadEventFired"), this.send("Page.navigate", { url: this.#url })]);

@@ -6,6 +6,6 @@ const { withPage } = require("./browser.js");
 
 const [file, picture, scheme] = process.argv.slice(2);
 withPage(async (page) => {
-  await page.open(file, { scheme, scale: 1.5 });
+  await page.open(file, { scheme, height: 750 });
   await page.screenshot(picture);
 });

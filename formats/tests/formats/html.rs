@@ -69,6 +69,19 @@ fn long_names_that_swell_when_escaped_are_cut() {
 }
 
 #[test]
+fn a_path_longer_than_its_table_is_marked_whole() {
+    let mut recorder = Recorder::new();
+    recorder.root(0, 10, "sh");
+    for id in 1..=2000 {
+        // Every step has the same pid.
+        let start = u64::from(id) * 100;
+        recorder.fork(id, 11, (0, 10), start).ended(id, start + 50, Status::Exited(0));
+    }
+    let data = page_data(&recorder.ended(0, 300_000, Status::Exited(0)).finish(300_000).open());
+    assert_eq!(list(&data["processes"]).iter().filter(|process| process["isOnPath"] == true).count(), 2001);
+}
+
+#[test]
 fn of_a_great_many_processes_the_culprit_and_the_longest_are_kept() {
     const LAST: u32 = 100_000;
     let mut recorder = Recorder::new();

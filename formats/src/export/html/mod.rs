@@ -58,7 +58,7 @@ pub fn write(
 ) -> Result<(), Error> {
     let mut omissions = Vec::new();
     let tables = Tables::gather(recording, selection, &mut omissions)?;
-    let cast = Cast::choose(recording, selection, &tables.notable, &mut omissions);
+    let cast = Cast::choose(recording, selection, &tables, &mut omissions);
     let mut timelines = Timelines::new(recording, selection);
     for process in selection.processes(recording) {
         match cast.has(process.id) {

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::json::{inert, shown};
+use super::tables::Tables;
 use crate::findings::{Finding, findings};
 use crate::process::{Image, Origin, Status};
 use crate::text::{command_line, counted, grouped};
@@ -37,6 +38,8 @@ struct Entry {
     status: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     failed: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_on_path: bool,
     /// Times and commands. The last has none if that is the label.
     execs: Vec<(Time, Option<String>)>,
     cpu: Option<u64>,
@@ -47,7 +50,7 @@ struct Entry {
 }
 
 impl Entry {
-    fn of(recording: &Recording, process: &Process) -> Self {
+    fn of(recording: &Recording, process: &Process, is_on_path: bool) -> Self {
         let (status, label) = (process.end.map(|end| end.status), shown(&process.label()));
         let mut execs: Vec<_> = (process.images.iter().rev().filter(|image| !image.inherited).take(MAX_EXECS))
             .map(|image| (image.time, Some(command(image)).filter(|command| *command != label)))
@@ -65,6 +68,7 @@ impl Entry {
             end: process.end_or(recording.end()),
             status: status.map(|status| status.to_string()),
             failed: !matches!(status, None | Some(Status::Exited(0) | Status::Unknown)),
+            is_on_path,
             execs,
             cpu: process.checkup.cpu_ns,
             rss: process.checkup.peak_rss_bytes,
@@ -82,24 +86,19 @@ pub(super) fn command(image: &Image) -> String {
 pub(super) struct Cast(BTreeMap<ProcessId, Entry>);
 
 impl Cast {
-    /// The `notable` processes come first, and then the longest.
-    pub fn choose(
-        recording: &Recording,
-        selection: &Selection,
-        notable: &[ProcessId],
-        omissions: &mut Vec<String>,
-    ) -> Self {
+    /// The notable processes come first, and then the longest.
+    pub fn choose(recording: &Recording, selection: &Selection, tables: &Tables, omissions: &mut Vec<String>) -> Self {
         let tree = recording.tree();
         let mut longest: Vec<_> = selection.processes(recording).collect();
         longest.sort_by_key(|process| Reverse(process.end_or(recording.end()) - process.birth.time));
         let lineage = |&id| std::iter::successors(tree.get(id), |process| tree.parent(process)).take(1 + MAX_ANCESTORS);
-        let notable = notable.iter().flat_map(lineage).filter(|process| selection.includes(recording, process));
+        let notable = tables.notable.iter().flat_map(lineage).filter(|process| selection.includes(recording, process));
         let (mut entries, mut bytes) = (BTreeMap::new(), 0);
         for process in notable.chain(longest.iter().copied()) {
             if entries.contains_key(&process.id) {
                 continue;
             }
-            let entry = Entry::of(recording, process);
+            let entry = Entry::of(recording, process, tables.path.contains(&process.id));
             bytes += inert(&entry).len() + LINK_BYTES;
             if bytes > BYTES {
                 let (kept, all) = (grouped(entries.len() as u64), counted(longest.len() as u64, "process"));

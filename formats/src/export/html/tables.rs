@@ -20,8 +20,9 @@ const MAX_ROWS: usize = 500;
 /// Of the processes with findings that matter, this many are sure of a place on the page.
 const MAX_TROUBLED: usize = 500;
 
+const CRITICAL_PATH: &str = "critical_path";
 /// These need no events. The others take memory for each name, or for each name in each process.
-const REPORTS_ON_PROCESSES: [&str; 2] = ["process_sum", "critical_path"];
+const REPORTS_ON_PROCESSES: [&str; 2] = ["process_sum", CRITICAL_PATH];
 const REPORTS_BY_PROCESS: [&str; 1] = ["nvtx_stragglers"];
 /// A report that would take more memory than this is left out.
 const MAX_REPORT_BYTES: usize = 128 << 20;
@@ -32,6 +33,8 @@ pub(super) struct Tables {
     pub json: String,
     /// The processes that rows lead to, and those with findings that matter.
     pub notable: Vec<ProcessId>,
+    /// The whole critical path, of which the table may have only a part.
+    pub path: FxHashSet<ProcessId>,
 }
 
 impl Tables {
@@ -41,6 +44,7 @@ impl Tables {
         let mut by_pid: FxHashMap<_, Vec<_>> = FxHashMap::default();
         selection.processes(recording).for_each(|process| by_pid.entry(process.pid()).or_default().push(process));
         let (mut tables, mut notable, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
+        let mut path = FxHashSet::default();
         for report in REPORTS {
             let census = if REPORTS_BY_PROCESS.contains(&report.name) { &names_by_process } else { &names };
             if census.is_too_large() && !REPORTS_ON_PROCESSES.contains(&report.name) {
@@ -48,6 +52,9 @@ impl Tables {
                 continue;
             }
             let table = report.run(recording, &query)?;
+            if report.name == CRITICAL_PATH {
+                path.extend(table.rows.iter().filter_map(|row| process_of(row, &by_pid)));
+            }
             if !table.rows.is_empty() {
                 tables.push(to_json(&table, &by_pid, &mut notable));
             }
@@ -57,7 +64,7 @@ impl Tables {
         }
         let is_troubled = |process: &&Process| findings(recording.session(), process).iter().any(|it| it.matters);
         notable.extend(selection.processes(recording).filter(is_troubled).take(MAX_TROUBLED).map(|it| it.id));
-        Ok(Self { json: format!("[{}]", tables.join(",")), notable })
+        Ok(Self { json: format!("[{}]", tables.join(",")), notable, path })
     }
 }
 

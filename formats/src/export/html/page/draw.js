@@ -101,7 +101,7 @@ function drawLane(pen, lane, y) {
 
 /** The stretches in which a process on the critical path was not waiting for a child on it. */
 function ownStretches(process) {
-  const awaited = process.children.filter((child) => child.critical);
+  const awaited = process.children.filter((child) => child.isOnPath);
   const starts = [process.start, ...awaited.map((child) => child.end)];
   return starts.map((start, at) => [start, awaited[at]?.start ?? process.end]).filter(([start, end]) => start < end);
 }
@@ -126,7 +126,7 @@ function drawProcess(pen, process, top) {
     });
   };
   pen.globalAlpha = !view.isSearching || process.isMatch ? 1 : DIMMED * 2;
-  const isOnPath = view.showsPath && process.critical;
+  const isOnPath = view.showsPath && processes.length > 1 && process.isOnPath;
   const isWarm = view.showsPath ? isOnPath : process === culprit;
   paint(isWarm ? colors.warm : colors.process, process.start, process.end);
   if (process.execs.length && !isWarm) paint(colors.forked, process.start, process.execs[0].time);
@@ -150,7 +150,7 @@ function drawProcess(pen, process, top) {
     const words = after.filter(Boolean).join(", ");
     const room = pen.measureText(words).width + 6;
     const left = x + width + room < view.width ? x + width + 6 : x - room;
-    caption(pen, process.failed ? colors.warning : colors.faint, words, left, middle, room);
+    if (left >= 0) caption(pen, process.failed ? colors.warning : colors.faint, words, left, middle, room);
   }
   if (process === view.selected) outline(pen, colors.focus, x, y, width, height);
   pen.globalAlpha = 1;
@@ -161,7 +161,7 @@ function drawGroup(pen, { isOpen, lanes }, top) {
   (isOpen ? [] : lanes).forEach((lane, at) => {
     for (const process of visible(lane)) {
       const [x, width] = extentOf(process.start, process.end);
-      const color = process.isMatch ? "focus" : view.showsPath && process.critical ? "warm" : "process";
+      const color = process.isMatch ? "focus" : view.showsPath && process.isOnPath ? "warm" : "process";
       fill(pen, colors[color], x, top + 4 + at * height, width > 3 ? width - 1 : width, height - 1);
     }
   });

@@ -9,7 +9,9 @@ const layout = { rows: [], height: 0 };
 
 /** The rows that an expanded process has above its children. */
 function ownRows(process) {
-  const usage = process.series.filter((series) => series.kind !== "counter");
+  const usage = process.series
+    .filter((series) => series.kind !== "counter")
+    .sort((a, b) => a.kind.localeCompare(b.kind));
   const counters = process.series.filter((series) => series.kind === "counter");
   return [
     process.tracks.map((track) => ({ type: "track", track, height: track.lanes.length * HEIGHT.lane + 3 })),
