@@ -200,7 +200,7 @@ fn args(shared: &Map<String, Json>, event: &Event) -> Option<Json> {
     let own = [
         event.value.map(|value| ("value", value.to_json())),
         event.fields.as_deref().and_then(|fields| serde_json::from_str(fields).ok()).map(|fields| ("fields", fields)),
-        event.unfinished.then(|| ("unfinished", json!(true))),
+        event.unfinished.then_some(("unfinished", json!(true))),
     ];
     let mut args = shared.clone();
     args.extend(own.into_iter().flatten().map(|(name, value)| (name.to_owned(), value)));
