@@ -181,6 +181,11 @@ impl<'a, W: Word> Ring<'a, W> {
         self.words.get(self.geometry.lane_table_at() + index * lane::WORDS..)?.first_chunk()
     }
 
+    pub(crate) fn block_ending_in(&self, link: &W) -> Option<Block<'a, W>> {
+        let at = (link as *const W).addr().checked_sub(self.words.as_ptr().addr())? / size_of::<W>();
+        self.block(at.checked_sub(self.geometry.blocks_at())?.checked_div(self.geometry.block_words)?)
+    }
+
     pub(crate) fn block(&self, index: usize) -> Option<Block<'a, W>> {
         if index >= self.geometry.blocks {
             return None;

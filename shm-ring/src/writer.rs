@@ -47,6 +47,15 @@ impl<'a, W: Word> LaneWriter<'a, W> {
         true
     }
 
+    /// Goes back to the last published word, after a call that never finished. That must not have been [`Self::write`].
+    pub fn recover(&mut self, ring: &Ring<'a, W>) {
+        self.head = self.entry[lane::HEAD].load(Relaxed);
+        let Some(Block { room, .. }) = ring.block_ending_in(self.block.link) else { return };
+        // Records lie end to end, and a full block is left only for the next word.
+        let used = self.head.checked_sub(1).and_then(|last| last.checked_rem(room.len() as u64)).map_or(0, |at| at + 1);
+        self.block.room = room.get(used as usize..).unwrap_or(&[]);
+    }
+
     /// Makes sure that [`Self::write`] has room for `len` more words. On failure the pool is left as it was,
     /// so that writers of long records cannot starve each other.
     pub fn reserve(&mut self, ring: &Ring<'a, W>, len: usize) -> bool {

@@ -5,6 +5,7 @@ mod support;
 
 mod births;
 mod explain;
+mod handlers;
 mod limits;
 mod loaders;
 mod namespaces;

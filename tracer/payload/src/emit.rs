@@ -6,6 +6,7 @@ use core::sync::atomic::compiler_fence;
 use forkline_shm_ring::{LaneWriter, NoLane, Owner};
 use forkline_wire::{Kind, Record};
 
+use crate::hold::Hold;
 use crate::link::{self, Link};
 use crate::thread::{self, Lane, Thread};
 use crate::wait::{Need, Wait};
@@ -28,35 +29,15 @@ pub fn aside(record: Record) -> bool {
     quickly(&record) || slowly(Record { ..record }, false)
 }
 
-/// Keeps signal handlers off one of the thread's lanes until it is dropped.
-struct Exclusive<'a>(&'a Thread, usize);
-
-impl<'a> Exclusive<'a> {
-    #[inline(always)]
-    fn new(thread: &'a Thread, level: usize) -> Self {
-        thread.level.set(level + 1);
-        compiler_fence(SeqCst);
-        Self(thread, level)
-    }
-}
-
-impl Drop for Exclusive<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        compiler_fence(SeqCst);
-        self.0.level.set(self.1);
-    }
-}
-
 #[inline(always)]
 fn quickly(record: &Record) -> bool {
-    let thread = Thread::current();
-    let [lane, ..] = &thread.lanes;
-    if thread.level.get() != 0 || lane.not_token.get() != !link::ring_token() {
+    let [lane, ..] = &Thread::current().lanes;
+    // The hold comes first, so that a handler's fork either is seen in the token or sees the hold.
+    let Some(_hold) = Hold::if_free(lane) else { return false };
+    if lane.not_token.get() != !link::ring_token() {
         return false;
     }
-    let _exclusive = Exclusive::new(thread, 0);
-    // SAFETY: the token shows that the writer is initialised, and the level that nothing else uses it.
+    // SAFETY: the token shows that the writer is initialised, and the hold that nothing else uses it.
     let writer = unsafe { (*lane.writer.get()).assume_init_mut() };
     writer.try_write(
         record.words(),
@@ -73,21 +54,42 @@ fn quickly(record: &Record) -> bool {
 #[cold]
 #[inline(never)]
 fn slowly(mut record: Record, is_event: bool) -> bool {
-    let thread = Thread::current();
-    let link = if thread.clock_denied.get() { None } else { Link::get() };
-    let level = thread.level.get();
-    let written = link.as_ref().zip(thread.lanes.get(level)).is_some_and(|(link, lane)| {
+    let (link, hold) = link_and_hold();
+    let written = link.as_ref().zip(hold.as_ref()).is_some_and(|(link, hold)| {
         record.cut_to(link.ring.geometry().max_record_words().saturating_sub(stall(0).words()));
-        let _exclusive = Exclusive::new(thread, level);
-        write(link, lane, &record).is_some()
+        write(link, hold.lane, &record).is_some()
     });
     if is_event && !written {
-        count_lost(link.as_ref());
+        count_lost_in(link.as_ref());
     }
     written
 }
 
-pub fn count_lost(link: Option<&Link>) {
+/// The ring may be touched only while some lane is held: see [`crate::fork`].
+#[inline(always)]
+fn link_and_hold() -> (Option<Link>, Option<Hold<'static>>) {
+    let thread = Thread::current();
+    let link = if thread.clock_denied.get() { None } else { Link::get() };
+    let hold = Hold::first_available(thread);
+    let link = link.filter(Link::is_current);
+    if let Some(Hold { lane, was_abandoned: true }) = hold {
+        match link.as_ref().filter(|link| lane.not_token.get() == !link.token) {
+            // SAFETY: the token shows that the writer is initialised, and the hold that nothing else uses it.
+            Some(link) => unsafe { (*lane.writer.get()).assume_init_mut() }.recover(&link.ring),
+            None => lane.not_token.set(0),
+        }
+    }
+    (link, hold)
+}
+
+#[cold]
+#[inline(never)]
+pub fn count_lost() {
+    let (link, _hold) = link_and_hold();
+    count_lost_in(link.as_ref());
+}
+
+fn count_lost_in(link: Option<&Link>) {
     match (link, startup::mailbox()) {
         (Some(link), _) => link.ring.count_dropped(1),
         (None, Some(mailbox)) => drop(mailbox.lost.fetch_add(1, Relaxed)),
@@ -101,10 +103,11 @@ fn stall(since: u64) -> Record<'static> {
 
 fn write(link: &Link, lane: &Lane, record: &Record) -> Option<()> {
     let mut wait = Wait::new(link);
-    // SAFETY: the caller holds this lane's level, so nothing else uses the writer.
+    // SAFETY: the caller holds this lane, so nothing else uses the writer.
     let slot = unsafe { &mut *lane.writer.get() };
     if lane.not_token.get() != !link.token {
         slot.write(open_lane(link, &mut wait)?);
+        compiler_fence(SeqCst);
         lane.not_token.set(!link.token);
     }
     // SAFETY: the token now shows that it is initialised.
@@ -112,9 +115,14 @@ fn write(link: &Link, lane: &Lane, record: &Record) -> Option<()> {
     while !writer.reserve(&link.ring, record.words() + wait.since().map_or(0, |since| stall(since).words())) {
         wait.for_room(writer)?;
     }
+    // A writer that is abandoned between two blocks cannot be recovered, and the thread then opens another lane.
+    lane.not_token.set(0);
+    compiler_fence(SeqCst);
     for record in wait.since().map(stall).iter().chain([record]) {
         writer.write(&link.ring, |put| record.encode(clock::now(), put));
     }
+    compiler_fence(SeqCst);
+    lane.not_token.set(!link.token);
     Some(())
 }
 

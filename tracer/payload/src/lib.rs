@@ -13,7 +13,9 @@
 mod arch;
 mod clock;
 mod emit;
+mod fork;
 pub mod handoff;
+mod hold;
 mod introduction;
 mod libc;
 mod link;

@@ -36,6 +36,9 @@ pub static THIS_PROCESS: ThisProcess = ThisProcess {
 /// Not wiped, so a child's token differs from its parent's even if its ring has the same address.
 static GENERATION: AtomicU64 = AtomicU64::new(0);
 
+/// The token of this process's ring, or until it has one, of its nearest ancestor's.
+static LATEST_TOKEN: AtomicU64 = AtomicU64::new(0);
+
 /// One more than the arena's count of announcements at this program's first, so that its next program's is higher.
 static IMAGE: AtomicU32 = AtomicU32::new(0);
 
@@ -61,12 +64,30 @@ impl Link {
         {
             THIS_PROCESS.cannot_get_ring.store(true, Relaxed);
         }
-        let token = Some(ring_token()).filter(|&token| token != 0)?;
-        let address = token & !SIZE_MASK & ((1 << GENERATION_SHIFT) - 1);
+        let token = ring_token();
+        let (address, bytes) = extent(token)?;
+        if LATEST_TOKEN.load(Relaxed) != token {
+            LATEST_TOKEN.store(token, Relaxed);
+        }
         // SAFETY: a token that is not 0 describes a mapping that stays for the life of this process.
-        let words = unsafe { core::slice::from_raw_parts(address as *const AtomicU64, (1 << (token & 63)) / 8) };
+        let words = unsafe { core::slice::from_raw_parts(address as *const AtomicU64, bytes / 8) };
         Some(Self { ring: Ring::new(words)?, token, control, settings })
     }
+
+    /// False in a child that a signal handler has forked since.
+    pub fn is_current(&self) -> bool {
+        self.token == ring_token()
+    }
+}
+
+/// A ring's address and size.
+fn extent(token: u64) -> Option<(usize, usize)> {
+    (token != 0).then_some(((token & !SIZE_MASK & ((1 << GENERATION_SHIFT) - 1)) as usize, 1 << (token & 63)))
+}
+
+/// In a new child, the address and size of the ring that it did not inherit.
+pub fn latest_ring() -> Option<(usize, usize)> {
+    extent(LATEST_TOKEN.load(Relaxed))
 }
 
 /// Also settles which clock to use.
@@ -111,14 +132,16 @@ pub fn correct_tid(believed: u32) -> u32 {
 
 /// The control page and the directory, writable.
 pub fn map_front(anchor: usize, settings: &Settings) -> Option<Mapping> {
-    let mut front = Mapping::duplicate(anchor, PAGE_BYTES)?;
+    let Some(mut front) = Mapping::duplicate(anchor, PAGE_BYTES) else { return map_by_path(0, settings.front_bytes()) };
     front.hide_from_children();
     front.grow_to(settings.front_bytes())?;
     front.make_writable().map(|()| front)
 }
 
 fn map_ring(anchor: usize, settings: &Settings, slot: usize) -> Option<Mapping> {
-    let mut view = Mapping::duplicate(anchor, PAGE_BYTES)?;
+    let Some(mut view) = Mapping::duplicate(anchor, PAGE_BYTES) else {
+        return map_by_path(settings.ring_offset(slot), settings.ring_bytes);
+    };
     view.hide_from_children();
     // Slide along the file to the slot: in one stride, unless `ulimit -v` leaves room only for shorter ones.
     let mut remaining = settings.ring_offset(slot);
@@ -137,6 +160,13 @@ fn map_ring(anchor: usize, settings: &Settings, slot: usize) -> Option<Mapping> 
     while (bytes > MIN_RING_BYTES && bytes > affordable) || view.grow_to(bytes).is_none() {
         bytes = Some(bytes / 2).filter(|&smaller| smaller >= MIN_RING_BYTES)?;
     }
+    view.make_writable().map(|()| view)
+}
+
+/// For where a mapping cannot be duplicated, as under Valgrind.
+fn map_by_path(offset: usize, len: usize) -> Option<Mapping> {
+    let view = startup::map_arena(offset, len)?;
+    view.hide_from_children();
     view.make_writable().map(|()| view)
 }
 

@@ -38,7 +38,7 @@ pub extern "C" fn start() {
     MAILBOX.store(libc::auxiliary_value(AT_MAILBOX), Relaxed);
     // Open the arena now: by its first event, the process may have changed its user, its root or its limits.
     match mailbox().map_or(0, |mailbox| mailbox.anchor.load(Relaxed)) {
-        0 => open_arena(),
+        0 => drop(map_arena(0, PAGE_BYTES).map(|page| page.install(&ANCHOR, 0))),
         given => ANCHOR.store(given, Release),
     }
     if let Some(mailbox) = mailbox() {
@@ -48,12 +48,14 @@ pub extern "C" fn start() {
     STARTED.store(true, Release);
 }
 
-fn open_arena() {
+/// Maps part of the arena by its path. An arena that the tracer handed over has none.
+pub fn map_arena(offset: usize, len: usize) -> Option<Mapping> {
+    if mailbox().is_some_and(|mailbox| mailbox.anchor.load(Relaxed) != 0) {
+        return None;
+    }
     // SAFETY: a valid static. Volatile, since the supervisor has changed what the compiler put there.
     let path = unsafe { (&raw const ARENA_PATH).read_volatile() };
-    if let Some(page) = CStr::from_bytes_until_nul(&path).ok().and_then(|path| Mapping::of_file(path, PAGE_BYTES)) {
-        page.install(&ANCHOR, 0);
-    }
+    Mapping::of_file(CStr::from_bytes_until_nul(&path).ok()?, offset, len)
 }
 
 pub fn mailbox() -> Option<&'static Mailbox> {

@@ -15,6 +15,9 @@ const PROT_READ: usize = 1;
 const PROT_READ_WRITE: usize = 3;
 const MAP_SHARED: usize = 1;
 const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
+const MAP_NORESERVE: usize = 0x4000;
+const MAP_FIXED_NOREPLACE: usize = 0x10_0000;
+const SS_ONSTACK: usize = 1;
 const MREMAP_MAYMOVE: usize = 1;
 const MADV_DONTFORK: usize = 10;
 const MADV_WIPEONFORK: usize = 18;
@@ -58,6 +61,20 @@ pub fn address_space_limit() -> Option<usize> {
     let mut limits = [0usize; 2];
     // SAFETY: the kernel writes two words to `limits`.
     unsafe { call(nr::PRLIMIT64, [0, RLIMIT_AS, 0, &raw mut limits as usize]) }.map(|_| limits[0])
+}
+
+/// False if there is no telling.
+pub fn is_off_signal_stack() -> bool {
+    let mut stack = [0usize; 3];
+    // SAFETY: the kernel writes a `stack_t` to `stack`: an address, flags and a size.
+    unsafe { call(nr::SIGALTSTACK, [0, &raw mut stack as usize]) }.is_some() && stack[1] & SS_ONSTACK == 0
+}
+
+/// Maps blank pages for good, unless something is there.
+pub fn fill_hole(address: usize, len: usize) {
+    let flags = MAP_PRIVATE_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
+    // SAFETY: it replaces nothing.
+    unsafe { call(nr::MMAP, [address, len, PROT_READ_WRITE, flags, usize::MAX]) };
 }
 
 pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
@@ -112,11 +129,11 @@ impl Mapping {
         Some(Self { address, len })
     }
 
-    /// The start of a file, read-only, though it may be made writable later.
-    pub fn of_file(path: &CStr, len: usize) -> Option<Self> {
+    /// Part of a file, read-only, though it may be made writable later.
+    pub fn of_file(path: &CStr, offset: usize, len: usize) -> Option<Self> {
         let file = File::open(path, O_RDWR)?;
         // SAFETY: the kernel picks an unused address.
-        let address = unsafe { call(nr::MMAP, [0, len, PROT_READ, MAP_SHARED, file.0]) }?;
+        let address = unsafe { call(nr::MMAP, [0, len, PROT_READ, MAP_SHARED, file.0, offset]) }?;
         Some(Self { address, len })
     }
 

@@ -12,8 +12,6 @@ pub const LEVELS: usize = 3;
 
 /// All zeros is the initial state.
 pub struct Thread {
-    /// Events that this thread is in the middle of.
-    pub level: Cell<usize>,
     pub lanes: [Lane; LEVELS],
     /// Reading the clock would raise SIGSEGV, so this thread's events can only be counted.
     pub clock_denied: Cell<bool>,
@@ -21,6 +19,8 @@ pub struct Thread {
 }
 
 pub struct Lane {
+    /// The stack pointer of the call that is writing to it, or 0.
+    pub held_at: Cell<usize>,
     /// The complement of the [`link::ring_token`] that `writer` belongs to. So zeros match no token, not even 0.
     pub not_token: Cell<u64>,
     pub writer: UnsafeCell<MaybeUninit<LaneWriter<'static>>>,

@@ -67,6 +67,9 @@ impl<'a> Wait<'a> {
         if settings.on_full == OnFull::Drop || control.supervisor_gone() || given_up_at.load(Relaxed) == !progress {
             return None;
         }
+        if !self.link.is_current() {
+            return None;
+        }
         let now = clock::now();
         self.since.get_or_insert(now);
         self.watching.take_if(|&mut (watched, seen, _)| (watched, seen) != (need, progress));

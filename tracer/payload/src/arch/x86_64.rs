@@ -1,6 +1,6 @@
 use core::arch::{asm, global_asm, naked_asm};
 use core::cell::Cell;
-use core::ffi::c_int;
+use core::ffi::{c_char, c_int};
 
 use crate::thread::Thread;
 
@@ -17,6 +17,7 @@ pub mod nr {
     pub const READLINK: usize = 89;
     pub const PTRACE: usize = 101;
     pub const GETPPID: usize = 110;
+    pub const SIGALTSTACK: usize = 131;
     pub const PRCTL: usize = 157;
     pub const GETTID: usize = 186;
     pub const CLOCK_NANOSLEEP: usize = 230;
@@ -27,6 +28,17 @@ pub mod nr {
 
 /// How seccomp filters know this CPU.
 pub const AUDIT_ARCH: u32 = 0xc000_003e;
+
+/// The kernel puts more than this between a signal handler and what it interrupts: the red zone and the registers.
+pub const SIGNAL_FRAME_BYTES: usize = 1024;
+
+#[inline(always)]
+pub fn stack_pointer() -> usize {
+    let pointer;
+    // SAFETY: it only reads a register.
+    unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags)) };
+    pointer
+}
 
 /// The time stamp counter.
 #[inline(always)]
@@ -116,16 +128,30 @@ pub fn thread_block() -> *const Thread {
     block
 }
 
-/// Before glibc 2.34 it is in libpthread, which the target may lack.
-pub fn pthread_getcpuclockid() -> Option<unsafe extern "C" fn(usize, *mut c_int) -> c_int> {
-    let address: usize;
-    // SAFETY: a weak symbol's GOT entry holds null or the function, whose type this is.
-    unsafe {
-        asm!(".weak pthread_getcpuclockid", "mov {}, [rip + pthread_getcpuclockid@GOTPCREL]", out(reg) address,
-             options(pure, readonly, nostack));
-        core::mem::transmute(address)
-    }
+/// Defines a function that gives the address of a symbol which the target's libc may lack.
+macro_rules! weak {
+    ($(#[$doc:meta])* $name:ident = $symbol:literal: $type:ty) => {
+        $(#[$doc])*
+        pub fn $name() -> $type {
+            let address: usize;
+            // SAFETY: a weak symbol's GOT entry holds null or the symbol's address, and the type allows for both.
+            unsafe {
+                asm!(concat!(".weak ", $symbol), concat!("mov {}, [rip + ", $symbol, "@GOTPCREL]"), out(reg) address,
+                     options(pure, readonly, nostack));
+                core::mem::transmute::<usize, $type>(address)
+            }
+        }
+    };
 }
+
+type ForkHandler = Option<extern "C" fn()>;
+
+weak! {
+    /// Before glibc 2.34 it is in libpthread.
+    pthread_getcpuclockid = "pthread_getcpuclockid": Option<unsafe extern "C" fn(usize, *mut c_int) -> c_int>
+}
+weak!(register_atfork = "__register_atfork": Option<unsafe extern "C" fn(ForkHandler, ForkHandler, ForkHandler, usize) -> c_int>);
+weak!(gnu_get_libc_version = "gnu_get_libc_version": Option<unsafe extern "C" fn() -> *const c_char>);
 
 /// Stands in for libc's `syscall`, to see the three calls that matter. The rest must find the stack as libc leaves
 /// it, since some return on another stack or twice.

@@ -7,7 +7,6 @@ use core::sync::atomic::compiler_fence;
 use forkline_wire::{Domain, Kind, Record, UNKNOWN_DEPTH};
 
 use crate::emit;
-use crate::link::Link;
 
 /// Named domains in which one thread can have ranges open and be told their depth. Further ones are still recorded.
 const TRACKED_DOMAINS: usize = 24;
@@ -77,7 +76,7 @@ impl Depths {
         if stack.is_in_step() {
             emit::event(Record { arg: depth, ..record });
         } else {
-            emit::count_lost(Link::get().as_ref());
+            emit::count_lost();
         }
         depth as i32
     }

@@ -1,0 +1,22 @@
+//! Signal handlers that interrupt an event, and do not simply return to it.
+
+use crate::support::{Lab, skip_unless};
+
+#[test]
+fn a_thread_is_still_recorded_after_its_handlers_jump_away() {
+    let lab = Lab::new().with("jumps_out_of_handler");
+    for command in ["./jumps_out_of_handler", "./jumps_out_of_handler from-deep"] {
+        let recorded = lab.undisturbed(command);
+        assert_eq!(recorded.counts(), ["after|200|1", "before|1|1"], "{command}");
+        assert_eq!((recorded.lost(), recorded.findings("ring-corrupt").len()), (0, 0), "{command}");
+    }
+}
+
+#[test]
+fn a_child_that_a_handler_forked_may_return_from_it() {
+    let lab = Lab::new().with("forks_in_handler");
+    skip_unless!(lab.sh("getconf GNU_LIBC_VERSION").stdout.as_str() >= "glibc 2.36", "it needs glibc 2.36");
+    let recorded = lab.undisturbed("./forks_in_handler");
+    assert_eq!(recorded.counts(), ["child|40|40", "parent|1|1"]);
+    assert_eq!(recorded.findings("ring-corrupt"), [""; 0]);
+}
