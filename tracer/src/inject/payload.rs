@@ -80,14 +80,15 @@ mod tests {
     }
 
     #[test]
-    fn the_payload_asks_libc_for_nothing_that_allocates_or_locks() {
-        let harmless = "__errno_location bcmp clock_gettime environ getauxval memcmp memcpy memmove memset \
-                        pthread_getcpuclockid pthread_self strlen";
+    fn the_payload_asks_libc_for_nothing_that_allocates_or_locks_in_an_event() {
+        let harmless = "__errno_location bcmp clock_gettime environ getauxval gnu_get_libc_version memcmp memcpy \
+                        memmove memset pthread_getcpuclockid pthread_self strlen";
+        let only_at_setup = "__register_atfork";
         let elf = goblin::elf::Elf::parse(IMAGE).unwrap();
         assert_eq!(elf.libraries, [""; 0]);
         for symbol in elf.dynsyms.iter().filter(|symbol| symbol.st_shndx == 0 && symbol.st_name != 0) {
             let name = &elf.dynstrtab[symbol.st_name];
-            assert!(harmless.split(' ').any(|known| known == name), "{name}");
+            assert!(harmless.split(' ').chain(only_at_setup.split(' ')).any(|known| known == name), "{name}");
         }
     }
 }
