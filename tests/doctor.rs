@@ -42,6 +42,12 @@ fn another_tracer_is_named() {
 
 #[test]
 fn a_ring_that_cannot_be_mapped_fails_shared_memory() {
-    let (code, failures) = doctor(&format!("./deny_syscall {}", libc::SYS_mremap));
-    assert!(code == 1 && failures[0].starts_with("shared-memory:") && failures[0].contains("mremap"), "{failures:?}");
+    let (code, failures) = doctor(&format!("./deny_syscall {}", libc::SYS_madvise));
+    assert!(code == 1 && failures[0].starts_with("shared-memory:") && failures[0].contains("madvise"), "{failures:?}");
+}
+
+/// As under Valgrind.
+#[test]
+fn a_ring_is_mapped_by_its_path_where_mremap_fails() {
+    assert_eq!(doctor(&format!("./deny_syscall {}", libc::SYS_mremap)), (0, vec![]));
 }
