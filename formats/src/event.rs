@@ -3,6 +3,7 @@
 use forkline_wire::{RawValue, ValueType};
 
 use crate::Time;
+use crate::cuda::GpuWork;
 
 /// The numbers are part of the file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -22,6 +23,15 @@ pub enum Kind {
     CpuUsage = 8,
     /// Its resident memory, in bytes.
     Rss = 9,
+    /// A call to the CUDA runtime. Its value is its result, unless that is 0.
+    CudaRuntime = 10,
+    /// The same for the driver.
+    CudaDriver = 11,
+    Kernel = 12,
+    Memcpy = 13,
+    Memset = 14,
+    /// The CPU's wait for a context, stream or event, or its telling a stream to wait.
+    CudaSync = 15,
 }
 
 impl Kind {
@@ -29,12 +39,22 @@ impl Kind {
         use Kind::*;
         [PushPop, StartEnd, Mark, Counter, Stall, DomainCreate, DomainDestroy, CpuUsage, Rss]
             .into_iter()
+            .chain([CudaRuntime, CudaDriver, Kernel, Memcpy, Memset, CudaSync])
             .find(|&kind| kind as u64 == number)
     }
 
     /// Whether this is one of the target's own events, which totals and loss counts are about. A range is one event.
     pub fn is_counted(self) -> bool {
-        matches!(self, Self::PushPop | Self::StartEnd | Self::Mark | Self::Counter)
+        matches!(self, Self::PushPop | Self::StartEnd | Self::Mark | Self::Counter) || self.is_cuda()
+    }
+
+    pub fn is_cuda(self) -> bool {
+        matches!(self, Self::CudaRuntime | Self::CudaDriver) || self.has_gpu_work()
+    }
+
+    /// Whether its events have [`Event::gpu`] rather than a thread.
+    pub fn has_gpu_work(self) -> bool {
+        matches!(self, Self::Kernel | Self::Memcpy | Self::Memset | Self::CudaSync)
     }
 }
 
@@ -49,6 +69,14 @@ pub struct Label {
     pub category: u32,
     /// ARGB.
     pub color: Option<u32>,
+    /// A kernel's name before demangling.
+    pub symbol: String,
+}
+
+impl Label {
+    pub fn plain(kind: Kind, name: String) -> Self {
+        Self { kind, domain: String::new(), name, category: 0, color: None, symbol: String::new() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,7 +143,7 @@ impl From<Value> for RawValue {
 /// A whole range, or an instant, for which `start` equals `end`.
 ///
 /// Within a thread, no two events begin or end in the same nanosecond, except unfinished ranges that end together.
-/// So times alone settle the nesting.
+/// So times alone settle the nesting. That does not hold for CUDA events, whose times are CUPTI's.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Event {
     /// An index into its batch's labels.
@@ -133,6 +161,9 @@ pub struct Event {
     pub value: Option<Value>,
     /// A structured payload, as a JSON object.
     pub fields: Option<Box<str>>,
+    /// What a CUDA call shares with the work that it launched, and with nothing else in its process.
+    pub correlation: u32,
+    pub gpu: Option<Box<GpuWork>>,
 }
 
 impl Event {
@@ -142,7 +173,7 @@ impl Event {
 }
 
 /// A stretch of one process's timeline. Each thread's events are in the order in which they ended, so a push/pop
-/// range follows the ranges inside it.
+/// range follows the ranges inside it. CUDA events come late and in no order: work may precede or follow its launch.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Batch {
     pub labels: Vec<Label>,

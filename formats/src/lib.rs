@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 pub mod assemble;
+pub mod cuda;
 mod event;
 pub mod export;
 pub mod file;

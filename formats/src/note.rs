@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::cuda::Cuda;
 use crate::process::{Birth, Category, Checkup, End, Image, Release, Tally};
 use crate::{Process, ProcessId, Time};
 
@@ -63,6 +64,7 @@ pub enum Change {
     /// What it leaves out stays as it was.
     Checkup(Checkup),
     Tally(Tally),
+    Cuda(Box<Cuda>),
     Released(Release),
     Ended(End),
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
+use crate::cuda::{Cuda, Device, GpuWork};
 
 /// forkline's own name for a process, since pids are reused. A parent's id is lower than its children's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -188,6 +189,10 @@ pub struct Tally {
     pub over_limit: u64,
     /// Events submitted through calls that forkline does not decode.
     pub unsupported: u64,
+    /// CUDA events that CUPTI had no room for.
+    pub dropped_by_cupti: u64,
+    /// CUDA events that came with no time, or an impossible one.
+    pub untimed: u64,
     /// Events whose name or payload was shortened.
     pub cut: u64,
     pub unfinished: u64,
@@ -202,7 +207,9 @@ pub struct Tally {
 impl Tally {
     /// Events that the process emitted and the recording lacks.
     pub fn lost(&self) -> u64 {
-        [self.without_ring, self.over_limit, self.unsupported].into_iter().fold(self.dropped, u64::saturating_add)
+        [self.without_ring, self.over_limit, self.unsupported, self.dropped_by_cupti, self.untimed]
+            .into_iter()
+            .fold(self.dropped, u64::saturating_add)
     }
 }
 
@@ -238,7 +245,10 @@ pub struct Process {
     pub end: Option<End>,
     pub checkup: Checkup,
     pub tally: Tally,
-    /// Its ranges, marks and counter samples in the recording.
+    /// `None` unless it started CUDA.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cuda: Option<Box<Cuda>>,
+    /// Its ranges, marks, counter samples and CUDA events in the recording.
     #[serde(skip)]
     pub events: u64,
 }
@@ -299,6 +309,11 @@ impl Process {
     /// The latest thread with this id.
     pub fn thread(&self, tid: u32) -> Option<&Thread> {
         self.threads.iter().rfind(|thread| thread.tid == tid)
+    }
+
+    /// `None` for a synchronisation that names no context, or if the notes on it are damaged.
+    pub fn device(&self, work: &GpuWork) -> Option<&Device> {
+        self.cuda.as_ref()?.devices.get(work.device as usize)
     }
 
     pub fn category_name(&self, domain: &str, id: u32) -> Option<&str> {

@@ -78,6 +78,7 @@ impl Tree {
             }
             Change::Checkup(checkup) => update(&mut self.entry(id).checkup, checkup),
             Change::Tally(tally) => self.entry(id).tally = tally,
+            Change::Cuda(cuda) => self.entry(id).cuda = Some(cuda),
             Change::Released(reason) => self.entry(id).released = Some(reason),
             Change::Ended(end) => {
                 let process = self.entry(id);

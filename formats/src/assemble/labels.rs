@@ -68,7 +68,7 @@ impl Labels {
     #[cold]
     fn insert(&mut self, kind: Kind, raw: RawLabel) -> Rc<Interned> {
         let (domain, name) = (text::from_wire(raw.domain()), text::from_wire(raw.text()));
-        let label = Label { kind, domain, name, category: raw.category(), color: raw.color() };
+        let label = Label { domain, category: raw.category(), color: raw.color(), ..Label::plain(kind, name) };
         let interned = Rc::new(Interned { label, stored: Cell::default(), shape: raw.shape, words: raw.words.into() });
         self.bytes += ENTRY_OVERHEAD_BYTES + 2 * size_of_val(raw.words);
         self.table.insert_unique(hash(raw), interned, |known| hash(known.raw())).get().clone()

@@ -1,5 +1,6 @@
 //! Turns the records from one process's lanes into whole events, in chunks that each decode alone.
 
+mod cuda;
 mod fields;
 mod labels;
 mod output;
@@ -7,9 +8,11 @@ mod ranges;
 
 use forkline_wire::{self as wire, Decoded, RawLabel, TimeSource};
 
+use self::cuda::CudaAssembler;
 use self::labels::Labels;
 use self::output::{Attachments, Output};
 use self::ranges::{Ending, Open, Stacks, Started};
+use crate::cuda::Cuda;
 use crate::file::Chunk;
 use crate::process::{Category, Program, Tally};
 use crate::{Kind, ProcessId, Time, Value, privacy, text};
@@ -58,6 +61,7 @@ pub struct Assembler {
     labels: Labels,
     started: Started,
     open_count: usize,
+    cuda: Option<Box<CudaAssembler>>,
     output: Output,
     statements: Vec<Statement>,
     /// Whether anything has happened since the last chunk.
@@ -72,6 +76,7 @@ impl Assembler {
             labels: Labels::default(),
             started: Started::default(),
             open_count: 0,
+            cuda: None,
             output: Output::new(process, pid),
             statements: Vec::new(),
             dirty: false,
@@ -100,7 +105,12 @@ impl Assembler {
 
     #[inline(never)]
     fn feed_unusual(&mut self, lane: LaneId, words: &[u64], timebase: &mut impl Timebase) -> Result<(), Malformed> {
-        self.take(lane, Decoded::parse(words).ok_or(Malformed)?, timebase)
+        let record = Decoded::parse(words).ok_or(Malformed)?;
+        if !record.kind.is_cuda() {
+            return self.take(lane, record, timebase);
+        }
+        self.output.tally.cut += u64::from(record.cut);
+        self.cuda.get_or_insert_default().take(&record, timebase, &mut self.output.tally)
     }
 
     #[inline(always)]
@@ -197,7 +207,7 @@ impl Assembler {
                 }));
             }
             wire::Kind::Introduction => self.statements.push(introduction(record.fields)),
-            wire::Kind::Push | wire::Kind::Pop | wire::Kind::Unwind => unreachable!("`take` has dealt with these"),
+            _ => unreachable!("`take` and `feed_unusual` have dealt with the rest"),
         }
         Ok(())
     }
@@ -208,6 +218,13 @@ impl Assembler {
         let tid = self.output.pid;
         self.output.range(&Open { label, tid, start: time, depth: 0, attachments: value.into() }, time, None);
         self.dirty = true;
+    }
+
+    /// To be called after feeding, and after [`Self::end_program`]. `translate_tid` gives our id for a thread's own.
+    pub fn settle_cuda(&mut self, translate_tid: impl Fn(u32) -> u32) {
+        if let Some(cuda) = &mut self.cuda {
+            self.dirty |= cuda.settle(&mut self.output, translate_tid);
+        }
     }
 
     /// To be called whenever a pass has emptied every lane.
@@ -227,7 +244,8 @@ impl Assembler {
     }
 
     /// The program ended at `time`, and so did the ranges that it had started.
-    pub fn close_started(&mut self, time: Time) {
+    pub fn end_program(&mut self, time: Time) {
+        self.cuda.iter_mut().for_each(|cuda| cuda.end_program(time));
         for (id, open) in std::mem::take(&mut self.started).oldest_first() {
             self.output.unfinished(open, time.max(open.start + 1), Some(id));
             self.open_count -= 1;
@@ -265,6 +283,10 @@ impl Assembler {
     /// Finished events so far.
     pub fn events(&self) -> u64 {
         self.output.events
+    }
+
+    pub fn cuda(&self) -> Option<&Cuda> {
+        self.cuda.as_ref().map(|cuda| &cuda.facts)
     }
 
     pub fn tally(&mut self) -> &mut Tally {

@@ -3,6 +3,7 @@
 use forkline_wire::{Decoded, UNKNOWN_DEPTH};
 
 use super::ranges::Open;
+use crate::cuda::GpuWork;
 use crate::file::{Chunk, Columns, Extras, Row};
 use crate::process::Tally;
 use crate::{ProcessId, Time, Value};
@@ -61,6 +62,11 @@ impl Output {
     #[inline(always)]
     pub fn range(&mut self, open: &Open, end: Time, range: Option<(u64, u32)>) {
         self.finished_row(open, end, range, false);
+    }
+
+    pub fn cuda(&mut self, open: &Open, end: Time, correlation: u32, work: Option<&GpuWork>) {
+        self.columns.cuda.add(correlation, work);
+        self.finished_row(open, end, None, false);
     }
 
     pub fn unfinished(&mut self, open: &Open, end: Time, range_id: Option<u64>) {

@@ -155,6 +155,7 @@ impl<W: Write> Trace<W> {
                     }
                 }
                 Kind::DomainCreate | Kind::DomainDestroy => {}
+                _ => {}
             }
         }
         Ok(())

@@ -4,6 +4,8 @@
 use forkline_wire::{RawValue, ValueType};
 
 use super::chunk::{Chunk, ChunkKind, Header, MAX_ROWS};
+use super::cuda_columns::{self, CudaColumns};
+use super::varint::{put, put_bytes, take, take_bytes, take_text, unzigzag, zigzag};
 use crate::{Batch, Event, Kind, Label, MAX_TIME, ProcessId, Time, Value};
 
 const UNFINISHED: u64 = 1;
@@ -41,6 +43,7 @@ pub(crate) struct Columns {
     ends: Vec<u8>,
     durations: Vec<u8>,
     extras: Vec<u8>,
+    pub cuda: CudaColumns,
     rows: u32,
     previous_end: Time,
     first: Time,
@@ -54,7 +57,7 @@ impl Columns {
 
     /// The bytes that do not grow in step with the rows.
     pub fn variable_bytes(&self) -> usize {
-        self.labels.len() + self.extras.len()
+        self.labels.len() + self.extras.len() + self.cuda.symbol_bytes()
     }
 
     /// Returns the label's index.
@@ -65,6 +68,7 @@ impl Columns {
         put(&mut self.labels, label.color.map_or(0, |color| u64::from(color) + 1));
         put_bytes(&mut self.labels, label.domain.as_bytes());
         put_bytes(&mut self.labels, label.name.as_bytes());
+        self.cuda.add_label(label);
         self.label_count += 1;
         self.label_count - 1
     }
@@ -125,6 +129,7 @@ impl Columns {
         for column in &columns {
             put_bytes(&mut body, column);
         }
+        self.cuda.finish(&mut body);
         let (first, last) = (self.first, self.last);
         Chunk { header: Header { process, pid, events, open, ..Header::new(ChunkKind::EVENTS, first, last) }, body }
     }
@@ -170,7 +175,7 @@ pub(crate) fn decode(header: &Header, mut body: &[u8], open_until: Option<Time>,
     if indexes.len() != batch.labels.len() {
         batch.events.retain(|event| event.label != UNKNOWN_KIND);
     }
-    Some(())
+    cuda_columns::decode(body, batch)
 }
 
 /// In place of a label's index, for events that a later version added.
@@ -186,7 +191,7 @@ fn decode_labels(mut bytes: &[u8], labels: &mut Vec<Label>) -> Option<Vec<u32>> 
         let kind = Kind::from_number(kind);
         indexes.push(kind.map_or(UNKNOWN_KIND, |_| labels.len() as u32));
         let color = color.checked_sub(1).map(|color| color as u32);
-        labels.extend(kind.map(|kind| Label { kind, domain, name, category, color }));
+        labels.extend(kind.map(|kind| Label { domain, category, color, ..Label::plain(kind, name) }));
     }
     Some(indexes)
 }
@@ -202,36 +207,4 @@ fn decode_extras(shape: u64, extras: &mut &[u8], event: &mut Event) -> Option<()
         event.fields = Some(take_text(extras)?.into());
     }
     Some(())
-}
-
-#[inline(always)]
-fn put(column: &mut Vec<u8>, number: u64) {
-    if number < 0x80 { column.push(number as u8) } else { prost::encoding::encode_varint(number, column) }
-}
-
-#[inline(always)]
-fn take(column: &mut &[u8]) -> Option<u64> {
-    prost::encoding::decode_varint(column).ok()
-}
-
-fn put_bytes(column: &mut Vec<u8>, bytes: &[u8]) {
-    put(column, bytes.len() as u64);
-    column.extend_from_slice(bytes);
-}
-
-fn take_bytes<'a>(column: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let len = take(column)? as usize;
-    column.split_off(..len)
-}
-
-fn take_text<'a>(column: &mut &'a [u8]) -> Option<&'a str> {
-    str::from_utf8(take_bytes(column)?).ok()
-}
-
-fn zigzag(difference: u64) -> u64 {
-    difference << 1 ^ (difference as i64 >> 63) as u64
-}
-
-fn unzigzag(number: u64) -> u64 {
-    number >> 1 ^ (number & 1).wrapping_neg()
 }

@@ -2,7 +2,9 @@
 
 mod chunk;
 mod columns;
+mod cuda_columns;
 mod scan;
+mod varint;
 mod writer;
 
 pub use chunk::Chunk;

@@ -1,6 +1,7 @@
 //! Why a process's events are missing, from the evidence in a recording. docs/missing-events.md has an entry for each.
 
 mod code;
+mod cuda;
 
 use std::collections::BTreeSet;
 
@@ -45,6 +46,7 @@ pub fn findings(session: &Session, process: &Process) -> Vec<Finding> {
     if let Some(program) = process.program() {
         found.about_last_program(process, program);
     }
+    process.cuda.iter().for_each(|cuda| found.about_cuda(cuda, process.end.is_some()));
     found.about_end(process);
     let mut seen = BTreeSet::new();
     found.0.retain(|finding| seen.insert((finding.code, finding.message.clone())));
@@ -84,6 +86,12 @@ impl Findings {
             (
                 tally.unsupported,
                 "because they were submitted in a deferred or unregistered form. Emit them as they happen.",
+            ),
+            (tally.dropped_by_cupti, "because CUPTI had no room for them. Look for a process that is short of memory."),
+            (
+                tally.untimed,
+                "because CUPTI gave no time for them. That is GPU work that was unfinished when the program ended \
+                 or another profiler started. Synchronise first.",
             ),
         ] {
             if count > 0 {
@@ -236,7 +244,7 @@ impl Findings {
 
     fn about_last_program(&mut self, process: &Process, program: &Program) {
         let (name, checkup) = (program.name(), &process.checkup);
-        let is_silent = process.events == 0 && process.tally.lost() == 0;
+        let is_silent = process.events == 0 && process.tally.lost() == 0 && process.cuda.is_none();
         let was_killed = matches!(process.end, Some(End { status: Status::Signaled(_), .. }));
         if process.execs().next().is_none() {
             let before = self.0.len();
@@ -291,7 +299,9 @@ impl Findings {
                 let has_other_tracer = process.released == Some(Release::OtherTracer) || is_forked_by_forkline(process);
                 let is_routine = SIGPIPE_OR_SIGTERM.contains(&signal) || (signal == SIGKILL && has_other_tracer);
                 let name = text::signal_name(signal);
-                let mut message = format!("it was killed by {name}. Everything that it had emitted is recorded.");
+                let lacks_tail = self.0.iter().any(|finding| finding.code == Code::CudaTailLost);
+                let everything = if lacks_tail { "Everything else" } else { "Everything" };
+                let mut message = format!("it was killed by {name}. {everything} that it had emitted is recorded.");
                 if signal == SIGKILL && !is_routine {
                     message += " If nobody sent that, look for the out-of-memory killer in `dmesg`.";
                 }

@@ -10,7 +10,6 @@ use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use prost::encoding::encode_varint;
 
 use crate::sample;
@@ -106,10 +105,6 @@ prop_compose! {
         let (process, events, open) = (process as u32, events as u32, open as u32);
         Forged { first: first.min(last), last, kind, process, events, open, raw_bytes, body }
     }
-}
-
-fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
 }
 
 proptest! {

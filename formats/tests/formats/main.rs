@@ -1,6 +1,8 @@
 //! Recordings made the way the supervisor makes them, and read back through the public API.
 
 mod assembler;
+mod cuda_assembler;
+mod cupti;
 mod damage;
 mod hostile;
 mod html;

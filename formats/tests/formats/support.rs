@@ -10,9 +10,14 @@ use forkline_formats::process::{Birth, End, Image, Origin, Program, Status};
 use forkline_formats::{Change, Event, Label, MAX_TIME, Note, OpenError, ProcessId, Recording, Session, Time};
 use forkline_wire::fields::{self, Token};
 use forkline_wire::{Domain, Kind, RawValue, Record, Text, TimeSource, ValueType};
+use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
 pub const FILE_HEADER: &[u8] = b"FORKLINE\x01\0\0\0";
 pub const CHUNK_HEADER_BYTES: usize = 60;
+
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+}
 
 /// One tick is one nanosecond.
 pub struct Nanoseconds;
@@ -89,7 +94,7 @@ impl Target {
 
     pub fn die(&mut self, time: Time) -> &mut Self {
         std::mem::take(&mut self.lanes).into_values().for_each(|lane| self.assembler.close_lane(lane, time));
-        self.assembler.close_started(time);
+        self.assembler.end_program(time);
         self
     }
 }

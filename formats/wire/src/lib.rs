@@ -12,18 +12,12 @@
 //! ```
 //!
 //! Bytes are packed little-endian and padded with zeros. Every record carries its names in full, even registered
-//! ones. So no record depends on another: a drop, a fork or a late start cannot leave a name undefined.
+//! ones. So no record depends on another: a drop, a fork or a late start cannot leave a name undefined. The
+//! exception is [`cuda`].
 //!
 //! Both sides come from one build, so this layout has no version and may change freely.
 
 #![no_std]
-
-mod decode;
-mod encode;
-pub mod fields;
-
-pub use decode::{Decoded, RawLabel, bytes_of};
-pub use encode::Record;
 
 /// Longer names are cut.
 pub const MAX_TEXT_BYTES: usize = 128 * 1024;
@@ -47,6 +41,14 @@ macro_rules! numbered {
         }
     };
 }
+
+pub mod cuda;
+mod decode;
+mod encode;
+pub mod fields;
+
+pub use decode::{Decoded, RawLabel, bytes_of};
+pub use encode::Record;
 
 numbered! {
     /// What a record means, and what its `arg` and `id` hold.
@@ -78,6 +80,20 @@ numbered! {
         Unsupported = 14,
         /// A process that no tracer saw gives its own command line, as the fields `exe`, `cwd` and `cmdline`.
         Introduction = 15,
+        /// The text is the name of a kernel, a function or a device, and `arg` the number that it goes by.
+        CudaSymbol = 16,
+        /// The text is the demangled form of the name `arg`.
+        CudaDemangled = 17,
+        /// The fields are the start of a CUPTI record, and `arg` is the number of its name.
+        CudaActivity = 18,
+        /// `arg` is a [`cuda::News`].
+        CudaNews = 19,
+    }
+}
+
+impl Kind {
+    pub fn is_cuda(self) -> bool {
+        matches!(self, Self::CudaSymbol | Self::CudaDemangled | Self::CudaActivity | Self::CudaNews)
     }
 }
 

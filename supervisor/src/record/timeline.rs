@@ -1,5 +1,7 @@
 //! The events of one live process, on their way from its rings to the journal.
 
+use std::collections::VecDeque;
+
 use forkline_formats::assemble::{Assembler, Statement};
 use forkline_formats::process::Tally;
 use forkline_formats::{Change, Kind, ProcessId, Time, Value};
@@ -8,17 +10,27 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::journal::Journal;
 use super::ring::{Haul, OpenRing, Workbench};
 
+const REMEMBERED_THREADS: usize = 1024;
+
 /// Our ids for the threads of a process that is in a PID namespace of its own.
 #[derive(Default)]
 pub struct ThreadIds {
     pub by_inner: FxHashMap<u32, u32>,
     /// Unknown ids that have had their one round of grace for the tracer's news to arrive.
     awaited: FxHashSet<u32>,
+    /// The inner id and ours. A thread's CUDA calls arrive after its end.
+    recently_ended: VecDeque<(u32, u32)>,
 }
 
 impl ThreadIds {
     pub fn translate(&self, inner: u32) -> u32 {
-        self.by_inner.get(&inner).copied().unwrap_or(inner)
+        let ended = || self.recently_ended.iter().find(|(its, _)| *its == inner).map(|(_, ours)| ours);
+        self.by_inner.get(&inner).or_else(ended).copied().unwrap_or(inner)
+    }
+
+    pub fn end(&mut self, tid: u32) {
+        self.by_inner.extract_if(|_, ours| *ours == tid).for_each(|pair| self.recently_ended.push_front(pair));
+        self.recently_ended.truncate(REMEMBERED_THREADS);
     }
 
     fn translate_or_await(&mut self, inner: u32) -> Option<u32> {
@@ -75,11 +87,15 @@ impl Timeline {
     /// The program is over, or the recording is. Call [`Self::catch_up`] first.
     pub fn close_rings(&mut self, time: Time, are_unmapped: bool) {
         self.rings.drain(..).for_each(|ring| ring.close(time, &mut self.assembler, are_unmapped));
-        self.assembler.close_started(time);
+        self.assembler.end_program(time);
     }
 
     pub fn sample(&mut self, kind: Kind, time: Time, value: Value) {
         self.assembler.sample(kind, time, value);
+    }
+
+    pub fn settle_cuda(&mut self, ids: &ThreadIds) {
+        self.assembler.settle_cuda(|inner| ids.translate(inner));
     }
 
     pub fn take_statements(&mut self) -> Vec<Statement> {
@@ -99,6 +115,10 @@ impl Timeline {
         let tally = *self.assembler.tally();
         if std::mem::replace(&mut self.reported, tally) != tally {
             journal.change(self.id, Change::Tally(tally));
+        }
+        let noted = journal.tree().get(self.id).and_then(|process| process.cuda.as_deref());
+        if let Some(cuda) = self.assembler.cuda().filter(|&cuda| Some(cuda) != noted) {
+            journal.change(self.id, Change::Cuda(Box::new(cuda.clone())));
         }
     }
 

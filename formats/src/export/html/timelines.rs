@@ -62,7 +62,7 @@ impl<'a> Timelines<'a> {
                     self.counters.add(process.id, label, &mut series[at], event);
                     continue;
                 }
-                Kind::DomainCreate | Kind::DomainDestroy => continue,
+                _ => continue,
             };
             let mut look = || looks[at].get_or_insert_with(|| Look::of(process, label)).clone();
             match sieve.offer(weight, || Kept::new(weight, look(), process.id, event)) {

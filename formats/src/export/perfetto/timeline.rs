@@ -85,7 +85,7 @@ fn style(stream: &mut Stream<impl Write>, process: &Process, label: &Label) -> S
             let name = naming::counter(label);
             Style::Counter { track: TrackName::new(&name), name }
         }
-        Kind::DomainCreate | Kind::DomainDestroy => Style::Hidden,
+        _ => Style::Hidden,
     }
 }
 

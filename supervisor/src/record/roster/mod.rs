@@ -235,6 +235,7 @@ impl Roster {
         };
         self.bench.calibration.skew = *skew;
         let result = work(timeline, thread_ids, &mut self.bench);
+        timeline.settle_cuda(thread_ids);
         timeline.hand_over_full_chunks(&mut self.journal);
         for statement in timeline.take_statements() {
             self.hear(id, statement);
@@ -282,7 +283,7 @@ impl Roster {
     fn end_thread(&mut self, id: ProcessId, tid: u32, time: Time) {
         self.attach_announced(id, false);
         self.work_on(id, |timeline, ids, bench| timeline.end_thread(tid, time, ids, bench));
-        self.get(id).thread_ids.by_inner.retain(|_, ours| *ours != tid);
+        self.get(id).thread_ids.end(tid);
         self.journal.change(id, Change::ThreadEnded { tid, time });
     }
 

@@ -1,0 +1,107 @@
+//! The layout of CUPTI's activity records. The offsets are those of `cupti_activity.h` in CUDA 11.8 to 13.
+
+use forkline_wire::cuda::Activity;
+
+use crate::Kind;
+use crate::cuda::{Detail, Device, GpuWork, NONE};
+
+/// Stamps, ids and device numbers are still CUPTI's.
+pub(super) enum Parsed {
+    /// `None` for one that `CUDA_VISIBLE_DEVICES` hides. The name comes separately.
+    Device(Option<Device>),
+    Context {
+        id: u32,
+        device: u32,
+    },
+    Call {
+        kind: Kind,
+        stamps: [u64; 2],
+        correlation: u32,
+        function: u32,
+        tid: u32,
+        result: u32,
+    },
+    Work {
+        stamps: [u64; 2],
+        correlation: u32,
+        work: GpuWork,
+    },
+}
+
+/// At least [`Activity::leading_bytes`] long.
+struct Raw<'a>(&'a [u8]);
+
+impl Raw<'_> {
+    fn bytes<const N: usize>(&self, offset: usize) -> [u8; N] {
+        std::array::from_fn(|index| self.0[offset + index])
+    }
+
+    fn u32(&self, offset: usize) -> u32 {
+        u32::from_le_bytes(self.bytes(offset))
+    }
+
+    fn u64(&self, offset: usize) -> u64 {
+        u64::from_le_bytes(self.bytes(offset))
+    }
+
+    fn three(&self, offset: usize) -> [u32; 3] {
+        [0, 4, 8].map(|step| self.u32(offset + step))
+    }
+
+    fn stamps(&self, offset: usize) -> [u64; 2] {
+        [self.u64(offset), self.u64(offset + 8)]
+    }
+
+    /// The arguments are offsets. `place` is that of the device, which the context and the stream follow.
+    fn work(&self, place: usize, correlation: usize, graph_node: usize, detail: Detail) -> Parsed {
+        let [device, context, stream] = self.three(place);
+        let work = GpuWork { device, context, stream, graph_node: self.u64(graph_node), detail };
+        Parsed::Work { stamps: self.stamps(16), correlation: self.u32(correlation), work }
+    }
+
+    fn call(&self, kind: Kind) -> Parsed {
+        let [tid, correlation, result] = self.three(28);
+        Parsed::Call { kind, stamps: self.stamps(8), correlation, function: self.u32(4), tid, result }
+    }
+
+    fn memcpy(&self) -> Detail {
+        let [copy_kind, source_memory, destination_memory] = self.bytes(4);
+        Detail::Memcpy { bytes: self.u64(8), copy_kind, source_memory, destination_memory }
+    }
+
+    fn kernel(&self) -> Detail {
+        let (grid, block, registers) = (self.three(52), self.three(64), u16::from_le_bytes(self.bytes(6)).into());
+        Detail::Kernel { grid, block, registers, static_shared: self.u32(76), dynamic_shared: self.u32(80) }
+    }
+
+    fn device(&self) -> Option<Device> {
+        let [is_visible, is_mig] = self.bytes(144).map(|flag| flag != 0);
+        let (prefix, bytes) = if is_mig { ("MIG", self.bytes(160)) } else { ("GPU", self.bytes(120)) };
+        let hex = format!("{:032x}", u128::from_be_bytes(bytes));
+        let uuid = [prefix, &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
+        is_visible.then(|| Device { id: self.u32(112), uuid, ..Device::default() })
+    }
+}
+
+pub(super) fn parse(bytes: &[u8]) -> Option<Parsed> {
+    let activity = Activity::from_number(u32::from_le_bytes(*bytes.first_chunk()?).into())?;
+    let raw = Raw(bytes.get(..activity.leading_bytes())?);
+    Some(match activity {
+        Activity::Device => Parsed::Device(raw.device()),
+        Activity::Context => Parsed::Context { id: raw.u32(4), device: raw.u32(8) },
+        Activity::DriverCall => raw.call(Kind::CudaDriver),
+        Activity::RuntimeCall => raw.call(Kind::CudaRuntime),
+        Activity::Kernel => raw.work(40, 92, 144, raw.kernel()),
+        Activity::Memcpy => raw.work(32, 44, 64, raw.memcpy()),
+        Activity::PeerMemcpy => raw.work(32, 60, 72, raw.memcpy()),
+        Activity::Memset => {
+            raw.work(32, 44, 64, Detail::Memset { bytes: raw.u64(8), value: raw.u32(4), memory: raw.0[50] })
+        }
+        Activity::Synchronization => {
+            let [context, stream, event] = raw.three(28);
+            let detail = Detail::Sync { sync_kind: raw.0[4], event };
+            let work = GpuWork { device: NONE, context, stream, graph_node: 0, detail };
+            Parsed::Work { stamps: raw.stamps(8), correlation: raw.u32(24), work }
+        }
+    })
+}

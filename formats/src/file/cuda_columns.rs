@@ -1,0 +1,105 @@
+//! The three columns that follow the others in a chunk with CUDA events. They have entries only for those.
+
+use super::varint::{put, put_bytes, take, take_bytes, take_text, unzigzag, zigzag};
+use crate::cuda::{Detail, GpuWork};
+use crate::{Batch, Kind, Label};
+
+#[derive(Default)]
+pub(crate) struct CudaColumns {
+    symbols: Vec<u8>,
+    correlations: Vec<u8>,
+    work: Vec<u8>,
+    previous_correlation: u32,
+}
+
+impl CudaColumns {
+    pub(super) fn symbol_bytes(&self) -> usize {
+        self.symbols.len()
+    }
+
+    pub(super) fn add_label(&mut self, label: &Label) {
+        if label.kind == Kind::Kernel {
+            put_bytes(&mut self.symbols, label.symbol.as_bytes());
+        }
+    }
+
+    /// Goes with the next row, whose kind must be the one that `work` is for.
+    pub fn add(&mut self, correlation: u32, work: Option<&GpuWork>) {
+        let previous = std::mem::replace(&mut self.previous_correlation, correlation);
+        put(&mut self.correlations, zigzag(u64::from(correlation).wrapping_sub(previous.into())));
+        let Some(&GpuWork { device, context, stream, graph_node, detail }) = work else { return };
+        let mut add = |numbers: &[u64]| numbers.iter().for_each(|&number| put(&mut self.work, number));
+        add(&[device.into(), context.into(), stream.into(), graph_node]);
+        match detail {
+            Detail::Kernel { grid, block, registers, static_shared, dynamic_shared } => {
+                add([grid, block, [registers, static_shared, dynamic_shared]]
+                    .map(|it| it.map(u64::from))
+                    .as_flattened())
+            }
+            Detail::Memcpy { bytes, copy_kind, source_memory, destination_memory } => {
+                add(&[bytes, copy_kind.into(), source_memory.into(), destination_memory.into()])
+            }
+            Detail::Memset { bytes, value, memory } => add(&[bytes, value.into(), memory.into()]),
+            Detail::Sync { sync_kind, event } => add(&[sync_kind.into(), event.into()]),
+        }
+    }
+
+    pub(super) fn finish(self, body: &mut Vec<u8>) {
+        if !self.correlations.is_empty() {
+            [self.symbols, self.correlations, self.work].iter().for_each(|column| put_bytes(body, column));
+        }
+    }
+}
+
+/// Completes the CUDA labels and events in `batch`. `rest` is what follows the seventh column.
+pub(super) fn decode(mut rest: &[u8], batch: &mut Batch) -> Option<()> {
+    if !batch.labels.iter().any(|label| label.kind.is_cuda()) {
+        return Some(());
+    }
+    let (mut symbols, mut correlations, mut work) =
+        (take_bytes(&mut rest)?, take_bytes(&mut rest)?, take_bytes(&mut rest)?);
+    for label in batch.labels.iter_mut().filter(|label| label.kind == Kind::Kernel) {
+        label.symbol = take_text(&mut symbols)?.to_owned();
+    }
+    let mut correlation = 0u32;
+    for event in &mut batch.events {
+        let kind = batch.labels[event.label as usize].kind;
+        if kind.is_cuda() {
+            correlation = correlation.wrapping_add(unzigzag(take(&mut correlations)?) as u32);
+            event.correlation = correlation;
+        }
+        if kind.has_gpu_work() {
+            event.gpu = Some(Box::new(decode_work(kind, &mut work)?));
+        }
+    }
+    Some(())
+}
+
+fn decode_work(kind: Kind, column: &mut &[u8]) -> Option<GpuWork> {
+    let [device, context, stream, graph_node] = take_several(column)?;
+    let detail = match kind {
+        Kind::Kernel => {
+            let mut three = || Some(take_several::<3>(column)?.map(|number| number as u32));
+            let (grid, block, [registers, static_shared, dynamic_shared]) = (three()?, three()?, three()?);
+            Detail::Kernel { grid, block, registers, static_shared, dynamic_shared }
+        }
+        Kind::Memcpy => {
+            let bytes = take(column)?;
+            let [copy_kind, source_memory, destination_memory] = take_several(column)?.map(|number| number as u8);
+            Detail::Memcpy { bytes, copy_kind, source_memory, destination_memory }
+        }
+        Kind::Memset => {
+            Detail::Memset { bytes: take(column)?, value: take(column)? as u32, memory: take(column)? as u8 }
+        }
+        _ => Detail::Sync { sync_kind: take(column)? as u8, event: take(column)? as u32 },
+    };
+    Some(GpuWork { device: device as u32, context: context as u32, stream: stream as u32, graph_node, detail })
+}
+
+fn take_several<const N: usize>(column: &mut &[u8]) -> Option<[u64; N]> {
+    let mut numbers = [0; N];
+    for number in &mut numbers {
+        *number = take(column)?;
+    }
+    Some(numbers)
+}
