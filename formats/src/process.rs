@@ -90,8 +90,8 @@ pub struct Program {
     pub changed_variables: BTreeMap<String, VariableChange>,
     /// `NVTX_DISABLE` was set.
     pub nvtx_disabled: bool,
-    /// The injection variable named another tool, and forkline took its place.
-    pub injection_replaced: bool,
+    /// The injection variables that named another tool, whose place forkline took.
+    pub injection_replaced: Vec<String>,
 }
 
 impl Program {

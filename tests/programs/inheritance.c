@@ -31,6 +31,7 @@ int main(int argc, char **argv) {
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) copy_lines(out, "/proc/self/status", fields[i]);
     copy_lines(out, "/proc/self/limits", "");
     for (char **entry = environ; *entry; entry++)
-        if (strncmp(*entry, "NVTX_INJECTION64_PATH=", 22)) fprintf(out, "%s\n", *entry);
+        if (strncmp(*entry, "NVTX_INJECTION64_PATH=", 22) && strncmp(*entry, "CUDA_INJECTION64_PATH=", 22))
+            fprintf(out, "%s\n", *entry);
     return fclose(out);
 }

@@ -78,8 +78,10 @@ pub struct Exec {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Hooks {
     Injected {
-        /// The injection variable named some other library.
-        replaced_other_tool: bool,
+        /// The injection variables that it was given.
+        variables: &'static [&'static str],
+        /// Those that named some other library.
+        replaced: Vec<&'static str>,
     },
     #[default]
     Off,
@@ -107,7 +109,7 @@ pub struct PayloadReport {
     pub called_nvtx: bool,
     /// Events that had no ring to go to.
     pub lost: u64,
-    /// The start of each variable as it is now. Read only if it called NVTX.
+    /// The start of each variable as it is now. Read only if it called NVTX or started CUDA.
     pub environment: Option<Vec<u8>>,
 }
 

@@ -1,6 +1,6 @@
 //! Starts the root: forked and held on a pipe, seized, and only then let go on to its exec.
 
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{CString, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
@@ -15,7 +15,7 @@ use nix::unistd::{ForkResult, execvp, fork, pipe2};
 
 use crate::denial::Denial;
 use crate::stop::{self, Report, Resume};
-use crate::{NVTX_VARIABLE, Pid};
+use crate::{Payload, Pid};
 
 /// No `PTRACE_O_EXITKILL`: the job must outlive a dead supervisor.
 const OPTIONS: Options = Options::PTRACE_O_TRACEFORK
@@ -25,7 +25,7 @@ const OPTIONS: Options = Options::PTRACE_O_TRACEFORK
     .union(Options::PTRACE_O_TRACEEXIT)
     .union(Options::PTRACE_O_TRACESYSGOOD);
 
-/// Starts the message that lets the child go. The rest of it is a value for the injection variable, or nothing.
+/// Starts the message that lets the child go. The rest of it is lines of `NAME=value` for its environment.
 const GO: u8 = b'!';
 const LAUNCH_FAILED: i32 = 127;
 
@@ -40,8 +40,8 @@ pub struct Held {
 pub struct Root {
     pub pid: Pid,
     pub denial: Option<Denial>,
-    /// It is not traced, and the fallback library took the place of one that the user had named.
-    pub displaced_other_tool: bool,
+    /// If it is not traced, the injection variables in which the payload took the place of the user's own library.
+    pub displaced: Vec<&'static str>,
 }
 
 impl Held {
@@ -60,10 +60,10 @@ impl Held {
         }
         drop(gate);
         let mut message = Vec::new();
-        if let (Ok(_), [GO, library @ ..]) = (File::from(gate_out).read_to_end(&mut message), &message[..]) {
-            if !library.is_empty() {
+        if let (Ok(_), [GO, variables @ ..]) = (File::from(gate_out).read_to_end(&mut message), &message[..]) {
+            for (name, value) in String::from_utf8_lossy(variables).lines().filter_map(|line| line.split_once('=')) {
                 // SAFETY: there is no other thread to read the environment.
-                unsafe { std::env::set_var(NVTX_VARIABLE, OsStr::from_bytes(library)) };
+                unsafe { std::env::set_var(name, value) };
             }
             prepare();
             let Err(errno) = execvp(program, &argv);
@@ -77,14 +77,16 @@ impl Held {
         self.pid
     }
 
-    /// Lets the child exec, traced if possible. If not, it is left to find `fallback_library` in its environment.
+    /// Lets the child exec, traced if possible. If not, it is left to find the payload in its environment.
     /// The error is that of the exec.
-    pub fn start(mut self, fallback_library: Option<&str>) -> io::Result<Root> {
+    pub fn start(mut self, payload: Option<&Payload>) -> io::Result<Root> {
         let denial = ptrace::seize(self.pid, OPTIONS).err().map(|errno| Denial::diagnose(self.pid, errno));
-        let library = fallback_library.filter(|_| denial.is_some()).unwrap_or("");
+        let fallback = payload.filter(|_| denial.is_some());
+        let (names, library) = fallback.map(|payload| (payload.variables(), payload.path())).unwrap_or_default();
+        let variables = String::from_iter(names.iter().map(|name| format!("{name}={library}\n")));
         if let Some(mut gate) = self.gate.take() {
             // It fails only if the child has been killed, and the tracer will report that.
-            let _ = gate.write_all(&[&[GO], library.as_bytes()].concat());
+            let _ = gate.write_all(&[&[GO], variables.as_bytes()].concat());
         }
         self.wait_for_exec()?;
         let mut errno = [0; 4];
@@ -92,8 +94,8 @@ impl Held {
             self.kill();
             return Err(io::Error::from_raw_os_error(i32::from_ne_bytes(errno)));
         }
-        let has_other_tool = std::env::var_os(NVTX_VARIABLE).is_some_and(|value| !value.is_empty());
-        Ok(Root { pid: self.pid, denial, displaced_other_tool: has_other_tool && !library.is_empty() })
+        let names_other_tool = |name: &&str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+        Ok(Root { pid: self.pid, denial, displaced: names.iter().copied().filter(names_other_tool).collect() })
     }
 
     /// A signal may stop the child on its way, and then only we can move it on.

@@ -81,8 +81,11 @@ impl Status {
     pub fn ignores(&self, signal: i32) -> bool {
         let by_default = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].contains(&signal)
             || (self.field("NStgid").is_some_and(|ids| ids.ends_with("\t1")) && signal != libc::SIGSTOP);
-        let bit = signal as u32 - 1;
-        self.has_bit("SigIgn", bit) || (by_default && !self.has_bit("SigCgt", bit))
+        self.has_bit("SigIgn", signal as u32 - 1) || (by_default && !self.catches(signal))
+    }
+
+    pub fn catches(&self, signal: i32) -> bool {
+        self.has_bit("SigCgt", signal as u32 - 1)
     }
 
     /// Whether it may have a seccomp filter that we do not have ourselves. Kernels before 5.9 do not count filters.

@@ -191,9 +191,10 @@ impl Findings {
                 self.add(Code::VariableChanged, false, message);
             }
         }
-        if program.injection_replaced {
+        if !program.injection_replaced.is_empty() {
+            let variables = program.injection_replaced.join(" and ");
             let message = format!(
-                "NVTX_INJECTION64_PATH named another tool, or another forkline, when {name} started. NVTX feeds only \
+                "{variables} named another tool, or another forkline, when {name} started. There is room for only \
                  one, and forkline took its place. `--no-hook GLOB` leaves chosen programs to that tool."
             );
             self.add(Code::InjectionReplaced, true, message);

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod cupti;
 mod inert;
 mod profile;
 mod switches;
@@ -42,6 +43,8 @@ pub enum Command {
     Probe {
         #[arg(long)]
         child: bool,
+        #[arg(long)]
+        cuda: bool,
     },
     /// Print summary tables: where the time went, which worker straggled, what set the wall time
     #[command(after_help = "Example:\n  forkline stats -r nvtx_sum -f csv --by process run.forkline")]
@@ -129,6 +132,9 @@ pub struct Explain {
 
 #[derive(Args)]
 pub struct Doctor {
+    /// The CUPTI library to try, as for `profile`
+    #[arg(long, value_name = "PATH", value_parser = cupti::library)]
+    pub cupti: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

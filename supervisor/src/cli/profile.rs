@@ -1,6 +1,7 @@
 //! The options of `profile`.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::{ArgAction, Args, ValueEnum};
 
@@ -36,6 +37,9 @@ pub struct Profile {
     /// Follow, but do not inject, programs whose path or file name matches; may be repeated
     #[arg(long, value_name = "GLOB")]
     pub no_hook: Vec<glob::Pattern>,
+    /// The CUPTI library to use, or a folder with one [default: the program's own, then pip's, conda's or a toolkit's]
+    #[arg(long, value_name = "PATH", value_parser = super::cupti::library)]
+    pub cupti: Option<PathBuf>,
     /// Print the summary tables at the end, on stderr
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(

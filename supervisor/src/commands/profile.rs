@@ -7,6 +7,7 @@ use clap::ValueEnum;
 use forkline_formats::findings::Code;
 use forkline_formats::text::{self, counted};
 use forkline_shm_ring::arena;
+use forkline_tracer::{CUDA_VARIABLE, INJECTION_VARIABLES, NVTX_VARIABLE, PayloadOptions};
 
 use crate::cli::{Family, OnFull, Profile, Wait};
 use crate::failure::say;
@@ -17,7 +18,7 @@ const MAX_FINDING_LINES: usize = 5;
 pub fn run(arguments: Profile) -> Result<ExitCode> {
     warn_of_inert_options(&arguments);
     let outcome = record::run(&Options {
-        hooks: arguments.trace.is_empty() || arguments.trace.contains(&Family::Nvtx),
+        hooks: hooks(&arguments),
         no_hook: arguments.no_hook,
         output: arguments.output,
         overwrite: arguments.force_overwrite,
@@ -43,8 +44,20 @@ pub fn run(arguments: Profile) -> Result<ExitCode> {
     Ok(ExitCode::from(status.unwrap_or(0) as u8))
 }
 
+fn hooks(arguments: &Profile) -> Option<PayloadOptions> {
+    let wants = |family| arguments.trace.is_empty() || arguments.trace.contains(&family);
+    let variables: &[_] = match (wants(Family::Nvtx), wants(Family::Cuda)) {
+        (true, true) => &INJECTION_VARIABLES,
+        (true, false) => &[NVTX_VARIABLE],
+        (false, true) => &[CUDA_VARIABLE],
+        (false, false) => return None,
+    };
+    Some(PayloadOptions { variables, cupti: arguments.cupti.clone() })
+}
+
 fn warn_of_inert_options(arguments: &Profile) {
-    let unhooked = arguments.trace.iter().filter(|family| !matches!(family, Family::Nvtx | Family::None));
+    let unhooked =
+        arguments.trace.iter().filter(|family| !matches!(family, Family::Nvtx | Family::Cuda | Family::None));
     let families = unhooked.filter_map(ValueEnum::to_possible_value).map(|value| format!("-t {}", value.get_name()));
     let inert: Vec<_> = families.chain(arguments.inert.0.iter().cloned()).collect();
     if !inert.is_empty() {

@@ -10,20 +10,15 @@ use std::process::ExitStatus;
 use forkline_formats::process::{Checkup, Hooks, Program, Release, Status, VariableChange};
 use forkline_formats::{Session, privacy, text};
 use forkline_tracer::launch::Root;
-use forkline_tracer::{self as tracer, Examination, Exec, NVTX_VARIABLE, ReleaseReason};
+use forkline_tracer::{
+    self as tracer, CUDA_VARIABLE, Examination, Exec, INJECTION_VARIABLES, NVTX_VARIABLE, ReleaseReason,
+};
 
 use super::clock::Clock;
 
 /// Variables that profilers and GPU jobs pass down, and that scripts lose. Only their names are ever stored.
-const WATCHED_VARIABLES: [&str; 7] = [
-    "LD_PRELOAD",
-    "LD_LIBRARY_PATH",
-    "LD_AUDIT",
-    NVTX_VARIABLE,
-    "CUDA_INJECTION64_PATH",
-    "CUDA_VISIBLE_DEVICES",
-    "PYTHONPATH",
-];
+const WATCHED_VARIABLES: [&str; 7] =
+    ["LD_PRELOAD", "LD_LIBRARY_PATH", "LD_AUDIT", NVTX_VARIABLE, CUDA_VARIABLE, "CUDA_VISIBLE_DEVICES", "PYTHONPATH"];
 const MAX_ARGV_BYTES: usize = 256 * 1024;
 const MAX_TITLE_CHARS: usize = 1024;
 
@@ -91,30 +86,33 @@ impl Fingerprint {
     pub fn advance(&mut self, exec: &Exec) -> Program {
         let environment = Environment::new(exec.environment.as_deref().unwrap_or_default());
         let mut variables = WATCHED_VARIABLES.map(|name| environment.get(name).map(digest));
-        let (hooks, injection_replaced) = hooks(&exec.hooks);
+        let (injected, replaced) = match &exec.hooks {
+            tracer::Hooks::Injected { variables, replaced } => (*variables, &replaced[..]),
+            _ => Default::default(),
+        };
         let mut changed_variables = BTreeMap::new();
         for ((name, before), after) in WATCHED_VARIABLES.into_iter().zip(self.variables).zip(&mut variables) {
-            // The value of our own variable is for us to choose, and a program that we hook has it.
-            if name == NVTX_VARIABLE {
-                *after = after.map(|_| u64::from(injection_replaced));
+            // The value of our own variables is for us to choose, and a program that we hook has them.
+            if INJECTION_VARIABLES.contains(&name) {
+                *after = after.map(|_| u64::from(replaced.contains(&name)));
             }
             if before.is_some() && before != *after && exec.environment.is_some() {
                 let change = if after.is_some() { VariableChange::Replaced } else { VariableChange::Cleared };
                 changed_variables.insert(name.to_owned(), change);
             }
-            if name == NVTX_VARIABLE {
-                *after = (hooks == Hooks::Injected).then_some(0);
+            if INJECTION_VARIABLES.contains(&name) {
+                *after = injected.contains(&name).then_some(0);
             }
         }
         *self = Self { command_line: digest(&as_one_line(&exec.argv)), variables };
         Program {
             argv: arguments(&exec.argv),
             executable: path(&exec.executable),
-            hooks,
+            hooks: hooks(&exec.hooks),
             environment: environment.kept(),
             changed_variables,
             nvtx_disabled: environment.get("NVTX_DISABLE").is_some_and(|value| !value.is_empty()),
-            injection_replaced,
+            injection_replaced: replaced.iter().map(|&name| name.to_owned()).collect(),
         }
     }
 }
@@ -132,10 +130,9 @@ fn arguments(argv: &[u8]) -> Vec<String> {
     arguments
 }
 
-/// Also returns whether another tool's injection was replaced.
-fn hooks(hooks: &tracer::Hooks) -> (Hooks, bool) {
-    let plain = match hooks {
-        tracer::Hooks::Injected { replaced_other_tool } => return (Hooks::Injected, *replaced_other_tool),
+fn hooks(hooks: &tracer::Hooks) -> Hooks {
+    match hooks {
+        tracer::Hooks::Injected { .. } => Hooks::Injected,
         tracer::Hooks::Off => Hooks::Off,
         tracer::Hooks::Excluded => Hooks::Excluded,
         tracer::Hooks::Static => Hooks::Static,
@@ -143,8 +140,7 @@ fn hooks(hooks: &tracer::Hooks) -> (Hooks, bool) {
         tracer::Hooks::Setuid => Hooks::Setuid,
         tracer::Hooks::Unreadable => Hooks::Unreadable,
         tracer::Hooks::Failed(why) => Hooks::Failed(why.clone()),
-    };
-    (plain, false)
+    }
 }
 
 pub fn checkup(examination: &Examination) -> Checkup {

@@ -30,7 +30,7 @@ use std::process::ExitStatus;
 use anyhow::{Context, Result};
 use forkline_shm_ring::arena::OnFull;
 use forkline_tracer::launch::{Held, Root};
-use forkline_tracer::{Injector, Payload, Remote, Tracer};
+use forkline_tracer::{Injector, Payload, PayloadOptions, Remote, Tracer};
 
 pub use self::arena::ARENA_NAME;
 use self::arena::Arena;
@@ -50,7 +50,8 @@ pub struct Options {
     pub command: Vec<OsString>,
     pub output: Option<OsString>,
     pub overwrite: bool,
-    pub hooks: bool,
+    /// `None` to follow processes and inject nothing.
+    pub hooks: Option<PayloadOptions>,
     pub no_hook: Vec<glob::Pattern>,
     pub wait_for_all: bool,
     pub ring_bytes: usize,
@@ -80,14 +81,14 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let relay = Relay::start(held.pid(), remote.clone(), sender.clone())?;
     let settings = arena::settings(options.ring_bytes, options.on_full, &clock);
     let arena = Arena::create(settings).context("cannot create shared memory")?;
-    let payload = options.hooks.then(|| Payload::new(arena.file())).and_then(|payload| {
+    let payload = options.hooks.clone().map(|hooks| Payload::new(arena.file(), hooks)).and_then(|payload| {
         payload
             .inspect_err(|error| say(format_args!("recording processes only: cannot set up the hooks: {error}")))
             .ok()
     });
 
     let root = held
-        .start(payload.as_ref().map(Payload::path))
+        .start(payload.as_ref())
         .map_err(|error| CannotRun { program: options.command[0].clone().into(), error })?;
     relay.messenger().tell(News::RootStarted);
     let (path, file) = claim.commit()?;
@@ -121,8 +122,8 @@ fn announce_conditions(root: &Root) {
         say(
             "recording through inherited variables: that misses children that clear theirs, and brief ones with no events",
         );
-        if root.displaced_other_tool {
-            say("NVTX_INJECTION64_PATH named another tool. NVTX feeds only one, and forkline has taken its place");
+        for variable in &root.displaced {
+            say(format_args!("{variable} named another tool. It can name only one, and forkline has taken its place"));
         }
         // Without a tracer, orphans can be waited for only as our children.
         let _ = nix::sys::prctl::set_child_subreaper(true);

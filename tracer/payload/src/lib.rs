@@ -4,21 +4,25 @@
 //! it loads under glibc and musl alike. Built by cargo as an ordinary library it exports no symbol, which lets the
 //! tracer use [`handoff`] and lets clippy and the unit tests see the rest.
 //!
-//! Nothing here panics, changes `errno`, starts a thread or keeps a file descriptor. Once a thread has a lane, an
-//! event makes no system call and takes no lock.
+//! Nothing here panics, changes `errno`, or keeps a file descriptor, and only a process that starts CUDA gets a thread.
+//! Once a thread has a lane, an event makes no system call and takes no lock.
 
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(not(in_target), allow(dead_code))]
 
 mod arch;
 mod clock;
+mod cuda;
+mod detour;
 mod emit;
 mod fork;
 pub mod handoff;
 mod hold;
 mod introduction;
 mod libc;
+mod line;
 mod link;
+mod loader;
 mod nvtx;
 mod seccomp;
 mod startup;

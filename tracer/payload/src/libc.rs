@@ -12,7 +12,7 @@ unsafe extern "C" {
     safe fn getauxval(kind: u64) -> u64;
 }
 
-fn errno() -> c_int {
+pub fn errno() -> c_int {
     // SAFETY: libc returns this thread's own variable.
     unsafe { *__errno_location() }
 }

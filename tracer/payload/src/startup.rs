@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use forkline_shm_ring::arena::{Control, PAGE_BYTES};
 
-use crate::handoff::{ARENA_PATH_BYTES, ARENA_PATH_MARKER, AT_MAILBOX, Mailbox, NVTX_VARIABLE};
+use crate::handoff::{ARENA_PATH_BYTES, ARENA_PATH_MARKER, AT_MAILBOX, INJECTION_VARIABLES, Mailbox, patchable};
 use crate::libc;
 use crate::sys::Mapping;
 
@@ -19,11 +19,7 @@ static MAILBOX: AtomicU64 = AtomicU64::new(0);
 #[unsafe(link_section = ".data")]
 static ANCHOR: AtomicU64 = AtomicU64::new(0);
 
-static ARENA_PATH: [u8; ARENA_PATH_BYTES] = {
-    let mut path = [0; ARENA_PATH_BYTES];
-    path.split_at_mut(ARENA_PATH_MARKER.len()).0.copy_from_slice(ARENA_PATH_MARKER);
-    path
-};
+static ARENA_PATH: [u8; ARENA_PATH_BYTES] = patchable(ARENA_PATH_MARKER);
 
 #[cfg(in_target)]
 #[used]
@@ -91,11 +87,27 @@ fn restore_environment(mailbox: &Mailbox) {
     }
 }
 
-/// NVTX reads its variable at its first call, and by then a worker may have cleared its environment.
+/// `None` if it is unset or empty. The value lasts until the program changes its environment.
+pub fn variable<'a>(name: &[u8]) -> Option<&'a [u8]> {
+    // SAFETY: it is the end of an entry, which is a C string.
+    Some(unsafe { libc::narrow_text(find_variable(name)?) }.bytes).filter(|value| !value.is_empty())
+}
+
+/// NVTX and CUDA read their variables at their first call, and by then a worker may have cleared its environment.
 #[cfg_attr(in_target, unsafe(no_mangle))]
 unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     // SAFETY: `getenv` takes a C string.
     let name = unsafe { libc::narrow_text(name) }.bytes;
+    let injection_path = || {
+        let index = INJECTION_VARIABLES.iter().position(|variable| variable.as_bytes() == name)?;
+        start();
+        Some(mailbox()?.injection_paths.get(index)?.load(Relaxed) as *const c_char)
+    };
+    find_variable(name).or_else(injection_path).unwrap_or_default()
+}
+
+/// `name` has no NUL.
+fn find_variable(name: &[u8]) -> Option<*const c_char> {
     let value_in = |entry: *const c_char| {
         // SAFETY: an entry is a C string, and the comparison stops at its terminator because `name` has no NUL.
         let matches = name.iter().chain(b"=").enumerate().all(|(at, &byte)| unsafe { *entry.add(at) } as u8 == byte);
@@ -103,12 +115,5 @@ unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     };
     // SAFETY: each slot is readable. Another thread's `unsetenv` may have just made it null.
     let mut entries = environment_slots().map(|slot| unsafe { slot.read_volatile() }).filter(|entry| !entry.is_null());
-    match entries.find_map(value_in) {
-        Some(value) if !name.is_empty() => value,
-        _ if name == NVTX_VARIABLE.as_bytes() => {
-            start();
-            mailbox().map_or(0, |mailbox| mailbox.nvtx_path.load(Relaxed)) as *const c_char
-        }
-        _ => core::ptr::null(),
-    }
+    entries.find_map(value_in).filter(|_| !name.is_empty())
 }

@@ -42,11 +42,12 @@ fn read_mailbox(tracee: &Tracee, address: u64) -> Option<PayloadReport> {
     let words = tracee.read_words::<{ size_of::<Mailbox>() / 8 }>(address).ok()?;
     let field = |offset: usize| words[offset / 8];
     let (environ, called_nvtx) = (field(offset_of!(Mailbox, environ)), field(offset_of!(Mailbox, called_nvtx)) != 0);
+    let has_events = called_nvtx || field(offset_of!(Mailbox, cuda_doorbell)) != 0;
     Some(PayloadReport {
         loaded: environ != 0,
         called_nvtx,
         lost: field(offset_of!(Mailbox, lost)),
-        environment: called_nvtx.then(|| read_environment(tracee, environ)).flatten(),
+        environment: has_events.then(|| read_environment(tracee, environ)).flatten(),
     })
 }
 

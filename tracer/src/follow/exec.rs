@@ -56,6 +56,7 @@ impl<O: Observer> Tracer<O> {
         let process = self.add_task(pid, Task { process: pid, inner_tid: inner_pid, mode });
         (process.stamp, process.mailbox) = (stamp, outcome.mailbox);
         process.injected_at = outcome.mailbox.map(|_| Instant::now());
+        super::last_flush::repeat_if_swallowed(pid, process.doomed_by.take());
         self.observer.observe(pid, Event::Exec(Box::new(Exec { hooks: outcome.hooks, ..exec })));
         if will_trace_itself {
             self.mark_leaving(pid, ReleaseReason::LeakSanitizer);

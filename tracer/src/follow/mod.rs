@@ -4,6 +4,7 @@ mod births;
 mod examine;
 mod exec;
 mod idle;
+mod last_flush;
 mod privilege;
 mod release;
 mod remote;
@@ -17,6 +18,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::births::Births;
 use self::idle::Idler;
+use self::last_flush::HeldSignal;
 use self::release::Leaving;
 pub use self::remote::{Inbox, Remote, Subject};
 use self::restart::Restart;
@@ -65,6 +67,8 @@ struct Process {
     /// When the payload was injected. For a moment after that, its loader needs us alive.
     injected_at: Option<Instant>,
     leaving: Option<Leaving>,
+    /// A signal that was to end it, if that has been held back.
+    doomed_by: Option<i32>,
 }
 
 /// It must stay on the thread that started the root: the kernel answers only to that one.
@@ -78,6 +82,7 @@ pub struct Tracer<O> {
     tasks: FxHashMap<Pid, Task>,
     processes: FxHashMap<Pid, Process>,
     births: Births,
+    held_signals: FxHashMap<Pid, HeldSignal>,
     /// A process that has just been born, and will most likely be the next to stop.
     newest: Option<Pid>,
     last_stamp: u32,
@@ -99,6 +104,7 @@ impl<O: Observer> Tracer<O> {
             tasks: FxHashMap::default(),
             processes: FxHashMap::default(),
             births: Births::default(),
+            held_signals: FxHashMap::default(),
             newest: None,
             last_stamp: 0,
             inbox,
@@ -117,6 +123,7 @@ impl<O: Observer> Tracer<O> {
         loop {
             self.serve_requests();
             self.claim_overdue();
+            self.deliver_held_signals();
             if self.may_finish() {
                 return self.root_status;
             }
@@ -138,7 +145,7 @@ impl<O: Observer> Tracer<O> {
                     {
                         Dir::of(pid).warm();
                     }
-                    idler.idle(self.finish_by.is_some() || self.births.holds_any());
+                    idler.idle(self.finish_by.is_some() || self.births.holds_any() || !self.held_signals.is_empty());
                 }
                 (false, _) => batch.drain(..).for_each(|(tid, report)| self.dispatch(tid, report)),
             }
@@ -146,6 +153,8 @@ impl<O: Observer> Tracer<O> {
     }
 
     fn dispatch(&mut self, tid: Pid, report: Report) {
+        // A thread that reports again has been killed, and its earlier stop is over.
+        self.held_signals.remove(&tid);
         match report {
             Report::Exec(stop) => self.on_exec(stop),
             report if !self.tasks.contains_key(&tid) => self.on_stranger(tid, report),
@@ -186,7 +195,9 @@ impl<O: Observer> Tracer<O> {
             self.root_stopped_itself = stop.sender() == Ok(Some(self.root));
         }
         self.with_mode(tid, |mode| restart::hide_interruption(&stop, mode, Some(signal)));
-        self.resume(stop);
+        if let Some(stop) = self.hold_for_last_flush(stop) {
+            self.resume(stop);
+        }
     }
 
     fn report_root_stop(&mut self, signal: i32) {

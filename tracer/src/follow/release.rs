@@ -116,6 +116,7 @@ impl<O: Observer> Tracer<O> {
     /// its threads have stopped since, and does not wait.
     pub fn keep_moving(&mut self) {
         self.claim_overdue();
+        self.deliver_held_signals();
         let ready: Vec<_> = std::iter::from_fn(|| stop::wait_for_any(false).ok().flatten()).collect();
         ready.into_iter().for_each(|(tid, report)| self.dispatch(tid, report));
     }
@@ -124,6 +125,7 @@ impl<O: Observer> Tracer<O> {
         self.finish_by.is_some_and(|limit| {
             let needs_us = || {
                 self.tasks.values().any(|task| task.mode.needs_tracer())
+                    || !self.held_signals.is_empty()
                     || self.processes.iter().any(|(&pid, process)| process.is_still_loading(pid))
             };
             Instant::now() > limit || !needs_us()

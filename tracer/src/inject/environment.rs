@@ -7,21 +7,19 @@
 //! One write of the stack pointer switches over, so the program is never half patched, and `/proc/PID/environ` stays
 //! as it was.
 
-use std::ffi::OsStr;
 use std::mem::offset_of;
 
-use forkline_payload::handoff::{AT_MAILBOX, Mailbox, NVTX_VARIABLE};
+use forkline_payload::handoff::{AT_MAILBOX, INJECTION_VARIABLES, Mailbox};
 use nix::errno::Errno;
 
-use super::NewProgram;
+use super::{InitialStack, NewProgram, Payload};
 
 const PRELOAD: &str = "LD_PRELOAD";
 
 pub(super) struct Plan<'a> {
     /// What to call the payload in this program.
     pub library: &'a str,
-    /// What it is called in most, and so may be in an inherited variable.
-    pub usual_path: &'a str,
+    pub payload: &'a Payload,
     pub must_be_first: Option<&'a str>,
     pub is_musl: bool,
 }
@@ -30,7 +28,8 @@ pub(super) struct Done {
     pub mailbox: u64,
     /// The address of a name for memory files.
     pub label: u64,
-    pub replaced_other_tool: bool,
+    /// The injection variables that named some other library.
+    pub replaced: Vec<&'static str>,
 }
 
 /// Bytes that grow downwards from the old stack pointer.
@@ -80,45 +79,55 @@ impl Plan<'_> {
         let label = below.push(b"forkline\0", 1);
 
         let mut envp = stack.envp.clone();
-        let inherited = stack.variable(NVTX_VARIABLE);
-        let nvtx_slot =
-            envp.iter().position(|&entry| stack.value_at(entry, NVTX_VARIABLE).is_some()).unwrap_or_else(|| {
-                envp.push(0);
-                envp.len() - 1
-            });
-        if inherited != Some(self.library.as_bytes()) {
-            envp[nvtx_slot] = below.push_variable(NVTX_VARIABLE, self.library.as_bytes());
+        let (mut words, mut replaced, mut last_slot) = (Vec::new(), Vec::new(), 0);
+        for (index, name) in INJECTION_VARIABLES.into_iter().enumerate() {
+            if self.payload.variables().contains(&name) {
+                let inherited = stack.variable(name).unwrap_or_default();
+                replaced.extend((!inherited.is_empty() && !is_ours(inherited, self.payload)).then_some(name));
+                last_slot = self.set_variable(name, stack, &mut envp, &mut below);
+                words.push((offset_of!(Mailbox, injection_paths) + 8 * index, envp[last_slot] + name.len() as u64 + 1));
+            }
         }
-        let nvtx_path = envp[nvtx_slot] + NVTX_VARIABLE.len() as u64 + 1;
 
         // Given the variable twice, musl heeds the first and glibc the last.
         let mut preloads =
             envp.iter().enumerate().filter_map(|(slot, &entry)| Some((slot, stack.value_at(entry, PRELOAD)?)));
         let theirs = if self.is_musl { preloads.next() } else { preloads.next_back() };
         // With no slot of its own, our preload borrows one until the payload puts the displaced entry back.
-        let (preload_slot, their_list) = theirs.unwrap_or((nvtx_slot, b""));
+        let (preload_slot, their_list) = theirs.unwrap_or((last_slot, b""));
         let preload_entry = below.push_variable(PRELOAD, &self.preload_list(their_list));
         let displaced_entry = std::mem::replace(&mut envp[preload_slot], preload_entry);
 
         let mailbox_at = (mailbox - below.bottom) as usize;
-        for (offset, value) in [
+        words.extend([
             (offset_of!(Mailbox, stamp), program.stamp),
             (offset_of!(Mailbox, preload_entry), preload_entry),
             (offset_of!(Mailbox, displaced_entry), displaced_entry),
-            (offset_of!(Mailbox, nvtx_path), nvtx_path),
-        ] {
+        ]);
+        for (offset, value) in words {
             below.bytes[mailbox_at + offset..][..8].copy_from_slice(&value.to_ne_bytes());
         }
         below.switch_to(program, &envp, &[AT_MAILBOX, mailbox])?;
-        let replaced_other_tool = inherited.is_some_and(|value| !value.is_empty() && !is_ours(value, self.usual_path));
-        Ok(Done { mailbox, label, replaced_other_tool })
+        Ok(Done { mailbox, label, replaced })
+    }
+
+    /// Has it name the payload, and returns its slot.
+    fn set_variable(&self, name: &str, stack: &InitialStack, envp: &mut Vec<u64>, below: &mut Below) -> usize {
+        let slot = stack.envp.iter().position(|&entry| stack.value_at(entry, name).is_some()).unwrap_or_else(|| {
+            envp.push(0);
+            envp.len() - 1
+        });
+        if stack.variable(name) != Some(self.library.as_bytes()) {
+            envp[slot] = below.push_variable(name, self.library.as_bytes());
+        }
+        slot
     }
 
     /// Ours goes last, so that the program's own preloads keep their precedence.
     fn preload_list(&self, theirs: &[u8]) -> Vec<u8> {
         let mut list: Vec<_> = theirs
             .split(|byte| b": ".contains(byte))
-            .filter(|it| !it.is_empty() && !is_ours(it, self.usual_path))
+            .filter(|it| !it.is_empty() && !is_ours(it, self.payload))
             .collect();
         if list.is_empty() {
             list.extend(self.must_be_first.map(str::as_bytes));
@@ -128,16 +137,19 @@ impl Plan<'_> {
     }
 }
 
-fn is_ours(library: &[u8], usual_path: &str) -> bool {
-    library == usual_path.as_bytes() || library == super::smuggle::BARE_NAME.as_bytes()
+fn is_ours(library: &[u8], payload: &Payload) -> bool {
+    library == payload.path().as_bytes() || library == super::smuggle::BARE_NAME.as_bytes()
 }
 
-/// Takes away an inherited injection variable that names the payload, and puts back the one that it displaced.
-pub(super) fn withdraw(program: &NewProgram, usual_path: &str, displaced: Option<&OsStr>) -> Result<(), Errno> {
+/// Takes away the inherited injection variables that name the payload, and puts back any that the user gave us.
+pub(super) fn withdraw(program: &NewProgram, payload: &Payload) -> Result<(), Errno> {
     let stack = program.stack;
     let mut below = Below { bottom: stack.pointer, bytes: Vec::new() };
-    let restored = displaced.map(|value| below.push_variable(NVTX_VARIABLE, value.as_encoded_bytes()));
-    let names_payload = |entry| stack.value_at(entry, NVTX_VARIABLE).is_some_and(|value| is_ours(value, usual_path));
-    let envp = stack.envp.iter().filter_map(|&entry| if names_payload(entry) { restored } else { Some(entry) });
-    below.switch_to(program, &envp.collect::<Vec<_>>(), &[])
+    let restore = |&entry: &u64| {
+        let names_payload = |name: &&&str| stack.value_at(entry, name).is_some_and(|value| is_ours(value, payload));
+        let Some(name) = payload.variables().iter().find(names_payload) else { return Some(entry) };
+        std::env::var_os(name).map(|value| below.push_variable(name, value.as_encoded_bytes()))
+    };
+    let envp: Vec<_> = stack.envp.iter().filter_map(restore).collect();
+    below.switch_to(program, &envp, &[])
 }

@@ -10,7 +10,6 @@ mod reach;
 mod smuggle;
 mod stack;
 
-use std::ffi::OsString;
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -18,7 +17,7 @@ use nix::errno::Errno;
 pub(crate) use self::elf::ElfCache;
 use self::elf::{Elf, Loader};
 use self::environment::Plan;
-pub use self::payload::Payload;
+pub use self::payload::{Payload, PayloadOptions};
 use self::reach::{Reach, Surroundings};
 pub(crate) use self::smuggle::{Progress, Smuggle};
 pub(crate) use self::stack::InitialStack;
@@ -29,8 +28,6 @@ use crate::stop::Tracee;
 pub struct Injector {
     payload: Payload,
     excluded: Vec<glob::Pattern>,
-    /// The injection variable as the user gave it to us.
-    other_tool: Option<OsString>,
     surroundings: Surroundings,
 }
 
@@ -61,12 +58,7 @@ impl From<Hooks> for Outcome {
 impl Injector {
     /// A program is `excluded` if a pattern matches the path or the file name of its executable or of its script.
     pub fn new(payload: Payload, excluded: Vec<glob::Pattern>) -> Self {
-        Self {
-            payload,
-            excluded,
-            other_tool: std::env::var_os(crate::NVTX_VARIABLE),
-            surroundings: Surroundings::own(),
-        }
+        Self { payload, excluded, surroundings: Surroundings::own() }
     }
 
     pub(crate) fn payload(&self) -> &Payload {
@@ -91,8 +83,7 @@ impl Injector {
     }
 
     fn exclude(&self, program: &NewProgram) -> Hooks {
-        environment::withdraw(program, self.payload.path(), self.other_tool.as_deref())
-            .map_or_else(rewrite_failure, |()| Hooks::Excluded)
+        environment::withdraw(program, &self.payload).map_or_else(rewrite_failure, |()| Hooks::Excluded)
     }
 
     fn preload(&self, program: &NewProgram) -> Outcome {
@@ -105,11 +96,10 @@ impl Injector {
         let is_musl = elf.loader == Loader::Musl;
         // musl's `dlopen` opens a path anew, and knows a loaded library only by a bare name.
         let library = if is_musl && reach == Reach::No { smuggle::BARE_NAME } else { self.payload.path() };
-        let plan =
-            Plan { library, usual_path: self.payload.path(), must_be_first: elf.asan_runtime.as_deref(), is_musl };
+        let plan = Plan { library, payload: &self.payload, must_be_first: elf.asan_runtime.as_deref(), is_musl };
         match plan.carry_out(program) {
             Ok(done) => Outcome {
-                hooks: Hooks::Injected { replaced_other_tool: done.replaced_other_tool },
+                hooks: Hooks::Injected { variables: self.payload.variables(), replaced: done.replaced.clone() },
                 mailbox: Some(done.mailbox),
                 smuggle: (reach != Reach::Yes).then(|| Smuggle::new(library, &done, reach, program.status)),
             },

@@ -1,7 +1,9 @@
 //! Tries each capability for real, by recording a small tree and looking at what arrived.
 
+pub mod cuda;
 pub mod probe;
 
+use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::process::{Command, ExitCode, Stdio};
 
@@ -34,11 +36,12 @@ impl Check {
     }
 }
 
-pub fn run(&Doctor { json }: &Doctor) -> Result<ExitCode> {
-    let trial = Trial::run()?;
-    let checks = [trial.ptrace(), trial.injection(), trial.shared_memory(), trial.clock()?];
+pub fn run(Doctor { cupti, json }: &Doctor) -> Result<ExitCode> {
+    let trial = Trial::run(&[], &[])?;
+    let mut checks = vec![trial.ptrace(), trial.injection(), trial.shared_memory(), trial.clock()?];
+    checks.extend(cuda::checks(cupti.as_deref())?);
     let (ok, mut out) = (checks.iter().all(|check| check.ok), io::stdout().lock());
-    if json {
+    if *json {
         writeln!(out, "{:#}", serde_json::json!({ "ok": ok, "checks": checks }))?;
     } else {
         for Check { name, ok, detail, fix } in &checks {
@@ -51,26 +54,32 @@ pub fn run(&Doctor { json }: &Doctor) -> Result<ExitCode> {
 
 struct Trial {
     recording: Recording,
-    /// For each probe that got its hooks, the monotonic times around its marks.
-    windows: Vec<(u64, u64)>,
+    /// What the probe printed.
+    printed: String,
     /// What `profile` said.
     messages: String,
 }
 
 impl Trial {
-    fn run() -> Result<Self> {
+    fn run(options: &[&OsStr], probe_options: &[&str]) -> Result<Self> {
         let places = [std::env::temp_dir(), "/dev/shm".into(), ".".into()];
         let folder = places.iter().find_map(|place| tempfile::tempdir_in(place).ok());
         let folder = folder.context("found no folder for a trial recording; set TMPDIR to a writable one")?;
         let forkline = std::env::current_exe().context("cannot find forkline's own executable; mount /proc")?;
         let mut profile = Command::new(&forkline);
-        profile.args(["profile", "-o", "trial"]).arg(&forkline).arg("probe").current_dir(folder.path());
+        profile.args(["profile", "-o", "trial"]).args(options).arg(&forkline).arg("probe").args(probe_options);
+        profile.current_dir(folder.path());
         let output = profile.stdin(Stdio::null()).output().context("cannot start a child")?;
         let messages = String::from_utf8_lossy(&output.stderr).replace("forkline: ", "");
         ensure!(output.status.success(), "a trial recording failed ({}): {}", output.status, messages.trim());
+        let printed = String::from_utf8_lossy(&output.stdout).into_owned();
+        Ok(Self { recording: Recording::open(&folder.path().join("trial.forkline"))?, printed, messages })
+    }
+
+    /// For each probe that got its hooks, the monotonic times around its marks.
+    fn windows(&self) -> Vec<(u64, u64)> {
         let window = |line: &str| line.split_once(' ').and_then(|(from, to)| from.parse().ok().zip(to.parse().ok()));
-        let windows = String::from_utf8_lossy(&output.stdout).lines().filter_map(window).collect();
-        Ok(Self { recording: Recording::open(&folder.path().join("trial.forkline"))?, windows, messages })
+        self.printed.lines().filter_map(window).collect()
     }
 
     fn processes(&self) -> impl Iterator<Item = &Process> {
@@ -99,7 +108,7 @@ impl Trial {
         const NAME: &str = "injection";
         let all_findings = self.processes().flat_map(|process| findings(self.recording.session(), process));
         let finding = all_findings.filter(|finding| finding.code != Code::NoPtrace).find(|finding| finding.matters);
-        match self.windows.len() {
+        match self.windows().len() {
             2 => Check::passed(NAME, "hooked a program, and a child with an empty environment"),
             1 if self.recording.session().ptrace_denied.is_some() => {
                 Check::failed(NAME, "hooked a program, but not a child with an empty environment", "allow ptrace")
@@ -115,7 +124,7 @@ impl Trial {
     fn shared_memory(&self) -> Check {
         const NAME: &str = "shared-memory";
         let (emitted, arrived) =
-            (self.windows.len() as u64 * probe::MARKS, self.processes().map(|it| it.events).sum::<u64>());
+            (self.windows().len() as u64 * probe::MARKS, self.processes().map(|it| it.events).sum::<u64>());
         let detail = format!("{} of {} arrived", text::grouped(arrived), text::counted(emitted, "event"));
         match emitted {
             0 => Check::failed(NAME, "not tried, since nothing was hooked", "fix injection first"),
@@ -130,12 +139,12 @@ impl Trial {
 
     fn clock(&self) -> io::Result<Check> {
         const NAME: &str = "clock";
-        let (session, mut worst) = (self.recording.session(), None);
+        let (session, windows, mut worst) = (self.recording.session(), self.windows(), None);
         for process in self.processes() {
             self.recording.read_timeline(process, |batch| {
                 for time in batch.events.iter().map(|event| session.start_monotonic_ns + event.start) {
                     let outside = |&(from, to): &(u64, u64)| from.saturating_sub(time).max(time.saturating_sub(to));
-                    worst = worst.max(self.windows.iter().map(outside).min());
+                    worst = worst.max(windows.iter().map(outside).min());
                 }
                 Ok::<_, io::Error>(())
             })?;

@@ -11,19 +11,26 @@ pub mod nr {
     pub const MMAP: usize = 9;
     pub const MPROTECT: usize = 10;
     pub const MUNMAP: usize = 11;
+    pub const RT_SIGPROCMASK: usize = 14;
     pub const MREMAP: usize = 25;
     pub const MADVISE: usize = 28;
     pub const GETPID: usize = 39;
+    pub const EXECVE: usize = 59;
     pub const READLINK: usize = 89;
     pub const PTRACE: usize = 101;
     pub const GETPPID: usize = 110;
     pub const SIGALTSTACK: usize = 131;
     pub const PRCTL: usize = 157;
     pub const GETTID: usize = 186;
+    pub const FUTEX: usize = 202;
+    pub const GETDENTS64: usize = 217;
     pub const CLOCK_NANOSLEEP: usize = 230;
+    pub const EXIT_GROUP: usize = 231;
     pub const OPENAT: usize = 257;
+    pub const FACCESSAT: usize = 269;
     pub const PRLIMIT64: usize = 302;
     pub const SECCOMP: usize = 317;
+    pub const EXECVEAT: usize = 322;
 }
 
 /// How seccomp filters know this CPU.
@@ -101,6 +108,36 @@ pub fn increment(counter: &Cell<u64>) -> u64 {
     old
 }
 
+/// The first bytes of a function.
+pub type Code = [u64; 2];
+
+/// `code`, which lies at `address`, with a jump to `target` as the first thing that it does.
+pub fn with_jump(code: Code, address: usize, target: usize) -> Code {
+    const ENDBR64: u32 = 0xfa1e_0ff3;
+    const JMP_RELATIVE: u128 = 0xe9;
+    const MOV_RAX_THEN_JMP_RAX: u128 = 0xe0ff << 80 | 0xb848;
+    let kept = if code[0] as u32 == ENDBR64 { 4 } else { 0 };
+    // The short form replaces just one instruction of a system call's wrapper, so no thread can be inside the patch.
+    let (jump, len) = match i32::try_from(target.wrapping_sub(address + kept + 5) as isize) {
+        Ok(distance) => (JMP_RELATIVE | u128::from(distance as u32) << 8, 5),
+        Err(_) => (MOV_RAX_THEN_JMP_RAX | (target as u128) << 16, 12),
+    };
+    let whole = u128::from(code[0]) | u128::from(code[1]) << 64;
+    let patched = whole & !(((1 << (8 * len)) - 1) << (8 * kept)) | jump << (8 * kept);
+    [patched as u64, (patched >> 64) as u64]
+}
+
+/// In one store, so that another thread runs all of the old code or all of the new.
+///
+/// # Safety
+/// `address` is writable, and aligned to the size of the code.
+pub unsafe fn store_code(address: usize, code: Code) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("movdqu {0}, [{1}]", "movdqa [{2}], {0}", out(xmm_reg) _, in(reg) &raw const code, in(reg) address, options(nostack));
+    }
+}
+
 pub fn trap() -> ! {
     // SAFETY: it raises SIGILL and never returns. The text lets a test find it.
     unsafe { asm!("ud2", ".ascii \"<forkline panic>\"", options(noreturn, nostack)) }
@@ -151,6 +188,7 @@ weak! {
     pthread_getcpuclockid = "pthread_getcpuclockid": Option<unsafe extern "C" fn(usize, *mut c_int) -> c_int>
 }
 weak!(register_atfork = "__register_atfork": Option<unsafe extern "C" fn(ForkHandler, ForkHandler, ForkHandler, usize) -> c_int>);
+weak!(dlsym = "dlsym": Option<unsafe extern "C" fn(usize, *const c_char) -> usize>);
 weak!(gnu_get_libc_version = "gnu_get_libc_version": Option<unsafe extern "C" fn() -> *const c_char>);
 
 /// Stands in for libc's `syscall`, to see the three calls that matter. The rest must find the stack as libc leaves

@@ -1,9 +1,14 @@
 //! The payload's own system calls. They bypass libc, so they leave `errno` alone and are no cancellation points, and
 //! each is first run past the seccomp filters that the target is known to have.
 
-use core::ffi::CStr;
+mod threads;
+
+use core::ffi::{CStr, c_char};
 use core::sync::atomic::AtomicU64;
 
+use forkline_shm_ring::arena::PAGE_BYTES;
+
+pub use self::threads::*;
 use crate::arch::{self, nr};
 use crate::seccomp;
 
@@ -13,6 +18,7 @@ const O_CLOEXEC: usize = 0o2000000;
 const PROT_NONE: usize = 0;
 const PROT_READ: usize = 1;
 const PROT_READ_WRITE: usize = 3;
+const PROT_EXEC: usize = 4;
 const MAP_SHARED: usize = 1;
 const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
 const MAP_NORESERVE: usize = 0x4000;
@@ -75,6 +81,26 @@ pub fn fill_hole(address: usize, len: usize) {
     let flags = MAP_PRIVATE_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
     // SAFETY: it replaces nothing.
     unsafe { call(nr::MMAP, [address, len, PROT_READ_WRITE, flags, usize::MAX]) };
+}
+
+/// # Safety
+/// `address` is in a library's code, whose pages are readable and executable and no more.
+pub unsafe fn with_writable_code(address: usize, write: impl FnOnce()) -> Option<()> {
+    // SAFETY: the page stays executable throughout, and ends as it began.
+    let protect = |access| unsafe { call(nr::MPROTECT, [address & !(PAGE_BYTES - 1), PAGE_BYTES, access | PROT_EXEC]) };
+    protect(PROT_READ_WRITE)?;
+    write();
+    protect(PROT_READ);
+    Some(())
+}
+
+pub fn exists(path: &CStr) -> bool {
+    exists_at(path.as_ptr())
+}
+
+pub fn exists_at(path: *const c_char) -> bool {
+    // SAFETY: the kernel checks the address, and only reads it.
+    unsafe { call(nr::FACCESSAT, [AT_FDCWD, path as usize]) }.is_some()
 }
 
 pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
@@ -181,6 +207,11 @@ impl Mapping {
 
     pub fn address(&self) -> usize {
         self.address
+    }
+
+    /// Returns the address of pages that now stay for ever.
+    pub fn leak(self) -> usize {
+        core::mem::ManuallyDrop::new(self).address
     }
 
     pub fn words(&self) -> &[AtomicU64] {

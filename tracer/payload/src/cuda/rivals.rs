@@ -1,0 +1,79 @@
+//! CUPTI has one set of buffers and one clock for a whole process. If the target wants them, it gets them.
+
+use core::ffi::CStr;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use forkline_wire::cuda::News;
+
+use super::cupti::{Cupti, Refusal};
+use super::flusher::{self, Then};
+use super::{search, tell};
+use crate::detour::Detour;
+use crate::loader::Library;
+use crate::sys;
+
+const CUPTI_ERROR_UNKNOWN: u32 = 999;
+
+/// None takes more than this, or anything but integers and pointers.
+type Function = unsafe extern "C" fn(usize, usize, usize, usize) -> u32;
+
+/// The calls with which a profiler starts, or which our settings would give a wrong answer. The flusher makes none of
+/// them while they are watched.
+const WATCHED: [(&CStr, Function); 9] = [
+    (c"cuptiActivityRegisterCallbacks", on_call::<0>),
+    (c"cuptiActivityRegisterTimestampCallback", on_call::<1>),
+    (c"cuptiActivityEnable", on_call::<2>),
+    (c"cuptiActivityEnableContext", on_call::<3>),
+    (c"cuptiActivitySetAttribute", on_call::<4>),
+    (c"cuptiSetThreadIdType", on_call::<5>),
+    (c"cuptiGetTimestamp", on_call::<6>),
+    (c"cuptiProfilerInitialize", on_call::<7>),
+    (c"cuptiFinalize", on_call::<8>),
+];
+
+static DETOURS: [Detour; WATCHED.len()] = [const { Detour::new() }; WATCHED.len()];
+static COPIES_AT_START: AtomicUsize = AtomicUsize::new(0);
+
+/// No call tells whether CUPTI is in use. But the first call of all starts its worker thread, so if ours starts none,
+/// it was not the first.
+pub fn wake_unless_taken(cupti: &Cupti, was_loaded: bool) -> Result<(), Refusal> {
+    let newest = was_loaded.then(sys::newest_thread).flatten();
+    cupti.wake()?;
+    if newest.is_some() && newest == sys::newest_thread() { Err(Refusal::Taken) } else { Ok(()) }
+}
+
+/// It fails unless at least the call that no profiler can do without is watched.
+pub fn watch(library: Library) -> Option<()> {
+    COPIES_AT_START.store(search::loaded_copies().count(), Relaxed);
+    let mut outcomes = WATCHED.iter().zip(&DETOURS).map(|(&(name, hook), detour)| {
+        // SAFETY: we keep the library loaded, and the hook ends by calling the function.
+        unsafe { detour.install(library.address(name)?, hook as usize) }
+    });
+    outcomes.next()??;
+    outcomes.for_each(drop);
+    Some(())
+}
+
+pub fn stop_watching() {
+    for detour in &DETOURS {
+        detour.remove();
+    }
+}
+
+unsafe extern "C" fn on_call<const INDEX: usize>(a: usize, b: usize, c: usize, d: usize) -> u32 {
+    if flusher::is_running() {
+        tell(News::InUse, 0, WATCHED[INDEX].0.to_bytes());
+        flusher::flush_all(Then::HandCuptiOver);
+    }
+    let Some(function) = DETOURS[INDEX].remove() else { return CUPTI_ERROR_UNKNOWN };
+    // SAFETY: it is the target's own call.
+    unsafe { core::mem::transmute::<usize, Function>(function)(a, b, c, d) }
+}
+
+/// The driver serves one copy of CUPTI for good, so there is no stepping aside for a second. It can only be reported.
+pub fn look_for_second_copy() {
+    if let Some(path) = search::loaded_copies().nth(COPIES_AT_START.load(Relaxed)) {
+        tell(News::SecondCopy, 0, path.bytes());
+    }
+}

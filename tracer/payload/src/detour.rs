@@ -1,0 +1,59 @@
+//! Sends every call of a function to a hook, by writing a jump over its first instruction.
+//!
+//! Unlike a preloaded symbol, this costs nothing in a process that never needs it, works in a payload that was loaded
+//! late, and catches calls through `dlsym` and from within the function's own library.
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use crate::arch::{self, Code};
+use crate::sys;
+
+const MAX_NAPS: usize = 1000;
+
+/// Two patches in one page must not make it read-only under each other.
+static IS_PATCHING: AtomicBool = AtomicBool::new(false);
+
+pub struct Detour {
+    function: AtomicUsize,
+    original: [AtomicU64; 2],
+}
+
+impl Detour {
+    pub const fn new() -> Self {
+        Self { function: AtomicUsize::new(0), original: [const { AtomicU64::new(0) }; 2] }
+    }
+
+    /// # Safety
+    /// `function` is a function that stays loaded, and `hook` can stand in for it.
+    pub unsafe fn install(&self, function: usize, hook: usize) -> Option<()> {
+        // The next function is aligned too, so all of the patch falls within this one.
+        let code = function.is_multiple_of(size_of::<Code>()).then_some(function as *const Code)?;
+        // SAFETY: code is readable.
+        let original = unsafe { code.read() };
+        self.original.iter().zip(original).for_each(|(cell, word)| cell.store(word, Relaxed));
+        self.function.store(function, Release);
+        // SAFETY: the caller's promise.
+        unsafe { overwrite(function, arch::with_jump(original, function, hook)) }
+    }
+
+    /// Returns the function once it is whole again. It may be called more than once.
+    pub fn remove(&self) -> Option<usize> {
+        let function = Some(self.function.load(Acquire)).filter(|&address| address != 0)?;
+        // SAFETY: these are the function's own bytes.
+        unsafe { overwrite(function, self.original.each_ref().map(|word| word.load(Relaxed))) }.map(|()| function)
+    }
+}
+
+/// # Safety
+/// `address` is aligned and in a library's code, and `code` may run there.
+unsafe fn overwrite(address: usize, code: Code) -> Option<()> {
+    // A holder that never lets go was left behind by a fork.
+    for _ in (0..MAX_NAPS).take_while(|_| IS_PATCHING.swap(true, Acquire)) {
+        sys::sleep_micros(100);
+    }
+    // SAFETY: the caller's promise.
+    let done = unsafe { sys::with_writable_code(address, || arch::store_code(address, code)) };
+    IS_PATCHING.store(false, Release);
+    done
+}

@@ -1,0 +1,112 @@
+//! The target's dynamic loader. It takes locks and allocates, so it is only for setting things up.
+//!
+//! Every function comes through `dlsym`: each further import would be looked up by every program in the tree.
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+
+use crate::line::Line;
+use crate::{arch, libc};
+
+const RTLD_LAZY: c_int = 1;
+const RTLD_NOLOAD: c_int = 4;
+
+/// A handle from `dlopen`.
+#[derive(Clone, Copy)]
+pub struct Library(usize);
+
+impl Library {
+    /// Looks where the program's own references do.
+    pub const DEFAULT: Self = Self(0);
+
+    pub fn open(path: &CStr) -> Result<Self, Line> {
+        Self::open_with(path, RTLD_LAZY)
+    }
+
+    pub fn if_loaded(name: &CStr) -> Option<Self> {
+        Self::open_with(name, RTLD_LAZY | RTLD_NOLOAD).ok()
+    }
+
+    fn open_with(path: &CStr, flags: c_int) -> Result<Self, Line> {
+        // SAFETY: this is the type of `dlopen`, and the path is a C string.
+        let handle = unsafe {
+            let open = Self::DEFAULT.function::<unsafe extern "C" fn(*const c_char, c_int) -> usize>(c"dlopen");
+            open.map_or(0, |open| open(path.as_ptr(), flags))
+        };
+        if handle == 0 { Err(take_error()) } else { Ok(Self(handle)) }
+    }
+
+    /// # Safety
+    /// Nothing from the library may be used afterwards.
+    pub unsafe fn close(self) {
+        // SAFETY: this is the type of `dlclose`, and the handle is from `dlopen`.
+        unsafe {
+            Self::DEFAULT.function::<unsafe extern "C" fn(usize) -> c_int>(c"dlclose").map(|close| close(self.0))
+        };
+    }
+
+    pub fn address(self, name: &CStr) -> Option<usize> {
+        // SAFETY: the handle is valid, and the name a C string.
+        let address = unsafe { arch::dlsym()?(self.0, name.as_ptr()) };
+        if address == 0 && name != c"dlerror" {
+            take_error();
+        }
+        (address != 0).then_some(address)
+    }
+
+    /// # Safety
+    /// `F` is the function's pointer type.
+    pub unsafe fn function<F: Copy>(self, name: &CStr) -> Option<F> {
+        const { assert!(size_of::<F>() == size_of::<usize>()) };
+        // SAFETY: the caller's promise.
+        self.address(name).map(|address| unsafe { (&raw const address).cast::<F>().read() })
+    }
+}
+
+/// Also keeps the program from finding our error as its own.
+fn take_error() -> Line {
+    // SAFETY: this is the type of `dlerror`, which returns null or a C string.
+    unsafe {
+        let error = Library::DEFAULT.function::<unsafe extern "C" fn() -> *const c_char>(c"dlerror");
+        Line::of(&[error.map_or(&[], |error| libc::narrow_text(error()).bytes)])
+    }
+}
+
+/// The path of the library that holds `address`.
+pub fn path_at(address: usize) -> Line {
+    let mut info = [core::ptr::null(); 4];
+    // SAFETY: this is the type of `dladdr`, which fills in four pointers, the first to a C string.
+    unsafe {
+        let find =
+            Library::DEFAULT.function::<unsafe extern "C" fn(usize, *mut [*const c_char; 4]) -> c_int>(c"dladdr");
+        find.map(|find| find(address, &mut info));
+        Line::of(&[libc::narrow_text(info[0]).bytes])
+    }
+}
+
+/// The paths of the loaded libraries, oldest first. The loader is not locked between them, so the caller may use it.
+pub fn loaded_paths() -> impl Iterator<Item = Line> {
+    type Visit = unsafe extern "C" fn(&[*const c_char; 2], usize, *mut c_void) -> c_int;
+    type Wanted = (usize, Option<Line>);
+
+    unsafe extern "C" fn visit([_, path]: &[*const c_char; 2], _: usize, wanted: *mut c_void) -> c_int {
+        // SAFETY: the data is the one passed below, and a `dl_phdr_info` has a C string as its second word.
+        unsafe {
+            let (to_skip, found) = &mut *wanted.cast::<Wanted>();
+            match to_skip.checked_sub(1) {
+                Some(fewer) => *to_skip = fewer,
+                None => *found = Some(Line::of(&[libc::narrow_text(*path).bytes])),
+            }
+            found.is_some().into()
+        }
+    }
+
+    // SAFETY: this is its type.
+    let iterate =
+        unsafe { Library::DEFAULT.function::<unsafe extern "C" fn(Visit, *mut c_void) -> c_int>(c"dl_iterate_phdr") };
+    (0..).map_while(move |index| {
+        let mut wanted: Wanted = (index, None);
+        // SAFETY: `visit` gets the data that it expects.
+        unsafe { iterate?(visit, (&raw mut wanted).cast()) };
+        wanted.1
+    })
+}

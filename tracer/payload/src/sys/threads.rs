@@ -1,0 +1,65 @@
+//! System calls for a thread of our own.
+
+use core::ffi::CStr;
+use core::sync::atomic::AtomicU32;
+
+use super::{File, call};
+use crate::arch::nr;
+
+const FUTEX_WAIT_PRIVATE: usize = 128;
+const FUTEX_WAKE_PRIVATE: usize = 129;
+const SIG_SETMASK: usize = 2;
+const PR_SET_NAME: usize = 15;
+/// glibc's own two, which every thread must take for `setuid` to return.
+const LIBC_SIGNALS: u64 = 3 << 31;
+
+/// It may return early.
+pub fn wait_while(word: &AtomicU32, value: u32, limit_ms: u32) {
+    let limit = [i64::from(limit_ms / 1000), i64::from(limit_ms % 1000) * 1_000_000];
+    // SAFETY: the kernel only reads the word and the limit.
+    unsafe { call(nr::FUTEX, [word.as_ptr() as usize, FUTEX_WAIT_PRIVATE, value as usize, &raw const limit as usize]) };
+}
+
+pub fn wake(word: &AtomicU32) {
+    // SAFETY: it touches no memory.
+    unsafe { call(nr::FUTEX, [word.as_ptr() as usize, FUTEX_WAKE_PRIVATE, i32::MAX as usize]) };
+}
+
+pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let swap_mask = |new: u64| {
+        let mut old = 0u64;
+        // SAFETY: the kernel reads one mask and writes the other.
+        unsafe { call(nr::RT_SIGPROCMASK, [SIG_SETMASK, &raw const new as usize, &raw mut old as usize, 8]) }
+            .map(|_| old)
+    };
+    let mask = swap_mask(!LIBC_SIGNALS)?;
+    let result = work();
+    swap_mask(mask);
+    Some(result)
+}
+
+pub fn name_thread(name: &CStr) {
+    // SAFETY: the kernel only reads the name.
+    unsafe { call(nr::PRCTL, [PR_SET_NAME, name.as_ptr() as usize]) };
+}
+
+/// The id of this process's youngest thread, as its digits. `/proc` lists them by age.
+pub fn newest_thread() -> Option<[u8; 8]> {
+    /// In a `linux_dirent64`.
+    const LENGTH_OFFSET: usize = 16;
+    const NAME_OFFSET: usize = 19;
+    let (folder, mut buffer, mut newest) = (File::open(c"/proc/self/task", 0)?, [0u8; 2048], None);
+    loop {
+        // SAFETY: the kernel writes within `buffer`.
+        let len = unsafe { call(nr::GETDENTS64, [folder.0, buffer.as_mut_ptr() as usize, buffer.len()]) }?;
+        let mut entries = buffer.get(..len)?;
+        if entries.is_empty() {
+            return newest;
+        }
+        while let Some(&length) = entries.get(LENGTH_OFFSET..).and_then(<[u8]>::first_chunk) {
+            let name = entries.split_off(..usize::from(u16::from_ne_bytes(length)))?.get(NAME_OFFSET..)?;
+            let mut digits = name.iter().copied().take_while(|&byte| byte != 0);
+            newest = Some(core::array::from_fn(|_| digits.next().unwrap_or(0)));
+        }
+    }
+}
