@@ -8,21 +8,28 @@ use serde_json::Value;
 
 use crate::support::{Recorder, Target, int, mark, named, pop, push};
 
-fn page_data(recording: &Recording) -> Value {
+pub fn page(recording: &Recording) -> String {
     let (mut page, mut done, everything) = (Vec::new(), 0, Selection::default());
     html::write(recording, &everything, &mut page, &mut |events| done += events).unwrap();
     assert_eq!(done, everything.max_events(recording));
     assert!(page.len() < 20_000_000, "{} bytes", page.len());
-    let page = String::from_utf8(page).unwrap();
+    String::from_utf8(page).unwrap()
+}
+
+pub fn data_of(page: &str) -> Value {
     let (_, rest) = page.split_once(r#"id="data">"#).unwrap();
     serde_json::from_str(rest.split_once('<').unwrap().0).unwrap()
 }
 
-fn list(value: &Value) -> &[Value] {
+fn page_data(recording: &Recording) -> Value {
+    data_of(&page(recording))
+}
+
+pub fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
 }
 
-fn column(rows: &Value, at: usize) -> Vec<u64> {
+pub fn column(rows: &Value, at: usize) -> Vec<u64> {
     list(rows).iter().map(|row| row[at].as_u64().unwrap()).collect()
 }
 
@@ -42,9 +49,9 @@ fn the_longest_ranges_are_kept_and_the_rest_counted() {
         target.emit(10, [(start, push(&name, 0)), (end, pop(0)), (end + 1, mark("done")), (end + 2, sample)]);
     }
     let data = page_data(&recorded(&mut target, 3 * RANGES * RANGES));
-    let lengths = column(&data["ranges"]["events"], 4);
+    let lengths = column(&data["families"]["ranges"]["events"], 4);
     assert!(lengths.len() > 10_000 && lengths.iter().copied().eq((1..=RANGES).rev().take(lengths.len())));
-    let marks = column(&data["marks"]["events"], 3);
+    let marks = column(&data["families"]["marks"]["events"], 3);
     let early = marks.iter().filter(|&&time| time < RANGES * RANGES).count();
     assert!((40..60).contains(&(100 * early / marks.len())), "marks are taken evenly");
     let rest: u64 = column(&data["rest"]["bins"], 2).iter().sum();
@@ -64,8 +71,10 @@ fn long_names_that_swell_when_escaped_are_cut() {
         target.emit(10, [(10 + index * 10, push(&name, 0)), (15 + index * 10, pop(0))]);
     }
     let data = page_data(&recorded(&mut target, 20_000));
-    assert!(data["ranges"]["labels"][0]["name"].as_str().unwrap().ends_with('…'));
-    assert!(data["about"]["omissions"].to_string().contains("of 1,500 ranges"));
+    let labels = list(&data["families"]["ranges"]["labels"]);
+    let names: Vec<_> = labels.iter().map(|label| label["name"].as_str().unwrap()).collect();
+    assert!(names.len() == 1500 && names.iter().all(|name| name.ends_with('…')));
+    assert!(names[0].chars().count() >= 400 && names[1499].chars().count() == 80, "the later ones are cut shorter");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod cupti;
 mod damage;
 mod hostile;
 mod html;
+mod html_cuda;
 mod perfetto;
 mod sample;
 mod sqlite;

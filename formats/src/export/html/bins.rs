@@ -60,3 +60,11 @@ impl<V: Copy> Bins<V> {
         }
     }
 }
+
+impl Bins<u64> {
+    /// An object with `width`, and `bins` as `[series, start, total]`.
+    pub fn totals_within(&mut self, max_bytes: usize) -> String {
+        let bins = self.json_within(max_bytes, |series, start, total| (series, start, total));
+        format!(r#"{{"width":{},"bins":{bins}}}"#, self.width())
+    }
+}

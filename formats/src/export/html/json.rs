@@ -38,6 +38,10 @@ impl List {
         })
     }
 
+    pub fn bytes(&self) -> usize {
+        self.json.len()
+    }
+
     pub fn finish(self) -> String {
         self.json + "]"
     }

@@ -4,7 +4,11 @@
 
 mod bins;
 mod counters;
+mod events;
+mod gpu;
 mod json;
+mod kinds;
+mod packing;
 mod processes;
 mod sieve;
 mod tables;
@@ -33,7 +37,11 @@ const STYLE: &str = include_str!("page/page.css");
 const SCRIPTS: &str = concat!(
     include_str!("page/text.js"),
     include_str!("page/model.js"),
+    include_str!("page/tracks.js"),
+    include_str!("page/gpu.js"),
+    include_str!("page/culprit.js"),
     include_str!("page/rows.js"),
+    include_str!("page/canvas.js"),
     include_str!("page/draw.js"),
     include_str!("page/details.js"),
     include_str!("page/view.js"),

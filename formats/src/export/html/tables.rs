@@ -7,9 +7,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use serde_json::json;
 
 use super::json::{List, inert, shown};
+use super::kinds::{Family, Place, place};
 use crate::findings::findings;
 use crate::report::stats::{Cell, Query, REPORTS, Row, Table};
-use crate::{Kind, Process, ProcessId, Recording, Selection, text};
+use crate::{Process, ProcessId, Recording, Selection, text};
 
 pub(super) const BYTES: usize = 1_000_000;
 /// This leaves each table room for its headings.
@@ -24,6 +25,10 @@ const CRITICAL_PATH: &str = "critical_path";
 /// These need no events. The others take memory for each name, or for each name in each process.
 const REPORTS_ON_PROCESSES: [&str; 2] = ["process_sum", CRITICAL_PATH];
 const REPORTS_BY_PROCESS: [&str; 1] = ["nvtx_stragglers"];
+/// How the names of the reports on ranges begin.
+const REPORTS_ON_RANGES: &str = "nvtx_";
+/// The columns that name events which have no domain.
+const NAME_HEADINGS: [&str; 2] = ["Name", "Operation"];
 /// A report that would take more memory than this is left out.
 const MAX_REPORT_BYTES: usize = 128 << 20;
 /// What a report takes for each group, apart from the name.
@@ -40,13 +45,17 @@ pub(super) struct Tables {
 impl Tables {
     pub fn gather(recording: &Recording, selection: &Selection, omissions: &mut Vec<String>) -> io::Result<Self> {
         let query = Query { selection: selection.clone(), ..Query::default() };
-        let [names, names_by_process] = Census::take(recording, selection)?;
+        let [ranges, ranges_by_process, others] = Census::take(recording, selection)?;
         let mut by_pid: FxHashMap<_, Vec<_>> = FxHashMap::default();
         selection.processes(recording).for_each(|process| by_pid.entry(process.pid()).or_default().push(process));
         let (mut tables, mut notable, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
         let mut path = FxHashSet::default();
         for report in REPORTS {
-            let census = if REPORTS_BY_PROCESS.contains(&report.name) { &names_by_process } else { &names };
+            let census = match report.name {
+                name if REPORTS_BY_PROCESS.contains(&name) => &ranges_by_process,
+                name if name.starts_with(REPORTS_ON_RANGES) => &ranges,
+                _ => &others,
+            };
             if census.is_too_large() && !REPORTS_ON_PROCESSES.contains(&report.name) {
                 left_out.push(report.name);
                 continue;
@@ -71,6 +80,7 @@ impl Tables {
 /// Minor rows get what room the others leave.
 fn to_json(table: &Table, by_pid: &FxHashMap<u32, Vec<&Process>>, notable: &mut Vec<ProcessId>) -> String {
     let range_column = table.headings.iter().position(|&heading| heading == "Range");
+    let name_column = table.headings.iter().position(|heading| NAME_HEADINGS.contains(heading));
     let of_rank = |is_minor| table.rows.iter().enumerate().filter(move |(_, row)| row.is_minor == is_minor);
     let mut rows = List::new(ROW_BYTES_OF_EACH);
     for (order, row) in of_rank(false).chain(of_rank(true)).take(MAX_ROWS) {
@@ -87,7 +97,7 @@ fn to_json(table: &Table, by_pid: &FxHashMap<u32, Vec<&Process>>, notable: &mut 
             "depth": row.depth,
             "isMinor": row.is_minor,
             "process": process,
-            "range": range_column.map(cell),
+            "range": range_column.map(cell).or_else(|| Some(format!(":{}", cell(name_column?)))),
         });
         if rows.push(&element).is_none() {
             break;
@@ -123,24 +133,31 @@ struct Census {
 }
 
 impl Census {
-    /// For groups by name, and by name and process.
-    fn take(recording: &Recording, selection: &Selection) -> io::Result<[Self; 2]> {
-        let [mut names, mut by_process] = [Self::default(), Self::default()];
+    /// For ranges by name, ranges by name and process, and other events by name.
+    fn take(recording: &Recording, selection: &Selection) -> io::Result<[Self; 3]> {
+        let [mut ranges, mut by_process, mut others] = <[Self; 3]>::default();
         for process in selection.processes(recording).filter(|process| process.events > 0) {
             recording.read_window(process, selection.window(), |batch| {
                 let mut is_used = vec![false; batch.labels.len()];
                 batch.events.iter().for_each(|event| is_used[event.label as usize] = true);
                 let used = batch.labels.iter().zip(is_used).filter_map(|(label, is_used)| is_used.then_some(label));
-                for label in used.filter(|label| matches!(label.kind, Kind::PushPop | Kind::StartEnd)) {
+                for label in used {
+                    let Place::Lane(style) = place(label.kind) else { continue };
                     let hash = FxBuildHasher.hash_one((label.kind, &label.domain, &label.name));
                     let name_bytes = label.domain.len() + label.name.len();
-                    names.count(hash, name_bytes);
-                    by_process.count(FxBuildHasher.hash_one((hash, process.id)), name_bytes);
+                    match style.family {
+                        Family::Ranges => {
+                            ranges.count(hash, name_bytes);
+                            by_process.count(FxBuildHasher.hash_one((hash, process.id)), name_bytes);
+                        }
+                        Family::GpuWork | Family::Beside(_) => others.count(hash, name_bytes),
+                        Family::Marks => {}
+                    }
                 }
                 io::Result::Ok(())
             })?;
         }
-        Ok([names, by_process])
+        Ok([ranges, by_process, others])
     }
 
     fn count(&mut self, hash: u64, name_bytes: usize) {

@@ -1,5 +1,6 @@
-//! The processes' events: the longest ranges, an even sample of the marks, and a count over time of the rest.
+//! The processes' events: the longest of each family, an even sample of the marks, and a count over time of the rest.
 
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::io;
 
@@ -7,40 +8,38 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::bins::Bins;
 use super::counters::{self, Counters};
+use super::events::{Kept, Look};
+use super::gpu::{self, Busy};
 use super::json::{List, shown};
-use super::sieve::{Kept, Look, Offer, Room, Sieve};
-use crate::text::{counted, duration, grouped};
-use crate::{Batch, Kind, Process, ProcessId, Recording, Selection};
+use super::kinds::{Family, Place, place};
+use super::packing::{self, Pack};
+use super::sieve::{Offer, Sieve};
+use crate::{Batch, Process, ProcessId, Recording, Selection};
 
-const RANGES: Room = Room { events: 150_000, event_bytes: 5_500_000, label_bytes: 2_000_000 };
-const MARKS: Room = Room { events: 20_000, event_bytes: 700_000, label_bytes: 300_000 };
 const REST_BYTES: usize = 1_000_000;
 const THREAD_BYTES: usize = 400_000;
-pub(super) const BYTES: usize = (RANGES.event_bytes + RANGES.label_bytes)
-    + (MARKS.event_bytes + MARKS.label_bytes)
-    + (REST_BYTES + THREAD_BYTES + counters::BYTES);
+pub(super) const BYTES: usize = packing::BYTES + gpu::BYTES + counters::BYTES + REST_BYTES + THREAD_BYTES;
 
 const MAX_REST_BINS: usize = 50_000;
 /// About as many as a screen has pixels.
-const REST_BINS_ACROSS: u64 = 2000;
+const BINS_ACROSS: u64 = 2000;
 
 pub(super) struct Timelines<'a> {
     recording: &'a Recording,
     selection: &'a Selection,
-    ranges: Sieve,
-    marks: Sieve,
+    sieves: BTreeMap<Family, Sieve>,
     counters: Counters,
-    /// How many ranges and marks each process began that the page leaves out.
+    busy: Busy,
+    /// How many events each process began that the page leaves out.
     rest: Bins<u64>,
 }
 
 impl<'a> Timelines<'a> {
     pub fn new(recording: &'a Recording, selection: &'a Selection) -> Self {
-        let window = selection.window();
-        let span = recording.end().min(*window.end()).saturating_sub(*window.start());
-        let rest = Bins::new(span / REST_BINS_ACROSS, MAX_REST_BINS, |a, b| a + b);
-        let (ranges, marks) = (Sieve::new(RANGES), Sieve::new(MARKS));
-        Self { recording, selection, ranges, marks, counters: Counters::new(), rest }
+        let window = *selection.window().start()..recording.end().min(*selection.window().end());
+        let bin_width = window.end.saturating_sub(window.start) / BINS_ACROSS;
+        let (rest, busy) = (Bins::new(bin_width, MAX_REST_BINS, |a, b| a + b), Busy::new(window, bin_width));
+        Self { recording, selection, sieves: BTreeMap::new(), counters: Counters::new(), busy, rest }
     }
 
     pub fn read(&mut self, process: &Process, progress: &mut dyn FnMut(u64)) -> io::Result<()> {
@@ -55,17 +54,22 @@ impl<'a> Timelines<'a> {
         let (mut looks, mut series) = (vec![None; batch.labels.len()], vec![None; batch.labels.len()]);
         for event in &batch.events {
             let (label, at) = (batch.label(event), event.label as usize);
-            let (sieve, weight) = match label.kind {
-                Kind::PushPop | Kind::StartEnd | Kind::Stall => (&mut self.ranges, event.duration()),
-                Kind::Mark => (&mut self.marks, FxBuildHasher.hash_one(event.start)),
-                Kind::Counter | Kind::CpuUsage | Kind::Rss => {
+            let style = match place(label.kind) {
+                Place::Lane(style) => style,
+                Place::Chart => {
                     self.counters.add(process.id, label, &mut series[at], event);
                     continue;
                 }
-                _ => continue,
+                Place::Nowhere => continue,
             };
-            let mut look = || looks[at].get_or_insert_with(|| Look::of(process, label)).clone();
-            match sieve.offer(weight, || Kept::new(weight, look(), process.id, event)) {
+            if style.family == Family::GpuWork {
+                self.busy.add(process.id, event);
+            }
+            // Of equally long events, such as marks, the hash takes an even sample.
+            let weight = (event.duration(), FxBuildHasher.hash_one(event.start));
+            let sieve = self.sieves.entry(style.family).or_insert_with(|| Sieve::new(style.family.max_events()));
+            let mut look = || looks[at].get_or_insert_with(|| Look::of(process, label, style)).clone();
+            match sieve.offer(weight, || Kept::new(look(), process.id, event)) {
                 Offer::Taken => {}
                 Offer::Displaced(other, start) => self.rest.add(other.0, start, 1),
                 Offer::Refused => self.rest.add(process.id.0, event.start, 1),
@@ -75,25 +79,19 @@ impl<'a> Timelines<'a> {
 
     /// The parts of the page's data, by name.
     pub fn finish(mut self, omissions: &mut Vec<String>) -> Vec<(&'static str, String)> {
-        let (all_ranges, all_marks) = (self.ranges.offered, self.marks.offered);
-        let mut sift = |sieve: Sieve| sieve.finish(|process, start| self.rest.add(process.0, start, 1));
-        let (ranges, marks) = (sift(self.ranges), sift(self.marks));
-        if let Some(shortest) = ranges.kept.last().filter(|_| (ranges.kept.len() as u64) < all_ranges) {
-            let (kept, all) = (grouped(ranges.kept.len() as u64), counted(all_ranges, "range"));
-            let least = duration(shortest.event.duration());
-            omissions.push(format!("It shows the longest {kept} of {all}, down to {least}."));
-        }
-        if (marks.kept.len() as u64) < all_marks {
-            omissions.push(format!("It shows {} of {}.", grouped(marks.kept.len() as u64), counted(all_marks, "mark")));
-        }
-        let threads = ranges.kept.iter().chain(&marks.kept).map(|it| (it.process, it.event.tid)).collect();
-        let bins = self.rest.json_within(REST_BYTES, |process, start, count| (process, start, count));
+        let packs = packing::pack(self.sieves);
+        omissions.extend(packs.iter().filter_map(Pack::omission));
+        packs.iter().flat_map(Pack::unpacked).for_each(|it| self.rest.add(it.process.0, it.event.start, 1));
+        let kept = || packs.iter().flat_map(Pack::kept);
+        // A page that has all of the work tells from that, exactly, when a GPU was busy.
+        let lacks_work = packs.iter().any(|pack| pack.family == Family::GpuWork && pack.omission().is_some());
         vec![
-            ("ranges", ranges.json),
-            ("marks", marks.json),
-            ("rest", format!(r#"{{"width":{},"bins":{bins}}}"#, self.rest.width())),
+            ("threads", thread_names(self.recording, kept().map(|it| (it.process, it.event.tid)).collect())),
+            ("devices", gpu::device_names(self.recording, kept())),
+            ("families", format!("{{{}}}", Vec::from_iter(packs.into_iter().map(Pack::into_json)).join(","))),
+            ("busy", if lacks_work { self.busy.finish() } else { "null".to_owned() }),
+            ("rest", self.rest.totals_within(REST_BYTES)),
             ("counters", self.counters.finish(omissions)),
-            ("threads", thread_names(self.recording, threads)),
         ]
     }
 }

@@ -53,6 +53,7 @@ const DETAILS = {
       ["Ended", process.status ? `${at(end)}, ${process.status}` : "still running when the recording ended"],
       ["CPU time", process.cpu !== null && duration(process.cpu)],
       ["Peak RSS", process.rss !== null && bytes(process.rss)],
+      ["GPU busy", process.busy.length && busyTimeOf(process)],
       ["Events", process.events > 0 && grouped(process.events)],
       ["Critical path", critical && `${critical.cell["Own Time"]} of its own, ${critical.share}% of the wall time`],
       ["Straggler", straggles && slowdownOf(straggles)],
@@ -62,20 +63,31 @@ const DETAILS = {
       ]),
     ];
   },
-  event: ({ label, process, tid, start, end, more = {} }) => [
-    label.name || "(no name)",
-    ["Duration", label.kind !== "mark" && duration(end - start) + (more.unfinished ? ", unfinished" : "")],
-    [label.kind === "mark" ? "Mark at" : "Start", instant(start, (end - start) / 100)],
-    ["Domain", label.domain],
-    ["Category", label.category],
-    ["Payload", more.payload],
-    ["Fields", more.fields],
-    ["Thread", threadName(process, tid)],
-    ["Ended by", more.endedBy && threadName(process, more.endedBy)],
+  event(event) {
+    const { label, process, track, tid, start, end, more = {} } = event;
+    return [
+      label.name || "(no name)",
+      ["Kind", (track.row || track.device) && label.kind],
+      ["Duration", label.kind !== "mark" && duration(end - start) + (more.unfinished ? ", unfinished" : "")],
+      [label.kind === "mark" ? "Mark at" : "Start", instant(start, (end - start) / 100)],
+      ["Domain", label.domain],
+      ["Category", label.category],
+      errorOf(event) ? ["Result", errorOf(event)] : ["Payload", more.payload],
+      ["Fields", more.fields],
+      ...cudaDetails(event),
+      ["Thread", tid && threadName(process, tid)],
+      ["Ended by", more.endedBy && threadName(process, more.endedBy)],
+      ["Process", process.label],
+    ];
+  },
+  stream: ({ process, track: { device, stream } }) => [
+    device.label,
+    ["UUID", device.uuid],
+    ["Stream", `${stream}`],
     ["Process", process.label],
   ],
   rest: ({ start, end, count }) => [
-    `${counted(count, "short range or mark", "short ranges or marks")}, not on this page`,
+    `${counted(count, "short event")}, not on this page`,
     ["From", instant(start, (end - start) / 10)],
     ["To", instant(end, (end - start) / 10)],
   ],

@@ -1,77 +1,14 @@
 // Painting the rows on a canvas.
 
-/** The stretch of time on screen, and the plot's size in CSS pixels. */
-const view = { from: 0, to: 1, width: 1, height: 1, selected: null, isSearching: false, showsPath: false };
-const xOf = (time) => ((time - view.from) / (view.to - view.from)) * view.width;
-const timeAt = (x) => view.from + (x / view.width) * (view.to - view.from);
-
-const FONT = "11px system-ui, sans-serif";
-const DIMMED = 0.18;
-const HUES = [210, 150, 45, 275, 185, 320, 95, 240];
-const colors = {};
-
-function readColors() {
-  const style = getComputedStyle(document.documentElement);
-  const names = "paper band line ink faint process forked hot on-hot warm warning warning-paper focus cpu rss";
-  for (const name of `${names} range-tone grey-range`.split(" ")) colors[name] = style.getPropertyValue(`--${name}`);
-  for (const label of labels) label.fill = null;
-}
-
-/** The target's colour gives only the hue, so that text is legible on every range. */
-function fillOf({ kind, name, color }) {
-  if (kind === "stall") return colors["grey-range"];
-  if (color === undefined) {
-    const hash = [...name].reduce((hash, letter) => (hash * 31 + letter.codePointAt(0)) >>> 0, 0);
-    return `hsl(${HUES[hash % HUES.length]} ${colors["range-tone"]})`;
-  }
-  const [red, green, blue] = [16, 8, 0].map((shift) => (color >>> shift) & 255);
-  if (Math.max(red, green, blue) - Math.min(red, green, blue) < 24) return colors["grey-range"];
-  const hue = (Math.atan2(Math.sqrt(3) * (green - blue), 2 * red - green - blue) * 180) / Math.PI;
-  return `hsl(${hue} ${colors["range-tone"]})`;
-}
-
-function cleared(canvas, height) {
-  const [across, down] = [view.width, height].map((size) => Math.round(size * devicePixelRatio));
-  if (canvas.width !== across || canvas.height !== down) Object.assign(canvas, { width: across, height: down });
-  Object.assign(canvas.style, { width: `${view.width}px`, height: `${height}px` });
-  const pen = canvas.getContext("2d");
-  pen.reset();
-  pen.scale(devicePixelRatio, devicePixelRatio);
-  return Object.assign(pen, { font: FONT, textBaseline: "middle" });
-}
-
-function fill(pen, color, x, y, width, height) {
-  pen.fillStyle = color;
-  pen.fillRect(x, y, width, height);
-}
-
-/** The left edge and width of a stretch of time, at least a pixel wide and cut to the screen. */
-function extentOf(start, end) {
-  const left = Math.max(xOf(start), -4);
-  return [left, Math.max(Math.min(xOf(end), view.width + 4) - left, 1)];
-}
-
-/** Writes as much of `words` as fits. */
-function caption(pen, color, words, x, y, room) {
-  if (room < 16) return;
-  let shown = words.slice(0, room / 3);
-  for (let width; shown && (width = pen.measureText(shown).width) > room;) {
-    shown = shown.slice(0, Math.min(shown.length - 1, (shown.length * room) / width));
-  }
-  if (shown.length < Math.min(words.length, 4)) return;
-  pen.fillStyle = color;
-  pen.fillText(shown === words ? words : `${shown.slice(0, -2)}…`, x, y + 0.5);
-}
-
-function outline(pen, color, x, y, width, height) {
-  Object.assign(pen, { strokeStyle: color, lineWidth: 2 }).strokeRect(x, y, width, height);
-}
-
 function* visible(lane) {
   for (let at = firstWhere(lane, (item) => item.reach >= view.from); lane[at]?.start <= view.to; at++) {
     if (lane[at].end >= view.from) yield lane[at];
   }
 }
+
+/** The selected event, and with it the launch or the work that belongs to it. */
+const isOutlined = (event) =>
+  view.selected && (event === view.selected || event === view.selected.call || event.call === view.selected);
 
 function drawLane(pen, lane, y) {
   const height = HEIGHT.lane - 1;
@@ -80,7 +17,7 @@ function drawLane(pen, lane, y) {
     const { label } = event;
     const isLit = !view.isSearching || label.isMatch;
     // Of the many that share a pixel, one is enough.
-    if (xOf(event.end) < paintedTo && (wasLit || !isLit) && event !== view.selected) continue;
+    if (xOf(event.end) < paintedTo && (wasLit || !isLit) && !isOutlined(event)) continue;
     const [x, width] = extentOf(event.start, event.end);
     [paintedTo, wasLit] = [x + width, isLit];
     pen.globalAlpha = isLit ? 1 : DIMMED;
@@ -92,9 +29,10 @@ function drawLane(pen, lane, y) {
     const isHot = label.straggles && event.process === culprit;
     fill(pen, isHot ? colors.hot : (label.fill ??= fillOf(label)), x, y, width > 3 ? width - 1 : width, height);
     if (event.more?.unfinished) fill(pen, colors.warning, x + width - 3, y, 3, height);
+    if (errorOf(event)) fill(pen, colors.ink, x + width - 2, y, 2, height);
     const room = width - 6 + Math.min(x, 0);
-    caption(pen, colors[isHot ? "on-hot" : "ink"], label.name, Math.max(x, 0) + 3, y + height / 2, room);
-    if (event === view.selected) outline(pen, colors.focus, x, y, width, height);
+    caption(pen, colors[isHot ? "on-hot" : "ink"], label.caption ?? label.name, Math.max(x, 0) + 3, y + height / 2, room);
+    if (isOutlined(event)) outline(pen, colors.focus, x, y, width, height);
   }
   pen.globalAlpha = 1;
 }
@@ -156,6 +94,24 @@ function drawProcess(pen, process, top) {
   pen.globalAlpha = 1;
 }
 
+/** A strip under the bar, as high in each pixel as the share of that time in which the GPUs were busy. */
+function drawBusy(pen, process, top) {
+  const users = gpuUsersIn(process);
+  if (!users.length) return;
+  const shares = new Float32Array(Math.ceil(view.width));
+  for (const { busy } of users) {
+    for (const { start, end, share } of visible(busy)) {
+      const [left, right] = [Math.max(xOf(start), 0), Math.min(xOf(end), shares.length)];
+      for (let x = Math.floor(left); x < right; x++) shares[x] += share * (Math.min(x + 1, right) - Math.max(x, left));
+    }
+  }
+  const bottom = top + HEIGHT.process + HEIGHT.busy - 2;
+  shares.forEach((share, x) => {
+    const height = Math.max((share / users.length) * HEIGHT.busy, 1);
+    if (share > 0) fill(pen, colors.gpu, x, bottom - height, 1, height);
+  });
+}
+
 function drawGroup(pen, { isOpen, lanes }, top) {
   const height = (HEIGHT.group - 6) / lanes.length;
   (isOpen ? [] : lanes).forEach((lane, at) => {
@@ -197,7 +153,10 @@ function drawRest(pen, process, top) {
 }
 
 const DRAW_ROW = {
-  process: (pen, row, y) => drawProcess(pen, row.process, y),
+  process(pen, { process }, y) {
+    drawProcess(pen, process, y);
+    drawBusy(pen, process, y);
+  },
   group: (pen, row, y) => drawGroup(pen, row.group, y),
   track: (pen, row, y) => row.track.lanes.forEach((lane, at) => drawLane(pen, lane, y + 2 + at * HEIGHT.lane)),
   chart: (pen, row, y) => row.series.forEach((series) => drawSeries(pen, series, y)),

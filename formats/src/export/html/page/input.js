@@ -69,7 +69,8 @@ for (const canvas of [plot, byId("axis")]) canvas.addEventListener("wheel", onWh
 
 byId("names").onpointermove = (event) => {
   const row = rowAt(placeOf(event)[1]);
-  showTip(row?.type === "process" || row?.type === "finding" ? row.process : null, event);
+  if (row?.track?.device) showTip({ ...row, type: "stream" }, event);
+  else showTip(row?.type === "process" || row?.type === "finding" ? row.process : null, event);
 };
 
 byId("names").onclick = (event) => {

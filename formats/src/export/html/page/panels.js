@@ -3,6 +3,11 @@
 const TAB_NAMES = {
   nvtx_sum: "Ranges",
   nvtx_stragglers: "Stragglers",
+  nvtx_gpu_proj_sum: "Ranges on GPU",
+  cuda_gpu_kern_sum: "Kernels",
+  cuda_gpu_mem_time_sum: "Copy time",
+  cuda_gpu_mem_size_sum: "Copy size",
+  cuda_api_sum: "CUDA calls",
   process_sum: "Programs",
   critical_path: "Critical path",
 };
@@ -28,6 +33,14 @@ function fillHeading() {
   const summary = about.omissions.length ? [`This page is a summary. ${about.omissions.join(" ")} ${advice}`] : [];
   const notices = about.warnings.map((warning) => `Warning: ${warning}.`).concat(summary);
   byId("notices").append(...notices.map((notice) => element("p", "", notice)));
+}
+
+function gpuCard() {
+  const [least, most] = [byBusyShare[0], byBusyShare.at(-1)];
+  const shares = [...new Set([least, most].map((process) => percent(process.busyShare)))].join(" to ");
+  const headline = `${shares} in ${counted(gpuUsers.length, "process", "processes")}`;
+  const explanation = least === most ? busyTimeOf(least) : `Least in PID ${least.pid}: ${least.label}`;
+  card("quiet", "GPU busy", headline, explanation, () => goTo(least));
 }
 
 function fillCards() {
@@ -56,6 +69,7 @@ function fillCards() {
       goTo(process);
     });
   }
+  if (gpuUsers.length) gpuCard();
   const troubled = processes.filter((process) => process.isTroubled);
   if (troubled.length) {
     const [first] = troubled;
@@ -124,7 +138,7 @@ function fillTabs() {
     if (table.allRows) addTab(nameOfTab(table), table.title, () => tableOf(table));
   }
   addTab("Selection", "", () => [
-    view.selected ? detailsOf(view.selected) : element("p", "", "Click a process or a range."),
+    view.selected ? detailsOf(view.selected) : element("p", "", "Click a process or an event."),
   ]);
   openTab(tabs.keys().next().value);
 }

@@ -1,6 +1,6 @@
 // Which rows the timeline has, given what is expanded.
 
-const HEIGHT = { process: 24, group: 24, lane: 18, finding: 20, chart: 22 };
+const HEIGHT = { process: 24, busy: 8, group: 24, lane: 18, finding: 20, chart: 22 };
 /** A process with more children shows this many, and the others in one row. */
 const MAX_CHILDREN = 12;
 const GROUP_LANES = 6;
@@ -26,10 +26,13 @@ const canExpand = (process) =>
 
 /** The children that have rows of their own, and a row for any others. */
 function childRows(parent) {
-  const asRow = (process) => ({ type: "process", process, height: HEIGHT.process });
+  const asRow = (process) => {
+    const height = HEIGHT.process + (gpuUsersIn(process).length ? HEIGHT.busy : 0);
+    return { type: "process", process, height };
+  };
   if (parent.children.length <= MAX_CHILDREN + 2) return parent.children.map(asRow);
   if (!parent.group) {
-    const weight = (child) => (child.standsOut ? 2 ** 63 : 0) + child.end - child.start;
+    const weight = (child) => (child.standsOut ? 2 ** 63 : child.gpuUsers.length ? 2 ** 62 : 0) + child.end - child.start;
     const others = parent.children.toSorted((a, b) => weight(b) - weight(a)).slice(MAX_CHILDREN);
     for (const child of others) child.isGrouped = true;
     parent.group = { type: "group", parent, count: others.length, lanes: intoLanes(others, GROUP_LANES) };
@@ -79,15 +82,22 @@ function openAtFirst(height) {
     process.parent.standsOut ||= process.standsOut;
   }
   const annotated = processes.filter((process) => process.events > 0);
-  const foremost = [culprit ?? longestStep?.process, annotated[0], forest.children[0]].filter(Boolean);
+  const first = culprit ?? byBusyShare[0] ?? longestStep?.process;
+  const foremost = [first, !gpuUsers.length && annotated[0], forest.children[0]].filter(Boolean);
   for (const process of [...foremost, processes.find((it) => it.isTroubled)]) if (process) reveal(process);
   for (const process of foremost) process.isOpen = true;
+  // This settles which children are grouped.
   layOut();
-  const further = [...annotated, ...(busiest ? peersOf(busiest.process) : []), ...stepPeers];
-  for (const process of further.filter((it) => !it.isGrouped).slice(0, MAX_CHILDREN)) {
+  for (const process of gpuUsers.filter((it) => !it.isGrouped).slice(0, MAX_CHILDREN)) reveal(process);
+  layOut();
+  const further = [...gpuUsers, ...annotated, ...(busiest ? peersOf(busiest.process) : []), ...stepPeers];
+  for (const process of [...new Set(further)].filter((it) => !it.isGrouped).slice(0, MAX_CHILDREN)) {
     if (layout.height >= height) break;
     reveal(process);
+    const wasOpen = process.isOpen;
     process.isOpen = true;
     layOut();
+    // GPU workers can be compared while they are collapsed, so none may push the others off the screen.
+    if (gpuUsers.length && layout.height > height) process.isOpen = wasOpen;
   }
 }

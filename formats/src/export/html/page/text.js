@@ -14,6 +14,8 @@ function element(tag, className, ...children) {
 const grouped = (number) => number.toLocaleString("en-US", { maximumSignificantDigits: 15 });
 const counted = (number, one, many = `${one}s`) => `${grouped(number)} ${number === 1 ? one : many}`;
 
+const percent = (share) => `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`;
+
 const TIME_UNITS = ["ns", "µs", "ms", "s"];
 
 /** Three significant digits, in the unit that suits. */

@@ -40,7 +40,9 @@ const NAME_ROW = {
     nameText(group.isOpen ? `Fold the ${grouped(group.count)} shortest` : `${grouped(group.count)} shorter processes`),
   ],
   track({ process, track }) {
-    const owner = track.isShared ? "start/end" : threadName(process, track.tid);
+    if (track.device) return [nameText(track.device.label), element("span", "", `stream ${track.stream}`)];
+    const owner = track.isShared ? "start/end" : track.tid ? threadName(process, track.tid) : "unknown thread";
+    if (track.row) return [nameText(owner), element("span", "", track.row)];
     return [nameText(track.domain ? `${owner} · ${track.domain}` : owner)];
   },
   chart: ({ series }) =>

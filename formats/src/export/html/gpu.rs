@@ -1,0 +1,97 @@
+//! What the page is told of GPUs: the details of work, the devices' names, and when each process kept them busy.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use serde::Serialize;
+
+use super::bins::Bins;
+use super::events::Kept;
+use super::json::{List, shown};
+use crate::cuda::{Detail, GpuWork, MEMORY_KINDS, NONE, kind_name};
+use crate::{Event, ProcessId, Recording, Time, text};
+
+const BUSY_BYTES: usize = 500_000;
+const DEVICE_BYTES: usize = 100_000;
+pub(super) const BYTES: usize = BUSY_BYTES + DEVICE_BYTES;
+const MAX_BUSY_BINS: usize = 50_000;
+
+/// It has nothing that is unique to one event, so that many share it.
+#[derive(PartialEq, Eq, Hash, Serialize)]
+pub(super) struct Work {
+    device: Option<u32>,
+    stream: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<u64>,
+    /// Terms and their values, as people read them.
+    facts: Vec<(&'static str, String)>,
+}
+
+impl Work {
+    pub fn of(work: &GpuWork) -> Self {
+        let memory_name = |number| kind_name(&MEMORY_KINDS, number);
+        let (bytes, mut facts) = match work.detail {
+            Detail::Kernel { grid, block, registers, static_shared, dynamic_shared } => {
+                let [grid, block] = [grid, block].map(|[x, y, z]| format!("{x} × {y} × {z}"));
+                let [fixed, dynamic] = [static_shared, dynamic_shared].map(|bytes| text::grouped(bytes.into()));
+                let facts = vec![
+                    ("Grid", grid),
+                    ("Block", block),
+                    ("Registers", format!("{registers} per thread")),
+                    ("Shared memory", format!("{fixed} B static, {dynamic} B dynamic")),
+                ];
+                (None, facts)
+            }
+            Detail::Memcpy { bytes, source_memory, destination_memory, .. } => {
+                let [source, destination] = [source_memory, destination_memory].map(memory_name);
+                (Some(bytes), vec![("Memory", format!("{source} to {destination}"))])
+            }
+            Detail::Memset { bytes, value, memory } => {
+                (Some(bytes), vec![("Memory", memory_name(memory).to_owned()), ("Value", value.to_string())])
+            }
+            Detail::Sync { .. } => (None, Vec::new()),
+        };
+        facts.extend((work.graph_node != 0).then(|| ("Part of", "a replayed graph".to_owned())));
+        let [device, stream] = [work.device, work.stream].map(|number| (number != NONE).then_some(number));
+        Self { device, stream, bytes, facts }
+    }
+}
+
+/// `[process, device, label, uuid]`. A device for whose name there is no room goes by its number.
+pub(super) fn device_names<'a>(recording: &Recording, kept: impl Iterator<Item = &'a Kept>) -> String {
+    let (mut names, mut seen) = (List::new(DEVICE_BYTES), BTreeSet::new());
+    for (id, work) in kept.filter_map(|it| Some((it.process, it.event.gpu.as_ref()?))) {
+        if seen.insert((id, work.device))
+            && let Some(device) = recording.tree().get(id).and_then(|process| process.device(work))
+        {
+            names.push(&(id, work.device, shown(&device.label()), shown(&device.uuid)));
+        }
+    }
+    names.finish()
+}
+
+/// The time that each process's GPU work took in each stretch of time. Work that overlaps adds up.
+pub(super) struct Busy {
+    window: Range<Time>,
+    bins: Bins<u64>,
+}
+
+impl Busy {
+    pub fn new(window: Range<Time>, min_width: Time) -> Self {
+        Self { window, bins: Bins::new(min_width, MAX_BUSY_BINS, u64::saturating_add) }
+    }
+
+    pub fn add(&mut self, process: ProcessId, event: &Event) {
+        let (mut time, end) = (event.start.max(self.window.start), event.end.min(self.window.end));
+        while time < end {
+            let next = (time + 1).next_multiple_of(self.bins.width()).min(end);
+            self.bins.add(process.0, time, next - time);
+            time = next;
+        }
+    }
+
+    /// An object with `width`, and `bins` as `[process, start, nanoseconds]`.
+    pub fn finish(mut self) -> String {
+        self.bins.totals_within(BUSY_BYTES)
+    }
+}
