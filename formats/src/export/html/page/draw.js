@@ -31,7 +31,8 @@ function drawLane(pen, lane, y) {
     if (event.more?.unfinished) fill(pen, colors.warning, x + width - 3, y, 3, height);
     if (errorOf(event)) fill(pen, colors.ink, x + width - 2, y, 2, height);
     const room = width - 6 + Math.min(x, 0);
-    caption(pen, colors[isHot ? "on-hot" : "ink"], label.caption ?? label.name, Math.max(x, 0) + 3, y + height / 2, room);
+    const words = label.caption ?? label.name;
+    caption(pen, colors[isHot ? "on-hot" : "ink"], words, Math.max(x, 0) + 3, y + height / 2, room);
     if (isOutlined(event)) outline(pen, colors.focus, x, y, width, height);
   }
   pen.globalAlpha = 1;

@@ -54,8 +54,10 @@ const byBusyShare = gpuUsers.toSorted((a, b) => a.busyShare - b.busyShare);
 /** Whose work a process's strip shows: its own, or that of all the processes folded into it. */
 const gpuUsersIn = (process) => (process.busy.length ? [process] : process.isOpen ? [] : process.gpuUsers);
 
-const busyTimeOf = ({ busyTime, busyShare }) =>
-  `${data.busy ? "about " : ""}${duration(busyTime)}, ${percent(busyShare)} of the time from its first work to its last`;
+function busyTimeOf({ busyTime, busyShare }) {
+  const time = `${data.busy ? "about " : ""}${duration(busyTime)}`;
+  return `${time}, ${percent(busyShare)} of the time from its first work to its last`;
+}
 
 /** Only a call that failed has a value. */
 function errorOf({ label, more }) {

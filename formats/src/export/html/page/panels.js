@@ -140,5 +140,6 @@ function fillTabs() {
   addTab("Selection", "", () => [
     view.selected ? detailsOf(view.selected) : element("p", "", "Click a process or an event."),
   ]);
-  openTab(tabs.keys().next().value);
+  const [first] = tabs.keys();
+  openTab(first === TAB_NAMES.cuda_api_sum && tabs.has("Kernels") ? "Kernels" : first);
 }

@@ -32,7 +32,8 @@ function childRows(parent) {
   };
   if (parent.children.length <= MAX_CHILDREN + 2) return parent.children.map(asRow);
   if (!parent.group) {
-    const weight = (child) => (child.standsOut ? 2 ** 63 : child.gpuUsers.length ? 2 ** 62 : 0) + child.end - child.start;
+    const interest = (child) => (child.standsOut ? 2 : Math.sign(child.gpuUsers.length));
+    const weight = (child) => interest(child) * 2 ** 62 + child.end - child.start;
     const others = parent.children.toSorted((a, b) => weight(b) - weight(a)).slice(MAX_CHILDREN);
     for (const child of others) child.isGrouped = true;
     parent.group = { type: "group", parent, count: others.length, lanes: intoLanes(others, GROUP_LANES) };
