@@ -54,7 +54,7 @@ impl Lab {
     pub fn with_build(self, name: &str, compiler: &str, output: &str) -> Self {
         let headers = installed("FORKLINE_TEST_NVTX");
         let flags = format!("-O1 -Wall -Werror -Wno-unused-result -D_GNU_SOURCE -isystem '{}'", headers.display());
-        let script = format!("{compiler} {flags} '{SOURCES}/{name}.c' -o {output} -pthread -ldl");
+        let script = format!("{compiler} {flags} '{SOURCES}/{name}.c' -o '{output}' -pthread -ldl");
         Job::start(Command::new("sh").args(["-c", &script]).current_dir(self.folder.path())).finish().ok();
         self
     }

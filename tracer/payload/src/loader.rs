@@ -28,11 +28,10 @@ impl Library {
 
     fn open_with(path: &CStr, flags: c_int) -> Result<Self, Line> {
         // SAFETY: this is the type of `dlopen`, and the path is a C string.
-        let handle = unsafe {
+        unsafe {
             let open = Self::DEFAULT.function::<unsafe extern "C" fn(*const c_char, c_int) -> usize>(c"dlopen");
-            open.map_or(0, |open| open(path.as_ptr(), flags))
-        };
-        if handle == 0 { Err(take_error()) } else { Ok(Self(handle)) }
+            checked(|| open.map_or(0, |open| open(path.as_ptr(), flags))).map(Self)
+        }
     }
 
     /// # Safety
@@ -45,12 +44,9 @@ impl Library {
     }
 
     pub fn address(self, name: &CStr) -> Option<usize> {
+        let dlsym = arch::dlsym()?;
         // SAFETY: the handle is valid, and the name a C string.
-        let address = unsafe { arch::dlsym()?(self.0, name.as_ptr()) };
-        if address == 0 && name != c"dlerror" {
-            take_error();
-        }
-        (address != 0).then_some(address)
+        checked(|| unsafe { dlsym(self.0, name.as_ptr()) }).ok()
     }
 
     /// # Safety
@@ -62,12 +58,16 @@ impl Library {
     }
 }
 
-/// Also keeps the program from finding our error as its own.
-fn take_error() -> Line {
-    // SAFETY: this is the type of `dlerror`, which returns null or a C string.
+/// Returns the loader's error if `call` returns 0. Taking it also keeps the program from finding it as its own.
+fn checked(call: impl FnOnce() -> usize) -> Result<usize, Line> {
+    // SAFETY: this is the type of `dlerror`, which returns null or a C string. Looking it up later would clear that.
     unsafe {
-        let error = Library::DEFAULT.function::<unsafe extern "C" fn() -> *const c_char>(c"dlerror");
-        Line::of(&[error.map_or(&[], |error| libc::narrow_text(error()).bytes)])
+        let address = arch::dlsym().map_or(0, |dlsym| dlsym(Library::DEFAULT.0, c"dlerror".as_ptr()));
+        let error = core::mem::transmute::<usize, Option<unsafe extern "C" fn() -> *const c_char>>(address);
+        match call() {
+            0 => Err(Line::of(&[error.map_or(&[], |error| libc::narrow_text(error()).bytes)])),
+            result => Ok(result),
+        }
     }
 }
 
