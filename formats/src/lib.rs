@@ -16,6 +16,8 @@ pub mod export;
 pub mod file;
 pub mod findings;
 mod handoff;
+mod kernel_name;
+mod launches;
 mod note;
 pub mod privacy;
 pub mod process;

@@ -2,6 +2,7 @@
 //!
 //! Every exporter streams, and tells `progress` how many of the target's events it has just done.
 
+mod cuda;
 pub mod html;
 pub mod json;
 mod naming;

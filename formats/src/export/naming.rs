@@ -8,11 +8,29 @@ pub(super) const OWN_CATEGORY: &str = "forkline";
 pub(super) const DEFAULT_DOMAIN: &str = "nvtx";
 pub(super) const STALL_NAME: &str = "waiting for forkline: event buffer full";
 
+/// What a domain becomes if it is named like a category that is not NVTX's.
+const RENAMED_DOMAINS: [&str; 7] = [
+    "nvtx:forkline",
+    "nvtx:cuda.runtime",
+    "nvtx:cuda.driver",
+    "nvtx:cuda.kernel",
+    "nvtx:cuda.memcpy",
+    "nvtx:cuda.memset",
+    "nvtx:cuda.sync",
+];
+
 pub(super) fn category(label: &Label) -> &str {
-    match label.domain.as_str() {
-        "" => DEFAULT_DOMAIN,
-        OWN_CATEGORY => "nvtx:forkline",
-        domain => domain,
+    match (label.kind, label.domain.as_str()) {
+        (Kind::CudaRuntime, _) => "cuda.runtime",
+        (Kind::CudaDriver, _) => "cuda.driver",
+        (Kind::Kernel, _) => "cuda.kernel",
+        (Kind::Memcpy, _) => "cuda.memcpy",
+        (Kind::Memset, _) => "cuda.memset",
+        (Kind::CudaSync, _) => "cuda.sync",
+        (_, "") => DEFAULT_DOMAIN,
+        (_, domain) => {
+            RENAMED_DOMAINS.into_iter().find(|it| it.strip_prefix("nvtx:") == Some(domain)).unwrap_or(domain)
+        }
     }
 }
 

@@ -50,7 +50,7 @@ pub(super) fn write_fork(stream: &mut Stream<impl Write>, parent: &mut Tracks, c
     };
     let fork = Details {
         debug_annotations: vec![count("child_pid", child.pid())],
-        flow_ids: Some(flow_id(child)),
+        flow_ids: vec![flow_id(child)],
         ..stream.named(OWN_CATEGORY, "fork")
     };
     stream.event(child.birth.time, EventType::Instant, track, &fork.encode_to_vec())

@@ -1,6 +1,7 @@
 //! Perfetto's protobuf trace format, written one process after another.
 
 mod args;
+mod cuda;
 mod life;
 mod proto;
 mod stream;
@@ -12,6 +13,7 @@ use std::io::Write;
 use self::stream::Stream;
 use self::tracks::Tracks;
 use super::Error;
+use super::cuda::Arrows;
 use crate::{Process, Recording, Selection};
 
 /// `out` needs no buffering.
@@ -28,7 +30,7 @@ pub fn write(
     };
     let children = recording.tree().children();
     let mut stream = Stream::new(out)?;
-    let mut tracks = Tracks::default();
+    let (mut tracks, mut arrows) = (Tracks::default(), Arrows::default());
     for process in selection.processes(recording) {
         stream.trim_names()?;
         tracks.enter(&mut stream, process)?;
@@ -36,8 +38,12 @@ pub fn write(
         for child in children.get(&Some(process.id)).into_iter().flatten().filter(|child| has_arrow(child)) {
             life::write_fork(&mut stream, &mut tracks, child)?;
         }
+        arrows.enter(recording, selection, process)?;
         recording.read_window(process, selection.window(), |batch| {
-            timeline::write(&mut stream, &mut tracks, process, batch).map(|()| progress(super::counted_events(batch)))
+            timeline::write(&mut stream, &mut tracks, process, batch)?;
+            arrows.arrange(batch, |labels, slices| cuda::write(&mut stream, &mut tracks, process, labels, slices))?;
+            progress(super::counted_events(batch));
+            Ok::<_, Error>(())
         })?;
     }
     Ok(stream.finish()?)

@@ -31,9 +31,13 @@ pub struct InternedData {
     pub event_categories: Vec<InternedName>,
     #[prost(message, repeated, tag = 2)]
     pub event_names: Vec<InternedName>,
+    #[prost(message, repeated, tag = 3)]
+    pub debug_annotation_names: Vec<InternedName>,
+    #[prost(message, repeated, tag = 29)]
+    pub debug_annotation_string_values: Vec<InternedName>,
 }
 
-/// Both `EventCategory` and `EventName`.
+/// `EventCategory`, `EventName`, `DebugAnnotationName` and `InternedString` alike.
 #[derive(Message)]
 pub struct InternedName {
     #[prost(uint64, tag = 1)]
@@ -110,15 +114,17 @@ pub struct Details {
     pub name_iid: Option<u64>,
     #[prost(double, optional, tag = 44)]
     pub double_counter_value: Option<f64>,
-    #[prost(fixed64, optional, tag = 47)]
-    pub flow_ids: Option<u64>,
+    #[prost(fixed64, repeated, packed = "false", tag = 47)]
+    pub flow_ids: Vec<u64>,
     #[prost(fixed64, optional, tag = 48)]
     pub terminating_flow_ids: Option<u64>,
 }
 
 #[derive(Message)]
 pub struct DebugAnnotation {
-    #[prost(oneof = "Scalar", tags = "2, 3, 4, 5, 6")]
+    #[prost(uint64, optional, tag = 1)]
+    pub name_iid: Option<u64>,
+    #[prost(oneof = "Scalar", tags = "2, 3, 4, 5, 6, 17")]
     pub value: Option<Scalar>,
     #[prost(string, tag = 10)]
     pub name: String,
@@ -140,4 +146,6 @@ pub enum Scalar {
     Double(f64),
     #[prost(string, tag = 6)]
     Text(String),
+    #[prost(uint64, tag = 17)]
+    InternedText(u64),
 }

@@ -35,31 +35,53 @@ impl Table {
     }
 }
 
+#[derive(Default)]
+struct Tables {
+    categories: Table,
+    names: Table,
+    arg_names: Table,
+    arg_texts: Table,
+}
+
+impl Tables {
+    fn all(&mut self) -> [&mut Table; 4] {
+        [&mut self.categories, &mut self.names, &mut self.arg_names, &mut self.arg_texts]
+    }
+}
+
 pub(super) struct Stream<W> {
     out: W,
     buffer: Vec<u8>,
-    categories: Table,
-    names: Table,
+    tables: Tables,
 }
 
 impl<W: Write> Stream<W> {
     pub fn new(out: W) -> io::Result<Self> {
-        let mut stream = Self { out, buffer: Vec::new(), categories: Table::default(), names: Table::default() };
+        let mut stream = Self { out, buffer: Vec::new(), tables: Tables::default() };
         stream.packet(packet(0, proto::SEQ_INCREMENTAL_STATE_CLEARED))?;
         Ok(stream)
     }
 
     /// The result holds until the next [`Self::trim_names`].
     pub fn named(&mut self, category: &str, name: &str) -> Details {
-        let (category, name) = (self.categories.intern(category), self.names.intern(name));
+        let (category, name) = (self.tables.categories.intern(category), self.tables.names.intern(name));
         Details { category_iids: Some(category), name_iid: Some(name), ..Details::default() }
     }
 
+    pub fn arg_name(&mut self, name: &str) -> u64 {
+        self.tables.arg_names.intern(name)
+    }
+
+    pub fn arg_text(&mut self, text: &str) -> u64 {
+        self.tables.arg_texts.intern(text)
+    }
+
+    /// No interned id may be used past this.
     pub fn trim_names(&mut self) -> io::Result<()> {
-        if self.categories.bytes + self.names.bytes <= MAX_INTERNED_BYTES {
+        if self.tables.all().iter().map(|table| table.bytes).sum::<usize>() <= MAX_INTERNED_BYTES {
             return Ok(());
         }
-        (self.categories, self.names) = Default::default();
+        self.tables = Tables::default();
         self.packet(packet(0, proto::SEQ_INCREMENTAL_STATE_CLEARED))
     }
 
@@ -71,7 +93,7 @@ impl<W: Write> Stream<W> {
 
     /// `details` are encoded [`Details`].
     pub fn event(&mut self, time: Time, of_type: EventType, track_uuid: u64, details: &[u8]) -> io::Result<()> {
-        if !(self.names.unsent.is_empty() && self.categories.unsent.is_empty()) {
+        if self.tables.all().iter().any(|table| !table.unsent.is_empty()) {
             self.send_names()?;
         }
         let packet = packet(time, proto::SEQ_NEEDS_INCREMENTAL_STATE);
@@ -93,9 +115,11 @@ impl<W: Write> Stream<W> {
 
     #[cold]
     fn send_names(&mut self) -> io::Result<()> {
-        let event_categories = std::mem::take(&mut self.categories.unsent);
-        let event_names = std::mem::take(&mut self.names.unsent);
-        let interned_data = Some(Box::new(InternedData { event_categories, event_names }));
+        let [event_categories, event_names, debug_annotation_names, debug_annotation_string_values] =
+            self.tables.all().map(|table| std::mem::take(&mut table.unsent));
+        let unsent =
+            InternedData { event_categories, event_names, debug_annotation_names, debug_annotation_string_values };
+        let interned_data = Some(Box::new(unsent));
         self.packet(TracePacket { interned_data, ..packet(0, proto::SEQ_NEEDS_INCREMENTAL_STATE) })
     }
 

@@ -1,4 +1,4 @@
-//! A process's events as slices, instants and counter samples.
+//! A process's events, apart from CUDA's, as slices, instants and counter samples.
 
 use std::io::{self, Write};
 
@@ -27,7 +27,7 @@ enum Style {
         name: String,
         track: TrackName,
     },
-    Hidden,
+    Skipped,
 }
 
 pub(super) fn write(
@@ -51,7 +51,7 @@ pub(super) fn write(
                 write_samples(stream, tracks, name, track, event)?;
                 continue;
             }
-            Style::Hidden => continue,
+            Style::Skipped => continue,
         };
         let details = with_own_args(shared, event, &mut scratch);
         if label.kind == Kind::Mark {
@@ -85,7 +85,10 @@ fn style(stream: &mut Stream<impl Write>, process: &Process, label: &Label) -> S
             let name = naming::counter(label);
             Style::Counter { track: TrackName::new(&name), name }
         }
-        _ => Style::Hidden,
+        Kind::DomainCreate | Kind::DomainDestroy => Style::Skipped,
+        Kind::CudaRuntime | Kind::CudaDriver | Kind::Kernel | Kind::Memcpy | Kind::Memset | Kind::CudaSync => {
+            Style::Skipped
+        }
     }
 }
 

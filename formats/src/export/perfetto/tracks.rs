@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::proto::{CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use super::stream::Stream;
+use crate::export::cuda::{Lanes, Track};
 use crate::{Event, Process, Time, text};
 
 const MAX_NAME_CHARS: usize = 120;
@@ -41,13 +42,15 @@ pub(super) struct Tracks {
     described: FxHashSet<u64>,
     /// The name's hash, the time from which the lane is free, and its track.
     lanes: BTreeSet<(u64, Time, u64)>,
+    /// By parent too, since a tid may be reused.
+    cuda_lanes: Lanes<(u64, Track)>,
 }
 
 impl Tracks {
     /// Makes `process` the current one.
     pub fn enter(&mut self, stream: &mut Stream<impl Write>, process: &Process) -> io::Result<()> {
-        (self.pid, self.threads, self.described, self.lanes) =
-            (process.pid(), Default::default(), Default::default(), Default::default());
+        (self.threads, self.described, self.lanes, self.cuda_lanes) = Default::default();
+        self.pid = process.pid();
         let unnamed = ProcessDescriptor { pid: self.pid as i32, ..ProcessDescriptor::default() };
         let holders = self.pid_holders.entry(self.pid).or_default();
         if needs_spacer(std::mem::replace(holders, *holders + 1)) {
@@ -101,6 +104,22 @@ impl Tracks {
         };
         self.lanes.insert((name.hash, event.end, uuid));
         Ok(uuid)
+    }
+
+    /// The same for a CUDA event, beside its thread if it has one.
+    pub fn cuda_lane(
+        &mut self,
+        stream: &mut Stream<impl Write>,
+        process: &Process,
+        track: Track,
+        event: &Event,
+    ) -> io::Result<u64> {
+        let parent_uuid = track.tid().map_or(Ok(self.process), |tid| self.thread(stream, tid, event.start))?;
+        self.cuda_lanes.place((parent_uuid, track), event, || {
+            self.last_serial += 1;
+            let (uuid, name) = (self.last_serial, track.name(process));
+            stream.describe(TrackDescriptor { uuid, parent_uuid, name, ..Default::default() }).map(|()| uuid)
+        })
     }
 
     fn child(

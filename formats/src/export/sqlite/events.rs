@@ -1,4 +1,4 @@
-//! The rows that hold one process's timeline.
+//! The rows that hold one process's timeline, apart from its CUDA events.
 
 use std::collections::BTreeMap;
 
@@ -118,7 +118,8 @@ impl<'a> Timeline<'a> {
             Kind::DomainDestroy if domain != 0 => {
                 self.insert_notice(EventType::DomainDestroy, event.start, event.tid, None, None, domain)?;
             }
-            _ => {}
+            Kind::DomainCreate | Kind::DomainDestroy | Kind::PushPop | Kind::StartEnd | Kind::Mark => {}
+            Kind::CudaRuntime | Kind::CudaDriver | Kind::Kernel | Kind::Memcpy | Kind::Memset | Kind::CudaSync => {}
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! A SQLite database with the tables that scripts for Nsight Systems expect, and forkline's own beside them.
 
+mod cuda;
+mod cuda_enums;
 mod events;
 mod ids;
 mod processes;
@@ -8,10 +10,14 @@ use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags};
 
+use self::cuda::CudaRows;
 use self::events::Timeline;
 use self::ids::GlobalPid;
 use super::Error;
 use crate::{Recording, Selection};
+
+/// More than there are, so that none is compiled twice.
+const CACHED_STATEMENTS: usize = 64;
 
 /// `path` is an existing, empty file. After an error it holds nothing of use.
 pub fn write(
@@ -23,17 +29,22 @@ pub fn write(
     // SQLite would take a relative path that starts with `file:` for a URI.
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let db = Connection::open_with_flags(std::path::absolute(path)?, flags)?;
+    db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     // Nobody sees the file until it is whole, so it needs no journal.
     db.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;
     db.execute_batch(include_str!("schema.sql"))?;
+    db.execute_batch(include_str!("cuda.sql"))?;
     events::insert_event_types(&db)?;
+    cuda_enums::insert(&db)?;
     let global_pids = GlobalPid::of_all(recording.tree());
     for process in selection.processes(recording) {
         let global = global_pids[&process.id];
         processes::insert(&db, process, global)?;
         let mut timeline = Timeline::new(&db, process, global);
+        let cuda = CudaRows::begin(&db, process, global)?;
         recording.read_window(process, selection.window(), |batch| {
             timeline.insert(batch)?;
+            cuda.insert(batch)?;
             progress(super::counted_events(batch));
             Ok::<_, Error>(())
         })?;

@@ -64,53 +64,6 @@ CREATE TABLE OPENGL_API (
     returnValue INTEGER
 );
 
-CREATE TABLE CUPTI_ACTIVITY_KIND_RUNTIME (
-    start         INTEGER NOT NULL,
-    end           INTEGER NOT NULL,
-    eventClass    INTEGER NOT NULL,
-    globalTid     INTEGER,
-    correlationId INTEGER,
-    nameId        INTEGER NOT NULL,
-    returnValue   INTEGER
-);
-
-CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL (
-    start               INTEGER NOT NULL,
-    end                 INTEGER NOT NULL,
-    deviceId            INTEGER NOT NULL,
-    contextId           INTEGER NOT NULL,
-    streamId            INTEGER NOT NULL,
-    correlationId       INTEGER,
-    globalPid           INTEGER,
-    demangledName       INTEGER NOT NULL,
-    shortName           INTEGER NOT NULL,
-    mangledName         INTEGER,
-    registersPerThread  INTEGER NOT NULL,
-    gridX               INTEGER NOT NULL,
-    gridY               INTEGER NOT NULL,
-    gridZ               INTEGER NOT NULL,
-    blockX              INTEGER NOT NULL,
-    blockY              INTEGER NOT NULL,
-    blockZ              INTEGER NOT NULL,
-    staticSharedMemory  INTEGER NOT NULL,
-    dynamicSharedMemory INTEGER NOT NULL,
-    graphNodeId         INTEGER
-);
-
-CREATE TABLE CUPTI_ACTIVITY_KIND_MEMCPY (
-    start         INTEGER NOT NULL,
-    end           INTEGER NOT NULL,
-    deviceId      INTEGER NOT NULL,
-    contextId     INTEGER NOT NULL,
-    streamId      INTEGER NOT NULL,
-    correlationId INTEGER,
-    globalPid     INTEGER,
-    bytes         INTEGER NOT NULL,
-    copyKind      INTEGER NOT NULL,
-    srcKind       INTEGER,
-    dstKind       INTEGER
-);
-
 CREATE TABLE FORKLINE_PROCESSES (
     id         INTEGER NOT NULL PRIMARY KEY,
     parentId   INTEGER,

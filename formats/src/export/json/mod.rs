@@ -1,11 +1,14 @@
 //! Chrome's trace event format, with one event on each line.
 
+mod cuda;
+
 use std::io::{self, BufWriter, Write};
 
 use rustc_hash::FxHashMap;
 use serde_json::{Map, Value as Json, json};
 
 use super::Error;
+use super::cuda::{Arrows, Lanes};
 use super::naming::{self, OWN_CATEGORY, STALL_NAME};
 use crate::{Batch, Event, Kind, Label, Process, Recording, Selection, Time, Value, text};
 
@@ -28,15 +31,20 @@ pub fn write(
         next_id: 0,
     };
     write!(trace.out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
-    let mut pid_holders = FxHashMap::default();
+    let (mut pid_holders, mut arrows) = (FxHashMap::default(), Arrows::default());
     for process in selection.processes(recording) {
         // The format knows a process only by its pid, so later holders of one get another.
         let earlier_holders = *pid_holders.entry(process.pid()).and_modify(|count| *count += 1).or_insert(0);
         trace.pid = u64::from(process.pid()) + earlier_holders * FIRST_INVENTED_ID;
         trace.rows.clear();
         trace.describe(process, process.end_or(recording.end()))?;
+        arrows.enter(recording, selection, process)?;
+        let mut lanes = Lanes::default();
         recording.read_window(process, selection.window(), |batch| {
-            trace.timeline(process, batch).map(|()| progress(super::counted_events(batch)))
+            trace.timeline(process, batch)?;
+            arrows.arrange(batch, |labels, slices| cuda::write(&mut trace, &mut lanes, process, labels, slices))?;
+            progress(super::counted_events(batch));
+            Ok::<_, Error>(())
         })?;
     }
     writeln!(trace.out, "\n]}}")?;
@@ -102,6 +110,11 @@ impl<W: Write> Trace<W> {
         self.name("thread_name", tid, name).map(|()| tid)
     }
 
+    fn invent_beside(&mut self, process: &Process, tid: u32, name: &str) -> io::Result<u64> {
+        let thread = process.thread(tid).map_or("", |thread| thread.name());
+        self.invent_thread(&format!("{thread} {tid}: {name}"))
+    }
+
     fn describe(&mut self, process: &Process, end: Time) -> io::Result<()> {
         let (label, birth) = (process.label(), process.birth.time);
         self.name("process_name", self.pid, &label)?;
@@ -132,6 +145,7 @@ impl<W: Write> Trace<W> {
         Ok(())
     }
 
+    /// Leaves out CUDA events.
     fn timeline(&mut self, process: &Process, batch: &Batch) -> io::Result<()> {
         let mut all_shared: Vec<_> = batch.labels.iter().map(|label| shared(process, label)).collect();
         for event in &batch.events {
@@ -155,7 +169,7 @@ impl<W: Write> Trace<W> {
                     }
                 }
                 Kind::DomainCreate | Kind::DomainDestroy => {}
-                _ => {}
+                Kind::CudaRuntime | Kind::CudaDriver | Kind::Kernel | Kind::Memcpy | Kind::Memset | Kind::CudaSync => {}
             }
         }
         Ok(())
@@ -168,8 +182,7 @@ impl<W: Write> Trace<W> {
             _ => match self.rows.get(&(tid, label.domain.clone())) {
                 Some(&row) => row,
                 None => {
-                    let thread = process.thread(tid).map_or("", |thread| thread.name());
-                    let row = self.invent_thread(&format!("{thread} {tid}: {}", label.domain))?;
+                    let row = self.invent_beside(process, tid, &label.domain)?;
                     *self.rows.entry((tid, label.domain.clone())).or_insert(row)
                 }
             },
