@@ -13,7 +13,7 @@ pub fn run(arguments: &Stats) -> Result<ExitCode> {
         let query = Query { selection: arguments.filter.select(recording)?, by_process: arguments.by.is_some() };
         let tables = match &arguments.report[..] {
             [] => stats::all_with_data(recording, &query),
-            chosen => chosen.iter().map(|report| report.run(recording, &query)).collect(),
+            chosen => stats::run_all(chosen, recording, &query),
         }?;
         let out = io::stdout().lock();
         Ok(match arguments.format {

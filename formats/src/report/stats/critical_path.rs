@@ -38,7 +38,7 @@ pub(super) fn path(recording: &Recording, query: &Query) -> io::Result<Contents>
             Cell::Text(process.label()),
         ];
         if query.selection.includes(recording, process) {
-            rows.push(Row { cells, depth, is_minor: Some((own, process.id)) < least_major });
+            rows.push(Row { cells, depth, is_minor: Some((own, process.id)) < least_major, ..Row::default() });
         }
     }
     Ok((vec!["Time (%)", "Own Time (ns)", "Start (ns)", "Wall Time (ns)", "PID", "Command"], rows))

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::io;
 
 use super::Query;
-use super::durations::{self, Grouping};
+use super::distribution;
+use super::summary::{Grouping, Measure, Summary};
 use super::table::{Cell, Contents, Row};
 use crate::{Kind, Label, Recording};
 
@@ -13,17 +14,21 @@ const SLOWDOWN: f64 = 1.5;
 /// and that costs it at least this share of the recording.
 const NOTABLE_SHARE: f64 = 0.01;
 
-fn style_and_name(label: &Label) -> Option<Vec<String>> {
+pub(super) const SUMMARY: Summary = Summary {
+    classify: style_and_name,
+    measure: Measure::Time { count: "Instances" },
+    tail: &["Style", "Range"],
+    needs_cuda: false,
+    names_kernels: false,
+};
+
+pub(super) fn style_and_name(label: &Label) -> Option<Vec<String>> {
     let style = match label.kind {
         Kind::PushPop => "PushPop",
         Kind::StartEnd => "StartEnd",
         _ => return None,
     };
     Some(vec![style.to_owned(), format!("{}:{}", label.domain, label.name)])
-}
-
-pub(super) fn summary(recording: &Recording, query: &Query) -> io::Result<Contents> {
-    durations::summary(Grouping::new(recording, query, style_and_name), "Instances", &["Style", "Range"])
 }
 
 /// For each range, the process with the highest mean, against the median of the other processes' means.
@@ -33,10 +38,10 @@ pub(super) fn stragglers(recording: &Recording, query: &Query) -> io::Result<Con
         return Ok((headings, Vec::new()));
     }
     let query = Query { by_process: true, ..query.clone() };
-    let mut grouping = Grouping::new(recording, &query, style_and_name);
-    let moments = grouping.moments(|_, _| {})?;
+    let mut grouping = Grouping::new(recording, &query, &[&SUMMARY]);
+    let moments = distribution::moments(&mut grouping, |_, _| {})?;
     let mut by_range: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (key, moments) in grouping.keys.iter().zip(&moments) {
+    for ((_, key), moments) in grouping.keys.iter().zip(&moments) {
         by_range.entry(&key.names).or_default().push((moments, key.process));
     }
     let mut found = Vec::new();

@@ -3,11 +3,13 @@
 use std::io::{self, BufWriter, Write};
 
 use super::{Cell, Row, Table};
-use crate::text;
+use crate::{kernel_name, text};
 
 /// One long name must not widen a column in the middle of every row.
 const MAX_INNER_CHARS: usize = 60;
 const MIN_LAST_CHARS: usize = 30;
+/// Even in a pipe, where other names are whole.
+const MAX_KERNEL_CHARS: usize = 120;
 const MAX_INDENT: usize = 12;
 
 /// The last column is cut to fit `max_width`, if that is given.
@@ -25,26 +27,37 @@ pub fn write_columns(tables: &[Table], out: impl Write, max_width: Option<usize>
 
 fn write_table(table: &Table, out: &mut impl Write, max_width: Option<usize>) -> io::Result<()> {
     let last = table.headings.len() - 1;
-    let shown = |row: &Row| -> Vec<String> {
-        let cell = |(column, cell): (usize, &Cell)| match column == last {
-            true => "  ".repeat(row.depth.min(MAX_INDENT)) + &cell.for_people(),
-            false => text::shorten(&cell.for_people(), MAX_INNER_CHARS).into_owned(),
+    let shown = |row: &Row, room: usize| -> Vec<String> {
+        let cell = |(column, cell): (usize, &Cell)| {
+            let (words, room) = (cell.for_people(), if column == last { room } else { MAX_INNER_CHARS });
+            if row.kernel_column == Some(column) {
+                return kernel_name::fit(&words, room.clamp(MAX_INNER_CHARS, MAX_KERNEL_CHARS)).into_owned();
+            }
+            let indent = "  ".repeat(if column == last { row.depth.min(MAX_INDENT) } else { 0 });
+            text::shorten(&(indent + &words), room).into_owned()
         };
         row.cells.iter().enumerate().map(cell).collect()
     };
     let headings: Vec<_> = table.headings_for_people().into_iter().map(str::to_owned).collect();
-    let lines = || [headings.clone()].into_iter().chain(table.rows.iter().filter(|row| !row.is_minor).map(shown));
-    let mut widths = vec![0; last];
-    for line in lines() {
+    let lines = |room| {
+        let rows = table.rows.iter().filter(|row| !row.is_minor);
+        [headings.clone()].into_iter().chain(rows.map(move |row| shown(row, room)))
+    };
+    let mut widths = vec![0; last + 1];
+    for line in lines(MIN_LAST_CHARS) {
         widths.iter_mut().zip(&line).for_each(|(width, cell)| *width = cell.chars().count().max(*width));
     }
-    let used = widths.iter().map(|width| width + 2).sum::<usize>() + 2;
+    let used = widths[..last].iter().map(|width| width + 2).sum::<usize>() + 2;
     let room = max_width.map_or(usize::MAX, |width| width.saturating_sub(used).max(MIN_LAST_CHARS));
-    for line in lines() {
+    for line in lines(room) {
         for (column, (cell, &width)) in line.iter().zip(&widths).enumerate() {
-            if table.is_text(column) { write!(out, "  {cell:<width$}")? } else { write!(out, "  {cell:>width$}")? }
+            match table.is_text(column) {
+                true if column == last => write!(out, "  {cell}")?,
+                true => write!(out, "  {cell:<width$}")?,
+                false => write!(out, "  {cell:>width$}")?,
+            }
         }
-        writeln!(out, "  {}", text::shorten(&line[last], room))?;
+        writeln!(out)?;
     }
     match table.rows.iter().filter(|row| row.is_minor).count() {
         0 => Ok(()),
@@ -80,6 +93,7 @@ fn csv_field(cell: &Cell) -> String {
             if is_formula { format!("'{inert}") } else { inert }
         }
         Cell::Decimal(number) => format!("{number:.1}"),
+        Cell::Megabytes(bytes) => format!("{:.6}", bytes.round() / 1e6),
         Cell::Unknown => String::new(),
         number => number.to_json().to_string(),
     }

@@ -21,6 +21,8 @@ pub struct Row {
     pub is_minor: bool,
     /// How far output for people indents the last cell.
     pub depth: usize,
+    /// The cell with a kernel's name, which output for people abbreviates.
+    pub kernel_column: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +35,8 @@ pub enum Cell {
     /// People see these two in the unit that suits, and scripts as plain numbers.
     Nanoseconds(u64),
     Bytes(u64),
+    /// A number of bytes, which scripts see in megabytes, exact to the byte.
+    Megabytes(f64),
     Text(String),
     Unknown,
 }
@@ -59,6 +63,7 @@ impl Cell {
             }
             Self::Nanoseconds(ns) => text::duration(*ns),
             Self::Bytes(count) => text::bytes(*count),
+            Self::Megabytes(bytes) => text::bytes(bytes.round() as u64),
             Self::Text(words) => text::printable(words).into_owned(),
             Self::Unknown => "-".to_owned(),
         }
@@ -69,6 +74,7 @@ impl Cell {
             Self::Count(number) | Self::Nanoseconds(number) | Self::Bytes(number) => (*number).into(),
             Self::Id(id) => (*id).into(),
             Self::Decimal(number) => ((number * 10.0).round() / 10.0).into(),
+            Self::Megabytes(bytes) => (bytes.round() / 1e6).into(),
             Self::Text(words) => words.as_str().into(),
             Self::Unknown => Json::Null,
         }
@@ -79,7 +85,9 @@ impl Table {
     /// Without the units that [`Cell::for_people`] spells out.
     pub fn headings_for_people(&self) -> Vec<&'static str> {
         let has_own_unit = |column: usize| {
-            self.rows.iter().any(|row| matches!(row.cells[column], Cell::Nanoseconds(_) | Cell::Bytes(_)))
+            self.rows
+                .iter()
+                .any(|row| matches!(row.cells[column], Cell::Nanoseconds(_) | Cell::Bytes(_) | Cell::Megabytes(_)))
         };
         let shown = |(column, heading): (usize, &&'static str)| match heading.split_once(" (") {
             Some((name, _)) if has_own_unit(column) => name,
