@@ -12,8 +12,8 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use prost::encoding::encode_varint;
 
-use crate::sample;
 use crate::support::*;
+use crate::{cuda_sample, sample};
 
 /// The largest body that a chunk may have.
 const MAX_ALLOCATION: usize = 16 << 20;
@@ -48,6 +48,7 @@ fn read_everything(recorder: &Recorder) -> Recording {
     assert!(events(&recording).iter().all(|(_, event)| event.start <= event.end && event.end <= MAX_TIME));
     report::tree::write(&recording, io::sink(), Some(80)).unwrap();
     export::perfetto::write(&recording, &all, io::sink(), &mut |_| {}).unwrap();
+    export::json::write(&recording, &all, io::sink(), &mut |_| {}).unwrap();
     export::sqlite::write(&recording, &all, tempfile::NamedTempFile::new().unwrap().path(), &mut |_| {}).unwrap();
     assert!(LARGEST_ALLOCATION.get() <= MAX_ALLOCATION, "allocated {} bytes at once", LARGEST_ALLOCATION.get());
     recording
@@ -139,6 +140,16 @@ proptest! {
         recorder.chunks.splice(1..1, chunks.iter().map(Forged::bytes));
         let found = events(&read_everything(&recorder));
         prop_assert!(intact.iter().all(|event| found.contains(event)));
+    }
+
+    #[test]
+    fn edited_cuda_events_are_survived(edits in vec((any::<Index>(), prop_oneof![any::<u8>(), 0..16_u8]), 1..4)) {
+        let mut recorder = cuda_sample::recorder();
+        let mut body = zstd::decode_all(&recorder.chunks[0][CHUNK_HEADER_BYTES..]).unwrap();
+        edits.into_iter().for_each(|(at, byte)| *at.get_mut(&mut body) = byte);
+        recorder.chunks.insert(0, Forged { kind: 2, process: 1, last: 1000, body, ..Forged::default() }.bytes());
+        let tables = report::stats::all_with_data(&read_everything(&recorder), &Default::default()).unwrap();
+        prop_assert_eq!(tables.iter().filter(|table| table.report.name.contains("gpu")).count(), 4);
     }
 
     #[test]

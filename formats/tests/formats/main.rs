@@ -2,6 +2,10 @@
 
 mod assembler;
 mod cuda_assembler;
+mod cuda_sample;
+mod cuda_sqlite;
+mod cuda_stats;
+mod cuda_traces;
 mod cupti;
 mod damage;
 mod hostile;

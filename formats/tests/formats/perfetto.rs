@@ -1,6 +1,7 @@
 //! The Perfetto export, as Perfetto's own trace processor sees it.
 
 use std::io;
+use std::path::Path;
 use std::process::Command;
 
 use forkline_formats::{Change, Selection, export};
@@ -15,16 +16,21 @@ const COMPLAINTS: &str = "SELECT name, value FROM stats WHERE severity IN ('erro
 
 /// Checks that the export loads with no complaint, and that each query gives its rows.
 fn check(recorder: &Recorder, selection: &Selection, expectations: &[(&str, Json)]) {
+    let trace = tempfile::NamedTempFile::new().unwrap();
+    export::perfetto::write(&recorder.open(), selection, &trace, &mut |_| {}).unwrap();
+    check_trace(trace.path(), expectations);
+}
+
+/// The same for a file in any format that the trace processor reads.
+pub fn check_trace(trace: &Path, expectations: &[(&str, Json)]) {
     let Some(engine) = std::env::var_os(ENGINE_VARIABLE) else {
         // Straight to stderr, since the harness hides what a passing test prints.
         let reason = format!("skipped: {ENGINE_VARIABLE} does not name the folder of Perfetto's engine_bundle.js\n");
         return io::Write::write_all(&mut io::stderr(), reason.as_bytes()).unwrap();
     };
-    let trace = tempfile::NamedTempFile::new().unwrap();
-    export::perfetto::write(&recorder.open(), selection, &trace, &mut |_| {}).unwrap();
     let expectations = [&[(COMPLAINTS, json!([]))], expectations].concat();
     let mut node = Command::new("node");
-    node.arg(SCRIPT).arg(engine).arg(trace.path()).args(expectations.iter().map(|(sql, _)| sql));
+    node.arg(SCRIPT).arg(engine).arg(trace).args(expectations.iter().map(|(sql, _)| sql));
     let output = node.output().expect("node runs the trace processor");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let answers: Vec<Json> = serde_json::Deserializer::from_slice(&output.stdout).into_iter().flatten().collect();

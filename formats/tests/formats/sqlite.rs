@@ -1,23 +1,26 @@
 //! The SQLite export, as users' queries see it.
 
-use forkline_formats::{Selection, export};
+use forkline_formats::{Recording, Selection, export};
 use rusqlite::Connection;
 use rusqlite::types::Value;
 use tempfile::NamedTempFile;
 
 use crate::sample;
 
-struct Export {
+pub struct Export {
     db: Connection,
-    progress: u64,
+    pub progress: u64,
     _file: NamedTempFile,
 }
 
 impl Export {
     fn of(selection: &Selection) -> Self {
+        Self::new(&sample::recorder().open(), selection)
+    }
+
+    pub fn new(recording: &Recording, selection: &Selection) -> Self {
         let (file, mut progress) = (NamedTempFile::new().unwrap(), 0);
-        export::sqlite::write(&sample::recorder().open(), selection, file.path(), &mut |done| progress += done)
-            .unwrap();
+        export::sqlite::write(recording, selection, file.path(), &mut |done| progress += done).unwrap();
         Self { db: Connection::open(file.path()).unwrap(), progress, _file: file }
     }
 
@@ -26,7 +29,7 @@ impl Export {
     }
 
     /// As the `sqlite3` shell prints them.
-    fn rows(&self, sql: &str) -> Vec<String> {
+    pub fn rows(&self, sql: &str) -> Vec<String> {
         let mut statement = self.db.prepare(sql).unwrap();
         let columns = 0..statement.column_count();
         let cell = |value| match value {
@@ -129,7 +132,8 @@ fn own_tables_hold_the_tree_counters_and_stalls() {
 
 #[test]
 fn queries_on_other_hook_families_run() {
-    let cupti = ["RUNTIME", "KERNEL", "MEMCPY"].map(|kind| format!("CUPTI_ACTIVITY_KIND_{kind}"));
+    let cupti =
+        ["RUNTIME", "KERNEL", "MEMCPY", "MEMSET", "SYNCHRONIZATION"].map(|kind| format!("CUPTI_ACTIVITY_KIND_{kind}"));
     let export = Export::whole();
     for table in cupti.iter().map(String::as_str).chain(["OSRT_API", "OPENGL_API"]) {
         assert_eq!(export.rows(&format!("SELECT count(end - start) FROM {table}")), ["0"]);
