@@ -14,7 +14,9 @@ use crate::{Process, ProcessId, Recording, Selection, text};
 
 pub(super) const BYTES: usize = 1_000_000;
 /// This leaves each table room for its headings.
-const ROW_BYTES_OF_EACH: usize = BYTES / REPORTS.len() - 2000;
+const ROW_BYTES: usize = BYTES - 2000 * REPORTS.len();
+/// Most tables are small or empty, so each may take this part of what is left.
+const SHARE: usize = 5;
 /// The page shows such a column in the units that suit, even where scripts have fixed the terminal's.
 const NANOSECONDS: &str = " (ns)";
 const MAX_ROWS: usize = 500;
@@ -65,7 +67,8 @@ impl Tables {
                 path.extend(table.rows.iter().filter_map(|row| process_of(row, &by_pid)));
             }
             if !table.rows.is_empty() {
-                tables.push(to_json(&table, &by_pid, &mut notable));
+                let room = ROW_BYTES.saturating_sub(tables.iter().map(String::len).sum()) / SHARE;
+                tables.push(to_json(&table, room, &by_pid, &mut notable));
             }
         }
         if !left_out.is_empty() {
@@ -78,11 +81,11 @@ impl Tables {
 }
 
 /// Minor rows get what room the others leave.
-fn to_json(table: &Table, by_pid: &FxHashMap<u32, Vec<&Process>>, notable: &mut Vec<ProcessId>) -> String {
+fn to_json(table: &Table, room: usize, by_pid: &FxHashMap<u32, Vec<&Process>>, notable: &mut Vec<ProcessId>) -> String {
     let range_column = table.headings.iter().position(|&heading| heading == "Range");
     let name_column = table.headings.iter().position(|heading| NAME_HEADINGS.contains(heading));
     let of_rank = |is_minor| table.rows.iter().enumerate().filter(move |(_, row)| row.is_minor == is_minor);
-    let mut rows = List::new(ROW_BYTES_OF_EACH);
+    let mut rows = List::new(room);
     for (order, row) in of_rank(false).chain(of_rank(true)).take(MAX_ROWS) {
         let cell = |column: usize| match (&row.cells[column], table.headings[column].ends_with(NANOSECONDS)) {
             (Cell::Text(words), _) => shown(words),

@@ -53,13 +53,12 @@ pub fn flush_all(then: Then) {
     }
     let ticket = DOORBELL.rung.fetch_add(1, AcqRel).wrapping_add(1);
     sys::wake(&DOORBELL.rung);
-    for _ in 0..PATIENCE_MS / NAP_MS {
-        let answered = DOORBELL.answered.load(Acquire);
-        if Doorbell::covers(answered, ticket) || OWNER.load(Acquire) == 0 {
-            return;
-        }
-        sys::wait_while(&DOORBELL.answered, answered, NAP_MS);
-    }
+    wait_until(&DOORBELL.answered, |answered| Doorbell::covers(answered, ticket) || OWNER.load(Acquire) == 0);
+}
+
+fn wait_until(word: &AtomicU32, is_enough: impl Fn(u32) -> bool) {
+    let values = (0..PATIENCE_MS / NAP_MS).map(|_| word.load(Acquire));
+    values.take_while(|&value| !is_enough(value)).for_each(|value| sys::wait_while(word, value, NAP_MS));
 }
 
 pub fn start(cupti: Cupti) -> Option<()> {
@@ -81,6 +80,8 @@ pub fn start(cupti: Cupti) -> Option<()> {
         let detach = Library::DEFAULT.function::<unsafe extern "C" fn(usize) -> c_int>(c"pthread_detach");
         detach.map(|detach| detach(thread));
     }
+    // Until the thread has posted its doorbell, a fatal signal would not wait for it.
+    wait_until(&DOORBELL.tid, |tid| tid != 0);
     Some(())
 }
 
@@ -96,10 +97,11 @@ unsafe extern "C" fn run(state: *mut c_void) -> usize {
     let flusher = unsafe { &mut *state.cast::<Flusher>() };
     sys::name_thread(c"forkline-cuda");
     tell(News::Started, flusher.cupti.version.into(), flusher.path.bytes());
-    DOORBELL.tid.store(thread::tid(), Relaxed);
     if let Some(mailbox) = startup::mailbox() {
         mailbox.cuda_doorbell.store(&raw const DOORBELL as u64, Release);
     }
+    DOORBELL.tid.store(thread::tid(), Release);
+    sys::wake(&DOORBELL.tid);
     while flusher.take_turn() {}
     0
 }
