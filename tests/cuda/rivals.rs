@@ -11,6 +11,12 @@ fn a_profiler_that_starts_later_is_given_cupti_as_new() {
 }
 
 #[test]
+fn a_profiler_that_begins_by_reading_the_clock_gets_the_usual_one() {
+    let recorded = Lab::with_cuda().undisturbed("./uses_cuda load libcupti.so.13 init 5 timestamp");
+    assert!(recorded.findings("cupti-in-use")[0].starts_with("it called cuptiGetTimestamp at "));
+}
+
+#[test]
 fn a_profiler_that_started_first_keeps_it() {
     let recorded = Lab::with_cuda().undisturbed("./uses_cuda load libcupti.so.13 profiler init 3 report");
     assert_eq!((recorded.kernels().len(), recorded.cuda_codes()), (0, vec!["cupti-in-use"]));

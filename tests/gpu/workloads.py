@@ -6,6 +6,8 @@ its counts are added to that file as a line of JSON.
 
 import collections
 import contextlib
+import glob
+import gzip
 import json
 import multiprocessing
 import os
@@ -116,6 +118,19 @@ def with_jax():
     function = jax.jit(jax.numpy.sin)
     for _ in range(STEPS):
         numpy.asarray(function(jax.device_put(numpy.ones(777, "float32"))))
+
+
+def jax_profiler():
+    import jax
+
+    x = jax.numpy.ones(777)
+    jax.numpy.sin(x).block_until_ready()
+    with jax.profiler.trace("jax-profile", create_perfetto_trace=True):
+        for _ in range(STEPS):
+            jax.numpy.sin(x).block_until_ready()
+    with gzip.open(sorted(glob.glob("jax-profile/**/perfetto_trace.json.gz", recursive=True))[-1]) as file:
+        events = json.load(file)["traceEvents"]
+    print(sum("kernel_details" in event.get("args", {}) and 0 <= event["ts"] < 100e6 for event in events))
 
 
 def launch_and_wait(done):

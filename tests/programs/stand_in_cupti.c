@@ -114,7 +114,8 @@ void stand_in_call(void) { add_call(DRIVER, 4, now(), ++correlation); }
 void stand_in_drop(void) { __atomic_fetch_add(&dropped, 1, __ATOMIC_RELAXED); }
 
 void stand_in_launch(const char *name, int is_finished) {
-    uint64_t start = now();
+    uint64_t start;
+    cuptiGetTimestamp(&start); // As CUPTI 13.0 does.
     Record kernel = {.u32 = {KERNEL | (is_finished ? 0 : UNFINISHED), [23] = ++correlation}};
     if (is_finished) kernel.u64[2] = now(), kernel.u64[3] = now();
     kernel.text[13] = name;

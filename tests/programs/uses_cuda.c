@@ -68,6 +68,11 @@ int main(int argc, char **argv) {
         }
         STEP("thread") pthread_create(&thread, NULL, launch, (void *)1), pthread_join(thread, NULL);
         STEP("profiler") start_own_profiler();
+        STEP("timestamp") {
+            uint64_t stamp;
+            cupti("cuptiGetTimestamp")(&stamp);
+            printf("on the wall clock: %d\n", labs(time(NULL) - (long)(stamp / 1000000000)) < 100);
+        }
         STEP("report") cupti("cuptiActivityFlushAll")(1);
         STEP("fork") { if (fork()) return wait(NULL) < 0; }
         STEP("spawn") posix_spawnp(&child, "true", NULL, NULL, true_argv, environ), wait(NULL);

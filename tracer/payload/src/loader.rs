@@ -2,7 +2,8 @@
 //!
 //! Every function comes through `dlsym`: each further import would be looked up by every program in the tree.
 
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::{CStr, c_char, c_int};
+use core::ops::Range;
 
 use crate::line::Line;
 use crate::{arch, libc};
@@ -71,42 +72,73 @@ fn checked(call: impl FnOnce() -> usize) -> Result<usize, Line> {
     }
 }
 
-/// The path of the library that holds `address`.
-pub fn path_at(address: usize) -> Line {
-    let mut info = [core::ptr::null(); 4];
-    // SAFETY: this is the type of `dladdr`, which fills in four pointers, the first to a C string.
-    unsafe {
-        let find =
-            Library::DEFAULT.function::<unsafe extern "C" fn(usize, *mut [*const c_char; 4]) -> c_int>(c"dladdr");
-        find.map(|find| find(address, &mut info));
-        Line::of(&[libc::narrow_text(info[0]).bytes])
+/// A loaded program or library.
+pub struct Object {
+    pub path: Line,
+    /// From its first segment to the end of its last.
+    pub extent: Range<usize>,
+}
+
+/// The start of a `dl_phdr_info`.
+#[repr(C)]
+struct Description {
+    base: usize,
+    path: *const c_char,
+    segments: *const Segment,
+    segment_count: u16,
+}
+
+/// `Elf64_Phdr`
+#[repr(C)]
+struct Segment {
+    kind_flags_and_offset: [u32; 4],
+    address: usize,
+    physical_address_and_file_size: [usize; 2],
+    size: usize,
+    alignment: usize,
+}
+
+impl Object {
+    pub fn at(address: usize) -> Option<Self> {
+        objects().find(|object| object.extent.contains(&address))
+    }
+
+    /// # Safety
+    /// The description is the loader's.
+    unsafe fn new(it: &Description) -> Self {
+        // SAFETY: the caller's promise.
+        let (path, segments) =
+            unsafe { (libc::narrow_text(it.path), core::slice::from_raw_parts(it.segments, it.segment_count.into())) };
+        let ends = segments.iter().map(|segment| segment.address + segment.size);
+        let starts = segments.iter().filter(|segment| segment.size > 0).map(|segment| segment.address);
+        Self {
+            path: Line::of(&[path.bytes]),
+            extent: it.base + starts.min().unwrap_or(0)..it.base + ends.max().unwrap_or(0),
+        }
     }
 }
 
-/// The paths of the loaded libraries, oldest first. The loader is not locked between them, so the caller may use it.
-pub fn loaded_paths() -> impl Iterator<Item = Line> {
-    type Visit = unsafe extern "C" fn(&[*const c_char; 2], usize, *mut c_void) -> c_int;
-    type Wanted = (usize, Option<Line>);
+/// Oldest first. The loader is not locked between them, so the caller may use it.
+pub fn objects() -> impl Iterator<Item = Object> {
+    type Wanted = (usize, Option<Object>);
+    type Visit = unsafe extern "C" fn(&Description, usize, &mut Wanted) -> c_int;
 
-    unsafe extern "C" fn visit([_, path]: &[*const c_char; 2], _: usize, wanted: *mut c_void) -> c_int {
-        // SAFETY: the data is the one passed below, and a `dl_phdr_info` has a C string as its second word.
-        unsafe {
-            let (to_skip, found) = &mut *wanted.cast::<Wanted>();
-            match to_skip.checked_sub(1) {
-                Some(fewer) => *to_skip = fewer,
-                None => *found = Some(Line::of(&[libc::narrow_text(*path).bytes])),
-            }
-            found.is_some().into()
+    unsafe extern "C" fn visit(description: &Description, _: usize, (to_skip, found): &mut Wanted) -> c_int {
+        match to_skip.checked_sub(1) {
+            Some(fewer) => *to_skip = fewer,
+            // SAFETY: it is the loader that calls.
+            None => *found = Some(unsafe { Object::new(description) }),
         }
+        found.is_some().into()
     }
 
     // SAFETY: this is its type.
     let iterate =
-        unsafe { Library::DEFAULT.function::<unsafe extern "C" fn(Visit, *mut c_void) -> c_int>(c"dl_iterate_phdr") };
+        unsafe { Library::DEFAULT.function::<unsafe extern "C" fn(Visit, &mut Wanted) -> c_int>(c"dl_iterate_phdr") };
     (0..).map_while(move |index| {
-        let mut wanted: Wanted = (index, None);
+        let mut wanted = (index, None);
         // SAFETY: `visit` gets the data that it expects.
-        unsafe { iterate?(visit, (&raw mut wanted).cast()) };
+        unsafe { iterate?(visit, &mut wanted) };
         wanted.1
     })
 }

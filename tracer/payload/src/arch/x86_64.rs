@@ -181,6 +181,17 @@ macro_rules! weak {
     };
 }
 
+/// Defines a hook for a function of one argument, which passes that on with the address that it will return to.
+macro_rules! with_caller {
+    ($name:ident => $handler:ident) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name(_: usize, _: usize, _: usize, _: usize) -> u32 {
+            core::arch::naked_asm!(".cfi_startproc", "mov rsi, [rsp]", "jmp {}", ".cfi_endproc", sym $handler)
+        }
+    };
+}
+pub(crate) use with_caller;
+
 type ForkHandler = Option<extern "C" fn()>;
 
 weak! {

@@ -8,7 +8,7 @@ use forkline_wire::cuda::Activity;
 
 use super::buffers;
 use crate::line::Line;
-use crate::loader::{self, Library};
+use crate::loader::{Library, Object};
 use crate::{clock, libc};
 
 /// That of CUDA 11.8.
@@ -66,7 +66,7 @@ functions! {
 /// A clock cannot be unregistered, so ours turns into CUPTI's default.
 static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 
-extern "C" fn timestamp() -> u64 {
+pub extern "C" fn timestamp() -> u64 {
     if HAS_STOPPED.load(Relaxed) { clock::realtime_ns() } else { clock::now() }
 }
 
@@ -79,8 +79,12 @@ impl Cupti {
         if cupti.version < OLDEST_VERSION { Err(unusable(cupti.path().bytes(), b" is too old")) } else { Ok(cupti) }
     }
 
+    pub fn object(&self) -> Option<Object> {
+        Object::at(self.get_version as usize)
+    }
+
     pub fn path(&self) -> Line {
-        loader::path_at(self.get_version as usize)
+        self.object().map_or(Line::of(&[]), |object| object.path)
     }
 
     fn check(&self, what: &[u8], refusal: fn(Line) -> Refusal, result: u32) -> Result<(), Refusal> {

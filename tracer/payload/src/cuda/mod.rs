@@ -82,7 +82,7 @@ fn try_library(path: &CStr, is_required: bool) -> Option<Result<(), Refusal>> {
 fn record_with(cupti: Cupti) -> Result<(), Refusal> {
     let failed = |why: &[u8]| Refusal::Failed(Line::of(&[why]));
     let started = cupti.start().and_then(|()| {
-        rivals::watch(cupti.library).ok_or_else(|| failed(b"the system forbids watching CUPTI for other profilers"))?;
+        rivals::watch(&cupti).ok_or_else(|| failed(b"the system forbids watching CUPTI for other profilers"))?;
         flusher::start(cupti).ok_or_else(|| failed(b"no thread could be started to flush CUPTI"))
     });
     match started {

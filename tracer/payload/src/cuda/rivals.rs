@@ -6,12 +6,11 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use forkline_wire::cuda::News;
 
-use super::cupti::{Cupti, Refusal};
+use super::cupti::{self, Cupti, Refusal};
 use super::flusher::{self, Then};
 use super::{search, tell};
 use crate::detour::Detour;
-use crate::loader::Library;
-use crate::sys;
+use crate::{arch, sys};
 
 const CUPTI_ERROR_UNKNOWN: u32 = 999;
 
@@ -27,12 +26,14 @@ const WATCHED: [(&CStr, Function); 9] = [
     (c"cuptiActivityEnableContext", on_call::<3>),
     (c"cuptiActivitySetAttribute", on_call::<4>),
     (c"cuptiSetThreadIdType", on_call::<5>),
-    (c"cuptiGetTimestamp", on_call::<6>),
+    (c"cuptiGetTimestamp", get_timestamp),
     (c"cuptiProfilerInitialize", on_call::<7>),
     (c"cuptiFinalize", on_call::<8>),
 ];
 
 static DETOURS: [Detour; WATCHED.len()] = [const { Detour::new() }; WATCHED.len()];
+/// Where CUPTI begins and ends.
+static EXTENT: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 static COPIES_AT_START: AtomicUsize = AtomicUsize::new(0);
 
 /// No call tells whether CUPTI is in use. But the first call of all starts its worker thread, so if ours starts none,
@@ -44,11 +45,13 @@ pub fn wake_unless_taken(cupti: &Cupti, was_loaded: bool) -> Result<(), Refusal>
 }
 
 /// It fails unless at least the call that no profiler can do without is watched.
-pub fn watch(library: Library) -> Option<()> {
+pub fn watch(cupti: &Cupti) -> Option<()> {
+    let extent = cupti.object()?.extent;
+    EXTENT.iter().zip([extent.start, extent.end]).for_each(|(cell, address)| cell.store(address, Relaxed));
     COPIES_AT_START.store(search::loaded_copies().count(), Relaxed);
     let mut outcomes = WATCHED.iter().zip(&DETOURS).map(|(&(name, hook), detour)| {
         // SAFETY: we keep the library loaded, and the hook ends by calling the function.
-        unsafe { detour.install(library.address(name)?, hook as usize) }
+        unsafe { detour.install(cupti.library.address(name)?, hook as usize) }
     });
     outcomes.next()??;
     outcomes.for_each(drop);
@@ -58,6 +61,20 @@ pub fn watch(library: Library) -> Option<()> {
 pub fn stop_watching() {
     for detour in &DETOURS {
         detour.remove();
+    }
+}
+
+arch::with_caller!(get_timestamp => on_get_timestamp);
+
+/// CUPTI also calls this one itself.
+unsafe extern "C" fn on_get_timestamp(stamp: *mut u64, caller: usize) -> u32 {
+    // SAFETY: CUPTI passes a place for the stamp, and any other call goes on as it was made.
+    unsafe {
+        if (EXTENT[0].load(Relaxed)..EXTENT[1].load(Relaxed)).contains(&caller) {
+            stamp.write(cupti::timestamp());
+            return 0;
+        }
+        on_call::<6>(stamp as usize, 0, 0, 0)
     }
 }
 

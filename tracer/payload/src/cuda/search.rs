@@ -7,7 +7,8 @@ use core::ops::ControlFlow;
 
 use crate::handoff::{CUPTI_PATH_BYTES, CUPTI_PATH_MARKER, patchable};
 use crate::line::{self, Line};
-use crate::{loader, startup, sys};
+use crate::loader::{self, Object};
+use crate::{startup, sys};
 
 /// Newest first. One that is newer than the driver fails to start, and the next is tried.
 const FILE_NAMES: [&[u8]; 3] = [b"libcupti.so.13", b"libcupti.so.12", b"libcupti.so.11.8"];
@@ -21,7 +22,7 @@ static CHOSEN_PATH: [u8; CUPTI_PATH_BYTES] = patchable(CUPTI_PATH_MARKER);
 type Attempt<'a, T> = dyn FnMut(&CStr, bool) -> ControlFlow<T> + 'a;
 
 pub fn loaded_copies() -> impl Iterator<Item = Line> {
-    loader::loaded_paths().filter(|path| file_name(path.bytes()).starts_with(b"libcupti"))
+    loader::objects().map(|object| object.path).filter(|path| file_name(path.bytes()).starts_with(b"libcupti"))
 }
 
 fn file_name(path: &[u8]) -> &[u8] {
@@ -61,7 +62,7 @@ impl<T> Search<'_, '_, T> {
     /// These need no variable, so they serve a worker with an empty environment too.
     fn beside_loaded_libraries(&mut self) -> ControlFlow<T> {
         let mut previous = Line::of(&[]);
-        for path in loader::loaded_paths() {
+        for Object { path, .. } in loader::objects() {
             if let Some(start) = line::before(path.bytes(), b"-packages/").filter(|&start| start != previous.bytes()) {
                 previous = Line::of(&[start]);
                 self.folders(Line::of(&[start, b"-packages"]).bytes(), &IN_SITE_PACKAGES)?;
