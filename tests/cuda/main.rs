@@ -108,11 +108,8 @@ fn more_names_than_there_are_numbers_stay_apart_even_in_a_small_ring() {
 }
 
 #[test]
-fn whatever_is_dropped_is_counted() {
-    let (_, recorded) = Lab::with_cuda().profile("--buffer-size 16k --on-full drop ./uses_cuda init 20000 drop drop");
-    let events = recorded.processes[0]["events"].as_u64().unwrap();
-    assert_eq!(events + recorded.lost(), 40_002);
-    assert!(recorded.findings("events-dropped").iter().any(|it| it.starts_with("lost 2 events because CUPTI")));
-    assert!(recorded.kernels().iter().all(|row| row.starts_with(DEMANGLED)));
-    assert_eq!(recorded.cuda_codes(), [""; 0]);
+fn a_full_ring_drops_nothing_and_what_cupti_drops_is_counted() {
+    let (_, recorded) = Lab::with_cuda().profile("--buffer-size 16k --on-full drop ./uses_cuda init 5000 drop drop");
+    assert_eq!((recorded.kernels(), recorded.lost()), (vec![format!("{DEMANGLED}|5000|1")], 2));
+    assert!(recorded.findings("events-dropped")[0].starts_with("lost 2 events because CUPTI"));
 }

@@ -15,6 +15,8 @@ pub struct Thread {
     pub lanes: [Lane; LEVELS],
     /// Reading the clock would raise SIGSEGV, so this thread's events can only be counted.
     pub clock_denied: Cell<bool>,
+    /// Whether it waits for room even under `--on-full drop`.
+    pub never_drops: Cell<bool>,
     pub nvtx: nvtx::ThreadState,
 }
 

@@ -7,6 +7,7 @@ use forkline_shm_ring::LaneWriter;
 use forkline_shm_ring::arena::OnFull;
 
 use crate::link::{Link, THIS_PROCESS};
+use crate::thread::Thread;
 use crate::{clock, sys};
 
 /// How long the drain may stand still before events are dropped.
@@ -64,7 +65,8 @@ impl<'a> Wait<'a> {
             (Need::Block, [stall, _]) => (ring.blocks_freed(), stall),
             (Need::Lane, [_, stall]) => (ring.lanes_freed(), stall),
         };
-        if settings.on_full == OnFull::Drop || control.supervisor_gone() || given_up_at.load(Relaxed) == !progress {
+        let may_drop = settings.on_full == OnFull::Drop && !Thread::current().never_drops.get();
+        if may_drop || control.supervisor_gone() || given_up_at.load(Relaxed) == !progress {
             return None;
         }
         if !self.link.is_current() {

@@ -16,6 +16,7 @@ use crate::handoff::Doorbell;
 use crate::line::Line;
 use crate::loader::Library;
 use crate::sys::Mapping;
+use crate::thread::Thread;
 use crate::{link, startup, sys, thread};
 
 /// With the time that a flush takes, this bounds what a SIGKILL can cost.
@@ -96,6 +97,8 @@ unsafe extern "C" fn run(state: *mut c_void) -> usize {
     // SAFETY: `start` made it for this thread.
     let flusher = unsafe { &mut *state.cast::<Flusher>() };
     sys::name_thread(c"forkline-cuda");
+    // It writes in bursts, and its waiting holds up none of the target's threads.
+    Thread::current().never_drops.set(true);
     tell(News::Started, flusher.cupti.version.into(), flusher.path.bytes());
     if let Some(mailbox) = startup::mailbox() {
         mailbox.cuda_doorbell.store(&raw const DOORBELL as u64, Release);
