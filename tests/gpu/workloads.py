@@ -24,10 +24,10 @@ def measured():
 
     has_oracle = "ORACLE" in os.environ
     activities = [torch.profiler.ProfilerActivity.CUDA]
-    with torch.profiler.profile(activities=activities) if has_oracle else contextlib.nullcontext() as profile:
-        with torch.cuda.nvtx.range("measured"):
-            yield
-            torch.cuda.synchronize()
+    watcher = torch.profiler.profile(activities=activities) if has_oracle else contextlib.nullcontext()
+    with watcher as profile, torch.cuda.nvtx.range("measured"):
+        yield
+        torch.cuda.synchronize()
     if has_oracle:
         events = [it for it in profile.events() if it.device_type == torch.autograd.DeviceType.CUDA]
         assert all(0 <= it.time_range.start < it.time_range.end < 100e6 for it in events), "its clock is wrong"
@@ -128,7 +128,7 @@ def jax_profiler():
     with jax.profiler.trace("jax-profile", create_perfetto_trace=True):
         for _ in range(STEPS):
             jax.numpy.sin(x).block_until_ready()
-    with gzip.open(sorted(glob.glob("jax-profile/**/perfetto_trace.json.gz", recursive=True))[-1]) as file:
+    with gzip.open(max(glob.glob("jax-profile/**/perfetto_trace.json.gz", recursive=True))) as file:
         events = json.load(file)["traceEvents"]
     print(sum("kernel_details" in event.get("args", {}) and 0 <= event["ts"] < 100e6 for event in events))
 

@@ -9,6 +9,7 @@
 
 #![cfg_attr(not(test), no_std)]
 #![cfg_attr(not(in_target), allow(dead_code))]
+#![allow(clippy::result_large_err, clippy::large_enum_variant, reason = "there is no heap to box anything in")]
 
 mod arch;
 mod clock;
