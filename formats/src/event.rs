@@ -32,6 +32,21 @@ pub enum Kind {
     Memset = 14,
     /// The CPU's wait for a context, stream or event, or its telling a stream to wait.
     CudaSync = 15,
+    /// A libc call that took longer than the threshold. Its value is its result.
+    BlockingCall = 16,
+    /// A call to a function that `--hook` chose.
+    HookedCall = 17,
+    GlCall = 18,
+    /// From one swap of buffers to the next.
+    GlFrame = 19,
+    /// A `KHR_debug` group.
+    GlGroup = 20,
+    /// The GPU's work on a frame.
+    GlGpuFrame = 21,
+    /// The GPU's work on a group.
+    GlGpuGroup = 22,
+    /// A Python function, for as long as it was on the stack in one sample after another.
+    PythonFrame = 23,
 }
 
 impl Kind {
@@ -40,12 +55,31 @@ impl Kind {
         [PushPop, StartEnd, Mark, Counter, Stall, DomainCreate, DomainDestroy, CpuUsage, Rss]
             .into_iter()
             .chain([CudaRuntime, CudaDriver, Kernel, Memcpy, Memset, CudaSync])
+            .chain([BlockingCall, HookedCall, GlCall, GlFrame, GlGroup, GlGpuFrame, GlGpuGroup, PythonFrame])
             .find(|&kind| kind as u64 == number)
     }
 
     /// Whether this is one of the target's own events, which totals and loss counts are about. A range is one event.
+    /// Blocking calls and samples are not: how many there are depends on timing.
     pub fn is_counted(self) -> bool {
-        matches!(self, Self::PushPop | Self::StartEnd | Self::Mark | Self::Counter) || self.is_cuda()
+        use Kind::*;
+        matches!(self, PushPop | StartEnd | Mark | Counter | HookedCall | GlCall | GlGroup) || self.is_cuda()
+    }
+
+    /// For the kinds that have a row of their own beside their thread, in which times settle the nesting: what trace
+    /// viewers call that row, and the events' category.
+    pub fn row(self) -> Option<(&'static str, &'static str)> {
+        Some(match self {
+            Self::BlockingCall => ("blocking calls", "osrt"),
+            Self::HookedCall => ("hooked calls", "call"),
+            Self::GlCall => ("OpenGL calls", "opengl.call"),
+            Self::GlFrame => ("OpenGL frames", "opengl.frame"),
+            Self::GlGroup => ("OpenGL groups", "opengl.group"),
+            Self::GlGpuFrame => ("OpenGL frames on the GPU", "opengl.gpu_frame"),
+            Self::GlGpuGroup => ("OpenGL groups on the GPU", "opengl.gpu_group"),
+            Self::PythonFrame => ("Python stacks", "python"),
+            _ => return None,
+        })
     }
 
     pub fn is_cuda(self) -> bool {

@@ -9,7 +9,7 @@ pub(super) const DEFAULT_DOMAIN: &str = "nvtx";
 pub(super) const STALL_NAME: &str = "waiting for forkline: event buffer full";
 
 /// What a domain becomes if it is named like a category that is not NVTX's.
-const RENAMED_DOMAINS: [&str; 7] = [
+const RENAMED_DOMAINS: [&str; 15] = [
     "nvtx:forkline",
     "nvtx:cuda.runtime",
     "nvtx:cuda.driver",
@@ -17,9 +17,20 @@ const RENAMED_DOMAINS: [&str; 7] = [
     "nvtx:cuda.memcpy",
     "nvtx:cuda.memset",
     "nvtx:cuda.sync",
+    "nvtx:osrt",
+    "nvtx:call",
+    "nvtx:opengl.call",
+    "nvtx:opengl.frame",
+    "nvtx:opengl.group",
+    "nvtx:opengl.gpu_frame",
+    "nvtx:opengl.gpu_group",
+    "nvtx:python",
 ];
 
 pub(super) fn category(label: &Label) -> &str {
+    if let Some((_, category)) = label.kind.row() {
+        return category;
+    }
     match (label.kind, label.domain.as_str()) {
         (Kind::CudaRuntime, _) => "cuda.runtime",
         (Kind::CudaDriver, _) => "cuda.driver",
@@ -32,6 +43,11 @@ pub(super) fn category(label: &Label) -> &str {
             RENAMED_DOMAINS.into_iter().find(|it| it.strip_prefix("nvtx:") == Some(domain)).unwrap_or(domain)
         }
     }
+}
+
+/// The row beside its thread that a label's events go to, unless they go to the thread's own.
+pub(super) fn row(label: &Label) -> Option<&str> {
+    label.kind.row().map(|(row, _)| row).or(Some(label.domain.as_str()).filter(|domain| !domain.is_empty()))
 }
 
 /// For a label whose events are samples.

@@ -88,6 +88,20 @@ numbered! {
         CudaActivity = 18,
         /// `arg` is a [`cuda::News`].
         CudaNews = 19,
+        /// Nothing. It gets a thread its lane.
+        Hello = 20,
+        /// The [`osrt::FUNCTIONS`] entry `arg` was called at tick `id`, and has returned the value.
+        BlockingCall = 21,
+        /// The function in the text has been called, at the [`Frame`] in `arg`.
+        HookedCall = 22,
+        /// The same for a function of OpenGL's.
+        GlCall = 23,
+        /// The latest call at the [`Frame`] in `arg` has returned.
+        Return = 24,
+        /// The `--hook` pattern `arg` has matched a function.
+        HookMatched = 25,
+        /// The text is the path of a library in which `--hook` has looked.
+        Library = 26,
     }
 }
 

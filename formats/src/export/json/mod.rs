@@ -152,7 +152,16 @@ impl<W: Write> Trace<W> {
             let (label, shared) = (batch.label(event), &mut all_shared[event.label as usize]);
             let (args, tid) = (args(&shared.args, event), event.tid.into());
             match label.kind {
-                Kind::PushPop | Kind::Stall => {
+                Kind::PushPop
+                | Kind::Stall
+                | Kind::BlockingCall
+                | Kind::HookedCall
+                | Kind::GlCall
+                | Kind::GlFrame
+                | Kind::GlGroup
+                | Kind::GlGpuFrame
+                | Kind::GlGpuGroup
+                | Kind::PythonFrame => {
                     let row = self.row(process, event.tid, label, shared)?;
                     self.event("X", row, event.start, Some(event.duration()), &shared.members, args.as_ref())?;
                 }
@@ -176,14 +185,14 @@ impl<W: Write> Trace<W> {
     }
 
     fn row(&mut self, process: &Process, tid: u32, label: &Label, shared: &mut Shared) -> io::Result<u64> {
+        let Some(name) = naming::row(label) else { return Ok(tid.into()) };
         let row = match shared.row {
-            _ if label.domain.is_empty() => tid.into(),
             Some((last_tid, row)) if last_tid == tid => row,
-            _ => match self.rows.get(&(tid, label.domain.clone())) {
+            _ => match self.rows.get(&(tid, name.to_owned())) {
                 Some(&row) => row,
                 None => {
-                    let row = self.invent_beside(process, tid, &label.domain)?;
-                    *self.rows.entry((tid, label.domain.clone())).or_insert(row)
+                    let row = self.invent_beside(process, tid, name)?;
+                    *self.rows.entry((tid, name.to_owned())).or_insert(row)
                 }
             },
         };

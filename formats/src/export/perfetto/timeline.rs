@@ -73,7 +73,16 @@ fn style(stream: &mut Stream<impl Write>, process: &Process, label: &Label) -> S
             .encode_to_vec()
     };
     match label.kind {
-        Kind::PushPop | Kind::Mark => Style::OnThread { domain: domain.map(TrackName::new), details: details() },
+        Kind::PushPop
+        | Kind::Mark
+        | Kind::BlockingCall
+        | Kind::HookedCall
+        | Kind::GlCall
+        | Kind::GlFrame
+        | Kind::GlGroup
+        | Kind::GlGpuFrame
+        | Kind::GlGpuGroup
+        | Kind::PythonFrame => Style::OnThread { domain: naming::row(label).map(TrackName::new), details: details() },
         Kind::StartEnd => {
             let lanes = TrackName::new(&format!("{} start/end", domain.unwrap_or(DEFAULT_DOMAIN)));
             Style::InLanes { lanes, details: details() }

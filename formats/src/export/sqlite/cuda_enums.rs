@@ -23,6 +23,7 @@ pub(super) fn insert(db: &Connection) -> Result<()> {
     };
     let calls = ["CUDA runtime", "CUDA driver"];
     fill("ENUM_NSYS_EVENT_CLASS", "TRACE_PROCESS_EVENT_CUDA", &["RUNTIME", "DRIVER"], &calls, |class| class)?;
+    super::calls::insert_classes(db)?;
     fill("ENUM_CUDA_MEMCPY_OPER", "CUDA_MEMCPY_KIND", &COPY_NAMES, &COPY_KINDS, copy_kind)?;
     fill("ENUM_CUDA_MEM_KIND", "CUDA_MEMOPR_MEMORY_KIND", &MEMORY_NAMES, &MEMORY_KINDS, memory_kind)?;
     fill("ENUM_CUPTI_SYNC_TYPE", "CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE", &SYNC_NAMES, &SYNC_KINDS, sync_type)

@@ -55,6 +55,7 @@ impl<'a> Timeline<'a> {
 
     pub fn insert(&mut self, batch: &Batch) -> Result<()> {
         let db = self.db;
+        super::calls::insert(db, self.global, batch)?;
         let (mut plain, mut full) = (db.prepare_cached(INSERT_PLAIN)?, db.prepare_cached(INSERT_FULL)?);
         let domains: Vec<_> = batch.labels.iter().map(|label| self.domain_id(&label.domain)).collect::<Result<_>>()?;
         for event in &batch.events {
@@ -120,6 +121,10 @@ impl<'a> Timeline<'a> {
             }
             Kind::DomainCreate | Kind::DomainDestroy | Kind::PushPop | Kind::StartEnd | Kind::Mark => {}
             Kind::CudaRuntime | Kind::CudaDriver | Kind::Kernel | Kind::Memcpy | Kind::Memset | Kind::CudaSync => {}
+            Kind::BlockingCall | Kind::HookedCall | Kind::GlCall => {}
+            Kind::GlFrame | Kind::GlGroup | Kind::GlGpuFrame | Kind::GlGpuGroup => {}
+
+            Kind::PythonFrame => {}
         }
         Ok(())
     }

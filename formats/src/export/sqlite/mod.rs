@@ -1,5 +1,6 @@
 //! A SQLite database with the tables that scripts for Nsight Systems expect, and forkline's own beside them.
 
+mod calls;
 mod cuda;
 mod cuda_enums;
 mod events;

@@ -52,7 +52,8 @@ CREATE TABLE OSRT_API (
     eventClass  INTEGER NOT NULL,
     globalTid   INTEGER,
     nameId      INTEGER NOT NULL,
-    returnValue INTEGER
+    returnValue INTEGER,
+    unfinished  INTEGER NOT NULL  -- 1 if it was never seen to return
 );
 
 CREATE TABLE OPENGL_API (
@@ -61,7 +62,18 @@ CREATE TABLE OPENGL_API (
     eventClass  INTEGER NOT NULL,
     globalTid   INTEGER,
     nameId      INTEGER NOT NULL,
-    returnValue INTEGER
+    returnValue INTEGER,
+    unfinished  INTEGER NOT NULL  -- 1 if it was never seen to return
+);
+
+CREATE TABLE FORKLINE_CALLS ( -- those that --hook chose
+    start       INTEGER NOT NULL,
+    end         INTEGER NOT NULL,
+    eventClass  INTEGER NOT NULL,
+    globalTid   INTEGER,
+    nameId      INTEGER NOT NULL,
+    returnValue INTEGER,
+    unfinished  INTEGER NOT NULL  -- 1 if it was never seen to return
 );
 
 CREATE TABLE FORKLINE_PROCESSES (

@@ -1,7 +1,7 @@
 //! Reports on CUDA calls and on the work that GPUs did.
 
-use super::summary::{Measure, Summary};
-use crate::{Kind, Label};
+use super::summary::{Measure, Summary, name_if};
+use crate::Kind;
 
 pub(super) const CALLS: Summary = Summary {
     classify: |label| name_if(label, &[Kind::CudaRuntime, Kind::CudaDriver]),
@@ -28,7 +28,3 @@ pub(super) const MEMORY_TIME: Summary = Summary {
 };
 
 pub(super) const MEMORY_SIZE: Summary = Summary { measure: Measure::Size, ..MEMORY_TIME };
-
-fn name_if(label: &Label, kinds: &[Kind]) -> Option<Vec<String>> {
-    kinds.contains(&label.kind).then(|| vec![label.name.clone()])
-}

@@ -1,5 +1,6 @@
 //! Summary tables. A hook family adds its own with one entry in [`REPORTS`].
 
+mod calls;
 mod critical_path;
 mod cuda;
 mod distribution;
@@ -63,6 +64,9 @@ pub const REPORTS: &[Report] = &[
         title: "GPU time of the work that each NVTX range launched",
         source: Source::Own(projection::summary),
     },
+    Report { name: "osrt_sum", title: "Time in blocking calls", source: Source::Summary(&calls::BLOCKING) },
+    Report { name: "call_sum", title: "Time in each hooked function", source: Source::Summary(&calls::HOOKED) },
+    Report { name: "opengl_api_sum", title: "Time in each OpenGL call", source: Source::Summary(&calls::OPENGL) },
     Report { name: "process_sum", title: "Time and memory of each program", source: Source::Own(processes::summary) },
     Report {
         name: "critical_path",

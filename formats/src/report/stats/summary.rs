@@ -9,7 +9,7 @@ use super::Query;
 use super::distribution::{self, Moments, Values};
 use super::table::{Cell, Contents, Row};
 use crate::cuda::Detail;
-use crate::{Event, Label, MAX_TIME, ProcessId, Recording};
+use crate::{Event, Kind, Label, MAX_TIME, ProcessId, Recording};
 
 #[derive(Debug)]
 pub(super) struct Summary {
@@ -166,4 +166,8 @@ fn table(recording: &Recording, query: &Query, summary: &Summary, mut groups: Ve
         Row { kernel_column, ..Row::from(cells) }
     };
     ([&summary.measure.headings(), summary.tail, owner_headings(query)].concat(), groups.into_iter().map(row).collect())
+}
+
+pub(super) fn name_if(label: &Label, kinds: &[Kind]) -> Option<Vec<String>> {
+    kinds.contains(&label.kind).then(|| vec![label.name.clone()])
 }
