@@ -46,6 +46,7 @@ pub enum Kind {
     /// The GPU's work on a group.
     GlGpuGroup = 22,
     /// A Python function, for as long as it was on the stack in one sample after another.
+    /// Its value is for how many of those nanoseconds the thread was running.
     PythonFrame = 23,
 }
 

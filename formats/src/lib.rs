@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 pub mod assemble;
+mod call_tree;
 pub mod cuda;
 mod event;
 pub mod export;
@@ -21,6 +22,7 @@ mod launches;
 mod note;
 pub mod privacy;
 pub mod process;
+pub mod python;
 mod recording;
 pub mod report;
 mod selection;

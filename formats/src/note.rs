@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cuda::Cuda;
 use crate::process::{Birth, Category, Checkup, End, Image, Release, Tally};
+use crate::python::PythonGap;
 use crate::{Process, ProcessId, Time};
 
 /// One run of forkline on one host.
@@ -60,11 +61,18 @@ pub enum Change {
         tid: u32,
         name: String,
     },
+    ThreadPythonName {
+        tid: u32,
+        name: String,
+    },
     CategoryNamed(Category),
     /// What it leaves out stays as it was.
     Checkup(Checkup),
     Tally(Tally),
     Cuda(Box<Cuda>),
+    /// Its first Python frame is on its timeline.
+    PythonSampled,
+    PythonGap(Option<PythonGap>),
     Released(Release),
     Ended(End),
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Time;
 use crate::cuda::{Cuda, Device, GpuWork};
+use crate::python::PythonGap;
 
 /// forkline's own name for a process, since pids are reused. A parent's id is lower than its children's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -123,11 +124,14 @@ pub struct Thread {
     pub comm: String,
     /// The name that it was given through NVTX.
     pub given_name: Option<String>,
+    /// The name that Python's `threading` had for it, when last sampled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub python_name: Option<String>,
 }
 
 impl Thread {
     pub fn name(&self) -> &str {
-        self.given_name.as_deref().unwrap_or(&self.comm)
+        self.given_name.as_deref().or(self.python_name.as_deref()).unwrap_or(&self.comm)
     }
 }
 
@@ -248,6 +252,10 @@ pub struct Process {
     /// `None` unless it started CUDA.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cuda: Option<Box<Cuda>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_python_samples: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub python_gap: Option<PythonGap>,
     /// Its ranges, marks, counter samples and CUDA events in the recording.
     #[serde(skip)]
     pub events: u64,

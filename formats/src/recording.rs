@@ -97,10 +97,20 @@ impl Recording {
             }
         }
         recording.end = recording.end.max(recording.tree.settle_times());
-        for (&id, index) in &recording.indexes {
-            recording.tree.entry(id).events += u64::from(index.open);
+        let cut_short = recording.indexes.iter().filter(|(_, index)| index.open > 0);
+        for (id, events) in Vec::from_iter(cut_short.map(|(&id, index)| (id, recording.open_events(index)))) {
+            recording.tree.entry(id).events += events.unwrap_or(0);
         }
         Ok(recording)
+    }
+
+    /// How many of the open rows are the target's own events. The header counts Python frames among them.
+    fn open_events(&self, index: &Index) -> Option<u64> {
+        let (mut stored, mut batch) = (Vec::new(), Batch::default());
+        let header = file::read_chunk_at(&self.file, index.chunks.last()?.offset, &mut stored).ok()?;
+        file::decode(&header, &self.decompress(&header, &stored)?, Some(self.end), &mut batch)?;
+        let open = batch.events.iter().rev().take(index.open as usize);
+        Some(open.filter(|event| batch.label(event).kind.is_counted()).count() as u64)
     }
 
     fn take_in(&mut self, offset: u64, header: &Header, stored: &[u8]) {

@@ -71,6 +71,7 @@ impl Tree {
             Change::ThreadEnded { tid, time } => thread(self.entry(id), tid).end = Some(time),
             Change::ThreadComm { tid, name } => thread(self.entry(id), tid).comm = name,
             Change::ThreadNamed { tid, name } => thread(self.entry(id), tid).given_name = Some(name),
+            Change::ThreadPythonName { tid, name } => thread(self.entry(id), tid).python_name = Some(name),
             Change::CategoryNamed(category) => {
                 let categories = &mut self.entry(id).categories;
                 categories.retain(|known| (known.id, &known.domain) != (category.id, &category.domain));
@@ -79,6 +80,8 @@ impl Tree {
             Change::Checkup(checkup) => update(&mut self.entry(id).checkup, checkup),
             Change::Tally(tally) => self.entry(id).tally = tally,
             Change::Cuda(cuda) => self.entry(id).cuda = Some(cuda),
+            Change::PythonSampled => self.entry(id).has_python_samples = true,
+            Change::PythonGap(gap) => self.entry(id).python_gap = gap,
             Change::Released(reason) => self.entry(id).released = Some(reason),
             Change::Ended(end) => {
                 let process = self.entry(id);
@@ -153,6 +156,7 @@ fn exec(process: &mut Process, image: Image) {
     }
     let survivor = thread(process, pid);
     survivor.end = None;
+    survivor.python_name = None;
     survivor.comm = image.program.name().chars().take(COMM_CHARS).collect();
     process.title = None;
     process.checkup = Checkup { cpu_ns: process.checkup.cpu_ns, ..Checkup::default() };

@@ -113,7 +113,8 @@ impl Dir {
         Self::shown_as(shown.unwrap_or(0))
     }
 
-    fn shown_as(pid: u64) -> Self {
+    /// For an id as `/proc` has it.
+    pub fn shown_as(pid: u64) -> Self {
         Self(format!("/proc/{pid}").into())
     }
 

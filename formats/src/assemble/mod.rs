@@ -4,6 +4,7 @@ mod cuda;
 mod fields;
 mod labels;
 mod output;
+mod python;
 mod ranges;
 
 use forkline_wire::{self as wire, Decoded, RawLabel, TimeSource};
@@ -62,6 +63,7 @@ pub struct Assembler {
     started: Started,
     open_count: usize,
     cuda: Option<Box<CudaAssembler>>,
+    python: python::Frames,
     output: Output,
     statements: Vec<Statement>,
     /// Whether anything has happened since the last chunk.
@@ -77,6 +79,7 @@ impl Assembler {
             started: Started::default(),
             open_count: 0,
             cuda: None,
+            python: python::Frames::default(),
             output: Output::new(process, pid),
             statements: Vec::new(),
             dirty: false,
@@ -246,6 +249,7 @@ impl Assembler {
     /// The program ended at `time`, and so did the ranges that it had started.
     pub fn end_program(&mut self, time: Time) {
         self.cuda.iter_mut().for_each(|cuda| cuda.end_program(time));
+        self.dirty |= self.python.end_threads(time, |_| true, &mut self.output);
         for (id, open) in std::mem::take(&mut self.started).oldest_first() {
             self.output.unfinished(open, time.max(open.start + 1), Some(id));
             self.open_count -= 1;
@@ -255,14 +259,15 @@ impl Assembler {
 
     /// Makes the next [`Self::flush`] list the open ranges even if they have not changed.
     pub fn restate(&mut self) {
-        self.dirty |= self.open_count > 0;
+        self.dirty |= self.open_count > 0 || self.python.has_open();
     }
 
     /// Ends the current chunk with a list of the open ranges, which stands in for them if the file ends here.
     pub fn flush(&mut self) {
         if std::mem::take(&mut self.dirty) {
             let pushed = self.lanes.iter().flat_map(|lane| lane.stacks.outermost_first().map(|open| (None, open)));
-            self.output.flush(pushed.chain(self.started.iter().map(|(id, open)| (Some(id), open))));
+            let sampled = self.python.list_open().map(|open| (None, open));
+            self.output.flush(pushed.chain(self.started.iter().map(|(id, open)| (Some(id), open))).chain(sampled));
             self.labels.trim();
         }
     }

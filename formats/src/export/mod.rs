@@ -3,6 +3,7 @@
 //! Every exporter streams, and tells `progress` how many of the target's events it has just done.
 
 mod cuda;
+pub mod folded;
 pub mod html;
 pub mod json;
 mod naming;
@@ -17,6 +18,10 @@ pub enum Error {
     Io(#[from] std::io::Error),
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
+    #[error(
+        "there are no Python samples or push/pop ranges to fold; record with --python-sampling, or widen the filters"
+    )]
+    NoStacks,
 }
 
 fn counted_events(batch: &Batch) -> u64 {

@@ -26,6 +26,8 @@ codes! {
     CuptiNotFound = "cupti-not-found",
     CuptiError = "cupti-error",
     CuptiInUse = "cupti-in-use",
+    PythonUnsupported = "python-unsupported",
+    PythonUnreadable = "python-unreadable",
     StaticBinary = "static-binary",
     UnsupportedArch = "unsupported-arch",
     UnreadableBinary = "unreadable-binary",

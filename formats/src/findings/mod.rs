@@ -2,6 +2,7 @@
 
 mod code;
 mod cuda;
+mod python;
 
 use std::collections::BTreeSet;
 
@@ -47,6 +48,7 @@ pub fn findings(session: &Session, process: &Process) -> Vec<Finding> {
         found.about_last_program(process, program);
     }
     process.cuda.iter().for_each(|cuda| found.about_cuda(cuda, process.end.is_some()));
+    process.python_gap.iter().for_each(|gap| found.about_python(gap));
     found.about_end(process);
     let mut seen = BTreeSet::new();
     found.0.retain(|finding| seen.insert((finding.code, finding.message.clone())));

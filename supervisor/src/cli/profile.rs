@@ -40,6 +40,18 @@ pub struct Profile {
     /// The CUPTI library to use, or a folder with one [default: the program's own, then pip's, conda's or a toolkit's]
     #[arg(long, value_name = "PATH", value_parser = super::cupti::library)]
     pub cupti: Option<PathBuf>,
+    /// Sample the stacks of every Python process and thread
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(
+        default_value = "false",
+        default_missing_value = "true",
+        hide_default_value = true,
+        hide_possible_values = true
+    )]
+    pub python_sampling: bool,
+    /// Samples a second under --python-sampling, from 1 to 2000 [default: 100]
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=2000))]
+    pub python_sampling_frequency: Option<u32>,
     /// Print the summary tables at the end, on stderr
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(

@@ -20,6 +20,7 @@ pub fn run(arguments: &Export) -> Result<ExitCode> {
         Format::Sqlite => "sqlite",
         Format::Json => "json",
         Format::Html => "html",
+        Format::Folded => "folded",
     };
     let path = arguments.output.clone().unwrap_or_else(|| arguments.input.path().with_extension(extension));
     arguments.input.read(|recording| {
@@ -98,6 +99,9 @@ impl<'a> Job<'a> {
             }
             Format::Html => {
                 export::html::write(self.recording, &self.selection, out, &mut |events| self.progress.inc(events))
+            }
+            Format::Folded => {
+                export::folded::write(self.recording, &self.selection, out, &mut |events| self.progress.inc(events))
             }
             Format::Sqlite => bail!("SQLite needs a regular file; give -o a file name"),
         };

@@ -14,11 +14,13 @@ use crate::failure::say;
 use crate::record::{self, Options, Totals};
 
 const MAX_FINDING_LINES: usize = 5;
+const DEFAULT_PYTHON_FREQUENCY: u32 = 100;
 
 pub fn run(arguments: Profile) -> Result<ExitCode> {
     warn_of_inert_options(&arguments);
     let outcome = record::run(&Options {
         hooks: hooks(&arguments),
+        python_frequency: python_frequency(&arguments),
         no_hook: arguments.no_hook,
         output: arguments.output,
         overwrite: arguments.force_overwrite,
@@ -53,6 +55,13 @@ fn hooks(arguments: &Profile) -> Option<PayloadOptions> {
         (false, false) => return None,
     };
     Some(PayloadOptions { variables, cupti: arguments.cupti.clone() })
+}
+
+fn python_frequency(arguments: &Profile) -> Option<u32> {
+    if !arguments.python_sampling && arguments.python_sampling_frequency.is_some() {
+        say("--python-sampling-frequency has no effect without --python-sampling");
+    }
+    arguments.python_sampling.then(|| arguments.python_sampling_frequency.unwrap_or(DEFAULT_PYTHON_FREQUENCY))
 }
 
 fn warn_of_inert_options(arguments: &Profile) {

@@ -50,10 +50,14 @@ impl Drain {
         remote: Remote,
         root: Pid,
         untraced_command: Option<Vec<OsString>>,
+        python_frequency: Option<u32>,
     ) -> Self {
         arena.close_with_this_thread();
         let ring_bytes = arena.ring_bytes();
         let mut roster = Roster::new(clock, arena, journal, remote, root);
+        if let Some(frequency) = python_frequency {
+            roster.sample_python(frequency);
+        }
         if let Some(command) = untraced_command {
             roster.watch_root(&command);
         }

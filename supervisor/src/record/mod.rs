@@ -16,6 +16,7 @@ mod feed;
 mod inherited;
 mod journal;
 mod output;
+mod python;
 mod relay;
 mod ring;
 mod roster;
@@ -42,6 +43,7 @@ use self::journal::Journal;
 pub use self::journal::Totals;
 use self::output::Claim;
 pub use self::output::EXTENSION;
+pub use self::python::reader::serve as serve_python_reader;
 pub use self::relay::release_signal;
 use self::relay::{News, Relay};
 use crate::failure::{CannotRun, say};
@@ -53,6 +55,8 @@ pub struct Options {
     /// `None` to follow processes and inject nothing.
     pub hooks: Option<PayloadOptions>,
     pub no_hook: Vec<glob::Pattern>,
+    /// Samples a second, if Python is to be sampled.
+    pub python_frequency: Option<u32>,
     pub wait_for_all: bool,
     pub ring_bytes: usize,
     pub on_full: OnFull,
@@ -98,9 +102,10 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let stall = journal.stall();
     let (drain_remote, root_pid) = (remote.clone(), root.pid);
     let untraced_command = root.denial.is_some().then(|| options.command.clone());
+    let python_frequency = options.python_frequency;
     let (saved, totals) = std::sync::mpsc::channel();
     let drain = spawn("drain", move || {
-        let drain = Drain::new(clock, arena, journal, drain_remote, root_pid, untraced_command);
+        let drain = Drain::new(clock, arena, journal, drain_remote, root_pid, untraced_command, python_frequency);
         let _ = saved.send(drain.run(&messages));
     })?;
     let finish_with_root = (!options.wait_for_all).then_some(remote);

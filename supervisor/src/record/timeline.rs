@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use forkline_formats::assemble::{Assembler, Statement};
 use forkline_formats::process::Tally;
+use forkline_formats::python::ThreadStack;
 use forkline_formats::{Change, Kind, ProcessId, Time, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -82,6 +83,7 @@ impl Timeline {
             ring.find_lanes(&mut self.assembler, |inner| is_known(inner).then(|| ids.translate(inner)));
             ring.retire(tid, time, &mut self.assembler, bench);
         }
+        self.assembler.end_python_thread(tid, time);
     }
 
     /// The program is over, or the recording is. Call [`Self::catch_up`] first.
@@ -92,6 +94,10 @@ impl Timeline {
 
     pub fn sample(&mut self, kind: Kind, time: Time, value: Value) {
         self.assembler.sample(kind, time, value);
+    }
+
+    pub fn python_sample(&mut self, time: Time, stacks: &[ThreadStack]) {
+        self.assembler.python_sample(time, stacks);
     }
 
     pub fn settle_cuda(&mut self, ids: &ThreadIds) {

@@ -139,7 +139,8 @@ impl Census {
     /// For ranges by name, ranges by name and process, and other events by name.
     fn take(recording: &Recording, selection: &Selection) -> io::Result<[Self; 3]> {
         let [mut ranges, mut by_process, mut others] = <[Self; 3]>::default();
-        for process in selection.processes(recording).filter(|process| process.events > 0) {
+        for process in selection.processes(recording).filter(|process| process.events > 0 || process.has_python_samples)
+        {
             recording.read_window(process, selection.window(), |batch| {
                 let mut is_used = vec![false; batch.labels.len()];
                 batch.events.iter().for_each(|event| is_used[event.label as usize] = true);

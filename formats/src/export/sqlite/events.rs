@@ -124,7 +124,7 @@ impl<'a> Timeline<'a> {
             Kind::BlockingCall | Kind::HookedCall | Kind::GlCall => {}
             Kind::GlFrame | Kind::GlGroup | Kind::GlGpuFrame | Kind::GlGpuGroup => {}
 
-            Kind::PythonFrame => {}
+            Kind::PythonFrame => super::python::insert(self.db, self.global, event, label)?,
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ mod cuda_enums;
 mod events;
 mod ids;
 mod processes;
+mod python;
 
 use std::path::Path;
 

@@ -13,7 +13,7 @@ CREATE TABLE PROCESSES (
 
 CREATE TABLE ThreadNames (
     nameId    INTEGER NOT NULL, -- StringIds.id
-    priority  INTEGER,          -- 1 if given through NVTX, 0 for the kernel's name
+    priority  INTEGER,          -- 1 if given through NVTX, 0 for Python's name or the kernel's
     globalTid INTEGER
 );
 
@@ -130,6 +130,16 @@ CREATE TABLE FORKLINE_USAGE ( -- each row has one of the two figures, which hold
     globalPid  INTEGER NOT NULL,
     cpuPercent REAL,             -- of one core
     rss        INTEGER           -- in bytes
+);
+
+CREATE TABLE FORKLINE_PYTHON_FRAMES ( -- a function, for as long as it was on the stack in one sample after another
+    start      INTEGER NOT NULL,
+    end        INTEGER NOT NULL,
+    globalTid  INTEGER NOT NULL,
+    nameId     INTEGER NOT NULL, -- StringIds.id of `function (file:line)`
+    depth      INTEGER NOT NULL, -- 0 for the outermost
+    running    INTEGER NOT NULL, -- for how much of that time the thread was running
+    unfinished INTEGER NOT NULL  -- 1 if the recording was cut short while it was on the stack
 );
 
 CREATE TABLE FORKLINE_STALLS ( -- a thread waited for room in its event buffer

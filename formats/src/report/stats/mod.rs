@@ -8,6 +8,7 @@ mod median;
 mod nvtx;
 mod processes;
 mod projection;
+mod python;
 mod render;
 mod summary;
 mod table;
@@ -67,6 +68,7 @@ pub const REPORTS: &[Report] = &[
     Report { name: "osrt_sum", title: "Time in blocking calls", source: Source::Summary(&calls::BLOCKING) },
     Report { name: "call_sum", title: "Time in each hooked function", source: Source::Summary(&calls::HOOKED) },
     Report { name: "opengl_api_sum", title: "Time in each OpenGL call", source: Source::Summary(&calls::OPENGL) },
+    Report { name: "python_sum", title: "Time in each Python function", source: Source::Own(python::summary) },
     Report { name: "process_sum", title: "Time and memory of each program", source: Source::Own(processes::summary) },
     Report {
         name: "critical_path",

@@ -1,6 +1,7 @@
 //! The live processes: which they are, which rings are theirs, and what the journal is told of them.
 
 mod announcements;
+mod python;
 mod untraced;
 mod usage;
 mod watch;
@@ -21,6 +22,7 @@ use super::arena::Arena;
 use super::clock::Clock;
 use super::describe::{self, Fingerprint};
 use super::journal::Journal;
+use super::python::PythonSampler;
 use super::ring::{Haul, Workbench};
 use super::sampler::Sampler;
 use super::timeline::{ThreadIds, Timeline};
@@ -48,6 +50,7 @@ pub struct Roster {
     clock: Clock,
     bench: Workbench,
     sampler: Sampler,
+    python: Option<PythonSampler>,
     live: FxHashMap<ProcessId, Live>,
     by_pid: FxHashMap<u32, ProcessId>,
     by_stamp: FxHashMap<u32, ProcessId>,
@@ -81,6 +84,7 @@ impl Roster {
             clock,
             bench: Workbench::new(clock),
             sampler: Sampler::start(clock),
+            python: None,
             live: FxHashMap::default(),
             by_pid: FxHashMap::default(),
             by_stamp: FxHashMap::default(),
@@ -188,6 +192,8 @@ impl Roster {
         self.set_stamp(id, birth.stamp);
         if let Some(parent) = parent.filter(|_| birth.shares_memory) {
             self.borrowers.insert(id, self.borrowers.get(&parent).copied().unwrap_or(parent));
+        } else {
+            self.follow_python(id, time, parent);
         }
     }
 
@@ -205,6 +211,7 @@ impl Roster {
 
     fn start_program(&mut self, id: ProcessId, time: Time, program: Program, cwd: String) {
         self.journal.change(id, Change::Exec(Image { time, inherited: false, cwd, program: program.into() }));
+        self.follow_python(id, time, None);
     }
 
     fn examined(&mut self, id: ProcessId, time: Time, examination: &tracer::Examination) {
@@ -271,7 +278,11 @@ impl Roster {
 
     pub fn flush(&mut self) {
         self.take_samples();
+        self.take_python_samples(self.previous_round);
         let starts_segment = self.journal.start_segment_if_due();
+        if starts_segment {
+            self.restate_python_frames();
+        }
         for id in self.with_rings.union(&std::mem::take(&mut self.unflushed)) {
             if let Some(timeline) = self.live.get_mut(id).and_then(|live| live.timeline.as_mut()) {
                 timeline.flush(&mut self.journal, starts_segment);
@@ -281,6 +292,7 @@ impl Roster {
     }
 
     fn end_thread(&mut self, id: ProcessId, tid: u32, time: Time) {
+        self.take_python_samples(time);
         self.attach_announced(id, false);
         self.work_on(id, |timeline, ids, bench| timeline.end_thread(tid, time, ids, bench));
         self.get(id).thread_ids.end(tid);
@@ -293,13 +305,14 @@ impl Roster {
     }
 
     fn close_rings(&mut self, id: ProcessId, time: Time, is_gone: bool) {
+        self.take_python_samples(time);
         self.borrowers.remove(&id);
         let are_unmapped = is_gone && self.borrowers.values().all(|lender| *lender != id);
         self.work_on(id, |timeline, ids, bench| {
             timeline.catch_up(ids, bench);
             timeline.close_rings(time, are_unmapped);
         });
-        if self.with_rings.remove(&id) {
+        if self.with_rings.remove(&id) || self.live.get(&id).is_some_and(|live| live.timeline.is_some()) {
             self.unflushed.insert(id);
         }
     }

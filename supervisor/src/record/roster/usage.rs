@@ -28,6 +28,7 @@ impl Roster {
     /// A viewer holds a counter's last value for ever, so that of an ended process is 0.
     pub(super) fn stop_sampling(&mut self, id: ProcessId, time: Time, has_ended: bool) {
         self.sampler.remove(id);
+        self.python.iter().for_each(|python| python.remove(id));
         if !has_ended && !self.unwatchable.contains_key(&id) {
             let pid = Pid::from_raw(self.get(id).pid as i32);
             let dir = Dir::of(pid);

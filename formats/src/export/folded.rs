@@ -1,0 +1,66 @@
+//! Folded stacks, which flame graph tools read: a line for each stack, with its time in microseconds.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufWriter, Write};
+
+use super::Error;
+use crate::call_tree::{Builder, Forest};
+use crate::{Kind, Recording, Selection, text};
+
+/// The innermost frame of a Python thread that was not running.
+const WAITING: &str = ";[waiting]";
+
+/// A process gives its Python stacks, or its push/pop ranges if it has none. Processes of one program are added up.
+pub fn write(
+    recording: &Recording,
+    selection: &Selection,
+    out: impl Write,
+    progress: &mut dyn FnMut(u64),
+) -> Result<(), Error> {
+    let mut programs: BTreeMap<_, Forest> = BTreeMap::new();
+    for process in selection.processes(recording) {
+        let kind = if process.has_python_samples { Kind::PythonFrame } else { Kind::PushPop };
+        let mut builder = Builder::new(kind, selection.window());
+        recording.read_window(process, selection.window(), |batch| {
+            builder.add(batch);
+            progress(super::counted_events(batch));
+            io::Result::Ok(())
+        })?;
+        programs.entry(process.name()).or_default().merge(builder.finish());
+    }
+    if programs.values().all(|forest| forest.roots.is_empty()) {
+        return Err(Error::NoStacks);
+    }
+    let mut out = BufWriter::new(out);
+    for (program, forest) in &programs {
+        // A line that starts with `#` is a comment.
+        write_forest(forest, &mut frame(program).replace('#', r"\x23"), &mut out)?;
+    }
+    Ok(out.flush()?)
+}
+
+fn write_forest(forest: &Forest, path: &mut String, out: &mut impl Write) -> io::Result<()> {
+    let parent_len = path.len();
+    for (name, node) in &forest.roots {
+        path.extend([";", &frame(name)]);
+        for (leaf, ns) in [("", node.running_ns), (WAITING, node.waiting_ns)] {
+            let microseconds = ns.saturating_add(500) / 1000;
+            if microseconds > 0 {
+                writeln!(out, "{path}{leaf} {microseconds}")?;
+            }
+        }
+        write_forest(&node.children, path, out)?;
+        path.truncate(parent_len);
+    }
+    Ok(())
+}
+
+fn frame(name: &str) -> String {
+    let name = text::printable(name).trim().replace(';', r"\x3b");
+    match name.rsplit_once(char::is_whitespace) {
+        // Two numbers at the end of a line would be read as the counts of a differential graph.
+        Some((words, last)) if last.chars().all(|c| c.is_ascii_digit() || c == '.') => format!("{words}_{last}"),
+        _ if name.is_empty() => "(unnamed)".to_owned(),
+        _ => name,
+    }
+}

@@ -1,0 +1,74 @@
+//! The report on sampled Python stacks.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
+use std::rc::Rc;
+
+use super::Query;
+use super::table::{Cell, Contents, Row};
+use crate::call_tree::{Builder, Forest};
+use crate::{Kind, Recording};
+
+/// Output for people has this many of the functions that ran most, as many that waited most, and as many by total.
+const LEADERS: usize = 10;
+/// Less than this is only the nanoseconds that keep the starts and ends of frames apart.
+const NOISE_NS: u64 = 10_000;
+
+#[derive(Default)]
+struct Function {
+    running_ns: u64,
+    waiting_ns: u64,
+    total_ns: u64,
+    /// Whether the walk is inside it, so that recursion counts once in the total.
+    is_entered: bool,
+}
+
+pub(super) fn summary(recording: &Recording, query: &Query) -> io::Result<Contents> {
+    let mut groups: BTreeMap<_, BTreeMap<Rc<str>, Function>> = BTreeMap::new();
+    for process in query.selection.processes(recording).filter(|process| process.has_python_samples) {
+        let mut builder = Builder::new(Kind::PythonFrame, query.selection.window());
+        recording.read_window(process, query.selection.window(), |batch| {
+            builder.add(batch);
+            io::Result::Ok(())
+        })?;
+        add_up(&builder.finish(), groups.entry(query.by_process.then_some(process.id)).or_default());
+    }
+    let mut functions = Vec::from_iter(groups.iter().flat_map(|(id, group)| group.iter().map(move |it| (*id, it))));
+    functions.sort_by_key(|(_, (_, it))| Reverse((it.running_ns / NOISE_NS, it.waiting_ns / NOISE_NS, it.total_ns)));
+    let all = || functions.iter().map(|(_, (_, function))| *function);
+    let all_running: f64 = all().map(|function| function.running_ns as f64).sum();
+    let mut is_minor = vec![true; functions.len()];
+    let measures: [fn(&Function) -> u64; 3] = [|it| it.running_ns, |it| it.waiting_ns, |it| it.total_ns];
+    for measure in measures {
+        let mut ranked = Vec::from_iter(all().map(measure).enumerate().filter(|(_, ns)| *ns >= NOISE_NS));
+        ranked.sort_by_key(|&(_, ns)| Reverse(ns));
+        ranked.iter().take(LEADERS).for_each(|&(index, _)| is_minor[index] = false);
+    }
+    let rows = functions.iter().zip(is_minor).map(|(&(id, (name, function)), is_minor)| {
+        let Function { running_ns, waiting_ns, total_ns, .. } = *function;
+        let mut cells = vec![Cell::percent(running_ns as f64, all_running)];
+        cells.extend([running_ns, waiting_ns, running_ns.saturating_add(waiting_ns), total_ns].map(Cell::Nanoseconds));
+        cells.push(Cell::Text(name.to_string()));
+        let process = id.and_then(|id| recording.tree().get(id));
+        cells.extend(process.into_iter().flat_map(|it| [Cell::Id(it.pid()), Cell::Text(it.label())]));
+        Row { is_minor, ..cells.into() }
+    });
+    let mut headings = vec!["Running (%)", "Running (ns)", "Waiting (ns)", "Self Time (ns)", "Total Time (ns)", "Name"];
+    headings.extend(["PID", "Process"].into_iter().filter(|_| query.by_process));
+    Ok((headings, rows.collect()))
+}
+
+fn add_up(forest: &Forest, functions: &mut BTreeMap<Rc<str>, Function>) {
+    for (name, node) in &forest.roots {
+        let function = functions.entry(name.clone()).or_default();
+        function.running_ns = function.running_ns.saturating_add(node.running_ns);
+        function.waiting_ns = function.waiting_ns.saturating_add(node.waiting_ns);
+        let is_recursive = std::mem::replace(&mut function.is_entered, true);
+        if !is_recursive {
+            function.total_ns = function.total_ns.saturating_add(node.total_ns);
+        }
+        add_up(&node.children, functions);
+        functions.entry(name.clone()).or_default().is_entered = is_recursive;
+    }
+}
