@@ -1,0 +1,5 @@
+// A library for Python's ctypes, since the nvtx package cannot name threads.
+#include <nvtx3/nvToolsExt.h>
+#include <unistd.h>
+
+void name_thread(void) { nvtxNameOsThreadA(gettid(), "from nvtx"); }
