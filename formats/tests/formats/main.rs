@@ -12,6 +12,7 @@ mod hostile;
 mod html;
 mod html_cuda;
 mod perfetto;
+mod python;
 mod sample;
 mod sqlite;
 mod stats;

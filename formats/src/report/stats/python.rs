@@ -12,8 +12,6 @@ use crate::{Kind, Recording};
 
 /// Output for people has this many of the functions that ran most, as many that waited most, and as many by total.
 const LEADERS: usize = 10;
-/// Less than this is only the nanoseconds that keep the starts and ends of frames apart.
-const NOISE_NS: u64 = 10_000;
 
 #[derive(Default)]
 struct Function {
@@ -22,6 +20,15 @@ struct Function {
     total_ns: u64,
     /// Whether the walk is inside it, so that recursion counts once in the total.
     is_entered: bool,
+}
+
+impl Function {
+    /// To microseconds, which hides the nanoseconds that keep the starts and ends of frames apart.
+    fn round(&mut self) {
+        for ns in [&mut self.running_ns, &mut self.waiting_ns, &mut self.total_ns] {
+            *ns = ns.saturating_add(500) / 1000 * 1000;
+        }
+    }
 }
 
 pub(super) fn summary(recording: &Recording, query: &Query) -> io::Result<Contents> {
@@ -34,14 +41,15 @@ pub(super) fn summary(recording: &Recording, query: &Query) -> io::Result<Conten
         })?;
         add_up(&builder.finish(), groups.entry(query.by_process.then_some(process.id)).or_default());
     }
+    groups.values_mut().flat_map(BTreeMap::values_mut).for_each(Function::round);
     let mut functions = Vec::from_iter(groups.iter().flat_map(|(id, group)| group.iter().map(move |it| (*id, it))));
-    functions.sort_by_key(|(_, (_, it))| Reverse((it.running_ns / NOISE_NS, it.waiting_ns / NOISE_NS, it.total_ns)));
+    functions.sort_by_key(|(_, (_, it))| Reverse((it.running_ns, it.waiting_ns, it.total_ns)));
     let all = || functions.iter().map(|(_, (_, function))| *function);
     let all_running: f64 = all().map(|function| function.running_ns as f64).sum();
     let mut is_minor = vec![true; functions.len()];
     let measures: [fn(&Function) -> u64; 3] = [|it| it.running_ns, |it| it.waiting_ns, |it| it.total_ns];
     for measure in measures {
-        let mut ranked = Vec::from_iter(all().map(measure).enumerate().filter(|(_, ns)| *ns >= NOISE_NS));
+        let mut ranked = Vec::from_iter(all().map(measure).enumerate().filter(|(_, ns)| *ns > 0));
         ranked.sort_by_key(|&(_, ns)| Reverse(ns));
         ranked.iter().take(LEADERS).for_each(|&(index, _)| is_minor[index] = false);
     }

@@ -11,12 +11,14 @@ use forkline_formats::text;
 use forkline_tracer::proc::{Dir, OWN};
 use py_spy::config::{LineNo, LockingStrategy};
 use py_spy::{Config, Frame, PythonSpy, StackTrace};
+use rustc_hash::FxHashMap;
 
 use super::memory;
 use super::threads::Threads;
 
 /// A name takes a search of `sys.modules`. A new thread's is looked for often, and then less and less.
 const NAME_INTERVALS: (Duration, Duration) = (Duration::from_millis(5), Duration::from_secs(1));
+const MAX_ATTEMPTS: u32 = 4;
 const MAX_NAME_CHARS: usize = 256;
 /// Some programs make up a file name for each function that they generate.
 const MAX_CACHED_FILES: usize = 8192;
@@ -25,6 +27,8 @@ pub struct Interpreter {
     /// It holds addresses and no process, so forks share it.
     spy: Rc<RefCell<PythonSpy>>,
     threads: Threads,
+    /// Each thread's outermost frame in the last sample, by `pthread_t`.
+    roots: FxHashMap<u64, Frame>,
     names_due: Instant,
     name_interval: Duration,
     /// Failed samples in a row.
@@ -43,7 +47,7 @@ impl Interpreter {
 
     fn new(spy: Rc<RefCell<PythonSpy>>, dir: Dir) -> Self {
         let (names_due, name_interval) = (Instant::now(), NAME_INTERVALS.0);
-        Self { spy, threads: Threads::new(dir), names_due, name_interval, failures: 0 }
+        Self { spy, threads: Threads::new(dir), roots: FxHashMap::default(), names_due, name_interval, failures: 0 }
     }
 
     /// The same interpreter in a forked child, unless it has none there. This saves parsing its symbols again.
@@ -55,8 +59,7 @@ impl Interpreter {
     pub fn read(&mut self, wants_names: bool) -> Result<Vec<ThreadStack>> {
         let now = Instant::now();
         let with_names = wants_names || now >= self.names_due;
-        // A call or a return in the middle of a read can spoil it.
-        let traces = self.traces(with_names).or_else(|_| self.traces(with_names));
+        let traces = self.untorn_traces(with_names);
         self.failures = if traces.is_ok() { 0 } else { self.failures + 1 };
         let traces = traces?;
         let threads = self.threads.identify(&traces);
@@ -72,6 +75,23 @@ impl Interpreter {
             Some(ThreadStack { tid, name, is_running, frames: trace.frames.iter().rev().map(describe).collect() })
         };
         Ok(traces.into_iter().zip(threads).filter_map(stack).collect())
+    }
+
+    /// A return or a yield in the middle of a read can make it fail, or cut a stack off from its callers. A thread's
+    /// outermost frame seldom changes, so a new one is believed only when every attempt shows a change.
+    fn untorn_traces(&mut self, with_names: bool) -> Result<Vec<StackTrace>> {
+        let is_rooted =
+            |trace: &StackTrace| self.roots.get(&trace.thread_id).is_none_or(|root| Some(root) == trace.frames.last());
+        let mut traces = self.traces(with_names);
+        for _ in 1..MAX_ATTEMPTS {
+            if traces.as_ref().is_ok_and(|traces| traces.iter().all(is_rooted)) {
+                break;
+            }
+            traces = self.traces(with_names).or(traces);
+        }
+        let traces = traces?;
+        self.roots = traces.iter().filter_map(|trace| Some((trace.thread_id, trace.frames.last()?.clone()))).collect();
+        Ok(traces)
     }
 
     /// Only those that have frames.
