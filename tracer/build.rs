@@ -10,36 +10,48 @@ use std::process::Command;
 const COMMON_FLAGS: &[&str] =
     &["--edition=2024", "--cap-lints=allow", "-Copt-level=3", "-Cpanic=abort", "-Ccodegen-units=1"];
 
+/// Cancellation and exceptions unwind through the hooks.
+const PAYLOAD_FLAGS: &[&str] = &["--crate-type=staticlib", "--cfg=in_target", "-Clto=fat", "-Cforce-unwind-tables=yes"];
+
+/// rustc cannot link it: its own version script leaves no room for one that names versions.
 const LINK_FLAGS: &[&str] = &[
-    "--crate-type=cdylib",
-    "--cfg=in_target",
-    "-Clto=fat",
-    "-Cstrip=debuginfo",
-    "-Clink-arg=-nostdlib",
+    "-shared",
+    "-nostdlib",
+    // Any of its symbols brings in all of it, which is one object.
+    "-Wl,--undefined=InitializeInjection",
+    "-Wl,--gc-sections,--strip-debug,--eh-frame-hdr,--hash-style=gnu,-z,noexecstack",
     // Calls between our own functions must not be open to interposition.
-    "-Clink-arg=-Wl,-Bsymbolic",
+    "-Wl,-Bsymbolic",
     // Every program in the tree loads it, so it is kept to few segments, with nothing left to bind later.
-    "-Crelro-level=off",
-    "-Clink-arg=-Wl,-z,now",
-    "-Clink-arg=-Wl,-z,noseparate-code",
+    "-Wl,-z,norelro,-z,now,-z,noseparate-code",
     // NVTX's tables keep pointing here after any `dlclose`.
-    "-Clink-arg=-Wl,-z,nodelete",
+    "-Wl,-z,nodelete",
 ];
 
 fn main() {
     let out = var("OUT_DIR").expect("cargo sets it");
-    let mut flags: Vec<String> = LINK_FLAGS.iter().map(|&flag| flag.to_owned()).collect();
+    let mut flags: Vec<String> = PAYLOAD_FLAGS.iter().map(|&flag| flag.to_owned()).collect();
     for name in ["forkline_shm_ring", "forkline_wire"] {
         let rlib = format!("{out}/lib{name}.rlib");
         compile(name, &rlib, &["--crate-type=rlib".to_owned()]);
         flags.push(format!("--extern={name}={rlib}"));
     }
-    flags.extend(var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    compile("forkline_payload", &format!("{out}/payload.so"), &flags);
+    compile("forkline_payload", &format!("{out}/payload.a"), &flags);
+    let status = Command::new(var("RUSTC_LINKER").unwrap_or("cc".to_owned()))
+        .args(LINK_FLAGS)
+        .args(["-Xlinker", &format!("--version-script={}/exports.map", source("forkline_payload"))])
+        .args([&format!("{out}/payload.a"), "-o", &format!("{out}/payload.so")])
+        .status()
+        .expect("the C compiler can be run");
+    assert!(status.success(), "linking the payload failed");
+}
+
+fn source(name: &str) -> String {
+    var(format!("DEP_{}_SOURCE", name.to_uppercase())).expect("the crate's build script exports it")
 }
 
 fn compile(name: &str, output: &str, flags: &[String]) {
-    let source = var(format!("DEP_{}_SOURCE", name.to_uppercase())).expect("the crate's build script exports it");
+    let source = source(name);
     println!("cargo::rerun-if-changed={source}");
     let status = Command::new(var("RUSTC").expect("cargo sets it"))
         .args(["--crate-name", name, "--target", &var("TARGET").expect("cargo sets it"), "-o", output])

@@ -11,6 +11,7 @@
 
 pub mod assemble;
 pub mod cuda;
+mod demangle;
 mod event;
 pub mod export;
 pub mod file;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::cuda::Cuda;
-use crate::process::{Birth, Category, Checkup, End, Image, Release, Tally};
+use crate::process::{Birth, Category, Checkup, End, Image, Release, Tally, UnmatchedHook};
 use crate::{Process, ProcessId, Time};
 
 /// One run of forkline on one host.
@@ -65,6 +65,7 @@ pub enum Change {
     Checkup(Checkup),
     Tally(Tally),
     Cuda(Box<Cuda>),
+    HooksUnmatched(Vec<UnmatchedHook>),
     Released(Release),
     Ended(End),
 }

@@ -193,6 +193,12 @@ pub struct Tally {
     pub dropped_by_cupti: u64,
     /// CUDA events that came with no time, or an impossible one.
     pub untimed: u64,
+    /// Hooked calls lost because they came from too many places in the program.
+    pub out_of_sites: u64,
+    /// More functions matched than could be hooked.
+    pub out_of_thunks: bool,
+    /// Blocking calls lost because the ring was full. They are no events, so [`Self::lost`] leaves them out.
+    pub dropped_blocking_calls: u64,
     /// Events whose name or payload was shortened.
     pub cut: u64,
     pub unfinished: u64,
@@ -207,7 +213,7 @@ pub struct Tally {
 impl Tally {
     /// Events that the process emitted and the recording lacks.
     pub fn lost(&self) -> u64 {
-        [self.without_ring, self.over_limit, self.unsupported, self.dropped_by_cupti, self.untimed]
+        [self.without_ring, self.over_limit, self.unsupported, self.dropped_by_cupti, self.untimed, self.out_of_sites]
             .into_iter()
             .fold(self.dropped, u64::saturating_add)
     }
@@ -224,8 +230,19 @@ pub struct Checkup {
     pub payload_loaded: Option<bool>,
     /// Whether its last program, or the parent that it was forked from, called NVTX.
     pub called_nvtx: Option<bool>,
+    /// Whether its last program left blocking calls untimed, for want of a ring.
+    pub skipped_calls: Option<bool>,
     /// The kept variables as the process itself last had them. A forked worker often sets its own rank.
     pub environment: Option<BTreeMap<String, String>>,
+}
+
+/// A `--hook` pattern that matched no function in any process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UnmatchedHook {
+    pub pattern: String,
+    /// As `LIB:SYMBOL`, the nearest first.
+    pub near_misses: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -245,6 +262,9 @@ pub struct Process {
     pub end: Option<End>,
     pub checkup: Checkup,
     pub tally: Tally,
+    /// The root has these for the whole tree.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unmatched_hooks: Vec<UnmatchedHook>,
     /// `None` unless it started CUDA.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cuda: Option<Box<Cuda>>,

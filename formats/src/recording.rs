@@ -97,10 +97,21 @@ impl Recording {
             }
         }
         recording.end = recording.end.max(recording.tree.settle_times());
-        for (&id, index) in &recording.indexes {
-            recording.tree.entry(id).events += u64::from(index.open);
+        let open: Vec<_> = recording.indexes.iter().map(|(&id, index)| (id, recording.open_events(index))).collect();
+        for (id, events) in open {
+            recording.tree.entry(id).events += events.unwrap_or(0);
         }
         Ok(recording)
+    }
+
+    /// How many of the rows that are still open count as events.
+    fn open_events(&self, index: &Index) -> Option<u64> {
+        let (mut stored, mut batch) = (Vec::new(), Batch::default());
+        let last = index.chunks.last().filter(|_| index.open > 0)?;
+        let header = file::read_chunk_at(&self.file, last.offset, &mut stored).ok()?;
+        file::decode(&header, &self.decompress(&header, &stored)?, Some(0), &mut batch)?;
+        let open = batch.events.iter().rev().take(index.open as usize);
+        Some(open.filter(|event| batch.label(event).kind.is_counted()).count() as u64)
     }
 
     fn take_in(&mut self, offset: u64, header: &Header, stored: &[u8]) {

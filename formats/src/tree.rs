@@ -79,6 +79,7 @@ impl Tree {
             Change::Checkup(checkup) => update(&mut self.entry(id).checkup, checkup),
             Change::Tally(tally) => self.entry(id).tally = tally,
             Change::Cuda(cuda) => self.entry(id).cuda = Some(cuda),
+            Change::HooksUnmatched(hooks) => self.entry(id).unmatched_hooks = hooks,
             Change::Released(reason) => self.entry(id).released = Some(reason),
             Change::Ended(end) => {
                 let process = self.entry(id);
@@ -179,6 +180,7 @@ fn update(known: &mut Checkup, new: Checkup) {
         peak_rss_bytes: new.peak_rss_bytes.max(known.peak_rss_bytes),
         payload_loaded: new.payload_loaded.or(known.payload_loaded),
         called_nvtx: new.called_nvtx.or(known.called_nvtx),
+        skipped_calls: new.skipped_calls.or(known.skipped_calls),
         environment: new.environment.or(known.environment.take()),
     };
 }

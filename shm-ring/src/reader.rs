@@ -46,6 +46,11 @@ impl LaneReader {
         self.owner
     }
 
+    /// It is no older than the records that have been read.
+    pub fn status<W: Word>(&self, ring: &Ring<W>) -> u64 {
+        ring.lane(self.index).map_or(0, |entry| entry[lane::STATUS].load(Relaxed))
+    }
+
     /// Copies published records to `scratch` one at a time and hands them to `visit`, until none is left or at least
     /// `budget` words are read. Returns the words read.
     pub fn read<W: Word>(
@@ -131,7 +136,7 @@ impl LaneReader {
     /// Frees the lane for another thread. Its writer must be gone, and its records read.
     pub fn retire<W: Word>(self, ring: &Ring<W>) {
         let Some(entry) = ring.lane(self.index) else { return };
-        for word in [lane::HEAD, lane::OWNER, lane::ASKED, lane::TAIL, lane::GRANTED] {
+        for word in [lane::HEAD, lane::OWNER, lane::ASKED, lane::STATUS, lane::TAIL, lane::GRANTED] {
             entry[word].store(0, Relaxed);
         }
         ring.block_bitmap().release(self.block);

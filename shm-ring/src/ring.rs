@@ -14,6 +14,8 @@ pub(crate) mod header {
     pub const OPENED: usize = 1;
     /// Events that found no room.
     pub const DROPPED: usize = 2;
+    /// Other records that found none, and that the caller wants counted apart.
+    pub const DROPPED_EXTRAS: usize = 3;
     /// Changes when the reader returns blocks.
     pub const BLOCKS_FREED: usize = 8;
     /// Changes when the reader returns a lane.
@@ -31,6 +33,8 @@ pub(crate) mod lane {
     pub const BORN: usize = 3;
     /// The writer's latest request for leave to sleep.
     pub const ASKED: usize = 4;
+    /// A word of the writer's that says what it is doing now.
+    pub const STATUS: usize = 5;
     /// Words consumed so far.
     pub const TAIL: usize = 8;
     /// The latest request that the reader has granted.
@@ -134,6 +138,14 @@ impl<'a, W: Word> Ring<'a, W> {
 
     pub fn count_dropped(&self, events: u64) {
         self.header[header::DROPPED].fetch_add(events, Relaxed);
+    }
+
+    pub fn count_dropped_extra(&self) {
+        self.header[header::DROPPED_EXTRAS].fetch_add(1, Relaxed);
+    }
+
+    pub fn dropped_extras(&self) -> u64 {
+        self.header[header::DROPPED_EXTRAS].load(Relaxed)
     }
 
     /// Events dropped so far, or `None` if the header has been overwritten.

@@ -113,6 +113,14 @@ impl<'a, W: Word> LaneWriter<'a, W> {
         self.entry[lane::HEAD].store(self.head, Release);
     }
 
+    /// Sets the word that [`crate::LaneReader::status`] reads, and returns what it was.
+    #[inline(always)]
+    pub fn swap_status(&mut self, status: u64) -> u64 {
+        let old = self.entry[lane::STATUS].load(Relaxed);
+        self.entry[lane::STATUS].store(status, Relaxed);
+        old
+    }
+
     /// Words that the reader has yet to consume.
     pub fn backlog(&self) -> u64 {
         self.head.wrapping_sub(self.entry[lane::TAIL].load(Relaxed))

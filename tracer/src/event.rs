@@ -109,6 +109,8 @@ pub struct PayloadReport {
     pub called_nvtx: bool,
     /// Events that had no ring to go to.
     pub lost: u64,
+    /// Blocking calls went untimed for the same reason.
+    pub skipped_calls: bool,
     /// The start of each variable as it is now. Read only if it called NVTX or started CUDA.
     pub environment: Option<Vec<u8>>,
 }

@@ -18,6 +18,8 @@ mod stop;
 pub use event::{Birth, Event, Examination, Exec, Hooks, Observer, PayloadReport, ReleaseReason};
 pub use follow::{Inbox, Remote, Subject, Tracer};
 pub use forkline_payload::cpu_ticks;
-pub use forkline_payload::handoff::{CUDA_VARIABLE, CUPTI_PATH_BYTES, INJECTION_VARIABLES, NVTX_VARIABLE};
+pub use forkline_payload::handoff::{
+    CUDA_VARIABLE, CUPTI_PATH_BYTES, INJECTION_VARIABLES, MAX_PATTERNS, NVTX_VARIABLE, PATTERN_BYTES,
+};
 pub use inject::{Injector, Payload, PayloadOptions};
 pub use nix::unistd::Pid;

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use forkline_wire::RawLabel;
 use hashbrown::HashTable;
 
+use crate::demangle::demangle;
 use crate::{Kind, Label, text};
 
 /// A table past this size starts afresh: a target may never use the same name twice.
@@ -68,6 +69,7 @@ impl Labels {
     #[cold]
     fn insert(&mut self, kind: Kind, raw: RawLabel) -> Rc<Interned> {
         let (domain, name) = (text::from_wire(raw.domain()), text::from_wire(raw.text()));
+        let name = (kind == Kind::HookedCall).then(|| demangle(&name)).flatten().unwrap_or(name);
         let label = Label { domain, category: raw.category(), color: raw.color(), ..Label::plain(kind, name) };
         let interned = Rc::new(Interned { label, stored: Cell::default(), shape: raw.shape, words: raw.words.into() });
         self.bytes += ENTRY_OVERHEAD_BYTES + 2 * size_of_val(raw.words);

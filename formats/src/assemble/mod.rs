@@ -1,13 +1,17 @@
 //! Turns the records from one process's lanes into whole events, in chunks that each decode alone.
 
+mod calls;
 mod cuda;
 mod fields;
 mod labels;
 mod output;
 mod ranges;
 
+use forkline_wire::hook::Frame;
+use forkline_wire::osrt::InFlight;
 use forkline_wire::{self as wire, Decoded, RawLabel, TimeSource};
 
+use self::calls::{BlockingLabels, Calls};
 use self::cuda::CudaAssembler;
 use self::labels::Labels;
 use self::output::{Attachments, Output};
@@ -43,6 +47,10 @@ pub enum Statement {
         program: Program,
         cwd: String,
     },
+    /// A bit for each `--hook` pattern that has matched.
+    HookMatched(u64),
+    /// The path of a library in which they were tried.
+    Library(Vec<u8>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,12 +61,15 @@ struct Lane {
     tid: u32,
     last_time: Time,
     stacks: Stacks,
+    calls: Calls,
+    in_flight: InFlight,
 }
 
 pub struct Assembler {
     lanes: Vec<Lane>,
     free_lanes: Vec<LaneId>,
     labels: Labels,
+    blocking_labels: BlockingLabels,
     started: Started,
     open_count: usize,
     cuda: Option<Box<CudaAssembler>>,
@@ -74,6 +85,7 @@ impl Assembler {
             lanes: Vec::new(),
             free_lanes: Vec::new(),
             labels: Labels::default(),
+            blocking_labels: BlockingLabels::default(),
             started: Started::default(),
             open_count: 0,
             cuda: None,
@@ -98,6 +110,10 @@ impl Assembler {
             self.take(lane, push, timebase)
         } else if let Some(pop) = Decoded::parse_plain(wire::Kind::Pop, words) {
             self.take(lane, pop, timebase)
+        } else if let Some(call) = Decoded::parse_plain(wire::Kind::HookedCall, words) {
+            self.take(lane, call, timebase)
+        } else if let Some(end) = Decoded::parse_plain(wire::Kind::Return, words) {
+            self.take(lane, end, timebase)
         } else {
             self.feed_unusual(lane, words, timebase)
         }
@@ -143,6 +159,20 @@ impl Assembler {
                     stack.truncate(stack.len() - 1);
                     self.open_count -= 1;
                 }
+            }
+            wire::Kind::HookedCall | wire::Kind::GlCall => {
+                let frame = Frame(record.arg);
+                self.open_count -= lane.calls.unwind_for_call(frame, previous_time + 1, &mut self.output);
+                if self.open_count < MAX_OPEN_RANGES {
+                    let kind = if record.kind == wire::Kind::GlCall { Kind::GlCall } else { Kind::HookedCall };
+                    lane.calls.enter(frame, self.labels.intern(kind, record.label), tid, time);
+                    self.open_count += 1;
+                } else {
+                    self.output.tally.over_limit += 1;
+                }
+            }
+            wire::Kind::Return => {
+                self.open_count -= lane.calls.leave(Frame(record.arg), previous_time..time, &mut self.output);
             }
             wire::Kind::Unwind => {
                 while let Some(open) = lane.stacks.of(record.domain_handle).pop_if(|open| open.depth >= record.arg) {
@@ -206,10 +236,37 @@ impl Assembler {
                     name: short_name(record),
                 }));
             }
+            wire::Kind::Hello => {}
+            wire::Kind::BlockingCall => {
+                let start = record.id.and_then(|tick| timebase.convert(TimeSource::Ticks, tick)).ok_or(Malformed)?;
+                let call =
+                    self.blocking_labels.call(record.arg, tid, start.min(time - 1), record.value.map(Value::from));
+                self.output.range(&call.ok_or(Malformed)?, time, None);
+            }
+            wire::Kind::HookMatched => self.statements.push(Statement::HookMatched(record.id.ok_or(Malformed)?)),
+            wire::Kind::Library => {
+                let path = record.label.text().bytes.iter().copied().take_while(|&byte| byte != 0);
+                self.statements.push(Statement::Library(path.collect()));
+            }
+            wire::Kind::OutOfSites => self.output.tally.out_of_sites += 1,
+            wire::Kind::OutOfThunks => self.output.tally.out_of_thunks = true,
             wire::Kind::Introduction => self.statements.push(introduction(record.fields)),
             _ => unreachable!("`take` and `feed_unusual` have dealt with the rest"),
         }
         Ok(())
+    }
+
+    /// Takes the lane's status word, as it was after its last record.
+    #[inline]
+    pub fn set_in_flight(&mut self, lane: LaneId, call: InFlight, timebase: &mut impl Timebase) {
+        let lane = &mut self.lanes[lane.0];
+        if std::mem::replace(&mut lane.in_flight, call) != call {
+            let start =
+                Some(call).filter(|call| call.0 != 0).and_then(|it| timebase.convert(TimeSource::Ticks, it.tick()));
+            lane.calls.blocked =
+                start.and_then(|start| self.blocking_labels.call(call.function(), lane.tid, start, None));
+            self.dirty = true;
+        }
     }
 
     /// Adds a measurement that was taken of the process from outside.
@@ -235,9 +292,9 @@ impl Assembler {
     /// The lane's thread ended at `time`, and so did the ranges that it had pushed.
     pub fn close_lane(&mut self, id: LaneId, time: Time) {
         let lane = std::mem::take(&mut self.lanes[id.0]);
-        for open in lane.stacks.innermost_first() {
+        self.open_count -= lane.stacks.innermost_first().count() + lane.calls.hooked();
+        for open in lane.stacks.innermost_first().chain(lane.calls.outermost_first().rev()) {
             self.output.unfinished(open, time.max(lane.last_time + 1), None);
-            self.open_count -= 1;
             self.dirty = true;
         }
         self.free_lanes.push(id);
@@ -255,13 +312,15 @@ impl Assembler {
 
     /// Makes the next [`Self::flush`] list the open ranges even if they have not changed.
     pub fn restate(&mut self) {
-        self.dirty |= self.open_count > 0;
+        self.dirty |= self.open_count > 0 || self.lanes.iter().any(|lane| lane.calls.blocked.is_some());
     }
 
     /// Ends the current chunk with a list of the open ranges, which stands in for them if the file ends here.
     pub fn flush(&mut self) {
         if std::mem::take(&mut self.dirty) {
-            let pushed = self.lanes.iter().flat_map(|lane| lane.stacks.outermost_first().map(|open| (None, open)));
+            let pushed =
+                self.lanes.iter().flat_map(|lane| lane.stacks.outermost_first().chain(lane.calls.outermost_first()));
+            let pushed = pushed.map(|open| (None, open));
             self.output.flush(pushed.chain(self.started.iter().map(|(id, open)| (Some(id), open))));
             self.labels.trim();
         }

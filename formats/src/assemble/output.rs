@@ -6,7 +6,7 @@ use super::ranges::Open;
 use crate::cuda::GpuWork;
 use crate::file::{Chunk, Columns, Extras, Row};
 use crate::process::Tally;
-use crate::{ProcessId, Time, Value};
+use crate::{Kind, ProcessId, Time, Value};
 
 const FULL_ROWS: u32 = 1 << 16;
 const FULL_VARIABLE_BYTES: usize = 1 << 20;
@@ -70,7 +70,7 @@ impl Output {
     }
 
     pub fn unfinished(&mut self, open: &Open, end: Time, range_id: Option<u64>) {
-        self.tally.unfinished += 1;
+        self.tally.unfinished += u64::from(matches!(open.label.label.kind, Kind::PushPop | Kind::StartEnd));
         self.finished_row(open, end.max(open.start + 1), range_id.map(|id| (id, 0)), true);
     }
 

@@ -26,6 +26,7 @@ codes! {
     CuptiNotFound = "cupti-not-found",
     CuptiError = "cupti-error",
     CuptiInUse = "cupti-in-use",
+    HookUnmatched = "hook-unmatched",
     StaticBinary = "static-binary",
     UnsupportedArch = "unsupported-arch",
     UnreadableBinary = "unreadable-binary",

@@ -1,5 +1,6 @@
 //! Why a process's events are missing, from the evidence in a recording. docs/missing-events.md has an entry for each.
 
+mod calls;
 mod code;
 mod cuda;
 
@@ -47,6 +48,7 @@ pub fn findings(session: &Session, process: &Process) -> Vec<Finding> {
         found.about_last_program(process, program);
     }
     process.cuda.iter().for_each(|cuda| found.about_cuda(cuda, process.end.is_some()));
+    found.about_calls(process);
     found.about_end(process);
     let mut seen = BTreeSet::new();
     found.0.retain(|finding| seen.insert((finding.code, finding.message.clone())));

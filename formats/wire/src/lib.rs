@@ -46,6 +46,8 @@ pub mod cuda;
 mod decode;
 mod encode;
 pub mod fields;
+pub mod hook;
+pub mod osrt;
 
 pub use decode::{Decoded, RawLabel, bytes_of};
 pub use encode::Record;
@@ -92,16 +94,20 @@ numbered! {
         Hello = 20,
         /// The [`osrt::FUNCTIONS`] entry `arg` was called at tick `id`, and has returned the value.
         BlockingCall = 21,
-        /// The function in the text has been called, at the [`Frame`] in `arg`.
+        /// The function in the text has been called, at the [`hook::Frame`] in `arg`.
         HookedCall = 22,
         /// The same for a function of OpenGL's.
         GlCall = 23,
-        /// The latest call at the [`Frame`] in `arg` has returned.
+        /// The latest call at the [`hook::Frame`] in `arg` has returned.
         Return = 24,
-        /// The `--hook` pattern `arg` has matched a function.
+        /// `id` has a bit for each `--hook` pattern that has matched a function.
         HookMatched = 25,
         /// The text is the path of a library in which `--hook` has looked.
         Library = 26,
+        /// A call went unrecorded, since hooked functions have been called from too many places.
+        OutOfSites = 27,
+        /// Too many functions matched for all to be hooked.
+        OutOfThunks = 28,
     }
 }
 

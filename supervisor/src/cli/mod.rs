@@ -1,6 +1,7 @@
 //! The command line.
 
 mod cupti;
+mod hook;
 mod inert;
 mod profile;
 mod switches;

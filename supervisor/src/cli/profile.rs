@@ -37,6 +37,12 @@ pub struct Profile {
     /// Follow, but do not inject, programs whose path or file name matches; may be repeated
     #[arg(long, value_name = "GLOB")]
     pub no_hook: Vec<glob::Pattern>,
+    /// Keep blocking calls that take longer than this; in nanoseconds, or with a unit
+    #[arg(long, value_name = "NS", default_value = "10000", value_parser = super::values::nanoseconds)]
+    pub osrt_threshold: u64,
+    /// Time each call to these shared-library functions, such as 'libz*:deflate*'; may be repeated
+    #[arg(long, value_name = "[LIB:]SYMBOL", value_delimiter = ',', value_parser = super::hook::pattern)]
+    pub hook: Vec<String>,
     /// The CUPTI library to use, or a folder with one [default: the program's own, then pip's, conda's or a toolkit's]
     #[arg(long, value_name = "PATH", value_parser = super::cupti::library)]
     pub cupti: Option<PathBuf>,

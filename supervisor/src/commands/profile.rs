@@ -2,12 +2,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use forkline_formats::findings::Code;
 use forkline_formats::text::{self, counted};
 use forkline_shm_ring::arena;
-use forkline_tracer::{CUDA_VARIABLE, INJECTION_VARIABLES, NVTX_VARIABLE, PayloadOptions};
+use forkline_tracer::{CUDA_VARIABLE, INJECTION_VARIABLES, MAX_PATTERNS, NVTX_VARIABLE, PATTERN_BYTES, PayloadOptions};
 
 use crate::cli::{Family, OnFull, Profile, Wait};
 use crate::failure::say;
@@ -18,7 +18,7 @@ const MAX_FINDING_LINES: usize = 5;
 pub fn run(arguments: Profile) -> Result<ExitCode> {
     warn_of_inert_options(&arguments);
     let outcome = record::run(&Options {
-        hooks: hooks(&arguments),
+        hooks: hooks(&arguments)?,
         no_hook: arguments.no_hook,
         output: arguments.output,
         overwrite: arguments.force_overwrite,
@@ -44,20 +44,32 @@ pub fn run(arguments: Profile) -> Result<ExitCode> {
     Ok(ExitCode::from(status.unwrap_or(0) as u8))
 }
 
-fn hooks(arguments: &Profile) -> Option<PayloadOptions> {
+fn hooks(arguments: &Profile) -> Result<Option<PayloadOptions>> {
+    let patterns = arguments.hook.clone();
+    ensure!(
+        patterns.len() <= MAX_PATTERNS && patterns.join(",").len() < PATTERN_BYTES,
+        "--hook takes at most {MAX_PATTERNS} patterns, of {PATTERN_BYTES} bytes in all; cover more with each, using `*`"
+    );
     let wants = |family| arguments.trace.is_empty() || arguments.trace.contains(&family);
     let variables: &[_] = match (wants(Family::Nvtx), wants(Family::Cuda)) {
         (true, true) => &INJECTION_VARIABLES,
         (true, false) => &[NVTX_VARIABLE],
         (false, true) => &[CUDA_VARIABLE],
-        (false, false) => return None,
+        (false, false) => &[],
     };
-    Some(PayloadOptions { variables, cupti: arguments.cupti.clone() })
+    let (osrt_threshold_ns, opengl) = (wants(Family::Osrt).then_some(arguments.osrt_threshold), wants(Family::Opengl));
+    let wants_any = !variables.is_empty() || osrt_threshold_ns.is_some() || opengl || !patterns.is_empty();
+    Ok(wants_any.then(|| PayloadOptions {
+        variables,
+        cupti: arguments.cupti.clone(),
+        osrt_threshold_ns,
+        opengl,
+        patterns,
+    }))
 }
 
 fn warn_of_inert_options(arguments: &Profile) {
-    let unhooked =
-        arguments.trace.iter().filter(|family| !matches!(family, Family::Nvtx | Family::Cuda | Family::None));
+    let unhooked = arguments.trace.iter().filter(|family| matches!(family, Family::Cudnn | Family::Cublas));
     let families = unhooked.filter_map(ValueEnum::to_possible_value).map(|value| format!("-t {}", value.get_name()));
     let inert: Vec<_> = families.chain(arguments.inert.0.iter().cloned()).collect();
     if !inert.is_empty() {

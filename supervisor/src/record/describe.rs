@@ -149,6 +149,7 @@ pub fn checkup(examination: &Examination) -> Checkup {
         cpu_ns: examination.cpu_time.map(|time| time.as_nanos() as u64),
         peak_rss_bytes: examination.peak_rss_bytes,
         payload_loaded: payload.map(|payload| payload.loaded),
+        skipped_calls: payload.map(|payload| payload.skipped_calls),
         called_nvtx: payload.map(|payload| payload.called_nvtx),
         environment: payload
             .and_then(|payload| payload.environment.as_deref())

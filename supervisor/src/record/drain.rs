@@ -14,6 +14,7 @@ use super::feed::Message;
 use super::journal::{Journal, Totals};
 use super::ring::Haul;
 use super::roster::Roster;
+use super::unmatched::HookSearch;
 use crate::failure::say;
 
 const MS: Time = 1_000_000;
@@ -50,10 +51,11 @@ impl Drain {
         remote: Remote,
         root: Pid,
         untraced_command: Option<Vec<OsString>>,
+        search: HookSearch,
     ) -> Self {
         arena.close_with_this_thread();
         let ring_bytes = arena.ring_bytes();
-        let mut roster = Roster::new(clock, arena, journal, remote, root);
+        let mut roster = Roster::new(clock, arena, journal, remote, root, search);
         if let Some(command) = untraced_command {
             roster.watch_root(&command);
         }

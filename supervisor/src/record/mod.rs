@@ -22,6 +22,7 @@ mod roster;
 mod sampler;
 mod save;
 mod timeline;
+mod unmatched;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -44,6 +45,7 @@ use self::output::Claim;
 pub use self::output::EXTENSION;
 pub use self::relay::release_signal;
 use self::relay::{News, Relay};
+use self::unmatched::HookSearch;
 use crate::failure::{CannotRun, say};
 
 pub struct Options {
@@ -98,9 +100,10 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let stall = journal.stall();
     let (drain_remote, root_pid) = (remote.clone(), root.pid);
     let untraced_command = root.denial.is_some().then(|| options.command.clone());
+    let search = HookSearch::new(options.hooks.iter().flat_map(|hooks| hooks.patterns.clone()).collect());
     let (saved, totals) = std::sync::mpsc::channel();
     let drain = spawn("drain", move || {
-        let drain = Drain::new(clock, arena, journal, drain_remote, root_pid, untraced_command);
+        let drain = Drain::new(clock, arena, journal, drain_remote, root_pid, untraced_command, search);
         let _ = saved.send(drain.run(&messages));
     })?;
     let finish_with_root = (!options.wait_for_all).then_some(remote);

@@ -9,6 +9,7 @@ use forkline_shm_ring::{LaneReader, MAX_RECORD_WORDS, Ring};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
 use forkline_wire::TimeSource;
+use forkline_wire::osrt::InFlight;
 
 use super::arena::{Arena, Shared};
 use super::clock::{Calibration, Clock};
@@ -56,6 +57,7 @@ pub struct OpenRing {
     lanes: BTreeMap<usize, Lane>,
     lanes_opened: u64,
     dropped: u64,
+    dropped_blocking_calls: u64,
     corrupt: bool,
 }
 
@@ -66,7 +68,16 @@ fn view(memory: &Shared) -> Ring<'_> {
 impl OpenRing {
     pub fn open(arena: Rc<Arena>, slot: usize, bytes: usize) -> std::io::Result<Self> {
         let memory = arena.map_ring(slot, bytes)?;
-        Ok(Self { arena, slot, memory, lanes: BTreeMap::new(), lanes_opened: 0, dropped: 0, corrupt: false })
+        Ok(Self {
+            arena,
+            slot,
+            memory,
+            lanes: BTreeMap::new(),
+            lanes_opened: 0,
+            dropped: 0,
+            dropped_blocking_calls: 0,
+            corrupt: false,
+        })
     }
 
     /// `translate` gives our id for a thread's own, or `None` to leave its lane for the next call.
@@ -115,6 +126,10 @@ impl OpenRing {
             Some(more) => {
                 self.dropped += more;
                 assembler.tally().dropped = assembler.tally().dropped.saturating_add(more);
+                let calls = ring.dropped_extras();
+                let more = calls.saturating_sub(std::mem::replace(&mut self.dropped_blocking_calls, calls));
+                assembler.tally().dropped_blocking_calls =
+                    assembler.tally().dropped_blocking_calls.saturating_add(more);
             }
             None => (self.corrupt, assembler.tally().corrupt) = (true, true),
         }
@@ -155,6 +170,8 @@ impl Lane {
     fn read(&mut self, ring: &Ring, budget: usize, assembler: &mut Assembler, bench: &mut Workbench) -> Option<usize> {
         let (Workbench { calibration, scratch }, mut is_sound) = (bench, true);
         let feed = |record: &[u64]| is_sound = is_sound && assembler.feed(self.id, record, calibration).is_ok();
-        self.reader.read(ring, budget, scratch, feed).ok().filter(|_| is_sound)
+        let words = self.reader.read(ring, budget, scratch, feed).ok().filter(|_| is_sound)?;
+        assembler.set_in_flight(self.id, InFlight(self.reader.status(ring)), calibration);
+        Some(words)
     }
 }

@@ -53,7 +53,8 @@ unsafe fn overwrite(address: usize, code: Code) -> Option<()> {
         sys::sleep_micros(100);
     }
     // SAFETY: the caller's promise.
-    let done = unsafe { sys::with_writable_code(address, || arch::store_code(address, code)) };
+    let done =
+        unsafe { sys::with_writable(address..address + size_of::<Code>(), true, || arch::store_code(address, code)) };
     IS_PATCHING.store(false, Release);
     done
 }

@@ -29,16 +29,39 @@ pub fn aside(record: Record) -> bool {
     quickly(&record) || slowly(Record { ..record }, false)
 }
 
+/// Writes a record without which a gap would go unexplained, and so waits for room whatever `--on-full` says.
+#[inline(never)]
+pub fn news(record: Record) -> bool {
+    let never_dropped = Thread::current().never_drops.replace(true);
+    let written = slowly(record, false);
+    Thread::current().never_drops.set(never_dropped);
+    written
+}
+
+/// Returns `None` if the thread has no lane yet, or is in a signal handler that interrupted a write to it.
 #[inline(always)]
-fn quickly(record: &Record) -> bool {
+pub fn with_first_lane<T>(work: impl FnOnce(&mut LaneWriter<'static>) -> T) -> Option<T> {
     let [lane, ..] = &Thread::current().lanes;
     // The hold comes first, so that a handler's fork either is seen in the token or sees the hold.
-    let Some(_hold) = Hold::if_free(lane) else { return false };
+    let _hold = Hold::if_free(lane)?;
     if lane.not_token.get() != !link::ring_token() {
-        return false;
+        return None;
     }
     // SAFETY: the token shows that the writer is initialised, and the hold that nothing else uses it.
-    let writer = unsafe { (*lane.writer.get()).assume_init_mut() };
+    Some(work(unsafe { (*lane.writer.get()).assume_init_mut() }))
+}
+
+#[inline(always)]
+fn quickly(record: &Record) -> bool {
+    let written = with_first_lane(
+        #[inline(always)]
+        |writer| try_write(writer, record),
+    );
+    written == Some(true)
+}
+
+#[inline(always)]
+fn try_write(writer: &mut LaneWriter, record: &Record) -> bool {
     writer.try_write(
         record.words(),
         #[inline(always)]
@@ -87,6 +110,11 @@ fn link_and_hold() -> (Option<Link>, Option<Hold<'static>>) {
 pub fn count_lost() {
     let (link, _hold) = link_and_hold();
     count_lost_in(link.as_ref());
+}
+
+pub fn count_lost_blocking_call() {
+    let (link, _hold) = link_and_hold();
+    link.inspect(|link| link.ring.count_dropped_extra());
 }
 
 fn count_lost_in(link: Option<&Link>) {

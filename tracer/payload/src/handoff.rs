@@ -11,18 +11,33 @@ pub const INJECTION_VARIABLES: [&str; 2] = [NVTX_VARIABLE, CUDA_VARIABLE];
 /// The auxiliary vector entry that holds the address of the [`Mailbox`]. Loaders skip types that they do not know.
 pub const AT_MAILBOX: u64 = 0x666f_726b_6c69;
 
-/// The payload's bytes hold this once, followed by zeros up to [`ARENA_PATH_BYTES`]. The supervisor overwrites it with
-/// the arena's path, so that a process finds the arena however the payload got there.
-pub const ARENA_PATH_MARKER: &[u8] = b"<forkline arena path>";
-pub const ARENA_PATH_BYTES: usize = 64;
-/// Likewise for the library that `--cupti` names.
-pub const CUPTI_PATH_MARKER: &[u8] = b"<forkline cupti path>";
 pub const CUPTI_PATH_BYTES: usize = 1024;
+pub const PATTERN_BYTES: usize = 4096;
+pub const MAX_PATTERNS: usize = 64;
 
-pub(crate) const fn patchable<const N: usize>(marker: &[u8]) -> [u8; N] {
-    let mut bytes = [0; N];
-    bytes.split_at_mut(marker.len()).0.copy_from_slice(marker);
-    bytes
+/// The supervisor finds this in the payload's bytes by its marker, and fills it in. Text ends with a NUL.
+#[repr(C)]
+pub struct Config {
+    pub marker: [u8; 17],
+    pub osrt: bool,
+    pub opengl: bool,
+    pub osrt_threshold_ns: u64,
+    pub arena_path: [u8; 64],
+    /// The patterns of `--hook`, one on each line.
+    pub patterns: [u8; PATTERN_BYTES],
+    pub cupti_path: [u8; CUPTI_PATH_BYTES],
+}
+
+impl Config {
+    pub const BLANK: Self = Self {
+        marker: *b"<forkline config>",
+        osrt: false,
+        opengl: false,
+        osrt_threshold_ns: 0,
+        arena_path: [0; _],
+        patterns: [0; _],
+        cupti_path: [0; _],
+    };
 }
 
 /// Lies on a program's initial stack, where the tracer put it at the exec, so a forked child has its own copy at the
@@ -31,10 +46,14 @@ pub(crate) const fn patchable<const N: usize>(marker: &[u8]) -> [u8; N] {
 #[derive(Debug, Default)]
 pub struct Mailbox<W = AtomicU64> {
     /// The serial number of this run of this program, with the pid that it was meant for in the high half.
-    /// The tracer writes it anew in each forked child, along with `lost`.
+    /// The tracer writes it anew in each forked child, along with the next three.
     pub stamp: W,
     /// From the payload: events that had no ring to go to.
     pub lost: W,
+    /// From the payload: whether it has left a blocking call untimed, for want of a ring.
+    pub skipped_calls: W,
+    /// Whether the process began under a seccomp filter that forkline does not have.
+    pub has_filter: W,
     /// From the payload: the address of `environ`, which also says that it has loaded.
     pub environ: W,
     /// From the payload: whether the program has called NVTX.
@@ -43,7 +62,7 @@ pub struct Mailbox<W = AtomicU64> {
     pub anchor: W,
     /// The address of the `LD_PRELOAD=` string that the tracer put in the environment,
     pub preload_entry: W,
-    /// and of the string that is to take its place.
+    /// and of the string that is to take its place. If that is 0, the entry is there twice, and both are to go.
     pub displaced_entry: W,
     /// The addresses of the values of the [`INJECTION_VARIABLES`], or 0 for one that `-t` left out.
     pub injection_paths: [W; INJECTION_VARIABLES.len()],

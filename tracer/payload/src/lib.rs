@@ -13,18 +13,23 @@
 
 mod arch;
 mod clock;
+mod config;
 mod cuda;
 mod detour;
+mod elf;
 mod emit;
 mod fork;
 pub mod handoff;
 mod hold;
+mod hooks;
 mod introduction;
 mod libc;
 mod line;
 mod link;
 mod loader;
 mod nvtx;
+mod opengl;
+mod osrt;
 mod seccomp;
 mod startup;
 mod store;

@@ -12,6 +12,10 @@ unsafe extern "C" {
     safe fn getauxval(kind: u64) -> u64;
 }
 
+pub fn is_glibc() -> bool {
+    crate::arch::gnu_get_libc_version().is_some()
+}
+
 pub fn errno() -> c_int {
     // SAFETY: libc returns this thread's own variable.
     unsafe { *__errno_location() }

@@ -6,7 +6,7 @@ use core::ffi::{CStr, c_char, c_int};
 use core::ops::Range;
 
 use crate::line::Line;
-use crate::{arch, libc};
+use crate::{arch, elf, libc};
 
 const RTLD_LAZY: c_int = 1;
 const RTLD_NOLOAD: c_int = 4;
@@ -79,66 +79,21 @@ pub struct Object {
     pub extent: Range<usize>,
 }
 
-/// The start of a `dl_phdr_info`.
-#[repr(C)]
-struct Description {
-    base: usize,
-    path: *const c_char,
-    segments: *const Segment,
-    segment_count: u16,
-}
-
-/// `Elf64_Phdr`
-#[repr(C)]
-struct Segment {
-    kind_flags_and_offset: [u32; 4],
-    address: usize,
-    physical_address_and_file_size: [usize; 2],
-    size: usize,
-    alignment: usize,
-}
-
 impl Object {
     pub fn at(address: usize) -> Option<Self> {
         objects().find(|object| object.extent.contains(&address))
     }
-
-    /// # Safety
-    /// The description is the loader's.
-    unsafe fn new(it: &Description) -> Self {
-        // SAFETY: the caller's promise.
-        let (path, segments) =
-            unsafe { (libc::narrow_text(it.path), core::slice::from_raw_parts(it.segments, it.segment_count.into())) };
-        let ends = segments.iter().map(|segment| segment.address + segment.size);
-        let starts = segments.iter().filter(|segment| segment.size > 0).map(|segment| segment.address);
-        Self {
-            path: Line::of(&[path.bytes]),
-            extent: it.base + starts.min().unwrap_or(0)..it.base + ends.max().unwrap_or(0),
-        }
-    }
 }
 
-/// Oldest first. The loader is not locked between them, so the caller may use it.
+/// Copies, oldest first. The loader is not locked between them, so the caller may use it.
 pub fn objects() -> impl Iterator<Item = Object> {
-    type Wanted = (usize, Option<Object>);
-    type Visit = unsafe extern "C" fn(&Description, usize, &mut Wanted) -> c_int;
-
-    unsafe extern "C" fn visit(description: &Description, _: usize, (to_skip, found): &mut Wanted) -> c_int {
-        match to_skip.checked_sub(1) {
-            Some(fewer) => *to_skip = fewer,
-            // SAFETY: it is the loader that calls.
-            None => *found = Some(unsafe { Object::new(description) }),
-        }
-        found.is_some().into()
-    }
-
-    // SAFETY: this is its type.
-    let iterate =
-        unsafe { Library::DEFAULT.function::<unsafe extern "C" fn(Visit, &mut Wanted) -> c_int>(c"dl_iterate_phdr") };
-    (0..).map_while(move |index| {
-        let mut wanted = (index, None);
-        // SAFETY: `visit` gets the data that it expects.
-        unsafe { iterate?(visit, &mut wanted) };
-        wanted.1
+    (0..).map_while(|wanted| {
+        let (mut indexes, mut found) = (0.., None);
+        elf::for_each_object(&mut |object| {
+            if indexes.next() == Some(wanted) {
+                found = Some(Object { path: Line::of(&[object.path()]), extent: object.extent() });
+            }
+        });
+        found
     })
 }

@@ -1,14 +1,14 @@
 //! What happens when the payload loads, by preload or by a late `dlopen`, and what it keeps in the environment.
 
-use core::ffi::{CStr, c_char};
+use core::ffi::c_char;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use forkline_shm_ring::arena::{Control, PAGE_BYTES};
 
-use crate::handoff::{ARENA_PATH_BYTES, ARENA_PATH_MARKER, AT_MAILBOX, INJECTION_VARIABLES, Mailbox, patchable};
-use crate::libc;
+use crate::handoff::{AT_MAILBOX, INJECTION_VARIABLES, Mailbox};
 use crate::sys::Mapping;
+use crate::{config, hooks, libc};
 
 // Every program touches these as it loads. The loader has written to the page of .data already, but not to .bss.
 #[unsafe(link_section = ".data")]
@@ -19,15 +19,20 @@ static MAILBOX: AtomicU64 = AtomicU64::new(0);
 #[unsafe(link_section = ".data")]
 static ANCHOR: AtomicU64 = AtomicU64::new(0);
 
-static ARENA_PATH: [u8; ARENA_PATH_BYTES] = patchable(ARENA_PATH_MARKER);
-
 #[cfg(in_target)]
 #[used]
 #[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = start;
+static CONSTRUCTOR: extern "C" fn() = construct;
+
+extern "C" fn construct() {
+    start();
+    // A hook may have started us before libc had set `environ`.
+    mailbox().inspect(|mailbox| restore_environment(mailbox));
+    hooks::examine_libraries(0);
+}
 
 /// Other libraries' constructors run before ours and may call a hook, so each way in calls this too.
-pub extern "C" fn start() {
+pub fn start() {
     if STARTED.load(Acquire) {
         return;
     }
@@ -49,9 +54,7 @@ pub fn map_arena(offset: usize, len: usize) -> Option<Mapping> {
     if mailbox().is_some_and(|mailbox| mailbox.anchor.load(Relaxed) != 0) {
         return None;
     }
-    // SAFETY: a valid static. Volatile, since the supervisor has changed what the compiler put there.
-    let path = unsafe { (&raw const ARENA_PATH).read_volatile() };
-    Mapping::of_file(CStr::from_bytes_until_nul(&path).ok()?, offset, len)
+    Mapping::of_file(config::text(&config::get().arena_path)?, offset, len)
 }
 
 pub fn mailbox() -> Option<&'static Mailbox> {
@@ -75,14 +78,20 @@ fn environment_slots() -> impl Iterator<Item = *mut *const c_char> {
     }
 }
 
-/// Swaps rather than removes our `LD_PRELOAD`, since some runtimes find the auxiliary vector just past the array's end.
+/// Some runtimes find the auxiliary vector just past the array's end. So our `LD_PRELOAD` is either swapped for the
+/// user's, or leaves a gap of two words that reads as an entry to be ignored.
 fn restore_environment(mailbox: &Mailbox) {
-    for slot in environment_slots() {
-        // SAFETY: a slot of `environ`, which is writable, and the tracer's string lives as long as the program.
-        unsafe {
-            if slot.read() as u64 == mailbox.preload_entry.load(Relaxed) {
-                slot.write(mailbox.displaced_entry.load(Relaxed) as *const c_char);
-            }
+    const AT_IGNORE: usize = 1;
+    let [ours, theirs] = [&mailbox.preload_entry, &mailbox.displaced_entry].map(|it| it.load(Relaxed) as *const c_char);
+    // SAFETY: these are slots of `environ`, which is writable, and the tracer's strings live as long as the program.
+    unsafe {
+        let Some(slot) = environment_slots().find(|slot| slot.read() == ours) else { return };
+        if !theirs.is_null() {
+            slot.write(theirs);
+        } else if slot.add(1).read() == ours {
+            let later = (2..).take_while(|&index| !slot.add(index).read().is_null()).count();
+            slot.copy_from(slot.add(2), later + 1);
+            slot.add(later + 1).write(AT_IGNORE as *const c_char);
         }
     }
 }

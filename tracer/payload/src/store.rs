@@ -31,6 +31,10 @@ pub enum Tag {
     Counter,
     /// Its value is the handle that a target's own id stands for.
     Alias,
+    /// Its value is the address of its thunk.
+    Hook,
+    /// Its value is 1 once `--hook` has looked in it.
+    Library,
 }
 
 /// An entry's position. Region `n` holds the positions from `FIRST_REGION_WORDS << n`, so 0 is none.
@@ -91,7 +95,7 @@ pub fn find_words(tag: Tag, words: &[u64]) -> Option<Entry> {
     get(find(bucket(bytes.clone()).load(Acquire), tag, bytes)?.into(), tag)
 }
 
-fn intern(tag: Tag, bytes: impl Iterator<Item = u8> + Clone) -> Option<Handle> {
+pub fn intern(tag: Tag, bytes: impl Iterator<Item = u8> + Clone) -> Option<Handle> {
     let bucket = bucket(bytes.clone());
     let mut created = None;
     loop {

@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 
 use forkline_shm_ring::LaneWriter;
 
-use crate::{arch, libc, link, nvtx, sys};
+use crate::{arch, libc, link, nvtx, osrt, sys};
 
 /// A signal handler that interrupts an event writes to the next lane, and so may one that interrupts that handler.
 pub const LEVELS: usize = 3;
@@ -17,6 +17,9 @@ pub struct Thread {
     pub clock_denied: Cell<bool>,
     /// Whether it waits for room even under `--on-full drop`.
     pub never_drops: Cell<bool>,
+    /// The calls that it is making are forkline's own, and are not to be recorded.
+    pub is_ours: Cell<bool>,
+    pub osrt: osrt::ThreadState,
     pub nvtx: nvtx::ThreadState,
 }
 

@@ -111,7 +111,8 @@ impl<O: Observer> Tracer<O> {
             && flags & (libc::CLONE_THREAD | libc::CLONE_VFORK) != 0
             && flags & libc::CLONE_NEWPID == 0
             && parent_task.is_some_and(|task| task.inner_tid == parent_tid);
-        let inner_tid = if is_plain { child } else { dir.status().ok().and_then(|it| it.inner_pid()).unwrap_or(child) };
+        let status = (!is_plain).then(|| dir.status().ok()).flatten().unwrap_or_default();
+        let inner_tid = status.inner_pid().unwrap_or(child);
         if flags & libc::CLONE_THREAD != 0 {
             self.add_task(child, Task { process: parent, inner_tid, mode: Mode::Newborn });
             self.observer.observe(parent, Event::ThreadStarted { tid: child, inner_tid });
@@ -121,6 +122,7 @@ impl<O: Observer> Tracer<O> {
                 self.processes.get(&parent).and_then(|it| it.mailbox).filter(|_| flags_are_sure && !shares_memory);
             let process = self.add_task(child, Task { process: child, inner_tid: inner_pid, mode: Mode::Newborn });
             (process.stamp, process.mailbox) = (stamp, mailbox);
+            process.was_born_filtered = status.has_own_seccomp_filter();
             let birth = Birth {
                 parent,
                 parent_tid,
@@ -146,9 +148,10 @@ impl<O: Observer> Tracer<O> {
         if let Some(process) = self.processes.get(&tracee.tid())
             && let Some(mailbox) = process.mailbox
         {
-            const { assert!(offset_of!(Mailbox, stamp) == 0 && offset_of!(Mailbox, lost) == 8) };
+            const { assert!(offset_of!(Mailbox, stamp) == 0 && offset_of!(Mailbox, has_filter) == 24) };
             // A child that is not dumpable keeps its parent's stamp, sees that it is stale, and gives its pid.
-            let _ = tracee.write_words(mailbox, &[handoff::stamp(process.stamp, task.inner_tid.as_raw() as u32), 0]);
+            let stamp = handoff::stamp(process.stamp, task.inner_tid.as_raw() as u32);
+            let _ = tracee.write_words(mailbox, &[stamp, 0, 0, process.was_born_filtered.into()]);
         }
         true
     }

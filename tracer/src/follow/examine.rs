@@ -47,6 +47,7 @@ fn read_mailbox(tracee: &Tracee, address: u64) -> Option<PayloadReport> {
         loaded: environ != 0,
         called_nvtx,
         lost: field(offset_of!(Mailbox, lost)),
+        skipped_calls: field(offset_of!(Mailbox, skipped_calls)) != 0,
         environment: has_events.then(|| read_environment(tracee, environ)).flatten(),
     })
 }

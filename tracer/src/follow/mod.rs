@@ -64,6 +64,7 @@ struct Process {
     threads: FxHashSet<Pid>,
     stamp: u32,
     mailbox: Option<u64>,
+    was_born_filtered: bool,
     /// When the payload was injected. For a moment after that, its loader needs us alive.
     injected_at: Option<Instant>,
     leaving: Option<Leaving>,

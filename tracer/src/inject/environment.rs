@@ -79,13 +79,13 @@ impl Plan<'_> {
         let label = below.push(b"forkline\0", 1);
 
         let mut envp = stack.envp.clone();
-        let (mut words, mut replaced, mut last_slot) = (Vec::new(), Vec::new(), 0);
+        let (mut words, mut replaced) = (Vec::new(), Vec::new());
         for (index, name) in INJECTION_VARIABLES.into_iter().enumerate() {
             if self.payload.variables().contains(&name) {
                 let inherited = stack.variable(name).unwrap_or_default();
                 replaced.extend((!inherited.is_empty() && !is_ours(inherited, self.payload)).then_some(name));
-                last_slot = self.set_variable(name, stack, &mut envp, &mut below);
-                words.push((offset_of!(Mailbox, injection_paths) + 8 * index, envp[last_slot] + name.len() as u64 + 1));
+                let slot = self.set_variable(name, stack, &mut envp, &mut below);
+                words.push((offset_of!(Mailbox, injection_paths) + 8 * index, envp[slot] + name.len() as u64 + 1));
             }
         }
 
@@ -93,14 +93,14 @@ impl Plan<'_> {
         let mut preloads =
             envp.iter().enumerate().filter_map(|(slot, &entry)| Some((slot, stack.value_at(entry, PRELOAD)?)));
         let theirs = if self.is_musl { preloads.next() } else { preloads.next_back() };
-        // With no slot of its own, our preload borrows one until the payload puts the displaced entry back.
-        let (preload_slot, their_list) = theirs.unwrap_or((last_slot, b""));
-        let preload_entry = below.push_variable(PRELOAD, &self.preload_list(their_list));
-        let displaced_entry = std::mem::replace(&mut envp[preload_slot], preload_entry);
+        let preload_entry = below.push_variable(PRELOAD, &self.preload_list(theirs.map_or(b"", |(_, list)| list)));
+        let displaced_entry = theirs.map_or(0, |(slot, _)| std::mem::replace(&mut envp[slot], preload_entry));
+        envp.extend(theirs.is_none().then_some([preload_entry; 2]).into_iter().flatten());
 
         let mailbox_at = (mailbox - below.bottom) as usize;
         words.extend([
             (offset_of!(Mailbox, stamp), program.stamp),
+            (offset_of!(Mailbox, has_filter), program.status.has_own_seccomp_filter().into()),
             (offset_of!(Mailbox, preload_entry), preload_entry),
             (offset_of!(Mailbox, displaced_entry), displaced_entry),
         ]);

@@ -3,12 +3,14 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::mem::offset_of;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use forkline_payload::handoff::{ARENA_PATH_BYTES, ARENA_PATH_MARKER, CUPTI_PATH_BYTES, CUPTI_PATH_MARKER};
+use forkline_payload::handoff::Config;
+use goblin::elf::sym::sym64::Sym;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
@@ -19,10 +21,15 @@ static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/payload.so"));
 /// What the payload is to record.
 #[derive(Clone)]
 pub struct PayloadOptions {
-    /// The injection variables that are to name it. There must be at least one.
+    /// The injection variables that are to name it.
     pub variables: &'static [&'static str],
-    /// Shorter than [`CUPTI_PATH_BYTES`].
+    /// Shorter than [`crate::CUPTI_PATH_BYTES`].
     pub cupti: Option<PathBuf>,
+    /// `None` to leave blocking calls alone.
+    pub osrt_threshold_ns: Option<u64>,
+    pub opengl: bool,
+    /// At most [`crate::MAX_PATTERNS`], and with a byte between each two, shorter than [`crate::PATTERN_BYTES`].
+    pub patterns: Vec<String>,
 }
 
 pub struct Payload {
@@ -68,18 +75,39 @@ fn public_path(file: &File) -> String {
     format!("{}/fd/{}", OWN.path.display(), file.as_raw_fd())
 }
 
-fn fill(mut file: &File, arena_path: &str, options: &PayloadOptions) -> io::Result<()> {
-    let cupti_path = options.cupti.as_ref().map_or(&[][..], |path| path.as_os_str().as_bytes());
-    let mut image = IMAGE.to_vec();
-    for (marker, room, text) in [
-        (ARENA_PATH_MARKER, ARENA_PATH_BYTES, arena_path.as_bytes()),
-        (CUPTI_PATH_MARKER, CUPTI_PATH_BYTES, cupti_path),
+fn configure(config: &mut [u8], arena_path: &str, options: &PayloadOptions) {
+    let (threshold, patterns) = (options.osrt_threshold_ns, options.patterns.join("\n"));
+    for (offset, value) in [
+        (offset_of!(Config, osrt), &[threshold.is_some().into()][..]),
+        (offset_of!(Config, opengl), &[options.opengl.into()]),
+        (offset_of!(Config, osrt_threshold_ns), &threshold.unwrap_or(0).to_ne_bytes()),
+        (offset_of!(Config, arena_path), arena_path.as_bytes()),
+        (offset_of!(Config, patterns), patterns.as_bytes()),
+        (offset_of!(Config, cupti_path), options.cupti.as_ref().map_or(&[], |path| path.as_os_str().as_bytes())),
     ] {
-        let at = memchr::memmem::find(IMAGE, marker).expect("the payload has the marker");
-        let place = &mut image[at..at + room];
-        place.fill(0);
-        place[..text.len()].copy_from_slice(text);
+        config[offset..][..value.len()].copy_from_slice(value);
     }
+}
+
+/// A family that is off must not even be in a call's way. Loaders pass over a symbol whose value is 0.
+fn hide_unwanted_symbols(image: &mut [u8], options: &PayloadOptions) {
+    let is_unwanted = |name: &str| match name {
+        "dlopen" => options.patterns.is_empty(),
+        "__gmon_start__" => options.patterns.is_empty() && !options.opengl,
+        _ => options.osrt_threshold_ns.is_none() && forkline_wire::osrt::FUNCTIONS.contains(&name),
+    };
+    let elf = goblin::elf::Elf::parse(IMAGE).expect("the payload is an ELF file");
+    let table = elf.dynamic.as_ref().expect("the payload is a shared object").info.symtab;
+    for (index, _) in elf.dynsyms.iter().enumerate().filter(|(_, it)| is_unwanted(&elf.dynstrtab[it.st_name])) {
+        image[table + index * size_of::<Sym>() + offset_of!(Sym, st_value)..][..8].fill(0);
+    }
+}
+
+fn fill(mut file: &File, arena_path: &str, options: &PayloadOptions) -> io::Result<()> {
+    let mut image = IMAGE.to_vec();
+    let at = memchr::memmem::find(IMAGE, &Config::BLANK.marker).expect("the payload has the marker");
+    configure(&mut image[at..][..size_of::<Config>()], arena_path, options);
+    hide_unwanted_symbols(&mut image, options);
     file.write_all(&image)?;
     let seals = SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL;
     Ok(fcntl(file, FcntlArg::F_ADD_SEALS(seals)).map(drop)?)
@@ -97,17 +125,14 @@ mod tests {
     }
 
     #[test]
-    fn the_payload_has_one_place_for_each_path() {
-        assert_eq!(
-            [ARENA_PATH_MARKER, CUPTI_PATH_MARKER].map(|marker| memmem::find_iter(IMAGE, marker).count()),
-            [1, 1]
-        );
+    fn the_payload_has_one_config() {
+        assert_eq!(memmem::find_iter(IMAGE, &Config::BLANK.marker).count(), 1);
     }
 
     #[test]
     fn the_payload_asks_libc_for_nothing_that_allocates_or_locks_in_an_event() {
-        let harmless = "__errno_location bcmp clock_gettime environ getauxval gnu_get_libc_version memcmp memcpy \
-                        memmove memset pthread_getcpuclockid pthread_self strlen";
+        let harmless = "__errno_location _dl_debug_addr _r_debug clock_gettime environ getauxval gnu_get_libc_version \
+                        pthread_getcpuclockid pthread_self";
         let only_at_setup = "__register_atfork dlsym";
         let elf = goblin::elf::Elf::parse(IMAGE).unwrap();
         assert_eq!(elf.libraries, [""; 0]);

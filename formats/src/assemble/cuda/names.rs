@@ -1,13 +1,12 @@
 //! The labels of CUDA events, from the names that the payload has numbered.
 
-use std::fmt::{self, Write};
 use std::rc::Rc;
 
-use forkline_wire::MAX_TEXT_BYTES;
 use rustc_hash::FxHashMap;
 
 use crate::assemble::labels::Interned;
 use crate::cuda::{COPY_KINDS, Detail, SYNC_KINDS, kind_name};
+use crate::demangle::demangle;
 use crate::{Kind, Label, text};
 
 /// Past this, further names are kept short.
@@ -106,20 +105,4 @@ fn reuse_or_make(known: &mut Option<Rc<Interned>>, kind: Kind, make: impl FnOnce
 fn without_version(kind: Kind, symbol: &str) -> &str {
     let is_version = |digits: &str| digits.len() >= 4 && digits.bytes().all(|byte| byte.is_ascii_digit());
     symbol.rsplit_once("_v").filter(|(_, end)| kind == Kind::CudaRuntime && is_version(end)).map_or(symbol, |it| it.0)
-}
-
-fn demangle(symbol: &str) -> Option<String> {
-    /// A short symbol can stand for an enormous name.
-    struct Bounded(String);
-
-    impl Write for Bounded {
-        fn write_str(&mut self, part: &str) -> fmt::Result {
-            if self.0.len() + part.len() > MAX_TEXT_BYTES { Err(fmt::Error) } else { self.0.write_str(part) }
-        }
-    }
-
-    // Any word of C may also read as a type: `f` is `float`.
-    let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
-    let mut name = Bounded(String::new());
-    parsed.structured_demangle(&mut name, &Default::default()).ok().map(|()| name.0)
 }

@@ -125,7 +125,8 @@ impl Values for Grouping<'_> {
                 continue;
             }
             self.recording.read_window(process, selection.window(), |batch| {
-                for (index, summary) in summaries.clone() {
+                let applies = |summary: &Summary| batch.labels.iter().any(|label| (summary.classify)(label).is_some());
+                for (index, summary) in summaries.clone().filter(|(_, summary)| applies(summary)) {
                     groups.clear();
                     groups.resize(batch.labels.len(), None);
                     for event in &batch.events {

@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use forkline_formats::file::{Chunk, Notes, Writer};
-use forkline_formats::findings::{Code, findings};
-use forkline_formats::{Change, Note, ProcessId, Session, Time, Tree};
+use forkline_formats::findings::{Code, Finding, findings};
+use forkline_formats::process::{Birth, UnmatchedHook};
+use forkline_formats::{Change, Note, Process, ProcessId, Session, Time, Tree};
 
 use crate::failure::say;
 
@@ -152,8 +153,21 @@ impl Journal {
         self.totals.processes += 1;
         self.totals.events += events;
         self.totals.lost = self.totals.lost.saturating_add(process.tally.lost());
-        let mut found = findings(&self.session, &process);
-        found.retain(|finding| finding.matters);
+        self.count_findings(&process, |finding| finding.matters);
+    }
+
+    /// This is known only at the end, when the root has been forgotten.
+    pub fn report_unmatched(&mut self, root: ProcessId, pid: u32, unmatched_hooks: Vec<UnmatchedHook>) {
+        if !unmatched_hooks.is_empty() {
+            self.note(&Note::Process(root, Change::HooksUnmatched(unmatched_hooks.clone())));
+            let process = Process { birth: Birth { pid, ..Birth::default() }, unmatched_hooks, ..Process::default() };
+            self.count_findings(&process, |finding| finding.code == Code::HookUnmatched);
+        }
+    }
+
+    fn count_findings(&mut self, process: &Process, is_wanted: fn(&Finding) -> bool) {
+        let mut found = findings(&self.session, process);
+        found.retain(is_wanted);
         found.dedup_by_key(|finding| finding.code);
         for finding in found {
             let first = Sighting { pid: process.pid(), headline: finding.headline().to_owned(), processes: 0 };

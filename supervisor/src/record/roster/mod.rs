@@ -24,6 +24,7 @@ use super::journal::Journal;
 use super::ring::{Haul, Workbench};
 use super::sampler::Sampler;
 use super::timeline::{ThreadIds, Timeline};
+use super::unmatched::HookSearch;
 
 #[derive(Default)]
 struct Live {
@@ -63,6 +64,8 @@ pub struct Roster {
     /// Processes that run in another's memory, as after a vfork, and whose that is.
     borrowers: FxHashMap<ProcessId, ProcessId>,
     announcements: Announcements,
+    search: HookSearch,
+    root_pid: u32,
     next_id: u32,
     /// When the round before this one began.
     pub previous_round: Time,
@@ -75,7 +78,7 @@ fn number(pid: Pid) -> u32 {
 }
 
 impl Roster {
-    pub fn new(clock: Clock, arena: Arena, journal: Journal, remote: Remote, root: Pid) -> Self {
+    pub fn new(clock: Clock, arena: Arena, journal: Journal, remote: Remote, root: Pid, search: HookSearch) -> Self {
         let mut roster = Self {
             journal,
             clock,
@@ -91,6 +94,8 @@ impl Roster {
             unwatchable: FxHashMap::default(),
             borrowers: FxHashMap::default(),
             announcements: Announcements::new(arena, remote),
+            search,
+            root_pid: number(root),
             next_id: 0,
             previous_round: 0,
         };
@@ -257,6 +262,8 @@ impl Roster {
             Statement::Category(category) if known.categories.contains(&category) => {}
             Statement::Category(category) => self.journal.change(id, Change::CategoryNamed(category)),
             Statement::Introduction { program, cwd } => self.introduced(id, program, cwd),
+            Statement::HookMatched(bits) => self.search.note_matches(bits),
+            Statement::Library(path) => self.search.note_library(path, known.images.last().map_or("", |it| &it.cwd)),
         }
     }
 
@@ -337,6 +344,7 @@ impl Roster {
             self.end(id, self.clock.now(), status);
         }
         self.journal.set_time(self.clock.now());
+        self.journal.report_unmatched(ROOT, self.root_pid, self.search.unmatched());
         self.journal
     }
 }

@@ -99,6 +99,7 @@ unsafe extern "C" fn run(state: *mut c_void) -> usize {
     sys::name_thread(c"forkline-cuda");
     // It writes in bursts, and its waiting holds up none of the target's threads.
     Thread::current().never_drops.set(true);
+    Thread::current().is_ours.set(true);
     tell(News::Started, flusher.cupti.version.into(), flusher.path.bytes());
     if let Some(mailbox) = startup::mailbox() {
         mailbox.cuda_doorbell.store(&raw const DOORBELL as u64, Release);

@@ -25,14 +25,10 @@ use forkline_wire::{Kind, Record, Text};
 use self::cupti::{Cupti, Refusal};
 use crate::line::Line;
 use crate::loader::Library;
-use crate::thread::Thread;
 use crate::{emit, libc, link, sys};
 
-/// Without its news, a gap would go unexplained.
 fn tell(news: News, number: u64, text: &[u8]) {
-    let never_dropped = Thread::current().never_drops.replace(true);
-    emit::aside(Record { arg: news as u32, id: Some(number), text: Text::narrow(text), ..Record::new(Kind::CudaNews) });
-    Thread::current().never_drops.set(never_dropped);
+    emit::news(Record { arg: news as u32, id: Some(number), text: Text::narrow(text), ..Record::new(Kind::CudaNews) });
 }
 
 /// Whatever goes wrong here, CUDA is to start all the same.

@@ -64,7 +64,7 @@ pub fn stop_watching() {
     }
 }
 
-arch::with_caller!(get_timestamp => on_get_timestamp);
+arch::with_caller!(get_timestamp(_) => on_get_timestamp);
 
 /// CUPTI also calls this one itself.
 unsafe extern "C" fn on_get_timestamp(stamp: *mut u64, caller: usize) -> u32 {

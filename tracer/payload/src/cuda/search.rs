@@ -5,18 +5,17 @@
 use core::ffi::CStr;
 use core::ops::ControlFlow;
 
-use crate::handoff::{CUPTI_PATH_BYTES, CUPTI_PATH_MARKER, patchable};
+use forkline_wire::hook::file_name;
+
 use crate::line::{self, Line};
 use crate::loader::{self, Object};
-use crate::{startup, sys};
+use crate::{config, startup, sys};
 
 /// Newest first. One that is newer than the driver fails to start, and the next is tried.
 const FILE_NAMES: [&[u8]; 3] = [b"libcupti.so.13", b"libcupti.so.12", b"libcupti.so.11.8"];
 const IN_SITE_PACKAGES: [&[u8]; 2] = [b"/nvidia/cu13/lib/", b"/nvidia/cuda_cupti/lib/"];
 const IN_TOOLKIT: [&[u8]; 3] = [b"/lib64/", b"/extras/CUPTI/lib64/", b"/targets/x86_64-linux/lib/"];
 const PYTHON_MINOR_VERSIONS: &[u8] = b"16 15 14 13 12 11 10 9 8";
-
-static CHOSEN_PATH: [u8; CUPTI_PATH_BYTES] = patchable(CUPTI_PATH_MARKER);
 
 /// Takes a path, and whether the user named it.
 type Attempt<'a, T> = dyn FnMut(&CStr, bool) -> ControlFlow<T> + 'a;
@@ -25,14 +24,8 @@ pub fn loaded_copies() -> impl Iterator<Item = Line> {
     loader::objects().map(|object| object.path).filter(|path| file_name(path.bytes()).starts_with(b"libcupti"))
 }
 
-fn file_name(path: &[u8]) -> &[u8] {
-    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
-}
-
 pub fn try_each<T>(attempt: &mut Attempt<T>) -> ControlFlow<T> {
-    // SAFETY: a valid static. Volatile, since the supervisor has changed what the compiler put there.
-    let chosen = unsafe { (&raw const CHOSEN_PATH).read_volatile() };
-    if let Some(path) = CStr::from_bytes_until_nul(&chosen).ok().filter(|path| !path.is_empty()) {
+    if let Some(path) = config::text(&config::get().cupti_path) {
         return attempt(path, true);
     }
     loaded_copies().try_for_each(|path| attempt(path.c_str(), false))?;

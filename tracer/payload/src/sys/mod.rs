@@ -4,6 +4,7 @@
 mod threads;
 
 use core::ffi::{CStr, c_char};
+use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 
 use forkline_shm_ring::arena::PAGE_BYTES;
@@ -84,10 +85,11 @@ pub fn fill_hole(address: usize, len: usize) {
 }
 
 /// # Safety
-/// `address` is in a library's code, whose pages are readable and executable and no more.
-pub unsafe fn with_writable_code(address: usize, write: impl FnOnce()) -> Option<()> {
-    // SAFETY: the page stays executable throughout, and ends as it began.
-    let protect = |access| unsafe { call(nr::MPROTECT, [address & !(PAGE_BYTES - 1), PAGE_BYTES, access | PROT_EXEC]) };
+/// The pages of `bytes` are readable, executable if this says so, and no more.
+pub unsafe fn with_writable(bytes: Range<usize>, is_executable: bool, write: impl FnOnce()) -> Option<()> {
+    let (start, kept) = (bytes.start & !(PAGE_BYTES - 1), if is_executable { PROT_EXEC } else { 0 });
+    // SAFETY: the pages lose no permission meanwhile, and end as they began.
+    let protect = |access| unsafe { call(nr::MPROTECT, [start, bytes.end.wrapping_sub(start), access | kept]) };
     protect(PROT_READ_WRITE)?;
     write();
     protect(PROT_READ);

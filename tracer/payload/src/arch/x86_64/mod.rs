@@ -1,3 +1,7 @@
+#[cfg(in_target)]
+mod exports;
+pub mod thunks;
+
 use core::arch::{asm, global_asm, naked_asm};
 use core::cell::Cell;
 use core::ffi::{c_char, c_int};
@@ -32,6 +36,9 @@ pub mod nr {
     pub const SECCOMP: usize = 317;
     pub const EXECVEAT: usize = 322;
 }
+
+/// The relocations that put a symbol's address in a word: `64`, `GLOB_DAT` and `JUMP_SLOT`.
+pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
 
 /// How seccomp filters know this CPU.
 pub const AUDIT_ARCH: u32 = 0xc000_003e;
@@ -181,16 +188,63 @@ macro_rules! weak {
     };
 }
 
-/// Defines a hook for a function of one argument, which passes that on with the address that it will return to.
+/// Defines a hook for a function of no argument or one, which calls `handler` with that and with the address that it
+/// will return to.
 macro_rules! with_caller {
-    ($name:ident => $handler:ident) => {
+    ($(#[$meta:meta])* $name:ident() => $handler:ident) => {
+        $crate::arch::with_caller!($(#[$meta])* $name, "mov rdi, [rsp]", $handler);
+    };
+    ($(#[$meta:meta])* $name:ident(_) => $handler:ident) => {
+        $crate::arch::with_caller!($(#[$meta])* $name, "mov rsi, [rsp]", $handler);
+    };
+    ($(#[$meta:meta])* $name:ident, $pass:literal, $handler:ident) => {
+        $(#[$meta])*
         #[unsafe(naked)]
         unsafe extern "C" fn $name(_: usize, _: usize, _: usize, _: usize) -> u32 {
-            core::arch::naked_asm!(".cfi_startproc", "mov rsi, [rsp]", "jmp {}", ".cfi_endproc", sym $handler)
+            core::arch::naked_asm!(".cfi_startproc", $pass, "jmp {}", ".cfi_endproc", sym $handler)
         }
     };
 }
 pub(crate) use with_caller;
+
+/// Defines a hook for a function of two arguments, which jumps to the address that `choose` returns. The function
+/// there sees the hook's caller as its own.
+macro_rules! jump_to_result {
+    ($(#[$meta:meta])* $name:ident => $choose:ident) => {
+        $(#[$meta])*
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "push rdi", "push rsi", "push rax", ".cfi_def_cfa_offset 32",
+                "call {}",
+                "pop rsi", "pop rsi", "pop rdi", ".cfi_def_cfa_offset 8",
+                "jmp rax",
+                ".cfi_endproc",
+                sym $choose,
+            )
+        }
+    };
+}
+pub(crate) use jump_to_result;
+
+/// Keeps the compiler from assuming that a static still has the value that it was compiled with.
+#[inline(always)]
+pub fn opaque<T>(value: &'static T) -> &'static T {
+    let mut address = core::ptr::from_ref(value).expose_provenance();
+    // SAFETY: it changes nothing.
+    unsafe {
+        asm!("/* {} */", inout(reg) address, options(pure, readonly, nostack, preserves_flags));
+        &*core::ptr::with_exposed_provenance(address)
+    }
+}
+
+pub fn own_dynamic_section() -> usize {
+    let address;
+    // SAFETY: it only takes the address of a symbol that the linker defines.
+    unsafe { asm!("lea {}, [rip + _DYNAMIC]", out(reg) address, options(pure, nomem, nostack, preserves_flags)) };
+    address
+}
 
 type ForkHandler = Option<extern "C" fn()>;
 
@@ -199,10 +253,15 @@ weak! {
     pthread_getcpuclockid = "pthread_getcpuclockid": Option<unsafe extern "C" fn(usize, *mut c_int) -> c_int>
 }
 weak!(register_atfork = "__register_atfork": Option<unsafe extern "C" fn(ForkHandler, ForkHandler, ForkHandler, usize) -> c_int>);
+weak!(r_debug = "_r_debug": Option<&'static [usize; 2]>);
+weak! {
+    /// musl's way to its `r_debug`.
+    dl_debug_addr = "_dl_debug_addr": Option<&'static &'static [usize; 2]>
+}
 weak!(dlsym = "dlsym": Option<unsafe extern "C" fn(usize, *const c_char) -> usize>);
 weak!(gnu_get_libc_version = "gnu_get_libc_version": Option<unsafe extern "C" fn() -> *const c_char>);
 
-/// Stands in for libc's `syscall`, to see the three calls that matter. The rest must find the stack as libc leaves
+/// Stands in for libc's `syscall`, to see the four calls that matter. The rest must find the stack as libc leaves
 /// it, since some return on another stack or twice.
 #[unsafe(naked)]
 #[cfg_attr(in_target, unsafe(export_name = "syscall"))]
@@ -212,6 +271,7 @@ unsafe extern "C" fn syscall_hook() {
         "cmp edi, {seccomp_number}", "je {watched}",
         "cmp edi, {prctl_number}", "je {watched}",
         "cmp edi, {ptrace_number}", "je {watched}",
+        "cmp edi, {futex_number}", "je {futex}",
         "mov rax, rdi", "mov rdi, rsi", "mov rsi, rdx", "mov rdx, rcx", "mov r10, r8", "mov r8, r9", "mov r9, [rsp + 8]",
         "syscall",
         "cmp rax, -4095", "jae 2f",
@@ -221,6 +281,8 @@ unsafe extern "C" fn syscall_hook() {
         seccomp_number = const nr::SECCOMP,
         prctl_number = const nr::PRCTL,
         ptrace_number = const nr::PTRACE,
+        futex_number = const nr::FUTEX,
+        futex = sym crate::osrt::futex,
         watched = sym watched_syscall,
         to_libc_result = sym crate::libc::to_libc_result,
     )

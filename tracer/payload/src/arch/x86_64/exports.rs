@@ -1,0 +1,77 @@
+//! Symbols that only the shared object defines.
+
+use core::arch::global_asm;
+
+macro_rules! export_osrt {
+    ($($name:literal)*) => {
+        global_asm!(
+            r#"
+            .pushsection .text.forkline_osrt,"ax",@progbits
+            .set forkline_function, 0
+            .macro forkline_osrt name
+                .globl \name; .type \name, @function
+                .balign 16
+            \name:
+                .byte 0x41, 0xbb; .long forkline_function   // mov r11d, function
+                jmp forkline_osrt_call
+                .size \name, . - \name
+                .set forkline_function, forkline_function + 1
+            .endm
+            .cfi_startproc
+            "#,
+            $(concat!("forkline_osrt ", $name),)*
+            // A condition variable had another layout before glibc 2.3.2, and both versions are still linked against.
+            r#"
+            forkline_osrt forkline_cond_wait;          .symver forkline_cond_wait, pthread_cond_wait@@GLIBC_2.3.2
+            forkline_osrt forkline_cond_timedwait;     .symver forkline_cond_timedwait, pthread_cond_timedwait@@GLIBC_2.3.2
+            forkline_osrt forkline_old_cond_wait;      .symver forkline_old_cond_wait, pthread_cond_wait@GLIBC_2.2.5
+            forkline_osrt forkline_old_cond_timedwait; .symver forkline_old_cond_timedwait, pthread_cond_timedwait@GLIBC_2.2.5
+        forkline_osrt_call:
+            push r11; .cfi_def_cfa_offset 16
+            call {call}
+            pop r11; .cfi_def_cfa_offset 8
+            ret
+            .cfi_endproc
+            .popsection
+            "#,
+            call = sym crate::osrt::call,
+        );
+    };
+}
+forkline_wire::with_osrt_functions!(export_osrt);
+
+// What the compiler calls. libc's would clear the upper halves of a hooked function's vector arguments, and a
+// sanitizer's may be called before it is ready.
+global_asm!(
+    r#"
+    .pushsection .text.forkline_memory,"ax",@progbits
+    .globl memcpy, memmove, memset, memcmp, bcmp, strlen
+    .hidden memcpy, memmove, memset, memcmp, bcmp, strlen
+    .cfi_startproc
+memmove:
+    mov rax, rdi; sub rax, rsi; cmp rax, rdx; jae memcpy
+    mov rax, rdi
+2:  mov cl, [rsi + rdx - 1]; mov [rdi + rdx - 1], cl; dec rdx; jnz 2b
+    ret
+memcpy:
+    mov rax, rdi; mov rcx, rdx; rep movsb
+    ret
+memset:
+    mov r8, rdi; mov eax, esi; mov rcx, rdx; rep stosb
+    mov rax, r8
+    ret
+memcmp:
+bcmp:
+    xor eax, eax; xor ecx, ecx
+2:  cmp rcx, rdx; je 3f
+    movzx eax, byte ptr [rdi + rcx]; movzx r8d, byte ptr [rsi + rcx]; inc rcx
+    sub eax, r8d; jz 2b
+3:  ret
+strlen:
+    mov rax, -1
+2:  inc rax; cmp byte ptr [rdi + rax], 0; jne 2b
+    ret
+    .cfi_endproc
+    .popsection
+    "#
+);

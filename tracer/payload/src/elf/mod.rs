@@ -1,0 +1,112 @@
+//! The programs and libraries in this process's memory. Everything here is the loader's, and so is trusted.
+
+mod dynamic;
+mod next;
+
+use core::ffi::{c_char, c_int};
+use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
+
+use forkline_shm_ring::arena::PAGE_BYTES;
+
+pub use self::dynamic::{Dynamic, Symbol};
+pub use self::next::{Version, cached, next_function};
+use crate::{libc, sys};
+
+const PT_LOAD: u32 = 1;
+const PT_DYNAMIC: u32 = 2;
+const PT_GNU_RELRO: u32 = 0x6474_e552;
+const AT_EXECFN: u64 = 31;
+
+/// The start of a `dl_phdr_info`.
+#[repr(C)]
+pub struct Object {
+    base: usize,
+    path: *const c_char,
+    segments: *const Segment,
+    segment_count: u16,
+}
+
+/// `Elf64_Phdr`
+#[repr(C)]
+struct Segment {
+    kind: u32,
+    flags: u32,
+    offset: usize,
+    address: usize,
+    physical_address: usize,
+    file_size: usize,
+    size: usize,
+    alignment: usize,
+}
+
+/// Oldest first. glibc holds a lock meanwhile, so `visit` must not load a library, though it may call this again.
+pub fn for_each_object(mut visit: &mut dyn FnMut(&Object)) {
+    type Visit<'a> = &'a mut dyn FnMut(&Object);
+    type Iterate = unsafe extern "C" fn(extern "C" fn(&Object, usize, &mut Visit) -> c_int, &mut Visit) -> c_int;
+    static ITERATE: AtomicUsize = AtomicUsize::new(0);
+
+    extern "C" fn each(object: &Object, _: usize, visit: &mut Visit) -> c_int {
+        visit(object);
+        0
+    }
+
+    // A payload that was loaded late has no libc after it.
+    let find =
+        || next_function(b"dl_iterate_phdr", Version::Default).or_else(|| next::first_function(b"dl_iterate_phdr"));
+    if let Some(iterate) = cached(&ITERATE, find) {
+        // SAFETY: this is its type.
+        unsafe { core::mem::transmute::<usize, Iterate>(iterate)(each, &mut visit) };
+    }
+}
+
+impl Object {
+    pub fn path(&self) -> &[u8] {
+        // SAFETY: each is null or a C string that outlives the object. glibc gives the program itself no name.
+        unsafe {
+            let path = libc::narrow_text(self.path).bytes;
+            if path.is_empty() { libc::narrow_text(libc::auxiliary_value(AT_EXECFN) as _).bytes } else { path }
+        }
+    }
+
+    pub fn file_name(&self) -> &[u8] {
+        forkline_wire::hook::file_name(self.path())
+    }
+
+    fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, u32)> {
+        // SAFETY: the loader has mapped this many.
+        let all = unsafe { core::slice::from_raw_parts(self.segments, self.segment_count.into()) };
+        let place = |it: &Segment| self.base.wrapping_add(it.address)..self.base.wrapping_add(it.address + it.size);
+        all.iter().filter(move |it| it.kind == kind).map(move |it| (place(it), it.flags))
+    }
+
+    /// From its first segment to the end of its last.
+    pub fn extent(&self) -> Range<usize> {
+        self.segments(PT_LOAD).map(|it| it.0).reduce(|first, last| first.start..last.end).unwrap_or(0..0)
+    }
+
+    pub fn is_payload(&self) -> bool {
+        self.extent().contains(&(for_each_object as *const () as usize))
+    }
+
+    pub fn dynamic(&self) -> Option<Dynamic> {
+        // SAFETY: this is its dynamic section.
+        unsafe { Dynamic::new(self.base, self.segments(PT_DYNAMIC).next()?.0.start) }
+    }
+
+    /// # Safety
+    /// The object has been relocated, and nobody else is changing the protection of these bytes.
+    pub unsafe fn with_writable(&self, bytes: Range<usize>, write: impl FnOnce()) -> Option<()> {
+        let page = |address: usize| address & !(PAGE_BYTES - 1);
+        let (_, flags) = self.segments(PT_LOAD).find(|(it, _)| it.start <= bytes.start && bytes.end <= it.end)?;
+        let is_sealed =
+            self.segments(PT_GNU_RELRO).any(|(it, _)| (page(it.start)..page(it.end)).contains(&bytes.start));
+        let (is_executable, is_writable) = (flags & 1 != 0, flags & 2 != 0 && !is_sealed);
+        if is_writable {
+            write();
+            return Some(());
+        }
+        // SAFETY: the caller's promise, and this is how the loader left the pages.
+        unsafe { sys::with_writable(bytes, is_executable, write) }
+    }
+}

@@ -1,0 +1,42 @@
+//! Replaces functions that a library exports.
+//!
+//! The library's own symbol table is changed, so the loader does the rest by its usual rules of scope and version: for
+//! lazy binding, for `dlsym`, and for libraries that come later. Only what it has bound already is changed by hand.
+
+use crate::elf::{self, Dynamic, Object, Symbol};
+
+/// `replace` takes a name and its function, and must give the same answer each time. Functions that have been
+/// replaced already are left alone. `object` is one that the loader has finished relocating.
+pub fn rebind(
+    object: &Object,
+    is_wanted: impl Fn(&[u8]) -> bool,
+    mut replace: impl FnMut(&[u8], usize) -> Option<usize>,
+) {
+    let (Some(exports), extent) = (object.dynamic(), object.extent()) else { return };
+    let is_original = |symbol: &Symbol| extent.contains(&symbol.address()) && !super::is_thunk(symbol.address());
+    let pending = || exports.functions().filter(|symbol| is_original(symbol) && is_wanted(symbol.name()));
+    if pending().next().is_none() {
+        return;
+    }
+    elf::for_each_object(&mut |user| {
+        let imports = user.dynamic().filter(|_| !user.is_payload());
+        for (slot, name) in imports.iter().flat_map(Dynamic::slots).filter(|(_, name)| is_wanted(name)) {
+            // SAFETY: a slot is readable, both objects are relocated, and the replacement stands in for what it held.
+            unsafe {
+                let bound = slot.read_unaligned();
+                let is_bound_here = exports.functions_named(name).any(|it| is_original(&it) && it.resolve() == bound);
+                if let Some(new) = is_bound_here.then(|| replace(name, bound)).flatten() {
+                    user.with_writable(slot as usize..slot.add(1) as usize, || slot.write_unaligned(new));
+                }
+            }
+        }
+    });
+    // SAFETY: the object is relocated, and each replacement stands in for its function.
+    unsafe {
+        object.with_writable(exports.symbol_bytes(), || {
+            for symbol in pending() {
+                replace(symbol.name(), symbol.resolve()).inspect(|&new| symbol.point_to(new));
+            }
+        });
+    }
+}

@@ -1,0 +1,96 @@
+//! Records a call and its return, whatever the function's signature.
+//!
+//! To see the return, the call is made again from a stub that belongs to its call site, and knows for good where that
+//! site returns to. So there is no shadow stack to keep in step with exceptions, `longjmp`, forks or coroutines.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use forkline_wire::hook::Frame;
+use forkline_wire::{Kind, Record, Text};
+
+use crate::arch::thunks::{self as code, RETURN_ADDRESSES, SITES, THUNKS};
+use crate::emit;
+use crate::store::{self, Tag};
+use crate::thread::Thread;
+
+const MAX_PROBES: usize = 64;
+
+/// The start of an entry in the store. The name follows.
+#[repr(C)]
+struct Hook {
+    function: usize,
+    is_opengl: u32,
+    name_len: u32,
+}
+
+static HOOKS: [AtomicPtr<Hook>; THUNKS] = [const { AtomicPtr::new(core::ptr::null_mut()) }; THUNKS];
+static USED: AtomicUsize = AtomicUsize::new(0);
+
+/// The address of a stub that records a call of `function`, as [`Kind::HookedCall`] or [`Kind::GlCall`]. It is the same
+/// for the same arguments. Returns `None` once all are taken.
+pub fn thunk(function: usize, name: &[u8], kind: Kind) -> Option<usize> {
+    let head = [function as u64, u64::from(kind == Kind::GlCall) | (name.len() as u64) << 32];
+    let bytes = head.into_iter().flat_map(u64::to_le_bytes).chain(name.iter().copied());
+    let entry = store::get(store::intern(Tag::Hook, bytes)?.into(), Tag::Hook)?;
+    if entry.value.load(Acquire) == 0 {
+        let index = USED.fetch_add(1, Relaxed);
+        HOOKS.get(index)?.store(entry.words.as_ptr().cast_mut().cast(), Release);
+        let _ = entry.value.compare_exchange(0, code::thunk(index) as u64, AcqRel, Acquire);
+    }
+    Some(entry.value.load(Acquire) as usize)
+}
+
+pub fn is_thunk(address: usize) -> bool {
+    (code::thunk(0)..code::thunk(THUNKS)).contains(&address)
+}
+
+#[repr(C)]
+pub struct Onward {
+    function: usize,
+    /// The stub that is to call it, or 0 to jump to it and leave the return unseen.
+    site: usize,
+}
+
+/// # Safety
+/// `index` is that of a thunk which has been given out.
+pub unsafe extern "C" fn enter(index: u32, return_address: &usize) -> Onward {
+    // SAFETY: the caller's promise. The entry stays for ever, with its name after it.
+    let (hook, name) = unsafe {
+        let hook = HOOKS.get_unchecked(index as usize).load(Acquire);
+        (&*hook, core::slice::from_raw_parts(hook.add(1).cast(), (*hook).name_len as usize))
+    };
+    let unseen = Onward { function: hook.function, site: 0 };
+    if Thread::current().is_ours.get() {
+        return unseen;
+    }
+    let Some(site) = site_returning_to(*return_address) else {
+        emit::aside(Record::new(Kind::OutOfSites));
+        return unseen;
+    };
+    let is_tail_call = (code::site(0)..code::site(SITES)).contains(return_address);
+    let Frame(arg) = Frame::new(core::ptr::from_ref(return_address) as usize, is_tail_call);
+    let kind = if hook.is_opengl == 0 { Kind::HookedCall } else { Kind::GlCall };
+    if emit::event(Record { arg, text: Text::narrow(name), ..Record::new(kind) }) {
+        Onward { site, ..unseen }
+    } else {
+        unseen
+    }
+}
+
+pub extern "C" fn leave(return_address: usize) {
+    emit::aside(Record { arg: Frame::new(return_address, false).0, ..Record::new(Kind::Return) });
+}
+
+#[inline(always)]
+fn site_returning_to(address: usize) -> Option<usize> {
+    let first = address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
+    let is_its = |&index: &usize| {
+        let cell = &RETURN_ADDRESSES[index % SITES];
+        match cell.load(Acquire) {
+            0 => cell.compare_exchange(0, address, AcqRel, Acquire).err().is_none_or(|other| other == address),
+            known => known == address,
+        }
+    };
+    (first..first + MAX_PROBES).find(is_its).map(|index| code::site(index % SITES))
+}

@@ -1,0 +1,81 @@
+//! Shows the supervisor which call a thread is in, so that one which never returns is recorded too.
+
+use core::cell::Cell;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
+use forkline_wire::osrt::InFlight;
+use forkline_wire::{Kind, Record};
+
+use crate::handoff::Mailbox;
+use crate::thread::Thread;
+use crate::{arch, clock, config, emit, link, startup};
+
+static THRESHOLD_TICKS: AtomicU64 = AtomicU64::new(0);
+
+pub struct ThreadState {
+    /// The stack pointer of the call in flight, or 0.
+    called_at: Cell<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Flight {
+    start: u64,
+    token: u64,
+    /// The call that a signal handler interrupted to make this one, and its place on the stack.
+    outer: (u64, usize),
+}
+
+#[inline(always)]
+pub fn threshold_ticks() -> u64 {
+    THRESHOLD_TICKS.load(Relaxed)
+}
+
+/// Returns `None` if the call is not to be timed.
+#[inline(always)]
+pub fn begin(function: usize) -> Option<Flight> {
+    let thread = Thread::current();
+    try_begin(thread, function).or_else(|| prepare(thread).and_then(|()| try_begin(thread, function)))
+}
+
+#[inline(always)]
+fn try_begin(thread: &Thread, function: usize) -> Option<Flight> {
+    if thread.is_ours.get() || threshold_ticks() == 0 {
+        return None;
+    }
+    emit::with_first_lane(|writer| {
+        let (start, here) = (clock::now(), arch::stack_pointer());
+        let outer = (writer.swap_status(InFlight::new(function, start).0), thread.osrt.called_at.replace(here));
+        // Otherwise it is no handler that calls, and the other call was left by a jump.
+        let is_nested = outer.1 > here + arch::SIGNAL_FRAME_BYTES;
+        Flight { start, token: link::ring_token(), outer: if is_nested { outer } else { (0, 0) } }
+    })
+}
+
+/// Returns when the call began, unless that was in the parent of a fork.
+#[inline(always)]
+pub fn end(Flight { start, token, outer }: Flight) -> Option<u64> {
+    Thread::current().osrt.called_at.set(outer.1);
+    emit::with_first_lane(|writer| (token == link::ring_token()).then(|| writer.swap_status(outer.0)))?.map(|_| start)
+}
+
+/// Gets the thread its lane.
+#[cold]
+#[inline(never)]
+fn prepare(thread: &Thread) -> Option<()> {
+    if thread.is_ours.get() {
+        return None;
+    }
+    let (_, settings, _) = link::reach_arena()?;
+    // The rate is an estimate, so this errs upwards.
+    let ticks = config::get().osrt_threshold_ns.saturating_mul(settings.ticks_per_ms) / 1_000_000;
+    THRESHOLD_TICKS.store(ticks.saturating_add(ticks / 256).max(1), Relaxed);
+    // A filter that we have not seen may kill for the calls that get a ring, and this program has asked for none.
+    let is_risky = |mailbox: &Mailbox| mailbox.has_filter.load(Relaxed) != 0 && link::ring_token() == 0;
+    let mailbox = startup::mailbox();
+    if !mailbox.is_some_and(is_risky) && emit::aside(Record::new(Kind::Hello)) {
+        return Some(());
+    }
+    mailbox.inspect(|mailbox| mailbox.skipped_calls.store(1, Relaxed));
+    None
+}
