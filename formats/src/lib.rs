@@ -12,6 +12,7 @@
 pub mod assemble;
 mod call_tree;
 pub mod cuda;
+mod demangle;
 mod event;
 pub mod export;
 pub mod file;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::cuda::Cuda;
-use crate::process::{Birth, Category, Checkup, End, Image, Release, Tally};
+use crate::process::{Birth, Category, Checkup, End, Image, Release, Tally, UnmatchedHook};
 use crate::python::PythonGap;
 use crate::{Process, ProcessId, Time};
 
@@ -70,6 +70,7 @@ pub enum Change {
     Checkup(Checkup),
     Tally(Tally),
     Cuda(Box<Cuda>),
+    HooksUnmatched(Vec<UnmatchedHook>),
     /// Its first Python frame is on its timeline.
     PythonSampled,
     PythonGap(Option<PythonGap>),

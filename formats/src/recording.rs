@@ -97,18 +97,19 @@ impl Recording {
             }
         }
         recording.end = recording.end.max(recording.tree.settle_times());
-        let cut_short = recording.indexes.iter().filter(|(_, index)| index.open > 0);
-        for (id, events) in Vec::from_iter(cut_short.map(|(&id, index)| (id, recording.open_events(index)))) {
+        let open: Vec<_> = recording.indexes.iter().map(|(&id, index)| (id, recording.open_events(index))).collect();
+        for (id, events) in open {
             recording.tree.entry(id).events += events.unwrap_or(0);
         }
         Ok(recording)
     }
 
-    /// How many of the open rows are the target's own events. The header counts Python frames among them.
+    /// How many of the rows that are still open count as events.
     fn open_events(&self, index: &Index) -> Option<u64> {
         let (mut stored, mut batch) = (Vec::new(), Batch::default());
-        let header = file::read_chunk_at(&self.file, index.chunks.last()?.offset, &mut stored).ok()?;
-        file::decode(&header, &self.decompress(&header, &stored)?, Some(self.end), &mut batch)?;
+        let last = index.chunks.last().filter(|_| index.open > 0)?;
+        let header = file::read_chunk_at(&self.file, last.offset, &mut stored).ok()?;
+        file::decode(&header, &self.decompress(&header, &stored)?, Some(0), &mut batch)?;
         let open = batch.events.iter().rev().take(index.open as usize);
         Some(open.filter(|event| batch.label(event).kind.is_counted()).count() as u64)
     }

@@ -145,6 +145,18 @@ fn a_killed_process_keeps_its_frames_up_to_its_death() {
 }
 
 #[test]
+fn a_tree_that_cannot_be_traced_is_sampled_all_the_same() {
+    let lab = Lab::new().with("denies_ptrace").with("spin_and_wait.py");
+    let job = lab.start("exec ./denies_ptrace forkline profile -o run --python-sampling python spin_and_wait.py fork");
+    await_function(&lab, "spin");
+    await_function(&lab, "wait_for_lock");
+    job.finish().ok();
+    let recorded = open(&lab);
+    assert_eq!(recorded.findings("no-ptrace").len(), 3);
+    assert_eq!(recorded.one::<u32>("SELECT count(DISTINCT pid) FROM frames"), 3);
+}
+
+#[test]
 fn more_processes_than_descriptors_are_all_sampled() {
     let lab = Lab::new();
     let script = "import os\ndef child(): os.read(0, 1); os._exit(0)\nfor _ in range(150): os.fork() or child()";

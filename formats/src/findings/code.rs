@@ -26,6 +26,7 @@ codes! {
     CuptiNotFound = "cupti-not-found",
     CuptiError = "cupti-error",
     CuptiInUse = "cupti-in-use",
+    HookUnmatched = "hook-unmatched",
     PythonUnsupported = "python-unsupported",
     PythonUnreadable = "python-unreadable",
     StaticBinary = "static-binary",

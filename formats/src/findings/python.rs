@@ -12,7 +12,7 @@ impl Findings {
                 return self.add(Code::PythonUnsupported, true, message);
             }
             PythonGap::Denied => "the kernel refused to let forkline read its memory, so Python samples are missing. \
-                                  It changed its user, is not dumpable, or is not traced. Run forkline as root."
+                                  It changed its user, is not dumpable, or Yama forbids it. Run forkline as root."
                 .to_owned(),
             PythonGap::NoInterpreter(why) => format!(
                 "it has Python's code but no interpreter was found, so it has no Python samples. py-spy said: {why}. \

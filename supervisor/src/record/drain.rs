@@ -14,6 +14,7 @@ use super::feed::Message;
 use super::journal::{Journal, Totals};
 use super::ring::Haul;
 use super::roster::Roster;
+use super::unmatched::HookSearch;
 use crate::failure::say;
 
 const MS: Time = 1_000_000;
@@ -50,14 +51,11 @@ impl Drain {
         remote: Remote,
         root: Pid,
         untraced_command: Option<Vec<OsString>>,
-        python_frequency: Option<u32>,
+        search: HookSearch,
     ) -> Self {
         arena.close_with_this_thread();
         let ring_bytes = arena.ring_bytes();
-        let mut roster = Roster::new(clock, arena, journal, remote, root);
-        if let Some(frequency) = python_frequency {
-            roster.sample_python(frequency);
-        }
+        let mut roster = Roster::new(clock, arena, journal, remote, root, search);
         if let Some(command) = untraced_command {
             roster.watch_root(&command);
         }
@@ -72,6 +70,10 @@ impl Drain {
             tracer_is_done: false,
             waits_for_untraced: true,
         }
+    }
+
+    pub fn sample_python(&mut self, frequency: u32) {
+        self.roster.sample_python(frequency);
     }
 
     pub fn run(mut self, messages: &Receiver<Message>) -> Option<Totals> {

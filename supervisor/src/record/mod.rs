@@ -23,6 +23,7 @@ mod roster;
 mod sampler;
 mod save;
 mod timeline;
+mod unmatched;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -46,6 +47,7 @@ pub use self::output::EXTENSION;
 pub use self::python::reader::serve as serve_python_reader;
 pub use self::relay::release_signal;
 use self::relay::{News, Relay};
+use self::unmatched::HookSearch;
 use crate::failure::{CannotRun, say};
 
 pub struct Options {
@@ -102,10 +104,14 @@ pub fn run(options: &Options) -> Result<Outcome> {
     let stall = journal.stall();
     let (drain_remote, root_pid) = (remote.clone(), root.pid);
     let untraced_command = root.denial.is_some().then(|| options.command.clone());
+    let search = HookSearch::new(options.hooks.iter().flat_map(|hooks| hooks.patterns.clone()).collect());
     let python_frequency = options.python_frequency;
     let (saved, totals) = std::sync::mpsc::channel();
     let drain = spawn("drain", move || {
-        let drain = Drain::new(clock, arena, journal, drain_remote, root_pid, untraced_command, python_frequency);
+        let mut drain = Drain::new(clock, arena, journal, drain_remote, root_pid, untraced_command, search);
+        if let Some(frequency) = python_frequency {
+            drain.sample_python(frequency);
+        }
         let _ = saved.send(drain.run(&messages));
     })?;
     let finish_with_root = (!options.wait_for_all).then_some(remote);

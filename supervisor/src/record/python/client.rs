@@ -9,6 +9,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use forkline_formats::text;
+use forkline_tracer::Pid;
+use nix::time::ClockId;
 
 use super::protocol::{MAX_FORGOTTEN, ProgramKey, Reply, Request};
 
@@ -32,6 +34,10 @@ pub struct Client {
 impl Client {
     pub fn forget(&mut self, program: ProgramKey) {
         self.forgotten.push(program);
+    }
+
+    pub fn cpu_clock(&self) -> Option<ClockId> {
+        nix::time::clock_getcpuclockid(Pid::from_raw(self.reader.as_ref()?.child.id() as i32)).ok()
     }
 
     pub fn ask(&mut self, mut request: Request, memory: &File) -> Result<Reply, Failure> {

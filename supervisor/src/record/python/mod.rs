@@ -20,6 +20,7 @@ use std::time::Duration;
 use forkline_formats::python::{PythonGap, ThreadStack};
 use forkline_formats::{ProcessId, Time};
 use forkline_tracer::Pid;
+use nix::time::ClockId;
 use rustc_hash::FxHashMap;
 
 use self::client::Client;
@@ -27,6 +28,8 @@ use self::subject::Subject;
 use super::clock::Clock;
 use crate::failure::say;
 
+/// Keeps sampling to half a core: a large tree is sampled less often rather than at a higher price.
+const RESTRAINT: u64 = 2;
 /// Past this, sampling waits for the drain.
 const QUEUED_SAMPLES: usize = 4096;
 /// For the thread to reap the reader. One that takes longer is killed when forkline exits.
@@ -97,7 +100,7 @@ fn run(clock: Clock, period: Time, orders: &Receiver<Order>, samples: &SyncSende
     let mut client = Client::default();
     let mut subjects = Subjects::default();
     loop {
-        let began = clock.now();
+        let (began, cpu_before) = (clock.now(), cpu_time(&client));
         if !subjects.obey(orders, &mut client) {
             return;
         }
@@ -111,11 +114,16 @@ fn run(clock: Clock, period: Time, orders: &Receiver<Order>, samples: &SyncSende
                 return;
             }
         }
-        // Resting for as long as the round took keeps sampling to half a core: a large tree is sampled less often.
-        let now = clock.now();
-        let next_round = (now + (now - began)).next_multiple_of(period);
+        let (now, cost) = (clock.now(), cpu_time(&client).saturating_sub(cpu_before).as_nanos() as Time);
+        let next_round = now.max(began + RESTRAINT * cost).next_multiple_of(period);
         std::thread::park_timeout(Duration::from_nanos(next_round - now));
     }
+}
+
+/// Of this thread and the present reader.
+fn cpu_time(client: &Client) -> Duration {
+    let clocks = client.cpu_clock().into_iter().chain([ClockId::CLOCK_THREAD_CPUTIME_ID]);
+    clocks.filter_map(|clock| clock.now().ok()).map(Duration::from).sum()
 }
 
 #[derive(Default)]

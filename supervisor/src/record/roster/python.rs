@@ -4,13 +4,16 @@ use forkline_formats::python::PythonGap;
 use forkline_formats::{Change, ProcessId, Time};
 use forkline_tracer::Pid;
 
-use super::Roster;
+use super::{ROOT, Roster};
 use crate::record::python::{PythonSampler, Sample};
 
 impl Roster {
-    /// Call it before anything is known of the root's program.
     pub fn sample_python(&mut self, frequency: u32) {
         self.python = PythonSampler::start(self.clock, frequency);
+        // An untraced root has its program already.
+        if let Some(image) = self.journal.tree().get(ROOT).and_then(|root| root.images.last()) {
+            self.follow_python(ROOT, image.time, None);
+        }
     }
 
     /// The process has a new program as of `time`.
