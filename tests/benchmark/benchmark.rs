@@ -15,7 +15,7 @@ const ROUNDS: usize = 9;
 type Benchmark = fn(&Lab) -> bool;
 
 const BENCHMARKS: &[(&str, Benchmark)] =
-    &[("range", range), ("fork-exec", fork_exec), ("stats", stats), ("memory", memory), ("idle", idle)];
+    &[("range", range), ("fork-exec", fork_exec), ("hook", hook), ("stats", stats), ("memory", memory), ("idle", idle)];
 
 fn main() -> ExitCode {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
@@ -85,6 +85,22 @@ fn fork_exec(lab: &Lab) -> bool {
     ]);
     println!("A shell loop of 1,000 fork+exec: untraced {untraced:.3} s, forkline {traced:.3} s, strace {strace:.3} s");
     judge("to untraced", traced / untraced, 1.5)
+}
+
+fn hook(_: &Lab) -> bool {
+    const CALLS: u64 = 5_000_000;
+    let lab = Lab::new().with_build("call_cost", "gcc -O2 -DLIBRARY -shared -fPIC", "libempty.so");
+    let lab = lab.with_build("call_cost", "gcc -O2 -L. -Wl,-rpath,'$ORIGIN',--no-as-needed -lempty", "call_cost");
+    let printed =
+        |tool: &str| lab.sh(&format!("{tool} ./call_cost {CALLS}")).ok().stdout.trim().parse::<f64>().unwrap();
+    let [theirs, ours] = medians([&|| printed("uftrace record --force"), &|| {
+        let cost = printed("forkline profile -fo run --hook empty");
+        check_recording(&lab, 1, CALLS);
+        cost
+    }]);
+    assert!(lab.sh("uftrace report").ok().stdout.contains(" 5000000 "));
+    println!("5 million calls to an empty library function: forkline {ours:.1} ns each, uftrace {theirs:.1} ns");
+    judge("to uftrace", ours / theirs, 0.33)
 }
 
 fn stats(lab: &Lab) -> bool {

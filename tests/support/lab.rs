@@ -91,8 +91,13 @@ impl Lab {
     /// Runs the command with and without forkline, checks that it cannot tell the difference, and opens the recording.
     #[track_caller]
     pub fn undisturbed(&self, command: &str) -> Recorded {
+        self.undisturbed_with("", command)
+    }
+
+    #[track_caller]
+    pub fn undisturbed_with(&self, options: &str, command: &str) -> Recorded {
         let bare = self.sh(&format!("{command}; exit $?"));
-        let (traced, recorded) = self.profile(command);
+        let (traced, recorded) = self.profile(&format!("{options} {command}"));
         let own_errors: String =
             traced.stderr.split_inclusive('\n').filter(|line| !line.starts_with("forkline: ")).collect();
         assert_eq!(
