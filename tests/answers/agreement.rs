@@ -79,7 +79,7 @@ fn nvtx_sum_agrees_with_the_trace_processor_on_both_trace_formats() {
     let sums =
         "SELECT iif(category = 'nvtx', '', category) || ':' || name || '|' || count(*) || '|' || sum(dur) || '|' ||
                        min(dur) || '|' || max(dur)
-                FROM slice WHERE category != 'forkline' AND dur > 0 GROUP BY category, name ORDER BY 1";
+                FROM slice WHERE category NOT IN ('forkline', 'osrt') AND dur > 0 GROUP BY category, name ORDER BY 1";
     for filter in filters(&lab) {
         let expected = serde_json::json!(Vec::from_iter(figures(&lab, &filter).into_iter().map(|line| [line])));
         for format in ["perfetto", "json"] {

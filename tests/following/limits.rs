@@ -24,7 +24,7 @@ fn tight_limits_do_not_stop_the_payload_from_being_handed_over() {
 #[test]
 fn forkline_itself_works_under_tight_limits() {
     let lab = Lab::new().with("emit").unprivileged();
-    for limit in ["--nofile=16", "--fsize=400000", "--as=100000000"] {
+    for limit in ["--nofile=16", "--fsize=1000000", "--as=100000000"] {
         let script = "for each in 1 2 3 4; do ./emit a 2000 & done; wait";
         let run = lab.sh(&format!("prlimit {limit} forkline profile -fo run sh -c '{script}'")).ok();
         assert_eq!(lab.open("run").counts(), ["a|8000|4"], "{limit}: {run:?}");

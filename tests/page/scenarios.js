@@ -60,6 +60,9 @@ const SCENARIOS = {
     await page.drag(load, load, 2);
     assert.ok((await span(page)) < all / 1.5);
 
+    await page.click("#collapse");
+    await page.click(".name.process");
+    assert.ok((await page.texts(".name")).length > 1);
     await page.click(".name.process");
     assert.equal((await page.texts(".name")).length, 1);
     await page.press("/", ..."COMPUTE");

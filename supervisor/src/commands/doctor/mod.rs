@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use forkline_formats::findings::{Code, findings};
-use forkline_formats::{Process, Recording, text};
+use forkline_formats::{Kind, Process, Recording, text};
 use serde::Serialize;
 
 use crate::cli::Doctor;
@@ -142,7 +142,8 @@ impl Trial {
         let (session, windows, mut worst) = (self.recording.session(), self.windows(), None);
         for process in self.processes() {
             self.recording.read_timeline(process, |batch| {
-                for time in batch.events.iter().map(|event| session.start_monotonic_ns + event.start) {
+                let marks = batch.events.iter().filter(|event| batch.label(event).kind == Kind::Mark);
+                for time in marks.map(|event| session.start_monotonic_ns + event.start) {
                     let outside = |&(from, to): &(u64, u64)| from.saturating_sub(time).max(time.saturating_sub(to));
                     worst = worst.max(windows.iter().map(outside).min());
                 }

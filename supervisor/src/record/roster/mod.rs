@@ -55,8 +55,9 @@ pub struct Roster {
     live: FxHashMap<ProcessId, Live>,
     by_pid: FxHashMap<u32, ProcessId>,
     by_stamp: FxHashMap<u32, ProcessId>,
-    /// Those that each round visits.
-    with_rings: FxHashSet<ProcessId>,
+    /// Those that rounds visit, and the last round in which each had something.
+    with_rings: FxHashMap<ProcessId, u64>,
+    round: u64,
     /// Any others whose timeline may have changed since the last flush.
     unflushed: FxHashSet<ProcessId>,
     untraced: FxHashSet<ProcessId>,
@@ -73,6 +74,12 @@ pub struct Roster {
     /// When the round before this one began.
     pub previous_round: Time,
 }
+
+/// Nearly every process has a ring, for the call that it is blocked in, and most of a large tree is idle.
+const VISITS_TO_QUIET_RINGS: u64 = 16;
+/// With the longest nap, this is how late a quiet ring's next event may be noticed.
+const LONGEST_STRIDE: u64 = 10;
+const ROUNDS_UNTIL_QUIET: u64 = 50;
 
 const ROOT: ProcessId = ProcessId(0);
 
@@ -91,7 +98,8 @@ impl Roster {
             live: FxHashMap::default(),
             by_pid: FxHashMap::default(),
             by_stamp: FxHashMap::default(),
-            with_rings: FxHashSet::default(),
+            with_rings: FxHashMap::default(),
+            round: 0,
             unflushed: FxHashSet::default(),
             untraced: FxHashSet::default(),
             recently_ended: VecDeque::new(),
@@ -274,11 +282,18 @@ impl Roster {
         }
     }
 
-    /// Gives every ring a turn.
+    /// Gives every ring a turn, except that in a large tree the quiet ones take turns.
     pub fn visit_rings(&mut self) -> Haul {
         let mut haul = Haul::default();
-        for id in self.with_rings.iter().copied().collect::<Vec<_>>() {
-            haul += self.work_on(id, Timeline::visit);
+        self.round += 1;
+        let stride = (self.with_rings.len() as u64 / VISITS_TO_QUIET_RINGS).clamp(1, LONGEST_STRIDE);
+        let is_due = |id: ProcessId, last: u64| {
+            self.round - last < ROUNDS_UNTIL_QUIET || (self.round + u64::from(id.0)).is_multiple_of(stride)
+        };
+        for id in Vec::from_iter(self.with_rings.iter().filter(|&(&id, &last)| is_due(id, last)).map(|(&id, _)| id)) {
+            let its = self.work_on(id, Timeline::visit);
+            self.with_rings.entry(id).and_modify(|last| *last = if its.words > 0 { self.round } else { *last });
+            haul += its;
         }
         haul
     }
@@ -290,7 +305,9 @@ impl Roster {
         if starts_segment {
             self.restate_python_frames();
         }
-        for id in self.with_rings.union(&std::mem::take(&mut self.unflushed)) {
+        let mut due = std::mem::take(&mut self.unflushed);
+        due.extend(self.with_rings.keys());
+        for id in &due {
             if let Some(timeline) = self.live.get_mut(id).and_then(|live| live.timeline.as_mut()) {
                 timeline.flush(&mut self.journal, starts_segment);
             }
@@ -319,7 +336,7 @@ impl Roster {
             timeline.catch_up(ids, bench);
             timeline.close_rings(time, are_unmapped);
         });
-        if self.with_rings.remove(&id) || self.live.get(&id).is_some_and(|live| live.timeline.is_some()) {
+        if self.with_rings.remove(&id).is_some() || self.live.get(&id).is_some_and(|live| live.timeline.is_some()) {
             self.unflushed.insert(id);
         }
     }

@@ -145,6 +145,7 @@ function fillTabs() {
   addTab("Selection", "", () => [
     view.selected ? detailsOf(view.selected) : element("p", "", "Click a process or an event."),
   ]);
-  const [first] = tabs.keys();
+  // Nearly every program blocks, so that table is seldom the most telling.
+  const first = [...tabs.keys()].find((name) => name !== TAB_NAMES.osrt_sum);
   openTab(first === TAB_NAMES.cuda_api_sum && tabs.has("Kernels") ? "Kernels" : first);
 }
