@@ -1,14 +1,12 @@
-"""One worker spins while it holds a lock, and the other waits for that lock. They run until they are killed."""
+"""One worker spins and one waits on a lock, until standard input closes. Nothing is annotated."""
 
 import multiprocessing
 import sys
 
 
-def spin(lock, is_held):
-    with lock:
-        is_held.set()
-        while True:
-            pass
+def spin(stop):
+    while not stop.value:
+        pass
 
 
 def wait_for_lock(lock):
@@ -16,10 +14,15 @@ def wait_for_lock(lock):
 
 
 if __name__ == "__main__":
-    lock, is_held = multiprocessing.Lock(), multiprocessing.Event()
-    multiprocessing.Process(target=spin, args=(lock, is_held), daemon=True).start()
-    is_held.wait()
-    waiter = multiprocessing.Process(target=wait_for_lock, args=(lock,), daemon=True)
-    waiter.start()
-    print(waiter.pid, flush=True)
+    context = multiprocessing.get_context(sys.argv[1])
+    stop, lock = context.RawValue("i"), context.Lock()
+    lock.acquire()
+    workers = [context.Process(target=spin, args=[stop]), context.Process(target=wait_for_lock, args=[lock])]
+    for worker in workers:
+        worker.start()
+    print(*(worker.pid for worker in workers), flush=True)
     sys.stdin.read()
+    stop.value = 1
+    lock.release()
+    for worker in workers:
+        worker.join()

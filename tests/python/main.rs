@@ -57,14 +57,3 @@ fn readers(job: &Job) -> Vec<i32> {
     let samplers = threads.filter(|thread| thread.stat().is_ok_and(|stat| stat.comm == "python"));
     samplers.flat_map(|thread| thread.children().unwrap_or_default()).map(|pid| pid as i32).collect()
 }
-
-#[test]
-fn stats_names_the_function_that_spins_and_the_call_that_waits_for_it() {
-    let lab = Lab::new().with("spin_and_wait.py");
-    let job = sample(&lab, "python spin_and_wait.py");
-    let blocked = format!("forkline stats -r osrt_sum -f csv --pid {} run | sed -n 2p", job.line());
-    wait_until("it has run longest", || functions(&lab, "").first().is_some_and(|row| is_of(row, "spin")));
-    await_output(&lab, &blocked, ",sem_wait\n");
-    job.finish().ok();
-    assert!(is_of(&functions(&lab, "")[0], "spin") && lab.sh(&blocked).stdout.ends_with(",sem_wait\n"));
-}

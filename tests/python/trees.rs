@@ -31,6 +31,8 @@ fn stats_tells_the_spinning_worker_from_the_waiting_one() {
         let [spinner, waiter] = ["spin", "wait_for_lock"].map(|name| rows.iter().find(|row| is_of(row, name)).unwrap());
         assert_eq!(format!("{} {}", spinner["PID"], waiter["PID"]), workers, "{method}");
         assert!(ns(waiter, "Waiting") > ns(waiter, "Running"), "{waiter}");
+        let blocked = lab.sh(&format!("forkline stats -r osrt_sum -f csv --pid {} run", waiter["PID"])).ok().stdout;
+        assert!(blocked.contains(",sem_wait\n"), "{blocked}");
 
         let recorded = open(&lab);
         assert_eq!(recorded.one::<u32>("SELECT sum(events) FROM FORKLINE_PROCESSES"), 0);
