@@ -19,6 +19,7 @@ mod handoff;
 mod kernel_name;
 mod launches;
 mod note;
+pub mod opengl;
 pub mod privacy;
 pub mod process;
 mod recording;

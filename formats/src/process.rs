@@ -193,6 +193,11 @@ pub struct Tally {
     pub dropped_by_cupti: u64,
     /// CUDA events that came with no time, or an impossible one.
     pub untimed: u64,
+    /// Events whose own time is outside the recording, or at odds with the clock that it is said to be from.
+    pub skewed: u64,
+    /// By how much at most, where that is known.
+    pub max_skew_ns: u64,
+    pub gl_untimed: crate::opengl::Untimed,
     /// Events whose name or payload was shortened.
     pub cut: u64,
     pub unfinished: u64,

@@ -3,6 +3,7 @@
 mod cuda;
 mod fields;
 mod labels;
+mod opengl;
 mod output;
 mod ranges;
 
@@ -10,6 +11,7 @@ use forkline_wire::{self as wire, Decoded, RawLabel, TimeSource};
 
 use self::cuda::CudaAssembler;
 use self::labels::Labels;
+use self::opengl::GlSpans;
 use self::output::{Attachments, Output};
 use self::ranges::{Ending, Open, Stacks, Started};
 use crate::cuda::Cuda;
@@ -52,6 +54,7 @@ pub struct LaneId(usize);
 struct Lane {
     tid: u32,
     last_time: Time,
+    last_swap: Time,
     stacks: Stacks,
 }
 
@@ -62,6 +65,7 @@ pub struct Assembler {
     started: Started,
     open_count: usize,
     cuda: Option<Box<CudaAssembler>>,
+    gl_spans: GlSpans,
     output: Output,
     statements: Vec<Statement>,
     /// Whether anything has happened since the last chunk.
@@ -77,6 +81,7 @@ impl Assembler {
             started: Started::default(),
             open_count: 0,
             cuda: None,
+            gl_spans: GlSpans::default(),
             output: Output::new(process, pid),
             statements: Vec::new(),
             dirty: false,
@@ -106,6 +111,9 @@ impl Assembler {
     #[inline(never)]
     fn feed_unusual(&mut self, lane: LaneId, words: &[u64], timebase: &mut impl Timebase) -> Result<(), Malformed> {
         let record = Decoded::parse(words).ok_or(Malformed)?;
+        if record.kind.is_gl_span() {
+            return self.take_gl_span(lane, &record, timebase);
+        }
         if !record.kind.is_cuda() {
             return self.take(lane, record, timebase);
         }
@@ -182,7 +190,9 @@ impl Assembler {
             wire::Kind::Mark => self.output.range(&open(Kind::Mark, time), time, None),
             wire::Kind::Counter => {
                 let source = TimeSource::from_number(record.arg.into()).ok_or(Malformed)?;
-                let time = record.id.and_then(|stamp| timebase.convert(source, stamp)).unwrap_or(time);
+                let own_time = record.id.map(|stamp| timebase.convert(source, stamp));
+                self.output.tally.skewed += u64::from(own_time == Some(None));
+                let time = own_time.flatten().unwrap_or(time);
                 self.output.range(&open(Kind::Counter, time), time, None);
             }
             wire::Kind::Stall => {
@@ -230,6 +240,7 @@ impl Assembler {
     /// To be called whenever a pass has emptied every lane.
     pub fn caught_up(&mut self) {
         self.started.expire_early_ends();
+        self.gl_spans.groups.expire_early_ends();
     }
 
     /// The lane's thread ended at `time`, and so did the ranges that it had pushed.
@@ -246,6 +257,7 @@ impl Assembler {
     /// The program ended at `time`, and so did the ranges that it had started.
     pub fn end_program(&mut self, time: Time) {
         self.cuda.iter_mut().for_each(|cuda| cuda.end_program(time));
+        self.end_gl_spans(time);
         for (id, open) in std::mem::take(&mut self.started).oldest_first() {
             self.output.unfinished(open, time.max(open.start + 1), Some(id));
             self.open_count -= 1;
@@ -262,7 +274,8 @@ impl Assembler {
     pub fn flush(&mut self) {
         if std::mem::take(&mut self.dirty) {
             let pushed = self.lanes.iter().flat_map(|lane| lane.stacks.outermost_first().map(|open| (None, open)));
-            self.output.flush(pushed.chain(self.started.iter().map(|(id, open)| (Some(id), open))));
+            let started = self.started.iter().chain(self.gl_spans.groups.iter());
+            self.output.flush(pushed.chain(started.map(|(id, open)| (Some(id), open))));
             self.labels.trim();
         }
     }

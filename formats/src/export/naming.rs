@@ -1,5 +1,7 @@
 //! What the trace viewers' formats call things, so that they agree.
 
+use std::borrow::Cow;
+
 use crate::{Kind, Label};
 
 /// The category of the slices that forkline adds. None of the target's events has it.
@@ -46,8 +48,15 @@ pub(super) fn category(label: &Label) -> &str {
 }
 
 /// The row beside its thread that a label's events go to, unless they go to the thread's own.
-pub(super) fn row(label: &Label) -> Option<&str> {
-    label.kind.row().map(|(row, _)| row).or(Some(label.domain.as_str()).filter(|domain| !domain.is_empty()))
+pub(super) fn row(label: &Label) -> Option<Cow<'_, str>> {
+    let Some((row, _)) = label.kind.row() else {
+        return (!label.domain.is_empty()).then(|| label.domain.as_str().into());
+    };
+    // Each OpenGL context has its own groups and its own queue on the GPU, so only its own events nest.
+    Some(match label.gl_context() {
+        Some(context @ 2..) if label.kind != Kind::GlFrame => format!("{row}, context {context}").into(),
+        _ => row.into(),
+    })
 }
 
 /// For a label whose events are samples.

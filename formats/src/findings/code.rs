@@ -20,6 +20,7 @@ macro_rules! codes {
 codes! {
     RingCorrupt = "ring-corrupt",
     EventsDropped = "events-dropped",
+    ClockSkew = "clock-skew",
     NoPtrace = "no-ptrace",
     LoaderFailed = "loader-failed",
     NvtxDisabled = "nvtx-disabled",
@@ -36,6 +37,7 @@ codes! {
     InjectionReplaced = "injection-replaced",
     Killed = "killed",
     CudaTailLost = "cuda-tail-lost",
+    GpuTimeMissing = "gpu-time-missing",
     StillRunning = "still-running",
     UnbalancedRanges = "unbalanced-ranges",
     EventsCut = "events-cut",

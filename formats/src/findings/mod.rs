@@ -1,5 +1,6 @@
 //! Why a process's events are missing, from the evidence in a recording. docs/missing-events.md has an entry for each.
 
+mod clocks;
 mod code;
 mod cuda;
 
@@ -38,6 +39,7 @@ impl Finding {
 pub fn findings(session: &Session, process: &Process) -> Vec<Finding> {
     let mut found = Findings::default();
     found.about_losses(&process.tally, process.end);
+    found.about_clocks(&process.tally);
     found.about_tracing(session, process);
     for (index, image) in process.images.iter().enumerate().filter(|(_, image)| !image.inherited) {
         let previous = process.images[..index].last().map_or("its parent", |image| image.program.name());

@@ -46,6 +46,7 @@ pub mod cuda;
 mod decode;
 mod encode;
 pub mod fields;
+pub mod opengl;
 
 pub use decode::{Decoded, RawLabel, bytes_of};
 pub use encode::Record;
@@ -102,12 +103,29 @@ numbered! {
         HookMatched = 25,
         /// The text is the path of a library in which `--hook` has looked.
         Library = 26,
+
+        /// A frame has ended. The [`opengl`] fields are the tick at which it began, and its [`opengl::Timing`].
+        GlSwap = 32,
+        /// The text names a debug group, and the field is its depth.
+        GlPush = 33,
+        /// The field is the group's [`opengl::Timing`].
+        GlPop = 34,
+        /// The fields are when the GPU began and ended a frame, on the monotonic clock.
+        GlGpuFrame = 35,
+        /// The same for a group.
+        GlGpuGroup = 36,
+        /// Stands in for either, if the GPU gave an impossible time. The field is how many nanoseconds off that was.
+        GlSkew = 37,
     }
 }
 
 impl Kind {
     pub fn is_cuda(self) -> bool {
         matches!(self, Self::CudaSymbol | Self::CudaDemangled | Self::CudaActivity | Self::CudaNews)
+    }
+
+    pub fn is_gl_span(self) -> bool {
+        matches!(self, Self::GlSwap | Self::GlPush | Self::GlPop | Self::GlGpuFrame | Self::GlGpuGroup | Self::GlSkew)
     }
 }
 

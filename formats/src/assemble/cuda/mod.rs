@@ -77,7 +77,10 @@ impl CudaAssembler {
             wire::Kind::CudaDemangled => self.program.names.set_demangled(record.arg, text()),
             _ => {
                 let parsed = activity::parse(record.fields).ok_or(Malformed)?;
-                tally.untimed += u64::from(self.take_activity(parsed, record.arg, timebase).is_none());
+                if let Err(fault) = self.take_activity(parsed, record.arg, timebase) {
+                    tally.untimed += 1;
+                    tally.skewed += u64::from(fault == TimeFault::OutsideRecording);
+                }
             }
         }
         Ok(())
@@ -108,8 +111,7 @@ impl CudaAssembler {
         }
     }
 
-    /// Returns `None` for an event with no time.
-    fn take_activity(&mut self, parsed: Parsed, name: u32, timebase: &mut impl Timebase) -> Option<()> {
+    fn take_activity(&mut self, parsed: Parsed, name: u32, timebase: &mut impl Timebase) -> Result<(), TimeFault> {
         let Program { names, devices, .. } = &mut self.program;
         match parsed {
             Parsed::Device(None) => {}
@@ -133,7 +135,7 @@ impl CudaAssembler {
                 self.waiting.push((row, work, self.batch));
             }
         }
-        Some(())
+        Ok(())
     }
 
     fn row(&mut self, label: Rc<Interned>, [start, end]: [Time; 2], correlation: u32) -> Row {
@@ -182,11 +184,18 @@ impl CudaAssembler {
     }
 }
 
+#[derive(PartialEq)]
+enum TimeFault {
+    Missing,
+    OutsideRecording,
+}
+
 /// CUPTI gives 0 for work that had not finished.
-fn convert([start, end]: [u64; 2], timebase: &mut impl Timebase) -> Option<[Time; 2]> {
+fn convert([start, end]: [u64; 2], timebase: &mut impl Timebase) -> Result<[Time; 2], TimeFault> {
     if start == 0 || end < start {
-        return None;
+        return Err(TimeFault::Missing);
     }
-    let start = timebase.convert(TimeSource::Ticks, start)?;
-    Some([start, timebase.convert(TimeSource::Ticks, end)?.max(start + 1)])
+    let mut convert = |stamp| timebase.convert(TimeSource::Ticks, stamp).ok_or(TimeFault::OutsideRecording);
+    let start = convert(start)?;
+    Ok([start, convert(end)?.max(start + 1)])
 }

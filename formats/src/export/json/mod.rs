@@ -185,7 +185,8 @@ impl<W: Write> Trace<W> {
     }
 
     fn row(&mut self, process: &Process, tid: u32, label: &Label, shared: &mut Shared) -> io::Result<u64> {
-        let Some(name) = naming::row(label) else { return Ok(tid.into()) };
+        let name = naming::row(label);
+        let Some(name) = name.as_deref() else { return Ok(tid.into()) };
         let row = match shared.row {
             Some((last_tid, row)) if last_tid == tid => row,
             _ => match self.rows.get(&(tid, name.to_owned())) {

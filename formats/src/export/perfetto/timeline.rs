@@ -82,7 +82,9 @@ fn style(stream: &mut Stream<impl Write>, process: &Process, label: &Label) -> S
         | Kind::GlGroup
         | Kind::GlGpuFrame
         | Kind::GlGpuGroup
-        | Kind::PythonFrame => Style::OnThread { domain: naming::row(label).map(TrackName::new), details: details() },
+        | Kind::PythonFrame => {
+            Style::OnThread { domain: naming::row(label).as_deref().map(TrackName::new), details: details() }
+        }
         Kind::StartEnd => {
             let lanes = TrackName::new(&format!("{} start/end", domain.unwrap_or(DEFAULT_DOMAIN)));
             Style::InLanes { lanes, details: details() }

@@ -57,7 +57,8 @@ impl<'a> Timeline<'a> {
         let db = self.db;
         super::calls::insert(db, self.global, batch)?;
         let (mut plain, mut full) = (db.prepare_cached(INSERT_PLAIN)?, db.prepare_cached(INSERT_FULL)?);
-        let domains: Vec<_> = batch.labels.iter().map(|label| self.domain_id(&label.domain)).collect::<Result<_>>()?;
+        let nvtx_domains = batch.labels.iter().map(|label| if label.kind.is_gl_span() { "" } else { &label.domain });
+        let domains: Vec<_> = nvtx_domains.map(|name| self.domain_id(name)).collect::<Result<_>>()?;
         for event in &batch.events {
             let (label, domain) = (batch.label(event), domains[event.label as usize]);
             let (start, end, thread) = (event.start as i64, event.end as i64, self.global.thread(event.tid));
@@ -122,7 +123,9 @@ impl<'a> Timeline<'a> {
             Kind::DomainCreate | Kind::DomainDestroy | Kind::PushPop | Kind::StartEnd | Kind::Mark => {}
             Kind::CudaRuntime | Kind::CudaDriver | Kind::Kernel | Kind::Memcpy | Kind::Memset | Kind::CudaSync => {}
             Kind::BlockingCall | Kind::HookedCall | Kind::GlCall => {}
-            Kind::GlFrame | Kind::GlGroup | Kind::GlGpuFrame | Kind::GlGpuGroup => {}
+            Kind::GlFrame | Kind::GlGroup | Kind::GlGpuFrame | Kind::GlGpuGroup => {
+                super::opengl::insert(self.db, thread, label, event)?;
+            }
 
             Kind::PythonFrame => {}
         }

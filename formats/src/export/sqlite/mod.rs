@@ -5,6 +5,7 @@ mod cuda;
 mod cuda_enums;
 mod events;
 mod ids;
+mod opengl;
 mod processes;
 
 use std::path::Path;
@@ -35,6 +36,7 @@ pub fn write(
     db.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;
     db.execute_batch(include_str!("schema.sql"))?;
     db.execute_batch(include_str!("cuda.sql"))?;
+    db.execute_batch(include_str!("opengl.sql"))?;
     events::insert_event_types(&db)?;
     cuda_enums::insert(&db)?;
     let global_pids = GlobalPid::of_all(recording.tree());

@@ -6,6 +6,7 @@ mod cuda;
 mod distribution;
 mod median;
 mod nvtx;
+mod opengl;
 mod processes;
 mod projection;
 mod render;
@@ -67,6 +68,11 @@ pub const REPORTS: &[Report] = &[
     Report { name: "osrt_sum", title: "Time in blocking calls", source: Source::Summary(&calls::BLOCKING) },
     Report { name: "call_sum", title: "Time in each hooked function", source: Source::Summary(&calls::HOOKED) },
     Report { name: "opengl_api_sum", title: "Time in each OpenGL call", source: Source::Summary(&calls::OPENGL) },
+    Report {
+        name: "opengl_frame_sum",
+        title: "CPU and GPU time of OpenGL frames and debug groups",
+        source: Source::Summary(&opengl::FRAMES),
+    },
     Report { name: "process_sum", title: "Time and memory of each program", source: Source::Own(processes::summary) },
     Report {
         name: "critical_path",

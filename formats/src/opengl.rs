@@ -1,0 +1,38 @@
+//! What a recording knows about OpenGL, beyond what any event has.
+//!
+//! A frame's or a group's value is its number, which is the same on the CPU and on the GPU. Its label's domain names
+//! its context.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Kind, Label};
+
+const CONTEXT_PREFIX: &str = "context ";
+
+/// How many frames and groups have no time on the GPU, by cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Untimed {
+    pub no_timer: u64,
+    pub queue_full: u64,
+    /// Their queries were made, but the results never read.
+    pub unread: u64,
+}
+
+impl Kind {
+    pub fn is_gl_span(self) -> bool {
+        matches!(self, Self::GlFrame | Self::GlGroup | Self::GlGpuFrame | Self::GlGpuGroup)
+    }
+}
+
+impl Label {
+    /// 0 stands for an unknown context.
+    pub(crate) fn of_gl_span(kind: Kind, context: u32, name: String) -> Self {
+        let domain = if context == 0 { String::new() } else { format!("{CONTEXT_PREFIX}{context}") };
+        Self { domain, ..Self::plain(kind, name) }
+    }
+
+    pub fn gl_context(&self) -> Option<u32> {
+        self.domain.strip_prefix(CONTEXT_PREFIX).filter(|_| self.kind.is_gl_span())?.parse().ok()
+    }
+}
