@@ -23,6 +23,10 @@ pub fn now() -> u64 {
     if uses_cpu_ticks() { arch::cpu_ticks() } else { read_ns(CLOCK_MONOTONIC) }
 }
 
+pub fn monotonic_ns() -> u64 {
+    read_ns(CLOCK_MONOTONIC)
+}
+
 pub fn realtime_ns() -> u64 {
     read_ns(CLOCK_REALTIME)
 }

@@ -38,6 +38,12 @@ pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> Option<T> {
     Some(result)
 }
 
+pub fn blocked_signals() -> Option<u64> {
+    let mut mask = 0u64;
+    // SAFETY: the kernel writes one mask, and with no new one changes nothing.
+    unsafe { call(nr::RT_SIGPROCMASK, [SIG_SETMASK, 0, &raw mut mask as usize, 8]) }.map(|_| mask)
+}
+
 pub fn name_thread(name: &CStr) {
     // SAFETY: the kernel only reads the name.
     unsafe { call(nr::PRCTL, [PR_SET_NAME, name.as_ptr() as usize]) };
