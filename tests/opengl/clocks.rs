@@ -27,7 +27,8 @@ fn a_clock_that_is_offset_drifts_and_wraps_is_put_right() {
              AND gpu.end BETWEEN inside.end AND around.end + 5000",
         );
         assert!(in_place >= 90, "{in_place} of 100 at {bits} bits");
-        let own_calls = ["eglMakeCurrent|1", "eglSwapBuffers|100", "glFinish|1", "glPopDebugGroup|100", "glPushDebugGroup|100"];
+        let own_calls =
+            ["eglMakeCurrent|1", "eglSwapBuffers|100", "glFinish|1", "glPopDebugGroup|100", "glPushDebugGroup|100"];
         assert_eq!(recorded.gl_calls(), own_calls);
     }
 }
@@ -45,7 +46,10 @@ fn gpu_work_outside_the_recording_is_a_finding_and_costs_nothing_else() {
         let recorded = record(&format!("BITS=64 JUMP={jump}"), 5);
         assert_eq!((recorded.frames(), recorded.groups()), ([5, 0], vec!["scene|0|5|0".to_owned()]));
         let finding = recorded.findings("clock-skew")[0];
-        assert!(finding.starts_with("10 events had a time outside the recording") && finding.contains("up to 8"), "{finding}");
+        assert!(
+            finding.starts_with("10 events had a time outside the recording") && finding.contains("up to 8"),
+            "{finding}"
+        );
         assert!(recorded.findings("gpu-time-missing").is_empty());
     }
 }

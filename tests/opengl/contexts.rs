@@ -10,9 +10,11 @@ fn frames_by_context(recorded: &Recorded) -> Vec<String> {
 fn no_error_is_raised_or_swallowed() {
     let lab = Lab::with_scene();
     for kind in ["", "core", "es"] {
-        let command = format!("./gl_scene {kind} create 3 report error 3 report create switch bind-wrongly draw report");
+        let command =
+            format!("./gl_scene {kind} create 3 report error 3 report create switch bind-wrongly draw report");
         assert_eq!(lab.undisturbed(&command).frames(), [6, 6], "{kind}");
-        let errors = Vec::from_iter(lab.sh(&command).stdout.lines().map(|line| line.split(',').next().unwrap().to_owned()));
+        let errors =
+            Vec::from_iter(lab.sh(&command).stdout.lines().map(|line| line.split(',').next().unwrap().to_owned()));
         assert_eq!(errors, ["errors 3000", "errors 3000 500", "errors 3009"], "{kind}");
     }
 }
@@ -31,13 +33,16 @@ fn a_program_may_number_its_own_queries() {
 fn no_query_ends_up_in_a_display_list() {
     let recorded = Lab::with_scene().undisturbed("./gl_scene create list 1 report");
     assert_eq!(recorded.groups(), ["clear|1|2|1", "scene|0|2|1"]);
-    assert!(recorded.findings("gpu-time-missing")[0].starts_with("the GPU time of 2 OpenGL spans is missing: no timer"));
+    assert!(
+        recorded.findings("gpu-time-missing")[0].starts_with("the GPU time of 2 OpenGL spans is missing: no timer")
+    );
 }
 
 #[test]
 fn a_context_without_timer_queries_is_asked_for_none() {
     let lab = Lab::with_scene();
-    let old = "env MESA_GL_VERSION_OVERRIDE=2.1 MESA_EXTENSION_OVERRIDE='-GL_ARB_timer_query -GL_EXT_disjoint_timer_query'";
+    let old =
+        "env MESA_GL_VERSION_OVERRIDE=2.1 MESA_EXTENSION_OVERRIDE='-GL_ARB_timer_query -GL_EXT_disjoint_timer_query'";
     for kind in ["", "es"] {
         let recorded = lab.undisturbed(&format!("{old} ./gl_scene {kind} create 4 report"));
         assert_eq!((recorded.frames(), recorded.groups()), ([4, 0], vec!["clear|1|4|0".into(), "scene|0|4|0".into()]));
@@ -55,7 +60,8 @@ fn a_push_or_a_pop_that_gl_refuses_changes_nothing() {
 
 #[test]
 fn each_context_has_its_own_frames_and_groups() {
-    let recorded = Lab::with_scene().undisturbed("./gl_scene create 2 push create 3 push switch pop 1 switch pop report");
+    let recorded =
+        Lab::with_scene().undisturbed("./gl_scene create 2 push create 3 push switch pop 1 switch pop report");
     assert_eq!(frames_by_context(&recorded), ["1|3|3", "2|3|3"]);
     assert!(recorded.groups().contains(&"open|0|2|2".to_owned()), "{:?}", recorded.groups());
     recorded.assert_nothing_is_missing();
@@ -108,6 +114,8 @@ fn times_that_could_not_be_read_before_the_end_are_counted() {
         let (_, recorded) = lab.profile(&format!("./gl_scene create 5 finish draw push {ending}"));
         assert_eq!(recorded.groups(), ["clear|1|6|5", "open|0|1|0", "scene|0|6|5"], "{ending}");
         assert_eq!(recorded.one::<u32>("SELECT sum(unfinished) FROM FORKLINE_GL_GROUPS"), 1);
-        assert!(recorded.findings("gpu-time-missing")[0].contains("2 OpenGL spans is missing: the context or the program"));
+        assert!(
+            recorded.findings("gpu-time-missing")[0].contains("2 OpenGL spans is missing: the context or the program")
+        );
     }
 }

@@ -34,7 +34,8 @@ fn assert_agrees_with_apitrace(lab: &Lab, recorded: &Recorded, setting: &str, ap
     let dump = lab.sh("apitrace dump --verbose --multiline=no --color=never calls.trace").ok().stdout;
     let mut calls = BTreeMap::<_, u32>::new();
     // It invents a few calls, for the sake of replay.
-    for line in dump.lines().filter(|line| line.starts_with(|c: char| c.is_ascii_digit()) && !line.ends_with("// fake")) {
+    for line in dump.lines().filter(|line| line.starts_with(|c: char| c.is_ascii_digit()) && !line.ends_with("// fake"))
+    {
         *calls.entry(line.split([' ', '(']).nth(1).unwrap()).or_default() += 1;
     }
     assert_eq!(recorded.gl_calls(), Vec::from_iter(calls.iter().map(|(name, count)| format!("{name}|{count}"))));
@@ -106,9 +107,20 @@ fn gles_is_recorded_like_gl() {
 }
 
 #[test]
+fn a_call_that_one_library_passes_to_another_counts_once() {
+    let lab = Lab::with_scene().with_build("forwards_gl", "gcc -shared -fPIC", "libGL.so.1");
+    let forwarded = lab.undisturbed("env LD_PRELOAD=./libGL.so.1 ./gl_scene create 10");
+    forwarded.assert_whole_frames(10);
+    assert_eq!(forwarded.gl_calls(), lab.profile("./gl_scene create 10").1.gl_calls());
+}
+
+#[test]
 fn python_reaches_gl_through_ctypes() {
     let script = "import ctypes; gl = ctypes.CDLL('libGL.so.1'); [gl.glFlush() for _ in range(7)]";
-    assert_eq!(Lab::new().undisturbed(&format!("env -i \"$(command -v python)\" -c \"{script}\"")).gl_calls(), ["glFlush|7"]);
+    assert_eq!(
+        Lab::new().undisturbed(&format!("env -i \"$(command -v python)\" -c \"{script}\"")).gl_calls(),
+        ["glFlush|7"]
+    );
 }
 
 #[test]

@@ -12,7 +12,10 @@ fn the_report_has_a_row_for_each_side_of_frames_and_of_each_group() {
     lab.profile("./gl_scene create 7 draw").0.ok();
     let csv = lab.sh("forkline stats -r opengl_frame_sum -f csv run").ok().stdout;
     let (header, rows) = csv.split_once('\n').unwrap();
-    assert_eq!(header, "Time (%),Total Time (ns),Instances,Avg (ns),Med (ns),Min (ns),Max (ns),StdDev (ns),Side,Kind,Name");
+    assert_eq!(
+        header,
+        "Time (%),Total Time (ns),Instances,Avg (ns),Med (ns),Min (ns),Max (ns),StdDev (ns),Side,Kind,Name"
+    );
     let name_and_count = |row: &str| {
         let cells = Vec::from_iter(row.split(','));
         format!("{} {}", cells[8..].join(" "), cells[2])

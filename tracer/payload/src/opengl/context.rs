@@ -50,7 +50,8 @@ pub struct Context {
 impl Context {
     pub fn new(api: Option<Api>, storage: &'static mut Storage) -> Self {
         let number = CONTEXTS.fetch_add(1, Relaxed).wrapping_add(1);
-        let has_groups = |api: &Api| api.is_desktop_from((4, 3)) || api.is_embedded_from((3, 2)) || api.has(b"GL_KHR_debug");
+        let has_groups =
+            |api: &Api| api.is_desktop_from((4, 3)) || api.is_embedded_from((3, 2)) || api.has(b"GL_KHR_debug");
         let with_groups = api.filter(has_groups);
         let limit = |name| with_groups.map_or(0, |api| api.integer(name).max(0) as usize);
         Self {
@@ -101,7 +102,8 @@ impl Context {
     /// # Safety
     /// The arguments are those of a call to `glPushDebugGroup` that has returned.
     pub unsafe fn push(&mut self, source: u32, length: i32, name: *const c_char) {
-        if !matches!(source, DEBUG_SOURCE_APPLICATION | DEBUG_SOURCE_THIRD_PARTY) || self.depth + 1 >= self.stack_limit {
+        if !matches!(source, DEBUG_SOURCE_APPLICATION | DEBUG_SOURCE_THIRD_PARTY) || self.depth + 1 >= self.stack_limit
+        {
             return;
         }
         // SAFETY: OpenGL has read these bytes: up to a terminator, or as many as a length that it accepts.

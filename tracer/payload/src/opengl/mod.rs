@@ -19,12 +19,13 @@ mod seats;
 mod timer;
 mod wrappers;
 
-use forkline_wire::Kind;
+use forkline_wire::{Kind, Record};
 
 use self::api::Resolver;
 pub use self::current::ThreadState;
 use self::roles::Role;
 pub use self::wrappers::run;
+use crate::emit;
 use crate::hooks::{self, Object};
 
 /// The libraries that programs call. The vendors' behind them, such as `libGLX_mesa`, would count each call again.
@@ -57,6 +58,12 @@ fn hook(name: &[u8], function: usize, resolver: Resolver) -> usize {
     if function == 0 || !is_api_name(name) || hooks::is_thunk(function) || wrappers::is_wrapper(function) {
         return function;
     }
-    let recorded = hooks::thunk(function, name, Kind::GlCall).unwrap_or(function);
-    Role::of(name).and_then(|role| wrappers::wrap(recorded, role, resolver)).unwrap_or(recorded)
+    let or_tell = |better: Option<usize>, lesser| {
+        better.unwrap_or_else(|| {
+            emit::news(Record::new(Kind::OutOfThunks));
+            lesser
+        })
+    };
+    let recorded = or_tell(hooks::thunk(function, name, Kind::GlCall), function);
+    Role::of(name).map_or(recorded, |role| or_tell(wrappers::wrap(recorded, role, resolver), recorded))
 }

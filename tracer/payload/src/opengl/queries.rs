@@ -56,7 +56,9 @@ impl Queries {
             let [generate, delete]: [Option<unsafe extern "C" fn(i32, *mut u32)>; 2] =
                 [name(c"glGenQueries", c"glGenQueriesEXT"), name(c"glDeleteQueries", c"glDeleteQueriesEXT")]
                     .map(|name| resolver.function(name));
-            let buffers = || Some(Buffers { exists: resolver.function(c"glIsBuffer")?, bind: resolver.function(c"glBindBuffer")? });
+            let buffers = || {
+                Some(Buffers { exists: resolver.function(c"glIsBuffer")?, bind: resolver.function(c"glBindBuffer")? })
+            };
             let mut bits = 0;
             describe(TIMESTAMP, QUERY_COUNTER_BITS, &mut bits);
             let queries = Self {

@@ -54,7 +54,17 @@ impl Timer {
     pub fn new(api: Api, context: u32, storage: &'static mut Storage) -> Option<Self> {
         let queries = Queries::create(api, &mut storage.free_queries)?;
         let (reading, beginnings) = (Reading::default(), [Ok(0); LEVELS]);
-        Some(Self { queries, context, storage, oldest: 0, outstanding: 0, outstanding_ends: 0, reading, beginnings, latest_time: 0 })
+        Some(Self {
+            queries,
+            context,
+            storage,
+            oldest: 0,
+            outstanding: 0,
+            outstanding_ends: 0,
+            reading,
+            beginnings,
+            latest_time: 0,
+        })
     }
 
     pub fn api(&self) -> &Api {
@@ -71,7 +81,8 @@ impl Timer {
         if clock::monotonic_ns().wrapping_sub(self.reading.cpu) > FRESH_NS {
             self.reading = self.queries.read_clocks();
         }
-        let stamp = Stamp { query, level: level as u32, ends, asked: clock::monotonic_ns(), reading_before: self.reading };
+        let stamp =
+            Stamp { query, level: level as u32, ends, asked: clock::monotonic_ns(), reading_before: self.reading };
         self.storage.stamps[(self.oldest + self.outstanding) % CAPACITY] = stamp;
         self.outstanding += 1;
         self.outstanding_ends += usize::from(ends != 0);

@@ -4,8 +4,8 @@
 
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::api::Resolver;
 use super::current::{ThreadState, aside};
@@ -29,7 +29,11 @@ struct Wrapper {
 unsafe impl Sync for Wrapper {}
 
 static TABLE: [Wrapper; WRAPPERS] = [const {
-    Wrapper { function: AtomicUsize::new(0), role: UnsafeCell::new(MaybeUninit::uninit()), resolver: AtomicUsize::new(0) }
+    Wrapper {
+        function: AtomicUsize::new(0),
+        role: UnsafeCell::new(MaybeUninit::uninit()),
+        resolver: AtomicUsize::new(0),
+    }
 }; WRAPPERS];
 static USED: AtomicUsize = AtomicUsize::new(0);
 
@@ -95,20 +99,26 @@ unsafe fn around(role: Role, arguments: [usize; 5], resolver: Resolver, call: &d
     let succeeded = result as u32 != 0;
     match role {
         // SAFETY: its argument is a C string.
-        Role::GetProcAddress => return super::hook(unsafe { libc::narrow_text(arguments[0] as _) }.bytes, result, resolver),
+        Role::GetProcAddress => {
+            return super::hook(unsafe { libc::narrow_text(arguments[0] as _) }.bytes, result, resolver);
+        }
         Role::Swap => aside(ThreadState::after_swap),
         Role::PushGroup | Role::PopGroup => aside(|thread| {
             let [source, _, length, name, _] = arguments;
             match thread.context().filter(|_| group_changes == Some(thread.group_changes.get())) {
                 // SAFETY: these are its arguments.
-                Some(context) if role == Role::PushGroup => unsafe { context.push(source as u32, length as i32, name as _) },
+                Some(context) if role == Role::PushGroup => unsafe {
+                    context.push(source as u32, length as i32, name as _)
+                },
                 Some(context) => context.pop(),
                 None => {}
             }
             thread.group_changes.update(|count| count.wrapping_add(1));
         }),
         // SAFETY: the context has become current, and the EGL error is clear already.
-        Role::MakeCurrent(_) if succeeded && wanted != 0 => aside(|thread| unsafe { thread.enter(display, wanted, resolver) }),
+        Role::MakeCurrent(_) if succeeded && wanted != 0 => {
+            aside(|thread| unsafe { thread.enter(display, wanted, resolver) })
+        }
         Role::MakeCurrent(_) | Role::ReleaseThread if !succeeded => aside(|thread| thread.return_to(previous)),
         // Its handle may be that of one which went unseen, with its display.
         Role::CreateContext => aside(|_| seats::vacate(|seat| seat.handle() == result)),
