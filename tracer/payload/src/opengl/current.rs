@@ -70,7 +70,7 @@ impl ThreadState {
     }
 
     pub(super) fn after_swap(&self) {
-        let [number @ 1.., timing] = self.ending_frame.take() else { return };
+        let [number @ (1..), timing] = self.ending_frame.take() else { return };
         let fields = [self.frame_began.replace(clock::now()), timing];
         let arg = self.context().map_or(0, |context| context.number);
         emit::aside(Record { arg, id: Some(number), fields: bytes_of(&fields), ..Record::new(Kind::GlSwap) });

@@ -94,7 +94,7 @@ impl Timer {
     pub fn collect(&mut self) {
         let queries = self.queries;
         let Some(results) = (self.outstanding > 0).then(|| queries.results()).flatten() else { return };
-        let query_at = |index| self.storage.stamps[(self.oldest + index) % CAPACITY].query;
+        let query_at = |index: usize| self.storage.stamps[(self.oldest + index) % CAPACITY].query;
         let ready = (0..self.outstanding).take_while(|&index| results.is_ready(query_at(index))).count();
         if ready > 0 {
             self.reading = queries.read_clocks();
