@@ -62,6 +62,13 @@ fn a_counter_sample_outside_the_recording_is_the_same_finding() {
 }
 
 #[test]
+fn a_program_that_lets_go_in_every_frame_is_waited_for_only_at_first() {
+    // Each wait for this GPU takes a second, so the test would run out of time.
+    let recorded = record("BITS=64 STUCK=1 LET_GO=1", 200);
+    assert_eq!(recorded.frames(), [200, 0]);
+}
+
+#[test]
 fn a_gpu_that_never_answers_holds_nothing_up() {
     let recorded = record("BITS=64 STUCK=1", 600);
     assert_eq!(recorded.frames(), [600, 0]);

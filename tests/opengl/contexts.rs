@@ -84,10 +84,11 @@ fn a_group_follows_its_context_to_another_thread() {
 
 #[test]
 fn a_destroyed_context_hands_nothing_down() {
-    let rounds = "create 1 release destroy create 1 destroy 1 ".repeat(10);
+    let rounds = "create 1 release destroy create 1 destroy draw ".repeat(10);
     let recorded = Lab::with_scene().undisturbed(&format!("./gl_scene {rounds} report terminate"));
-    recorded.assert_whole_frames(30);
-    assert_eq!(frames_by_context(&recorded).len(), 20);
+    recorded.assert_nothing_is_missing();
+    assert_eq!(frames_by_context(&recorded), Vec::from_iter((1..=20).map(|context| format!("{context}|1|1"))));
+    assert_eq!(recorded.groups(), ["clear|1|30|30", "scene|0|30|30"]);
 }
 
 #[test]

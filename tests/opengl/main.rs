@@ -41,6 +41,7 @@ impl Recorded {
     fn assert_nothing_is_missing(&self) {
         let findings = ["clock-skew", "gpu-time-missing", "ring-corrupt"].map(|code| self.findings(code)).concat();
         assert_eq!((self.lost(), findings), (0, vec![]));
+        assert_eq!(self.rows("SELECT DISTINCT exitCode FROM FORKLINE_PROCESSES"), ["0"]);
     }
 
     /// For what gl_scene draws.

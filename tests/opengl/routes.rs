@@ -100,10 +100,9 @@ fn every_route_through_glx_gives_the_same_calls() {
 #[test]
 fn gles_is_recorded_like_gl() {
     let lab = Lab::new().with_build("gl_scene", &format!("{LINKING} -lEGL -lGLESv2 -lOpenGL"), "gl_scene");
-    for version in ["2.0", "3.2"] {
-        let command = format!("env MESA_GLES_VERSION_OVERRIDE={version} ./gl_scene es create 10 report");
-        lab.undisturbed(&command).assert_whole_frames(10);
-    }
+    lab.undisturbed("./gl_scene es create 10 report").assert_whole_frames(10);
+    let oldest = lab.undisturbed("env MESA_GLES_VERSION_OVERRIDE=2.0 ./gl_scene es create 10 report");
+    assert_eq!((oldest.frames(), oldest.groups()), ([10, 0], vec!["clear|1|10|0".into(), "scene|0|10|0".into()]));
 }
 
 #[test]

@@ -16,6 +16,7 @@ int main(int argc, char **argv) {
         glPopDebugGroup();
         nvtxRangePop();
         eglSwapBuffers(argv, NULL);
+        if (getenv("LET_GO")) eglMakeCurrent(argv, NULL, NULL, NULL), eglMakeCurrent(argv, NULL, NULL, argv);
     }
     glFinish();
 }

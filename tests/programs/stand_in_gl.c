@@ -2,7 +2,7 @@
  *   BITS    the counter's width
  *   JUMP    seconds by which query results disagree with the clock
  *   STUCK   if set, no result is ever ready
- * The clock is 85 s ahead and 5% fast, and a narrow one wraps as the tenth query is made. The GPU does everything at
+ * The clock is 85 s ahead and 5% fast, and a narrow one wraps just after the tenth query. The GPU does everything at
  * once, but a result is ready only two swaps later. Any call that would be an error, or would wait, aborts. */
 #include <dlfcn.h>
 #include <stdint.h>
@@ -50,10 +50,10 @@ void glGetInteger64v(unsigned name, uint64_t *value) { *value = wrapped(unwrappe
 void glQueryCounter(unsigned id, unsigned target) {
     static int made;
     CHECK(setting("BITS") && id && id <= names);
-    if (++made == 10 && setting("BITS") < 64)
-        for (uint64_t lap = unwrapped() >> setting("BITS"); unwrapped() >> setting("BITS") == lap;) usleep(1000);
     queries[id].time = wrapped(unwrapped() + setting("JUMP") * 1000000000);
     queries[id].ready_at = getenv("STUCK") ? INT32_MAX : swaps + 2;
+    if (++made == 10 && setting("BITS") < 64)
+        for (uint64_t lap = unwrapped() >> setting("BITS"); unwrapped() >> setting("BITS") == lap;) usleep(1000);
 }
 
 void glGetQueryObjectuiv(unsigned id, unsigned name, unsigned *is_ready) { *is_ready = swaps >= queries[id].ready_at; }

@@ -40,7 +40,8 @@ impl Queries {
     pub fn create(api: Api, names: &mut [u32]) -> Option<Self> {
         let has_64_bit_state = || api.is_desktop_from((3, 2)) || api.has(b"GL_ARB_sync");
         let has_timer = match api.is_embedded {
-            true => api.has(b"GL_EXT_disjoint_timer_query"),
+            // Under ES 2.0, Mesa offers the extension, yet to read its clock is an error.
+            true => api.version >= (3, 0) && api.has(b"GL_EXT_disjoint_timer_query"),
             false => api.version >= (3, 3) || (api.has(b"GL_ARB_timer_query") && has_64_bit_state()),
         };
         let has_buffers = api.is_desktop_from((4, 4))
@@ -48,7 +49,6 @@ impl Queries {
             || api.has(b"GL_AMD_query_buffer_object");
         let resolver = Some(api.resolver).filter(|_| has_timer)?;
         let name = |desktop: &'static CStr, embedded| if api.is_embedded { embedded } else { desktop };
-        let get_time = if api.is_embedded && api.version < (3, 0) { c"glGetInteger64vEXT" } else { c"glGetInteger64v" };
         // SAFETY: the context has these functions, these are their types, and each array is as long as it is said to be.
         unsafe {
             let describe: unsafe extern "C" fn(u32, u32, *mut i32) =
@@ -67,7 +67,7 @@ impl Queries {
                 query_counter: resolver.function(name(c"glQueryCounter", c"glQueryCounterEXT"))?,
                 get_flag: resolver.function(name(c"glGetQueryObjectuiv", c"glGetQueryObjectuivEXT"))?,
                 get_result: resolver.function(name(c"glGetQueryObjectui64v", c"glGetQueryObjectui64vEXT"))?,
-                get_time: resolver.function(get_time)?,
+                get_time: resolver.function(c"glGetInteger64v")?,
                 buffers: if has_buffers { Some(buffers()?) } else { None },
             };
             let (generate, delete, mut spare) = (generate?, delete?, [0; SPARE_NAMES]);
