@@ -43,16 +43,17 @@ pub fn is_wrapper(address: usize) -> bool {
 
 /// Returns `None` once all entry points are taken.
 pub fn wrap(function: usize, role: Role, resolver: Resolver) -> Option<usize> {
-    let known = TABLE.iter().position(|wrapper| wrapper.function.load(Acquire) == function);
-    let index = known.unwrap_or_else(|| USED.fetch_add(1, Relaxed));
-    let wrapper = TABLE.get(index)?;
-    // A library that is loaded again may have this function in its old place, and its resolver in another.
-    wrapper.resolver.store(resolver.0, Relaxed);
-    if known.is_none() {
-        // SAFETY: this thread alone has the index.
-        unsafe { (*wrapper.role.get()).write(role) };
-        wrapper.function.store(function, Release);
+    // Two libraries may give out one function, and either may be unloaded. So each has a wrapper of its own.
+    let is_it = |it: &Wrapper| it.function.load(Acquire) == function && it.resolver.load(Relaxed) == resolver.0;
+    if let Some(index) = TABLE.iter().position(is_it) {
+        return Some(entry_point(index));
     }
+    let index = USED.fetch_add(1, Relaxed);
+    let wrapper = TABLE.get(index)?;
+    // SAFETY: this thread alone has the index.
+    unsafe { (*wrapper.role.get()).write(role) };
+    wrapper.resolver.store(resolver.0, Relaxed);
+    wrapper.function.store(function, Release);
     Some(entry_point(index))
 }
 
@@ -98,8 +99,8 @@ unsafe fn around(role: Role, arguments: [usize; 5], resolver: Resolver, call: &d
     let result = call();
     let succeeded = result as u32 != 0;
     match role {
-        // SAFETY: its argument is a C string.
         Role::GetProcAddress => {
+            // SAFETY: its argument is a C string.
             return super::hook(unsafe { libc::narrow_text(arguments[0] as _) }.bytes, result, resolver);
         }
         Role::Swap => aside(ThreadState::after_swap),
@@ -115,8 +116,8 @@ unsafe fn around(role: Role, arguments: [usize; 5], resolver: Resolver, call: &d
             }
             thread.group_changes.update(|count| count.wrapping_add(1));
         }),
-        // SAFETY: the context has become current, and the EGL error is clear already.
         Role::MakeCurrent(_) if succeeded && wanted != 0 => {
+            // SAFETY: the context has become current, and the EGL error is clear already.
             aside(|thread| unsafe { thread.enter(display, wanted, resolver) })
         }
         Role::MakeCurrent(_) | Role::ReleaseThread if !succeeded => aside(|thread| thread.return_to(previous)),
