@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 pub mod assemble;
+mod call_tree;
 pub mod cuda;
 mod demangle;
 mod event;
@@ -23,6 +24,7 @@ mod note;
 pub mod opengl;
 pub mod privacy;
 pub mod process;
+pub mod python;
 mod recording;
 pub mod report;
 mod selection;

@@ -6,6 +6,7 @@ mod fields;
 mod labels;
 mod opengl;
 mod output;
+mod python;
 mod ranges;
 
 use forkline_wire::hook::Frame;
@@ -77,6 +78,7 @@ pub struct Assembler {
     open_count: usize,
     cuda: Option<Box<CudaAssembler>>,
     gl_spans: GlSpans,
+    python: python::Frames,
     output: Output,
     statements: Vec<Statement>,
     /// Whether anything has happened since the last chunk.
@@ -94,6 +96,7 @@ impl Assembler {
             open_count: 0,
             cuda: None,
             gl_spans: GlSpans::default(),
+            python: python::Frames::default(),
             output: Output::new(process, pid),
             statements: Vec::new(),
             dirty: false,
@@ -315,6 +318,7 @@ impl Assembler {
     pub fn end_program(&mut self, time: Time) {
         self.cuda.iter_mut().for_each(|cuda| cuda.end_program(time));
         self.end_gl_spans(time);
+        self.dirty |= self.python.end_threads(time, |_| true, &mut self.output);
         for (id, open) in std::mem::take(&mut self.started).oldest_first() {
             self.output.unfinished(open, time.max(open.start + 1), Some(id));
             self.open_count -= 1;
@@ -325,6 +329,7 @@ impl Assembler {
     /// Makes the next [`Self::flush`] list the open ranges even if they have not changed.
     pub fn restate(&mut self) {
         self.dirty |= self.open_count > 0 || self.lanes.iter().any(|lane| lane.calls.blocked.is_some());
+        self.dirty |= self.python.has_open();
     }
 
     /// Ends the current chunk with a list of the open ranges, which stands in for them if the file ends here.
@@ -334,7 +339,8 @@ impl Assembler {
                 self.lanes.iter().flat_map(|lane| lane.stacks.outermost_first().chain(lane.calls.outermost_first()));
             let pushed = pushed.map(|open| (None, open));
             let started = self.started.iter().chain(self.gl_spans.groups.iter());
-            self.output.flush(pushed.chain(started.map(|(id, open)| (Some(id), open))));
+            let sampled = self.python.list_open().map(|open| (None, open));
+            self.output.flush(pushed.chain(started.map(|(id, open)| (Some(id), open))).chain(sampled));
             self.labels.trim();
         }
     }

@@ -28,6 +28,8 @@ codes! {
     CuptiError = "cupti-error",
     CuptiInUse = "cupti-in-use",
     HookUnmatched = "hook-unmatched",
+    PythonUnsupported = "python-unsupported",
+    PythonUnreadable = "python-unreadable",
     StaticBinary = "static-binary",
     UnsupportedArch = "unsupported-arch",
     UnreadableBinary = "unreadable-binary",

@@ -4,6 +4,7 @@ mod calls;
 mod clocks;
 mod code;
 mod cuda;
+mod python;
 
 use std::collections::BTreeSet;
 
@@ -51,6 +52,7 @@ pub fn findings(session: &Session, process: &Process) -> Vec<Finding> {
     }
     process.cuda.iter().for_each(|cuda| found.about_cuda(cuda, process.end.is_some()));
     found.about_calls(process);
+    process.python_gap.iter().for_each(|gap| found.about_python(gap));
     found.about_end(process);
     let mut seen = BTreeSet::new();
     found.0.retain(|finding| seen.insert((finding.code, finding.message.clone())));

@@ -13,6 +13,7 @@ mod html;
 mod html_cuda;
 mod opengl;
 mod perfetto;
+mod python;
 mod sample;
 mod sqlite;
 mod stats;

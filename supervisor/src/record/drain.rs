@@ -72,6 +72,10 @@ impl Drain {
         }
     }
 
+    pub fn sample_python(&mut self, frequency: u32) {
+        self.roster.sample_python(frequency);
+    }
+
     pub fn run(mut self, messages: &Receiver<Message>) -> Option<Totals> {
         loop {
             let now = self.clock.now();

@@ -127,7 +127,7 @@ impl<'a> Timeline<'a> {
                 super::opengl::insert(self.db, thread, label, event)?;
             }
 
-            Kind::PythonFrame => {}
+            Kind::PythonFrame => super::python::insert(self.db, self.global, event, label)?,
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod events;
 mod ids;
 mod opengl;
 mod processes;
+mod python;
 
 use std::path::Path;
 

@@ -9,6 +9,7 @@ mod nvtx;
 mod opengl;
 mod processes;
 mod projection;
+mod python;
 mod render;
 mod summary;
 mod table;
@@ -73,6 +74,7 @@ pub const REPORTS: &[Report] = &[
         title: "CPU and GPU time of OpenGL frames and debug groups",
         source: Source::Summary(&opengl::FRAMES),
     },
+    Report { name: "python_sum", title: "Time in each Python function", source: Source::Own(python::summary) },
     Report { name: "process_sum", title: "Time and memory of each program", source: Source::Own(processes::summary) },
     Report {
         name: "critical_path",
