@@ -21,6 +21,7 @@ mod handoff;
 mod kernel_name;
 mod launches;
 mod note;
+pub mod opengl;
 pub mod privacy;
 pub mod process;
 pub mod python;

@@ -203,6 +203,11 @@ pub struct Tally {
     pub out_of_thunks: bool,
     /// Blocking calls lost because the ring was full. They are no events, so [`Self::lost`] leaves them out.
     pub dropped_blocking_calls: u64,
+    /// Events whose own time is outside the recording, or at odds with the clock that it is said to be from.
+    pub skewed: u64,
+    /// By how much at most, where that is known.
+    pub max_skew_ns: u64,
+    pub gl_untimed: crate::opengl::Untimed,
     /// Events whose name or payload was shortened.
     pub cut: u64,
     pub unfinished: u64,

@@ -47,8 +47,15 @@ impl Calls {
         let mut within = frames.take_while(|its| its.is_at(frame) || its.is_within(frame));
         let Some(above) = within.position(|its| its.is_at(frame)) else { return 0 };
         let left = self.unwind_to(self.hooked.len() - above, since.start + 1, output);
-        self.hooked.pop().inspect(|(_, open)| output.range(open, since.end, None));
+        let returned = self.hooked.pop().filter(|(_, open)| !self.is_passed_on(&open.label.label));
+        returned.inspect(|(_, open)| output.range(open, since.end, None));
         left + 1
+    }
+
+    /// One OpenGL library may hand a call to another, and it is still one call.
+    #[inline(always)]
+    fn is_passed_on(&self, call: &Label) -> bool {
+        call.kind == Kind::GlCall && self.hooked.last().is_some_and(|(_, outer)| outer.label.label == *call)
     }
 
     pub fn hooked(&self) -> usize {

@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 
 use forkline_shm_ring::LaneWriter;
 
-use crate::{arch, libc, link, nvtx, osrt, sys};
+use crate::{arch, libc, link, nvtx, opengl, osrt, sys};
 
 /// A signal handler that interrupts an event writes to the next lane, and so may one that interrupts that handler.
 pub const LEVELS: usize = 3;
@@ -21,6 +21,7 @@ pub struct Thread {
     pub is_ours: Cell<bool>,
     pub osrt: osrt::ThreadState,
     pub nvtx: nvtx::ThreadState,
+    pub opengl: opengl::ThreadState,
 }
 
 pub struct Lane {

@@ -1,6 +1,7 @@
 #[cfg(in_target)]
 mod exports;
 pub mod thunks;
+pub mod wrappers;
 
 use core::arch::{asm, global_asm, naked_asm};
 use core::cell::Cell;
