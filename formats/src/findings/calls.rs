@@ -20,11 +20,15 @@ impl Findings {
             self.add(Code::EventsDropped, true, message);
         }
         if tally.out_of_thunks {
-            self.add(Code::NotHooked, true, "more functions matched than can be hooked in one process. Narrow --hook.");
+            self.add(
+                Code::NotHooked,
+                true,
+                "it has more functions to hook than there is room for. Narrow --hook, or leave `opengl` out of -t.",
+            );
         }
         if process.checkup.skipped_calls == Some(true) {
-            let message = "some of its blocking calls went untimed. It had no ring, and could not safely get one: it \
-                           began under a seccomp filter, or ran under a tight `ulimit -v` or `-f`.";
+            let message = "some of its blocking calls went untimed. It began under a seccomp filter, ran under a tight \
+                           `ulimit -v` or `-f`, or had more threads than its ring has room for.";
             self.add(Code::NotHooked, false, message);
         }
         process.unmatched_hooks.iter().for_each(|hook| self.add(Code::HookUnmatched, true, unmatched(hook)));

@@ -289,7 +289,9 @@ impl Findings {
                 self.add(
                     Code::NoAnnotations,
                     false,
-                    format!("it was hooked, and {evidence}. Annotate it to see inside."),
+                    format!(
+                        "it was hooked, and {evidence}. To see inside, annotate it, or try --hook or --python-sampling."
+                    ),
                 );
             }
             _ => {}

@@ -157,7 +157,7 @@ impl<'a> Report<'a> {
         }
         writeln!(out)?;
         let key = "no-annotations: these processes were hooked, and emitted no NVTX event. \
-                   That is usual for shells and tools. Add NVTX ranges to see inside one.";
+                   That is usual for shells and tools. To see inside one, try `stats`, --hook or --python-sampling.";
         self.write_wrapped(out, "- ", key)
     }
 

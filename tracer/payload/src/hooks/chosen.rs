@@ -50,12 +50,13 @@ pub fn examine(object: &Object, is_new: bool) {
             .fold(0, |bits, (bit, _)| bits | bit)
     };
     let (mut matched, mut unhooked) = (0, 0);
-    if applying != 0 {
+    if let Some(exports) = object.dynamic().filter(|_| applying != 0) {
+        // This counts those that `-t opengl` has taken, since their calls are recorded too.
+        matched = exports.functions().fold(0, |bits, function| bits | matching(function.name()));
         rebind(
             object,
             |name| matching(name) != 0,
             |name, function| {
-                matched |= matching(name);
                 let thunk = thunk(function, name, Kind::HookedCall);
                 unhooked += u32::from(thunk.is_none());
                 thunk
