@@ -21,17 +21,18 @@ impl Calls {
     /// Ends the calls that an exception or a jump has left, as one at `frame` shows. Returns how many they were.
     #[inline(always)]
     pub fn unwind_for_call(&mut self, frame: Frame, time: Time, output: &mut Output) -> usize {
-        let kept = self.hooked.iter().rposition(|(outer, _)| frame.is_within(*outer)).map_or(0, |index| index + 1);
-        self.unwind_to(kept, time, output)
+        let before = self.hooked.len();
+        while self.hooked.last().is_some_and(|(outer, _)| !frame.is_within(*outer)) {
+            self.abandon_innermost(time, output);
+        }
+        before - self.hooked.len()
     }
 
-    #[inline(always)]
-    fn unwind_to(&mut self, kept: usize, time: Time, output: &mut Output) -> usize {
-        let left = self.hooked.len() - kept;
-        if left > 0 {
-            self.hooked.drain(kept..).rev().for_each(|(_, open)| output.unfinished(&open, time, None));
+    #[cold]
+    fn abandon_innermost(&mut self, time: Time, output: &mut Output) {
+        if let Some((_, open)) = self.hooked.pop() {
+            output.unfinished(&open, time, None);
         }
-        left
     }
 
     #[inline(always)]
@@ -43,19 +44,24 @@ impl Calls {
     /// Returns how many calls have ended: none, if it was the parent of a fork that made this one.
     #[inline(always)]
     pub fn leave(&mut self, frame: Frame, since: std::ops::Range<Time>, output: &mut Output) -> usize {
-        let frames = self.hooked.iter().rev().map(|(its, _)| *its);
-        let mut within = frames.take_while(|its| its.is_at(frame) || its.is_within(frame));
-        let Some(above) = within.position(|its| its.is_at(frame)) else { return 0 };
-        let left = self.unwind_to(self.hooked.len() - above, since.start + 1, output);
-        let returned = self.hooked.pop().filter(|(_, open)| !self.is_passed_on(&open.label.label));
-        returned.inspect(|(_, open)| output.range(open, since.end, None));
-        left + 1
+        let before = self.hooked.len();
+        if !self.hooked.last().is_some_and(|(its, _)| its.is_at(frame)) {
+            let Some(inner) = self.calls_within(frame) else { return 0 };
+            (0..inner).for_each(|_| self.abandon_innermost(since.start + 1, output));
+        }
+        let Some(((_, open), outer)) = self.hooked.split_last() else { return 0 };
+        if !is_passed_on(&open.label.label, outer) {
+            output.range(open, since.end, None);
+        }
+        self.hooked.truncate(outer.len());
+        before - self.hooked.len()
     }
 
-    /// One OpenGL library may hand a call to another, and it is still one call.
-    #[inline(always)]
-    fn is_passed_on(&self, call: &Label) -> bool {
-        call.kind == Kind::GlCall && self.hooked.last().is_some_and(|(_, outer)| outer.label.label == *call)
+    /// How many open calls lie within the one at `frame`, if that is open.
+    #[cold]
+    fn calls_within(&self, frame: Frame) -> Option<usize> {
+        let frames = self.hooked.iter().rev().map(|(its, _)| *its);
+        frames.take_while(|its| its.is_at(frame) || its.is_within(frame)).position(|its| its.is_at(frame))
     }
 
     pub fn hooked(&self) -> usize {
@@ -65,6 +71,12 @@ impl Calls {
     pub fn outermost_first(&self) -> impl DoubleEndedIterator<Item = &Open> {
         self.hooked.iter().map(|(_, open)| open).chain(&self.blocked)
     }
+}
+
+/// One OpenGL library may hand a call to another, and it is still one call.
+#[inline(always)]
+fn is_passed_on(call: &Label, outer: &[(Frame, Open)]) -> bool {
+    call.kind == Kind::GlCall && outer.last().is_some_and(|(_, outer)| outer.label.label == *call)
 }
 
 /// The labels of the [`FUNCTIONS`] that one process has blocked in.
