@@ -36,7 +36,7 @@ mod ring;
 mod word;
 mod writer;
 
-pub use reader::{Corrupt, LaneReader};
+pub use reader::{Corrupt, LaneReader, Records};
 pub use ring::{Geometry, Owner, Ring};
 pub use word::Word;
 pub use writer::{LaneWriter, NoLane};

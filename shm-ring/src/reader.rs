@@ -16,6 +16,20 @@ pub enum Corrupt {
     Length,
 }
 
+/// Whole records that have been copied out of a lane, in order.
+#[derive(Clone)]
+pub struct Records<'a>(&'a [u64]);
+
+impl<'a> Iterator for Records<'a> {
+    type Item = &'a [u64];
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<&'a [u64]> {
+        let len = (self.0.first()? & LENGTH_MASK) as usize;
+        if len == 0 { None } else { self.0.split_off(..len) }
+    }
+}
+
 /// The reader's position in one lane. It borrows nothing, so it can live beside the mapping that it reads.
 #[derive(Debug)]
 pub struct LaneReader {
@@ -51,14 +65,14 @@ impl LaneReader {
         ring.lane(self.index).map_or(0, |entry| entry[lane::STATUS].load(Relaxed))
     }
 
-    /// Copies published records to `scratch` one at a time and hands them to `visit`, until none is left or at least
-    /// `budget` words are read. Returns the words read.
+    /// Copies published records to `scratch` a block at a time and hands them to `visit`, until none is left or at
+    /// least `budget` words are read. Returns the words read.
     pub fn read<W: Word>(
         &mut self,
         ring: &Ring<W>,
         budget: usize,
         scratch: &mut [u64; MAX_RECORD_WORDS],
-        mut visit: impl FnMut(&[u64]),
+        mut visit: impl FnMut(&mut Records),
     ) -> Result<usize, Corrupt> {
         let entry = ring.lane(self.index).ok_or(Corrupt::Head)?;
         let published = entry[lane::HEAD].load(Acquire).wrapping_sub(self.tail) as usize;
@@ -69,50 +83,36 @@ impl LaneReader {
             return Err(Corrupt::Head);
         }
         let mut room = ring.block(self.block).and_then(|block| block.room.get(self.offset..)).ok_or(Corrupt::Link)?;
-        let mut read = 0;
-        while read < published.min(budget) {
+        // A record that crosses a link waits at the start of `scratch` for its missing words.
+        let (mut read, mut carried, mut missing) = (0, 0, 0);
+        while read < published.min(budget) || missing > 0 {
             if room.is_empty() {
                 room = self.next_block(ring)?;
             }
-            let first = room[0].load(Relaxed);
-            let len = (first & LENGTH_MASK) as usize;
-            if len == 0 || len > published - read {
+            let wanted = published.min(budget).saturating_sub(read).max(missing).min(scratch.len() - carried);
+            let piece;
+            (piece, room) = room.split_at(wanted.min(room.len()));
+            let filled = carried + piece.len();
+            scratch[carried..filled].iter_mut().zip(piece).for_each(|(copy, word)| *copy = word.load(Relaxed));
+            read += piece.len();
+
+            let mut records = Records(&scratch[..filled]);
+            visit(&mut records);
+            records.by_ref().for_each(drop);
+            carried = records.0.len();
+            missing = records.0.first().map_or(0, |first| ((first & LENGTH_MASK) as usize).saturating_sub(carried));
+            if carried > 0 && (missing == 0 || missing > published - read) {
                 return Err(Corrupt::Length);
             }
-            scratch[0] = first;
-            room = match room.split_at_checked(len) {
-                Some((record, rest)) => {
-                    scratch[1..len].iter_mut().zip(&record[1..]).for_each(|(copy, word)| *copy = word.load(Relaxed));
-                    rest
-                }
-                None => self.copy_across_blocks(ring, &room[1..], &mut scratch[1..len])?,
-            };
-            read += len;
-            visit(&scratch[..len]);
+            if carried < filled {
+                scratch.copy_within(filled - carried..filled, 0);
+            }
         }
         self.offset = ring.geometry().block_words - 1 - room.len();
         self.tail = self.tail.wrapping_add(read as u64);
         entry[lane::TAIL].store(self.tail, Relaxed);
         ring.header[header::BLOCKS_FREED].fetch_add(1, Relaxed);
         Ok(read)
-    }
-
-    /// Returns what is left of the block in which the copy ends.
-    #[cold]
-    fn copy_across_blocks<'a, W: Word>(
-        &mut self,
-        ring: &Ring<'a, W>,
-        mut room: &'a [W],
-        to: &mut [u64],
-    ) -> Result<&'a [W], Corrupt> {
-        for copy in to {
-            if room.is_empty() {
-                room = self.next_block(ring)?;
-            }
-            *copy = room[0].load(Relaxed);
-            room = &room[1..];
-        }
-        Ok(room)
     }
 
     /// Leaves a finished block. Its link is valid only because a word beyond it is published.

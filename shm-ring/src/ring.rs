@@ -164,6 +164,18 @@ impl<'a, W: Word> Ring<'a, W> {
         self.lane_bitmap().taken()
     }
 
+    /// The index and value of some words. While they all keep those values, a reader that has caught up since this
+    /// call will find nothing new.
+    pub fn telltales(&self) -> impl Iterator<Item = (usize, u64)> + 'a {
+        // The count comes first: a lane that the list misses is counted later.
+        let opened = (header::OPENED, self.lanes_opened());
+        let (words, table) = (self.words, self.geometry.lane_table_at());
+        let of_lane = move |index| [lane::HEAD, lane::STATUS].map(|word| table + index * lane::WORDS + word);
+        let others = [header::SEAL, header::DROPPED, header::DROPPED_EXTRAS].into_iter();
+        let others = others.chain(self.open_lanes().flat_map(of_lane));
+        [opened].into_iter().chain(others.filter_map(move |at| Some((at, words.get(at)?.load(Acquire)))))
+    }
+
     /// Changes whenever the reader returns blocks to the pool.
     pub fn blocks_freed(&self) -> u64 {
         self.header[header::BLOCKS_FREED].load(Relaxed)

@@ -69,7 +69,9 @@ impl Drain {
         }
         for (_, reader) in &mut self.lanes {
             assert_eq!(reader.owner().born, 7);
-            reader.read(ring, usize::MAX, &mut self.scratch, |record| self.seen.push(record.to_vec())).unwrap();
+            reader
+                .read(ring, usize::MAX, &mut self.scratch, |records| self.seen.extend(records.map(<[u64]>::to_vec)))
+                .unwrap();
         }
     }
 
@@ -145,5 +147,19 @@ fn a_retired_lane_starts_afresh_for_its_next_thread() {
         let second = successor.join().unwrap();
         drain.poll(&memory.ring());
         assert_eq!((drain.from(1), drain.from(2)), (first, second));
+    });
+}
+
+#[test]
+fn nothing_is_unread_while_the_telltales_keep_their_values() {
+    model(3, || {
+        let memory = Memory::new(1, 2);
+        let producer = spawn_producer(&memory, 1, &[1, 2]);
+        let telltales: Vec<_> = memory.ring().telltales().collect();
+        let mut drain = Drain::new();
+        drain.poll(&memory.ring());
+        let written = producer.join().unwrap();
+        let has_changed = telltales.iter().any(|&(at, value)| memory.words[at].0.load(Relaxed) != value);
+        assert!(has_changed || drain.seen == written);
     });
 }

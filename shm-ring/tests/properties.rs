@@ -57,7 +57,10 @@ fn play(steps: &[Step]) -> (Records, Records) {
             }
             Step::Read { lane, budget } => {
                 let Some(reader) = &mut readers[lane] else { continue };
-                if reader.read(&ring, budget, &mut scratch, |record| read[lane].push(record.to_vec())).is_err() {
+                if reader
+                    .read(&ring, budget, &mut scratch, |records| read[lane].extend(records.map(<[u64]>::to_vec)))
+                    .is_err()
+                {
                     readers[lane] = None;
                 }
             }
@@ -93,7 +96,7 @@ proptest! {
         prop_assert_eq!(ring.dropped(), None);
         for mut reader in ring.open_lanes().filter_map(|index| LaneReader::open(&ring, index)) {
             let mut words = 0;
-            let _ = reader.read(&ring, usize::MAX, &mut scratch, |record| words += record.len());
+            let _ = reader.read(&ring, usize::MAX, &mut scratch, |records| words += records.flatten().count());
             prop_assert!(words <= WORDS);
             reader.retire(&ring);
         }

@@ -136,3 +136,10 @@ fn it_can_be_left_out() {
         assert_eq!((recorded.frames(), recorded.gl_calls().is_empty()), ([frames; 2], frames == 0), "{families}");
     }
 }
+
+#[test]
+fn a_hook_that_matches_only_gl_functions_has_matched() {
+    let (_, recorded) = Lab::with_scene().profile("--hook 'glClear*' ./gl_scene create 3");
+    assert_eq!(recorded.findings("hook-unmatched"), [""; 0]);
+    assert!(recorded.gl_calls().contains(&"glClear|3".to_owned()));
+}

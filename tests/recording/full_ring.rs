@@ -34,3 +34,12 @@ fn dropping_counts_exactly() {
     assert_eq!(ranges + recorded.lost(), EMITTED);
     assert_eq!(recorded.findings("events-dropped").len(), 1);
 }
+
+/// The pause is what is tested: it lets the ring go quiet. A drain that then overlooked it would stall the job for good.
+#[test]
+fn a_ring_that_has_gone_quiet_is_drained_again() {
+    let job = "sh -c '(echo 1; sleep 1; echo 20000) | ./on-demand'";
+    let (finished, recorded) = Lab::new().with("on-demand").profile(&format!("--buffer-size 16k {job}"));
+    assert_eq!(finished.ok().stdout, "1\n20001\n");
+    assert_eq!(recorded.one::<u32>("SELECT count(*) FROM NVTX_EVENTS WHERE text GLOB 'step *'"), 20_001);
+}

@@ -4,6 +4,7 @@ mod calls;
 mod cuda;
 mod fields;
 mod labels;
+mod leaf;
 mod opengl;
 mod output;
 mod python;
@@ -16,6 +17,7 @@ use forkline_wire::{self as wire, Decoded, RawLabel, TimeSource};
 use self::calls::{BlockingLabels, Calls};
 use self::cuda::CudaAssembler;
 use self::labels::Labels;
+use self::leaf::Leaf;
 use self::opengl::GlSpans;
 use self::output::{Attachments, Output};
 use self::ranges::{Ending, Open, Stacks, Started};
@@ -110,6 +112,28 @@ impl Assembler {
         });
         self.lanes[id.0] = Lane { tid, ..Lane::default() };
         id
+    }
+
+    pub fn feed_all<'a>(
+        &mut self,
+        lane: LaneId,
+        records: &mut (impl Iterator<Item = &'a [u64]> + Clone),
+        timebase: &mut impl Timebase,
+    ) -> Result<(), Malformed> {
+        // A local copy stays in registers.
+        let mut rest = records.clone();
+        while let Some(words) = rest.next() {
+            let mut after_pair = rest.clone();
+            match after_pair.next().and_then(|next| Leaf::of(words, next)) {
+                Some(leaf) if self.open_count < MAX_OPEN_RANGES => {
+                    self.take_leaf(lane, leaf, timebase)?;
+                    rest = after_pair;
+                }
+                _ => self.feed(lane, words, timebase)?,
+            }
+        }
+        *records = rest;
+        Ok(())
     }
 
     #[inline(always)]

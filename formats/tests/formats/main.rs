@@ -11,6 +11,7 @@ mod damage;
 mod hostile;
 mod html;
 mod html_cuda;
+mod leaves;
 mod opengl;
 mod perfetto;
 mod python;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use forkline_formats::Time;
 use forkline_formats::assemble::{Assembler, LaneId, Timebase};
-use forkline_shm_ring::{LaneReader, MAX_RECORD_WORDS, Ring};
+use forkline_shm_ring::{LaneReader, MAX_RECORD_WORDS, Records, Ring};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
 use forkline_wire::TimeSource;
@@ -53,12 +54,25 @@ impl std::ops::AddAssign for Haul {
 pub struct OpenRing {
     arena: Rc<Arena>,
     slot: usize,
-    memory: Shared,
+    memory: Rc<Shared>,
     lanes: BTreeMap<usize, Lane>,
     lanes_opened: u64,
     dropped: u64,
     dropped_blocking_calls: u64,
     corrupt: bool,
+}
+
+/// Tells cheaply whether anything has been written to a ring since some moment.
+pub struct Snapshot {
+    memory: Rc<Shared>,
+    telltales: Box<[(usize, u64)]>,
+}
+
+impl Snapshot {
+    pub fn is_outdated(&self) -> bool {
+        let words = self.memory.words();
+        self.telltales.iter().any(|&(at, value)| words[at].load(Relaxed) != value)
+    }
 }
 
 fn view(memory: &Shared) -> Ring<'_> {
@@ -67,7 +81,7 @@ fn view(memory: &Shared) -> Ring<'_> {
 
 impl OpenRing {
     pub fn open(arena: Rc<Arena>, slot: usize, bytes: usize) -> std::io::Result<Self> {
-        let memory = arena.map_ring(slot, bytes)?;
+        let memory = Rc::new(arena.map_ring(slot, bytes)?);
         Ok(Self {
             arena,
             slot,
@@ -136,6 +150,10 @@ impl OpenRing {
         haul
     }
 
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot { memory: self.memory.clone(), telltales: view(&self.memory).telltales().collect() }
+    }
+
     pub fn tids(&self) -> impl Iterator<Item = u32> {
         self.lanes.values().map(|lane| lane.tid)
     }
@@ -169,7 +187,8 @@ impl Lane {
     /// Returns the words read, or `None` if the lane is corrupt.
     fn read(&mut self, ring: &Ring, budget: usize, assembler: &mut Assembler, bench: &mut Workbench) -> Option<usize> {
         let (Workbench { calibration, scratch }, mut is_sound) = (bench, true);
-        let feed = |record: &[u64]| is_sound = is_sound && assembler.feed(self.id, record, calibration).is_ok();
+        let feed =
+            |records: &mut Records| is_sound = is_sound && assembler.feed_all(self.id, records, calibration).is_ok();
         let words = self.reader.read(ring, budget, scratch, feed).ok().filter(|_| is_sound)?;
         assembler.set_in_flight(self.id, InFlight(self.reader.status(ring)), calibration);
         Some(words)

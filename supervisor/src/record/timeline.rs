@@ -9,7 +9,7 @@ use forkline_formats::{Change, Kind, ProcessId, Time, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::journal::Journal;
-use super::ring::{Haul, OpenRing, Workbench};
+use super::ring::{Haul, OpenRing, Snapshot, Workbench};
 
 const REMEMBERED_THREADS: usize = 1024;
 
@@ -66,6 +66,17 @@ impl Timeline {
             self.assembler.caught_up();
         }
         haul
+    }
+
+    /// Also returns the rings as they were before the visit, if it shows that they held nothing unread.
+    pub fn visit_expecting_quiet(
+        &mut self,
+        ids: &mut ThreadIds,
+        bench: &mut Workbench,
+    ) -> (Haul, Option<Vec<Snapshot>>) {
+        let before = self.rings.iter().map(OpenRing::snapshot).collect();
+        let haul = self.visit(ids, bench);
+        (haul, (haul.words == 0 && ids.awaited.is_empty()).then_some(before))
     }
 
     /// Reads everything that has been published.

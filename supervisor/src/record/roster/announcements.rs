@@ -182,7 +182,7 @@ impl Roster {
         match OpenRing::open(ring.arena, ring.slot, ring.bytes) {
             Ok(open) => {
                 self.timeline(id).rings.push(open);
-                self.with_rings.insert(id, self.round);
+                self.rounds.mark_active(id);
             }
             Err(_) => self.timeline(id).tally().corrupt = true,
         }

@@ -2,6 +2,7 @@
 
 mod announcements;
 mod python;
+mod rounds;
 mod untraced;
 mod usage;
 mod watch;
@@ -17,6 +18,7 @@ use forkline_tracer::{self as tracer, Event, Pid, Remote};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::announcements::Announcements;
+use self::rounds::{Rounds, Visit};
 use self::watch::Watch;
 use super::arena::Arena;
 use super::clock::Clock;
@@ -55,10 +57,8 @@ pub struct Roster {
     live: FxHashMap<ProcessId, Live>,
     by_pid: FxHashMap<u32, ProcessId>,
     by_stamp: FxHashMap<u32, ProcessId>,
-    /// Those that rounds visit, and the last round in which each had something.
-    with_rings: FxHashMap<ProcessId, u64>,
-    round: u64,
-    /// Any others whose timeline may have changed since the last flush.
+    rounds: Rounds,
+    /// Those whose timeline may have changed since the last flush.
     unflushed: FxHashSet<ProcessId>,
     untraced: FxHashSet<ProcessId>,
     /// The latest untraced processes to end, by pid. Their children's announcements may still be on the way.
@@ -74,12 +74,6 @@ pub struct Roster {
     /// When the round before this one began.
     pub previous_round: Time,
 }
-
-/// Nearly every process has a ring, for the call that it is blocked in, and most of a large tree is idle.
-const VISITS_TO_QUIET_RINGS: u64 = 16;
-/// With the longest nap, this is how late a quiet ring's next event may be noticed.
-const LONGEST_STRIDE: u64 = 10;
-const ROUNDS_UNTIL_QUIET: u64 = 50;
 
 const ROOT: ProcessId = ProcessId(0);
 
@@ -98,8 +92,7 @@ impl Roster {
             live: FxHashMap::default(),
             by_pid: FxHashMap::default(),
             by_stamp: FxHashMap::default(),
-            with_rings: FxHashMap::default(),
-            round: 0,
+            rounds: Rounds::default(),
             unflushed: FxHashSet::default(),
             untraced: FxHashSet::default(),
             recently_ended: VecDeque::new(),
@@ -253,6 +246,7 @@ impl Roster {
         let Some(Live { timeline: Some(timeline), thread_ids, skew, .. }) = self.live.get_mut(&id) else {
             return T::default();
         };
+        self.unflushed.insert(id);
         self.bench.calibration.skew = *skew;
         let result = work(timeline, thread_ids, &mut self.bench);
         timeline.settle_cuda(thread_ids);
@@ -282,17 +276,20 @@ impl Roster {
         }
     }
 
-    /// Gives every ring a turn, except that in a large tree the quiet ones take turns.
+    /// Gives a turn to every ring that may have something.
     pub fn visit_rings(&mut self) -> Haul {
         let mut haul = Haul::default();
-        self.round += 1;
-        let stride = (self.with_rings.len() as u64 / VISITS_TO_QUIET_RINGS).clamp(1, LONGEST_STRIDE);
-        let is_due = |id: ProcessId, last: u64| {
-            self.round - last < ROUNDS_UNTIL_QUIET || (self.round + u64::from(id.0)).is_multiple_of(stride)
-        };
-        for id in Vec::from_iter(self.with_rings.iter().filter(|&(&id, &last)| is_due(id, last)).map(|(&id, _)| id)) {
-            let its = self.work_on(id, Timeline::visit);
-            self.with_rings.entry(id).and_modify(|last| *last = if its.words > 0 { self.round } else { *last });
+        for Visit { id, may_go_quiet } in self.rounds.begin() {
+            let (its, quiet_rings) = if may_go_quiet {
+                self.work_on(id, Timeline::visit_expecting_quiet)
+            } else {
+                (self.work_on(id, Timeline::visit), None)
+            };
+            if let Some(rings) = quiet_rings {
+                self.rounds.mark_quiet(id, rings);
+            } else if its.words > 0 {
+                self.rounds.mark_active(id);
+            }
             haul += its;
         }
         haul
@@ -304,11 +301,10 @@ impl Roster {
         let starts_segment = self.journal.start_segment_if_due();
         if starts_segment {
             self.restate_python_frames();
+            self.unflushed.extend(self.rounds.all());
         }
-        let mut due = std::mem::take(&mut self.unflushed);
-        due.extend(self.with_rings.keys());
-        for id in &due {
-            if let Some(timeline) = self.live.get_mut(id).and_then(|live| live.timeline.as_mut()) {
+        for id in std::mem::take(&mut self.unflushed) {
+            if let Some(timeline) = self.live.get_mut(&id).and_then(|live| live.timeline.as_mut()) {
                 timeline.flush(&mut self.journal, starts_segment);
             }
         }
@@ -336,9 +332,7 @@ impl Roster {
             timeline.catch_up(ids, bench);
             timeline.close_rings(time, are_unmapped);
         });
-        if self.with_rings.remove(&id).is_some() || self.live.get(&id).is_some_and(|live| live.timeline.is_some()) {
-            self.unflushed.insert(id);
-        }
+        self.rounds.remove(id);
     }
 
     /// With no status, the process lives on and only its recording ends.

@@ -1,0 +1,60 @@
+//! Chooses whose rings a round visits.
+//!
+//! Nearly every process has a ring, for the call that it is blocked in, and most of a large tree is idle. A visit
+//! misses the cache a dozen times, so a quiet process gets only a glance at the few words that a writer would change.
+
+use forkline_formats::ProcessId;
+use rustc_hash::FxHashMap;
+
+use crate::record::ring::Snapshot;
+
+const ROUNDS_UNTIL_QUIET: u64 = 50;
+const GLANCES_A_ROUND: u64 = 16;
+/// With the longest nap, this is how late a quiet ring's next event may be noticed.
+const LONGEST_STRIDE: u64 = 10;
+
+#[derive(Default)]
+pub struct Rounds {
+    round: u64,
+    /// The last round in which each had something.
+    active: FxHashMap<ProcessId, u64>,
+    quiet: FxHashMap<ProcessId, Vec<Snapshot>>,
+}
+
+pub struct Visit {
+    pub id: ProcessId,
+    pub may_go_quiet: bool,
+}
+
+impl Rounds {
+    pub fn mark_active(&mut self, id: ProcessId) {
+        self.quiet.remove(&id);
+        self.active.insert(id, self.round);
+    }
+
+    /// Everything that the rings held at the time of the snapshots must have been read.
+    pub fn mark_quiet(&mut self, id: ProcessId, rings: Vec<Snapshot>) {
+        self.active.remove(&id);
+        self.quiet.insert(id, rings);
+    }
+
+    pub fn remove(&mut self, id: ProcessId) {
+        self.active.remove(&id);
+        self.quiet.remove(&id);
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = ProcessId> {
+        self.active.keys().chain(self.quiet.keys()).copied()
+    }
+
+    pub fn begin(&mut self) -> Vec<Visit> {
+        self.round += 1;
+        let round = self.round;
+        let stride = (self.quiet.len() as u64 / GLANCES_A_ROUND).clamp(1, LONGEST_STRIDE);
+        let has_stirred = |id: &ProcessId, rings: &mut Vec<Snapshot>| {
+            (round + u64::from(id.0)).is_multiple_of(stride) && rings.iter().any(Snapshot::is_outdated)
+        };
+        self.active.extend(self.quiet.extract_if(has_stirred).map(|(id, _)| (id, round)));
+        self.active.iter().map(|(&id, &last)| Visit { id, may_go_quiet: round - last >= ROUNDS_UNTIL_QUIET }).collect()
+    }
+}
