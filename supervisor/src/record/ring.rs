@@ -69,6 +69,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Brings what [`Self::is_outdated`] reads into the cache.
+    pub fn warm_up(&self) {
+        std::hint::black_box(self.telltales.last().map(|&(at, _)| self.memory.words()[at].load(Relaxed)));
+    }
+
     pub fn is_outdated(&self) -> bool {
         let words = self.memory.words();
         self.telltales.iter().any(|&(at, value)| words[at].load(Relaxed) != value)

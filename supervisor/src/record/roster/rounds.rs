@@ -51,10 +51,13 @@ impl Rounds {
         self.round += 1;
         let round = self.round;
         let stride = (self.quiet.len() as u64 / GLANCES_A_ROUND).clamp(1, LONGEST_STRIDE);
-        let has_stirred = |id: &ProcessId, rings: &mut Vec<Snapshot>| {
-            (round + u64::from(id.0)).is_multiple_of(stride) && rings.iter().any(Snapshot::is_outdated)
-        };
-        self.active.extend(self.quiet.extract_if(has_stirred).map(|(id, _)| (id, round)));
+        let is_due = |(id, _): &(&ProcessId, _)| (round + u64::from(id.0)).is_multiple_of(stride);
+        let due = self.quiet.iter().filter(is_due).flat_map(|(&id, rings)| rings.iter().map(move |ring| (id, ring)));
+        let due: Vec<_> = due.collect();
+        // Each ring is on a page of its own. In a loop this short, the waits for those pages overlap.
+        due.iter().for_each(|(_, ring)| ring.warm_up());
+        let stirred: Vec<_> = due.iter().filter(|(_, ring)| ring.is_outdated()).map(|&(id, _)| id).collect();
+        stirred.into_iter().for_each(|id| self.mark_active(id));
         self.active.iter().map(|(&id, &last)| Visit { id, may_go_quiet: round - last >= ROUNDS_UNTIL_QUIET }).collect()
     }
 }
