@@ -83,7 +83,7 @@ impl LaneReader {
             return Err(Corrupt::Head);
         }
         let mut room = ring.block(self.block).and_then(|block| block.room.get(self.offset..)).ok_or(Corrupt::Link)?;
-        // A record that crosses a link waits at the start of `scratch` for its missing words.
+        // A record that is cut by a link or by the budget waits at the start of `scratch` for its missing words.
         let (mut read, mut carried, mut missing) = (0, 0, 0);
         while read < published.min(budget) || missing > 0 {
             if room.is_empty() {

@@ -1,7 +1,7 @@
 //! Chooses whose rings a round visits.
 //!
 //! Nearly every process has a ring, for the call that it is blocked in, and most of a large tree is idle. A visit
-//! misses the cache a dozen times, so a quiet process gets only a glance at the few words that a writer would change.
+//! touches much cold memory, so a quiet process gets only a glance at the few words that a writer would change.
 
 use forkline_formats::ProcessId;
 use rustc_hash::FxHashMap;
