@@ -42,5 +42,6 @@ pub(crate) fn advice(program: &Program) -> Option<&'static str> {
 
 /// Whether it is a forkline that records a tree of its own.
 pub(crate) fn is_forkline(program: &Program) -> bool {
-    program.name() == "forkline" && program.argv.get(1).is_some_and(|command| command == "profile")
+    program.name() == "forkline"
+        && program.argv.get(1).is_some_and(|command| command == "profile" || command == "launch")
 }

@@ -11,6 +11,7 @@
 
 pub mod assemble;
 mod call_tree;
+pub mod capture;
 pub mod cuda;
 mod demangle;
 mod event;
@@ -27,6 +28,7 @@ pub mod process;
 pub mod python;
 mod recording;
 pub mod report;
+mod retime;
 mod selection;
 pub mod text;
 mod tree;

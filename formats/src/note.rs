@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::capture::{Attachment, NeverStarted, Scope, Window};
 use crate::cuda::Cuda;
 use crate::process::{Birth, Category, Checkup, End, Image, Release, Tally, UnmatchedHook};
 use crate::python::PythonGap;
@@ -22,6 +23,11 @@ pub struct Session {
     pub clock: String,
     /// Why ptrace was refused, and the fix, if it was.
     pub ptrace_denied: Option<String>,
+    /// What the launcher above forkline called it, as `mpirun` and `srun` do.
+    pub rank: Option<String>,
+    pub scope: Scope,
+    /// Under `--keep`: what is older than this may have been discarded.
+    pub keep_ns: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +38,8 @@ pub enum Note {
     /// The present state of a live process, so that a segment needs none of those before it.
     Restated(Box<Process>),
     Process(ProcessId, Change),
+    /// Takes the place of an earlier note on a window with the same start.
+    Window(Window),
     /// The recording was closed in good order.
     Finished(Time),
 }
@@ -39,7 +47,7 @@ pub enum Note {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Change {
-    /// Unless it was found, it starts out with its parent's program, title and categories.
+    /// If it was forked, it starts out with its parent's program, title and categories.
     Born(Birth),
     Exec(Image),
     /// Its present program did not get the hooks after all, for this reason.
@@ -71,6 +79,8 @@ pub enum Change {
     Tally(Tally),
     Cuda(Box<Cuda>),
     HooksUnmatched(Vec<UnmatchedHook>),
+    NeverStarted(NeverStarted),
+    Attached(Attachment),
     /// Its first Python frame is on its timeline.
     PythonSampled,
     PythonGap(Option<PythonGap>),

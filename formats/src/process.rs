@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
+use crate::capture::{Attachment, NeverStarted};
 use crate::cuda::{Cuda, Device, GpuWork};
 use crate::python::PythonGap;
 
@@ -24,6 +25,8 @@ pub enum Origin {
     Vfork,
     /// No tracer saw it start. Its start time is when forkline first heard of it.
     Found,
+    /// It was running already. Its start time is when forkline took it.
+    Attached,
     /// The part of the file that told of its start is missing.
     #[default]
     #[serde(other)]
@@ -274,6 +277,11 @@ pub struct Process {
     /// The root has these for the whole tree.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unmatched_hooks: Vec<UnmatchedHook>,
+    /// And this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub never_started: Option<Box<NeverStarted>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attachment: Option<Box<Attachment>>,
     /// `None` unless it started CUDA.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cuda: Option<Box<Cuda>>,

@@ -1,6 +1,7 @@
 //! An open recording: the whole process tree in memory, and each timeline streamed from the file on demand.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::RangeInclusive;
@@ -10,6 +11,7 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 use zstd::bulk::Decompressor;
 
+use crate::capture::Window;
 use crate::file::{self, ChunkKind, FILE_HEADER_BYTES, Found, Header, MAGIC, Scanner, VERSION};
 use crate::process::Origin;
 use crate::{Batch, MAX_TIME, Note, Process, ProcessId, Session, Time, Tree, text};
@@ -64,6 +66,8 @@ pub struct Recording {
     session: Session,
     tree: Tree,
     end: Time,
+    /// By their starts.
+    windows: BTreeMap<Time, Window>,
     indexes: FxHashMap<ProcessId, Index>,
     damage: Cell<Damage>,
     decompressor: RefCell<Decompressor<'static>>,
@@ -84,6 +88,7 @@ impl Recording {
             session: Session::default(),
             tree: Tree::default(),
             end: 0,
+            windows: BTreeMap::new(),
             indexes: FxHashMap::default(),
             damage: Cell::new(Damage { unfinished: true, skipped_bytes }),
             decompressor: RefCell::new(Decompressor::new()?),
@@ -143,6 +148,7 @@ impl Recording {
             Note::Session(session) => self.session = session,
             Note::Restated(process) => self.tree.merge(*process),
             Note::Process(id, change) => self.tree.apply(id, change),
+            Note::Window(window) => drop(self.windows.insert(window.start, window)),
             Note::Finished(time) => {
                 self.end = self.end.max(time.min(MAX_TIME));
                 self.damage.get_mut().unfinished = false;
@@ -163,6 +169,11 @@ impl Recording {
         &self.session
     }
 
+    /// That of the forkline which recorded the process.
+    pub fn session_of(&self, _process: &Process) -> &Session {
+        &self.session
+    }
+
     pub fn tree(&self) -> &Tree {
         &self.tree
     }
@@ -170,6 +181,11 @@ impl Recording {
     /// The time of the last thing that it knows of.
     pub fn end(&self) -> Time {
         self.end
+    }
+
+    /// In order. There are none unless a delay, a duration or a trigger chose what to record.
+    pub fn windows(&self) -> impl Iterator<Item = Window> {
+        self.windows.values().copied()
     }
 
     /// Reading a timeline can bring more damage to light, so ask afterwards.

@@ -81,6 +81,8 @@ impl Tree {
             Change::Tally(tally) => self.entry(id).tally = tally,
             Change::Cuda(cuda) => self.entry(id).cuda = Some(cuda),
             Change::HooksUnmatched(hooks) => self.entry(id).unmatched_hooks = hooks,
+            Change::NeverStarted(awaited) => self.entry(id).never_started = Some(Box::new(awaited)),
+            Change::Attached(attachment) => self.entry(id).attachment = Some(Box::new(attachment)),
             Change::PythonSampled => self.entry(id).has_python_samples = true,
             Change::PythonGap(gap) => self.entry(id).python_gap = gap,
             Change::Released(reason) => self.entry(id).released = Some(reason),
@@ -98,7 +100,8 @@ impl Tree {
         let events = self.get(id).map_or(0, |known| known.events);
         let mut process = Process { id, events, ..Process::default() };
         let mut first = Thread { tid: birth.pid, start: birth.time, ..Thread::default() };
-        if let Some(parent) = birth.parent.filter(|_| birth.origin != Origin::Found).and_then(|id| self.get(id)) {
+        let was_seen_to_fork = !matches!(birth.origin, Origin::Found | Origin::Attached);
+        if let Some(parent) = birth.parent.filter(|_| was_seen_to_fork).and_then(|id| self.get(id)) {
             let inherit = |image: &Image| Image {
                 time: birth.time,
                 inherited: true,

@@ -43,6 +43,11 @@ impl Chunk {
     pub fn raw_bytes(&self) -> usize {
         self.body.len()
     }
+
+    /// Whose events it holds.
+    pub fn process_mut(&mut self) -> &mut ProcessId {
+        &mut self.header.process
+    }
 }
 
 impl Header {

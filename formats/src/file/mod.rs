@@ -16,4 +16,4 @@ pub use writer::{Notes, Writer};
 pub const MAGIC: [u8; 8] = *b"FORKLINE";
 /// Raised only for a change that an older reader could not skip.
 pub const VERSION: u32 = 1;
-pub(crate) const FILE_HEADER_BYTES: usize = MAGIC.len() + 4;
+pub const FILE_HEADER_BYTES: usize = MAGIC.len() + 4;

@@ -16,6 +16,11 @@ pub struct Writer<W> {
 impl<W: Write> Writer<W> {
     pub fn new(mut out: W) -> io::Result<Self> {
         out.write_all(&[&super::MAGIC[..], &super::VERSION.to_le_bytes()].concat())?;
+        Self::continuing(out)
+    }
+
+    /// For a recording that has its file header already.
+    pub fn continuing(out: W) -> io::Result<Self> {
         Ok(Self { out, compressor: zstd::bulk::Compressor::new(ZSTD_LEVEL)?, buffer: Vec::new() })
     }
 

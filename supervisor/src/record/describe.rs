@@ -31,6 +31,8 @@ pub fn session(clock: &Clock, root: &Root) -> Session {
         start_monotonic_ns: clock.origin_monotonic_ns(),
         clock: if clock.uses_cpu_ticks { "tsc" } else { "monotonic" }.to_owned(),
         ptrace_denied: root.denial.as_ref().map(ToString::to_string),
+        rank: privacy::RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()),
+        ..Session::default()
     }
 }
 
