@@ -19,7 +19,7 @@ const LINK_FLAGS: &[&str] = &[
     "-nostdlib",
     // Any of its symbols brings in all of it, which is one object.
     "-Wl,--undefined=InitializeInjection",
-    "-Wl,--gc-sections,--strip-debug,--eh-frame-hdr,--hash-style=gnu,-z,noexecstack",
+    "-Wl,--gc-sections,--strip-debug,--eh-frame-hdr,--hash-style=gnu,--build-id,-z,noexecstack",
     // Calls between our own functions must not be open to interposition.
     "-Wl,-Bsymbolic",
     // Every program in the tree loads it, so it is kept to few segments, with nothing left to bind later.

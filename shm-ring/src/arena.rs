@@ -1,7 +1,7 @@
 //! The front of the arena: what the supervisor tells every target, and how a target announces itself.
 //!
-//! A target keeps the control page mapped read-only. It maps the directory only for the moment of an announcement,
-//! and after that only its own ring, so stray writes cannot reach another process's events.
+//! A target keeps the control page mapped read-only. It maps the directory only for the moment of an announcement
+//! or a trigger, and after that only its own ring, so stray writes cannot reach another process's events.
 
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -56,7 +56,8 @@ impl Settings {
     }
 }
 
-/// The control page. Only the supervisor writes it, and it never reads it back.
+/// The start of the control page, which the [`crate::gate`] follows. Only the supervisor writes it, and it never reads
+/// it back.
 #[derive(Clone, Copy)]
 pub struct Control<'a>(&'a [AtomicU64; 7]);
 

@@ -31,6 +31,7 @@
 
 pub mod arena;
 mod bitmap;
+pub mod gate;
 mod reader;
 mod ring;
 mod word;

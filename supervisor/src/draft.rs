@@ -38,6 +38,11 @@ impl Draft {
         &self.path
     }
 
+    /// Neither keeps nor removes it. Returns its path, and the one that keeping would give it.
+    pub fn leave(mut self) -> (PathBuf, PathBuf) {
+        (self.path.clone(), self.destination.take().unwrap_or_default())
+    }
+
     pub fn keep(mut self) -> io::Result<()> {
         if let Some(destination) = self.destination.as_ref().filter(|destination| **destination != self.path) {
             fs::rename(&self.path, destination)?;

@@ -5,6 +5,7 @@ mod commands;
 mod draft;
 mod failure;
 mod record;
+mod session;
 
 use std::process::ExitCode;
 
@@ -13,6 +14,12 @@ use cli::Command;
 fn main() -> ExitCode {
     let result = match cli::parse() {
         Command::Profile(arguments) => commands::profile::run(arguments),
+        Command::Attach(arguments) => commands::attach::run(arguments),
+        Command::Launch(arguments) => commands::launch::run(arguments),
+        Command::Start(arguments) => commands::session::start(&arguments),
+        Command::Stop(arguments) => commands::session::stop(&arguments),
+        Command::Shutdown(arguments) => commands::session::shutdown(&arguments),
+        Command::Sessions(arguments) => commands::sessions::run(&arguments),
         Command::Tree(arguments) => commands::tree(&arguments),
         Command::Explain(arguments) => commands::explain(&arguments),
         Command::Doctor(arguments) => commands::doctor::run(&arguments),

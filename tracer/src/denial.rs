@@ -35,15 +35,18 @@ struct Evidence {
     mixed_ids: bool,
 }
 
+pub(crate) fn yama_scope() -> Option<u8> {
+    std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok()?.trim().parse().ok()
+}
+
 impl Denial {
     pub(crate) fn diagnose(child: Pid, errno: Errno) -> Self {
         let tracer = Dir::of(child).status().ok().and_then(|status| status.number("TracerPid")).filter(|&pid| pid != 0);
         let name = |pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).unwrap_or_default().trim().to_owned();
-        let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok();
         Self::from(Evidence {
             errno,
             tracer: tracer.map(|pid| (pid, name(pid))),
-            yama_scope: scope.and_then(|scope| scope.trim().parse().ok()),
+            yama_scope: yama_scope(),
             privileged: OWN.status.may_trace_anything(),
             seccomp: OWN.status.number("Seccomp").is_some_and(|mode| mode != 0),
             mixed_ids: nix::unistd::getuid() != nix::unistd::geteuid()

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use crate::Pid;
+use crate::{Pid, Refusal};
 
 /// Called on the tracer's thread while a tracee is stopped, so it should be quick.
 pub trait Observer {
@@ -21,6 +21,11 @@ pub trait Observer {
 #[derive(Debug)]
 pub enum Event {
     Born(Birth),
+    /// It was running already. Its other threads follow, as if they had just started.
+    Attached(Box<Arrival>),
+    /// It is to get the hooks, once a thread of it is at a safe point.
+    AwaitsHooks,
+    HookedLate,
     Exec(Box<Exec>),
     /// The payload did not reach the program after all.
     InjectionFailed(String),
@@ -59,6 +64,15 @@ pub struct Birth {
     pub stamp: u32,
     /// `None` for a vfork child, whose exec will tell. That also corrects `inner_pid`, if its parent had unshared.
     pub cwd: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Arrival {
+    pub parent: Option<Pid>,
+    /// As far as `/proc` still has it.
+    pub program: Exec,
+    /// Why it is not traced after all. Then nothing more is told of it.
+    pub refusal: Option<Refusal>,
 }
 
 #[derive(Debug, Default)]

@@ -18,7 +18,7 @@ use crate::stop::{self, Report, Resume};
 use crate::{Payload, Pid};
 
 /// No `PTRACE_O_EXITKILL`: the job must outlive a dead supervisor.
-const OPTIONS: Options = Options::PTRACE_O_TRACEFORK
+pub(crate) const OPTIONS: Options = Options::PTRACE_O_TRACEFORK
     .union(Options::PTRACE_O_TRACEVFORK)
     .union(Options::PTRACE_O_TRACECLONE)
     .union(Options::PTRACE_O_TRACEEXEC)

@@ -44,7 +44,6 @@ impl Tracee {
         Ok(bytes)
     }
 
-    /// `address` is aligned, and `bytes` is padded with zeros to whole words.
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
         let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
         if uio::process_vm_writev(self.tid(), &[IoSlice::new(bytes)], &remote) == Ok(bytes.len()) {
@@ -52,7 +51,8 @@ impl Tracee {
         }
         // Poking also grows the stack, if that is what was missing.
         for (chunk, at) in bytes.chunks(8).zip((address..).step_by(8)) {
-            let word = std::array::from_fn(|index| chunk.get(index).copied().unwrap_or(0));
+            let mut word = if chunk.len() < 8 { ptrace::read(self.tid(), at as _)?.to_ne_bytes() } else { [0; 8] };
+            word[..chunk.len()].copy_from_slice(chunk);
             ptrace::write(self.tid(), at as _, i64::from_ne_bytes(word))?;
         }
         Ok(())

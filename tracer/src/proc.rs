@@ -12,7 +12,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use procfs::FromRead;
 
-use crate::{Examination, Pid};
+use crate::{Examination, Exec, Pid};
 
 const CAP_SETUID: u32 = 7;
 const CAP_SYS_PTRACE: u32 = 19;
@@ -161,6 +161,15 @@ impl Dir {
         procfs::process::Process::new_with_root(self.0.clone())
     }
 
+    pub fn threads(&self) -> Vec<Pid> {
+        let shown = fs::read_dir(self.path("task")).into_iter().flatten().flatten();
+        let shown = shown.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let ours = |tid: u64| {
+            if OWN.depth == 0 { Some(Pid::from_raw(tid as i32)) } else { Self::shown_as(tid).status().ok()?.pid() }
+        };
+        shown.filter_map(ours).collect()
+    }
+
     pub fn children(&self) -> Vec<Pid> {
         self.children_of_threads(usize::MAX)
     }
@@ -233,15 +242,30 @@ pub fn open_pidfd(pid: Pid, flags: i32) -> Option<OwnedFd> {
     }
 }
 
+/// Unlike the ticks in `stat`, this counts nanoseconds.
+pub fn cpu_time(pid: Pid) -> Option<Duration> {
+    nix::time::clock_getcpuclockid(pid).and_then(|clock| clock.now()).ok().map(Duration::from)
+}
+
 /// What can be told from outside. `dir` and `status` are those of one of its live threads.
 pub fn examine(pid: Pid, dir: &Dir, status: &Status) -> Examination {
     Examination {
         cmdline: dir.read("cmdline").unwrap_or_default(),
-        // Unlike the ticks in `stat`, this counts nanoseconds.
-        cpu_time: nix::time::clock_getcpuclockid(pid).and_then(|clock| clock.now()).ok().map(Duration::from),
+        cpu_time: cpu_time(pid),
         peak_rss_bytes: status.number("VmHWM").map(|kibibytes| kibibytes * 1024),
         payload: None,
     }
+}
+
+/// The program that a process is running, as far as that still shows. `None` if it is in mid-exec or gone.
+pub fn running_program(dir: &Dir) -> Option<Exec> {
+    let mut argv = dir.read("cmdline").ok().filter(|argv| !argv.is_empty())?;
+    // A title that has taken the place of the arguments is padded.
+    if argv.ends_with(&[0; 3]) {
+        argv.truncate(argv.iter().rposition(|&byte| byte != 0).map_or(1, |last| last + 2));
+    }
+    let (executable, cwd) = (dir.link("exe"), dir.link("cwd"));
+    Some(Exec { argv, executable, cwd, environment: dir.read("environ").ok(), ..Exec::default() })
 }
 
 /// The inode that identifies a process's PID namespace.

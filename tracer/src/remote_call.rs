@@ -33,6 +33,10 @@ impl<'a> RemoteCalls<'a> {
         Ok(Self { tracee, original, result, at, signal_mask: tracee.swap_signal_mask(u64::MAX)?, owes_sigstop: false })
     }
 
+    pub fn tid(&self) -> crate::Pid {
+        self.tracee.tid()
+    }
+
     pub fn call(&mut self, number: c_long, arguments: &[u64]) -> Result<u64, Errno> {
         self.enter(number, arguments)?;
         self.step()?;

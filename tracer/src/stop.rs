@@ -9,7 +9,7 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 
 use crate::Pid;
-use crate::arch::Registers;
+use crate::arch::{Registers, VECTOR_STATE_BYTES, VECTOR_STATE_SET};
 
 pub const SYSCALL_TRAP: c_int = libc::SIGTRAP | 0x80;
 /// Threads as well as processes, but not the children of this process's other threads.
@@ -67,6 +67,24 @@ impl Tracee {
 
     pub fn set_registers(&self, registers: &Registers) -> Result<(), Errno> {
         ptrace::setregs(self.0, registers.0)
+    }
+
+    pub fn vector_state(&self) -> Result<Vec<u8>, Errno> {
+        let mut state = vec![0; VECTOR_STATE_BYTES];
+        let len = self.transfer_vector_state(libc::PTRACE_GETREGSET as c_uint, &mut state)?;
+        state.truncate(len);
+        Ok(state)
+    }
+
+    pub fn set_vector_state(&self, state: &mut [u8]) -> Result<(), Errno> {
+        self.transfer_vector_state(libc::PTRACE_SETREGSET as c_uint, state).map(drop)
+    }
+
+    fn transfer_vector_state(&self, request: c_uint, state: &mut [u8]) -> Result<usize, Errno> {
+        let mut buffer = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: state.len() };
+        // SAFETY: the kernel stays within the buffer, and shortens its length to what it used.
+        Errno::result(unsafe { libc::ptrace(request as _, self.0, VECTOR_STATE_SET, &raw mut buffer) })?;
+        Ok(buffer.iov_len)
     }
 
     /// Returns the mask that it had.

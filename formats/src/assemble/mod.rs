@@ -2,6 +2,7 @@
 
 mod calls;
 mod cuda;
+mod endings;
 mod fields;
 mod labels;
 mod leaf;
@@ -16,6 +17,7 @@ use forkline_wire::{self as wire, Decoded, RawLabel, TimeSource};
 
 use self::calls::{BlockingLabels, Calls};
 use self::cuda::CudaAssembler;
+pub use self::cuda::CudaTracing;
 use self::labels::Labels;
 use self::leaf::Leaf;
 use self::opengl::GlSpans;
@@ -28,6 +30,7 @@ use crate::{Kind, ProcessId, Time, Value, privacy, text};
 
 /// Ranges begun while this many are open in one process are counted as lost.
 pub const MAX_OPEN_RANGES: usize = 1 << 20;
+const SHORT_NAME_CHARS: usize = 256;
 
 /// Puts a target's timestamps on the recording's time axis.
 pub trait Timebase {
@@ -56,6 +59,13 @@ pub enum Statement {
     HookMatched(u64),
     /// The path of a library in which they were tried.
     Library(Vec<u8>),
+    /// A range that is not the trigger. The default domain has no name.
+    NameSeen {
+        name: String,
+        domain: String,
+    },
+    /// The path of a library whose NVTX was given the hooks late.
+    Rearmed(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -285,6 +295,11 @@ impl Assembler {
                 let path = record.label.text().bytes.iter().copied().take_while(|&byte| byte != 0);
                 self.statements.push(Statement::Library(path.collect()));
             }
+            wire::Kind::NameSeen => {
+                let domain = text::shorten(&text::from_wire(record.label.domain()), SHORT_NAME_CHARS).into_owned();
+                self.statements.push(Statement::NameSeen { name: short_name(record), domain });
+            }
+            wire::Kind::Rearmed => self.statements.push(Statement::Rearmed(short_name(record))),
             wire::Kind::OutOfSites => self.output.tally.out_of_sites += 1,
             wire::Kind::OutOfThunks => self.output.tally.out_of_thunks = true,
             wire::Kind::Introduction => self.statements.push(introduction(record.fields)),
@@ -325,29 +340,6 @@ impl Assembler {
     pub fn caught_up(&mut self) {
         self.started.expire_early_ends();
         self.gl_spans.groups.expire_early_ends();
-    }
-
-    /// The lane's thread ended at `time`, and so did the ranges that it had pushed.
-    pub fn close_lane(&mut self, id: LaneId, time: Time) {
-        let lane = std::mem::take(&mut self.lanes[id.0]);
-        self.open_count -= lane.stacks.innermost_first().count() + lane.calls.hooked();
-        for open in lane.stacks.innermost_first().chain(lane.calls.outermost_first().rev()) {
-            self.output.unfinished(open, time.max(lane.last_time + 1), None);
-            self.dirty = true;
-        }
-        self.free_lanes.push(id);
-    }
-
-    /// The program ended at `time`, and so did the ranges that it had started.
-    pub fn end_program(&mut self, time: Time) {
-        self.cuda.iter_mut().for_each(|cuda| cuda.end_program(time));
-        self.end_gl_spans(time);
-        self.dirty |= self.python.end_threads(time, |_| true, &mut self.output);
-        for (id, open) in std::mem::take(&mut self.started).oldest_first() {
-            self.output.unfinished(open, time.max(open.start + 1), Some(id));
-            self.open_count -= 1;
-            self.dirty = true;
-        }
     }
 
     /// Makes the next [`Self::flush`] list the open ranges even if they have not changed.
@@ -391,6 +383,10 @@ impl Assembler {
         self.cuda.as_ref().map(|cuda| &cuda.facts)
     }
 
+    pub fn cuda_tracing(&self) -> CudaTracing {
+        self.cuda.as_ref().map_or(CudaTracing::Absent, |cuda| cuda.tracing())
+    }
+
     pub fn tally(&mut self) -> &mut Tally {
         &mut self.output.tally
     }
@@ -398,7 +394,7 @@ impl Assembler {
 
 /// For the names that every segment restates.
 fn short_name(record: &Decoded) -> String {
-    text::shorten(&text::from_wire(record.label.text()), 256).into_owned()
+    text::shorten(&text::from_wire(record.label.text()), SHORT_NAME_CHARS).into_owned()
 }
 
 fn introduction(fields: &[u8]) -> Statement {

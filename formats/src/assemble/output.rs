@@ -44,6 +44,8 @@ impl Attachments {
 pub(super) struct Output {
     process: ProcessId,
     pub pid: u32,
+    /// Added to each time. What would then begin before 0 belongs to an earlier recording, and is left out.
+    pub shift: i64,
     columns: Columns,
     /// Counts from 1.
     chunk_number: u64,
@@ -56,7 +58,7 @@ pub(super) struct Output {
 impl Output {
     pub fn new(process: ProcessId, pid: u32) -> Self {
         let (columns, chunks, tally) = Default::default();
-        Self { process, pid, columns, chunk_number: 1, events_before_chunk: 0, chunks, events: 0, tally }
+        Self { process, pid, shift: 0, columns, chunk_number: 1, events_before_chunk: 0, chunks, events: 0, tally }
     }
 
     #[inline(always)]
@@ -65,8 +67,10 @@ impl Output {
     }
 
     pub fn cuda(&mut self, open: &Open, end: Time, correlation: u32, work: Option<&GpuWork>) {
-        self.columns.cuda.add(correlation, work);
-        self.finished_row(open, end, None, false);
+        if !self.is_too_early(open) {
+            self.columns.cuda.add(correlation, work);
+            self.finished_row(open, end, None, false);
+        }
     }
 
     pub fn unfinished(&mut self, open: &Open, end: Time, range_id: Option<u64>) {
@@ -75,7 +79,15 @@ impl Output {
     }
 
     #[inline(always)]
+    fn is_too_early(&self, open: &Open) -> bool {
+        (open.start as i64) < -self.shift
+    }
+
+    #[inline(always)]
     fn finished_row(&mut self, open: &Open, end: Time, range: Option<(u64, u32)>, unfinished: bool) {
+        if self.is_too_early(open) {
+            return;
+        }
         self.row(open, end, range, unfinished);
         self.events += u64::from(open.label.label.kind.is_counted());
         if self.columns.rows() >= FULL_ROWS || self.columns.variable_bytes() >= FULL_VARIABLE_BYTES {
@@ -92,12 +104,13 @@ impl Output {
         }
         let depth = if open.depth == UNKNOWN_DEPTH { 0 } else { open.depth };
         let extras = open.attachments.0.as_deref();
-        self.columns.add(Row { label, tid: open.tid, start: open.start, end, depth, unfinished, range, extras });
+        let [start, end] = [open.start, end].map(|time| time.wrapping_add_signed(self.shift));
+        self.columns.add(Row { label, tid: open.tid, start, end, depth, unfinished, range, extras });
     }
 
     pub fn flush<'a>(&mut self, still_open: impl Iterator<Item = (Option<u64>, &'a Open)>) {
         let finished_rows = self.columns.rows();
-        let listed: Vec<_> = still_open.take(MAX_LISTED_OPEN).collect();
+        let listed: Vec<_> = still_open.filter(|(_, open)| !self.is_too_early(open)).take(MAX_LISTED_OPEN).collect();
         for &(range_id, open) in listed.iter().rev() {
             if self.columns.variable_bytes() < 4 * FULL_VARIABLE_BYTES {
                 self.row(open, open.start + 1, range_id.map(|id| (id, 0)), true);

@@ -18,6 +18,7 @@ macro_rules! codes {
 }
 
 codes! {
+    CaptureNeverStarted = "capture-never-started",
     RingCorrupt = "ring-corrupt",
     EventsDropped = "events-dropped",
     ClockSkew = "clock-skew",
@@ -36,6 +37,7 @@ codes! {
     Setuid = "setuid",
     OtherTracer = "other-tracer",
     Released = "released",
+    AttachedLate = "attached-late",
     HandedOff = "handed-off",
     InjectionReplaced = "injection-replaced",
     Killed = "killed",
@@ -46,6 +48,7 @@ codes! {
     EventsCut = "events-cut",
     RingStalled = "ring-stalled",
     VariableChanged = "variable-changed",
+    OutsideCapture = "outside-capture",
     NotHooked = "not-hooked",
     NoAnnotations = "no-annotations",
 }

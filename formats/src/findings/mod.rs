@@ -1,6 +1,7 @@
 //! Why a process's events are missing, from the evidence in a recording. docs/missing-events.md has an entry for each.
 
 mod calls;
+mod capture;
 mod clocks;
 mod code;
 mod cuda;
@@ -11,6 +12,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 pub use self::code::Code;
+use crate::capture::Scope;
 use crate::process::{End, Hooks, Origin, Program, Release, Status, Tally, VariableChange};
 use crate::text::{self, counted};
 use crate::{Process, Session};
@@ -40,20 +42,23 @@ impl Finding {
 /// The gravest first.
 pub fn findings(session: &Session, process: &Process) -> Vec<Finding> {
     let mut found = Findings::default();
-    found.about_losses(&process.tally, process.end);
+    found.about_capture(session, process);
+    // After an attach, a pop may well end a range that was pushed before it.
+    let stray_pops = if session.scope == Scope::Attach { 0 } else { process.tally.stray_pops };
+    found.about_losses(&Tally { stray_pops, ..process.tally }, process.end);
     found.about_clocks(&process.tally);
     found.about_tracing(session, process);
     for (index, image) in process.images.iter().enumerate().filter(|(_, image)| !image.inherited) {
         let previous = process.images[..index].last().map_or("its parent", |image| image.program.name());
-        found.about_exec(previous, &image.program);
+        found.about_exec(previous, &image.program, index == 0 && process.birth.origin == Origin::Attached);
     }
     if let Some(program) = process.program() {
-        found.about_last_program(process, program);
+        found.about_last_program(session, process, program);
     }
     process.cuda.iter().for_each(|cuda| found.about_cuda(cuda, process.end.is_some()));
     found.about_calls(process);
     process.python_gap.iter().for_each(|gap| found.about_python(gap));
-    found.about_end(process);
+    found.about_end(session, process);
     let mut seen = BTreeSet::new();
     found.0.retain(|finding| seen.insert((finding.code, finding.message.clone())));
     found.0.sort_by_key(|finding| finding.code);
@@ -184,8 +189,14 @@ impl Findings {
         }
     }
 
-    fn about_exec(&mut self, previous: &str, program: &Program) {
+    fn about_exec(&mut self, previous: &str, program: &Program, was_running: bool) {
         let name = program.name();
+        if let Hooks::Failed(why) = &program.hooks
+            && was_running
+        {
+            let message = format!("{name} did not get the hooks: {why}. Start it with `forkline launch` instead.");
+            return self.add(Code::AttachedLate, true, message);
+        }
         for (change, verb) in [(VariableChange::Cleared, "cleared"), (VariableChange::Replaced, "replaced")] {
             let changed = program.changed_variables.iter().filter(|(_, its)| **its == change);
             let variables = changed.map(|(variable, _)| variable.as_str()).collect::<Vec<_>>().join(", ");
@@ -249,7 +260,7 @@ impl Findings {
         }
     }
 
-    fn about_last_program(&mut self, process: &Process, program: &Program) {
+    fn about_last_program(&mut self, session: &Session, process: &Process, program: &Program) {
         let (name, checkup) = (program.name(), &process.checkup);
         let is_silent = process.events == 0 && process.tally.lost() == 0 && process.cuda.is_none();
         let was_killed = matches!(process.end, Some(End { status: Status::Signaled(_), .. }));
@@ -280,6 +291,10 @@ impl Findings {
                     "NVTX_DISABLE was set, which turns Python's nvtx package off. Unset it.",
                 );
             }
+            Hooks::Injected
+                if process.images.len() == 1
+                    && process.attachment.as_ref().is_some_and(|it| it.hooked_at.is_none()) => {}
+            Hooks::Injected if is_silent && self.blame_capture(session) => {}
             Hooks::Injected if is_silent => {
                 let evidence = if checkup.called_nvtx == Some(true) {
                     "NVTX was loaded, but it emitted nothing"
@@ -298,7 +313,7 @@ impl Findings {
         }
     }
 
-    fn about_end(&mut self, process: &Process) {
+    fn about_end(&mut self, session: &Session, process: &Process) {
         const SIGKILL: i32 = 9;
         const SIGSYS: i32 = 31;
         const SIGPIPE_OR_SIGTERM: [i32; 2] = [13, 15];
@@ -319,6 +334,9 @@ impl Findings {
                                 allow `mremap` and `madvise`, or use --no-hook.";
                 }
                 self.add(Code::Killed, !is_routine, message);
+            }
+            None if session.scope != Scope::Whole => {
+                self.add(Code::StillRunning, false, "it ran on after the capture had ended.");
             }
             None => {
                 let message = "it was still running when the recording ended, so its later events are missing. \

@@ -66,5 +66,8 @@ numbered! {
         InUse = 7,
         /// The target has loaded a second CUPTI, at the path in the text.
         SecondCopy = 8,
+        /// Tracing is off until the gate opens or CUPTI has loaded, and everything so far has been sent.
+        Paused = 9,
+        Resumed = 10,
     }
 }

@@ -109,6 +109,10 @@ numbered! {
         OutOfSites = 27,
         /// Too many functions matched for all to be hooked.
         OutOfThunks = 28,
+        /// A range has begun that is not the trigger, before any window.
+        NameSeen = 29,
+        /// The text is the path of a library whose NVTX was given the hooks late.
+        Rearmed = 30,
 
         /// A frame has ended. The [`opengl`] fields are the tick at which it began, and its [`opengl::Timing`].
         GlSwap = 32,

@@ -1,11 +1,16 @@
 //! The command line.
 
+mod attach;
 mod cupti;
 mod hook;
 mod inert;
+mod nvtx;
 mod profile;
+mod session;
 mod switches;
 mod values;
+mod what;
+mod when;
 
 use std::path::PathBuf;
 
@@ -14,7 +19,11 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use forkline_formats::Time;
 use forkline_formats::report::stats::{REPORTS, Report};
 
-pub use self::profile::{Family, OnFull, Profile, Wait};
+pub use self::attach::Attach;
+pub use self::profile::{Job, Output, Profile, Summary, Wait};
+pub use self::session::{Launch, Sessions, Shutdown, Start, Stop};
+pub use self::what::{Family, OnFull, What};
+pub use self::when::{Kill, RangeEnd, When};
 
 /// A profiler for whole process trees: every process, and every event or the reason why not.
 #[derive(Parser)]
@@ -30,6 +39,24 @@ pub enum Command {
     /// Run a command and record its whole process tree; exits with the command's status
     #[command(after_help = "Example:\n  forkline profile -o run -- python app.py")]
     Profile(Profile),
+    /// Record processes that are running already, and then leave them running
+    #[command(after_help = "Example:\n  forkline attach -o run -d 10 4242\n  forkline attach -o run --uses cuda")]
+    Attach(Attach),
+    /// Run a command, ready to be recorded from `start` to `stop`; exits with the command's status
+    #[command(after_help = "Example:\n  forkline launch -- python server.py")]
+    Launch(Launch),
+    /// Begin a recording of what has been launched in a session, and of what is launched later
+    #[command(after_help = "Example:\n  forkline start -o run")]
+    Start(Start),
+    /// Finish a session's recording; its jobs run on, ready for the next
+    #[command(after_help = "Example:\n  forkline stop")]
+    Stop(Stop),
+    /// List your sessions and their launches
+    #[command(after_help = "Example:\n  forkline sessions list")]
+    Sessions(Sessions),
+    /// End a session: finish its recording, and let go of its jobs
+    #[command(after_help = "Example:\n  forkline shutdown --kill sigterm")]
+    Shutdown(Shutdown),
     /// Show who started what, with times and event counts
     #[command(after_help = "Example:\n  forkline tree run.forkline")]
     Tree(Input),
@@ -190,9 +217,14 @@ pub struct Release {
 pub fn parse() -> Command {
     let command = Cli::parse_from(switches::attach_switch_values(std::env::args_os().collect())).command;
     if command.filter().is_some_and(|filter| filter.from.zip(filter.to).is_some_and(|(from, to)| from > to)) {
-        Cli::command().error(clap::error::ErrorKind::ArgumentConflict, "--from is later than --to; swap them").exit();
+        refuse("--from is later than --to; swap them");
     }
     command
+}
+
+/// For bad usage that clap cannot see.
+pub fn refuse(message: impl std::fmt::Display) -> ! {
+    Cli::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit()
 }
 
 impl Command {

@@ -1,21 +1,36 @@
 //! The options of `profile`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use clap::{ArgAction, Args, ValueEnum};
+use forkline_formats::Time;
 
 use super::inert::Inert;
+use super::{What, When};
 
 #[derive(Args)]
 pub struct Profile {
-    /// What to record, separated by commas [default: all four]
-    #[arg(short, long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
-    pub trace: Vec<Family>,
+    #[command(flatten)]
+    pub output: Output,
+    /// Keep only the last SECONDS of the recording, however long the job runs
+    #[arg(long, value_name = "SECONDS", value_parser = super::values::keep)]
+    pub keep: Option<Time>,
+    #[command(flatten)]
+    pub summary: Summary,
+    #[command(flatten)]
+    pub job: Job,
+    #[command(flatten)]
+    pub when: When,
+    #[command(flatten)]
+    pub what: What,
+}
+
+#[derive(Args)]
+pub struct Output {
     /// Write NAME.forkline; %p is the command's pid, %h the host, %q{VAR} a variable, %% a percent sign
     /// [default: report1, report2, ...]
-    #[arg(short, long, value_name = "NAME")]
-    pub output: Option<OsString>,
+    #[arg(short = 'o', long = "output", value_name = "NAME")]
+    pub name: Option<OsString>,
     /// Replace the recording if it exists
     #[arg(short, long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(
@@ -25,39 +40,10 @@ pub struct Profile {
         hide_possible_values = true
     )]
     pub force_overwrite: bool,
-    /// When to finish
-    #[arg(long, value_name = "WHOM", default_value = "all")]
-    pub wait: Wait,
-    /// What a thread does when its process's ring is full
-    #[arg(long, value_name = "WHAT", default_value = "wait")]
-    pub on_full: OnFull,
-    /// The most memory that one process's ring may use, rounded down to a power of two
-    #[arg(long, value_name = "BYTES", default_value = "16M", value_parser = super::values::ring_size)]
-    pub buffer_size: usize,
-    /// Follow, but do not inject, programs whose path or file name matches; may be repeated
-    #[arg(long, value_name = "GLOB")]
-    pub no_hook: Vec<glob::Pattern>,
-    /// Keep blocking calls that take longer than this; in nanoseconds, or with a unit
-    #[arg(long, value_name = "NS", default_value = "10000", value_parser = super::values::nanoseconds)]
-    pub osrt_threshold: u64,
-    /// Time each call to these shared-library functions, such as 'libz*:deflate*'; may be repeated
-    #[arg(long, value_name = "[LIB:]SYMBOL", value_delimiter = ',', value_parser = super::hook::pattern)]
-    pub hook: Vec<String>,
-    /// The CUPTI library to use, or a folder with one [default: the program's own, then pip's, conda's or a toolkit's]
-    #[arg(long, value_name = "PATH", value_parser = super::cupti::library)]
-    pub cupti: Option<PathBuf>,
-    /// Sample the stacks of every Python process and thread
-    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
-    #[arg(
-        default_value = "false",
-        default_missing_value = "true",
-        hide_default_value = true,
-        hide_possible_values = true
-    )]
-    pub python_sampling: bool,
-    /// Samples a second under --python-sampling, from 1 to 2000 [default: 100]
-    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=2000))]
-    pub python_sampling_frequency: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct Summary {
     /// Print the summary tables at the end, on stderr
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(
@@ -67,6 +53,13 @@ pub struct Profile {
         hide_possible_values = true
     )]
     pub stats: bool,
+}
+
+#[derive(Args)]
+pub struct Job {
+    /// When to finish
+    #[arg(long, value_name = "WHOM", default_value = "all")]
+    pub wait: Wait,
     #[command(flatten)]
     pub inert: Inert,
     /// The command and its arguments
@@ -75,30 +68,9 @@ pub struct Profile {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Family {
-    Nvtx,
-    Cuda,
-    Osrt,
-    Opengl,
-    #[value(hide = true)]
-    Cudnn,
-    #[value(hide = true)]
-    Cublas,
-    None,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Wait {
     /// When the last process of the tree has ended
     All,
     /// When the command itself has ended; the rest run on
     Primary,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum OnFull {
-    /// Wait for room, and show the wait on the timeline
-    Wait,
-    /// Drop events, and count them
-    Drop,
 }

@@ -6,11 +6,11 @@ use clap::CommandFactory;
 
 use super::Cli;
 
-/// Turns `-f true CMD` into `-f=true CMD`. With no word after it, `true` is the command.
+/// Turns `-f true CMD` into `-f=true CMD`. With no word after it, `true` is the command, if there is to be one.
 pub fn attach_switch_values(mut words: Vec<OsString>) -> Vec<OsString> {
     let cli = Cli::command();
     let Some(subcommand) = words.get(1).and_then(|name| cli.find_subcommand(name)) else { return words };
-    let mut at = 2;
+    let (mut at, takes_command) = (2, subcommand.get_positionals().any(clap::Arg::is_trailing_var_arg_set));
     while let Some(word) =
         words.get(at).and_then(|word| word.to_str()).filter(|word| word.starts_with('-') && *word != "--")
     {
@@ -23,7 +23,10 @@ pub fn attach_switch_values(mut words: Vec<OsString>) -> Vec<OsString> {
             None => word.chars().last().and_then(by_short),
         };
         let is_boolean = |word: &OsString| word == "true" || word == "false";
-        if last.is_some_and(clap::Arg::is_require_equals_set) && words.len() > at + 2 && is_boolean(&words[at + 1]) {
+        if last.is_some_and(clap::Arg::is_require_equals_set)
+            && words.len() > at + 1 + usize::from(takes_command)
+            && is_boolean(&words[at + 1])
+        {
             let value = words.remove(at + 1);
             words[at].extend(["=".into(), value]);
         }
@@ -42,7 +45,7 @@ mod tests {
     fn profile(line: &str) -> (bool, String) {
         let words = ["forkline", "profile"].into_iter().chain(line.split(' ')).map(OsString::from).collect();
         let Command::Profile(parsed) = Cli::parse_from(attach_switch_values(words)).command else { unreachable!() };
-        (parsed.force_overwrite, parsed.command.join(" ".as_ref()).into_string().unwrap())
+        (parsed.output.force_overwrite, parsed.job.command.join(" ".as_ref()).into_string().unwrap())
     }
 
     #[test]

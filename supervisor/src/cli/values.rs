@@ -33,6 +33,15 @@ pub fn time(text: &str) -> Result<Time, String> {
     ns.map(|ns| (ns as Time).min(MAX_TIME)).ok_or_else(|| complaint.to_owned())
 }
 
+pub fn span(text: &str) -> Result<Time, String> {
+    time(text).map_err(|_| "give a duration, such as 30 (seconds), 500ms or 2min".to_owned())
+}
+
+pub fn keep(text: &str) -> Result<Time, String> {
+    span(text)
+        .and_then(|keep| if keep > 0 { Ok(keep) } else { Err("that would keep nothing; give more than 0".to_owned()) })
+}
+
 pub fn nanoseconds(text: &str) -> Result<Time, String> {
     let unit = if number_and_unit(text).1.is_empty() { "ns" } else { "" };
     time(&format!("{text}{unit}")).map_err(|_| "give a duration, such as 10000 (nanoseconds), 50us or 1ms".to_owned())

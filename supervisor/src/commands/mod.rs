@@ -1,11 +1,17 @@
 //! One module or function for each command.
 
+pub mod attach;
 pub mod doctor;
 pub mod export;
+pub mod launch;
 pub mod manual;
 pub mod profile;
+mod recipe;
 pub mod release;
+pub mod session;
+pub mod sessions;
 pub mod stats;
+mod summary;
 pub mod view;
 
 use std::io::{self, IsTerminal};

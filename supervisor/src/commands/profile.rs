@@ -1,111 +1,51 @@
-use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
-use clap::ValueEnum;
-use forkline_formats::findings::Code;
-use forkline_formats::text::{self, counted};
-use forkline_shm_ring::arena;
-use forkline_tracer::{CUDA_VARIABLE, INJECTION_VARIABLES, MAX_PATTERNS, NVTX_VARIABLE, PATTERN_BYTES, PayloadOptions};
+use anyhow::Result;
+use forkline_formats::Session;
+use forkline_formats::capture::Scope;
 
-use crate::cli::{Family, OnFull, Profile, Wait};
+use super::summary;
+use crate::cli::{self, Profile, RangeEnd, Wait, When};
 use crate::failure::say;
-use crate::record::{self, Options, Totals};
+use crate::record::{Claim, Destination, Job, Plan, Schedule};
 
-const MAX_FINDING_LINES: usize = 5;
-const DEFAULT_PYTHON_FREQUENCY: u32 = 100;
+pub fn run(Profile { output, keep, summary, job, when, what }: Profile) -> Result<ExitCode> {
+    let trigger = when.trigger().unwrap_or_else(|message| cli::refuse(message));
+    let plan = plan(&when, trigger.is_some());
+    let mut recipe = what.recipe(trigger, &job.inert.0)?;
+    recipe
+        .hooks
+        .iter_mut()
+        .for_each(|hooks| hooks.trigger_never_ends = when.capture_range_end == Some(RangeEnd::Ignore));
 
-pub fn run(arguments: Profile) -> Result<ExitCode> {
-    warn_of_inert_options(&arguments);
-    let outcome = record::run(&Options {
-        hooks: hooks(&arguments)?,
-        python_frequency: python_frequency(&arguments),
-        no_hook: arguments.no_hook,
-        output: arguments.output,
-        overwrite: arguments.force_overwrite,
-        wait_for_all: arguments.wait == Wait::All,
-        ring_bytes: arguments.buffer_size,
-        on_full: match arguments.on_full {
-            OnFull::Wait => arena::OnFull::Wait,
-            OnFull::Drop => arena::OnFull::Drop,
-        },
-        command: arguments.command,
-    })?;
-    if let Some(totals) = &outcome.totals {
-        if arguments.stats
-            && let Err(error) = super::stats::print_all_to_stderr(&outcome.path)
-        {
-            say(format_args!("cannot read {} back for --stats: {error}", outcome.path.display()));
-        }
-        summarise(&outcome.path, totals);
-    }
-    // With no status, we gave up on the command at a second Ctrl-C.
-    let status =
-        outcome.status.map_or(Some(128 + libc::SIGINT), |it| it.code().or(it.signal().map(|signal| 128 + signal)));
-    Ok(ExitCode::from(status.unwrap_or(0) as u8))
+    let forked = Job::fork(job.command)?;
+    let claim = Claim::new(output.name.as_deref(), output.force_overwrite, forked.pid())?.fit_for(keep)?;
+    let started = forked.start(recipe, plan)?;
+    let (path, file) = claim.commit()?;
+    let scope = if plan.schedule().is_some() { Scope::Windows } else { Scope::Whole };
+    let session = Session { keep_ns: keep, ..started.session(scope) };
+    let destination = Destination { file, path: path.clone(), session, share: None };
+    let status = started.follow(Some(destination), job.wait == Wait::All, move |saved| {
+        summary.print_saved(&path, &saved, keep.is_some());
+        summary::tell_of_detaching("the capture is over", &saved);
+    });
+    status.map(summary::exit_code)
 }
 
-fn hooks(arguments: &Profile) -> Result<Option<PayloadOptions>> {
-    let patterns = arguments.hook.clone();
-    ensure!(
-        patterns.len() <= MAX_PATTERNS && patterns.join(",").len() < PATTERN_BYTES,
-        "--hook takes at most {MAX_PATTERNS} patterns, of {PATTERN_BYTES} bytes in all; cover more with each, using `*`"
-    );
-    let wants = |family| arguments.trace.is_empty() || arguments.trace.contains(&family);
-    let variables: &[_] = match (wants(Family::Nvtx), wants(Family::Cuda)) {
-        (true, true) => &INJECTION_VARIABLES,
-        (true, false) => &[NVTX_VARIABLE],
-        (false, true) => &[CUDA_VARIABLE],
-        (false, false) => &[],
+fn plan(when: &When, has_trigger: bool) -> Plan {
+    let windows = match when.capture_range_end {
+        Some(RangeEnd::Stop(windows)) => windows,
+        None | Some(RangeEnd::Ignore) => 1,
     };
-    let (osrt_threshold_ns, opengl) = (wants(Family::Osrt).then_some(arguments.osrt_threshold), wants(Family::Opengl));
-    let wants_any = !variables.is_empty() || osrt_threshold_ns.is_some() || opengl || !patterns.is_empty();
-    Ok(wants_any.then(|| PayloadOptions {
-        variables,
-        cupti: arguments.cupti.clone(),
-        osrt_threshold_ns,
-        opengl,
-        patterns,
-    }))
-}
-
-fn python_frequency(arguments: &Profile) -> Option<u32> {
-    if !arguments.python_sampling && arguments.python_sampling_frequency.is_some() {
-        say("--python-sampling-frequency has no effect without --python-sampling");
+    let (duration, signal) = (when.duration.filter(|&duration| duration > 0), when.kill.signal());
+    if when.capture_range_end.is_some() && !has_trigger {
+        say("--capture-range-end has no effect without --capture-range");
     }
-    arguments.python_sampling.then(|| arguments.python_sampling_frequency.unwrap_or(DEFAULT_PYTHON_FREQUENCY))
-}
-
-fn warn_of_inert_options(arguments: &Profile) {
-    let unhooked = arguments.trace.iter().filter(|family| matches!(family, Family::Cudnn | Family::Cublas));
-    let families = unhooked.filter_map(ValueEnum::to_possible_value).map(|value| format!("-t {}", value.get_name()));
-    let inert: Vec<_> = families.chain(arguments.inert.0.iter().cloned()).collect();
-    if !inert.is_empty() {
-        say(format_args!("these have no effect in this version: {}", inert.join(", ")));
+    if signal.is_some() && duration.is_none() && !has_trigger {
+        say("--kill has no effect without --duration or --capture-range");
     }
-}
-
-fn summarise(path: &Path, totals: &Totals) {
-    let (processes, events) = (counted(totals.processes, "process"), counted(totals.events, "event"));
-    let lost = match totals.lost {
-        _ if totals.findings.contains_key(&Code::RingCorrupt) => "some".to_owned(),
-        0 => "none".to_owned(),
-        lost => text::grouped(lost),
-    };
-    say(format_args!("recorded {processes} and {events}, {lost} lost, in {}", path.display()));
-    for (code, sighting) in totals.findings.iter().take(MAX_FINDING_LINES) {
-        let others = if sighting.processes > 1 {
-            format!(" and {} more", text::grouped(sighting.processes - 1))
-        } else {
-            String::new()
-        };
-        say(format_args!("{}: pid {}{others}: {}", code.name(), sighting.pid, sighting.headline));
+    if when.delay == 0 && duration.is_none() && !has_trigger {
+        return Plan::AtOnce;
     }
-    let next = if totals.findings.is_empty() { "tree" } else { "explain" };
-    let name = path.to_string_lossy();
-    let folder = if name.starts_with('-') { "./" } else { "" };
-    if path.is_file() {
-        say(format_args!("next: forkline {next} {folder}{}", text::command_line([&*name])));
-    }
+    Plan::Windows(Schedule { delay: when.delay, duration, triggers: has_trigger.then_some(windows), signal })
 }

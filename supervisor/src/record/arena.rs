@@ -4,10 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::ffi::CStr;
 use std::fs::File;
 use std::io;
-use std::sync::atomic::AtomicU64;
+use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use forkline_shm_ring::arena::{self, Announcement, Control, Directory, MAX_SLOTS, MIN_RING_BYTES, OnFull, Settings};
+use forkline_shm_ring::gate::{Gate, Policy};
 use memmap2::{MmapOptions, MmapRaw};
 use nix::fcntl::{FallocateFlags, FcntlArg, SealFlag, fallocate, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -34,8 +37,17 @@ pub fn settings(ring_bytes: usize, on_full: OnFull, clock: &Clock) -> Settings {
     settings
 }
 
+/// What all of a run's arenas have in common.
+#[derive(Clone)]
+pub struct Blueprint {
+    pub settings: Settings,
+    pub policy: Policy,
+    /// The drain decides this, and the tracer's thread makes arenas too.
+    pub is_shut: Arc<AtomicBool>,
+}
+
 /// Memory that a target can write at any moment.
-pub struct Shared(MmapRaw);
+pub struct Shared(pub MmapRaw);
 
 impl Shared {
     pub fn words(&self) -> &[AtomicU64] {
@@ -52,22 +64,28 @@ pub struct Arena {
     posts_seen: Cell<u64>,
     /// Slots whose announcement has been handed out.
     known: RefCell<Vec<bool>>,
+    /// How many times its gate has been seen to open or close by a trigger.
+    pub edges_seen: Cell<u64>,
 }
 
 impl Arena {
-    pub fn create(settings: Settings) -> io::Result<Self> {
-        Self::furnish(memfd_create(ARENA_NAME, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?.into(), settings)
+    pub fn create(blueprint: &Blueprint) -> io::Result<Self> {
+        Self::furnish(memfd_create(ARENA_NAME, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?.into(), blueprint)
     }
 
     /// `file` is an empty memory file.
-    pub fn furnish(file: File, settings: Settings) -> io::Result<Self> {
+    pub fn furnish(file: File, blueprint: &Blueprint) -> io::Result<Self> {
+        let settings = blueprint.settings;
         if settings.slots == 0 {
             return Err(io::Error::other("`ulimit -f` leaves no room for it; raise that limit"));
         }
         file.set_len(settings.arena_bytes() as u64)?;
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
         let front = Shared(MmapOptions::new().len(settings.front_bytes()).map_raw(&file)?);
-        let arena = Self { file, front, settings, posts_seen: Cell::new(0), known: RefCell::default() };
+        let (posts_seen, known, edges_seen) = Default::default();
+        let arena = Self { file, front, settings, posts_seen, known, edges_seen };
+        arena.gate().set_policy(blueprint.policy);
+        arena.gate().set_shut(blueprint.is_shut.load(Relaxed));
         arena.control().publish(&settings);
         Ok(arena)
     }
@@ -80,7 +98,11 @@ impl Arena {
         self.settings.ring_bytes
     }
 
-    fn control(&self) -> Control<'_> {
+    pub fn gate(&self) -> Gate<'_> {
+        Gate::new(self.front.words()).expect("the front has a control page")
+    }
+
+    pub fn control(&self) -> Control<'_> {
         Control::new(self.front.words()).expect("the front has a control page")
     }
 
@@ -116,35 +138,29 @@ impl Arena {
 
     /// Gives the slot's memory back to the system and the slot to the next process. Nobody may be using it.
     pub fn free(&self, slot: usize) {
-        let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-        if fallocate(&self.file, punch, self.settings.ring_offset(slot) as i64, self.settings.ring_bytes as i64).is_ok()
-        {
+        if self.punch_out(slot..slot + 1).is_ok() {
             self.known.borrow_mut()[slot] = false;
             self.directory().free(slot);
         }
     }
 
-    /// Tells writers to stop.
-    pub fn close(&self) {
-        self.control().close();
+    fn punch_out(&self, slots: Range<usize>) -> nix::Result<()> {
+        let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+        let (start, bytes) = (self.settings.ring_offset(slots.start), slots.len() * self.settings.ring_bytes);
+        fallocate(&self.file, punch, start as i64, bytes as i64)
     }
 
-    /// Has the kernel close the arena when the calling thread ends, even by SIGKILL, by making the control word a
-    /// robust futex that the thread holds. The thread must use no robust mutex of libc's.
-    pub fn close_with_this_thread(&self) {
-        // The list's head (its first entry, the offset from an entry to its futex, none pending), then its one entry.
-        let list = Box::leak(Box::new([0usize; 4]));
-        let (head, entry) = (list.as_ptr() as usize, &raw const list[3] as usize);
-        let lifeline = self.control().lifeline();
-        *list = [entry, (lifeline.as_ptr() as usize).wrapping_sub(entry), 0, head];
-        lifeline.store(nix::unistd::gettid().as_raw() as u64, Relaxed);
-        // SAFETY: the list lives for ever. The kernel writes to the futex only if it still holds this thread's id.
-        unsafe { libc::syscall(libc::SYS_set_robust_list, head, 3 * size_of::<usize>()) };
+    /// Tells writers to stop.
+    pub fn close(&self) {
+        self.gate().set_shut(true);
+        self.control().close();
     }
 }
 
 impl Drop for Arena {
+    /// A process that runs on keeps its ring mapped, so the memory has to be taken from under it.
     fn drop(&mut self) {
         self.close();
+        let _ = self.punch_out(0..self.settings.slots);
     }
 }

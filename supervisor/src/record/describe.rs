@@ -6,10 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
+use std::time::Duration;
 
+use forkline_formats::capture::Scope;
 use forkline_formats::process::{Checkup, Hooks, Program, Release, Status, VariableChange};
 use forkline_formats::{Session, privacy, text};
-use forkline_tracer::launch::Root;
 use forkline_tracer::{
     self as tracer, CUDA_VARIABLE, Examination, Exec, INJECTION_VARIABLES, NVTX_VARIABLE, ReleaseReason,
 };
@@ -22,7 +23,7 @@ const WATCHED_VARIABLES: [&str; 7] =
 const MAX_ARGV_BYTES: usize = 256 * 1024;
 const MAX_TITLE_CHARS: usize = 1024;
 
-pub fn session(clock: &Clock, root: &Root) -> Session {
+pub fn session(clock: &Clock, scope: Scope) -> Session {
     Session {
         forkline_version: env!("CARGO_PKG_VERSION").to_owned(),
         hostname: text::from_bytes(nix::unistd::gethostname().unwrap_or_default().as_bytes()),
@@ -30,7 +31,7 @@ pub fn session(clock: &Clock, root: &Root) -> Session {
         start_realtime_ns: clock.origin_realtime_ns,
         start_monotonic_ns: clock.origin_monotonic_ns(),
         clock: if clock.uses_cpu_ticks { "tsc" } else { "monotonic" }.to_owned(),
-        ptrace_denied: root.denial.as_ref().map(ToString::to_string),
+        scope,
         rank: privacy::RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()),
         ..Session::default()
     }
@@ -123,7 +124,8 @@ fn as_one_line(cmdline: &[u8]) -> Vec<u8> {
     cmdline.iter().map(|&byte| if byte == 0 { b' ' } else { byte }).collect::<Vec<_>>().trim_ascii_end().to_vec()
 }
 
-fn arguments(argv: &[u8]) -> Vec<String> {
+/// With secrets masked.
+pub fn arguments(argv: &[u8]) -> Vec<String> {
     let kept = &argv[..argv.len().min(MAX_ARGV_BYTES)];
     let words =
         kept.split_inclusive(|&byte| byte == 0).map(|word| text::from_bytes(word.strip_suffix(&[0]).unwrap_or(word)));
@@ -145,10 +147,10 @@ fn hooks(hooks: &tracer::Hooks) -> Hooks {
     }
 }
 
-pub fn checkup(examination: &Examination) -> Checkup {
+pub fn checkup(examination: &Examination, cpu_before: Duration) -> Checkup {
     let payload = examination.payload.as_ref();
     Checkup {
-        cpu_ns: examination.cpu_time.map(|time| time.as_nanos() as u64),
+        cpu_ns: examination.cpu_time.map(|time| time.saturating_sub(cpu_before).as_nanos() as u64),
         peak_rss_bytes: examination.peak_rss_bytes,
         payload_loaded: payload.map(|payload| payload.loaded),
         skipped_calls: payload.map(|payload| payload.skipped_calls),

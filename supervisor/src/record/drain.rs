@@ -1,20 +1,16 @@
 //! The drain's loop. Writers never wake it, since that would take a system call. It polls, as often as they need.
 
-use std::ffi::OsString;
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use forkline_formats::Time;
 use forkline_formats::text::{self, counted};
-use forkline_tracer::{Pid, Remote};
 
-use super::arena::Arena;
+use super::capture::{Capture, Ending, Order};
 use super::clock::Clock;
 use super::feed::Message;
-use super::journal::{Journal, Totals};
 use super::ring::Haul;
 use super::roster::Roster;
-use super::unmatched::HookSearch;
 use crate::failure::say;
 
 const MS: Time = 1_000_000;
@@ -31,7 +27,8 @@ const BYTES_PER_MICROSECOND: usize = 1500;
 
 pub struct Drain {
     clock: Clock,
-    roster: Roster,
+    pub roster: Roster,
+    pub capture: Capture,
     ring_bytes: usize,
     nap: Duration,
     next_flush: Time,
@@ -39,55 +36,46 @@ pub struct Drain {
     /// When to say what we are waiting for. It is set once the root has ended.
     hint_at: Option<Time>,
     tracer_is_done: bool,
+    /// Whether it is the tree that has brought the end, rather than the capture.
+    pub is_ending: bool,
     waits_for_untraced: bool,
 }
 
 impl Drain {
-    /// `untraced_command` is the root's, if it could not be traced.
-    pub fn new(
-        clock: Clock,
-        arena: Arena,
-        journal: Journal,
-        remote: Remote,
-        root: Pid,
-        untraced_command: Option<Vec<OsString>>,
-        search: HookSearch,
-    ) -> Self {
-        arena.close_with_this_thread();
-        let ring_bytes = arena.ring_bytes();
-        let mut roster = Roster::new(clock, arena, journal, remote, root, search);
-        if let Some(command) = untraced_command {
-            roster.watch_root(&command);
-        }
+    pub fn new(clock: Clock, roster: Roster, capture: Capture, ring_bytes: usize) -> Self {
         Self {
             clock,
             roster,
+            capture,
             ring_bytes,
             nap: LONGEST_NAP,
             next_flush: 0,
             next_census: 0,
             hint_at: None,
             tracer_is_done: false,
+            is_ending: false,
             waits_for_untraced: true,
         }
     }
 
-    pub fn sample_python(&mut self, frequency: u32) {
-        self.roster.sample_python(frequency);
-    }
-
-    pub fn run(mut self, messages: &Receiver<Message>) -> Option<Totals> {
+    /// Until the tree or the capture has ended. The recording is left for the caller to finish.
+    pub fn run(&mut self, messages: &Receiver<Message>) -> Ending {
         loop {
             let now = self.clock.now();
             self.roster.journal.set_time(now);
+            self.roster.drop_unused_arenas();
             self.roster.look_for_announcements();
             messages.try_iter().for_each(|message| self.take(message));
             self.roster.settle_announcements();
             let haul = self.roster.visit_rings();
             self.keep_house(now);
             self.roster.previous_round = now;
-            if self.tracer_is_done && !(self.waits_for_untraced && self.roster.has_untraced()) {
-                return self.roster.finish().finish();
+            if self.tracer_is_done && !(self.waits_for_untraced && self.roster.has_untraced()) && !self.is_ending {
+                self.is_ending = true;
+                self.capture.order(Order::End(None, None));
+            }
+            if let Some(ending) = self.capture.advance(self.clock.now(), &mut self.roster) {
+                return ending;
             }
             self.rest(haul);
         }
@@ -98,6 +86,7 @@ impl Drain {
             Message::Event { pid, time, event } => self.roster.apply(pid, time, event),
             Message::Skew { pid, ns } => self.roster.set_skew(pid, ns),
             Message::Arena { pid, arena } => self.roster.add_arena(pid, arena),
+            Message::Order(order) => self.capture.order(order),
             Message::StopWaiting => self.waits_for_untraced = false,
             Message::TracerDone => {
                 self.tracer_is_done = true;
@@ -117,10 +106,10 @@ impl Drain {
             self.next_flush = now + FLUSH_INTERVAL;
             self.roster.flush();
             if self.roster.journal.has_failed() {
-                self.roster.close_arenas();
+                self.roster.set_shut(true);
             }
         }
-        if !self.roster.has_root() && now >= *self.hint_at.get_or_insert(now + HINT_DELAY) {
+        if self.roster.has_lost_root() && now >= *self.hint_at.get_or_insert(now + HINT_DELAY) {
             self.hint_at = Some(Time::MAX);
             self.hint_at_daemons();
         }
@@ -144,6 +133,7 @@ impl Drain {
         let time_to_fill = Duration::from_micros((self.ring_bytes / BYTES_PER_MICROSECOND) as u64);
         let longest = time_to_fill.clamp(Duration::from_millis(1), LONGEST_NAP);
         let is_busy = haul.words * 8 > self.ring_bytes / 16 || self.roster.has_open_requests();
+        let longest = if self.capture.is_waiting() { Duration::from_millis(1) } else { longest };
         self.nap = if is_busy || haul.left_some { self.nap / 4 } else { self.nap * 5 / 4 }.clamp(SHORTEST_NAP, longest);
         if !haul.left_some {
             std::thread::park_timeout(self.nap);

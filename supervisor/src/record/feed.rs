@@ -4,10 +4,10 @@ use std::fs::File;
 use std::sync::mpsc::Sender;
 
 use forkline_formats::Time;
-use forkline_shm_ring::arena::Settings;
 use forkline_tracer::{Event, Observer, Pid, Remote};
 
-use super::arena::Arena;
+use super::arena::{Arena, Blueprint};
+use super::capture::Order;
 use super::clock::Clock;
 use super::relay::{Messenger, News, Stop};
 
@@ -27,6 +27,7 @@ pub enum Message {
         pid: Pid,
         arena: Arena,
     },
+    Order(Order),
     /// Once the tracer is done, do not wait for untraced processes.
     StopWaiting,
     TracerDone,
@@ -34,9 +35,14 @@ pub enum Message {
 
 pub struct Feed {
     pub clock: Clock,
-    pub settings: Settings,
-    pub root: Pid,
+    pub blueprint: Blueprint,
     pub drain: Sender<Message>,
+    pub root: Option<RootWatch>,
+}
+
+/// Who needs to hear of the command that forkline has started.
+pub struct RootWatch {
+    pub pid: Pid,
     pub relay: Messenger,
     pub finish_with_root: Option<Remote>,
 }
@@ -44,12 +50,14 @@ pub struct Feed {
 impl Observer for Feed {
     fn observe(&mut self, pid: Pid, event: Event) {
         let time = self.clock.now();
-        let starts_program = matches!(event, Event::Born(_) | Event::Exec(_));
-        match event {
-            Event::Stopped { signal, by_itself } => self.relay.tell(News::Stopped(pid, Stop { signal, by_itself })),
-            Event::Ended(_) if pid == self.root => {
-                self.relay.tell(News::RootEnded);
-                if let Some(remote) = self.finish_with_root.take() {
+        let starts_program = matches!(event, Event::Born(_) | Event::Attached(_) | Event::Exec(_));
+        match (&event, &mut self.root) {
+            (&Event::Stopped { signal, by_itself }, Some(root)) => {
+                root.relay.tell(News::Stopped(pid, Stop { signal, by_itself }))
+            }
+            (Event::Ended(_), Some(root)) if pid == root.pid => {
+                root.relay.tell(News::RootEnded);
+                if let Some(remote) = root.finish_with_root.take() {
                     let _ = self.drain.send(Message::StopWaiting);
                     remote.finish();
                 }
@@ -64,7 +72,7 @@ impl Observer for Feed {
     }
 
     fn furnish_arena(&mut self, pid: Pid, file: File) -> std::io::Result<()> {
-        let arena = Arena::furnish(file, self.settings)?;
+        let arena = Arena::furnish(file, &self.blueprint)?;
         let _ = self.drain.send(Message::Arena { pid, arena });
         Ok(())
     }

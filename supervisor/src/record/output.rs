@@ -7,7 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use forkline_tracer::Pid;
 
 use crate::draft::Draft;
@@ -71,6 +71,25 @@ impl Claim {
         }
         let (file, draft) = Draft::replacing(path)?;
         Ok(Self { path: path.to_owned(), file, draft: Some(draft) })
+    }
+
+    /// A recording that keeps only its end is replaced now and then.
+    pub fn fit_for(self, keep: Option<u64>) -> Result<Self> {
+        ensure!(
+            keep.is_none() || self.draft.is_some(),
+            "--keep needs a regular file, which {} is not",
+            self.path.display()
+        );
+        Ok(self)
+    }
+
+    /// For a file that others are to write. Returns it, its name for now, and the name that it is to have.
+    pub fn hand_over(self) -> Result<(File, PathBuf, PathBuf)> {
+        let draft = self
+            .draft
+            .with_context(|| format!("{} is not a regular file; give -o another name", self.path.display()))?;
+        let (now, later) = draft.leave();
+        Ok((self.file, now, later))
     }
 
     pub fn commit(self) -> Result<(PathBuf, File)> {

@@ -33,6 +33,7 @@ pub struct Sample {
 enum Order {
     Add(ProcessId, Subject),
     Remove(ProcessId),
+    Restate,
 }
 
 pub struct Sampler {
@@ -48,21 +49,19 @@ impl Sampler {
         Self { orders, samples }
     }
 
-    pub fn add(&self, id: ProcessId, pid: Pid, born: Time) {
-        let subject = Subject {
-            pid,
-            cpu_clock: None,
-            time: born,
-            cpu_time: Duration::ZERO,
-            percent: None,
-            rss_bytes: None,
-            examine_at: 0,
-        };
+    /// The process had used `cpu_time` by `time`.
+    pub fn add(&self, id: ProcessId, pid: Pid, time: Time, cpu_time: Duration) {
+        let subject = Subject { pid, cpu_clock: None, time, cpu_time, percent: None, rss_bytes: None, examine_at: 0 };
         let _ = self.orders.send(Order::Add(id, subject));
     }
 
     pub fn remove(&self, id: ProcessId) {
         let _ = self.orders.send(Order::Remove(id));
+    }
+
+    /// Has the next samples give every figure, changed or not.
+    pub fn restate(&self) {
+        let _ = self.orders.send(Order::Restate);
     }
 
     pub fn next(&self) -> Option<Sample> {
@@ -80,6 +79,7 @@ fn run(clock: Clock, orders: &Receiver<Order>, samples: &Sender<Sample>) {
             match orders.try_recv() {
                 Ok(Order::Add(id, subject)) => drop(subjects.insert(id, subject)),
                 Ok(Order::Remove(id)) => drop(subjects.remove(&id)),
+                Ok(Order::Restate) => subjects.values_mut().for_each(|it| (it.percent, it.rss_bytes) = (None, None)),
                 Err(TryRecvError::Empty) => break,
                 Err(TryRecvError::Disconnected) => return,
             }
@@ -115,7 +115,7 @@ impl Subject {
         let percent = (100.0 * used.as_nanos() as f32 / (time - since) as f32).round();
         let cpu = (self.percent.replace(percent) != Some(percent)).then_some((since, percent));
         let mut sample = Sample { id, time, cpu, rss_bytes: None, examination: None };
-        if !used.is_zero() {
+        if !used.is_zero() || self.rss_bytes.is_none() {
             let dir = Dir::of(self.pid);
             sample.rss_bytes = dir.rss_bytes().filter(|&now| self.rss_bytes.replace(now) != Some(now));
             if time >= self.examine_at {

@@ -1,44 +1,50 @@
 //! The wait for the end of the file. A signal does not cut it short, unless the output has stalled.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::thread::Thread;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::journal::{Stall, Totals};
-use super::relay::Relay;
+use super::feed::Message;
+use super::journal::Stall;
+use super::rig::Controls;
 use crate::failure::say;
 
 const STALLED: Duration = Duration::from_secs(2);
 const TURN: Duration = Duration::from_millis(2);
 
-/// Calls `meanwhile` often. Returns `None` if the file could not be written to its end.
-pub fn wait(
-    totals: &Receiver<Option<Totals>>,
-    stall: &Stall,
-    relay: &Relay,
-    path: &Path,
-    mut meanwhile: impl FnMut(),
-) -> Result<Option<Totals>> {
-    let mut requests_at_notice = None;
-    loop {
-        match totals.recv_timeout(TURN) {
-            Ok(totals) => return Ok(totals),
-            Err(RecvTimeoutError::Disconnected) => bail!("the drain failed"),
-            Err(RecvTimeoutError::Timeout) => meanwhile(),
-        }
-        match requests_at_notice {
-            _ if stall.so_far() < STALLED => requests_at_notice = None,
-            None => {
-                requests_at_notice = Some(relay.requests_to_end());
-                say(format_args!(
-                    "waiting for {} to take more data. Press Ctrl-C to leave it unfinished",
-                    path.display()
-                ));
+pub(super) struct Saving {
+    pub drain: Thread,
+    pub controls: Controls,
+    pub is_done: Receiver<()>,
+    pub stall: Stall,
+    pub path: Option<PathBuf>,
+}
+
+impl Saving {
+    /// For when the tracer is done. `requests_to_end` counts signals such as INT, and `meanwhile` is called often.
+    pub fn wait(self, requests_to_end: impl Fn() -> usize, mut meanwhile: impl FnMut()) -> Result<()> {
+        let _ = self.controls.0.send(Message::TracerDone);
+        self.drain.unpark();
+        let mut requests_at_notice = None;
+        loop {
+            match self.is_done.recv_timeout(TURN) {
+                Ok(()) => return Ok(()),
+                Err(RecvTimeoutError::Disconnected) => bail!("the drain failed"),
+                Err(RecvTimeoutError::Timeout) => meanwhile(),
             }
-            Some(requests) if requests != relay.requests_to_end() => return Ok(None),
-            Some(_) => {}
+            match requests_at_notice {
+                _ if self.stall.so_far() < STALLED => requests_at_notice = None,
+                None => {
+                    requests_at_notice = Some(requests_to_end());
+                    let path = self.path.as_deref().unwrap_or(Path::new("the recording")).display();
+                    say(format_args!("waiting for {path} to take more data. Press Ctrl-C to leave it unfinished"));
+                }
+                Some(requests) if requests != requests_to_end() => return Ok(()),
+                Some(_) => {}
+            }
         }
     }
 }

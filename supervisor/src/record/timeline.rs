@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use forkline_formats::assemble::{Assembler, Statement};
+use forkline_formats::assemble::{Assembler, CudaTracing, Statement};
 use forkline_formats::process::Tally;
 use forkline_formats::python::ThreadStack;
 use forkline_formats::{Change, Kind, ProcessId, Time, Value};
@@ -48,8 +48,25 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn new(id: ProcessId, pid: u32) -> Self {
-        Self { id, assembler: Assembler::new(id, pid), rings: Vec::new(), reported: Tally::default() }
+    /// `shift` is added to each time, to give the recording's.
+    pub fn new(id: ProcessId, pid: u32, shift: i64) -> Self {
+        let mut timeline =
+            Self { id, assembler: Assembler::new(id, pid), rings: Vec::new(), reported: Tally::default() };
+        timeline.begin_recording(shift);
+        timeline
+    }
+
+    pub fn begin_recording(&mut self, shift: i64) {
+        self.assembler.begin_recording(shift);
+        self.reported = Tally::default();
+    }
+
+    pub fn end_recording(&mut self, time: Time) {
+        self.assembler.end_recording(time);
+    }
+
+    pub fn cuda_tracing(&self) -> CudaTracing {
+        self.assembler.cuda_tracing()
     }
 
     pub fn tally(&mut self) -> &mut Tally {

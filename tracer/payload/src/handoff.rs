@@ -14,6 +14,18 @@ pub const AT_MAILBOX: u64 = 0x666f_726b_6c69;
 pub const CUPTI_PATH_BYTES: usize = 1024;
 pub const PATTERN_BYTES: usize = 4096;
 pub const MAX_PATTERNS: usize = 64;
+pub const NVTX_NAMES_BYTES: usize = 1024;
+/// What the options call the domain that has no name.
+pub const DEFAULT_DOMAIN: &str = "default";
+
+/// What holds the gate open.
+#[repr(u8)]
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TriggerKind {
+    None,
+    NvtxRange,
+    CudaProfiler,
+}
 
 /// The supervisor finds this in the payload's bytes by its marker, and fills it in. Text ends with a NUL.
 #[repr(C)]
@@ -21,11 +33,22 @@ pub struct Config {
     pub marker: [u8; 17],
     pub osrt: bool,
     pub opengl: bool,
+    pub nvtx: bool,
+    pub cuda: bool,
+    pub trigger: TriggerKind,
+    pub trigger_never_ends: bool,
+    /// Whether `domains` are the only ones to record, rather than those to leave out.
+    pub includes_domains: bool,
     pub osrt_threshold_ns: u64,
     pub arena_path: [u8; 64],
     /// The patterns of `--hook`, one on each line.
     pub patterns: [u8; PATTERN_BYTES],
     pub cupti_path: [u8; CUPTI_PATH_BYTES],
+    pub trigger_name: [u8; NVTX_NAMES_BYTES],
+    /// Empty for any.
+    pub trigger_domain: [u8; NVTX_NAMES_BYTES],
+    /// One on each line.
+    pub domains: [u8; NVTX_NAMES_BYTES],
 }
 
 impl Config {
@@ -33,15 +56,36 @@ impl Config {
         marker: *b"<forkline config>",
         osrt: false,
         opengl: false,
+        nvtx: false,
+        cuda: false,
+        trigger: TriggerKind::None,
+        trigger_never_ends: false,
+        includes_domains: false,
         osrt_threshold_ns: 0,
         arena_path: [0; _],
         patterns: [0; _],
         cupti_path: [0; _],
+        trigger_name: [0; _],
+        trigger_domain: [0; _],
+        domains: [0; _],
     };
 }
 
+/// The function that the tracer calls, with a [`LateRequest`], in a process that it has attached to.
+pub const LATE_ENTRY: &str = "InitializeInjectionLate";
+
+#[repr(C)]
+pub struct LateRequest {
+    /// As in the [`Mailbox`].
+    pub stamp: u64,
+    pub anchor: u64,
+    /// From the payload: the address of its mailbox. It stays 0 if another forkline is still recording the process.
+    pub mailbox: u64,
+    pub config: Config,
+}
+
 /// Lies on a program's initial stack, where the tracer put it at the exec, so a forked child has its own copy at the
-/// same address. A program that started with no tracer has none.
+/// same address. A program that started with no tracer has none until one attaches, and then it is in the payload.
 #[repr(C)]
 #[derive(Debug, Default)]
 pub struct Mailbox<W = AtomicU64> {

@@ -19,10 +19,12 @@ mod detour;
 mod elf;
 mod emit;
 mod fork;
+mod gate;
 pub mod handoff;
 mod hold;
 mod hooks;
 mod introduction;
+mod late;
 mod libc;
 mod line;
 mod link;
@@ -39,6 +41,7 @@ mod tracers;
 mod wait;
 
 pub use arch::cpu_ticks;
+pub use elf::gnu_hash;
 
 /// The optimiser removes every path to this, and a test checks that it did.
 #[cfg(in_target)]

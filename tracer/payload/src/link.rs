@@ -24,6 +24,8 @@ pub struct ThisProcess {
     /// A tid that libc has wrong, with the right one in the high half.
     stale_tid: AtomicU64,
     pub stalls: crate::wait::Stalls,
+    /// The token of the ring that the last attach put out of use.
+    retired_token: AtomicU64,
 }
 
 pub static THIS_PROCESS: ThisProcess = ThisProcess {
@@ -31,6 +33,7 @@ pub static THIS_PROCESS: ThisProcess = ThisProcess {
     cannot_get_ring: AtomicBool::new(false),
     stale_tid: AtomicU64::new(0),
     stalls: crate::wait::Stalls::new(),
+    retired_token: AtomicU64::new(0),
 };
 
 /// Not wiped, so a child's token differs from its parent's even if its ring has the same address.
@@ -69,7 +72,7 @@ impl Link {
         if LATEST_TOKEN.load(Relaxed) != token {
             LATEST_TOKEN.store(token, Relaxed);
         }
-        // SAFETY: a token that is not 0 describes a mapping that stays for the life of this process.
+        // SAFETY: a token that is not 0 describes a mapping that stays through the next attach.
         let words = unsafe { core::slice::from_raw_parts(address as *const AtomicU64, bytes / 8) };
         Some(Self { ring: Ring::new(words)?, token, control, settings })
     }
@@ -88,6 +91,18 @@ fn extent(token: u64) -> Option<(usize, usize)> {
 /// In a new child, the address and size of the ring that it did not inherit.
 pub fn latest_ring() -> Option<(usize, usize)> {
     extent(LATEST_TOKEN.load(Relaxed))
+}
+
+/// Has the next event get a new ring. A thread may be in mid-write to the present one, so that is left mapped, and
+/// the one before it goes.
+pub fn retire_ring() {
+    let token = THIS_PROCESS.ring_token.swap(0, Relaxed);
+    THIS_PROCESS.cannot_get_ring.store(false, Relaxed);
+    THIS_PROCESS.stalls.forget();
+    if let Some((address, bytes)) = extent(THIS_PROCESS.retired_token.swap(token, Relaxed)) {
+        // SAFETY: no thread has had its token for a whole recording.
+        unsafe { sys::unmap(address, bytes) };
+    }
 }
 
 /// Also settles which clock to use.

@@ -8,7 +8,7 @@ use forkline_shm_ring::arena::{Control, PAGE_BYTES};
 
 use crate::handoff::{AT_MAILBOX, INJECTION_VARIABLES, Mailbox};
 use crate::sys::Mapping;
-use crate::{config, hooks, libc};
+use crate::{config, gate, hooks, libc};
 
 // Every program touches these as it loads. The loader has written to the page of .data already, but not to .bss.
 #[unsafe(link_section = ".data")]
@@ -42,11 +42,29 @@ pub fn start() {
         0 => drop(map_arena(0, PAGE_BYTES).map(|page| page.install(&ANCHOR, 0))),
         given => ANCHOR.store(given, Release),
     }
+    if let Some((_, anchor)) = anchor() {
+        // SAFETY: only an attach unmaps a control page.
+        unsafe { gate::use_control_page(anchor) };
+    }
     if let Some(mailbox) = mailbox() {
         restore_environment(mailbox);
         mailbox.environ.store(&raw const libc::environ as u64, Relaxed);
     }
     STARTED.store(true, Release);
+}
+
+/// Takes up with a tracer that has attached. Returns the address of the control page that there was, or 0.
+///
+/// # Safety
+/// The mailbox's anchor is a control page, and the one that is returned stays mapped until the next call.
+pub unsafe fn start_again(mailbox: &'static Mailbox) -> usize {
+    let anchor = mailbox.anchor.load(Relaxed);
+    mailbox.environ.store(&raw const libc::environ as u64, Relaxed);
+    MAILBOX.store(core::ptr::from_ref(mailbox) as u64, Release);
+    let former = ANCHOR.swap(anchor, Release);
+    // SAFETY: the caller's promise.
+    unsafe { gate::use_control_page(anchor as usize) };
+    former as usize
 }
 
 /// Maps part of the arena by its path. An arena that the tracer handed over has none.
@@ -58,14 +76,14 @@ pub fn map_arena(offset: usize, len: usize) -> Option<Mapping> {
 }
 
 pub fn mailbox() -> Option<&'static Mailbox> {
-    // SAFETY: 0, or the tracer's mailbox, which is above the first stack frame and so lives as long as the program.
+    // SAFETY: 0, or a mailbox that is static or above the first stack frame, and so lives as long as the program.
     unsafe { (MAILBOX.load(Relaxed) as *const Mailbox).as_ref() }
 }
 
 /// The control page and its address, if this process could reach an arena.
 pub fn anchor() -> Option<(Control<'static>, usize)> {
     let address = ANCHOR.load(Acquire) as usize;
-    // SAFETY: 0, or a page that is never unmapped.
+    // SAFETY: 0, or a page that stays mapped through the next attach.
     let page = unsafe { (address as *const [AtomicU64; PAGE_BYTES / 8]).as_ref() }?;
     Some((Control::new(page)?, address))
 }
@@ -104,7 +122,7 @@ pub fn variable<'a>(name: &[u8]) -> Option<&'a [u8]> {
 
 /// NVTX and CUDA read their variables at their first call, and by then a worker may have cleared its environment.
 #[cfg_attr(in_target, unsafe(no_mangle))]
-unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
+pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
     // SAFETY: `getenv` takes a C string.
     let name = unsafe { libc::narrow_text(name) }.bytes;
     let injection_path = || {

@@ -33,7 +33,7 @@ pub enum Tag {
     Alias,
     /// Its value is the address of its thunk.
     Hook,
-    /// Its value is 1 once `--hook` has looked in it.
+    /// Its value tells when `--hook` last looked in it.
     Library,
 }
 
@@ -77,13 +77,16 @@ pub fn intern_text(tag: Tag, text: Text) -> Option<Handle> {
         // One byte over, so that the record that uses it is marked as cut.
         return intern(tag, text.bytes.iter().copied().take(MAX_TEXT_BYTES + 1));
     }
-    let utf8 = text.bytes.as_chunks().0.iter().flat_map(|unit| {
+    intern(tag, utf8_of(text).take(MAX_TEXT_BYTES + 1))
+}
+
+pub fn utf8_of(wide: Text<'_>) -> impl Iterator<Item = u8> + Clone {
+    wide.bytes.as_chunks().0.iter().flat_map(|unit| {
         let mut bytes = [0; 4];
         let c = char::from_u32(u32::from_le_bytes(*unit)).unwrap_or(char::REPLACEMENT_CHARACTER);
         let len = c.encode_utf8(&mut bytes).len();
         bytes.into_iter().take(len)
-    });
-    intern(tag, utf8.take(MAX_TEXT_BYTES + 1))
+    })
 }
 
 pub fn intern_words(tag: Tag, words: impl Iterator<Item = u64> + Clone) -> Option<Handle> {

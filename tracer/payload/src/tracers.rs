@@ -14,7 +14,7 @@ const NAP_MICROS: u32 = 250;
 const MAX_NAPS: u32 = 20_000;
 
 #[cfg_attr(in_target, unsafe(export_name = "ptrace"))]
-unsafe extern "C" fn ptrace_hook(request: u32, pid: i32, address: usize, data: usize) -> isize {
+pub unsafe extern "C" fn ptrace_hook(request: u32, pid: i32, address: usize, data: usize) -> isize {
     let (request, pid) = (request as usize, pid as usize);
     // libc returns the word that a peek fetches, where the kernel stores it.
     let mut peeked = 0isize;

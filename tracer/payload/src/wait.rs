@@ -28,6 +28,10 @@ impl Stalls {
     pub const fn new() -> Self {
         Self([const { AtomicU64::new(0) }; 2])
     }
+
+    pub fn forget(&self) {
+        self.0.iter().for_each(|stall| stall.store(0, Relaxed));
+    }
 }
 
 /// One record's wait. Its methods return `None` when the record should be dropped.

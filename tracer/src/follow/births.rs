@@ -83,7 +83,7 @@ impl<O: Observer> Tracer<O> {
         for child in self.births.held.iter().filter_map(is_overdue).collect::<Vec<_>>() {
             let (status, flags) = (Dir::of(child).status().unwrap_or_default(), flags_by_appearance(child));
             let parent = status.relative(if flags & libc::CLONE_THREAD != 0 { "Tgid" } else { "PPid" });
-            self.adopt(child, parent.unwrap_or(self.root), flags, false);
+            self.adopt(child, parent.or(self.root).unwrap_or(child), flags, false);
         }
     }
 
@@ -122,6 +122,7 @@ impl<O: Observer> Tracer<O> {
                 self.processes.get(&parent).and_then(|it| it.mailbox).filter(|_| flags_are_sure && !shares_memory);
             let process = self.add_task(child, Task { process: child, inner_tid: inner_pid, mode: Mode::Newborn });
             (process.stamp, process.mailbox) = (stamp, mailbox);
+            process.inner_pid = (inner_pid != child).then_some(inner_pid);
             process.was_born_filtered = status.has_own_seccomp_filter();
             let birth = Birth {
                 parent,
@@ -133,6 +134,10 @@ impl<O: Observer> Tracer<O> {
             };
             self.observer.observe(child, Event::Born(birth));
             self.newest = Some(child);
+            if self.unhooked.contains(parent) && !shares_memory {
+                self.await_hooks(child);
+            }
+            self.part_with(child, true);
         }
         if let Some((report, _)) = self.births.held.remove(&child) {
             self.dispatch(child, report);
@@ -167,8 +172,10 @@ impl<O: Observer> Tracer<O> {
             }
             Report::Trap(_) | Report::Group(_) => drop(self.births.held.insert(tid, (report, Instant::now()))),
             Report::Exiting(stop) | Report::Syscall(stop) => stop.resume(Resume::Run),
-            Report::Signal(stop) if tid == self.root && is_stop_signal(stop.signal()) && stop.sender().is_err() => {
-                self.report_root_stop(stop.signal());
+            Report::Signal(stop)
+                if Some(tid) == self.root && is_stop_signal(stop.signal()) && stop.sender().is_err() =>
+            {
+                self.report_root_stop(tid, stop.signal());
             }
             // A child that we released has asked its parent, which is us, to trace it.
             Report::Signal(stop) => drop(stop.detach()),

@@ -34,7 +34,7 @@ impl<O: Observer> Tracer<O> {
                 let (executable, stamp) = (&exec.executable, handoff::stamp(stamp, inner_pid.as_raw() as u32));
                 let program =
                     NewProgram { tracee: &stop, dir: &dir, status: &status, stack, executable, elf: &elf, stamp };
-                let injector = self.injector.as_ref().filter(|_| self.finish_by.is_none());
+                let injector = self.injector.as_ref().filter(|_| self.finish_by.is_none() && self.parting.is_none());
                 (injector.map(|injector| injector.inject(&program)).unwrap_or_default(), program.will_trace_itself())
             }
             // It was killed, and never ran.
@@ -53,6 +53,7 @@ impl<O: Observer> Tracer<O> {
 
         // The thread that made the call has taken the leader's id. Its old one will never be reported.
         self.remove_other_threads(pid);
+        self.unhooked.forget(pid);
         let process = self.add_task(pid, Task { process: pid, inner_tid: inner_pid, mode });
         (process.stamp, process.mailbox) = (stamp, outcome.mailbox);
         process.injected_at = outcome.mailbox.map(|_| Instant::now());

@@ -1,10 +1,12 @@
 //! The tracer's loop, and what it knows of each thread and process.
 
+mod attach;
 mod births;
 mod examine;
 mod exec;
 mod idle;
 mod last_flush;
+mod late;
 mod privilege;
 mod release;
 mod remote;
@@ -16,13 +18,15 @@ use std::time::Instant;
 use nix::errno::Errno;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::attach::SecondLooks;
 use self::births::Births;
 use self::idle::Idler;
 use self::last_flush::HeldSignal;
-use self::release::Leaving;
+use self::late::Unhooked;
+use self::release::{Leaving, Parting};
 pub use self::remote::{Inbox, Remote, Subject};
 use self::restart::Restart;
-use crate::inject::{ElfCache, Progress, Smuggle};
+use crate::inject::{ElfCache, Injection, Progress, Smuggle};
 use crate::launch::Root;
 use crate::proc::Dir;
 use crate::stop::{self, Plain, Report, Resume, Signal, StopKind, Stopped};
@@ -39,6 +43,7 @@ enum Mode {
     Newborn,
     Running,
     Smuggling(Box<Smuggle>),
+    Injecting(Box<Injection>),
     RegainingPrivilege(privilege::Attempt),
     Restarting(Box<Restart>),
     /// It is past its exit stop.
@@ -47,12 +52,12 @@ enum Mode {
 
 impl Mode {
     fn needs_tracer(&self) -> bool {
-        matches!(self, Self::Smuggling(_) | Self::RegainingPrivilege(_) | Self::Restarting(_))
+        self.is_stepping() || matches!(self, Self::Restarting(_))
     }
 
     fn is_stepping(&self) -> bool {
         match self {
-            Self::Smuggling(_) | Self::RegainingPrivilege(_) => true,
+            Self::Smuggling(_) | Self::Injecting(_) | Self::RegainingPrivilege(_) => true,
             Self::Restarting(restart) => restart.is_under_way(),
             Self::Newborn | Self::Running | Self::Exited => false,
         }
@@ -63,6 +68,8 @@ impl Mode {
 struct Process {
     threads: FxHashSet<Pid>,
     stamp: u32,
+    /// Set only until its first exec, and only in a PID namespace of its own.
+    inner_pid: Option<Pid>,
     mailbox: Option<u64>,
     was_born_filtered: bool,
     /// When the payload was injected. For a moment after that, its loader needs us alive.
@@ -72,18 +79,32 @@ struct Process {
     doomed_by: Option<i32>,
 }
 
-/// It must stay on the thread that started the root: the kernel answers only to that one.
+impl Process {
+    fn has_ended_without_leader(&self) -> bool {
+        self.threads.is_empty() && self.leaving.is_none()
+    }
+}
+
+/// It must stay on the thread that started the root or attached: the kernel answers only to that one.
 pub struct Tracer<O> {
     observer: O,
     injector: Option<Injector>,
     executables: ElfCache,
-    root: Pid,
+    /// `None` if it only attaches.
+    root: Option<Pid>,
     root_status: Option<ExitStatus>,
     root_stopped_itself: bool,
     tasks: FxHashMap<Pid, Task>,
     processes: FxHashMap<Pid, Process>,
     births: Births,
     held_signals: FxHashMap<Pid, HeldSignal>,
+    unhooked: Unhooked,
+    second_looks: SecondLooks,
+    /// Processes that a look must not take again.
+    let_go: FxHashSet<Pid>,
+    /// Whether it may be asked to attach to more, and so runs on with no tracee.
+    expects_more: bool,
+    parting: Option<Parting>,
     /// A process that has just been born, and will most likely be the next to stop.
     newest: Option<Pid>,
     last_stamp: u32,
@@ -95,26 +116,36 @@ pub struct Tracer<O> {
 impl<O: Observer> Tracer<O> {
     /// The `inbox` comes from [`Remote::new`]. Without an injector, it only follows.
     pub fn new(root: &Root, injector: Option<Injector>, observer: O, inbox: Inbox) -> Self {
-        let mut tracer = Self {
+        let mut tracer = Self { root: Some(root.pid), ..Self::without_root(injector, observer, inbox, false) };
+        if root.denial.is_none() {
+            tracer.add_task(root.pid, Task { process: root.pid, inner_tid: root.pid, mode: Mode::Running });
+        }
+        tracer
+    }
+
+    /// For [`Self::attach`]. If it `expects_more`, it runs until it is told to finish.
+    pub fn without_root(injector: Option<Injector>, observer: O, inbox: Inbox, expects_more: bool) -> Self {
+        Self {
             observer,
             injector,
             executables: ElfCache::default(),
-            root: root.pid,
+            root: None,
             root_status: None,
             root_stopped_itself: false,
             tasks: FxHashMap::default(),
             processes: FxHashMap::default(),
             births: Births::default(),
             held_signals: FxHashMap::default(),
+            unhooked: Unhooked::default(),
+            second_looks: SecondLooks::default(),
+            let_go: FxHashSet::default(),
+            expects_more,
+            parting: None,
             newest: None,
             last_stamp: 0,
             inbox,
             finish_by: None,
-        };
-        if root.denial.is_none() {
-            tracer.add_task(root.pid, Task { process: root.pid, inner_tid: root.pid, mode: Mode::Running });
         }
-        tracer
     }
 
     /// Runs until no tracee and no child is left, or until told to finish. Returns the root's status if it has ended.
@@ -125,6 +156,9 @@ impl<O: Observer> Tracer<O> {
             self.serve_requests();
             self.claim_overdue();
             self.deliver_held_signals();
+            self.look_again();
+            self.interrupt_unhooked();
+            self.settle_parting();
             if self.may_finish() {
                 return self.root_status;
             }
@@ -133,7 +167,7 @@ impl<O: Observer> Tracer<O> {
                 match stop::wait_for_any(false) {
                     Ok(Some(report)) => batch.push(report),
                     Ok(None) | Err(Errno::EINTR) => break false,
-                    Err(_) => break true,
+                    Err(_) => break !self.expects_more,
                 }
             };
             match (batch.is_empty(), is_over) {
@@ -146,11 +180,19 @@ impl<O: Observer> Tracer<O> {
                     {
                         Dir::of(pid).warm();
                     }
-                    idler.idle(self.finish_by.is_some() || self.births.holds_any() || !self.held_signals.is_empty());
+                    idler.idle(self.has_timed_work());
                 }
                 (false, _) => batch.drain(..).for_each(|(tid, report)| self.dispatch(tid, report)),
             }
         }
+    }
+
+    fn has_timed_work(&self) -> bool {
+        self.finish_by.is_some()
+            || self.births.holds_any()
+            || !self.held_signals.is_empty()
+            || self.unhooked.need_tries()
+            || self.second_looks.are_pending()
     }
 
     fn dispatch(&mut self, tid: Pid, report: Report) {
@@ -164,8 +206,9 @@ impl<O: Observer> Tracer<O> {
             Report::Group(stop) => {
                 self.greet_if_newborn(&stop);
                 self.with_mode(tid, |mode| restart::let_stand(&stop, mode));
+                self.unhooked.set_stopped(self.tasks[&tid].process, true);
                 match (self.tasks[&tid].process, stop.signal()) {
-                    (pid, signal) if pid == self.root => self.report_root_stop(signal),
+                    (pid, signal) if Some(pid) == self.root => self.report_root_stop(pid, signal),
                     (pid, signal @ (libc::SIGTTIN | libc::SIGTTOU)) => {
                         self.observer.observe(pid, Event::Stopped { signal, by_itself: false });
                     }
@@ -174,7 +217,7 @@ impl<O: Observer> Tracer<O> {
                 self.resume(stop);
             }
             Report::Trap(stop) => {
-                if !self.greet_if_newborn(&stop) {
+                if !self.greet_if_newborn(&stop) && !self.inject_if_safe(&stop) {
                     self.with_mode(tid, |mode| restart::hide_interruption(&stop, mode, None));
                 }
                 self.resume(stop);
@@ -192,8 +235,8 @@ impl<O: Observer> Tracer<O> {
 
     fn on_signal(&mut self, stop: Stopped<Signal>) {
         let (tid, signal) = (stop.tid(), stop.signal());
-        if self.tasks[&tid].process == self.root && is_stop_signal(signal) {
-            self.root_stopped_itself = stop.sender() == Ok(Some(self.root));
+        if Some(self.tasks[&tid].process) == self.root && is_stop_signal(signal) {
+            self.root_stopped_itself = stop.sender() == Ok(self.root);
         }
         self.with_mode(tid, |mode| restart::hide_interruption(&stop, mode, Some(signal)));
         if let Some(stop) = self.hold_for_last_flush(stop) {
@@ -201,8 +244,8 @@ impl<O: Observer> Tracer<O> {
         }
     }
 
-    fn report_root_stop(&mut self, signal: i32) {
-        self.observer.observe(self.root, Event::Stopped { signal, by_itself: self.root_stopped_itself });
+    fn report_root_stop(&mut self, root: Pid, signal: i32) {
+        self.observer.observe(root, Event::Stopped { signal, by_itself: self.root_stopped_itself });
     }
 
     fn on_syscall(&mut self, stop: Stopped<Plain>) {
@@ -216,6 +259,14 @@ impl<O: Observer> Tracer<O> {
                     Err(error) => self.observer.observe(pid, Event::InjectionFailed(error.to_string())),
                 }
                 *mode = Mode::Running;
+            }
+            (Mode::Injecting(injection), _) => {
+                if let Some(verdict) = injection.on_syscall(&stop) {
+                    *mode = Mode::Running;
+                    self.conclude_injection(pid, verdict);
+                    // Its own registers make sense only at the trap that is to come, so it is not let go before that.
+                    return stop.resume(Resume::Run);
+                }
             }
             (Mode::RegainingPrivilege(attempt), _) => {
                 if let Some(is_repeating_exec) = attempt.on_syscall(&stop) {
@@ -233,9 +284,10 @@ impl<O: Observer> Tracer<O> {
 
     fn on_death(&mut self, tid: Pid, status: ExitStatus) {
         let Some(pid) = self.remove_task(tid) else { return };
-        // A leader is reported only when all of its threads are gone.
-        if tid == pid {
+        // A leader is reported only when all of its threads are gone. One that had exited before an attach never is.
+        if tid == pid || self.processes[&pid].has_ended_without_leader() {
             self.processes.remove(&pid);
+            self.unhooked.forget(pid);
             self.report_end(pid, status);
         } else {
             self.observer.observe(pid, Event::ThreadEnded { tid });
@@ -244,7 +296,7 @@ impl<O: Observer> Tracer<O> {
     }
 
     fn report_end(&mut self, pid: Pid, status: ExitStatus) {
-        if pid == self.root {
+        if Some(pid) == self.root {
             self.root_status.get_or_insert(status);
         }
         self.observer.observe(pid, Event::Ended(status));

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use forkline_payload::handoff::Mailbox;
 use nix::sys::ptrace;
+use nix::sys::signal::{Signal, kill};
 
 use super::remote::{Request, Subject};
 use super::{Mode, Process, Tracer, restart};
@@ -24,16 +25,55 @@ pub(super) struct Leaving {
     examined: bool,
 }
 
+/// The recording is over, and the tree is to run on untraced.
+pub(super) struct Parting {
+    signal: Option<Signal>,
+    done: Option<Sender<()>>,
+}
+
 impl<O: Observer> Tracer<O> {
     pub(super) fn serve_requests(&mut self) {
         while let Some(request) = self.inbox.next() {
             match request {
                 Request::Release { subject, reason, done } => {
                     if let Some(pid) = self.find(subject) {
-                        self.release(pid, reason, done);
+                        self.release(pid, reason, Some(done));
                     }
                 }
+                Request::ReleaseAll { signal, done } => {
+                    self.parting = Some(Parting { signal, done: Some(done) });
+                    self.processes
+                        .keys()
+                        .copied()
+                        .collect::<Vec<_>>()
+                        .into_iter()
+                        .for_each(|pid| self.part_with(pid, false));
+                }
+                Request::Attach { pids, done } => {
+                    if self.finish_by.is_none() {
+                        pids.into_iter().for_each(|pid| self.attach_or_report(pid));
+                    }
+                    self.unhooked.waiters.push(done);
+                }
                 Request::Finish => self.begin_finishing(),
+            }
+        }
+    }
+
+    /// A child that is born afterwards may be a handler's way of tidying up, so only SIGKILL goes to those.
+    pub(super) fn part_with(&mut self, pid: Pid, is_newborn: bool) {
+        let Some(Parting { signal, .. }) = self.parting else { return };
+        if let Some(signal) = signal.filter(|&signal| !is_newborn || signal == Signal::SIGKILL) {
+            let _ = kill(pid, signal);
+        }
+        self.release(pid, ReleaseReason::Requested, None);
+    }
+
+    pub(super) fn settle_parting(&mut self) {
+        if let Some(parting) = self.parting.as_mut().filter(|_| self.processes.is_empty()) {
+            parting.done = None;
+            if self.root_status.is_some() {
+                self.begin_finishing();
             }
         }
     }
@@ -49,9 +89,9 @@ impl<O: Observer> Tracer<O> {
         task.map(|task| task.process)
     }
 
-    fn release(&mut self, pid: Pid, reason: ReleaseReason, done: Sender<()>) {
+    fn release(&mut self, pid: Pid, reason: ReleaseReason, done: Option<Sender<()>>) {
         let Some(leaving) = self.mark_leaving(pid, reason) else { return };
-        leaving.waiters.push(done);
+        leaving.waiters.extend(done);
         for &tid in &self.processes[&pid].threads {
             // It fails only for a thread that is dying.
             let _ = ptrace::interrupt(tid);
@@ -102,6 +142,8 @@ impl<O: Observer> Tracer<O> {
             self.observer.observe(pid, Event::Released(*reason));
             self.tasks.remove(&pid);
             self.processes.remove(&pid);
+            self.unhooked.forget(pid);
+            self.let_go.extend(self.root.is_none().then_some(pid));
         }
     }
 

@@ -22,6 +22,8 @@ pub enum Subject {
 
 pub(super) enum Request {
     Release { subject: Subject, reason: ReleaseReason, done: Sender<()> },
+    ReleaseAll { signal: Option<Signal>, done: Sender<()> },
+    Attach { pids: Vec<Pid>, done: Sender<()> },
     Finish,
 }
 
@@ -40,8 +42,23 @@ impl Remote {
 
     /// Lets go of the process that has this thread. The channel closes when that is done, or if there is none.
     pub fn release(&self, subject: Subject, reason: ReleaseReason) -> Receiver<()> {
+        self.ask(|done| Request::Release { subject, reason, done })
+    }
+
+    /// Sends every process the signal, if there is one, and lets go of them all. [`crate::Tracer::run`] then returns
+    /// when the root ends. The channel closes when none is traced.
+    pub fn release_all(&self, signal: Option<Signal>) -> Receiver<()> {
+        self.ask(|done| Request::ReleaseAll { signal, done })
+    }
+
+    /// A refusal is reported as an event. The channel closes when every process so far has had its hooks or its chance.
+    pub fn attach(&self, pids: Vec<Pid>) -> Receiver<()> {
+        self.ask(|done| Request::Attach { pids, done })
+    }
+
+    fn ask(&self, request: impl FnOnce(Sender<()>) -> Request) -> Receiver<()> {
         let (done, receiver) = mpsc::channel();
-        self.send(Request::Release { subject, reason, done });
+        self.send(request(done));
         receiver
     }
 

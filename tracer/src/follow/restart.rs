@@ -108,6 +108,19 @@ fn settle(tracee: &Tracee, mode: &mut Mode) -> Result<(Registers, Option<Instant
     Ok((registers, deadline.filter(|_| registers == interrupted && !is_stale)))
 }
 
+/// As they would be if we had done nothing.
+pub(super) fn own_registers(tracee: &Tracee, mode: &Mode) -> Result<Registers, Errno> {
+    match mode {
+        Mode::Restarting(restart) if restart.phase == Phase::Rewound => Ok(restart.interrupted),
+        _ => tracee.registers(),
+    }
+}
+
+/// Gives the thread its [`own_registers`].
+pub(super) fn cancel(tracee: &Tracee, mode: &mut Mode) {
+    let _ = settle(tracee, mode);
+}
+
 /// For a stop by `signal`, or with none for a trap that the tracer caused.
 pub(super) fn hide_interruption(tracee: &Tracee, mode: &mut Mode, signal: Option<i32>) {
     let is_ignored = |signal| Dir::of(tracee.tid()).status().is_ok_and(|status| status.ignores(signal));

@@ -76,7 +76,7 @@ impl Plan<'_> {
         let stack = program.stack;
         let mut below = Below { bottom: stack.pointer, bytes: Vec::new() };
         let mailbox = below.push(&[0; size_of::<Mailbox>()], 16);
-        let label = below.push(b"forkline\0", 1);
+        let label = below.push(super::handover::LABEL, 1);
 
         let mut envp = stack.envp.clone();
         let (mut words, mut replaced) = (Vec::new(), Vec::new());

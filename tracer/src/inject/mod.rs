@@ -5,6 +5,9 @@
 
 mod elf;
 mod environment;
+mod handover;
+mod late;
+mod options;
 mod payload;
 mod reach;
 mod smuggle;
@@ -17,7 +20,9 @@ use nix::errno::Errno;
 pub(crate) use self::elf::ElfCache;
 use self::elf::{Elf, Loader};
 use self::environment::Plan;
-pub use self::payload::{Payload, PayloadOptions};
+pub(crate) use self::late::{Injection, Layout, Recipient, Verdict};
+pub use self::options::{Domains, PayloadOptions, Trigger};
+pub use self::payload::Payload;
 use self::reach::{Reach, Surroundings};
 pub(crate) use self::smuggle::{Progress, Smuggle};
 pub(crate) use self::stack::InitialStack;
@@ -70,15 +75,34 @@ impl Injector {
             _ if program.stack.is_secure() => Hooks::Setuid.into(),
             _ if program.only_inspects() => Hooks::Off.into(),
             Loader::Foreign => Hooks::UnsupportedArch.into(),
-            _ if self.is_excluded(program) => self.exclude(program).into(),
+            _ if self.is_excluded(&[program.executable, program.stack.path_given_to_exec()]) => {
+                self.exclude(program).into()
+            }
             Loader::None => Hooks::Static.into(),
             Loader::Glibc | Loader::Musl => self.preload(program),
         }
     }
 
-    fn is_excluded(&self, program: &NewProgram) -> bool {
-        let paths = [program.executable, program.stack.path_given_to_exec()];
-        let names = paths.into_iter().flat_map(|path| [Some(path), path.file_name().map(Path::new)]).flatten();
+    /// Whether a program that is running already is to get the hooks, or why not.
+    pub(crate) fn judge_running(&self, elf: &Elf, executable: &Path, status: &Status) -> Hooks {
+        let refuse = |why: &str| Hooks::Failed(why.to_owned());
+        match elf.loader {
+            Loader::Foreign => Hooks::UnsupportedArch,
+            _ if self.is_excluded(&[executable]) => Hooks::Excluded,
+            Loader::None => Hooks::Static,
+            Loader::Musl => refuse("musl cannot load them into a running program"),
+            _ if status.has_own_seccomp_filter() => {
+                refuse("its seccomp filter may punish the calls that would load them")
+            }
+            _ if status.field("x86_Thread_features").is_some_and(|features| features.contains("shstk")) => {
+                refuse("its shadow stack forbids the call that would load them")
+            }
+            Loader::Glibc => Hooks::Injected { variables: self.payload.variables(), replaced: Vec::new() },
+        }
+    }
+
+    fn is_excluded(&self, paths: &[&Path]) -> bool {
+        let names = paths.iter().flat_map(|&path| [Some(path), path.file_name().map(Path::new)]).flatten();
         names.into_iter().any(|name| self.excluded.iter().any(|pattern| pattern.matches_path(name)))
     }
 

@@ -5,52 +5,38 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::mem::offset_of;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 
 use forkline_payload::handoff::Config;
 use goblin::elf::sym::sym64::Sym;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
+use super::PayloadOptions;
 use crate::proc::OWN;
 
-static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/payload.so"));
-
-/// What the payload is to record.
-#[derive(Clone)]
-pub struct PayloadOptions {
-    /// The injection variables that are to name it.
-    pub variables: &'static [&'static str],
-    /// Shorter than [`crate::CUPTI_PATH_BYTES`].
-    pub cupti: Option<PathBuf>,
-    /// `None` to leave blocking calls alone.
-    pub osrt_threshold_ns: Option<u64>,
-    pub opengl: bool,
-    /// At most [`crate::MAX_PATTERNS`], and with a byte between each two, shorter than [`crate::PATTERN_BYTES`].
-    pub patterns: Vec<String>,
-}
+pub(super) static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/payload.so"));
 
 pub struct Payload {
     options: PayloadOptions,
-    /// Keeps `path` alive.
-    _file: File,
+    /// The payload and the arena. Programs may open them after the recording has ended, and must find no other file.
+    _files: [File; 2],
     path: String,
     identity: (u64, u64),
 }
 
 impl Payload {
-    /// Programs that load it will write to `arena`, which must stay open.
+    /// Programs that load it will write to `arena`.
     pub fn new(arena: &File, options: PayloadOptions) -> io::Result<Self> {
         let file = File::from(memfd_create(c"forkline-payload", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
-        fill(&file, &public_path(arena), &options).map_err(|error| match error.kind() {
+        let arena = arena.try_clone()?;
+        fill(&file, &public_path(&arena), &options).map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => io::Error::other("`ulimit -f` leaves no room for them; raise that limit"),
             _ => error,
         })?;
         let path = public_path(&file);
         let found = std::fs::metadata(&path).map_err(|error| io::Error::new(error.kind(), "/proc is not mounted"))?;
-        Ok(Self { options, _file: file, path, identity: (found.dev(), found.ino()) })
+        Ok(Self { options, _files: [file, arena], path, identity: (found.dev(), found.ino()) })
     }
 
     pub fn path(&self) -> &str {
@@ -59,6 +45,10 @@ impl Payload {
 
     pub fn variables(&self) -> &'static [&'static str] {
         self.options.variables
+    }
+
+    pub(super) fn options(&self) -> &PayloadOptions {
+        &self.options
     }
 
     pub(super) fn is(&self, file: &std::fs::Metadata) -> bool {
@@ -75,20 +65,6 @@ fn public_path(file: &File) -> String {
     format!("{}/fd/{}", OWN.path.display(), file.as_raw_fd())
 }
 
-fn configure(config: &mut [u8], arena_path: &str, options: &PayloadOptions) {
-    let (threshold, patterns) = (options.osrt_threshold_ns, options.patterns.join("\n"));
-    for (offset, value) in [
-        (offset_of!(Config, osrt), &[threshold.is_some().into()][..]),
-        (offset_of!(Config, opengl), &[options.opengl.into()]),
-        (offset_of!(Config, osrt_threshold_ns), &threshold.unwrap_or(0).to_ne_bytes()),
-        (offset_of!(Config, arena_path), arena_path.as_bytes()),
-        (offset_of!(Config, patterns), patterns.as_bytes()),
-        (offset_of!(Config, cupti_path), options.cupti.as_ref().map_or(&[], |path| path.as_os_str().as_bytes())),
-    ] {
-        config[offset..][..value.len()].copy_from_slice(value);
-    }
-}
-
 /// A family that is off must not even be in a call's way. Loaders pass over a symbol whose value is 0.
 fn hide_unwanted_symbols(image: &mut [u8], options: &PayloadOptions) {
     let is_unwanted = |name: &str| match name {
@@ -103,12 +79,16 @@ fn hide_unwanted_symbols(image: &mut [u8], options: &PayloadOptions) {
     }
 }
 
-fn fill(mut file: &File, arena_path: &str, options: &PayloadOptions) -> io::Result<()> {
+fn fill(file: &File, arena_path: &str, options: &PayloadOptions) -> io::Result<()> {
     let mut image = IMAGE.to_vec();
     let at = memchr::memmem::find(IMAGE, &Config::BLANK.marker).expect("the payload has the marker");
-    configure(&mut image[at..][..size_of::<Config>()], arena_path, options);
+    options.write_to(&mut image[at..][..size_of::<Config>()], arena_path);
     hide_unwanted_symbols(&mut image, options);
-    file.write_all(&image)?;
+    write_sealed(file, &image)
+}
+
+pub(super) fn write_sealed(mut file: &File, image: &[u8]) -> io::Result<()> {
+    file.write_all(image)?;
     let seals = SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL;
     Ok(fcntl(file, FcntlArg::F_ADD_SEALS(seals)).map(drop)?)
 }

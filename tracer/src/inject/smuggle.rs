@@ -8,12 +8,11 @@ use std::io;
 use std::mem::offset_of;
 
 use forkline_payload::handoff::Mailbox;
-use forkline_shm_ring::arena::PAGE_BYTES;
 
 use super::environment::Done;
-use super::{Payload, Reach};
+use super::{Payload, Reach, handover};
 use crate::Observer;
-use crate::proc::{Dir, Status};
+use crate::proc::Status;
 use crate::remote_call::{Boundary, RemoteCalls};
 use crate::stop::Tracee;
 
@@ -98,7 +97,7 @@ impl Smuggle {
             }
             // It may make room for the message, or be repeating the open that was put off.
             Some(libc::SYS_mmap) => {}
-            _ if self.opens_payload(tracee)? => {}
+            _ if handover::opens(tracee, &self.library)? => {}
             _ => return Err(failure),
         }
         self.failure = Some(failure);
@@ -114,7 +113,7 @@ impl Smuggle {
     ) -> io::Result<Progress> {
         if at == Boundary::Entry {
             self.calls += 1;
-            self.is_opening_payload = self.opens_payload(tracee)?;
+            self.is_opening_payload = handover::opens(tracee, &self.library)?;
         }
         match at {
             _ if self.calls > MAX_CALLS => Err(io::Error::other("its loader never asked for the payload")),
@@ -130,16 +129,6 @@ impl Smuggle {
         }
     }
 
-    fn opens_payload(&self, tracee: &Tracee) -> io::Result<bool> {
-        let registers = tracee.registers()?;
-        let path = match registers.syscall() {
-            Some(libc::SYS_open) => registers.argument(0),
-            Some(libc::SYS_openat) => registers.argument(1),
-            _ => return Ok(false),
-        };
-        Ok(tracee.read_string(path, 512).is_ok_and(|path| path.ends_with(self.library.as_bytes())))
-    }
-
     fn hand_over(
         &self,
         tracee: &Tracee,
@@ -148,29 +137,10 @@ impl Smuggle {
         observer: &mut impl Observer,
     ) -> io::Result<()> {
         let mut calls = RemoteCalls::begin(tracee, at)?;
-        let arena = self.new_file(tracee, &mut calls, |file| observer.furnish_arena(tracee.tid(), file))?;
-        let (protection, flags) = (libc::PROT_READ as u64, libc::MAP_SHARED as u64);
-        let anchor = calls.call(libc::SYS_mmap, &[0, PAGE_BYTES as u64, protection, flags, arena, 0]);
-        calls.call(libc::SYS_close, &[arena])?;
-        tracee.write_words(self.mailbox + offset_of!(Mailbox, anchor) as u64, &[anchor?])?;
-        let library = self.new_file(tracee, &mut calls, |file| payload.copy_to(&file))?;
+        let anchor = handover::give_arena(&mut calls, self.label, tracee.tid(), observer)?;
+        tracee.write_words(self.mailbox + offset_of!(Mailbox, anchor) as u64, &[anchor])?;
+        let library = handover::give_file(&mut calls, self.label, |file| payload.copy_to(&file))?;
         calls.answer(library);
         Ok(())
-    }
-
-    /// Returns the tracee's descriptor. We do the filling, so its own `ulimit -f` does not matter.
-    fn new_file(
-        &self,
-        tracee: &Tracee,
-        calls: &mut RemoteCalls,
-        fill: impl FnOnce(std::fs::File) -> io::Result<()>,
-    ) -> io::Result<u64> {
-        let fd =
-            calls.call(libc::SYS_memfd_create, &[self.label, (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING).into()])?;
-        if let Err(error) = Dir::of(tracee.tid()).open(&format!("fd/{fd}"), libc::O_RDWR).and_then(fill) {
-            calls.call(libc::SYS_close, &[fd])?;
-            return Err(error);
-        }
-        Ok(fd)
     }
 }

@@ -37,6 +37,16 @@ struct Row {
     correlation: u32,
 }
 
+/// Whether CUPTI is at work in a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CudaTracing {
+    Absent,
+    /// It may hold something that has not been sent.
+    On,
+    /// It will come on when the gate is open.
+    Paused,
+}
+
 /// What an exec starts afresh.
 #[derive(Default)]
 struct Program {
@@ -44,6 +54,7 @@ struct Program {
     devices: Devices,
     /// The time of the last flush, while CUPTI may hold something later.
     unsaved_since: Option<Time>,
+    is_paused: bool,
     /// Added to CUPTI's correlation ids, so that they do not repeat those of an earlier program.
     correlation_base: u32,
 }
@@ -87,7 +98,8 @@ impl CudaAssembler {
     }
 
     fn hear(&mut self, news: News, time: Time, number: u64, text: String, tally: &mut Tally) {
-        let unsaved_since = &mut self.program.unsaved_since;
+        let Program { unsaved_since, is_paused, .. } = &mut self.program;
+        *is_paused = news == News::Paused || (*is_paused && news == News::FlushedAll);
         match news {
             News::Started => {
                 (self.facts.cupti, self.facts.cupti_version, *unsaved_since) = (text, number as u32, Some(time));
@@ -96,11 +108,21 @@ impl CudaAssembler {
                 *unsaved_since = (news == News::Flushed).then_some(time);
                 self.batch += 1;
             }
+            News::Paused => (*unsaved_since, self.batch) = (None, self.batch + BATCHES_TO_WAIT),
+            News::Resumed => *unsaved_since = Some(time),
             News::Dropped => tally.dropped_by_cupti = tally.dropped_by_cupti.saturating_add(number),
             News::NotFound => self.add_gap(time, Cause::NotFound),
             News::Failed => self.add_gap(time, Cause::Failed(text)),
             News::InUse => self.add_gap(time, Cause::InUse(text)),
             News::SecondCopy => self.add_gap(time, Cause::SecondCopy(text)),
+        }
+    }
+
+    pub fn tracing(&self) -> CudaTracing {
+        match self.program {
+            Program { unsaved_since: Some(_), .. } => CudaTracing::On,
+            Program { is_paused: true, .. } => CudaTracing::Paused,
+            _ => CudaTracing::Absent,
         }
     }
 

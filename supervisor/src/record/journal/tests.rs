@@ -1,8 +1,9 @@
 use forkline_formats::assemble::{Assembler, Timebase};
 use forkline_formats::process::{Birth, Origin};
-use forkline_formats::{Damage, Recording};
+use forkline_formats::{Damage, Recording, Session};
 use forkline_wire::{Kind, Record, Text, TimeSource};
 
+use super::sink::SEGMENT_NS;
 use super::*;
 
 const ROOT: ProcessId = ProcessId(0);
@@ -20,7 +21,8 @@ impl Timebase for Nanoseconds {
 /// One range spans all of the segments, and is never ended.
 fn long_recording() -> tempfile::NamedTempFile {
     let file = tempfile::NamedTempFile::new().unwrap();
-    let mut journal = Journal::start(file.reopen().unwrap(), PathBuf::new(), Session::default()).unwrap();
+    let (mut journal, session) = (Journal::default(), Session::default());
+    journal.open(Destination { file: file.reopen().unwrap(), path: file.path().into(), session, share: None }).unwrap();
     journal.change(ROOT, Change::Born(Birth { origin: Origin::Root, pid: 7, ..Birth::default() }));
     journal.change(ROOT, Change::Title("worker".into()));
     let mut assembler = Assembler::new(ROOT, 7);
@@ -45,7 +47,7 @@ fn long_recording() -> tempfile::NamedTempFile {
         journal.flush();
     }
     journal.set_time(SEGMENTS * SEGMENT_NS);
-    journal.finish().unwrap();
+    journal.close().unwrap().unwrap();
     file
 }
 

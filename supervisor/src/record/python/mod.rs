@@ -48,6 +48,7 @@ pub struct Sample {
 enum Order {
     Follow { id: ProcessId, pid: Pid, program_start: Time, forked_from: Option<ProcessId> },
     Drop(ProcessId),
+    SetRunning(bool),
 }
 
 pub struct PythonSampler {
@@ -75,6 +76,11 @@ impl PythonSampler {
 
     pub fn remove(&self, id: ProcessId) {
         self.order(Order::Drop(id));
+    }
+
+    /// It starts out paused.
+    pub fn set_running(&self, is_running: bool) {
+        self.order(Order::SetRunning(is_running));
     }
 
     fn order(&self, order: Order) {
@@ -130,6 +136,7 @@ fn cpu_time(client: &Client) -> Duration {
 struct Subjects {
     by_id: FxHashMap<ProcessId, Subject>,
     programs: u64,
+    is_running: bool,
 }
 
 impl Subjects {
@@ -143,6 +150,11 @@ impl Subjects {
                     self.by_id.insert(id, Subject::new(id, pid, self.programs, program_start, parent))
                 }
                 Ok(Order::Drop(id)) => self.by_id.remove(&id),
+                Ok(Order::SetRunning(is_running)) => {
+                    self.is_running = is_running;
+                    self.by_id.values_mut().for_each(Subject::forget_stacks);
+                    None
+                }
                 Err(error) => return error == TryRecvError::Empty,
             };
             former.into_iter().for_each(|subject| subject.retire(client));
@@ -150,6 +162,6 @@ impl Subjects {
     }
 
     fn due(&self, now: Time) -> Vec<ProcessId> {
-        self.by_id.iter().filter(|(_, subject)| subject.is_due(now)).map(|(&id, _)| id).collect()
+        self.by_id.iter().filter(|(_, subject)| self.is_running && subject.is_due(now)).map(|(&id, _)| id).collect()
     }
 }

@@ -76,6 +76,11 @@ impl Subject {
         self.due <= now
     }
 
+    /// Has even an idle process sampled again.
+    pub fn forget_stacks(&mut self) {
+        self.calm = Calm::Nothing;
+    }
+
     pub fn retire(self, client: &mut Client) {
         if self.reader_knows_it {
             client.forget(self.program);

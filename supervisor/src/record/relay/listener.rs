@@ -40,6 +40,13 @@ pub fn interruptibly<T>(wait: impl FnOnce() -> T) -> T {
     result
 }
 
+/// For a forkline with no root, and so no [`Listener`]. Returns the signal, and what `sigqueue` sent with it.
+pub fn next_signal(limit: Option<Duration>) -> Option<(i32, Option<u64>)> {
+    let info = take_signal(relayed(), limit)?;
+    // SAFETY: it is a plain number, whatever sent the signal.
+    Some((info.si_signo, (info.si_code == SI_QUEUE).then(|| unsafe { info.si_value().sival_ptr } as u64)))
+}
+
 /// Ends a [`Listener::wait`] from another thread.
 #[derive(Clone, Copy)]
 pub struct Bell(Pid);

@@ -17,11 +17,12 @@ use anyhow::Result;
 use forkline_tracer::{Pid, ReleaseReason, Remote, Subject};
 use nix::unistd::getpgid;
 
-use self::ending::{Ending, asks_to_end};
+use self::ending::Ending;
+pub use self::ending::asks_to_end;
 use self::job_control::JobControl;
 pub use self::job_control::Stop;
 use self::listener::{Bell, Listener, Received};
-pub use self::listener::{block_signals, interruptibly};
+pub use self::listener::{block_signals, interruptibly, next_signal};
 use self::terminal::Terminal;
 use super::feed::Message;
 use crate::failure::say;

@@ -3,7 +3,8 @@
 //! The tracer tells of a process before that runs. So once the messages that were waiting at the time of a look have
 //! been applied, whoever announced something before that look is either on the roster or untraced.
 
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, TryRecvError};
 
 use forkline_formats::ProcessId;
@@ -13,6 +14,7 @@ use forkline_tracer::{Pid, ReleaseReason, Remote, Subject};
 
 use super::Roster;
 use crate::record::arena::Arena;
+use crate::record::lifelines::Lifelines;
 use crate::record::ring::OpenRing;
 
 struct AnnouncedRing {
@@ -26,8 +28,9 @@ struct AnnouncedRing {
 
 pub(super) struct Announcements {
     main: Rc<Arena>,
-    /// Each lives as long as a process that was handed it or has inherited it.
-    private: Vec<Weak<Arena>>,
+    /// Each lasts to the end of the round in which the last process ends that was handed it or has inherited it.
+    private: Vec<Rc<Arena>>,
+    lifelines: Lifelines,
     remote: Remote,
     pid_namespace: Option<u32>,
     rings: Vec<AnnouncedRing>,
@@ -38,18 +41,13 @@ pub(super) struct Announcements {
 impl Announcements {
     pub fn new(main: Arena, remote: Remote) -> Self {
         let pid_namespace = proc::pid_namespace(&Dir::of(nix::unistd::getpid()));
-        Self {
-            main: Rc::new(main),
-            private: Vec::new(),
-            remote,
-            pid_namespace,
-            rings: Vec::new(),
-            requests: Vec::new(),
-        }
+        let (main, mut lifelines) = (Rc::new(main), Lifelines::new());
+        lifelines.add(&main);
+        Self { main, lifelines, private: Vec::new(), remote, pid_namespace, rings: Vec::new(), requests: Vec::new() }
     }
 
     fn arenas(&self) -> Vec<Rc<Arena>> {
-        self.private.iter().filter_map(Weak::upgrade).chain([self.main.clone()]).collect()
+        self.private.iter().chain([&self.main]).cloned().collect()
     }
 
     /// Slots are reused in any order, so this puts an earlier program's ring before a later one's.
@@ -78,13 +76,23 @@ impl Roster {
     pub fn add_arena(&mut self, pid: Pid, arena: Arena) {
         let Some(id) = self.find(pid) else { return };
         let arena = Rc::new(arena);
-        self.announcements.private.retain(|arena| arena.strong_count() > 0);
-        self.announcements.private.push(Rc::downgrade(&arena));
+        arena.gate().set_shut(self.is_shut.load(Relaxed));
+        self.announcements.lifelines.add(&arena);
+        self.announcements.private.push(arena.clone());
         self.get(id).arena = Some(arena);
     }
 
-    pub fn close_arenas(&self) {
-        self.announcements.arenas().iter().for_each(|arena| arena.close());
+    pub fn drop_unused_arenas(&mut self) {
+        self.announcements.private.retain(|arena| Rc::strong_count(arena) > 1);
+    }
+
+    pub fn arenas(&self) -> Vec<Rc<Arena>> {
+        self.announcements.arenas()
+    }
+
+    pub(super) fn close_arenas(&mut self) {
+        self.set_shut(true);
+        self.arenas().iter().for_each(|arena| arena.close());
     }
 
     /// Whether some process is waiting for the tracer to let go.

@@ -1,7 +1,9 @@
 //! The live processes: which they are, which rings are theirs, and what the journal is told of them.
 
 mod announcements;
+mod attached;
 mod python;
+mod recordings;
 mod rounds;
 mod untraced;
 mod usage;
@@ -9,6 +11,9 @@ mod watch;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use forkline_formats::assemble::Statement;
 use forkline_formats::process::{Birth, End, Image, Origin, Program, Status};
@@ -24,6 +29,7 @@ use super::arena::Arena;
 use super::clock::Clock;
 use super::describe::{self, Fingerprint};
 use super::journal::Journal;
+use super::names_seen::NamesSeen;
 use super::python::PythonSampler;
 use super::ring::{Haul, Workbench};
 use super::sampler::Sampler;
@@ -41,6 +47,8 @@ struct Live {
     /// Keeps alive the arena that its program was handed, if it was.
     arena: Option<Rc<Arena>>,
     examined_at: Time,
+    /// What it had used before the recording took it in.
+    cpu_before: Duration,
     last_sampled: Option<Time>,
     /// Made at its first event or sample.
     timeline: Option<Box<Timeline>>,
@@ -69,21 +77,33 @@ pub struct Roster {
     borrowers: FxHashMap<ProcessId, ProcessId>,
     announcements: Announcements,
     search: HookSearch,
-    root_pid: u32,
+    pub names_seen: NamesSeen,
+    is_shut: Arc<AtomicBool>,
+    is_sampling: bool,
+    /// The command that forkline started, if it started one.
+    root: Option<ProcessId>,
     next_id: u32,
     /// When the round before this one began.
     pub previous_round: Time,
 }
 
-const ROOT: ProcessId = ProcessId(0);
+/// The parent of a process whose own is unknown.
+const FIRST: ProcessId = ProcessId(0);
 
 fn number(pid: Pid) -> u32 {
     pid.as_raw() as u32
 }
 
 impl Roster {
-    pub fn new(clock: Clock, arena: Arena, journal: Journal, remote: Remote, root: Pid, search: HookSearch) -> Self {
-        let mut roster = Self {
+    pub fn new(
+        clock: Clock,
+        arena: Arena,
+        journal: Journal,
+        remote: Remote,
+        search: HookSearch,
+        is_shut: Arc<AtomicBool>,
+    ) -> Self {
+        Self {
             journal,
             clock,
             bench: Workbench::new(clock),
@@ -100,15 +120,20 @@ impl Roster {
             borrowers: FxHashMap::default(),
             announcements: Announcements::new(arena, remote),
             search,
-            root_pid: number(root),
+            names_seen: NamesSeen::default(),
+            is_shut,
+            is_sampling: false,
+            root: None,
             next_id: 0,
             previous_round: 0,
-        };
+        }
+    }
+
+    pub fn add_root(&mut self, root: Pid) {
         let cwd = describe::path(&std::env::current_dir().unwrap_or_default());
         let birth =
             Birth { origin: Origin::Root, pid: number(root), ppid: std::process::id(), cwd, ..Birth::default() };
-        roster.add(birth, Live::default());
-        roster
+        self.root = Some(self.add(birth, Live::default()));
     }
 
     fn add(&mut self, birth: Birth, mut live: Live) -> ProcessId {
@@ -118,7 +143,7 @@ impl Roster {
         live.thread_ids.by_inner.extend(birth.inner_pid.map(|inner| (inner, birth.pid)));
         self.by_pid.insert(birth.pid, id);
         self.live.insert(id, live);
-        self.sampler.add(id, Pid::from_raw(birth.pid as i32), birth.time);
+        self.sampler.add(id, Pid::from_raw(birth.pid as i32), birth.time, Duration::ZERO);
         self.journal.change(id, Change::Born(birth));
         id
     }
@@ -131,16 +156,23 @@ impl Roster {
         self.by_pid.get(&number(pid)).copied()
     }
 
-    pub fn has_root(&self) -> bool {
-        self.live.contains_key(&ROOT)
+    pub fn has_lost_root(&self) -> bool {
+        self.root.is_some_and(|root| !self.live.contains_key(&root))
     }
 
     pub fn apply(&mut self, pid: Pid, time: Time, event: Event) {
-        if let Event::Born(birth) = event {
-            return self.born(pid, time, birth);
+        match (event, self.find(pid)) {
+            (Event::Born(birth), _) => self.born(pid, time, birth),
+            (Event::Attached(arrival), _) => self.arrived(pid, time, *arrival),
+            (event, Some(id)) => self.apply_to(id, time, event),
+            (_, None) => {}
         }
-        let Some(id) = self.find(pid) else { return };
+    }
+
+    fn apply_to(&mut self, id: ProcessId, time: Time, event: Event) {
         match event {
+            Event::AwaitsHooks => self.amend_attachment(id, |_| {}),
+            Event::HookedLate => self.amend_attachment(id, |attachment| attachment.hooked_at = Some(time)),
             Event::Exec(exec) => {
                 self.end_program(id, time);
                 let live = self.get(id);
@@ -167,7 +199,7 @@ impl Roster {
                 self.start_watching(id);
             }
             Event::Ended(status) => self.end(id, time, Some(describe::status(status))),
-            Event::Born(_) | Event::Stopped { .. } => {}
+            Event::Born(_) | Event::Attached(_) | Event::Stopped { .. } => {}
         }
     }
 
@@ -228,13 +260,13 @@ impl Roster {
         if let Some(lost @ 1..) = examination.payload.as_ref().map(|payload| payload.lost) {
             self.timeline(id).tally().without_ring = lost;
         }
-        self.journal.change(id, Change::Checkup(describe::checkup(examination)));
+        self.journal.change(id, Change::Checkup(describe::checkup(examination, self.live[&id].cpu_before)));
     }
 
     fn timeline(&mut self, id: ProcessId) -> &mut Timeline {
         self.unflushed.insert(id);
-        let live = self.get(id);
-        live.timeline.get_or_insert_with(|| Box::new(Timeline::new(id, live.pid)))
+        let (shift, live) = (self.journal.shift(), self.get(id));
+        live.timeline.get_or_insert_with(|| Box::new(Timeline::new(id, live.pid, shift)))
     }
 
     /// Runs `work` on the process's timeline if it has one, and passes on what comes of it.
@@ -271,6 +303,8 @@ impl Roster {
             Statement::Category(category) if known.categories.contains(&category) => {}
             Statement::Category(category) => self.journal.change(id, Change::CategoryNamed(category)),
             Statement::Introduction { program, cwd } => self.introduced(id, program, cwd),
+            Statement::NameSeen { name, domain } => self.names_seen.add(name, &domain),
+            Statement::Rearmed(path) => self.amend_attachment(id, |attachment| attachment.rearmed.push(path)),
             Statement::HookMatched(bits) => self.search.note_matches(bits),
             Statement::Library(path) => self.search.note_library(path, known.images.last().map_or("", |it| &it.cwd)),
         }
@@ -355,7 +389,7 @@ impl Roster {
     }
 
     /// Ends the recording of whatever is still running.
-    pub fn finish(mut self) -> Journal {
+    pub fn finish(&mut self) {
         self.close_arenas();
         self.look_for_announcements();
         self.settle_announcements();
@@ -368,7 +402,6 @@ impl Roster {
             self.end(id, self.clock.now(), status);
         }
         self.journal.set_time(self.clock.now());
-        self.journal.report_unmatched(ROOT, self.root_pid, self.search.unmatched());
-        self.journal
+        self.report_unmatched();
     }
 }

@@ -4,15 +4,22 @@ use forkline_formats::python::PythonGap;
 use forkline_formats::{Change, ProcessId, Time};
 use forkline_tracer::Pid;
 
-use super::{ROOT, Roster};
+use super::Roster;
 use crate::record::python::{PythonSampler, Sample};
 
 impl Roster {
     pub fn sample_python(&mut self, frequency: u32) {
         self.python = PythonSampler::start(self.clock, frequency);
-        // An untraced root has its program already.
-        if let Some(image) = self.journal.tree().get(ROOT).and_then(|root| root.images.last()) {
-            self.follow_python(ROOT, image.time, None);
+    }
+
+    /// A frame lasts no longer than the window that it was seen in.
+    pub(super) fn set_python_sampling(&mut self, is_on: bool) {
+        let Some(python) = &self.python else { return };
+        python.set_running(is_on);
+        let now = self.clock.now();
+        self.take_python_samples(now);
+        for id in self.everyone() {
+            self.work_on(id, |timeline, _, _| timeline.python_sample(now, &[]));
         }
     }
 
@@ -31,7 +38,7 @@ impl Roster {
     }
 
     fn take_python_sample(&mut self, Sample { id, program_start, time, mut stacks, gap }: Sample) {
-        let Some(process) = self.journal.tree().get(id) else { return };
+        let Some(process) = self.journal.tree().get(id).filter(|_| self.is_sampling) else { return };
         if process.images.last().is_some_and(|image| image.time != program_start) {
             return;
         }

@@ -7,17 +7,17 @@ use std::os::unix::ffi::OsStrExt;
 use forkline_formats::process::{Birth, Hooks, Origin, Program};
 use forkline_formats::{Change, ProcessId, Time};
 use forkline_shm_ring::arena::Identity;
-use forkline_tracer::proc::Dir;
+use forkline_tracer::proc::{self, Dir};
 use forkline_tracer::{Exec, Pid};
 
 use super::watch::Watch;
-use super::{Live, ROOT, Roster, number};
+use super::{FIRST, Live, Roster, number};
 use crate::record::describe;
 
 const REMEMBERED_ENDS: usize = 256;
 
 impl Roster {
-    fn pid_of(&self, id: ProcessId) -> Pid {
+    pub(super) fn pid_of(&self, id: ProcessId) -> Pid {
         Pid::from_raw(self.live[&id].pid as i32)
     }
 
@@ -36,11 +36,11 @@ impl Roster {
 
     /// For a root that could not be traced. It may be gone already, so it is described by what it was asked to run.
     pub fn watch_root(&mut self, command: &[OsString]) {
-        let dir = Dir::of(self.pid_of(ROOT));
+        let dir = Dir::of(self.pid_of(FIRST));
         let argv = command.iter().flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect();
         let exec = Exec { argv, cwd: std::env::current_dir().unwrap_or_default(), ..Exec::default() };
-        self.start_untraced_program(ROOT, 0, &seen_in(&dir).unwrap_or(exec));
-        self.start_watching(ROOT);
+        self.start_untraced_program(FIRST, 0, &proc::running_program(&dir).unwrap_or(exec));
+        self.start_watching(FIRST);
     }
 
     pub fn has_untraced(&self) -> bool {
@@ -64,12 +64,12 @@ impl Roster {
         if nix::sys::prctl::get_child_subreaper() == Ok(true) {
             // Orphans come to our main thread.
             let orphans = Dir::of(nix::unistd::getpid()).first_threads_children();
-            unvisited.extend(orphans.into_iter().filter_map(|pid| self.add_if_new(pid, ROOT)).collect::<Vec<_>>());
+            unvisited.extend(orphans.into_iter().filter_map(|pid| self.add_if_new(pid, FIRST)).collect::<Vec<_>>());
         }
         while let Some(id) = unvisited.pop() {
             match self.live[&id].watch.as_ref().and_then(Watch::ending) {
                 // The tracer has its exact status.
-                Some(_) if id == ROOT => {}
+                Some(_) if Some(id) == self.root => {}
                 Some(status) => self.end(id, self.clock.now(), Some(status)),
                 None => {
                     let dir = Dir::of(self.pid_of(id));
@@ -114,7 +114,7 @@ impl Roster {
 
     /// Notes an exec or a new title, and frees the lanes of threads that have ended.
     fn refresh(&mut self, id: ProcessId, dir: &Dir) {
-        if let Some(exec) = seen_in(dir) {
+        if let Some(exec) = proc::running_program(dir) {
             let known = self.journal.tree().get(id).and_then(|process| process.program());
             let executable = describe::path(&exec.executable);
             if known.is_none_or(|program| program.executable != executable && !executable.is_empty()) {
@@ -142,13 +142,13 @@ impl Roster {
         let parent = self.announcer(&Identity { pid: from.parent_pid, ..*from }).or(late_parent.map(|&(_, id)| id));
         let ancestor = parent.or(self.by_stamp.get(&from.stamp).copied()).or(self.untraced.iter().copied().min());
         if self.shares_our_pids(from) {
-            let id = self.add_found(from.pid, None, ancestor.unwrap_or(ROOT));
+            let id = self.add_found(from.pid, None, ancestor.unwrap_or(FIRST));
             self.start_watching(id);
             return id;
         }
         // Its pid means nothing here, so we cannot tell when it ends, and it must not hide one of ours.
         let namesake = self.by_pid.get(&from.pid).copied();
-        let id = self.add_found(from.pid, None, ancestor.unwrap_or(ROOT));
+        let id = self.add_found(from.pid, None, ancestor.unwrap_or(FIRST));
         self.unwatchable.insert(id, *from);
         self.sampler.remove(id);
         self.by_pid.remove(&from.pid);
@@ -176,11 +176,4 @@ impl Roster {
             self.start_program(id, self.earliest_unnoticed(id), program, cwd);
         }
     }
-}
-
-/// `None` for a process that is in mid-exec or gone.
-fn seen_in(dir: &Dir) -> Option<Exec> {
-    let argv = dir.read("cmdline").ok().filter(|argv| !argv.is_empty())?;
-    let (executable, cwd) = (dir.link("exe"), dir.link("cwd"));
-    Some(Exec { argv, executable, cwd, environment: dir.read("environ").ok(), ..Exec::default() })
 }

@@ -77,6 +77,10 @@ pub unsafe extern "C" fn take_back(_context: usize, _stream: u32, buffer: *mut u
     }
 }
 
+pub fn are_all_back() -> bool {
+    all().all(|header| header.loan.load(Acquire) == FREE)
+}
+
 pub fn loans_so_far() -> u64 {
     LOANS.load(Relaxed)
 }

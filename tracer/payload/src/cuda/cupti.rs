@@ -9,7 +9,7 @@ use forkline_wire::cuda::Activity;
 use super::buffers;
 use crate::line::Line;
 use crate::loader::{Library, Object};
-use crate::{clock, libc};
+use crate::{clock, late, libc};
 
 /// That of CUDA 11.8.
 const OLDEST_VERSION: u32 = 18;
@@ -17,7 +17,7 @@ const SUCCESS: u32 = 0;
 const MULTIPLE_SUBSCRIBERS: u32 = 39;
 const PTHREAD_IDS: u32 = 0;
 const KERNEL_THREAD_IDS: u32 = 1;
-const DRIVER_API: u32 = 1;
+pub const DRIVER_API: u32 = 1;
 const RUNTIME_API: u32 = 2;
 
 pub enum Refusal {
@@ -87,7 +87,7 @@ impl Cupti {
         self.object().map_or(Line::of(&[]), |object| object.path)
     }
 
-    fn check(&self, what: &[u8], refusal: fn(Line) -> Refusal, result: u32) -> Result<(), Refusal> {
+    pub fn check(&self, what: &[u8], refusal: fn(Line) -> Refusal, result: u32) -> Result<(), Refusal> {
         let mut name = core::ptr::null();
         match result {
             SUCCESS => Ok(()),
@@ -107,15 +107,35 @@ impl Cupti {
         self.check(b"start", Refusal::Unusable, unsafe { (self.get_thread_id_type)(&mut 0) })
     }
 
-    /// There is no `cuptiSubscribe`: activity needs none, and the one subscriber's place stays free for the target.
+    /// Activity needs no `cuptiSubscribe`, so the one subscriber's place stays free for the target.
+    /// The target's own events are left for [`Self::resume`].
     pub fn start(&self) -> Result<(), Refusal> {
         let check = |what: &[u8], result| self.check(what, Refusal::Failed, result);
+        HAS_STOPPED.store(false, Relaxed);
         // SAFETY: the callbacks have the right types, and the payload is never unloaded.
         unsafe {
             check(b"take buffers", (self.set_buffers)(buffers::lend, buffers::take_back))?;
             check(b"take a clock", (self.set_clock)(timestamp))?;
             check(b"give thread ids", (self.set_thread_id_type)(KERNEL_THREAD_IDS))?;
-            Activity::ALL.into_iter().try_for_each(|kind| check(b"enable tracing", (self.enable)(kind as u32)))
+            // This one also describes the devices and contexts that there are already.
+            let dump = (late::attaches() > 0).then(|| self.library.function(c"cuptiActivityEnableAndDump")).flatten();
+            let (enable, mut kinds) =
+                (dump.unwrap_or(self.enable), Activity::ALL.into_iter().filter(|it| !it.is_event()));
+            kinds.try_for_each(|kind| check(b"enable tracing", enable(kind as u32)))
+        }
+    }
+
+    pub fn resume(&self) -> Result<(), Refusal> {
+        // SAFETY: it takes a number.
+        let enable = |kind| self.check(b"enable tracing", Refusal::Failed, unsafe { (self.enable)(kind as u32) });
+        Activity::ALL.into_iter().filter(|kind| kind.is_event()).try_for_each(enable)
+    }
+
+    /// Work that has been launched is still reported.
+    pub fn pause(&self) {
+        for kind in Activity::ALL.into_iter().filter(|kind| kind.is_event()) {
+            // SAFETY: it takes a number.
+            unsafe { (self.disable)(kind as u32) };
         }
     }
 

@@ -1,6 +1,8 @@
 //! Gets a last flush before the program ends by its own doing. The tracer does the same before a fatal signal.
 
 use core::ffi::{CStr, c_char, c_int};
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::flusher::{self, Then};
 use super::rivals;
@@ -13,6 +15,10 @@ const AT_EMPTY_PATH: usize = 0x1000;
 
 /// Where one of these cannot be set up, `explain` reports the tail as lost.
 pub fn watch() {
+    static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+    if IS_WATCHING.swap(true, Relaxed) {
+        return;
+    }
     // Each is no more than a system call, so the hook does that itself. libc's other ways to exec call the second.
     let hooks: [(&CStr, *const ()); 4] = [
         (c"_exit", exit_at_once as _),

@@ -9,11 +9,12 @@ use forkline_wire::{Kind, Record, Text};
 
 use super::cupti::Cupti;
 use crate::loader::Library;
-use crate::{emit, libc};
+use crate::{emit, late, libc};
 
 const KERNEL_NAME_OFFSET: usize = 104;
 const DEVICE_NAME_OFFSET: usize = 136;
 const FUNCTION_ID_OFFSET: usize = 4;
+const FULL: u32 = MAX_NAMES / 4 * 3;
 
 /// An open-addressed set of the names that have been sent, by their hashes. A name's place is its number.
 static SENT: [AtomicU64; MAX_NAMES as usize] = [const { AtomicU64::new(0) }; MAX_NAMES as usize];
@@ -34,7 +35,8 @@ impl Forwarder {
         let library = Library::if_loaded(c"libstdc++.so.6").unwrap_or(Library::DEFAULT);
         // SAFETY: these are their types.
         let demangler = unsafe { library.function(c"__cxa_demangle").zip(Library::DEFAULT.function(c"free")) };
-        Self { cupti, demangler, names_sent: 0 }
+        // After an attach, the table is that of an earlier recording, and starts afresh as a full one does.
+        Self { cupti, demangler, names_sent: if late::attaches() > 0 { FULL } else { 0 } }
     }
 
     /// # Safety
@@ -80,7 +82,7 @@ impl Forwarder {
     }
 
     fn number(&mut self, key: u64, send_as: impl FnOnce(u32) -> Option<()>) -> Option<u32> {
-        if self.names_sent == MAX_NAMES / 4 * 3 {
+        if self.names_sent == FULL {
             SENT.iter().for_each(|slot| slot.store(0, Relaxed));
             self.names_sent = 0;
         }

@@ -52,6 +52,10 @@ pub struct Symbol<'a> {
     index: usize,
 }
 
+pub fn gnu_hash(name: &[u8]) -> u32 {
+    name.iter().fold(5381, |code: u32, &byte| code.wrapping_mul(33).wrapping_add(byte.into()))
+}
+
 /// A `DT_GNU_HASH` table.
 struct GnuHash {
     buckets: &'static [u32],
@@ -125,7 +129,7 @@ impl Dynamic {
 
     /// Each version of it.
     pub fn functions_named(&self, name: &[u8]) -> impl Iterator<Item = Symbol<'_>> {
-        let code = name.iter().fold(5381u32, |code, &byte| code.wrapping_mul(33).wrapping_add(byte.into())) as usize;
+        let code = gnu_hash(name) as usize;
         let hash = self.gnu_hash();
         let unhashed = 0..if hash.is_none() { self.symbol_count() } else { 0 };
         let chain = hash.and_then(|hash| Some(hash.chain(*hash.buckets.get(code.checked_rem(hash.buckets.len())?)?)));
@@ -133,8 +137,8 @@ impl Dynamic {
         candidates.filter(move |symbol| symbol.is_function() && symbol.name() == name)
     }
 
-    /// Where the loader puts the address of a symbol, and that symbol's name.
-    pub fn slots(&self) -> impl Iterator<Item = (*mut usize, &[u8])> {
+    /// Where the loader puts the address of a symbol, and that symbol.
+    pub fn slots(&self) -> impl Iterator<Item = (*mut usize, Symbol<'_>)> {
         let table = |address, bytes| match (self.address(address), self.value(bytes)) {
             // SAFETY: the dynamic section says that this is a table of relocations.
             (Some(address), Some(bytes)) => unsafe {
@@ -145,7 +149,7 @@ impl Dynamic {
         let with_symbols = table(DT_RELA, DT_RELASZ).get(self.value(DT_RELACOUNT).unwrap_or(0)..).unwrap_or(&[]);
         let all = with_symbols.iter().chain(table(DT_JMPREL, DT_PLTRELSZ));
         all.filter(|it| arch::ADDRESS_RELOCATIONS.contains(&it.kind) && it.addend == 0).map(|it| {
-            (self.base.wrapping_add(it.offset) as *mut usize, Symbol { table: self, index: it.symbol as usize }.name())
+            (self.base.wrapping_add(it.offset) as *mut usize, Symbol { table: self, index: it.symbol as usize })
         })
     }
 }

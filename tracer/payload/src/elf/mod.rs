@@ -3,13 +3,13 @@
 mod dynamic;
 mod next;
 
-use core::ffi::{c_char, c_int};
+use core::ffi::{CStr, c_char, c_int};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 
 use forkline_shm_ring::arena::PAGE_BYTES;
 
-pub use self::dynamic::{Dynamic, Symbol};
+pub use self::dynamic::{Dynamic, Symbol, gnu_hash};
 pub use self::next::{Version, cached, next_function};
 use crate::{libc, sys};
 
@@ -51,10 +51,7 @@ pub fn for_each_object(mut visit: &mut dyn FnMut(&Object)) {
         0
     }
 
-    // A payload that was loaded late has no libc after it.
-    let find =
-        || next_function(b"dl_iterate_phdr", Version::Default).or_else(|| next::first_function(b"dl_iterate_phdr"));
-    if let Some(iterate) = cached(&ITERATE, find) {
+    if let Some(iterate) = cached(&ITERATE, || next_function(b"dl_iterate_phdr", Version::Default)) {
         // SAFETY: this is its type.
         unsafe { core::mem::transmute::<usize, Iterate>(iterate)(each, &mut visit) };
     }
@@ -69,20 +66,39 @@ impl Object {
         }
     }
 
+    /// For an object that is never unloaded, and is not the program.
+    pub fn c_path(&self) -> &'static CStr {
+        // SAFETY: a library has a name, which lasts as long as it does.
+        unsafe { CStr::from_ptr(self.path) }
+    }
+
     pub fn file_name(&self) -> &[u8] {
         forkline_wire::hook::file_name(self.path())
     }
 
-    fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, u32)> {
+    fn all_segments(&self) -> &[Segment] {
         // SAFETY: the loader has mapped this many.
-        let all = unsafe { core::slice::from_raw_parts(self.segments, self.segment_count.into()) };
+        unsafe { core::slice::from_raw_parts(self.segments, self.segment_count.into()) }
+    }
+
+    fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, u32)> {
         let place = |it: &Segment| self.base.wrapping_add(it.address)..self.base.wrapping_add(it.address + it.size);
-        all.iter().filter(move |it| it.kind == kind).map(move |it| (place(it), it.flags))
+        self.all_segments().iter().filter(move |it| it.kind == kind).map(move |it| (place(it), it.flags))
     }
 
     /// From its first segment to the end of its last.
     pub fn extent(&self) -> Range<usize> {
         self.segments(PT_LOAD).map(|it| it.0).reduce(|first, last| first.start..last.end).unwrap_or(0..0)
+    }
+
+    /// The writable data that comes from its file.
+    pub fn initialised_data(&self) -> impl Iterator<Item = Range<usize>> {
+        let is_data = |it: &&Segment| it.kind == PT_LOAD && it.flags & 6 == 6;
+        let sealed_end = self.segments(PT_GNU_RELRO).next().map_or(0, |(it, _)| it.end);
+        self.all_segments().iter().filter(is_data).map(move |it| {
+            let start = self.base.wrapping_add(it.address);
+            start.max(sealed_end)..start.wrapping_add(it.file_size)
+        })
     }
 
     pub fn is_payload(&self) -> bool {

@@ -46,11 +46,9 @@ fn find(mut links: impl Iterator<Item = &'static Link>, name: &[u8], version: Ve
 /// What the name would stand for if the payload did not export it.
 #[cold]
 pub fn next_function(name: &[u8], version: Version) -> Option<usize> {
-    find(links().skip_while(|link| link.dynamic != arch::own_dynamic_section()).skip(1), name, version)
-}
-
-pub(super) fn first_function(name: &[u8]) -> Option<usize> {
-    find(links(), name, Version::Default)
+    let is_another = |link: &&Link| link.dynamic != arch::own_dynamic_section();
+    // A payload that was loaded late has no libc after it.
+    find(links().skip_while(is_another).skip(1).chain(links().take_while(is_another)), name, version)
 }
 
 #[inline(always)]

@@ -6,10 +6,10 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 use forkline_wire::hook::Pattern;
 use forkline_wire::{Kind, Record, Text};
 
-use super::{Object, rebind, thunk};
+use super::{Object, rebind, thunk, thunks};
 use crate::handoff::MAX_PATTERNS;
 use crate::store::{self, Tag};
-use crate::{config, emit, libc, osrt};
+use crate::{config, emit, late, libc, osrt};
 
 const AT_BASE: u64 = 7;
 const AT_SYSINFO_EHDR: u64 = 33;
@@ -21,17 +21,23 @@ pub fn are_any() -> bool {
     config::text(&config::get().patterns).is_some()
 }
 
+pub fn forget_matches() {
+    MATCHED.store(0, Relaxed);
+}
+
 /// Each with its bit.
 fn patterns() -> impl Iterator<Item = (u64, Pattern<'static>)> + Clone {
-    let lines = config::text(&config::get().patterns).map_or(&[][..], |text| text.to_bytes());
+    let lines = config::bytes(&config::get().patterns);
     (0..MAX_PATTERNS).map(|index| 1 << index).zip(lines.split(|&byte| byte == b'\n').map(Pattern::parse))
 }
 
 pub fn examine(object: &Object, is_new: bool) {
     let extent = object.extent();
     let seen = store::intern_words(Tag::Library, [extent.start as u64, extent.end as u64].into_iter());
-    let was_seen =
-        seen.and_then(|it| store::get(it.into(), Tag::Library)).is_some_and(|it| it.value.swap(1, Relaxed) == 1);
+    let visit = late::attaches() + 1;
+    let was_seen = seen
+        .and_then(|it| store::get(it.into(), Tag::Library))
+        .is_some_and(|it| it.value.swap(visit, Relaxed) == visit);
     // glibc's loader and the kernel's own library are called before anything can be recorded. musl's loader is its libc.
     let is_at = |kind| libc::auxiliary_value(kind) as usize == extent.start;
     if (was_seen && !is_new) || is_at(AT_SYSINFO_EHDR) || (is_at(AT_BASE) && libc::is_glibc()) {
@@ -52,7 +58,10 @@ pub fn examine(object: &Object, is_new: bool) {
     let (mut matched, mut unhooked) = (0, 0);
     if let Some(exports) = object.dynamic().filter(|_| applying != 0) {
         // This counts those that `-t opengl` has taken, since their calls are recorded too.
-        matched = exports.functions().fold(0, |bits, function| bits | matching(function.name()));
+        for (function, bits) in exports.functions().map(|it| (it, matching(it.name()))).filter(|(_, bits)| *bits != 0) {
+            matched |= bits;
+            thunks::unmute(function.address());
+        }
         rebind(
             object,
             |name| matching(name) != 0,

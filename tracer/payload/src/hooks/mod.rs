@@ -12,6 +12,8 @@ mod thunks;
 use core::ffi::{c_char, c_int};
 use core::sync::atomic::AtomicUsize;
 
+use forkline_wire::Kind;
+
 pub use self::rebind::rebind;
 pub use self::thunks::{enter, is_thunk, leave, thunk};
 pub use crate::elf::Object;
@@ -37,6 +39,13 @@ pub extern "C" fn examine_libraries(newcomer: usize) {
         }
     });
     libc::set_errno(errno);
+}
+
+/// For an attach, which may want other functions than the one before it.
+pub fn examine_afresh() {
+    thunks::mute_all_but(config::get().opengl.then_some(Kind::GlCall));
+    chosen::forget_matches();
+    examine_libraries(0);
 }
 
 arch::with_caller!(

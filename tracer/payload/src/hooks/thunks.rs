@@ -4,15 +4,15 @@
 //! site returns to. So there is no shadow stack to keep in step with exceptions, `longjmp`, forks or coroutines.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicPtr, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use forkline_wire::hook::Frame;
 use forkline_wire::{Kind, Record, Text};
 
 use crate::arch::thunks::{self as code, RETURN_ADDRESSES, SITES, THUNKS};
-use crate::emit;
 use crate::store::{self, Tag};
 use crate::thread::Thread;
+use crate::{emit, gate};
 
 const MAX_PROBES: usize = 64;
 
@@ -24,7 +24,16 @@ struct Hook {
     name_len: u32,
 }
 
+impl Hook {
+    #[inline(always)]
+    fn kind(&self) -> Kind {
+        if self.is_opengl == 0 { Kind::HookedCall } else { Kind::GlCall }
+    }
+}
+
 static HOOKS: [AtomicPtr<Hook>; THUNKS] = [const { AtomicPtr::new(core::ptr::null_mut()) }; THUNKS];
+/// Those that only an earlier attach wanted.
+static MUTED: [AtomicBool; THUNKS] = [const { AtomicBool::new(false) }; THUNKS];
 static USED: AtomicUsize = AtomicUsize::new(0);
 
 /// The address of a stub that records a call of `function`, as [`Kind::HookedCall`] or [`Kind::GlCall`]. It is the same
@@ -38,11 +47,23 @@ pub fn thunk(function: usize, name: &[u8], kind: Kind) -> Option<usize> {
         HOOKS.get(index)?.store(entry.words.as_ptr().cast_mut().cast(), Release);
         let _ = entry.value.compare_exchange(0, code::thunk(index) as u64, AcqRel, Acquire);
     }
-    Some(entry.value.load(Acquire) as usize)
+    Some(entry.value.load(Acquire) as usize).inspect(|&address| unmute(address))
 }
 
 pub fn is_thunk(address: usize) -> bool {
     (code::thunk(0)..code::thunk(THUNKS)).contains(&address)
+}
+
+pub fn mute_all_but(kept: Option<Kind>) {
+    for (hook, muted) in HOOKS.iter().zip(&MUTED).take(USED.load(Relaxed)) {
+        // SAFETY: it is null, or an entry that stays for ever.
+        muted.store(unsafe { hook.load(Acquire).as_ref() }.map(Hook::kind) != kept, Relaxed);
+    }
+}
+
+/// `address` may be that of anything.
+pub fn unmute(address: usize) {
+    MUTED.get(code::index_of_thunk(address)).inspect(|muted| muted.store(false, Relaxed));
 }
 
 #[repr(C)]
@@ -61,7 +82,10 @@ pub unsafe extern "C" fn enter(index: u32, return_address: &usize) -> Onward {
         (&*hook, core::slice::from_raw_parts(hook.add(1).cast(), (*hook).name_len as usize))
     };
     let unseen = Onward { function: hook.function, site: 0 };
-    if Thread::current().is_ours.get() {
+    if !gate::is_open()
+        || Thread::current().is_ours.get()
+        || MUTED.get(index as usize).is_some_and(|it| it.load(Relaxed))
+    {
         return unseen;
     }
     let Some(site) = site_returning_to(*return_address) else {
@@ -70,8 +94,7 @@ pub unsafe extern "C" fn enter(index: u32, return_address: &usize) -> Onward {
     };
     let is_tail_call = (code::site(0)..code::site(SITES)).contains(return_address);
     let Frame(arg) = Frame::new(core::ptr::from_ref(return_address) as usize, is_tail_call);
-    let kind = if hook.is_opengl == 0 { Kind::HookedCall } else { Kind::GlCall };
-    if emit::event(Record { arg, text: Text::narrow(name), ..Record::new(kind) }) {
+    if emit::event(Record { arg, text: Text::narrow(name), ..Record::new(hook.kind()) }) {
         Onward { site, ..unseen }
     } else {
         unseen

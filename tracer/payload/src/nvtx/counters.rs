@@ -5,9 +5,9 @@ use core::ffi::c_char;
 use forkline_wire::fields::Token;
 use forkline_wire::{Domain, Kind, RawValue, Record, Text, TimeSource, ValueType};
 
-use super::DomainHandle;
 use super::layout::Walk;
 use super::schema::{self, Field, Schema};
+use super::{DomainHandle, select, structured};
 use crate::store::{self, Tag};
 use crate::thread::Thread;
 use crate::{clock, emit, link};
@@ -76,6 +76,9 @@ impl Counter {
 
     #[inline(never)]
     fn send(&self, member: &[u8], value: RawValue, time: Option<u64>) {
+        if !select::admits(&self.domain) {
+            return;
+        }
         let mut buffer = [0; NAME_BYTES];
         let dot: &[u8] = if self.name.is_empty() { b"" } else { b"." };
         let joined = self.name.iter().chain(dot).chain(member);
@@ -121,7 +124,7 @@ impl Counter {
 }
 
 fn count_unreadable() {
-    emit::aside(Record { arg: 1, ..Record::new(Kind::Unsupported) });
+    structured::count_unsupported(1);
 }
 
 pub extern "C" fn timestamp() -> u64 {

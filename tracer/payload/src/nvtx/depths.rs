@@ -6,7 +6,7 @@ use core::sync::atomic::compiler_fence;
 
 use forkline_wire::{Domain, Kind, Record, UNKNOWN_DEPTH};
 
-use crate::emit;
+use crate::{emit, gate};
 
 /// Named domains in which one thread can have ranges open and be told their depth. Further ones are still recorded.
 const TRACKED_DOMAINS: usize = 24;
@@ -25,6 +25,10 @@ struct Stack {
     depth: Cell<u32>,
     /// One more than the lowest depth whose pop was dropped and has yet to be reported, or 0.
     unreported: Cell<u32>,
+    /// No range at this depth or deeper is being recorded. One that began in a window is followed to its end.
+    recorded: Cell<u32>,
+    /// One more than the depth of the range that holds the gate open, or 0.
+    trigger: Cell<u32>,
 }
 
 impl Stack {
@@ -59,26 +63,49 @@ impl Depths {
         }
     }
 
-    /// Returns what NVTX's push returns.
+    /// Returns the domain's stack and the new range's depth, unless there is no stack for it.
     #[inline(always)]
-    pub fn push(&self, record: Record) -> i32 {
-        let domain = record.domain.handle;
+    fn deepen(&self, domain: u32) -> Option<(&Stack, u32)> {
         let Some(stack) = self.stack_of(domain).or_else(|| self.named.iter().find(|stack| !stack.is_in_use())) else {
             self.untracked.set(self.untracked.get().wrapping_add(1));
-            emit::event(Record { arg: UNKNOWN_DEPTH, ..record });
-            return NO_PUSH_POP_TRACKING;
+            return None;
         };
         let depth = stack.depth.get();
         stack.depth.set(depth.wrapping_add(1));
         // Until the depth was stored, a signal handler could have borrowed the stack for another domain.
         compiler_fence(SeqCst);
         stack.domain.set(domain);
+        Some((stack, depth))
+    }
+
+    /// For a push that is not recorded. It and the next return what NVTX's push returns.
+    #[inline(always)]
+    pub fn skip(&self, domain: u32) -> i32 {
+        self.deepen(domain).map_or(NO_PUSH_POP_TRACKING, |(_, depth)| depth as i32)
+    }
+
+    #[inline(always)]
+    pub fn push(&self, record: Record) -> i32 {
+        let Some((stack, depth)) = self.deepen(record.domain.handle) else {
+            emit::event(Record { arg: UNKNOWN_DEPTH, ..record });
+            return NO_PUSH_POP_TRACKING;
+        };
+        stack.recorded.set(depth.wrapping_add(1));
         if stack.is_in_step() {
             emit::event(Record { arg: depth, ..record });
         } else {
             emit::count_lost();
         }
         depth as i32
+    }
+
+    /// The range that has just been pushed holds the gate. If one around it does too, that is enough.
+    pub fn mark_trigger(&self, domain: u32) {
+        // One that a forked child has inherited holds nothing.
+        match self.stack_of(domain).filter(|stack| stack.trigger.get() == 0 || gate::holds() == 1) {
+            Some(stack) => stack.trigger.set(stack.depth.get()),
+            None => gate::let_go(),
+        }
     }
 
     /// Returns what NVTX's pop returns.
@@ -88,10 +115,17 @@ impl Depths {
             return self.pop_untracked(Record { ..record });
         };
         let depth = stack.depth.get().wrapping_sub(1);
-        if !(stack.is_in_step() && emit::aside(Record { arg: depth, ..record })) {
-            stack.unreported.set(stack.unreported.get().wrapping_sub(1).min(depth).wrapping_add(1));
+        if depth < stack.recorded.get() {
+            if !(stack.is_in_step() && emit::aside(Record { arg: depth, ..record })) {
+                stack.unreported.set(stack.unreported.get().wrapping_sub(1).min(depth).wrapping_add(1));
+            }
+            stack.recorded.set(depth);
         }
         stack.depth.set(depth);
+        if depth < stack.trigger.get() {
+            stack.trigger.set(0);
+            gate::let_go();
+        }
         depth as i32
     }
 
@@ -104,7 +138,9 @@ impl Depths {
                 NO_PUSH_POP_TRACKING
             }
             None => {
-                emit::aside(Record::new(Kind::StrayPop));
+                if gate::is_open() {
+                    emit::aside(Record::new(Kind::StrayPop));
+                }
                 NOTHING_TO_POP
             }
         }

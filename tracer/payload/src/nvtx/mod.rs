@@ -8,7 +8,9 @@ mod depths;
 mod layout;
 mod names;
 mod ranges;
+mod rearm;
 mod schema;
+mod select;
 mod structured;
 
 use core::ffi::{c_int, c_void};
@@ -19,6 +21,7 @@ use forkline_wire::Domain;
 use crate::startup;
 use crate::store::{self, Tag};
 pub use ranges::ThreadState;
+pub use rearm::rearm;
 
 const CALLBACKS_TABLE: u32 = 1;
 const VERSION_TABLE: u32 = 3;
@@ -47,6 +50,32 @@ impl DomainHandle {
 struct CallbacksTable {
     size: usize,
     get_module_table: unsafe extern "C" fn(u32, &mut *const *mut Hook, &mut u32) -> c_int,
+}
+
+/// These need the table to be NVTX's.
+impl CallbacksTable {
+    /// Each is null or the address of a function pointer.
+    unsafe fn slots(&self, module: u32) -> &[*mut Hook] {
+        let (mut table, mut size) = (core::ptr::null(), 0);
+        // SAFETY: on success the table has `size` entries.
+        unsafe {
+            let has_module = (self.get_module_table)(module, &mut table, &mut size) != 0;
+            schema::array(table, if has_module { size as usize } else { 0 })
+        }
+    }
+
+    unsafe fn install_hooks(&self) {
+        for (module, hooks) in [(CORE, CORE_HOOKS), (CORE2, CORE2_HOOKS)] {
+            // SAFETY: the caller's promise, and each hook has its slot's type.
+            unsafe {
+                let slots = self.slots(module);
+                // Other threads may be running, and one that is given a push must find the pop that follows it.
+                for &(id, hook) in hooks.iter().rev() {
+                    slots.get(id).filter(|slot| !slot.is_null()).inspect(|slot| slot.write_volatile(hook));
+                }
+            }
+        }
+    }
 }
 
 #[repr(C)]
@@ -134,21 +163,8 @@ unsafe extern "C" fn initialize(get_export_table: extern "C" fn(u32) -> *const c
     if let Some(set_version) = version.and_then(|table| table.set_injection_version) {
         set_version(NVTX_VERSION);
     }
-    let Some(callbacks) = callbacks else { return 1 };
-    for (module, hooks) in [(CORE, CORE_HOOKS), (CORE2, CORE2_HOOKS)] {
-        let (mut table, mut size) = (core::ptr::null(), 0);
-        // SAFETY: on success the table has `size` entries, each null or the address of a function pointer.
-        unsafe {
-            if (callbacks.get_module_table)(module, &mut table, &mut size) == 0 || table.is_null() {
-                continue;
-            }
-            for &(id, hook) in hooks.iter().filter(|(id, _)| *id < size as usize) {
-                if let Some(slot) = table.add(id).read().as_mut() {
-                    *slot = hook;
-                }
-            }
-        }
-    }
+    // SAFETY: the table is NVTX's.
+    callbacks.inspect(|callbacks| unsafe { callbacks.install_hooks() });
     1
 }
 

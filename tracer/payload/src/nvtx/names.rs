@@ -4,8 +4,8 @@ use core::ffi::c_char;
 
 use forkline_wire::{Kind, Record, Text};
 
-use super::DomainHandle;
 use super::attributes::{self, Message};
+use super::{DomainHandle, select};
 use crate::store::{self, Tag};
 use crate::{emit, libc, thread};
 
@@ -50,8 +50,15 @@ fn register_string(_: DomainHandle, text: Text) -> u64 {
 
 fn create_domain(name: Text) -> u64 {
     let handle = store::intern_text(Tag::Domain, name).map_or(BLANK_HANDLE, u64::from);
-    say(Kind::DomainCreate, DomainHandle(handle), 0, Text::EMPTY);
+    say_if_admitted(Kind::DomainCreate, DomainHandle(handle));
     handle
+}
+
+/// These are rows of the timeline. Names are told outside a window too, since they outlast it.
+fn say_if_admitted(kind: Kind, domain: DomainHandle) {
+    if select::admits(&domain.resolve()) {
+        say(kind, domain, 0, Text::EMPTY);
+    }
 }
 
 /// The narrow and the wide spelling of a call whose last argument is a name.
@@ -78,7 +85,7 @@ spellings!(create_domain() -> u64: create_domain_a, create_domain_w);
 /// The handle stays good: other code may hold the same one.
 pub extern "C" fn destroy_domain(domain: DomainHandle) {
     if domain.resolve().handle != 0 {
-        say(Kind::DomainDestroy, domain, 0, Text::EMPTY);
+        say_if_admitted(Kind::DomainDestroy, domain);
     }
 }
 

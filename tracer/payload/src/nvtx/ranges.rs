@@ -7,15 +7,19 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use forkline_wire::{Domain, Kind, Record, Text};
 
-use super::DomainHandle;
 use super::attributes::{self, Attributes};
 use super::depths::Depths;
 use super::structured::{self, Blob};
+use super::{DomainHandle, select};
 use crate::thread::Thread;
-use crate::{arch, emit, libc};
+use crate::{arch, emit, gate, libc};
 
 /// Each thread numbers its ranges from a base of its own, so that starting one shares nothing.
 static RANGE_ID_BASES: AtomicU64 = AtomicU64::new(1);
+
+/// A range may end on another thread, so its id says what its end is to do.
+const UNRECORDED: u64 = 1 << 62;
+const TRIGGER: u64 = 1 << 61;
 
 /// All zeros is the initial state.
 pub struct ThreadState {
@@ -24,29 +28,76 @@ pub struct ThreadState {
 }
 
 #[inline(always)]
-fn send_mark(record: Record) {
-    emit::event(record);
+fn depths<'a>() -> &'a Depths {
+    &Thread::current().nvtx.depths
 }
 
 #[inline(always)]
+fn send_mark(record: Record) {
+    if select::admits(&record.domain) {
+        emit::event(record);
+    }
+}
+
+fn skip_mark(_: DomainHandle) {}
+
+#[inline(always)]
 fn send_push(record: Record) -> i32 {
-    Thread::current().nvtx.depths.push(record)
+    if gate::state().admits_all() { depths().push(record) } else { select_push(Record { ..record }) }
+}
+
+#[inline(never)]
+fn select_push(record: Record) -> i32 {
+    let (is_trigger, domain) = (select::hold_if_trigger(&record), record.domain);
+    let depth = if select::admits(&domain) { depths().push(record) } else { depths().skip(domain.handle) };
+    if is_trigger {
+        depths().mark_trigger(domain.handle);
+    }
+    depth
+}
+
+#[inline(always)]
+fn skip_push(domain: DomainHandle) -> i32 {
+    depths().skip(domain.resolve().handle)
 }
 
 #[inline(always)]
 fn send_pop(record: Record) -> i32 {
-    Thread::current().nvtx.depths.pop(record)
+    depths().pop(record)
+}
+
+#[inline(always)]
+fn new_range_id() -> u64 {
+    let next_id = &Thread::current().nvtx.next_range_id;
+    if next_id.get() == 0 {
+        next_id.set(RANGE_ID_BASES.fetch_add(1, Relaxed) << 32 & !(UNRECORDED | TRIGGER));
+    }
+    arch::increment(next_id)
 }
 
 #[inline(always)]
 fn send_start(record: Record) -> u64 {
-    let next_id = &Thread::current().nvtx.next_range_id;
-    if next_id.get() == 0 {
-        next_id.set(RANGE_ID_BASES.fetch_add(1, Relaxed) << 32);
+    let is_trigger = !gate::state().admits_all() && select::hold_if_trigger(&Record { ..record });
+    let (id, is_admitted) = (new_range_id(), select::admits(&record.domain));
+    if is_admitted {
+        emit::event(Record { id: Some(id), ..record });
     }
-    let id = arch::increment(next_id);
-    emit::event(Record { id: Some(id), ..record });
-    id
+    id | if is_admitted { 0 } else { UNRECORDED } | if is_trigger { TRIGGER } else { 0 }
+}
+
+#[inline(always)]
+fn skip_start(_: DomainHandle) -> u64 {
+    new_range_id() | UNRECORDED
+}
+
+#[inline(always)]
+fn send_end(id: u64, record: Record) {
+    if id & UNRECORDED == 0 {
+        emit::aside(Record { kind: Kind::End, id: Some(id & !TRIGGER), ..record });
+    }
+    if id & TRIGGER != 0 {
+        gate::let_go();
+    }
 }
 
 #[inline(always)]
@@ -59,15 +110,21 @@ fn in_domain(kind: Kind, domain: DomainHandle) -> Record<'static> {
     Record { domain: domain.resolve(), ..Record::new(kind) }
 }
 
-/// The five ways to begin one kind of event.
+/// The five ways to begin one kind of event. While the gate is shut, none so much as reads the name.
 macro_rules! spellings {
-    ($kind:ident, $send:ident -> $result:ty: $a:ident, $w:ident, $ex:ident, $domain_ex:ident, $payload:ident) => {
+    ($kind:ident, $send:ident, $skip:ident -> $result:ty: $a:ident, $w:ident, $ex:ident, $domain_ex:ident, $payload:ident) => {
         pub unsafe extern "C" fn $a(name: *const c_char) -> $result {
+            if gate::state().is_shut() {
+                return $skip(DomainHandle::DEFAULT);
+            }
             // SAFETY: NVTX's contract.
             $send(named(Kind::$kind, unsafe { libc::narrow_text(name) }))
         }
 
         pub unsafe extern "C" fn $w(name: *const u32) -> $result {
+            if gate::state().is_shut() {
+                return $skip(DomainHandle::DEFAULT);
+            }
             // SAFETY: NVTX's contract.
             $send(named(Kind::$kind, unsafe { libc::wide_text(name) }))
         }
@@ -79,20 +136,26 @@ macro_rules! spellings {
 
         #[inline(never)]
         pub unsafe extern "C" fn $domain_ex(domain: DomainHandle, attributes: *const Attributes) -> $result {
+            if gate::state().is_shut() {
+                return $skip(domain);
+            }
             // SAFETY: NVTX's contract.
             unsafe { attributes::with_record(attributes, in_domain(Kind::$kind, domain), $send) }
         }
 
         pub unsafe extern "C" fn $payload(domain: DomainHandle, blobs: *const Blob, count: usize) -> $result {
+            if gate::state().is_shut() {
+                return $skip(domain);
+            }
             // SAFETY: NVTX's contract.
             unsafe { structured::with_record(blobs, count, in_domain(Kind::$kind, domain), $send) }
         }
     };
 }
 
-spellings!(Mark, send_mark -> (): mark_a, mark_w, mark_ex, domain_mark_ex, mark_payload);
-spellings!(Push, send_push -> i32: push_a, push_w, push_ex, domain_push_ex, push_payload);
-spellings!(Start, send_start -> u64: start_a, start_w, start_ex, domain_start_ex, start_payload);
+spellings!(Mark, send_mark, skip_mark -> (): mark_a, mark_w, mark_ex, domain_mark_ex, mark_payload);
+spellings!(Push, send_push, skip_push -> i32: push_a, push_w, push_ex, domain_push_ex, push_payload);
+spellings!(Start, send_start, skip_start -> u64: start_a, start_w, start_ex, domain_start_ex, start_payload);
 
 #[inline(always)]
 fn pop_record(domain: DomainHandle) -> Record<'static> {
@@ -113,7 +176,7 @@ pub unsafe extern "C" fn pop_payload(domain: DomainHandle, blobs: *const Blob, c
 }
 
 pub extern "C" fn end(id: u64) {
-    emit::aside(Record { id: Some(id), ..Record::new(Kind::End) });
+    send_end(id, Record::new(Kind::End));
 }
 
 pub extern "C" fn domain_end(_: DomainHandle, id: u64) {
@@ -121,7 +184,6 @@ pub extern "C" fn domain_end(_: DomainHandle, id: u64) {
 }
 
 pub unsafe extern "C" fn end_payload(domain: DomainHandle, id: u64, blobs: *const Blob, count: usize) {
-    let record = Record { kind: Kind::End, id: Some(id), ..pop_record(domain) };
     // SAFETY: NVTX's contract.
-    unsafe { structured::with_record(blobs, count, record, emit::aside) };
+    unsafe { structured::with_record(blobs, count, pop_record(domain), |record| send_end(id, record)) };
 }

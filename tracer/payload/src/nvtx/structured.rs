@@ -6,7 +6,7 @@ use forkline_wire::{Kind, Record, Text};
 use super::DomainHandle;
 use super::layout::Walk;
 use super::schema::{self, Field, Schema};
-use crate::emit;
+use crate::{emit, gate};
 
 /// The fields of one event are gathered on the stack, which may be a signal handler's small one.
 const FIELDS_BYTES: usize = 2048;
@@ -86,17 +86,19 @@ unsafe fn gather<'a>(blobs: &'a [Blob], record: &mut Record<'a>, fields: &mut Wr
     }
 }
 
-/// Deferred events carry their own times, on clocks that the target defines. They are counted, not recorded.
-fn count_deferred(events: usize) {
-    emit::aside(Record { arg: events as u32, ..Record::new(Kind::Unsupported) });
+pub fn count_unsupported(events: usize) {
+    if gate::is_open() {
+        emit::aside(Record { arg: events as u32, ..Record::new(Kind::Unsupported) });
+    }
 }
 
+/// Deferred events carry their own times, on clocks that the target defines. They are counted, not recorded.
 pub extern "C" fn submit_deferred() {
-    count_deferred(1);
+    count_unsupported(1);
 }
 
 pub extern "C" fn submit_deferred_batch(domain: DomainHandle, batch: Option<&EventBatch>) {
     let Some(batch) = batch else { return };
     let schema = Schema::find(domain.resolve().handle, batch.schema_id);
-    count_deferred(schema.and_then(|schema| batch.size.checked_div(schema.size)).unwrap_or(1));
+    count_unsupported(schema.and_then(|schema| batch.size.checked_div(schema.size)).unwrap_or(1));
 }

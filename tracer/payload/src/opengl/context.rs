@@ -39,7 +39,7 @@ pub struct Context {
     waits_left: u32,
     /// The tick at which the frame began that it last took part in, and whether that has a beginning on the GPU.
     frame: (u64, Timing),
-    /// The open groups' numbers, and the same for them.
+    /// The open groups' numbers, or 0 for one that is not recorded, and the same for them.
     groups: [(u64, Timing); LEVELS - 1],
     depth: usize,
     /// A push that OpenGL refuses opens no group. Both are 0 without `KHR_debug`.
@@ -119,6 +119,9 @@ impl Context {
         }
         let depth = self.depth;
         self.depth += 1;
+        if !super::is_wanted() {
+            return self.groups.get_mut(depth).map_or((), |group| *group = (0, Timing::NoTimer));
+        }
         if depth >= self.groups.len() {
             return emit::count_lost();
         }
@@ -131,7 +134,7 @@ impl Context {
     pub fn pop(&mut self) {
         let Some(depth) = self.depth.checked_sub(1) else { return };
         self.depth = depth;
-        if let Some(&(number, beginning)) = self.groups.get(depth) {
+        if let Some(&(number @ 1.., beginning)) = self.groups.get(depth) {
             let timing = self.end(depth + 1, number, beginning);
             emit::aside(Record { fields: bytes_of(&[timing as u64]), ..self.record(Kind::GlPop, number) });
         }

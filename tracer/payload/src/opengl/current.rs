@@ -23,6 +23,8 @@ pub struct ThreadState {
     seat: Cell<Option<&'static Seat>>,
     /// A tick, or 0 before the first frame.
     frame_began: Cell<u64>,
+    /// Whether the gate was open then.
+    frame_is_wanted: Cell<bool>,
     /// The number of the frame that a swap under way ends, or 0, and its [`Timing`].
     ending_frame: Cell<[u64; 2]>,
     pub(super) group_changes: Cell<u32>,
@@ -34,7 +36,12 @@ pub struct ThreadState {
 /// Does the payload's own work, which leaves `errno` alone and makes no event of its calls.
 #[inline(always)]
 pub(super) fn aside(work: impl FnOnce(&ThreadState)) {
-    let (thread, token) = (Thread::current(), link::ring_token());
+    let thread = Thread::current();
+    // Contexts are followed outside a window too, where no event has got the process its ring.
+    let token = match link::ring_token() {
+        0 if !thread.clock_denied.get() => link::Link::get().map_or(0, |link| link.token),
+        token => token,
+    };
     if token == 0 || thread.clock_denied.get() || thread.is_ours.replace(true) {
         return;
     }
@@ -60,7 +67,7 @@ impl ThreadState {
 
     pub(super) fn before_swap(&self) {
         if self.frame_began.get() == 0 {
-            self.frame_began.set(clock::now());
+            self.begin_frame();
         }
         if self.ending_frame.get()[0] == 0 {
             let number = FRAMES.fetch_add(1, Relaxed) + 1;
@@ -71,16 +78,24 @@ impl ThreadState {
 
     pub(super) fn after_swap(&self) {
         let [number @ (1..), timing] = self.ending_frame.take() else { return };
-        let fields = [self.frame_began.replace(clock::now()), timing];
-        let arg = self.context().map_or(0, |context| context.number);
-        emit::aside(Record { arg, id: Some(number), fields: bytes_of(&fields), ..Record::new(Kind::GlSwap) });
+        let (fields, is_wanted) = ([self.frame_began.get(), timing], self.frame_is_wanted.get());
+        self.begin_frame();
+        if is_wanted {
+            let arg = self.context().map_or(0, |context| context.number);
+            emit::aside(Record { arg, id: Some(number), fields: bytes_of(&fields), ..Record::new(Kind::GlSwap) });
+        }
         // The swap has flushed, so asking for results costs no further flush.
         self.collect();
         self.join_frame();
     }
 
+    fn begin_frame(&self) {
+        self.frame_began.set(clock::now());
+        self.frame_is_wanted.set(super::is_wanted());
+    }
+
     fn join_frame(&self) {
-        if let Some(context) = self.context() {
+        if let Some(context) = self.context().filter(|_| self.frame_is_wanted.get()) {
             context.join_frame(self.frame_began.get());
         }
     }
@@ -118,7 +133,7 @@ impl ThreadState {
         self.seat.set(self.seat.get().or_else(|| seats::resume(handle)).or_else(claim));
         self.farewell.arrange();
         if self.frame_began.get() == 0 {
-            self.frame_began.set(clock::now());
+            self.begin_frame();
         }
         self.join_frame();
     }

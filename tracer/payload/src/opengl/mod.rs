@@ -25,8 +25,13 @@ use self::api::Resolver;
 pub use self::current::ThreadState;
 use self::roles::Role;
 pub use self::wrappers::run;
-use crate::emit;
 use crate::hooks::{self, Object};
+use crate::{config, emit, gate};
+
+/// Whether a frame or a group that begins now is to be recorded.
+fn is_wanted() -> bool {
+    gate::is_open() && config::get().opengl
+}
 
 /// The libraries that programs call. The vendors' behind them, such as `libGLX_mesa`, would count each call again.
 fn is_front(object: &Object) -> bool {

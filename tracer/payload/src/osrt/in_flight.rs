@@ -9,7 +9,7 @@ use forkline_wire::{Kind, Record};
 
 use crate::handoff::Mailbox;
 use crate::thread::Thread;
-use crate::{arch, clock, config, emit, link, startup};
+use crate::{arch, clock, config, emit, gate, link, startup};
 
 static THRESHOLD_TICKS: AtomicU64 = AtomicU64::new(0);
 
@@ -31,10 +31,14 @@ pub fn threshold_ticks() -> u64 {
     THRESHOLD_TICKS.load(Relaxed)
 }
 
+pub fn forget_threshold() {
+    THRESHOLD_TICKS.store(0, Relaxed);
+}
+
 /// Returns `None` if the call is not to be timed.
 #[inline(always)]
 pub fn begin(function: usize) -> Option<Flight> {
-    let thread = Thread::current();
+    let thread = Some(Thread::current()).filter(|_| gate::is_open())?;
     try_begin(thread, function).or_else(|| prepare(thread).and_then(|()| try_begin(thread, function)))
 }
 
@@ -63,10 +67,11 @@ pub fn end(Flight { start, token, outer }: Flight) -> Option<u64> {
 #[cold]
 #[inline(never)]
 fn prepare(thread: &Thread) -> Option<()> {
-    if thread.is_ours.get() {
+    if thread.is_ours.get() || !config::get().osrt {
         return None;
     }
-    let (_, settings, _) = link::reach_arena()?;
+    // This may be the first that the process has heard of its gate.
+    let (_, settings, _) = link::reach_arena().filter(|_| gate::is_open())?;
     // The rate is an estimate, so this errs upwards.
     let ticks = config::get().osrt_threshold_ns.saturating_mul(settings.ticks_per_ms) / 1_000_000;
     THRESHOLD_TICKS.store(ticks.saturating_add(ticks / 256).max(1), Relaxed);

@@ -5,14 +5,15 @@
 mod in_flight;
 
 use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
 use forkline_wire::osrt::FUNCTIONS;
 use forkline_wire::{Kind, RawValue, Record, ValueType};
 
-pub use self::in_flight::ThreadState;
+pub use self::in_flight::{ThreadState, forget_threshold};
 use crate::arch::{self, nr};
 use crate::elf::{self, Version};
-use crate::{clock, config, emit, libc};
+use crate::{clock, config, emit, hooks, libc};
 
 /// For each of the first functions, the one that takes the lock only if it is free.
 const TRY_LOCKS: [&str; 5] = [
@@ -52,6 +53,23 @@ pub fn find_all_functions() {
     for index in 0..NEXT.len() {
         next(index);
     }
+}
+
+pub fn is_stub(address: usize) -> bool {
+    (arch::osrt_stub(0)..arch::osrt_stub(FUTEX)).contains(&address)
+}
+
+/// For a payload that was not preloaded: puts each stub in the place of the function that it goes on to.
+pub fn rebind_all() {
+    find_all_functions();
+    let onward = || FUNCTIONS.iter().zip(&NEXT).take(FUTEX).map(|(name, next)| (name.as_bytes(), next.load(Relaxed)));
+    elf::for_each_object(&mut |object| {
+        let extent = object.extent();
+        if onward().any(|(_, function)| extent.contains(&function)) {
+            let stub = |name: &[u8], function| onward().position(|it| it == (name, function)).map(arch::osrt_stub);
+            hooks::rebind(object, |name| onward().any(|(known, _)| known == name), stub);
+        }
+    });
 }
 
 /// # Safety

@@ -50,7 +50,7 @@ pub fn permits(number: usize, arguments: &[usize; 6]) -> bool {
 }
 
 #[cfg_attr(in_target, unsafe(no_mangle))]
-unsafe extern "C" fn prctl(option: i32, a: usize, b: usize, c: usize, d: usize) -> i32 {
+pub unsafe extern "C" fn prctl(option: i32, a: usize, b: usize, c: usize, d: usize) -> i32 {
     // SAFETY: it is the target's own call.
     libc::to_libc_result(unsafe { watch(nr::PRCTL, [option as usize, a, b, c, d, 0]) }) as i32
 }

@@ -144,6 +144,13 @@ pub unsafe fn wipe_on_fork<T>(pages: &'static T) -> Option<()> {
     unsafe { call(nr::MADVISE, [pages as *const T as usize, size_of::<T>(), MADV_WIPEONFORK]) }.map(drop)
 }
 
+/// # Safety
+/// Nothing uses the pages again.
+pub unsafe fn unmap(address: usize, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { call(nr::MUNMAP, [address, len]) };
+}
+
 /// Pages that are unmapped on drop.
 pub struct Mapping {
     address: usize,
@@ -236,6 +243,6 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: the pages are this value's own.
-        unsafe { call(nr::MUNMAP, [self.address, self.len]) };
+        unsafe { unmap(self.address, self.len) };
     }
 }

@@ -17,6 +17,9 @@ macro_rules! export_osrt {
                 .size \name, . - \name
                 .set forkline_function, forkline_function + 1
             .endm
+            .globl forkline_osrt_stubs; .hidden forkline_osrt_stubs
+            .balign 16
+        forkline_osrt_stubs:
             .cfi_startproc
             "#,
             $(concat!("forkline_osrt ", $name),)*
@@ -39,6 +42,17 @@ macro_rules! export_osrt {
     };
 }
 forkline_wire::with_osrt_functions!(export_osrt);
+
+global_asm!(
+    r#"
+    .pushsection .text.forkline_late,"ax",@progbits
+    .globl InitializeInjectionLocked; .type InitializeInjectionLocked, @gnu_indirect_function
+InitializeInjectionLocked:
+    jmp {resolver}
+    .popsection
+    "#,
+    resolver = sym crate::late::with_loader_locked,
+);
 
 // What the compiler calls. libc's would clear the upper halves of a hooked function's vector arguments, and a
 // sanitizer's may be called before it is ready.

@@ -247,6 +247,14 @@ pub fn own_dynamic_section() -> usize {
     address
 }
 
+/// The payload's stand-in for the blocking function at this index.
+pub fn osrt_stub(index: usize) -> usize {
+    unsafe extern "C" {
+        safe static forkline_osrt_stubs: u8;
+    }
+    &raw const forkline_osrt_stubs as usize + 16 * index
+}
+
 type ForkHandler = Option<extern "C" fn()>;
 
 weak! {
@@ -266,7 +274,7 @@ weak!(gnu_get_libc_version = "gnu_get_libc_version": Option<unsafe extern "C" fn
 /// it, since some return on another stack or twice.
 #[unsafe(naked)]
 #[cfg_attr(in_target, unsafe(export_name = "syscall"))]
-unsafe extern "C" fn syscall_hook() {
+pub unsafe extern "C" fn syscall_hook() {
     naked_asm!(
         ".cfi_startproc",
         "cmp edi, {seccomp_number}", "je {watched}",

@@ -22,6 +22,11 @@ pub fn thunk(index: usize) -> usize {
     &raw const forkline_thunks as usize + index * STUB_BYTES
 }
 
+/// Past the last, for an address that is not a thunk's.
+pub fn index_of_thunk(address: usize) -> usize {
+    address.wrapping_sub(thunk(0)) / STUB_BYTES
+}
+
 #[inline(always)]
 pub fn site(index: usize) -> usize {
     &raw const forkline_sites as usize + index * STUB_BYTES

@@ -1,11 +1,18 @@
+mod signal_frame;
+
 use libc::{c_long, user_regs_struct};
+
+pub use self::signal_frame::{SIGRETURN_CODE, VECTOR_STATE_BYTES, VECTOR_STATE_SET, signal_frame};
 
 pub const ELF_MACHINE: u16 = goblin::elf::header::EM_X86_64;
 /// A leaf function may keep data this far below the stack pointer.
 pub const RED_ZONE_BYTES: u64 = 128;
 
-const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
+pub const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
 const CODE_SEGMENT_32: u64 = 0x23;
+const DIRECTION_FLAG: u64 = 1 << 10;
+/// The results with which the kernel marks a call that it will make again.
+const RESTART_RESULTS: std::ops::RangeInclusive<i64> = -516..=-512;
 
 /// The calls that the tracer looks for or makes in a 32-bit program: the native number, and theirs.
 const NUMBERS_32: [(c_long, u64); 6] = [
@@ -36,6 +43,34 @@ impl Registers {
 
     pub fn set_stack_pointer(&mut self, address: u64) {
         self.0.rsp = address;
+    }
+
+    pub fn instruction_pointer(&self) -> u64 {
+        self.0.rip
+    }
+
+    pub fn set_instruction_pointer(&mut self, address: u64) {
+        self.0.rip = address;
+    }
+
+    pub fn has_thread_storage(&self) -> bool {
+        self.0.fs_base != 0
+    }
+
+    /// Has the thread call a function of up to two arguments. The return address is at `stack_pointer`.
+    pub fn enter_function(&mut self, function: u64, [first, second]: [u64; 2], stack_pointer: u64) {
+        (self.0.rip, self.0.rdi, self.0.rsi, self.0.rsp) = (function, first, second, stack_pointer);
+        self.0.eflags &= !DIRECTION_FLAG;
+    }
+
+    /// For a function that has returned straight to a system call's instruction, at that call's entry stop.
+    pub fn function_result(&self) -> u64 {
+        self.0.orig_rax
+    }
+
+    /// After a call: whether it was woken, and the kernel means to make it again.
+    pub fn will_restart(&self) -> bool {
+        self.syscall().is_some() && RESTART_RESULTS.contains(&self.result())
     }
 
     /// The call that the thread is entering or has just left.

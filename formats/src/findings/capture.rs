@@ -1,0 +1,99 @@
+//! Why events from outside a window, or from before an attach, are missing.
+
+use super::{Code, Findings};
+use crate::capture::{Attachment, NeverStarted, Scope};
+use crate::process::{Hooks, Origin};
+use crate::text::{counted, duration};
+use crate::{Process, Session};
+
+impl Findings {
+    pub(super) fn about_capture(&mut self, session: &Session, process: &Process) {
+        if let Some(awaited) = &process.never_started {
+            self.add(Code::CaptureNeverStarted, true, never_started(awaited));
+        }
+        if let Some(attachment) = &process.attachment {
+            self.about_attachment(attachment, process);
+        }
+        if session.scope == Scope::Windows && process.cuda.is_some() {
+            let message = "its CUDA activity follows a window within a few milliseconds, unless it has the trigger itself. \
+                           Work at the very start may be missing, and some from just after the end may be there.";
+            self.add(Code::OutsideCapture, false, message);
+        }
+    }
+
+    /// For a hooked process with no events. Returns whether there is such a reason.
+    pub(super) fn blame_capture(&mut self, session: &Session) -> bool {
+        let when = match (session.scope, session.keep_ns) {
+            (Scope::Windows, _) => "in a capture window".to_owned(),
+            (Scope::Session, _) => "between `start` and `stop`".to_owned(),
+            (_, Some(keep)) => format!("in the last {}, which is what --keep left", duration(keep)),
+            (Scope::Whole | Scope::Attach, None) => return false,
+        };
+        self.add(Code::OutsideCapture, false, format!("it was hooked, and emitted nothing {when}."));
+        true
+    }
+
+    fn about_attachment(&mut self, Attachment { hooked_at, rearmed }: &Attachment, process: &Process) {
+        let first_program = process.images.first().map(|image| &image.program.hooks);
+        let Some(hooked_at) = hooked_at else {
+            let has_moved_on = process.images.len() > 1 || process.end.is_some();
+            let message = if has_moved_on {
+                "the program that it was running ended before it could be given the hooks, so its events are missing."
+            } else {
+                "it never came to a point where the hooks could be loaded safely, so its events are missing. \
+                 It was stopped, or stayed inside libc, its allocator or its loader. Continue it, or use `forkline launch`."
+            };
+            if first_program == Some(&Hooks::Injected) {
+                self.add(Code::AttachedLate, !has_moved_on, message);
+            }
+            return;
+        };
+        let how = if process.birth.origin == Origin::Attached { "running already" } else { "forked during the attach" };
+        let mut message = format!(
+            "it was {how}, and has the hooks from {}. Ranges and calls that began earlier are missing. \
+             `forkline launch` can record it from the start.",
+            duration(*hooked_at)
+        );
+        if process.tally.stray_pops > 0 {
+            message += &format!(" {} ended such a range.", counted(process.tally.stray_pops, "pop"));
+        }
+        self.add(Code::AttachedLate, false, message);
+        let (python, others): (Vec<_>, Vec<_>) =
+            rearmed.iter().map(String::as_str).partition(|it| it.contains("/nvtx/_lib/"));
+        if !python.is_empty() {
+            let message = "Python's nvtx package had found no tool, so it stays off in each domain that it had used. \
+                           Start the job with `forkline launch` to record those.";
+            self.add(Code::AttachedLate, true, message);
+        }
+        if !others.is_empty() {
+            let names: Vec<_> = others.iter().filter_map(|path| path.rsplit('/').next()).collect();
+            let message = format!(
+                "NVTX in {} had found no tool, and was armed again. Strings and domains that it had registered have no \
+                 names, and its payload and counter extensions stay off if it had used them.",
+                names.join(", ")
+            );
+            self.add(Code::AttachedLate, false, message);
+        }
+    }
+}
+
+fn never_started(awaited: &NeverStarted) -> String {
+    match awaited {
+        NeverStarted::Delay(delay) => format!(
+            "the recording ended within its --delay of {}, so it has no events. Shorten that; a bare number is seconds.",
+            duration(*delay)
+        ),
+        NeverStarted::NvtxRange { wanted, seen } if seen.is_empty() => format!(
+            "no NVTX range '{wanted}' began, and nor did any other, so there are no events. \
+             Record without --capture-range, and see what `explain` says then."
+        ),
+        NeverStarted::NvtxRange { wanted, seen } => format!(
+            "no NVTX range '{wanted}' began, so there are no events; the names seen: '{}'. \
+             Give --nvtx-capture one of those.",
+            seen.join("', '")
+        ),
+        NeverStarted::CudaProfilerStart => "no process with CUPTI called cudaProfilerStart, so there are no events. \
+                                            In PyTorch that is torch.cuda.profiler.start()."
+            .to_owned(),
+    }
+}

@@ -1,0 +1,170 @@
+//! The part of the control page that says whether an event that begins now is to be recorded.
+//!
+//! It is one word, so that a hook can tell with one load. The supervisor shuts and opens it. Under a trigger, targets
+//! *hold* it open: a window lasts from the first hold to the end of the last, and starts for every process at once.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+/// Where its word is in the control page. It has a cache line to itself.
+pub const WORD_INDEX: usize = 8;
+/// The times of this many of the latest windows are kept.
+pub const LOGGED_WINDOWS: u32 = 128;
+const LOG_INDEX: usize = 16;
+
+const SHUT: u64 = 1;
+const UNHELD: u64 = 1 << 1;
+const SELECTIVE: u64 = 1 << 2;
+const NEEDS_HOLD: u64 = 1 << 3;
+const HELD_ELSEWHERE: u64 = 1 << 4;
+const ONE_HOLD: u64 = 1 << 8;
+const HOLDS: u64 = ONE_WINDOW - ONE_HOLD;
+const ONE_WINDOW: u64 = 1 << 32;
+
+/// A value of the word. All zeros lets everything through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct State(pub u64);
+
+impl State {
+    #[inline(always)]
+    pub fn is_open(self) -> bool {
+        self.0 & (SHUT | UNHELD) == 0
+    }
+
+    /// Not even a trigger would open it.
+    #[inline(always)]
+    pub fn is_shut(self) -> bool {
+        self.0 & SHUT != 0
+    }
+
+    /// It is open, and names make no difference.
+    #[inline(always)]
+    pub fn admits_all(self) -> bool {
+        self.0 & (SHUT | UNHELD | SELECTIVE) == 0
+    }
+
+    pub fn is_held(self) -> bool {
+        self.0 & HOLDS != 0
+    }
+
+    /// How many have been opened by holds.
+    pub fn windows(self) -> u32 {
+        (self.0 / ONE_WINDOW) as u32
+    }
+
+    fn with(self, flag: u64, is_set: bool) -> Self {
+        Self(if is_set { self.0 | flag } else { self.0 & !flag })
+    }
+}
+
+/// Fixed for the life of an arena.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Policy {
+    /// How many windows a trigger may open. `None` if there is no trigger.
+    pub triggers: Option<u32>,
+    /// Whether hooks must look at an event's name.
+    pub is_selective: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Gate<'a> {
+    word: &'a AtomicU64,
+    max_windows: &'a AtomicU64,
+    /// The ticks at which each window opened and closed.
+    log: &'a [[AtomicU64; 2]],
+}
+
+impl<'a> Gate<'a> {
+    /// `front` starts at the beginning of the arena.
+    pub fn new(front: &'a [AtomicU64]) -> Option<Self> {
+        let [word, max_windows] = front.get(WORD_INDEX..)?.first_chunk()?;
+        Some(Self { word, max_windows, log: front.get(LOG_INDEX..)?.as_chunks().0.get(..LOGGED_WINDOWS as usize)? })
+    }
+
+    pub fn state(&self) -> State {
+        State(self.word.load(Acquire))
+    }
+
+    /// Returns the state before the change, if there was one.
+    fn update(&self, change: impl Fn(State) -> Option<State>) -> Option<State> {
+        let settle = |new: State| new.with(UNHELD, new.0 & (NEEDS_HOLD | HELD_ELSEWHERE | HOLDS) == NEEDS_HOLD).0;
+        self.word.fetch_update(AcqRel, Acquire, |word| change(State(word)).map(settle)).ok().map(State)
+    }
+
+    pub fn set_policy(&self, Policy { triggers, is_selective }: Policy) {
+        self.max_windows.store(triggers.unwrap_or(0).into(), Relaxed);
+        self.update(|state| Some(state.with(NEEDS_HOLD, triggers.is_some()).with(SELECTIVE, is_selective)));
+    }
+
+    pub fn set_shut(&self, is_shut: bool) {
+        self.set_flag(SHUT, is_shut);
+    }
+
+    /// For a window that a process with another arena has opened.
+    pub fn set_held_elsewhere(&self, is_held: bool) {
+        self.set_flag(HELD_ELSEWHERE, is_held);
+    }
+
+    /// Every hook reads this line, so it is written only for a change.
+    fn set_flag(&self, flag: u64, is_set: bool) {
+        self.update(|state| Some(state.with(flag, is_set)).filter(|&new| new != state));
+    }
+
+    fn may_hold(&self, state: State) -> bool {
+        let has_window = state.is_held() || u64::from(state.windows()) < self.max_windows.load(Relaxed);
+        has_window && !state.is_shut() && state.0 & HOLDS != HOLDS
+    }
+
+    /// Returns whether it did. `tick` is from just before the call.
+    pub fn hold(&self, tick: u64) -> bool {
+        let step = |state: State| ONE_HOLD + if state.is_held() { 0 } else { ONE_WINDOW };
+        let before = self.update(|state| self.may_hold(state).then(|| State(state.0.wrapping_add(step(state)))));
+        if let Some([opened, _]) = before.filter(|state| !state.is_held()).and_then(|state| self.entry(state.windows()))
+        {
+            opened.store(tick, Release);
+        }
+        before.is_some()
+    }
+
+    pub fn let_go(&self, tick: u64) {
+        self.update(|state| {
+            // Each holder leaves its time first, so the last one's is there by the time that the window is seen to end.
+            self.entry(state.windows().checked_sub(1)?)?[1].fetch_max(tick, Release);
+            state.is_held().then(|| State(state.0 - ONE_HOLD))
+        });
+    }
+
+    /// The ticks at which a window opened and closed, counting from 0. They may be those of another, or anything.
+    pub fn ticks_of(&self, window: u32) -> [u64; 2] {
+        self.entry(window).map_or([0; 2], |entry| entry.each_ref().map(|tick| tick.load(Acquire)))
+    }
+
+    fn entry(&self, window: u32) -> Option<&'a [AtomicU64; 2]> {
+        self.log.get((window % LOGGED_WINDOWS) as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_holds_make_one_window_and_the_limit_ends_them() {
+        let page = [const { AtomicU64::new(0) }; crate::arena::PAGE_BYTES / 8];
+        let gate = Gate::new(&page).unwrap();
+        gate.set_policy(Policy { triggers: Some(2), is_selective: false });
+        assert!(!gate.state().is_open());
+        assert!(gate.hold(10) && gate.hold(11));
+        gate.let_go(12);
+        assert!(gate.state().is_open());
+        gate.let_go(13);
+        assert!(!gate.state().is_open());
+        gate.set_shut(true);
+        assert!(!gate.hold(14));
+        gate.set_shut(false);
+        assert!(gate.hold(15));
+        gate.let_go(16);
+        assert!(!gate.hold(17));
+        assert_eq!((gate.state().windows(), gate.ticks_of(0), gate.ticks_of(1)), (2, [10, 13], [15, 16]));
+    }
+}

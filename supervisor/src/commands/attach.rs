@@ -1,0 +1,50 @@
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use forkline_formats::text;
+use forkline_tracer::proc::{self, Dir};
+use forkline_tracer::{Pid, Refusal};
+use rustc_hash::FxHashSet;
+
+use crate::cli::Attach;
+use crate::failure::say;
+use crate::record::arguments;
+use crate::record::attach::{self, Options, Selector};
+
+pub fn run(Attach { pids, pattern, uses, dry_run, duration, output, keep, summary, what }: Attach) -> Result<ExitCode> {
+    let pids: Vec<_> = pids.into_iter().map(Pid::from_raw).collect();
+    let selector = (pattern.is_some() || uses.is_some()).then(|| Selector::new(pattern, uses.is_some()));
+    if dry_run {
+        return list(pids, selector);
+    }
+    let (duration, recipe) = (duration.map(Duration::from_nanos), what.recipe(None, &[])?);
+    let options =
+        Options { pids, selector, duration, output: output.name, overwrite: output.force_overwrite, keep, recipe };
+    attach::run(options, move |path, saved| summary.print_saved(&path, &saved, keep.is_some()))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Each process, and after it its descendants.
+fn list(mut chosen: Vec<Pid>, selector: Option<Selector>) -> Result<ExitCode> {
+    for pid in &chosen {
+        Dir::of(*pid).status().map_err(|_| Refusal::Gone).with_context(|| format!("cannot attach to process {pid}"))?;
+    }
+    chosen.extend(selector.into_iter().flat_map(|mut selector| selector.new_matches()));
+    if chosen.is_empty() {
+        say("none of your processes matches now");
+    }
+    let (mut out, mut listed) = (io::stdout().lock(), FxHashSet::from_iter([nix::unistd::getpid()]));
+    let mut unlisted: Vec<_> = chosen.into_iter().rev().map(|pid| (pid, 0)).collect();
+    while let Some((pid, depth)) = unlisted.pop() {
+        let dir = Dir::of(pid);
+        if let Some(program) = proc::running_program(&dir).filter(|_| listed.insert(pid)) {
+            let command = text::command_line(arguments(&program.argv).iter().map(String::as_str));
+            let line = format!("{pid:>7}  {}{}", "  ".repeat(depth), text::printable(&command));
+            writeln!(out, "{}", text::shorten(&line, super::terminal_width().unwrap_or(usize::MAX)))?;
+            unlisted.extend(dir.children().into_iter().rev().map(|child| (child, depth + 1)));
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

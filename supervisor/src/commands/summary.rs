@@ -1,0 +1,74 @@
+//! What forkline says when a recording is finished, and when a job is.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{ExitCode, ExitStatus};
+
+use forkline_formats::Recording;
+use forkline_formats::findings::Code;
+use forkline_formats::text::{self, counted};
+
+use crate::cli::Summary;
+use crate::failure::say;
+use crate::record::{Saved, Totals};
+
+const MAX_FINDING_LINES: usize = 5;
+
+pub fn exit_code(status: Option<ExitStatus>) -> ExitCode {
+    // With no status, we gave up on the command at a second Ctrl-C.
+    let status = status.map_or(Some(128 + libc::SIGINT), |it| it.code().or(it.signal().map(|signal| 128 + signal)));
+    ExitCode::from(status.unwrap_or(0) as u8)
+}
+
+pub fn tell_of_detaching(what: &str, saved: &Saved) {
+    match saved.signal {
+        _ if !saved.has_detached => {}
+        Some(signal) => say(format_args!("{what}; sent {signal} to the job's processes, and detached")),
+        None => say(format_args!("{what}; detached. The job runs on, and forkline will exit with its status")),
+    }
+}
+
+impl Summary {
+    /// With no `totals`, they are read from the file.
+    pub fn print(&self, path: &Path, totals: Option<&Totals>) {
+        if self.stats
+            && let Err(error) = super::stats::print_all_to_stderr(path)
+        {
+            say(format_args!("cannot read {} back for --stats: {error}", path.display()));
+        }
+        match totals.ok_or_else(|| Recording::open(path)) {
+            Ok(totals) => summarise(path, totals),
+            Err(Ok(recording)) => summarise(path, &Totals::of(&recording)),
+            Err(Err(error)) => say(format_args!("cannot read {} back: {error}", path.display())),
+        }
+    }
+
+    /// `is_cut` says whether the file has lost its start, which the totals include.
+    pub fn print_saved(&self, path: &Path, saved: &Saved, is_cut: bool) {
+        saved.totals.iter().for_each(|totals| self.print(path, Some(totals).filter(|_| !is_cut)));
+    }
+}
+
+fn summarise(path: &Path, totals: &Totals) {
+    let (processes, events) = (counted(totals.processes, "process"), counted(totals.events, "event"));
+    let lost = match totals.lost {
+        _ if totals.findings.contains_key(&Code::RingCorrupt) => "some".to_owned(),
+        0 => "none".to_owned(),
+        lost => text::grouped(lost),
+    };
+    say(format_args!("recorded {processes} and {events}, {lost} lost, in {}", path.display()));
+    for (code, sighting) in totals.findings.iter().take(MAX_FINDING_LINES) {
+        let others = if sighting.processes > 1 {
+            format!(" and {} more", text::grouped(sighting.processes - 1))
+        } else {
+            String::new()
+        };
+        say(format_args!("{}: pid {}{others}: {}", code.name(), sighting.pid, sighting.headline));
+    }
+    let next = if totals.findings.is_empty() { "tree" } else { "explain" };
+    let name = path.to_string_lossy();
+    let folder = if name.starts_with('-') { "./" } else { "" };
+    if path.is_file() {
+        say(format_args!("next: forkline {next} {folder}{}", text::command_line([&*name])));
+    }
+}

@@ -1,0 +1,49 @@
+//! What it takes for several forklines to write one recording: a time axis, and process ids that never collide.
+
+use std::fs::File;
+use std::io;
+use std::sync::atomic::Ordering::Relaxed;
+
+use forkline_formats::{Change, Note, ProcessId};
+use memmap2::MmapOptions;
+use rustc_hash::FxHashMap;
+
+use crate::record::arena::Shared;
+
+pub struct Share {
+    /// From our time to the recording's.
+    pub shift: i64,
+    /// Its first word is the next id that no writer has used.
+    counter: Shared,
+    ids: FxHashMap<ProcessId, ProcessId>,
+}
+
+impl Share {
+    /// `counter` is a file of at least 8 bytes, which nobody shortens.
+    pub fn new(shift: i64, counter: &File) -> io::Result<Self> {
+        Ok(Self { shift, counter: Shared(MmapOptions::new().len(8).map_raw(counter)?), ids: FxHashMap::default() })
+    }
+
+    pub(super) fn id_of(&mut self, ours: ProcessId) -> ProcessId {
+        *self.ids.entry(ours).or_insert_with(|| ProcessId(self.counter.words()[0].fetch_add(1, Relaxed) as u32))
+    }
+
+    pub(super) fn forget(&mut self, ours: ProcessId) {
+        self.ids.remove(&ours);
+    }
+
+    /// What happened before the recording began is put at its start.
+    pub(super) fn translate(&mut self, note: &mut Note) {
+        note.retime(&|time| time.saturating_add_signed(self.shift));
+        let (id, birth) = match note {
+            Note::Restated(process) => (&mut process.id, Some(&mut process.birth)),
+            Note::Process(id, Change::Born(birth)) => (id, Some(birth)),
+            Note::Process(id, _) => (id, None),
+            _ => return,
+        };
+        *id = self.id_of(*id);
+        if let Some(birth) = birth {
+            birth.parent = birth.parent.and_then(|parent| self.ids.get(&parent).copied());
+        }
+    }
+}

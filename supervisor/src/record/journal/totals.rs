@@ -1,0 +1,48 @@
+//! What the closing lines say of a recording.
+
+use std::collections::BTreeMap;
+
+use forkline_formats::findings::{Code, Finding, findings};
+use forkline_formats::{Process, Recording, Session};
+
+#[derive(Default)]
+pub struct Totals {
+    pub processes: u64,
+    pub events: u64,
+    pub lost: u64,
+    /// Only those that matter.
+    pub findings: BTreeMap<Code, Sighting>,
+}
+
+/// The first process with some finding, and how many have it.
+pub struct Sighting {
+    pub pid: u32,
+    pub headline: String,
+    pub processes: u64,
+}
+
+impl Totals {
+    /// For a file that has had other writers, or has lost its start.
+    pub fn of(recording: &Recording) -> Self {
+        let mut totals = Self::default();
+        recording.tree().iter().for_each(|process| totals.add(recording.session_of(process), process));
+        totals
+    }
+
+    pub(super) fn add(&mut self, session: &Session, process: &Process) {
+        self.processes += 1;
+        self.events += process.events;
+        self.lost = self.lost.saturating_add(process.tally.lost());
+        self.add_findings(session, process, |finding| finding.matters);
+    }
+
+    pub(super) fn add_findings(&mut self, session: &Session, process: &Process, is_wanted: fn(&Finding) -> bool) {
+        let mut found = findings(session, process);
+        found.retain(is_wanted);
+        found.dedup_by_key(|finding| finding.code);
+        for finding in found {
+            let first = Sighting { pid: process.pid(), headline: finding.headline().to_owned(), processes: 0 };
+            self.findings.entry(finding.code).or_insert(first).processes += 1;
+        }
+    }
+}

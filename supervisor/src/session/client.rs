@@ -1,0 +1,78 @@
+//! A command's end of the launches' sockets.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
+
+use super::Folder;
+use super::protocol::{self, PATIENCE, Reply, Request};
+use super::server::ENDING;
+use crate::failure::say;
+
+const NOTICE: Duration = Duration::from_secs(3);
+/// A list is no reason to wait long.
+const PATIENCE_FOR_DESCRIPTION: Duration = Duration::from_secs(2);
+
+pub struct Launch {
+    /// That of its forkline.
+    pub pid: i32,
+    pub reply: Reply,
+}
+
+/// Launches that have ended are left out, and their sockets removed. All are asked at once.
+pub fn ask_all(folder: &Folder, request: &Request) -> Vec<Launch> {
+    let mut names: Vec<_> = folder.files().into_iter().filter(|name| name.ends_with(ENDING)).collect();
+    names.sort_by_key(|name| pid_in(name));
+    let asked: Vec<_> = names.iter().map(|name| (name, ask(folder, name, request))).collect();
+    let patience = if matches!(request, Request::Describe) { PATIENCE_FOR_DESCRIPTION } else { PATIENCE };
+    let began = Instant::now();
+    let hear = |(name, stream): (&String, io::Result<UnixStream>)| {
+        let pid = pid_in(name);
+        let reply = match stream.and_then(|stream| await_reply(&stream, pid, began, patience)) {
+            Ok(reply) => reply?,
+            Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
+                let _ = std::fs::remove_file(folder.path(name));
+                return None;
+            }
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) =>
+            {
+                return None;
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Reply::Failed(format!(
+                "it did not answer in {} s; it may be stopped, as by Ctrl-Z, or its disk may have stalled",
+                patience.as_secs()
+            )),
+            Err(error) => Reply::Failed(error.to_string()),
+        };
+        Some(Launch { pid, reply })
+    };
+    asked.into_iter().filter_map(hear).collect()
+}
+
+fn pid_in(name: &str) -> i32 {
+    name.split('-').next().and_then(|digits| digits.parse().ok()).unwrap_or(0)
+}
+
+fn ask(folder: &Folder, name: &str, request: &Request) -> io::Result<UnixStream> {
+    let stream = UnixStream::from(socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?);
+    // This also limits the wait for a place in its queue.
+    stream.set_write_timeout(Some(PATIENCE_FOR_DESCRIPTION))?;
+    connect(stream.as_raw_fd(), &UnixAddr::new(&folder.short_path(name))?)?;
+    protocol::check_peer(&stream)?;
+    protocol::send(&stream, request).map(|()| stream)
+}
+
+fn await_reply(stream: &UnixStream, pid: i32, began: Instant, patience: Duration) -> io::Result<Option<Reply>> {
+    let within = |limit: Duration| protocol::receive(stream, limit.saturating_sub(began.elapsed()));
+    match within(NOTICE.min(patience)) {
+        Err(error) if error.kind() == ErrorKind::WouldBlock && began.elapsed() < patience => {
+            say(format_args!("waiting for the launch with pid {pid}, for up to {} s", patience.as_secs()));
+            within(patience)
+        }
+        outcome => outcome,
+    }
+}

@@ -1,0 +1,66 @@
+//! A frame from which `rt_sigreturn` puts a thread back as it was, with no tracer's help.
+
+use std::arch::x86_64::__cpuid_count;
+
+use super::Registers;
+
+/// The two spellings of libc's return from a signal handler. Each ends with the system call's instruction.
+pub const SIGRETURN_CODE: [&[u8]; 2] = [b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", b"\xb8\x0f\0\0\0\x0f\x05"];
+
+/// `NT_X86_XSTATE`, and more room than any CPU needs for it.
+pub const VECTOR_STATE_SET: usize = 0x202;
+pub const VECTOR_STATE_BYTES: usize = 32 * 1024;
+
+/// `UC_FP_XSTATE`, `UC_SIGCONTEXT_SS` and `UC_STRICT_RESTORE_SS`
+const CONTEXT_FLAGS: u64 = 7;
+/// The kernel ignores a signal stack with flags that it does not know, and so keeps the thread's own.
+const INVALID_STACK_FLAGS: u64 = 3;
+const FIRST_MAGIC: u64 = 0x4650_5853;
+const LAST_MAGIC: u32 = 0x4650_5845;
+/// In the vector state: the features that are enabled, as ptrace leaves them, and those that are in use.
+const SOFTWARE_BYTES_AT: usize = 464;
+const IN_USE_AT: usize = 512;
+const HEADER_END: usize = 576;
+/// A thread has room for AMX's tiles only once it has used them.
+const TILE_DATA: u64 = 1 << 18;
+const STATE_OFFSET: usize = 512;
+
+/// The frame's bytes, and the offset in them of a stack pointer for calling a function. The caller fills in the word
+/// there with a return address. `address` is aligned to 64 bytes.
+pub fn signal_frame(mut registers: Registers, vector_state: &[u8], signal_mask: u64, address: u64) -> (Vec<u8>, u64) {
+    if registers.will_restart() {
+        registers.rewind();
+    }
+    let it = registers.0;
+    let general = [it.r8, it.r9, it.r10, it.r11, it.r12, it.r13, it.r14, it.r15];
+    let named = [it.rdi, it.rsi, it.rbp, it.rbx, it.rdx, it.rax, it.rcx, it.rsp, it.rip, it.eflags];
+    let rest = [it.cs | it.ss << 48, 0, 0, 0, 0, address + STATE_OFFSET as u64];
+    let start = [0, 0, CONTEXT_FLAGS, 0, 0, INVALID_STACK_FLAGS, 0];
+    let words = [&start[..], &general, &named, &rest, &[0; 8], &[signal_mask]].concat();
+    let mut frame = forkline_wire::bytes_of(&words).to_vec();
+    frame.resize(STATE_OFFSET, 0);
+    frame.extend(as_in_a_frame(vector_state));
+    (frame, 8)
+}
+
+/// Without its two marks, the kernel would restore only what SSE has.
+fn as_in_a_frame(state: &[u8]) -> Vec<u8> {
+    let word = |at: usize| state.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u64::from_ne_bytes(*bytes));
+    let features = word(SOFTWARE_BYTES_AT) & (!TILE_DATA | word(IN_USE_AT));
+    let end_of = |feature: u32| {
+        #[allow(unused_unsafe, reason = "it is safe only in later versions of Rust")]
+        // SAFETY: every CPU that has this state has the instruction.
+        let leaf = unsafe { __cpuid_count(0xd, feature) };
+        (leaf.ebx + leaf.eax) as usize
+    };
+    let len = (2..64).filter(|feature| features >> feature & 1 == 1).map(end_of).fold(HEADER_END, usize::max);
+    let mut bytes = state.to_vec();
+    bytes.resize(len.max(state.len()) + 8, 0);
+    let software = [FIRST_MAGIC | (len as u64 + 4) << 32, features, len as u64];
+    bytes[SOFTWARE_BYTES_AT..][..size_of_val(&software)].copy_from_slice(forkline_wire::bytes_of(&software));
+    // Some kernels look at the length that the frame gives, and others at the one that the thread has.
+    for end in [len, state.len()] {
+        bytes[end..][..4].copy_from_slice(&LAST_MAGIC.to_ne_bytes());
+    }
+    bytes
+}

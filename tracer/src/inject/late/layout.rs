@@ -1,0 +1,151 @@
+//! Where things are in a running program, and so where a thread of it may safely be made to call `dlopen`.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use forkline_payload::handoff::LATE_ENTRY;
+use goblin::elf::program_header::PT_NOTE;
+use procfs::process::{MMPermissions, MMapPath, MemoryMap};
+
+use super::object::Object;
+use crate::arch::{Registers, SIGRETURN_CODE};
+use crate::inject::payload::IMAGE;
+use crate::proc::Dir;
+use crate::stop::Tracee;
+
+const MAX_LIBC_BYTES: usize = 4 << 20;
+/// In an `r_debug`. It is 0 unless libraries are being added or removed.
+const LOADER_STATE_OFFSET: u64 = 24;
+/// The operation and the value with which glibc waits for a lock.
+const WAIT_FOR_LOCK: [u32; 2] = [128, 2];
+
+/// What tells our payload from that of another version, and where it starts an attach.
+pub(super) struct Build {
+    id_at: Range<usize>,
+    entry: u64,
+    /// The name by which it is loaded. No such file is ever opened.
+    pub library: String,
+}
+
+pub(super) static BUILD: LazyLock<Build> = LazyLock::new(|| {
+    let elf = goblin::elf::Elf::parse(IMAGE).expect("the payload is an ELF file");
+    let note = elf.program_headers.iter().find(|it| it.p_type == PT_NOTE).expect("it is linked with a build id");
+    let entry = elf.dynsyms.iter().find(|it| &elf.dynstrtab[it.st_name] == LATE_ENTRY).expect("it exports its entry");
+    let id = u64::from_ne_bytes(*IMAGE[note.file_range()].last_chunk().expect("a note is longer than that"));
+    Build { id_at: note.file_range(), entry: entry.st_value, library: format!("/forkline/payload-{id:016x}.so") }
+});
+
+#[derive(Clone, Copy)]
+pub(super) struct Libc {
+    pub errno_location: u64,
+    pub dlopen: u64,
+    /// Before glibc 2.34 a program may have only libc's internal `dlopen`, which has none.
+    pub dlerror: Option<u64>,
+    /// The start and the end of the code that returns from a signal handler.
+    pub sigreturn: [u64; 2],
+}
+
+#[derive(Default)]
+pub(crate) struct Layout {
+    /// `None` while the loader is still starting the program.
+    pub(super) libc: Option<Libc>,
+    /// The entry of a payload like ours, if it has one.
+    pub(super) entry: Option<u64>,
+    loader: Range<u64>,
+    loader_state: Option<u64>,
+    /// libc, allocators and payloads: code that `dlopen` or the attach would enter a second time.
+    fragile: Vec<Range<u64>>,
+}
+
+fn file_name(map: &MemoryMap) -> &str {
+    let MMapPath::Path(path) = &map.pathname else { return "" };
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+impl Layout {
+    pub fn read(tracee: &Tracee) -> Self {
+        let maps = Dir::of(tracee.tid()).process().and_then(|process| process.maps()).map(|maps| maps.0);
+        let (mut layout, mut file_start) = (Self::default(), None);
+        let (mut libc, mut libdl) = (None, None);
+        for map in maps.iter().flatten() {
+            if map.inode != 0 && map.offset == 0 {
+                file_start = Some(map);
+            }
+            if map.pathname == MMapPath::Vdso {
+                layout.fragile.push(map.address.0..map.address.1);
+            }
+            let is_code = map.perms.contains(MMPermissions::EXECUTE | MMPermissions::PRIVATE);
+            let start = file_start.take_if(|start| is_code && start.inode == map.inode);
+            let Some(object) = start.and_then(|start| Object::read(tracee, start.address.0)) else { continue };
+            let is_named = |stems: &[&str]| stems.iter().any(|stem| file_name(map).starts_with(stem));
+            let is_payload = is_named(&["memfd:forkline"]);
+            if is_payload || is_named(&["libpthread", "libdl"]) || object.find(tracee, "malloc").is_some() {
+                layout.fragile.push(object.extent.clone());
+            }
+            if is_payload && has_our_build_id(tracee, &object) {
+                layout.entry = Some(object.bias + BUILD.entry);
+            } else if is_named(&["libc.so.6", "libc-2."]) {
+                // Libraries are mapped downwards, so this passes over a second libc from `dlmopen`.
+                libc = Some((object, map.address.0..map.address.1));
+            } else if is_named(&["libdl.so.2", "libdl-2."]) {
+                libdl = Some(object);
+            } else if is_named(&["ld-linux", "ld-2."]) {
+                layout.loader_state = object.find(tracee, "_r_debug").map(|debug| debug + LOADER_STATE_OFFSET);
+                layout.loader = object.extent;
+            }
+        }
+        Self { libc: libc.and_then(|(libc, code)| Libc::find(tracee, &libc, code, libdl.as_ref())), ..layout }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.libc.is_some()
+    }
+
+    /// Whether a thread that is stopped so can be holding none of the locks that loading a library takes.
+    pub fn is_safe_point(&self, tracee: &Tracee, registers: &Registers) -> bool {
+        let place = registers.instruction_pointer();
+        let is_loading = |address| tracee.read_words(address).is_ok_and(|[state]| state as u32 != 0);
+        self.is_complete()
+            && registers.has_thread_storage()
+            && !self.loader.contains(&place)
+            && (is_in_harmless_call(registers) || !self.fragile.iter().any(|code| code.contains(&place)))
+            && !self.loader_state.is_some_and(is_loading)
+    }
+}
+
+fn has_our_build_id(tracee: &Tracee, payload: &Object) -> bool {
+    let id = tracee.read(payload.bias + BUILD.id_at.start as u64, BUILD.id_at.len());
+    id.is_ok_and(|id| id == IMAGE[BUILD.id_at.clone()])
+}
+
+/// An allocator maps memory, reads a file in `/proc` and waits for its locks. It does no I/O that blocks.
+fn is_in_harmless_call(registers: &Registers) -> bool {
+    use libc::*;
+    let was_blocked = registers.will_restart() || registers.result() == -i64::from(EINTR);
+    let awaits_lock = [1, 2].map(|index| registers.argument(index) as u32) == WAIT_FOR_LOCK;
+    #[allow(non_upper_case_globals)]
+    match registers.syscall() {
+        // `fork` holds every lock of the allocator.
+        None | Some(SYS_clone | SYS_clone3 | SYS_fork | SYS_vfork) => false,
+        Some(SYS_futex) => was_blocked && !awaits_lock,
+        Some(
+            SYS_write | SYS_writev | SYS_pread64 | SYS_pwrite64 | SYS_sendto | SYS_recvfrom | SYS_sendmsg | SYS_recvmsg,
+        ) => true,
+        Some(SYS_poll | SYS_ppoll | SYS_select | SYS_pselect6 | SYS_epoll_wait | SYS_epoll_pwait | SYS_wait4) => true,
+        Some(_) => was_blocked,
+    }
+}
+
+impl Libc {
+    fn find(tracee: &Tracee, libc: &Object, code: Range<u64>, libdl: Option<&Object>) -> Option<Self> {
+        let find = |name| libc.find(tracee, name).or_else(|| libdl?.find(tracee, name));
+        let bytes = tracee.read(code.start, ((code.end - code.start) as usize).min(MAX_LIBC_BYTES)).ok()?;
+        let (at, len) = SIGRETURN_CODE.iter().find_map(|it| Some((memchr::memmem::find(&bytes, it)?, it.len())))?;
+        Some(Self {
+            errno_location: find("__errno_location")?,
+            dlopen: find("dlopen").or_else(|| find("__libc_dlopen_mode"))?,
+            dlerror: find("dlerror"),
+            sigreturn: [at, at + len].map(|offset| code.start + offset as u64),
+        })
+    }
+}

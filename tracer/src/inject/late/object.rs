@@ -1,0 +1,77 @@
+//! A program or library in a tracee's memory. Its file may have been replaced since it was loaded, so that is not read.
+
+use std::ops::Range;
+
+use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::dynamic::{DT_GNU_HASH, DT_STRTAB, DT_SYMTAB};
+use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD};
+use goblin::elf::sym::sym64::SIZEOF_SYM;
+use goblin::elf::{Elf, ProgramHeader};
+
+use crate::stop::Tracee;
+
+const HEADERS_BYTES: usize = 2048;
+const MAX_DYNAMIC_BYTES: usize = 4096;
+const MAX_CHAIN: u64 = 256;
+
+pub(super) struct Object {
+    /// What is added to the addresses in its file.
+    pub bias: u64,
+    pub extent: Range<u64>,
+    /// The addresses of its hash table, symbols and strings.
+    tables: Option<[u64; 3]>,
+}
+
+impl Object {
+    /// `start` is where the start of its file is mapped.
+    pub fn read(tracee: &Tracee, start: u64) -> Option<Self> {
+        let bytes = tracee.read(start, HEADERS_BYTES).ok()?;
+        let (header, context) = (Elf::parse_header(&bytes).ok()?, Ctx::new(Container::Big, Endian::Little));
+        let segments = ProgramHeader::parse(&bytes, header.e_phoff as usize, header.e_phnum.into(), context).ok()?;
+        let mut loaded = segments.iter().filter(|segment| segment.p_type == PT_LOAD);
+        let (first, last) = (loaded.clone().next()?, loaded.next_back()?);
+        let bias = start.wrapping_sub(first.p_vaddr).wrapping_add(first.p_offset);
+        let dynamic = segments.iter().find(|segment| segment.p_type == PT_DYNAMIC);
+        let tables = dynamic.and_then(|segment| read_tables(tracee, bias, segment));
+        Some(Self { bias, extent: start..bias.wrapping_add(last.p_vaddr).wrapping_add(last.p_memsz), tables })
+    }
+
+    /// The address of a symbol that it exports.
+    pub fn find(&self, tracee: &Tracee, name: &str) -> Option<u64> {
+        let [hash_table, symbols, strings] = self.tables?;
+        let half_word = |table: u64, index: u64| {
+            let bytes = tracee.read(table.wrapping_add(4 * index), 4).ok()?;
+            Some(u64::from(u32::from_le_bytes(*bytes.first_chunk()?)))
+        };
+        let hash = u64::from(forkline_payload::gnu_hash(name.as_bytes()));
+        let [buckets, first_symbol, filter_words] = [0, 1, 2].map(|index| half_word(hash_table, index));
+        let buckets_at = 4 + 2 * filter_words?;
+        let first = half_word(hash_table, buckets_at + hash.checked_rem(buckets?)?).filter(|&index| index != 0)?;
+        for index in first..first + MAX_CHAIN {
+            let its_hash = half_word(hash_table, buckets_at + buckets? + index.checked_sub(first_symbol?)?)?;
+            if its_hash | 1 == hash | 1 {
+                let [head, value] = tracee.read_words(symbols.wrapping_add(index * SIZEOF_SYM as u64)).ok()?;
+                let (its_name, is_defined) = (strings.wrapping_add(head & 0xffff_ffff), head >> 48 != 0);
+                if is_defined && tracee.read_string(its_name, name.len() + 1).ok()? == name.as_bytes() {
+                    return Some(self.bias.wrapping_add(value));
+                }
+            }
+            if its_hash & 1 == 1 {
+                break;
+            }
+        }
+        None
+    }
+}
+
+fn read_tables(tracee: &Tracee, bias: u64, dynamic: &ProgramHeader) -> Option<[u64; 3]> {
+    let bytes =
+        tracee.read(bias.wrapping_add(dynamic.p_vaddr), (dynamic.p_memsz as usize).min(MAX_DYNAMIC_BYTES)).ok()?;
+    let words: Vec<_> = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
+    let table = |wanted| {
+        let &[_, address] = words.as_chunks().0.iter().find(|[tag, _]| *tag == wanted)?;
+        // The loader adds the bias to these, once it gets to the object.
+        Some(if address < bias { address.wrapping_add(bias) } else { address })
+    };
+    Some([table(DT_GNU_HASH)?, table(DT_SYMTAB)?, table(DT_STRTAB)?])
+}
