@@ -21,8 +21,10 @@ pub mod findings;
 mod handoff;
 mod kernel_name;
 mod launches;
+pub mod merge;
 mod note;
 pub mod opengl;
+mod part;
 pub mod privacy;
 pub mod process;
 pub mod python;
@@ -35,6 +37,7 @@ mod tree;
 
 pub use event::{Batch, Event, Kind, Label, Value};
 pub use note::{Change, Note, Session};
+pub use part::Part;
 pub use process::{Process, ProcessId};
 pub use recording::{Damage, OpenError, Recording};
 pub use selection::Selection;

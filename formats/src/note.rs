@@ -6,7 +6,7 @@ use crate::capture::{Attachment, NeverStarted, Scope, Window};
 use crate::cuda::Cuda;
 use crate::process::{Birth, Category, Checkup, End, Image, Release, Tally, UnmatchedHook};
 use crate::python::PythonGap;
-use crate::{Process, ProcessId, Time};
+use crate::{Part, Process, ProcessId, Time};
 
 /// One run of forkline on one host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +40,10 @@ pub enum Note {
     Process(ProcessId, Change),
     /// Takes the place of an earlier note on a window with the same start.
     Window(Window),
+    /// One of the recordings that were merged. Takes the place of an earlier note with the same number.
+    Part(Box<Part>),
+    /// A window of the part with that number.
+    PartWindow(u32, Window),
     /// The recording was closed in good order.
     Finished(Time),
 }

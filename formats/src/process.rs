@@ -329,6 +329,10 @@ impl Process {
 
     /// What tells it from its siblings: its title or else its command line, after its rank if it has one.
     pub fn label(&self) -> String {
+        self.label_with_rank(self.rank())
+    }
+
+    pub(crate) fn label_with_rank(&self, rank: Option<&str>) -> String {
         let what = match (&self.title, self.argv()) {
             (Some(title), _) => title.clone(),
             (None, []) => self.name().to_owned(),
@@ -336,13 +340,13 @@ impl Process {
                 crate::text::command_line([self.name()].into_iter().chain(arguments.iter().map(String::as_str)))
             }
         };
-        match self.rank() {
+        match rank {
             Some(rank) => format!("[rank {rank}] {what}"),
             None => what,
         }
     }
 
-    /// When it ended, or `recording_end` if it had not.
+    /// When it ended, or `recording_end` if it had not. [`crate::Recording::end_of`] knows which that is.
     pub fn end_or(&self, recording_end: Time) -> Time {
         self.end.map_or(recording_end, |end| end.time).max(self.birth.time)
     }

@@ -1,7 +1,6 @@
 //! An open recording: the whole process tree in memory, and each timeline streamed from the file on demand.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::ops::RangeInclusive;
@@ -13,8 +12,9 @@ use zstd::bulk::Decompressor;
 
 use crate::capture::Window;
 use crate::file::{self, ChunkKind, FILE_HEADER_BYTES, Found, Header, MAGIC, Scanner, VERSION};
+use crate::part::{self, Hosts, Outline};
 use crate::process::Origin;
-use crate::{Batch, MAX_TIME, Note, Process, ProcessId, Session, Time, Tree, text};
+use crate::{Batch, MAX_TIME, Note, Part, Process, ProcessId, Session, Time, Tree, text};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -63,11 +63,14 @@ struct Index {
 
 pub struct Recording {
     file: File,
+    len: u64,
     session: Session,
     tree: Tree,
     end: Time,
-    /// By their starts.
-    windows: BTreeMap<Time, Window>,
+    is_merged: bool,
+    /// In order of their first ids. There is at least one.
+    parts: Vec<Part>,
+    hosts: Hosts,
     indexes: FxHashMap<ProcessId, Index>,
     damage: Cell<Damage>,
     decompressor: RefCell<Decompressor<'static>>,
@@ -85,28 +88,48 @@ impl Recording {
         let skipped_bytes = if header_is_intact { 0 } else { FILE_HEADER_BYTES as u64 };
         let mut recording = Self {
             file: file.try_clone()?,
+            len,
             session: Session::default(),
             tree: Tree::default(),
             end: 0,
-            windows: BTreeMap::new(),
+            is_merged: false,
+            parts: Vec::new(),
+            hosts: Hosts::default(),
             indexes: FxHashMap::default(),
             damage: Cell::new(Damage { unfinished: true, skipped_bytes }),
             decompressor: RefCell::new(Decompressor::new()?),
         };
         let mut scanner = Scanner::new(&file, FILE_HEADER_BYTES as u64, len);
+        let mut outline = Outline::default();
         while let Some(found) = scanner.next()? {
             match found {
-                Found::Chunk { offset, header, stored } => recording.take_in(offset, &header, stored),
-                Found::Rubble { at_end: true, .. } if recording.damage().unfinished => {}
+                Found::Chunk { offset, header, stored } => recording.take_in(offset, &header, stored, &mut outline),
+                Found::Rubble { at_end: true, .. } if recording.own_damage().unfinished => {}
                 Found::Rubble { bytes, .. } => recording.skip(bytes),
             }
         }
-        recording.end = recording.end.max(recording.tree.settle_times());
+        recording.settle(outline);
         let open: Vec<_> = recording.indexes.iter().map(|(&id, index)| (id, recording.open_events(index))).collect();
         for (id, events) in open {
             recording.tree.entry(id).events += events.unwrap_or(0);
         }
         Ok(recording)
+    }
+
+    fn settle(&mut self, outline: Outline) {
+        self.is_merged = !outline.parts.is_empty();
+        self.parts = outline.into_parts(&self.session);
+        self.hosts = Hosts::of(self.parts.iter());
+        let latest = self.tree.settle_times(|id| self.parts[part::index_of(&self.parts, id)].start);
+        self.end = self.parts.iter().map(|part| part.end).fold(self.end.max(latest), Time::max);
+        if self.is_merged {
+            // The note on a birth may be lost.
+            for process in self.tree.iter_mut() {
+                process.birth.host = self.hosts.of_part[part::index_of(&self.parts, process.id)] as u16;
+            }
+        } else {
+            self.parts[0].end = self.end;
+        }
     }
 
     /// How many of the rows that are still open count as events.
@@ -119,14 +142,14 @@ impl Recording {
         Some(open.filter(|event| batch.label(event).kind.is_counted()).count() as u64)
     }
 
-    fn take_in(&mut self, offset: u64, header: &Header, stored: &[u8]) {
+    fn take_in(&mut self, offset: u64, header: &Header, stored: &[u8], outline: &mut Outline) {
         self.end = self.end.max(header.last);
         match header.kind {
             ChunkKind::NOTES => match self.decompress(header, stored) {
                 // A line that does not parse is a kind of note that a later version added.
                 Some(lines) => (lines.split(|&byte| byte == b'\n'))
                     .filter_map(|line| serde_json::from_slice(line).ok())
-                    .for_each(|note| self.apply(note)),
+                    .for_each(|note| self.apply(note, header, outline)),
                 None => self.skip(stored.len() as u64),
             },
             ChunkKind::EVENTS => {
@@ -143,12 +166,20 @@ impl Recording {
         }
     }
 
-    fn apply(&mut self, note: Note) {
+    fn apply(&mut self, note: Note, header: &Header, outline: &mut Outline) {
+        outline.first_noted.get_or_insert(header.first);
         match note {
             Note::Session(session) => self.session = session,
-            Note::Restated(process) => self.tree.merge(*process),
+            Note::Restated(process) => {
+                if self.tree.get(process.id).is_none_or(|known| known.birth.origin == Origin::Unknown) {
+                    outline.first_restated.get_or_insert(header.last);
+                }
+                self.tree.merge(*process);
+            }
             Note::Process(id, change) => self.tree.apply(id, change),
-            Note::Window(window) => drop(self.windows.insert(window.start, window)),
+            Note::Window(window) => drop(outline.windows.insert((None, window.start), window)),
+            Note::Part(part) => drop(outline.parts.insert(part.number, *part)),
+            Note::PartWindow(part, window) => drop(outline.windows.insert((Some(part), window.start), window)),
             Note::Finished(time) => {
                 self.end = self.end.max(time.min(MAX_TIME));
                 self.damage.get_mut().unfinished = false;
@@ -157,21 +188,65 @@ impl Recording {
     }
 
     fn decompress(&self, header: &Header, stored: &[u8]) -> Option<Vec<u8>> {
-        let mut raw = Vec::with_capacity(header.raw_bytes as usize);
-        self.decompressor.borrow_mut().decompress_to_buffer(stored, &mut raw).ok().map(|_| raw)
+        file::decompress(&mut self.decompressor.borrow_mut(), header, stored)
     }
 
     fn skip(&self, bytes: u64) {
         self.damage.update(|damage| Damage { skipped_bytes: damage.skipped_bytes + bytes, ..damage });
     }
 
+    /// That of a merged recording has only its version and the wall-clock time of its start.
     pub fn session(&self) -> &Session {
         &self.session
     }
 
     /// That of the forkline which recorded the process.
-    pub fn session_of(&self, _process: &Process) -> &Session {
-        &self.session
+    pub fn session_of(&self, process: &Process) -> &Session {
+        &self.parts[part::index_of(&self.parts, process.id)].session
+    }
+
+    pub fn is_merged(&self) -> bool {
+        self.is_merged
+    }
+
+    /// The recordings that it was merged from, or else itself.
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    /// Their names. Hosts that share one have the start of their boot ids after it.
+    pub fn hosts(&self) -> &[String] {
+        &self.hosts.names
+    }
+
+    pub fn host_of(&self, process: &Process) -> &str {
+        &self.hosts.names[self.hosts.of_part[part::index_of(&self.parts, process.id)]]
+    }
+
+    /// The process's host, if there are several to tell apart.
+    pub fn shown_host(&self, process: &Process) -> Option<&str> {
+        (self.hosts().len() > 1).then(|| self.host_of(process))
+    }
+
+    /// In a merged recording, a process that has no rank of its own has that of its forkline.
+    pub fn rank_of<'a>(&'a self, process: &'a Process) -> Option<&'a str> {
+        process.rank().or_else(|| self.session_of(process).rank.as_deref().filter(|_| self.is_merged))
+    }
+
+    /// [`Process::label`], after the host if there are several.
+    pub fn label_of(&self, process: &Process) -> String {
+        let label = self.label_on_host(process);
+        self.shown_host(process).map(|host| format!("[{host}] {label}")).unwrap_or(label)
+    }
+
+    /// For where the host is shown beside it.
+    pub(crate) fn label_on_host(&self, process: &Process) -> String {
+        process.label_with_rank(self.rank_of(process))
+    }
+
+    /// When the process ended, or else when its own recording did.
+    pub fn end_of(&self, process: &Process) -> Time {
+        process.end_or(self.parts[part::index_of(&self.parts, process.id)].end)
     }
 
     pub fn tree(&self) -> &Tree {
@@ -184,13 +259,36 @@ impl Recording {
     }
 
     /// In order. There are none unless a delay, a duration or a trigger chose what to record.
+    /// Those of a merged recording are when any of its parts was capturing.
     pub fn windows(&self) -> impl Iterator<Item = Window> {
-        self.windows.values().copied()
+        let windows = match self.is_merged && self.parts.iter().any(|part| !part.windows.is_empty()) {
+            true => self.captured().into_iter().map(|(start, end)| Window { start, end: Some(end) }).collect(),
+            false => self.parts[0].windows.clone(),
+        };
+        windows.into_iter()
     }
 
-    /// Reading a timeline can bring more damage to light, so ask afterwards.
+    /// The starts and ends of the stretches that it has events for, in order. That leaves out what lies outside its
+    /// windows, what `--keep` discarded, and any time between its parts.
+    pub fn captured(&self) -> Vec<(Time, Time)> {
+        part::captured_by_any(&self.parts)
+    }
+
+    /// Includes that of the recordings that were merged. Reading a timeline can bring more to light, so ask afterwards.
     pub fn damage(&self) -> Damage {
+        self.parts.iter().fold(self.own_damage(), |all, part| Damage {
+            unfinished: all.unfinished || part.unfinished,
+            skipped_bytes: all.skipped_bytes.saturating_add(part.skipped_bytes),
+        })
+    }
+
+    pub(crate) fn own_damage(&self) -> Damage {
         self.damage.get()
+    }
+
+    /// As of its opening.
+    pub(crate) fn file_bytes(&self) -> u64 {
+        self.len
     }
 
     /// Hands a process's whole timeline to `visit`, a bounded batch at a time.
@@ -213,7 +311,7 @@ impl Recording {
         let overlaps = |start: Time, end: Time| start <= *window.end() && end >= *window.start();
         let (mut stored, mut batch) = (Vec::new(), Batch::default());
         for (number, chunk) in index.chunks.iter().enumerate() {
-            let open_until = (index.open > 0 && number + 1 == index.chunks.len()).then(|| process.end_or(self.end));
+            let open_until = (index.open > 0 && number + 1 == index.chunks.len()).then(|| self.end_of(process));
             let last = chunk.last.max(open_until.unwrap_or(0));
             if !overlaps(chunk.first, last) {
                 continue;

@@ -2,7 +2,7 @@
 
 use crate::capture::{Attachment, Window};
 use crate::cuda::{Cause, Cuda};
-use crate::{Change, Note, Process, Time};
+use crate::{Change, Note, Part, Process, Time};
 
 impl Note {
     /// A session's anchors are left to the caller.
@@ -12,10 +12,23 @@ impl Note {
             Self::Session(_) => {}
             Self::Restated(process) => of_process(process, &mut visit),
             Self::Process(_, change) => of_change(change, &mut visit),
-            Self::Window(Window { start, end }) => end.iter_mut().chain([start]).for_each(visit),
+            Self::Window(window) | Self::PartWindow(_, window) => of_window(window, &mut visit),
+            Self::Part(part) => part.retime(new),
             Self::Finished(time) => visit(time),
         }
     }
+}
+
+impl Part {
+    pub(crate) fn retime(&mut self, new: &impl Fn(Time) -> Time) {
+        let mut visit = |time: &mut Time| *time = new(*time);
+        self.kept_from.iter_mut().chain([&mut self.start, &mut self.end]).for_each(&mut visit);
+        self.windows.iter_mut().for_each(|window| of_window(window, &mut visit));
+    }
+}
+
+fn of_window(Window { start, end }: &mut Window, visit: &mut impl FnMut(&mut Time)) {
+    end.iter_mut().chain([start]).for_each(visit);
 }
 
 fn of_process(process: &mut Process, visit: &mut impl FnMut(&mut Time)) {

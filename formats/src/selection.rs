@@ -26,7 +26,7 @@ impl Selection {
     /// Whether it has one of the pids, and was alive at some time in the window.
     pub fn includes(&self, recording: &Recording, process: &Process) -> bool {
         (self.pids.is_empty() || self.pids.contains(&process.pid()))
-            && self.overlaps(process.birth.time, process.end_or(recording.end()))
+            && self.overlaps(process.birth.time, recording.end_of(process))
     }
 
     /// Parents come before their children.

@@ -89,6 +89,18 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{ending}", grouped(number))
 }
 
+/// `a, b and 3 more`
+pub fn listed(items: &[impl AsRef<str>], max: usize) -> String {
+    let first = Vec::from_iter(items.iter().take(max).map(AsRef::as_ref)).join(", ");
+    if items.len() > max { format!("{first} and {} more", grouped((items.len() - max) as u64)) } else { first }
+}
+
+/// A time, with enough digits to place something that lasts for `length`.
+pub fn instant(ns: u64, length: u64) -> String {
+    let decimals = 9_u32.saturating_sub(length.max(1).ilog10()).clamp(2, 6) as usize;
+    if ns < 1_000_000_000 { duration(ns) } else { format!("{:.decimals$} s", ns as f64 / 1e9) }
+}
+
 /// Three significant digits, in the unit that suits.
 pub fn duration(ns: u64) -> String {
     scaled(ns, 1000.0, &["ns", "µs", "ms", "s"])

@@ -137,15 +137,20 @@ impl Tree {
         *known = Process { events: past.events, ..present };
     }
 
-    /// Bounds every time by [`MAX_TIME`], and returns the latest.
-    pub(crate) fn settle_times(&mut self) -> Time {
+    pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Process> {
+        self.processes.values_mut().map(|process| &mut **process)
+    }
+
+    /// Bounds every time by the start of the process's recording and by [`MAX_TIME`], and returns the latest.
+    pub(crate) fn settle_times(&mut self, start_of: impl Fn(ProcessId) -> Time) -> Time {
         let mut latest = 0;
         for process in self.processes.values_mut() {
+            let earliest = start_of(process.id);
             let threads = process.threads.iter_mut().flat_map(|thread| [Some(&mut thread.start), thread.end.as_mut()]);
             let images = process.images.iter_mut().map(|image| &mut image.time);
             let life = [Some(&mut process.birth.time), process.end.as_mut().map(|end| &mut end.time)];
             for time in threads.chain(life).flatten().chain(images) {
-                *time = MAX_TIME.min(*time);
+                *time = (*time).max(earliest).min(MAX_TIME);
                 latest = latest.max(*time);
             }
         }

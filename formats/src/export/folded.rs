@@ -10,7 +10,8 @@ use crate::{Kind, Recording, Selection, text};
 /// The innermost frame of a Python thread that was not running.
 const WAITING: &str = ";[waiting]";
 
-/// A process gives its Python stacks, or its push/pop ranges if it has none. Processes of one program are added up.
+/// A process gives its Python stacks, or its push/pop ranges if it has none. A host's processes of one program are
+/// added up.
 pub fn write(
     recording: &Recording,
     selection: &Selection,
@@ -26,15 +27,16 @@ pub fn write(
             progress(super::counted_events(batch));
             io::Result::Ok(())
         })?;
-        programs.entry(process.name()).or_default().merge(builder.finish());
+        programs.entry((recording.shown_host(process), process.name())).or_default().merge(builder.finish());
     }
     if programs.values().all(|forest| forest.roots.is_empty()) {
         return Err(Error::NoStacks);
     }
     let mut out = BufWriter::new(out);
-    for (program, forest) in &programs {
+    for (&(host, program), forest) in &programs {
+        let roots = Vec::from_iter(host.into_iter().chain([program]).map(frame));
         // A line that starts with `#` is a comment.
-        write_forest(forest, &mut frame(program).replace('#', r"\x23"), &mut out)?;
+        write_forest(forest, &mut roots.join(";").replace('#', r"\x23"), &mut out)?;
     }
     Ok(out.flush()?)
 }

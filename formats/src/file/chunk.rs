@@ -1,5 +1,7 @@
 //! The frame around each compressed piece of a recording.
 
+use zstd::bulk::Decompressor;
+
 use crate::{MAX_TIME, ProcessId, Time};
 
 pub(crate) const SYNC: [u8; 8] = *b"\xf0FLchnk\n";
@@ -84,4 +86,9 @@ impl Header {
             && last <= MAX_TIME;
         plausible.then_some(Self { kind, process, pid, events, open, first, last, raw_bytes, stored_bytes, body_crc })
     }
+}
+
+pub(crate) fn decompress(decompressor: &mut Decompressor, header: &Header, stored: &[u8]) -> Option<Vec<u8>> {
+    let mut raw = Vec::with_capacity(header.raw_bytes as usize);
+    decompressor.decompress_to_buffer(stored, &mut raw).ok().map(|_| raw)
 }

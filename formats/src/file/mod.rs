@@ -4,13 +4,15 @@ mod chunk;
 mod columns;
 mod cuda_columns;
 mod scan;
+mod shift;
 mod varint;
 mod writer;
 
 pub use chunk::Chunk;
-pub(crate) use chunk::{ChunkKind, Header};
+pub(crate) use chunk::{ChunkKind, Header, decompress};
 pub(crate) use columns::{Columns, Extras, Row, decode};
 pub(crate) use scan::{Found, Scanner, read_chunk_at};
+pub(crate) use shift::shifted;
 pub use writer::{Notes, Writer};
 
 pub const MAGIC: [u8; 8] = *b"FORKLINE";

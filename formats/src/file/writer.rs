@@ -35,6 +35,10 @@ impl<W: Write> Writer<W> {
         }
         self.out.write_all(&self.buffer)
     }
+
+    pub(crate) fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
 }
 
 /// A notes chunk in the making.

@@ -7,6 +7,8 @@ use std::io::{self, BufWriter, Write};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
+use super::coverage;
+use crate::capture::Window;
 use crate::findings::{Code, Finding, findings};
 use crate::process::Origin;
 use crate::text::{self, counted};
@@ -21,6 +23,8 @@ const MIN_MESSAGE_WIDTH: usize = 40;
 struct Entry<'a> {
     id: ProcessId,
     parent_id: Option<ProcessId>,
+    host: &'a str,
+    rank: Option<&'a str>,
     pid: u32,
     ppid: u32,
     argv: &'a [String],
@@ -31,17 +35,22 @@ struct Entry<'a> {
 
 pub fn write_json(recording: &Recording, out: impl Write) -> io::Result<()> {
     let mut out = BufWriter::new(out);
-    write!(out, "{{\"processes\":[")?;
+    let ended = |window: Window| Window { end: window.end.or(Some(recording.end())), ..window };
+    let windows = serde_json::to_string(&Vec::from_iter(recording.windows().map(ended)))?;
+    let kept_from = serde_json::to_string(&recording.parts().iter().filter_map(|part| part.kept_from).min())?;
+    write!(out, "{{\"windows\":{windows},\"kept_from\":{kept_from},\"processes\":[")?;
     for (index, process) in recording.tree().iter().enumerate() {
         let entry = Entry {
             id: process.id,
             parent_id: recording.tree().parent(process).map(|parent| parent.id),
+            host: recording.host_of(process),
+            rank: recording.rank_of(process),
             pid: process.pid(),
             ppid: process.birth.ppid,
             argv: process.argv(),
             events: process.events,
             lost: process.tally.lost(),
-            findings: findings(recording.session(), process),
+            findings: findings(recording.session_of(process), process),
         };
         write!(out, "{}\n{}", if index == 0 { "" } else { "," }, text::inert_json(&serde_json::to_string(&entry)?))?;
     }
@@ -88,7 +97,7 @@ impl<'a> Report<'a> {
             below.sort_unstable();
             below.dedup();
             let programs: Vec<_> = process.images.iter().map(|image| image.program.name()).collect();
-            let found = findings(recording.session(), process);
+            let found = findings(recording.session_of(process), process);
             for code in BTreeSet::from_iter(found.iter().filter(|it| it.matters).map(|it| it.code)) {
                 *problems.entry(code).or_default() += 1;
             }
@@ -122,23 +131,26 @@ impl<'a> Report<'a> {
         };
         let line = format!("{}, {}. {verdict}", counted(everyone.len() as u64, "process"), totals(&everyone));
         self.write_wrapped(out, "", &line)?;
+        for sentence in coverage::sentences(self.recording) {
+            self.write_wrapped(out, "", &text::printable(&sentence))?;
+        }
         writeln!(out)
     }
 
     fn write_group(&mut self, out: &mut impl Write, depth: usize, group: &[&Process]) -> io::Result<()> {
         let (first, indent) = (group[0], "  ".repeat(depth.min(MAX_INDENT_LEVELS)));
-        let mut pids: Vec<_> = group.iter().take(LISTED_PIDS).map(|process| process.pid().to_string()).collect();
+        let mut pids: Vec<_> = group.iter().take(LISTED_PIDS).map(|process| self.pid(process)).collect();
         pids.extend((group.len() > LISTED_PIDS).then(|| "…".to_owned()));
-        let found: Vec<_> = group.iter().map(|process| findings(self.recording.session(), process)).collect();
+        let found: Vec<_> = group.iter().map(|process| findings(self.recording.session_of(process), process)).collect();
         // Most processes in most trees have none, and a line for each would bury the rest.
         let is_unannotated = found[0].iter().any(|finding| finding.code == Code::NoAnnotations);
         self.has_unannotated |= is_unannotated;
         let events = if is_unannotated { "no annotations".to_owned() } else { totals(group) };
-        let what = text::printable(&title(group)).into_owned();
+        let what = text::printable(&title(self.recording, group)).into_owned();
         writeln!(out, "{indent}{what} (pid {}): {events}, {}", pids.join(", "), outcome(first))?;
         for (index, finding) in found[0].iter().enumerate().filter(|(_, it)| it.code != Code::NoAnnotations) {
             let is_shared = found.iter().all(|theirs| theirs.get(index) == Some(finding));
-            let whose = if is_shared { String::new() } else { format!(" (pid {})", first.pid()) };
+            let whose = if is_shared { String::new() } else { format!(" (pid {})", self.pid(first)) };
             let is_first = self.advice_given.insert(finding.advice().to_owned());
             // The line above has said as much.
             if finding.code == Code::Killed && !is_first && !finding.matters {
@@ -149,6 +161,12 @@ impl<'a> Report<'a> {
             self.write_wrapped(out, &lead, &format!("{}{whose}: {}", finding.code.name(), text::printable(&message)))?;
         }
         Ok(())
+    }
+
+    /// As `--pid` takes it.
+    fn pid(&self, process: &Process) -> String {
+        let host = self.recording.shown_host(process).map(|host| format!("{}:", text::printable(host)));
+        format!("{}{}", host.unwrap_or_default(), process.pid())
     }
 
     fn write_key(&self, out: &mut impl Write) -> io::Result<()> {
@@ -172,8 +190,8 @@ impl<'a> Report<'a> {
 }
 
 /// How many there are, the programs that they ran on the way, and what they ran last.
-fn title(group: &[&Process]) -> String {
-    let (first, label) = (group[0], group[0].label());
+fn title(recording: &Recording, group: &[&Process]) -> String {
+    let (first, label) = (group[0], recording.label_on_host(group[0]));
     let count = if group.len() > 1 { format!("{} × ", text::grouped(group.len() as u64)) } else { String::new() };
     let names: Vec<_> = first.execs().map(|image| image.program.name()).collect();
     let way = match names.split_last() {
@@ -183,7 +201,8 @@ fn title(group: &[&Process]) -> String {
         }
         _ => String::new(),
     };
-    let last = if group.iter().all(|process| process.label() == label) { label } else { common_start(group) };
+    let last =
+        if group.iter().all(|process| recording.label_on_host(process) == label) { label } else { common_start(group) };
     format!("{count}{way}{}", text::shorten(&last, LABEL_CHARS))
 }
 

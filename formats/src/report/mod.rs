@@ -1,5 +1,6 @@
 //! Answers drawn from a recording.
 
+mod coverage;
 pub mod explain;
 pub mod stats;
 pub mod tree;

@@ -6,9 +6,10 @@ use crate::{Process, Recording, Tree, text};
 
 /// Deeper processes state their depth instead, which keeps the output linear in their number.
 const MAX_INDENT: usize = 24;
-const HEADINGS: [&str; 6] = ["PID", "START", "DURATION", "EVENTS", "LOST", "STATUS"];
-const LOST: usize = 4;
-const STATUS: usize = 5;
+const HEADINGS: [&str; 7] = ["HOST", "PID", "START", "DURATION", "EVENTS", "LOST", "STATUS"];
+const HOST: usize = 0;
+const LOST: usize = 5;
+const STATUS: usize = 6;
 
 /// Lines are cut to `max_width` characters, if that is given. `out` needs no buffering.
 pub fn write(recording: &Recording, out: impl Write, max_width: Option<usize>) -> io::Result<()> {
@@ -21,12 +22,13 @@ pub fn write(recording: &Recording, out: impl Write, max_width: Option<usize>) -
     }
     let shows_lost = tree.iter().any(|process| process.tally.lost() > 0 || process.tally.corrupt);
     let mut out = BufWriter::new(out);
-    let mut write_line = |cells: [String; 6], command: &str| {
+    let mut write_line = |cells: [String; 7], command: &str| {
         let mut line = String::new();
         for (column, (cell, width)) in cells.iter().zip(widths).enumerate() {
             match column {
                 LOST if !shows_lost => {}
-                STATUS => line += &format!("{cell:<width$}  "),
+                HOST if recording.hosts().len() == 1 => {}
+                HOST | STATUS => line += &format!("{cell:<width$}  "),
                 _ => line += &format!("{cell:>width$}  "),
             }
         }
@@ -35,7 +37,10 @@ pub fn write(recording: &Recording, out: impl Write, max_width: Option<usize>) -
     };
     write_line(HEADINGS.map(str::to_owned), "COMMAND")?;
     depth_first(tree, |process, has_later_sibling| {
-        write_line(cells(recording, process), &(branches(has_later_sibling) + &text::printable(&command(process))))
+        write_line(
+            cells(recording, process),
+            &(branches(has_later_sibling) + &text::printable(&command(recording, process))),
+        )
     })?;
     out.flush()
 }
@@ -70,7 +75,7 @@ fn branches(has_later_sibling: &[bool]) -> String {
     }
 }
 
-fn cells(recording: &Recording, process: &Process) -> [String; 6] {
+fn cells(recording: &Recording, process: &Process) -> [String; 7] {
     let lost = match (process.tally.lost(), process.tally.corrupt) {
         (0, false) => String::new(),
         (0, true) => "some".to_owned(),
@@ -78,9 +83,10 @@ fn cells(recording: &Recording, process: &Process) -> [String; 6] {
         (lost, true) => format!("{}+", text::grouped(lost)),
     };
     [
+        text::printable(recording.host_of(process)).into_owned(),
         process.pid().to_string(),
         text::duration(process.birth.time),
-        text::duration(process.end_or(recording.end()) - process.birth.time),
+        text::duration(recording.end_of(process) - process.birth.time),
         text::grouped(process.events),
         lost,
         process.end.map_or("still running".to_owned(), |end| end.status.to_string()),
@@ -88,9 +94,9 @@ fn cells(recording: &Recording, process: &Process) -> [String; 6] {
 }
 
 /// `sh → env → python app.py`
-fn command(process: &Process) -> String {
+fn command(recording: &Recording, process: &Process) -> String {
     let mut chain: Vec<_> = process.execs().map(|image| image.program.name()).collect();
-    let label = process.label();
+    let label = recording.label_on_host(process);
     chain.pop();
     chain.push(&label);
     chain.join(" → ")

@@ -23,7 +23,7 @@ use self::processes::Cast;
 use self::tables::Tables;
 use self::timelines::Timelines;
 use super::Error;
-use crate::{Recording, Selection};
+use crate::{Recording, Selection, Time};
 
 /// No page is larger than this.
 pub const MAX_BYTES: usize = 20_000_000;
@@ -50,7 +50,8 @@ const SCRIPTS: &str = concat!(
     include_str!("page/input.js"),
 );
 
-/// For the title, the notices and the punctuation between the parts.
+const MAX_STRETCHES: usize = 500;
+/// For the title, the notices, the captured stretches and the punctuation between the parts.
 const SPARE_BYTES: usize = 50_000;
 const _: () = {
     let data = processes::BYTES + timelines::BYTES + tables::BYTES + SPARE_BYTES;
@@ -90,16 +91,38 @@ pub fn write(
     Ok(out.flush()?)
 }
 
+/// What was captured of the selection. Of more stretches than there is room for, those nearest together count as one.
+fn captured(recording: &Recording, selection: &Selection) -> Vec<(Time, Time)> {
+    let (from, to) = selection.window().into_inner();
+    let selected = recording.captured().into_iter().filter(|&(start, end)| selection.overlaps(start, end));
+    let mut stretches = Vec::from_iter(selected.map(|(start, end)| (start.max(from), end.min(to))));
+    let mut gaps = Vec::from_iter(stretches.windows(2).map(|pair| pair[1].0.saturating_sub(pair[0].1)));
+    gaps.sort_unstable();
+    if let Some(&widest_closed) = gaps.iter().nth_back(MAX_STRETCHES - 1) {
+        stretches.dedup_by(|(start, end), (_, earlier_end)| {
+            let is_near = start.saturating_sub(*earlier_end) <= widest_closed;
+            *earlier_end = if is_near { *end } else { *earlier_end };
+            is_near
+        });
+    }
+    stretches
+}
+
 fn about(recording: &Recording, selection: &Selection, omissions: &[String]) -> serde_json::Value {
     let to = recording.end().min(*selection.window().end());
+    let root = recording.tree().iter().next();
+    let roots = recording.tree().iter().filter(|process| recording.tree().parent(process).is_none());
     json!({
-        "command": recording.tree().iter().next().map(|root| match root.execs().next() {
+        "command": root.map(|root| match root.execs().next() {
             Some(image) => processes::command(image),
             None => shown(&root.label()),
         }),
         "startedMs": recording.session().start_realtime_ns / 1_000_000,
         "from": to.min(*selection.window().start()),
         "to": to,
+        "captured": captured(recording, selection),
+        "roots": roots.count(),
+        "hosts": recording.hosts().len(),
         "isFiltered": *selection != Selection::default(),
         "processes": selection.processes(recording).count(),
         "omissions": omissions,

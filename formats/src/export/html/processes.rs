@@ -51,7 +51,7 @@ struct Entry {
 
 impl Entry {
     fn of(recording: &Recording, process: &Process, is_on_path: bool) -> Self {
-        let (status, label) = (process.end.map(|end| end.status), shown(&process.label()));
+        let (status, label) = (process.end.map(|end| end.status), shown(&recording.label_of(process)));
         let mut execs: Vec<_> = (process.images.iter().rev().filter(|image| !image.inherited).take(MAX_EXECS))
             .map(|image| (image.time, Some(command(image)).filter(|command| *command != label)))
             .collect();
@@ -65,7 +65,7 @@ impl Entry {
             origin: process.birth.origin,
             label,
             start: process.birth.time,
-            end: process.end_or(recording.end()),
+            end: recording.end_of(process),
             status: status.map(|status| status.to_string()),
             failed: !matches!(status, None | Some(Status::Exited(0) | Status::Unknown)),
             is_on_path,
@@ -73,7 +73,7 @@ impl Entry {
             cpu: process.checkup.cpu_ns,
             rss: process.checkup.peak_rss_bytes,
             events: process.events,
-            findings: findings(recording.session(), process).iter().take(MAX_FINDINGS).map(told).collect(),
+            findings: findings(recording.session_of(process), process).iter().take(MAX_FINDINGS).map(told).collect(),
         }
     }
 }
@@ -90,7 +90,7 @@ impl Cast {
     pub fn choose(recording: &Recording, selection: &Selection, tables: &Tables, omissions: &mut Vec<String>) -> Self {
         let tree = recording.tree();
         let mut longest: Vec<_> = selection.processes(recording).collect();
-        longest.sort_by_key(|process| Reverse(process.end_or(recording.end()) - process.birth.time));
+        longest.sort_by_key(|process| Reverse(recording.end_of(process) - process.birth.time));
         let lineage = |&id| std::iter::successors(tree.get(id), |process| tree.parent(process)).take(1 + MAX_ANCESTORS);
         let notable = tables.notable.iter().flat_map(lineage).filter(|process| selection.includes(recording, process));
         let (mut entries, mut bytes) = (BTreeMap::new(), 0);

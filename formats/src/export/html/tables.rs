@@ -3,13 +3,13 @@
 use std::hash::BuildHasher;
 use std::io;
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde_json::json;
 
 use super::json::{List, inert, shown};
 use super::kinds::{Family, Place, place};
 use crate::findings::findings;
-use crate::report::stats::{Cell, Query, REPORTS, Row, Table};
+use crate::report::stats::{Cell, Query, REPORTS, Table};
 use crate::{Process, ProcessId, Recording, Selection, text};
 
 pub(super) const BYTES: usize = 1_000_000;
@@ -48,8 +48,6 @@ impl Tables {
     pub fn gather(recording: &Recording, selection: &Selection, omissions: &mut Vec<String>) -> io::Result<Self> {
         let query = Query { selection: selection.clone(), ..Query::default() };
         let [ranges, ranges_by_process, others] = Census::take(recording, selection)?;
-        let mut by_pid: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        selection.processes(recording).for_each(|process| by_pid.entry(process.pid()).or_default().push(process));
         let (mut tables, mut notable, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
         let mut path = FxHashSet::default();
         for report in REPORTS {
@@ -64,24 +62,25 @@ impl Tables {
             }
             let table = report.run(recording, &query)?;
             if report.name == CRITICAL_PATH {
-                path.extend(table.rows.iter().filter_map(|row| process_of(row, &by_pid)));
+                path.extend(table.rows.iter().filter_map(|row| row.process));
             }
             if !table.rows.is_empty() {
                 let room = ROW_BYTES.saturating_sub(tables.iter().map(String::len).sum()) / SHARE;
-                tables.push(to_json(&table, room, &by_pid, &mut notable));
+                tables.push(to_json(&table, room, &mut notable));
             }
         }
         if !left_out.is_empty() {
             omissions.push(format!("There are too many names for {}: run forkline stats.", left_out.join(" and ")));
         }
-        let is_troubled = |process: &&Process| findings(recording.session(), process).iter().any(|it| it.matters);
+        let is_troubled =
+            |process: &&Process| findings(recording.session_of(process), process).iter().any(|it| it.matters);
         notable.extend(selection.processes(recording).filter(is_troubled).take(MAX_TROUBLED).map(|it| it.id));
         Ok(Self { json: format!("[{}]", tables.join(",")), notable, path })
     }
 }
 
 /// Minor rows get what room the others leave.
-fn to_json(table: &Table, room: usize, by_pid: &FxHashMap<u32, Vec<&Process>>, notable: &mut Vec<ProcessId>) -> String {
+fn to_json(table: &Table, room: usize, notable: &mut Vec<ProcessId>) -> String {
     let range_column = table.headings.iter().position(|&heading| heading == "Range");
     let name_column = table.headings.iter().position(|heading| NAME_HEADINGS.contains(heading));
     let of_rank = |is_minor| table.rows.iter().enumerate().filter(move |(_, row)| row.is_minor == is_minor);
@@ -93,19 +92,18 @@ fn to_json(table: &Table, room: usize, by_pid: &FxHashMap<u32, Vec<&Process>>, n
             (Cell::Decimal(ns), true) => text::duration(ns.round() as u64),
             (other, _) => other.for_people(),
         };
-        let process = process_of(row, by_pid);
         let element = json!({
             "order": order,
             "cells": Vec::from_iter((0..row.cells.len()).map(cell)),
             "depth": row.depth,
             "isMinor": row.is_minor,
-            "process": process,
+            "process": row.process,
             "range": range_column.map(cell).or_else(|| Some(format!(":{}", cell(name_column?)))),
         });
         if rows.push(&element).is_none() {
             break;
         }
-        notable.extend(process);
+        notable.extend(row.process);
     }
     let about = inert(&json!({
         "name": table.report.name,
@@ -115,17 +113,6 @@ fn to_json(table: &Table, room: usize, by_pid: &FxHashMap<u32, Vec<&Process>>, n
         "allRows": table.rows.len(),
     }));
     format!(r#"{{"about":{about},"rows":{}}}"#, rows.finish())
-}
-
-/// Of several that had the row's pid, it is the one that agrees best with the other cells.
-fn process_of(row: &Row, by_pid: &FxHashMap<u32, Vec<&Process>>) -> Option<ProcessId> {
-    let pid = row.cells.iter().find_map(|cell| if let Cell::Id(pid) = cell { Some(pid) } else { None })?;
-    let agreement = |process: &&&Process| {
-        let wall = process.end.map(|end| Cell::Nanoseconds(end.time.saturating_sub(process.birth.time)));
-        let known = [Cell::Text(process.label()), Cell::Nanoseconds(process.birth.time)];
-        known.into_iter().chain(wall).filter(|cell| row.cells.contains(cell)).count()
-    };
-    by_pid.get(pid)?.iter().max_by_key(agreement).map(|process| process.id)
 }
 
 /// An estimate of the memory that a report takes for its groups.

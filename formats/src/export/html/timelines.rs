@@ -37,7 +37,9 @@ pub(super) struct Timelines<'a> {
 impl<'a> Timelines<'a> {
     pub fn new(recording: &'a Recording, selection: &'a Selection) -> Self {
         let window = *selection.window().start()..recording.end().min(*selection.window().end());
-        let bin_width = window.end.saturating_sub(window.start) / BINS_ACROSS;
+        let captured = super::captured(recording, selection);
+        let opens_on = captured.first().zip(captured.last()).map_or(window.clone(), |(first, last)| first.0..last.1);
+        let bin_width = opens_on.end.saturating_sub(opens_on.start) / BINS_ACROSS;
         let (rest, busy) = (Bins::new(bin_width, MAX_REST_BINS, |a, b| a + b), Busy::new(window, bin_width));
         Self { recording, selection, sieves: BTreeMap::new(), counters: Counters::new(), busy, rest }
     }

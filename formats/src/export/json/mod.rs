@@ -14,6 +14,8 @@ use crate::{Batch, Event, Kind, Label, Process, Recording, Selection, Time, Valu
 
 /// Linux has no pid or tid this high, so ids from here on are free to invent.
 const FIRST_INVENTED_ID: u64 = 1 << 22;
+/// A pid must fit in 31 bits, and a thousand containers may each have a pid 2.
+const MAX_HOLDERS: u64 = 256;
 const MAX_NAME_CHARS: usize = 200;
 
 /// `out` needs no buffering.
@@ -35,9 +37,12 @@ pub fn write(
     for process in selection.processes(recording) {
         // The format knows a process only by its pid, so later holders of one get another.
         let earlier_holders = *pid_holders.entry(process.pid()).and_modify(|count| *count += 1).or_insert(0);
-        trace.pid = u64::from(process.pid()) + earlier_holders * FIRST_INVENTED_ID;
+        trace.pid = match earlier_holders {
+            ..MAX_HOLDERS => u64::from(process.pid()) + earlier_holders * FIRST_INVENTED_ID,
+            _ => MAX_HOLDERS * FIRST_INVENTED_ID + u64::from(process.id.0),
+        };
         trace.rows.clear();
-        trace.describe(process, process.end_or(recording.end()))?;
+        trace.describe(recording, process)?;
         arrows.enter(recording, selection, process)?;
         let mut lanes = Lanes::default();
         recording.read_window(process, selection.window(), |batch| {
@@ -115,8 +120,8 @@ impl<W: Write> Trace<W> {
         self.invent_thread(&format!("{thread} {tid}: {name}"))
     }
 
-    fn describe(&mut self, process: &Process, end: Time) -> io::Result<()> {
-        let (label, birth) = (process.label(), process.birth.time);
+    fn describe(&mut self, recording: &Recording, process: &Process) -> io::Result<()> {
+        let (label, birth, end) = (recording.label_of(process), process.birth.time, recording.end_of(process));
         self.name("process_name", self.pid, &label)?;
         for thread in &process.threads {
             self.name("thread_name", thread.tid.into(), thread.name())?;

@@ -11,7 +11,7 @@ use super::tracks::Tracks;
 use crate::export::naming::OWN_CATEGORY;
 use crate::process::{Image, Status};
 use crate::text::{command_line, shorten};
-use crate::{Process, Time};
+use crate::{Process, Recording};
 
 const MAX_NAME_CHARS: usize = 200;
 
@@ -19,15 +19,15 @@ const MAX_NAME_CHARS: usize = 200;
 pub(super) fn write(
     stream: &mut Stream<impl Write>,
     tracks: &Tracks,
+    recording: &Recording,
     process: &Process,
-    end: Time,
     has_arrow: bool,
 ) -> io::Result<()> {
-    let birth = process.birth.time;
+    let (birth, end) = (process.birth.time, recording.end_of(process));
     let life = Details {
-        debug_annotations: process_args(process),
+        debug_annotations: process_args(recording, process),
         terminating_flow_ids: has_arrow.then(|| flow_id(process)),
-        ..stream.named(OWN_CATEGORY, &shorten(&process.label(), MAX_NAME_CHARS))
+        ..stream.named(OWN_CATEGORY, &shorten(&recording.label_of(process), MAX_NAME_CHARS))
     };
     stream.event(birth, EventType::SliceBegin, tracks.process, &life.encode_to_vec())?;
     let (mut execs, mut time) = (process.execs().peekable(), birth);
@@ -60,7 +60,7 @@ fn flow_id(child: &Process) -> u64 {
     u64::from(child.id.0) + 1
 }
 
-fn process_args(process: &Process) -> Vec<DebugAnnotation> {
+fn process_args(recording: &Recording, process: &Process) -> Vec<DebugAnnotation> {
     let status = process.end.map(|end| end.status);
     let mut args = vec![
         count("id", process.id.0),
@@ -75,6 +75,7 @@ fn process_args(process: &Process) -> Vec<DebugAnnotation> {
         Some(Status::Signaled(signal)) => args.push(arg("signal", Scalar::Int(signal.into()))),
         Some(Status::Unknown) | None => {}
     }
+    args.extend(recording.shown_host(process).map(|name| text("hostname", name)));
     args.extend(process.images.last().into_iter().flat_map(image_args));
     args
 }

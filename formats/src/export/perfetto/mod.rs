@@ -33,8 +33,8 @@ pub fn write(
     let (mut tracks, mut arrows) = (Tracks::default(), Arrows::default());
     for process in selection.processes(recording) {
         stream.trim_names()?;
-        tracks.enter(&mut stream, process)?;
-        life::write(&mut stream, &tracks, process, process.end_or(recording.end()), has_arrow(process))?;
+        tracks.enter(&mut stream, process, &recording.label_of(process))?;
+        life::write(&mut stream, &tracks, recording, process, has_arrow(process))?;
         for child in children.get(&Some(process.id)).into_iter().flatten().filter(|child| has_arrow(child)) {
             life::write_fork(&mut stream, &mut tracks, child)?;
         }

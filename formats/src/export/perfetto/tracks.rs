@@ -48,7 +48,7 @@ pub(super) struct Tracks {
 
 impl Tracks {
     /// Makes `process` the current one.
-    pub fn enter(&mut self, stream: &mut Stream<impl Write>, process: &Process) -> io::Result<()> {
+    pub fn enter(&mut self, stream: &mut Stream<impl Write>, process: &Process, label: &str) -> io::Result<()> {
         (self.threads, self.described, self.lanes, self.cuda_lanes) = Default::default();
         self.pid = process.pid();
         let unnamed = ProcessDescriptor { pid: self.pid as i32, ..ProcessDescriptor::default() };
@@ -57,7 +57,7 @@ impl Tracks {
             self.describe_new(stream, TrackDescriptor { process: Some(unnamed.clone()), ..Default::default() })?;
         }
         let named = ProcessDescriptor {
-            process_name: text::shorten(&process.label(), MAX_NAME_CHARS).into_owned(),
+            process_name: text::shorten(label, MAX_NAME_CHARS).into_owned(),
             start_timestamp_ns: process.birth.time as i64,
             ..unnamed
         };

@@ -40,10 +40,11 @@ pub fn write(
     db.execute_batch(include_str!("opengl.sql"))?;
     events::insert_event_types(&db)?;
     cuda_enums::insert(&db)?;
+    processes::insert_hosts(&db, recording)?;
     let global_pids = GlobalPid::of_all(recording.tree());
     for process in selection.processes(recording) {
         let global = global_pids[&process.id];
-        processes::insert(&db, process, global)?;
+        processes::insert(&db, recording, process, global)?;
         let mut timeline = Timeline::new(&db, process, global);
         let cuda = CudaRows::begin(&db, process, global)?;
         recording.read_window(process, selection.window(), |batch| {

@@ -3,10 +3,15 @@
 use rusqlite::{Connection, Result, params};
 
 use super::ids::{GlobalPid, string_id};
-use crate::Process;
 use crate::process::{Status, Thread};
+use crate::{Process, Recording};
 
-pub(super) fn insert(db: &Connection, process: &Process, global: GlobalPid) -> Result<()> {
+pub(super) fn insert_hosts(db: &Connection, recording: &Recording) -> Result<()> {
+    let mut insert = db.prepare("INSERT INTO FORKLINE_HOSTS VALUES (?, ?)")?;
+    (0_i64..).zip(recording.hosts()).try_for_each(|row| insert.execute(row).map(drop))
+}
+
+pub(super) fn insert(db: &Connection, recording: &Recording, process: &Process, global: GlobalPid) -> Result<()> {
     let (birth, status) = (&process.birth, process.end.map(|end| end.status));
     let exit_code = if let Some(Status::Exited(code)) = status { Some(code) } else { None };
     let signal = if let Some(Status::Signaled(signal)) = status { Some(signal) } else { None };
@@ -14,17 +19,17 @@ pub(super) fn insert(db: &Connection, process: &Process, global: GlobalPid) -> R
     let sql = "INSERT INTO FORKLINE_PROCESSES VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     db.prepare_cached(sql)?.execute(params![
         process.id.0,
-        birth.parent.map(|parent| parent.0),
+        recording.tree().parent(process).map(|parent| parent.id.0),
         birth.host,
         birth.pid,
         birth.ppid,
         global.0,
-        process.label(),
+        recording.label_of(process),
         json_array(process.argv()),
         process.program().map(|program| &program.executable),
         process.images.last().map_or(&birth.cwd, |image| &image.cwd),
         process.title,
-        process.rank(),
+        recording.rank_of(process),
         birth.time as i64,
         process.end.map(|end| end.time as i64),
         exit_code,

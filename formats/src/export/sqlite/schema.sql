@@ -76,10 +76,15 @@ CREATE TABLE FORKLINE_CALLS ( -- those that --hook chose
     unfinished  INTEGER NOT NULL  -- 1 if it was never seen to return
 );
 
+CREATE TABLE FORKLINE_HOSTS (
+    id   INTEGER NOT NULL PRIMARY KEY,
+    name TEXT NOT NULL
+);
+
 CREATE TABLE FORKLINE_PROCESSES (
     id         INTEGER NOT NULL PRIMARY KEY,
     parentId   INTEGER,
-    host       INTEGER NOT NULL,
+    host       INTEGER NOT NULL, -- FORKLINE_HOSTS.id
     pid        INTEGER NOT NULL,
     ppid       INTEGER NOT NULL,
     globalPid  INTEGER NOT NULL,

@@ -2,7 +2,8 @@
 //!
 //! It is inferred from starts and ends. Going back from the last end, a process is taken to have been waiting
 //! for whichever child ended last, and before that child's start, for whichever ended last before then. Time with no
-//! such child is its own. So the own times on the path add up to the wall time.
+//! such child is its own. So the own times on the path add up to the wall time. Of several roots, the path goes
+//! on from one's start to whichever ended last before that, and the time between them is nobody's.
 //!
 //! A pool's workers are all dismissed together, in no telling order. Of children that end together, the one that was
 //! waited for is the one whose last event is latest.
@@ -33,23 +34,26 @@ pub(super) fn path(recording: &Recording, query: &Query) -> io::Result<Contents>
             Cell::percent(own as f64, whole as f64),
             Cell::Nanoseconds(own),
             Cell::Nanoseconds(process.birth.time),
-            Cell::Nanoseconds(process.end_or(recording.end()) - process.birth.time),
+            Cell::Nanoseconds(recording.end_of(process) - process.birth.time),
             Cell::Id(process.pid()),
-            Cell::Text(process.label()),
+            Cell::Text(recording.label_of(process)),
         ];
         if query.selection.includes(recording, process) {
-            rows.push(Row { cells, depth, is_minor: Some((own, process.id)) < least_major, ..Row::default() });
+            let is_minor = Some((own, process.id)) < least_major;
+            rows.push((process.birth.time, Row { process: Some(process.id), depth, is_minor, ..cells.into() }));
         }
     }
+    // The ids of different roots say nothing of their order.
+    rows.sort_by_key(|(start, _)| *start);
+    let rows = rows.into_iter().map(|(_, row)| row).collect();
     Ok((vec!["Time (%)", "Own Time (ns)", "Start (ns)", "Wall Time (ns)", "PID", "Command"], rows))
 }
 
 /// For each process on the path, within the window.
 fn own_times(recording: &Recording, query: &Query) -> io::Result<BTreeMap<ProcessId, Time>> {
     let (tree, window) = (recording.tree(), query.selection.window());
-    let end = |process: &Process| process.end_or(recording.end()).min(*window.end());
-    let is_in_window =
-        |process: &&Process| query.selection.overlaps(process.birth.time, process.end_or(recording.end()));
+    let end = |process: &Process| recording.end_of(process).min(*window.end());
+    let is_in_window = |process: &&Process| query.selection.overlaps(process.birth.time, recording.end_of(process));
     let mut children = tree.children();
     for siblings in children.values_mut() {
         siblings.retain(is_in_window);
@@ -76,13 +80,19 @@ fn own_times(recording: &Recording, query: &Query) -> io::Result<BTreeMap<Proces
         *own_times.entry(process.id).or_default() += now.saturating_sub(since);
         now = now.min(since);
         current = awaited.or_else(|| tree.parent(process).filter(|_| now > *window.start()));
+        if current.is_none() && now > *window.start() {
+            let roots = children.entry(None).or_default();
+            while roots.pop_if(|root| end(root) > now || own_times.contains_key(&root.id)).is_some() {}
+            current = roots.pop();
+            now = current.map_or(now, end);
+        }
     }
     Ok(own_times)
 }
 
 /// Reads back from the process's end only as far as it must.
 fn last_event(recording: &Recording, process: &Process) -> io::Result<Option<Time>> {
-    let (end, mut last) = (process.end_or(recording.end()), None);
+    let (end, mut last) = (recording.end_of(process), None);
     for fraction in [64, 8, 1] {
         if last.is_none() && process.events > 0 {
             recording.read_window(process, end - (end - process.birth.time) / fraction..=end, |batch| {

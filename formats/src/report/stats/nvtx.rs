@@ -11,7 +11,7 @@ use crate::{Kind, Label, Recording};
 
 /// A straggler takes this many times as long as the others do,
 const SLOWDOWN: f64 = 1.5;
-/// and that costs it at least this share of the recording.
+/// and that costs it at least this share of the time that was captured.
 const NOTABLE_SHARE: f64 = 0.01;
 
 pub(super) const SUMMARY: Summary = Summary {
@@ -44,13 +44,14 @@ pub(super) fn stragglers(recording: &Recording, query: &Query) -> io::Result<Con
     for ((_, key), moments) in grouping.keys.iter().zip(&moments) {
         by_range.entry(&key.names).or_default().push((moments, key.process));
     }
+    let captured: u64 = recording.captured().iter().map(|(start, end)| end - start).sum();
     let mut found = Vec::new();
     for (names, mut processes) in by_range.into_iter().filter(|(_, processes)| processes.len() > 1) {
         processes.sort_by(|(a, _), (b, _)| a.mean().total_cmp(&b.mean()));
         let Some(((slowest, Some(id)), others)) = processes.split_last() else { continue };
         let usual = others[others.len() / 2].0.mean().max(1.0);
         let excess = (slowest.mean() - usual) * slowest.count as f64;
-        let is_notable = slowest.mean() >= SLOWDOWN * usual && excess >= NOTABLE_SHARE * recording.end() as f64;
+        let is_notable = slowest.mean() >= SLOWDOWN * usual && excess >= NOTABLE_SHARE * captured as f64;
         if let Some(process) = recording.tree().get(*id).filter(|_| is_notable) {
             let cells = vec![
                 Cell::Decimal(slowest.mean() / usual),
@@ -59,9 +60,9 @@ pub(super) fn stragglers(recording: &Recording, query: &Query) -> io::Result<Con
                 Cell::Count(slowest.count),
                 Cell::Text(names[1].clone()),
                 Cell::Id(process.pid()),
-                Cell::Text(process.label()),
+                Cell::Text(recording.label_of(process)),
             ];
-            found.push((excess, Row::from(cells)));
+            found.push((excess, Row { process: Some(process.id), ..cells.into() }));
         }
     }
     found.sort_by(|(a, _), (b, _)| b.total_cmp(a));

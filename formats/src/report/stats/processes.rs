@@ -10,7 +10,7 @@ use crate::{Process, Recording};
 
 /// A process counts under the last program that it ran.
 pub(super) fn summary(recording: &Recording, query: &Query) -> io::Result<Contents> {
-    let wall = |process: &Process| process.end_or(recording.end()) - process.birth.time;
+    let wall = |process: &Process| recording.end_of(process) - process.birth.time;
     let mut groups: BTreeMap<_, Vec<&Process>> = BTreeMap::new();
     for process in query.selection.processes(recording) {
         groups.entry((process.name(), query.by_process.then_some(process.id))).or_default().push(process);
@@ -28,9 +28,9 @@ pub(super) fn summary(recording: &Recording, query: &Query) -> io::Result<Conten
             peak_rss.map_or(Cell::Unknown, Cell::Bytes),
             Cell::Nanoseconds(wall(longest)),
             Cell::Id(longest.pid()),
-            Cell::Text(longest.label()),
+            Cell::Text(recording.label_of(longest)),
         ];
-        (Reverse(total_wall), Row::from(cells))
+        (Reverse(total_wall), Row { process: Some(longest.id), ..cells.into() })
     };
     let mut rows: Vec<_> = groups.into_iter().map(row).collect();
     rows.sort_by_key(|(order, _)| *order);

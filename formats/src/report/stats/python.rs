@@ -6,6 +6,7 @@ use std::io;
 use std::rc::Rc;
 
 use super::Query;
+use super::summary::owner_cells;
 use super::table::{Cell, Contents, Row};
 use crate::call_tree::{Builder, Forest};
 use crate::{Kind, Recording};
@@ -58,8 +59,7 @@ pub(super) fn summary(recording: &Recording, query: &Query) -> io::Result<Conten
         let mut cells = vec![Cell::percent(running_ns as f64, all_running)];
         cells.extend([running_ns, waiting_ns, running_ns.saturating_add(waiting_ns), total_ns].map(Cell::Nanoseconds));
         cells.push(Cell::Text(name.to_string()));
-        let process = id.and_then(|id| recording.tree().get(id));
-        cells.extend(process.into_iter().flat_map(|it| [Cell::Id(it.pid()), Cell::Text(it.label())]));
+        cells.extend(owner_cells(recording, id));
         Row { is_minor, ..cells.into() }
     });
     let mut headings = vec!["Running (%)", "Running (ns)", "Waiting (ns)", "Self Time (ns)", "Total Time (ns)", "Name"];

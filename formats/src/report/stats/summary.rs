@@ -96,7 +96,7 @@ pub(super) fn owner_headings(query: &Query) -> &'static [&'static str] {
 
 pub(super) fn owner_cells(recording: &Recording, owner: Option<ProcessId>) -> impl Iterator<Item = Cell> {
     let process = owner.and_then(|id| recording.tree().get(id));
-    process.into_iter().flat_map(|process| [Cell::Id(process.pid()), Cell::Text(process.label())])
+    process.into_iter().flat_map(|process| [Cell::Id(process.pid()), Cell::Text(recording.label_of(process))])
 }
 
 /// Numbers the groups of several summaries at once.

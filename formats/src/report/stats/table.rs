@@ -1,7 +1,7 @@
 use serde_json::Value as Json;
 
 use super::Report;
-use crate::text;
+use crate::{ProcessId, text};
 
 /// Headings and rows.
 pub(super) type Contents = (Vec<&'static str>, Vec<Row>);
@@ -17,6 +17,8 @@ pub struct Table {
 #[derive(Debug, Default)]
 pub struct Row {
     pub cells: Vec<Cell>,
+    /// The one that the row names, in the reports that always name one. A pid may be several.
+    pub process: Option<ProcessId>,
     /// Output for people may leave it out, and say so.
     pub is_minor: bool,
     /// How far output for people indents the last cell.

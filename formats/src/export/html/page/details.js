@@ -2,7 +2,12 @@
 
 /** How far from a narrow thing the pointer may be, in pixels. */
 const SLACK = 4;
-const ORIGINS = { root: "by forkline", found: "before forkline found it", unknown: "at an unknown time" };
+const ORIGINS = {
+  root: "by forkline",
+  found: "before forkline found it",
+  attached: "before forkline attached to it",
+  unknown: "at an unknown time",
+};
 
 function nearest(items, x) {
   const distance = (item) => Math.max(xOf(item.start) - x, x - xOf(item.end), 0);

@@ -168,6 +168,17 @@ const DRAW_ROW = {
   },
 };
 
+/** Greys out the time before, between and after the stretches that were captured. */
+function shadeUncaptured(pen) {
+  const edges = [about.from, ...about.captured.flat(), about.to];
+  pen.globalAlpha = 0.2;
+  for (let at = 0; at < edges.length; at += 2) {
+    const [start, end] = [Math.max(edges[at], view.from), Math.min(edges[at + 1], view.to)];
+    if (start < end) fill(pen, colors.faint, xOf(start), 0, xOf(end) - xOf(start), view.height);
+  }
+  pen.globalAlpha = 1;
+}
+
 /** Round times, far enough apart for their labels. */
 function ticks() {
   const least = Math.max(((view.to - view.from) / view.width) * 100, 1);
@@ -200,4 +211,5 @@ function draw(rows, scroll) {
   }
   pen.globalAlpha = 1;
   for (const row of rows) DRAW_ROW[row.type](pen, row, row.top - scroll);
+  shadeUncaptured(pen);
 }

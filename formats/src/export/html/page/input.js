@@ -149,4 +149,4 @@ fillTabs();
 openAtFirst(scroller.clientHeight);
 refresh();
 if (culprit) scrollToRowOf(culprit);
-show(whole.from, whole.to);
+show(captured.from, captured.to);

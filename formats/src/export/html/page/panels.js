@@ -31,7 +31,15 @@ function fillHeading() {
   byId("command").textContent = byId("command").title = command;
   const date =
     about.startedMs && new Date(about.startedMs).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const facts = [duration(about.to - about.from), counted(about.processes, "process", "processes"), date];
+  const length = about.to - about.from;
+  const capturedLength = about.captured.reduce((sum, [start, end]) => sum + end - start, 0);
+  const facts = [
+    capturedLength < length ? `${duration(capturedLength)} captured of ${duration(length)}` : duration(length),
+    counted(about.processes, "process", "processes"),
+    about.roots > 1 && counted(about.roots, "tree"),
+    about.hosts > 1 && counted(about.hosts, "host"),
+    date,
+  ];
   byId("facts").textContent = [...facts, about.isFiltered && "filtered"].filter(Boolean).join(" · ");
 
   const advice = "For everything, export to Perfetto, or choose a part with --pid, --from and --to.";

@@ -6,10 +6,14 @@ const MIN_SPAN = 100;
 const INDENT = 12;
 const MAX_INDENTS = 10;
 
-const whole = (() => {
-  const margin = Math.max((about.to - about.from) / 100, MIN_SPAN);
-  return { from: about.from - margin, to: about.to + margin };
-})();
+function withMargin(from, to) {
+  const margin = Math.max((to - from) / 100, MIN_SPAN);
+  return { from: from - margin, to: to + margin };
+}
+
+const whole = withMargin(about.from, about.to);
+/** The page opens on this, since the events may begin hours after the processes. */
+const captured = about.captured.length ? withMargin(about.captured[0][0], about.captured.at(-1)[1]) : whole;
 
 const rowAt = (y) => layout.rows[firstWhere(layout.rows, (row) => row.top + row.height > y)];
 

@@ -1,0 +1,88 @@
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use forkline_formats::merge::{Merge, Offset, Summary};
+use forkline_formats::text::counted;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+
+use crate::cli::{self, Input};
+use crate::draft::Draft;
+use crate::failure::say;
+use crate::record::{EXTENSION, is_ignored};
+
+/// A job that was killed leaves a warning for every rank.
+const MAX_WARNINGS: usize = 10;
+
+pub fn run(arguments: &cli::Merge) -> Result<ExitCode> {
+    let completed = |name: &Path| Input { recording: name.to_owned() }.path();
+    let inputs: Vec<_> = arguments.recordings.iter().map(|name| completed(name)).collect();
+    let offset = |(who, ns): &(String, i64)| Offset { who: who.clone(), path: completed(who.as_ref()), ns: *ns };
+    let path = output_path(&arguments.output)?;
+    check_free(&path, &inputs, arguments.force_overwrite)?;
+    let merge = Merge::plan(&inputs, &Vec::from_iter(arguments.offset.iter().map(offset)))?;
+    let Summary { recordings, hosts, processes, events, warnings } =
+        write(merge, &path).with_context(|| format!("cannot write {}", path.display()))?;
+    warnings.iter().take(MAX_WARNINGS).for_each(|warning| say(format_args!("warning: {warning}")));
+    if warnings.len() > MAX_WARNINGS {
+        say(format_args!("and {}", counted((warnings.len() - MAX_WARNINGS) as u64, "more warning")));
+    }
+    let [recordings, hosts, processes, events] =
+        [(recordings, "recording"), (hosts, "host"), (processes, "process"), (events, "event")]
+            .map(|(number, noun)| counted(number, noun));
+    say(format_args!("wrote {}: {recordings} from {hosts}, {processes}, {events}", path.display()));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn output_path(name: &Path) -> Result<PathBuf> {
+    let mut path = name.as_os_str().to_owned();
+    let last = path.as_bytes().rsplit(|&byte| byte == b'/').next();
+    ensure!(!matches!(last, Some(b"" | b"." | b"..")), "{} is a folder; give -o a name in it", name.display());
+    ensure!(path != "-", "a merged recording needs a file; give -o a name");
+    if !path.as_bytes().ends_with(EXTENSION.as_bytes()) {
+        path.push(EXTENSION);
+    }
+    let folder = name.parent().filter(|folder| !folder.as_os_str().is_empty() && !folder.is_dir());
+    match folder {
+        Some(folder) => bail!("there is no folder {}; create it, or change -o", folder.display()),
+        None => Ok(path.into()),
+    }
+}
+
+fn check_free(path: &Path, inputs: &[PathBuf], overwrite: bool) -> Result<()> {
+    let (Ok(existing), name) = (fs::metadata(path), path.display()) else { return Ok(()) };
+    let is_same = |input| fs::metadata(input).is_ok_and(|it| (it.dev(), it.ino()) == (existing.dev(), existing.ino()));
+    ensure!(
+        !inputs.iter().any(is_same),
+        "{name} is both the output and an input; leave it out of the inputs or their pattern, or give -o another name"
+    );
+    ensure!(existing.is_file(), "{name} is not a regular file; give -o another name");
+    ensure!(overwrite, "{name} exists; pass -f to replace it, or give -o another name");
+    Ok(())
+}
+
+/// The file gets its name only once it is whole.
+fn write(merge: Merge, path: &Path) -> Result<Summary> {
+    let mut signals =
+        Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ].into_iter().filter(|&signal| !is_ignored(signal)))?;
+    let (file, draft) = Draft::replacing(path)?;
+    let draft_path = draft.path().to_owned();
+    std::thread::spawn(move || {
+        // Past `ulimit -f` the write fails, which is an error like any other.
+        if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
+            let _ = fs::remove_file(draft_path);
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    });
+    let style =
+        ProgressStyle::with_template("merging {wide_bar} {percent:>3}% {eta:>4}").expect("the template is valid");
+    let progress = ProgressBar::new(merge.input_bytes()).with_style(style).with_finish(ProgressFinish::AndClear);
+    let summary = merge.write(file, &mut |bytes| progress.inc(bytes))?;
+    draft.keep()?;
+    Ok(summary)
+}
