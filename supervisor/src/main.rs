@@ -24,6 +24,7 @@ fn main() -> ExitCode {
         Command::Man => commands::manual::man_page(),
         Command::Export(arguments) => commands::export::run(&arguments),
         Command::View(arguments) => commands::view::run(&arguments),
+        Command::Merge(arguments) => commands::merge::run(&arguments),
         Command::Release(arguments) => commands::release::run(&arguments),
     };
     result.unwrap_or_else(|error| failure::report(&error))

@@ -3,6 +3,7 @@
 mod cupti;
 mod hook;
 mod inert;
+mod merge;
 mod profile;
 mod switches;
 mod values;
@@ -14,6 +15,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use forkline_formats::Time;
 use forkline_formats::report::stats::{REPORTS, Report};
 
+pub use self::merge::Merge;
 pub use self::profile::{Family, OnFull, Profile, Wait};
 
 /// A profiler for whole process trees: every process, and every event or the reason why not.
@@ -59,6 +61,8 @@ pub enum Command {
     /// Open the timeline page in a browser, and print its path
     #[command(after_help = "Example:\n  forkline view run.forkline")]
     View(View),
+    /// Put the recordings of several ranks or hosts on one time axis
+    Merge(Merge),
     /// Stop tracing one process, so that gdb or py-spy can attach; its events are still recorded
     #[command(after_help = "Example:\n  forkline release 4242 && gdb -p 4242")]
     Release(Release),

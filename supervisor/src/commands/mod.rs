@@ -3,6 +3,7 @@
 pub mod doctor;
 pub mod export;
 pub mod manual;
+pub mod merge;
 pub mod profile;
 pub mod release;
 pub mod stats;
