@@ -40,7 +40,7 @@ pub use note::{Change, Note, Session};
 pub use part::Part;
 pub use process::{Process, ProcessId};
 pub use recording::{Damage, OpenError, Recording};
-pub use selection::Selection;
+pub use selection::{Pid, Selection};
 pub use tree::Tree;
 
 /// Nanoseconds from the start of the recording.

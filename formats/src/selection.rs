@@ -1,19 +1,66 @@
 //! The part of a recording that a report or an export is about.
 
+use std::collections::BTreeSet;
+use std::fmt::{self, Display, Formatter};
 use std::ops::RangeInclusive;
+use std::str::FromStr;
 
-use crate::{MAX_TIME, Process, Recording, Time};
+use crate::{MAX_TIME, Process, ProcessId, Recording, Time};
+
+/// `PID`, or `HOST:PID` where several hosts have it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pid {
+    pub host: Option<String>,
+    pub number: u32,
+}
+
+impl Pid {
+    fn names(&self, recording: &Recording, process: &Process) -> bool {
+        self.number == process.pid() && self.host.as_ref().is_none_or(|host| host == recording.host_of(process))
+    }
+}
+
+impl FromStr for Pid {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (host, number) = text.rsplit_once(':').map_or((None, text), |(host, number)| (Some(host.into()), number));
+        Ok(Self { host, number: number.parse().map_err(|_| "give a pid, such as 4242 or node2:4242")? })
+    }
+}
+
+impl Display for Pid {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        self.host.iter().try_for_each(|host| write!(f, "{host}:"))?;
+        write!(f, "{}", self.number)
+    }
+}
 
 /// The default is everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selection {
-    /// Empty for all. A reused pid selects every process that had it.
+    /// A pid selects every process that had it, on any host. With neither pids nor ids, all are selected.
     pub pids: Vec<u32>,
+    pub ids: BTreeSet<ProcessId>,
     pub from: Option<Time>,
     pub to: Option<Time>,
 }
 
 impl Selection {
+    /// Fails with the first that names no process.
+    pub fn of_pids<'a>(recording: &Recording, pids: &'a [Pid]) -> Result<Self, &'a Pid> {
+        let mut selection = Self::default();
+        for pid in pids {
+            let mut named = recording.tree().iter().filter(|process| pid.names(recording, process)).peekable();
+            named.peek().ok_or(pid)?;
+            match pid.host {
+                Some(_) => selection.ids.extend(named.map(|process| process.id)),
+                None => selection.pids.push(pid.number),
+            }
+        }
+        Ok(selection)
+    }
+
     /// For [`Recording::read_window`].
     pub fn window(&self) -> RangeInclusive<Time> {
         self.from.unwrap_or(0)..=self.to.unwrap_or(MAX_TIME)
@@ -23,9 +70,10 @@ impl Selection {
         start <= *self.window().end() && end >= *self.window().start()
     }
 
-    /// Whether it has one of the pids, and was alive at some time in the window.
+    /// Whether it has one of the pids or ids, and was alive at some time in the window.
     pub fn includes(&self, recording: &Recording, process: &Process) -> bool {
-        (self.pids.is_empty() || self.pids.contains(&process.pid()))
+        let is_named = self.pids.contains(&process.pid()) || self.ids.contains(&process.id);
+        (is_named || (self.pids.is_empty() && self.ids.is_empty()))
             && self.overlaps(process.birth.time, recording.end_of(process))
     }
 

@@ -137,7 +137,7 @@ fn lives_execs_forks_and_stalls_are_forklines_own() {
 #[test]
 fn a_selection_leaves_no_loose_arrows() {
     let slices = ("SELECT name FROM slice WHERE category != 'forkline'", json!([["second"]]));
-    let selection = Selection { pids: vec![200], from: Some(450), to: Some(800) };
+    let selection = Selection { pids: vec![200], from: Some(450), to: Some(800), ..Selection::default() };
     check(&sample::recorder(), &selection, &[slices, ("SELECT count(*) FROM flow", json!([[0]]))]);
 }
 

@@ -142,7 +142,7 @@ fn queries_on_other_hook_families_run() {
 
 #[test]
 fn a_selection_keeps_ids_and_whole_ranges() {
-    let export = Export::of(&Selection { pids: vec![200], from: Some(450), to: Some(800) });
+    let export = Export::of(&Selection { pids: vec![200], from: Some(450), to: Some(800), ..Selection::default() });
     assert_eq!(export.rows("SELECT globalPid >> 48, name FROM PROCESSES"), ["1|gzip", "2|remote"]);
     assert_eq!(export.rows("SELECT text FROM NVTX_EVENTS WHERE eventType = 34"), ["second"]);
     let export = Export::of(&Selection { from: Some(135), to: Some(145), ..Selection::default() });

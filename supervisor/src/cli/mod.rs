@@ -88,9 +88,9 @@ pub struct Input {
 
 #[derive(Args)]
 pub struct Filter {
-    /// Only these processes, separated by commas
+    /// Only these processes, separated by commas; HOST:PID picks one host's
     #[arg(long, value_name = "PID", value_delimiter = ',')]
-    pub pid: Vec<u32>,
+    pub pid: Vec<forkline_formats::Pid>,
     /// Only what ends at or after this time: seconds from the start, or with a unit, as in 200ms
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     pub from: Option<Time>,

@@ -56,15 +56,15 @@ impl Input {
 impl Filter {
     /// A filter that leaves nothing is a mistake, and an empty result would hide it.
     fn select(&self, recording: &Recording) -> Result<Selection> {
-        if let Some(absent) = self.pid.iter().find(|&&pid| recording.tree().iter().all(|process| process.pid() != pid))
-        {
-            bail!("the recording has no process {absent}; `forkline tree` lists those that it has");
-        }
+        let processes = match Selection::of_pids(recording, &self.pid) {
+            Ok(processes) => processes,
+            Err(absent) => bail!("the recording has no process {absent}; `forkline tree` lists those that it has"),
+        };
         if let Some(from) = self.from.filter(|&from| from > recording.end()) {
             let (from, end) = (text::duration(from), text::duration(recording.end()));
             bail!("--from is {from}, but the recording ends at {end}; a number with no unit is in seconds");
         }
-        Ok(Selection { pids: self.pid.clone(), from: self.from, to: self.to })
+        Ok(Selection { from: self.from, to: self.to, ..processes })
     }
 }
 
