@@ -7,6 +7,7 @@ mod agreement;
 mod command_line;
 mod culprits;
 mod hostile_text;
+mod merge;
 
 use serde_json::Value;
 use support::Lab;

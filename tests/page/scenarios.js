@@ -30,6 +30,19 @@ const isRedAt = (page, point) =>
   }, point);
 
 const SCENARIOS = {
+  async windows(page) {
+    const [from, to] = await page.ask(() => [view.from, view.to].map((ns) => Math.round(ns / 1e6) - 7_200_000));
+    assert.deepEqual([from, to], [-2, 212]);
+    assert.match(await text(page, "#facts"), /^30.0 ms captured of 7200 s/);
+    const shaded = await page.ask(() => {
+      const { data } = plot.getContext("2d").getImageData(0, plot.height - 2, plot.width, 1);
+      return [-1, 5, 55, 105, 155, 205].filter((ms) => data[4 * Math.round(xOf(7.2e12 + ms * 1e6)) + 3] > 0);
+    });
+    assert.deepEqual(shaded, [-1, 55, 155]);
+    await page.ask(() => byId("fit").click());
+    assert.ok((await span(page)) > 7.2e12);
+  },
+
   async pool(page, file) {
     assert.match(await text(page, ".card:first-child"), /^Straggler\[rank 2\] .*load takes [\d.]+ m?s/);
     assert.match(await text(page, ".name.culprit"), /^\[rank 2\] /);

@@ -1,10 +1,10 @@
-//! No input makes the assembler, the reader or an exporter panic, or allocate by a forged length.
+//! No input makes the assembler, the reader, a merge or an exporter panic, or allocate by a forged length.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::io;
 
-use forkline_formats::{MAX_TIME, Recording, Selection, export, report};
+use forkline_formats::{MAX_TIME, Recording, Selection, export, merge, report};
 use forkline_wire::{Domain, Kind, RawValue, Record, Text, ValueType};
 use proptest::collection::vec;
 use proptest::option;
@@ -12,6 +12,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use prost::encoding::encode_varint;
 
+use crate::merge::merged_with_another;
 use crate::support::*;
 use crate::{cuda_sample, sample};
 
@@ -50,6 +51,10 @@ fn read_everything(recorder: &Recorder) -> Recording {
     export::perfetto::write(&recording, &all, io::sink(), &mut |_| {}).unwrap();
     export::json::write(&recording, &all, io::sink(), &mut |_| {}).unwrap();
     export::sqlite::write(&recording, &all, tempfile::NamedTempFile::new().unwrap().path(), &mut |_| {}).unwrap();
+    match merged_with_another(recorder) {
+        Ok(merged) => assert!(events(&merged).len() > events(&recording).len()),
+        Err(error) => assert!(matches!(error, merge::Error::TooFarApart), "{error}"),
+    }
     assert!(LARGEST_ALLOCATION.get() <= MAX_ALLOCATION, "allocated {} bytes at once", LARGEST_ALLOCATION.get());
     recording
 }

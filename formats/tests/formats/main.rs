@@ -1,6 +1,7 @@
 //! Recordings made the way the supervisor makes them, and read back through the public API.
 
 mod assembler;
+mod captured;
 mod cuda_assembler;
 mod cuda_sample;
 mod cuda_sqlite;
@@ -12,6 +13,7 @@ mod hostile;
 mod html;
 mod html_cuda;
 mod leaves;
+mod merge;
 mod opengl;
 mod perfetto;
 mod python;
