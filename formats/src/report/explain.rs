@@ -23,14 +23,21 @@ const MIN_MESSAGE_WIDTH: usize = 40;
 struct Entry<'a> {
     id: ProcessId,
     parent_id: Option<ProcessId>,
-    host: &'a str,
-    rank: Option<&'a str>,
+    /// Only in a merged recording.
+    #[serde(flatten)]
+    source: Option<Source<'a>>,
     pid: u32,
     ppid: u32,
     argv: &'a [String],
     events: u64,
     lost: u64,
     findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Source<'a> {
+    host: &'a str,
+    rank: Option<&'a str>,
 }
 
 pub fn write_json(recording: &Recording, out: impl Write) -> io::Result<()> {
@@ -40,11 +47,11 @@ pub fn write_json(recording: &Recording, out: impl Write) -> io::Result<()> {
     let kept_from = serde_json::to_string(&recording.parts().iter().filter_map(|part| part.kept_from).min())?;
     write!(out, "{{\"windows\":{windows},\"kept_from\":{kept_from},\"processes\":[")?;
     for (index, process) in recording.tree().iter().enumerate() {
+        let source = Source { host: recording.host_of(process), rank: recording.rank_of(process) };
         let entry = Entry {
             id: process.id,
             parent_id: recording.tree().parent(process).map(|parent| parent.id),
-            host: recording.host_of(process),
-            rank: recording.rank_of(process),
+            source: recording.is_merged().then_some(source),
             pid: process.pid(),
             ppid: process.birth.ppid,
             argv: process.argv(),
