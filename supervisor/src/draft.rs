@@ -5,6 +5,11 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+
+use crate::inherited::is_ignored;
+
 pub struct Draft {
     path: PathBuf,
     /// `None` once it is kept.
@@ -28,6 +33,22 @@ impl Draft {
                 other => return other,
             }
         }
+    }
+
+    /// The same for a command that a signal simply ends: the draft is removed first.
+    pub fn replacing_until_signalled(path: &Path) -> io::Result<(File, Self)> {
+        let fatal = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ].into_iter().filter(|&signal| !is_ignored(signal));
+        let mut signals = Signals::new(fatal)?;
+        let (file, draft) = Self::replacing(path)?;
+        let draft_path = draft.path.clone();
+        std::thread::spawn(move || {
+            // Past `ulimit -f` the write fails, which is an error like any other.
+            if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
+                let _ = fs::remove_file(draft_path);
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+            }
+        });
+        Ok((file, draft))
     }
 
     fn create(path: PathBuf, destination: &Path) -> io::Result<(File, Self)> {

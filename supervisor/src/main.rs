@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod draft;
 mod failure;
+mod inherited;
 mod record;
 mod session;
 
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
         Command::Man => commands::manual::man_page(),
         Command::Export(arguments) => commands::export::run(&arguments),
         Command::View(arguments) => commands::view::run(&arguments),
+        Command::Merge(arguments) => commands::merge::run(&arguments),
         Command::Release(arguments) => commands::release::run(&arguments),
     };
     result.unwrap_or_else(|error| failure::report(&error))

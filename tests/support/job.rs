@@ -90,6 +90,26 @@ impl Job {
         next(&self.stderr).expect("stderr closed")
     }
 
+    /// Skips to the next line of stderr that has this in it.
+    #[track_caller]
+    pub fn says(&self, text: &str) -> String {
+        let mut skipped = String::new();
+        loop {
+            match next(&self.stderr) {
+                Some(line) if line.contains(text) => return line,
+                Some(line) => skipped += &line,
+                None => panic!("stderr closed with no {text:?}: {skipped}"),
+            }
+        }
+    }
+
+    /// For `./obeys`. Returns its pid, once it has taken the steps.
+    #[track_caller]
+    pub fn obey(&mut self, steps: &str) -> String {
+        self.send(&format!("{steps}\n.\n"));
+        self.line()
+    }
+
     pub fn send(&mut self, input: &str) {
         self.child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
     }

@@ -66,6 +66,7 @@ impl Lab {
         let path = std::env::join_paths(first.into_iter().chain(std::env::split_paths(&inherited))).unwrap();
         let mut command = Command::new("/bin/sh");
         command.args(["-c", script]).current_dir(self.folder.path()).env("PATH", path).env_remove("LD_LIBRARY_PATH");
+        command.env("FORKLINE_SESSIONS", self.path(".sessions"));
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }
@@ -106,6 +107,17 @@ impl Lab {
             "traced, then bare"
         );
         recorded
+    }
+
+    /// Runs `forkline attach -fo run ARGUMENTS` while `work` does, and opens the recording.
+    #[track_caller]
+    pub fn attach(&self, arguments: &str, work: impl FnOnce()) -> Recorded {
+        let forkline = self.start(&format!("exec forkline attach -fo run {arguments}"));
+        forkline.says("attached to");
+        work();
+        forkline.signal(nix::sys::signal::Signal::SIGINT);
+        forkline.finish().ok();
+        self.open("run")
     }
 
     #[track_caller]

@@ -24,6 +24,18 @@ macro_rules! skip_unless {
 }
 pub(crate) use skip_unless;
 
+/// A line of its `/proc` status.
+pub fn status_of(pid: &str, field: &str) -> String {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(":\t")).unwrap().to_owned()
+}
+
+/// Yama lets an ordinary user trace only its own descendants.
+pub fn may_attach() -> bool {
+    let scope = std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
+    scope.is_err() || scope.is_ok_and(|scope| scope.trim() == "0")
+}
+
 pub fn is_root() -> bool {
     nix::unistd::geteuid().is_root()
 }

@@ -4,6 +4,7 @@ mod attach;
 mod cupti;
 mod hook;
 mod inert;
+mod merge;
 mod nvtx;
 mod profile;
 mod session;
@@ -20,6 +21,7 @@ use forkline_formats::Time;
 use forkline_formats::report::stats::{REPORTS, Report};
 
 pub use self::attach::Attach;
+pub use self::merge::Merge;
 pub use self::profile::{Job, Output, Profile, Summary, Wait};
 pub use self::session::{Launch, Sessions, Shutdown, Start, Stop};
 pub use self::what::{Family, OnFull, What};
@@ -86,6 +88,8 @@ pub enum Command {
     /// Open the timeline page in a browser, and print its path
     #[command(after_help = "Example:\n  forkline view run.forkline")]
     View(View),
+    /// Put the recordings of several ranks or hosts on one time axis
+    Merge(Merge),
     /// Stop tracing one process, so that gdb or py-spy can attach; its events are still recorded
     #[command(after_help = "Example:\n  forkline release 4242 && gdb -p 4242")]
     Release(Release),
@@ -111,9 +115,9 @@ pub struct Input {
 
 #[derive(Args)]
 pub struct Filter {
-    /// Only these processes, separated by commas
+    /// Only these processes, separated by commas; HOST:PID picks one host's
     #[arg(long, value_name = "PID", value_delimiter = ',')]
-    pub pid: Vec<u32>,
+    pub pid: Vec<forkline_formats::Pid>,
     /// Only what ends at or after this time: seconds from the start, or with a unit, as in 200ms
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     pub from: Option<Time>,

@@ -6,13 +6,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use forkline_formats::{Recording, Selection, export};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
-use signal_hook::iterator::Signals;
 
 use crate::cli::{Export, Format};
 use crate::draft::Draft;
 use crate::failure::say;
-use crate::record::is_ignored;
 
 pub fn run(arguments: &Export) -> Result<ExitCode> {
     let extension = match arguments.format {
@@ -68,18 +65,7 @@ impl<'a> Job<'a> {
     fn replace(&self, path: &Path) -> Result<()> {
         let folder = path.parent().unwrap_or(path);
         ensure!(folder.as_os_str().is_empty() || folder.is_dir(), "there is no folder {}", folder.display());
-        let mut signals = Signals::new(
-            [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ].into_iter().filter(|&signal| !is_ignored(signal)),
-        )?;
-        let (file, draft) = Draft::replacing(path)?;
-        let draft_path = draft.path().to_owned();
-        std::thread::spawn(move || {
-            // Past `ulimit -f` the write fails, which is an error like any other.
-            if let Some(signal) = signals.forever().find(|&signal| signal != SIGXFSZ) {
-                let _ = fs::remove_file(draft_path);
-                let _ = signal_hook::low_level::emulate_default_handler(signal);
-            }
-        });
+        let (file, draft) = Draft::replacing_until_signalled(path)?;
         match self.format {
             Format::Sqlite => export::sqlite::write(self.recording, &self.selection, draft.path(), &mut |events| {
                 self.progress.inc(events)

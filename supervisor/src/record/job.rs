@@ -11,13 +11,14 @@ use forkline_tracer::{Pid, Tracer};
 
 use super::capture::Plan;
 use super::clock::Clock;
+use super::describe;
 use super::feed::RootWatch;
 use super::journal::Destination;
 use super::relay::{self, News, Relay};
 use super::rig::{Controls, Recipe, Rig, Saved};
 use super::roster::Roster;
-use super::{describe, inherited};
 use crate::failure::{CannotRun, say};
+use crate::inherited;
 
 /// It has been forked, and has yet to run its command.
 pub struct Job {

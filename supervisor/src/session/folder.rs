@@ -19,7 +19,6 @@ const LOCK_NOTICE: Duration = Duration::from_secs(1);
 
 /// It is locked for as long as this lives, and removed if it is empty by then.
 pub struct Folder {
-    pub name: String,
     path: PathBuf,
     lock: Flock<File>,
 }
@@ -65,7 +64,7 @@ impl Folder {
         let (path, began, mut has_said) = (root()?.join(name), Instant::now(), false);
         loop {
             match try_lock(&path).with_context(|| format!("cannot open {}", path.display()))? {
-                Some(lock) => return Ok(Self { name: name.to_owned(), path, lock }),
+                Some(lock) => return Ok(Self { path, lock }),
                 None if began.elapsed() > 2 * PATIENCE => {
                     bail!("another forkline command has held session '{name}' for too long; see whether it is stopped")
                 }

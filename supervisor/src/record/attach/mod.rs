@@ -19,8 +19,9 @@ use forkline_tracer::{Pid, Tracer};
 pub use self::selector::Selector;
 use self::steward::Steward;
 use super::rig::Rig;
-use super::{Claim, Clock, Destination, Plan, Recipe, Saved, describe, inherited, relay};
+use super::{Claim, Clock, Destination, Plan, Recipe, Saved, describe, relay};
 use crate::failure::say;
+use crate::inherited;
 
 pub struct Options {
     pub pids: Vec<Pid>,

@@ -13,9 +13,10 @@ use libc::SIGHUP;
 
 use super::selector::Selector;
 use crate::failure::say;
+use crate::inherited::is_ignored;
 use crate::record::feed::Message;
 use crate::record::relay::{self, release_signal};
-use crate::record::{Controls, Order, is_ignored};
+use crate::record::{Controls, Order};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 /// A search is followed by a pause this many times as long as it took.

@@ -9,7 +9,7 @@ use nix::unistd::{getpgid, getpgrp, getpid};
 
 use super::listener::Received;
 use super::terminal::Terminal;
-use crate::record::inherited;
+use crate::inherited;
 
 const PROMPT_CHECK: Duration = Duration::from_millis(100);
 /// A launcher above us may pass on the Ctrl-C that we have just had from the terminal.

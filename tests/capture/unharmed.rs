@@ -1,0 +1,99 @@
+//! Whatever a process is doing, an attach makes no difference to it.
+
+use nix::sys::signal::Signal;
+
+use crate::support::{Job, Lab, Recorded, may_attach, skip_unless, status_of, wait_until};
+
+const YAMA: &str = "Yama forbids attaching";
+
+fn is_hooked(recorded: &Recorded) -> bool {
+    recorded.findings("attached-late").iter().any(|message| message.contains("has the hooks from"))
+}
+
+#[track_caller]
+fn assert_unharmed(job: Job, is_told_by_signal: bool) {
+    if is_told_by_signal {
+        job.signal(Signal::SIGUSR1);
+    }
+    let run = job.finish();
+    assert_eq!((run.status.code(), &*run.stderr), (Some(7), ""));
+}
+
+#[test]
+fn a_blocked_call_goes_on_as_if_nothing_had_happened() {
+    skip_unless!(may_attach(), YAMA);
+    let lab = Lab::new().with("withstands").unprivileged();
+    for mode in ["read", "poll", "ppoll", "epoll", "sleep"] {
+        let job = lab.start(&format!("exec ./withstands {mode}"));
+        let pid = job.line();
+        for _ in 0..2 {
+            wait_until("it blocks", || status_of(&pid, "State").starts_with('S'));
+            assert!(is_hooked(&lab.attach(&pid, || {})), "{mode}");
+        }
+        wait_until("it blocks", || status_of(&pid, "State").starts_with('S'));
+        assert_unharmed(job, mode == "sleep");
+    }
+}
+
+#[test]
+fn busy_threads_keep_their_heap_and_their_registers() {
+    skip_unless!(may_attach() && is_x86_feature_detected!("avx"), "it needs AVX, and leave to attach");
+    let lab = Lab::new().with("withstands").unprivileged();
+    for (preload, mode) in [("", "malloc"), ("", "threads"), ("libjemalloc.so.2", "threads"), ("", "compute")] {
+        let job = lab.start(&format!("LD_PRELOAD={preload} exec ./withstands {mode}"));
+        let pid = job.line();
+        let has_hooks = || lab.sh("forkline explain run").stdout.contains("has the hooks from");
+        for _ in 0..2 {
+            lab.attach(&pid, || wait_until("it comes to a safe point", has_hooks));
+        }
+        assert_unharmed(job, true);
+    }
+}
+
+#[test]
+fn a_stopped_process_stays_stopped_and_gets_the_hooks_when_continued() {
+    skip_unless!(may_attach(), YAMA);
+    let lab = crate::lab().unprivileged();
+    let mut job = lab.start("exec ./obeys");
+    let pid = job.obey("");
+    job.signal(Signal::SIGSTOP);
+    let is_stopped = || status_of(&pid, "State").starts_with('T');
+    wait_until("it stops", is_stopped);
+    assert!(lab.attach(&pid, || {}).findings("attached-late")[0].contains("stopped"));
+    wait_until("it is stopped as if never traced", is_stopped);
+    let recorded = lab.attach(&pid, || {
+        job.signal(Signal::SIGCONT);
+        wait_until("it has the hooks", || lab.sh("forkline explain run").stdout.contains("has the hooks from"));
+        job.obey("emit continued 2");
+    });
+    assert_eq!(recorded.counts(), ["continued|2|1"]);
+    job.finish().ok();
+}
+
+#[test]
+fn a_borrowed_thread_finds_its_own_way_back_if_forkline_dies() {
+    skip_unless!(may_attach() && is_x86_feature_detected!("avx"), "it needs AVX, and leave to attach");
+    let lab = Lab::new().with("withstands").unprivileged();
+    let job = lab.start("exec ./withstands locked");
+    let (pid, _holding) = (job.line(), job.line());
+    let forkline = lab.start(&format!("exec forkline attach -o run {pid}"));
+    let waits_for_loader = || std::fs::read_to_string(format!("/proc/{pid}/syscall")).unwrap().starts_with("202 ");
+    wait_until("its main thread is borrowed, and waits in dlopen", waits_for_loader);
+    forkline.signal(Signal::SIGKILL);
+    forkline.finish();
+    assert_unharmed(job, true);
+}
+
+#[test]
+fn a_tree_that_never_rests_is_taken_and_left_again_and_again() {
+    skip_unless!(may_attach(), YAMA);
+    let lab = Lab::new().with("never_rests").unprivileged();
+    let job = lab.start("exec ./never_rests");
+    let pid = job.line();
+    for _ in 0..10 {
+        lab.sh(&format!("forkline attach -fo run -d 10ms {pid}")).ok();
+    }
+    assert!(lab.open("run").processes.len() > 1);
+    lab.sh(": >over").ok();
+    assert_eq!(job.finish().ok().stderr, "");
+}

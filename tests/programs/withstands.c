@@ -1,0 +1,75 @@
+/* Does what its argument names, and fails if an attach makes any difference. It ends with stdin or at SIGUSR1. */
+#include "emit.h"
+#include <errno.h>
+#include <link.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <time.h>
+
+static volatile int is_over;
+
+static void on_signal(int signal) { is_over = 1; }
+
+static void *allocate(void *seed) {
+    unsigned state = (long)seed;
+    char *blocks[64] = {0};
+    while (!is_over) {
+        int index = (state = state * 1103515245 + 12345) >> 16 & 63;
+        CHECK(!blocks[index] || *blocks[index] == index);
+        free(blocks[index]);
+        *(blocks[index] = malloc(1 + (state >> 8 & 8191))) = index;
+    }
+    return NULL;
+}
+
+/* Keeps values in the upper halves of vector registers, in the red zone and in errno, and the direction flag set. */
+static void compute(void) {
+    long left = 0, pattern[4] = {1, 2, 3, 4}, after[4];
+    errno = 4242;
+    __asm__ volatile("vmovdqu %2, %%ymm15; movq $77, -120(%%rsp); std\n"
+                     "1: cmpl $0, %3; je 1b\n"
+                     "cld; vmovdqu %%ymm15, %0; movq -120(%%rsp), %1"
+                     : "=m"(after), "=r"(left) : "m"(pattern), "m"(is_over) : "xmm15", "memory");
+    CHECK(!memcmp(pattern, after, sizeof after) && left == 77 && errno == 4242);
+}
+
+static int hold_loader(struct dl_phdr_info *info, size_t size, void *unused) {
+    dprintf(1, "holding\n");
+    /* It stays in libc, asleep as if on a lock, so it is never the thread that is borrowed. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    while (!is_over) pthread_mutex_timedlock(&lock, &(struct timespec){time(NULL) + 1});
+    return 1;
+}
+
+static void *with_loader_held(void *unused) { return dl_iterate_phdr(hold_loader, NULL), NULL; }
+
+int main(int argc, char **argv) {
+    struct pollfd input = {0, POLLIN};
+    struct epoll_event event = {EPOLLIN};
+    sigset_t blocked, now;
+    pthread_t threads[2];
+    int epoll = epoll_create1(0);
+    sigemptyset(&blocked), sigaddset(&blocked, SIGUSR2), sigprocmask(SIG_SETMASK, &blocked, NULL);
+    signal(SIGUSR1, on_signal), epoll_ctl(epoll, EPOLL_CTL_ADD, 0, &event);
+    dprintf(1, "%d\n", getpid());
+#define MODE(name) else if (!strcmp(argv[1], name))
+    if (!strcmp(argv[1], "read")) CHECK(read(0, &event, 1) == 0);
+    MODE("poll") CHECK(poll(&input, 1, 600000) == 1);
+    MODE("ppoll") CHECK(ppoll(&input, 1, NULL, &(sigset_t){0}) == 1);
+    MODE("epoll") CHECK(epoll_wait(epoll, &event, 1, 600000) == 1);
+    MODE("sleep") CHECK(sleep(600) > 0 && is_over);
+    MODE("malloc") allocate(NULL);
+    MODE("threads") {
+        for (long i = 0; i < 2; i++) pthread_create(threads + i, NULL, allocate, (void *)(i + 1));
+        allocate(NULL), pthread_join(threads[0], NULL), pthread_join(threads[1], NULL);
+    }
+    MODE("compute") compute();
+    MODE("locked") pthread_create(threads, NULL, with_loader_held, NULL), compute(), pthread_join(threads[0], NULL);
+    else abort();
+    sigprocmask(SIG_SETMASK, NULL, &now);
+    CHECK(sigismember(&now, SIGUSR2) && !sigismember(&now, SIGTERM) && dup(0) == epoll + 1);
+    return 7;
+}
