@@ -28,7 +28,7 @@ fn matching_processes_are_taken_now_and_later_into_one_recording() {
     let lab = lab();
     let script = "run worker-a 3; run other 4; run worker-b 5
         forkline attach --dry-run --match worker-
-        forkline attach -o run --match worker- 2>&9 & forkline=$!
+        forkline attach -o run --match '^./worker-' 2>&9 & forkline=$!
         hear 'attached to 2 processes'
         run worker-c 6
         until [ $(forkline explain --json run 2>/dev/null | grep -c 'has the hooks from') = 3 ]; do :; done

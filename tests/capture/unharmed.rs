@@ -81,6 +81,7 @@ fn a_borrowed_thread_finds_its_own_way_back_if_forkline_dies() {
     wait_until("its main thread is borrowed, and waits in dlopen", waits_for_loader);
     forkline.signal(Signal::SIGKILL);
     forkline.finish();
+    lab.sh(": >let-go").ok();
     assert_unharmed(job, true);
 }
 

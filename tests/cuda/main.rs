@@ -1,6 +1,7 @@
 //! CUDA with no GPU: against a stand-in driver and CUPTI, and on records that were captured from real ones.
 //! tests/gpu has the tests that need a GPU.
 
+mod capture;
 mod endings;
 mod replay;
 mod rivals;

@@ -101,6 +101,15 @@ int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *nu
     return *number = __atomic_exchange_n(&dropped, 0, __ATOMIC_RELAXED), 0;
 }
 
+static void (*subscriber)(void *, uint32_t, uint32_t, uint32_t *);
+int cuptiSubscribe(void **handle, void *callback, void *data) { return subscriber ? 39 : (*handle = subscriber = callback, wake()); }
+int cuptiUnsubscribe(void *handle) { return subscriber = NULL, 0; }
+int cuptiEnableCallback(uint32_t enable, void *handle, uint32_t api, uint32_t id) { return 0; }
+
+void stand_in_driver_call(uint32_t id) {
+    for (uint32_t site = 0; subscriber && site < 2; site++) subscriber(NULL, 1, id, &site);
+}
+
 static uint32_t thread_id(void) { return thread_id_type ? syscall(SYS_gettid) : pthread_self(); }
 
 static void add_call(uint32_t kind, uint32_t function, uint64_t start, uint32_t id) {

@@ -6,7 +6,12 @@
 #define INIT_RESULT 0
 #endif
 
+static int has_started;
+
+int cuCtxGetCurrent(void **context) { return has_started ? 0 : 3; }
+
 int cuInit(unsigned flags) {
+    has_started = 1;
     const char *path = getenv("CUDA_INJECTION64_PATH");
     void *library = path ? dlopen(path, RTLD_LAZY) : NULL;
     if (library) ((int (*)(void))dlsym(library, "InitializeInjection"))();

@@ -68,6 +68,10 @@ int main(int argc, char **argv) {
         }
         STEP("thread") pthread_create(&thread, NULL, launch, (void *)1), pthread_join(thread, NULL);
         STEP("profiler") start_own_profiler();
+        STEP("start") cupti("stand_in_driver_call")(308);
+        STEP("stop") cupti("stand_in_driver_call")(309);
+        STEP("subscribe") printf("%d\n", cupti("cuptiSubscribe")(&thread, nothing, NULL));
+        STEP("serve") for (long count = 0; printf("%d\n", getpid()), scanf("%ld", &count) == 1;) launch((void *)count);
         STEP("timestamp") {
             uint64_t stamp;
             cupti("cuptiGetTimestamp")(&stamp);

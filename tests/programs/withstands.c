@@ -2,11 +2,13 @@
 #include "emit.h"
 #include <errno.h>
 #include <link.h>
+#include <linux/futex.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 static volatile int is_over;
@@ -38,9 +40,8 @@ static void compute(void) {
 
 static int hold_loader(struct dl_phdr_info *info, size_t size, void *unused) {
     dprintf(1, "holding\n");
-    /* It stays in libc, asleep as if on a lock, so it is never the thread that is borrowed. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    while (!is_over) pthread_mutex_timedlock(&lock, &(struct timespec){time(NULL) + 1});
+    /* It waits as libc does for a lock, so it is never the thread that is borrowed. */
+    while (access("let-go", F_OK)) syscall(SYS_futex, &(int){2}, FUTEX_WAIT_PRIVATE, 2, &(struct timespec){0, 20000000});
     return 1;
 }
 

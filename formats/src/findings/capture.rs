@@ -69,7 +69,7 @@ impl Findings {
             let names: Vec<_> = others.iter().filter_map(|path| path.rsplit('/').next()).collect();
             let message = format!(
                 "NVTX in {} had found no tool, and was armed again. Strings and domains that it had registered have no \
-                 names, and its payload and counter extensions stay off if it had used them.",
+                 names, and its schemas and counters are unknown.",
                 names.join(", ")
             );
             self.add(Code::AttachedLate, false, message);

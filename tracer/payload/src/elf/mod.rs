@@ -91,13 +91,13 @@ impl Object {
         self.segments(PT_LOAD).map(|it| it.0).reduce(|first, last| first.start..last.end).unwrap_or(0..0)
     }
 
-    /// The writable data that comes from its file.
-    pub fn initialised_data(&self) -> impl Iterator<Item = Range<usize>> {
+    /// For each writable segment, the part that comes from its file and the part that began as zeros.
+    pub fn data(&self) -> impl Iterator<Item = [Range<usize>; 2]> {
         let is_data = |it: &&Segment| it.kind == PT_LOAD && it.flags & 6 == 6;
         let sealed_end = self.segments(PT_GNU_RELRO).next().map_or(0, |(it, _)| it.end);
         self.all_segments().iter().filter(is_data).map(move |it| {
-            let start = self.base.wrapping_add(it.address);
-            start.max(sealed_end)..start.wrapping_add(it.file_size)
+            let at = |offset| self.base.wrapping_add(it.address).wrapping_add(offset);
+            [at(0).max(sealed_end)..at(it.file_size), at(it.file_size)..at(it.size)]
         })
     }
 

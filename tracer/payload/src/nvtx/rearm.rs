@@ -4,6 +4,8 @@
 //! its first fields, which no version has changed.
 
 use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 
 use forkline_wire::{Kind, Record, Text};
 
@@ -12,6 +14,8 @@ use crate::elf::Object;
 use crate::emit;
 
 const INIT_COMPLETE: usize = 2;
+const EXTENSION_LOADED: usize = 3;
+const SLOT_DISABLED: usize = 1;
 /// Larger data is a table or a GPU's code, and reading it all would hold the thread for too long.
 const MAX_SCANNED_BYTES: usize = 32 << 20;
 
@@ -23,19 +27,43 @@ struct Globals {
     version: VersionTable,
 }
 
+/// An extension's state, and then its functions.
+type ExtensionSlots = [AtomicUsize; 64];
+
 const GLOBALS_WORDS: usize = size_of::<Globals>() / size_of::<usize>();
 
 pub fn rearm(object: &Object) {
-    let extent = object.extent();
-    for data in object.initialised_data().filter(|_| !object.is_payload()) {
-        let end = data.end.min(data.start.saturating_add(MAX_SCANNED_BYTES)).saturating_sub(size_of::<Globals>());
-        for address in (data.start.next_multiple_of(8)..end).step_by(8) {
+    let (extent, mut is_rearmed) = (object.extent(), false);
+    for [initialised, _] in object.data().filter(|_| !object.is_payload()) {
+        for address in places(initialised, size_of::<Globals>()) {
             // SAFETY: these words are in the object's data. If they are NVTX's, the table is as its header says.
-            if unsafe { is_finished_globals(address, &extent) && give_hooks(&(*(address as *const Globals)).callbacks) }
-            {
-                emit::news(Record { text: Text::narrow(object.path()), ..Record::new(Kind::Rearmed) });
-            }
+            is_rearmed |= unsafe {
+                is_finished_globals(address, &extent) && give_hooks(&(*(address as *const Globals)).callbacks)
+            };
         }
+    }
+    if is_rearmed {
+        // SAFETY: these words are in the object's data.
+        let extension = |address| unsafe { &*(address as *const ExtensionSlots) };
+        object
+            .data()
+            .flat_map(|[_, zeroed]| places(zeroed, size_of::<ExtensionSlots>()))
+            .map(extension)
+            .for_each(refresh);
+        emit::news(Record { text: Text::narrow(object.path()), ..Record::new(Kind::Rearmed) });
+    }
+}
+
+/// Where in `data` something of this size might be.
+fn places(data: Range<usize>, bytes: usize) -> impl Iterator<Item = usize> {
+    let end = data.end.min(data.start.saturating_add(MAX_SCANNED_BYTES));
+    (data.start.next_multiple_of(8)..end.saturating_sub(bytes - 1)).step_by(8)
+}
+
+/// An extension that found no tool is made fresh, and looks again at its next call.
+fn refresh([state, slots @ ..]: &ExtensionSlots) {
+    if state.load(Relaxed) == EXTENSION_LOADED && slots.iter().all(|slot| slot.load(Relaxed) == SLOT_DISABLED) {
+        slots.iter().chain([state]).for_each(|word| word.store(0, Release));
     }
 }
 
