@@ -156,5 +156,55 @@ def signalled():
         assert worker.exitcode == -number
 
 
+def serve(launch):
+    """Launches as many kernels as each line of stdin asks for, and answers with its pid without waiting for them."""
+    launch()
+    print(os.getpid(), flush=True)
+    for line in sys.stdin:
+        for _ in range(int(line)):
+            launch()
+        print(os.getpid(), flush=True)
+
+
+def serve_torch():
+    import torch
+
+    x = torch.ones(1024, device="cuda")
+
+    def launch():
+        with torch.cuda.nvtx.range("step"):
+            x.sin_()
+
+    serve(launch)
+
+
+def serve_cupy():
+    import cupy
+
+    x = cupy.ones(1024, dtype="float32")
+    serve(lambda: cupy.cos(x, out=x))
+
+
+def in_windows():
+    import torch
+
+    x = torch.ones(1024, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        x.cos_()
+    for _ in range(3):
+        for _ in range(1000):
+            x.tan_()
+        torch.cuda.profiler.start()
+        with torch.cuda.nvtx.range("window"):
+            graph.replay()
+            # The window closes with this still running, and the rest queued behind it.
+            torch.cuda._sleep(200_000_000)
+            for _ in range(STEPS):
+                x.sin_()
+        torch.cuda.profiler.stop()
+    torch.cuda.synchronize()
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

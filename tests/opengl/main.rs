@@ -1,5 +1,6 @@
 //! OpenGL on Mesa's software renderer, and on a stand-in whose clock misbehaves.
 
+mod capture;
 mod clocks;
 mod contexts;
 mod routes;

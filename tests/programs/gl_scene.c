@@ -111,6 +111,9 @@ static void step(const char *name) {
     else if (IS("terminate")) CHECK(CALL(eglTerminate)(display));
     else if (IS("push")) push("open", -1);
     else if (IS("pop")) CALL(glPopDebugGroup)();
+    else if (IS("open-window")) nvtxRangePushA("window");
+    else if (IS("close-window")) nvtxRangePop();
+    else if (IS("wait")) dprintf(1, "%d\n", getpid()), getchar();
     else if (IS("draw")) draw();
     else if (IS("draw-often")) for (int count = 0; count < 2000; count++) draw();
     else if (IS("misuse-groups")) misuse_groups();

@@ -28,7 +28,8 @@ impl Findings {
                 untimed.no_timer,
                 true,
                 "no timer query could be made. That takes a current context with OpenGL 3.3, ARB_timer_query, or ES 3 \
-                 and EXT_disjoint_timer_query; a counter of more than 0 bits; and no display list under way.",
+                 and EXT_disjoint_timer_query; a counter of more than 0 bits; and no display list under way. After \
+                 an attach, the context must also have been made current since.",
             ),
             (
                 untimed.queue_full,
