@@ -36,6 +36,9 @@ pub enum NeverStarted {
     NvtxRange {
         wanted: String,
         seen: Vec<String>,
+        /// Ranges that began within this did not count.
+        #[serde(default)]
+        delay: Time,
     },
     CudaProfilerStart,
 }

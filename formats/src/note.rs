@@ -28,6 +28,8 @@ pub struct Session {
     pub scope: Scope,
     /// Under `--keep`: what is older than this may have been discarded.
     pub keep_ns: Option<u64>,
+    /// The option that chose NVTX domains, as typed.
+    pub nvtx_filter: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -176,3 +176,11 @@ fn a_process_outlives_a_killed_forkline_and_can_be_attached_to_again() {
     let recorded = lab.attach(&pid, || drop(job.obey("emit second 5")));
     assert_eq!((recorded.counts(), recorded.lost()), (vec!["second|5|1".to_owned()], 0));
 }
+
+#[test]
+fn variables_that_an_earlier_forkline_left_are_not_taken_for_a_rivals() {
+    let lab = lab();
+    let left_over = lab.sh("forkline profile -o first printenv NVTX_INJECTION64_PATH").ok().stdout;
+    lab.sh(&format!("NVTX_INJECTION64_PATH={} forkline profile -o run true", left_over.trim())).ok();
+    assert!(lab.open("run").findings("injection-replaced").is_empty());
+}

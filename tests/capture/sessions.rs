@@ -179,3 +179,15 @@ fn a_launch_obeys_only_its_own_user() {
     assert_eq!(std::io::Read::read(&mut stream, &mut [0]).unwrap_or(0), 0);
     assert_ne!(status_of(&job.obey(""), "TracerPid"), "0");
 }
+
+#[test]
+fn stop_does_not_take_another_file_for_its_own() {
+    let lab = lab();
+    let mut job = launch(&lab, "");
+    lab.sh("forkline start -o run").ok();
+    job.obey("emit inside 3");
+    let stop = lab.sh("mv run.forkline moved.forkline; forkline profile -o run true 2>/dev/null; forkline stop");
+    assert!(!stop.status.success() && stop.stderr.contains("moved, removed or replaced"), "{stop:?}");
+    assert_eq!(lab.open("moved").counts(), ["inside|3|1"]);
+    job.finish().ok();
+}

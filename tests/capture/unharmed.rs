@@ -1,5 +1,8 @@
 //! Whatever a process is doing, an attach makes no difference to it.
 
+use std::fs::File;
+use std::io;
+
 use nix::sys::signal::Signal;
 
 use crate::support::{Job, Lab, Recorded, may_attach, skip_unless, status_of, wait_until};
@@ -32,6 +35,67 @@ fn a_blocked_call_goes_on_as_if_nothing_had_happened() {
         }
         wait_until("it blocks", || status_of(&pid, "State").starts_with('S'));
         assert_unharmed(job, mode == "sleep");
+    }
+}
+
+/// Starts the command with a pipe as its descriptor 9. Returns its job, its pid, and the pipe's other end.
+fn start_writer(lab: &Lab, command: &str) -> (Job, String, File) {
+    lab.sh("rm -f pipe; mkfifo pipe").ok();
+    let job = lab.start(&format!("exec {command} 9>pipe"));
+    let (pipe, pid) = (File::open(lab.path("pipe")).unwrap(), job.line());
+    (job, pid, pipe)
+}
+
+#[test]
+fn a_write_that_is_stuck_half_way_is_not_cut_short() {
+    skip_unless!(may_attach(), YAMA);
+    let lab = Lab::new().with("withstands").unprivileged();
+    for (mode, launcher) in [("write", ""), ("writev", ""), ("write", "forkline launch")] {
+        let (job, pid, mut pipe) = start_writer(&lab, &format!("{launcher} ./withstands {mode} 2>/dev/null"));
+        wait_until("it blocks", || status_of(&pid, "State").starts_with('S'));
+        if launcher.is_empty() {
+            assert!(lab.attach(&pid, || {}).findings("attached-late")[0].contains("stuck in a write"));
+        } else {
+            lab.sh("forkline shutdown").ok();
+        }
+        assert_eq!(io::copy(&mut pipe, &mut io::sink()).unwrap(), 1 << 20, "{mode} {launcher}");
+        assert_unharmed(job, false);
+    }
+}
+
+#[test]
+fn a_process_that_is_always_in_a_write_gets_the_hooks() {
+    skip_unless!(may_attach(), YAMA);
+    let lab = Lab::new().with("withstands").unprivileged();
+    let (job, pid, mut pipe) = start_writer(&lab, "./withstands stream");
+    std::thread::spawn(move || io::copy(&mut pipe, &mut io::sink()));
+    for _ in 0..3 {
+        lab.attach(&pid, || {
+            wait_until("it has them", || lab.sh("forkline explain run").stdout.contains("has the hooks"))
+        });
+    }
+    assert_unharmed(job, true);
+}
+
+/// strace kills forkline at its first ptrace call, then at its second, and so on until the attach is complete.
+#[test]
+fn forkline_may_be_killed_at_any_step_of_an_attach() {
+    skip_unless!(may_attach(), YAMA);
+    let lab = Lab::new().with("withstands").unprivileged();
+    for step in (1..).step_by(3) {
+        let job = lab.start("MAY_LEAK=1 exec ./withstands read");
+        let pid = job.line();
+        wait_until("it blocks", || status_of(&pid, "State").starts_with('S'));
+        let killer = format!("strace -o /dev/null -e trace=ptrace -e inject=ptrace:signal=KILL:when={step}");
+        let has_survived = lab.sh(&format!("{killer} forkline attach -fo run -d 1ms {pid}")).status.success();
+        wait_until("it blocks again", || status_of(&pid, "State").starts_with(['S', 'Z']));
+        if step % 30 == 1 {
+            assert!(is_hooked(&lab.attach(&pid, || {})), "after step {step}");
+        }
+        assert_unharmed(job, false);
+        if has_survived {
+            return assert!(step > 50, "an attach takes more steps than {step}");
+        }
     }
 }
 

@@ -215,3 +215,9 @@ fn options_that_contradict_each_other_say_what_would_work() {
         assert!(run.status.code() == Some(2) && run.stderr.contains(advice), "{options}: {run:?}");
     }
 }
+
+#[test]
+fn a_filter_that_lets_nothing_through_is_named() {
+    let (_, recorded) = profile(&lab(), "--nvtx-domain-include typo", "emit plain 1");
+    assert!(recorded.findings("outside-capture")[0].contains("`--nvtx-domain-include typo` lets through"));
+}

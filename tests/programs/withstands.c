@@ -9,9 +9,11 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <time.h>
 
 static volatile int is_over;
+static char megabyte[1 << 20];
 
 static void on_signal(int signal) { is_over = 1; }
 
@@ -62,6 +64,9 @@ int main(int argc, char **argv) {
     MODE("ppoll") CHECK(ppoll(&input, 1, NULL, &(sigset_t){0}) == 1);
     MODE("epoll") CHECK(epoll_wait(epoll, &event, 1, 600000) == 1);
     MODE("sleep") CHECK(sleep(600) > 0 && is_over);
+    MODE("write") CHECK(write(9, megabyte, sizeof megabyte) == sizeof megabyte);
+    MODE("writev") CHECK(writev(9, &(struct iovec){megabyte, sizeof megabyte}, 1) == sizeof megabyte);
+    MODE("stream") while (!is_over) CHECK(write(9, megabyte, sizeof megabyte) == sizeof megabyte || is_over);
     MODE("malloc") allocate(NULL);
     MODE("threads") {
         for (long i = 0; i < 2; i++) pthread_create(threads + i, NULL, allocate, (void *)(i + 1));
@@ -71,6 +76,6 @@ int main(int argc, char **argv) {
     MODE("locked") pthread_create(threads, NULL, with_loader_held, NULL), compute(), pthread_join(threads[0], NULL);
     else abort();
     sigprocmask(SIG_SETMASK, NULL, &now);
-    CHECK(sigismember(&now, SIGUSR2) && !sigismember(&now, SIGTERM) && dup(0) == epoll + 1);
+    CHECK(sigismember(&now, SIGUSR2) && !sigismember(&now, SIGTERM) && (getenv("MAY_LEAK") || dup(0) == epoll + 1));
     return 7;
 }

@@ -89,13 +89,15 @@ impl Tracee {
 
     /// Returns the mask that it had.
     pub fn swap_signal_mask(&self, mask: u64) -> Result<u64, Errno> {
-        let mut old = 0u64;
-        // SAFETY: the kernel writes and reads 8 bytes at the addresses given.
-        unsafe {
-            Errno::result(libc::ptrace(libc::PTRACE_GETSIGMASK, self.0, 8usize, &raw mut old))?;
-            Errno::result(libc::ptrace(libc::PTRACE_SETSIGMASK, self.0, 8usize, &raw const mask))?;
-        }
-        Ok(old)
+        let old = self.signal_mask()?;
+        // SAFETY: the kernel reads 8 bytes at that address.
+        Errno::result(unsafe { libc::ptrace(libc::PTRACE_SETSIGMASK, self.0, 8usize, &raw const mask) }).map(|_| old)
+    }
+
+    pub fn signal_mask(&self) -> Result<u64, Errno> {
+        let mut mask = 0u64;
+        // SAFETY: the kernel writes 8 bytes at that address.
+        Errno::result(unsafe { libc::ptrace(libc::PTRACE_GETSIGMASK, self.0, 8usize, &raw mut mask) }).map(|_| mask)
     }
 
     /// For requests that take only a signal number. nix has neither `PTRACE_LISTEN` nor real-time signals.

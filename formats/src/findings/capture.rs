@@ -22,15 +22,19 @@ impl Findings {
     }
 
     /// For a hooked process with no events. Returns whether there is such a reason.
-    pub(super) fn blame_capture(&mut self, session: &Session) -> bool {
-        let when = match (session.scope, session.keep_ns) {
-            (Scope::Windows, _) => "in a capture window".to_owned(),
-            (Scope::Session, _) => "between `start` and `stop`".to_owned(),
-            (_, Some(keep)) => format!("in the last {}, which is what --keep left", duration(keep)),
-            (Scope::Whole | Scope::Attach, None) => return false,
-        };
-        self.add(Code::OutsideCapture, false, format!("it was hooked, and emitted nothing {when}."));
-        true
+    pub(super) fn blame_capture(&mut self, session: &Session, process: &Process) -> bool {
+        let filter = session.nvtx_filter.as_ref().filter(|_| process.checkup.called_nvtx != Some(false));
+        let limits = [
+            filter.map(|filter| format!("in a domain that `{filter}` lets through")),
+            (session.scope == Scope::Windows).then(|| "in a capture window".to_owned()),
+            (session.scope == Scope::Session).then(|| "between `start` and `stop`".to_owned()),
+            session.keep_ns.map(|keep| format!("in the last {}, which is what --keep left", duration(keep))),
+        ];
+        let limits = Vec::from_iter(limits.into_iter().flatten()).join(", ");
+        if !limits.is_empty() {
+            self.add(Code::OutsideCapture, false, format!("it was hooked, and emitted nothing {limits}."));
+        }
+        !limits.is_empty()
     }
 
     fn about_attachment(&mut self, Attachment { hooked_at, rearmed }: &Attachment, process: &Process) {
@@ -41,7 +45,8 @@ impl Findings {
                 "the program that it was running ended before it could be given the hooks, so its events are missing."
             } else {
                 "it never came to a point where the hooks could be loaded safely, so its events are missing. \
-                 It was stopped, or stayed inside libc, its allocator or its loader. Continue it, or use `forkline launch`."
+                 It was stopped, was stuck in a write, or stayed inside libc, its allocator or its loader. \
+                 Continue it, or use `forkline launch`."
             };
             if first_program == Some(&Hooks::Injected) {
                 self.add(Code::AttachedLate, !has_moved_on, message);
@@ -78,18 +83,21 @@ impl Findings {
 }
 
 fn never_started(awaited: &NeverStarted) -> String {
+    let after = |delay| if delay == 0 { String::new() } else { format!(" after the --delay of {}", duration(delay)) };
     match awaited {
         NeverStarted::Delay(delay) => format!(
             "the recording ended within its --delay of {}, so it has no events. Shorten that; a bare number is seconds.",
             duration(*delay)
         ),
-        NeverStarted::NvtxRange { wanted, seen } if seen.is_empty() => format!(
-            "no NVTX range '{wanted}' began, and nor did any other, so there are no events. \
-             Record without --capture-range, and see what `explain` says then."
+        NeverStarted::NvtxRange { wanted, seen, delay } if seen.is_empty() => format!(
+            "no NVTX range '{wanted}' began{}, and nor did any other, so there are no events. \
+             Record without --capture-range, and see what `explain` says then.",
+            after(*delay)
         ),
-        NeverStarted::NvtxRange { wanted, seen } => format!(
-            "no NVTX range '{wanted}' began, so there are no events; the names seen: '{}'. \
+        NeverStarted::NvtxRange { wanted, seen, delay } => format!(
+            "no NVTX range '{wanted}' began{}, so there are no events; the names seen: '{}'. \
              Give --nvtx-capture one of those.",
+            after(*delay),
             seen.join("', '")
         ),
         NeverStarted::CudaProfilerStart => "no process with CUPTI called cudaProfilerStart, so there are no events. \

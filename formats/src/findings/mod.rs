@@ -294,7 +294,7 @@ impl Findings {
             Hooks::Injected
                 if process.images.len() == 1
                     && process.attachment.as_ref().is_some_and(|it| it.hooked_at.is_none()) => {}
-            Hooks::Injected if is_silent && self.blame_capture(session) => {}
+            Hooks::Injected if is_silent && self.blame_capture(session, process) => {}
             Hooks::Injected if is_silent => {
                 let evidence = if checkup.called_nvtx == Some(true) {
                     "NVTX was loaded, but it emitted nothing"

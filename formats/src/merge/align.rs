@@ -87,10 +87,11 @@ fn widest_gap(members: &[Member]) -> Option<String> {
         gap
     });
     let (gap, before, after) = gaps.max_by_key(|(gap, ..)| *gap).filter(|(gap, ..)| *gap >= NOTABLE_GAP_NS)?;
-    Some(format!(
-        "{} starts {} after {} ends; if they ran together, correct a host's clock with --offset",
-        after.file,
-        text::duration(gap),
-        before.file
-    ))
+    let has_one_clock = !before.session.boot_id.is_empty() && before.session.boot_id == after.session.boot_id;
+    let advice = if has_one_clock {
+        "is one from another run?"
+    } else {
+        "if they ran together, correct a host's clock with --offset"
+    };
+    Some(format!("{} starts {} after {} ends; {advice}", after.file, text::duration(gap), before.file))
 }

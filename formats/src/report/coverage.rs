@@ -35,7 +35,9 @@ fn windows(recording: &Recording) -> Option<String> {
     }));
     let count = counted(windows.len() as u64, "window");
     match windows.len() {
-        0 => recording.captured().is_empty().then(|| "Nothing was captured: no window opened.".to_owned()),
+        0 if !recording.captured().is_empty() => None,
+        0 if kept(recording).is_some() => Some("No window was open in the part that was kept.".to_owned()),
+        0 => Some("Nothing was captured: no window opened.".to_owned()),
         _ => Some(format!("Captured {count}: {}.", listed(&windows, LISTED))),
     }
 }
@@ -43,5 +45,8 @@ fn windows(recording: &Recording) -> Option<String> {
 fn kept(recording: &Recording) -> Option<String> {
     let cut = |part: &Part| part.kept_from.filter(|&from| from > part.start).zip(part.session.keep_ns);
     let (from, keep_ns) = recording.parts().iter().filter_map(cut).min()?;
-    Some(format!("Only the last {} were kept, from {}.", duration(keep_ns), instant(from, keep_ns)))
+    let files: Vec<_> = recording.parts().iter().filter(|part| cut(part).is_some()).map(|part| &part.file).collect();
+    let of =
+        if files.len() < recording.parts().len() { format!(" of {}", listed(&files, LISTED)) } else { String::new() };
+    Some(format!("Only the last {}{of} were kept, from {}.", duration(keep_ns), instant(from, keep_ns)))
 }

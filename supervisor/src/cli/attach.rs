@@ -21,7 +21,7 @@ pub struct Attach {
     /// List the processes that would be taken now, and touch none
     #[arg(long)]
     pub dry_run: bool,
-    /// Detach after this long [default: at Ctrl-C]
+    /// Detach after this long; 0 is no limit [default: at Ctrl-C]
     #[arg(short, long, value_name = "SECONDS", value_parser = values::span)]
     pub duration: Option<Time>,
     #[command(flatten)]

@@ -19,7 +19,7 @@ fn name(text: &str) -> Result<String, String> {
     let is_sound = (1..=MAX_NAME_BYTES).contains(&text.len()) && !text.contains('/') && ![".", ".."].contains(&text);
     is_sound
         .then(|| text.to_owned())
-        .ok_or_else(|| format!("give a name of up to {MAX_NAME_BYTES} bytes, with no slash"))
+        .ok_or_else(|| format!("give a name of up to {MAX_NAME_BYTES} bytes, with no slash, other than . and .."))
 }
 
 #[derive(Args)]

@@ -66,6 +66,8 @@ pub struct Arena {
     known: RefCell<Vec<bool>>,
     /// How many times its gate has been seen to open or close by a trigger.
     pub edges_seen: Cell<u64>,
+    /// Shows another thread that it has not been dropped.
+    pub in_use: Arc<()>,
 }
 
 impl Arena {
@@ -82,8 +84,8 @@ impl Arena {
         file.set_len(settings.arena_bytes() as u64)?;
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
         let front = Shared(MmapOptions::new().len(settings.front_bytes()).map_raw(&file)?);
-        let (posts_seen, known, edges_seen) = Default::default();
-        let arena = Self { file, front, settings, posts_seen, known, edges_seen };
+        let (posts_seen, known, edges_seen, in_use) = Default::default();
+        let arena = Self { file, front, settings, posts_seen, known, edges_seen, in_use };
         arena.gate().set_policy(blueprint.policy);
         arena.gate().set_shut(blueprint.is_shut.load(Relaxed));
         arena.control().publish(&settings);

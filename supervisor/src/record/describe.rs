@@ -12,7 +12,8 @@ use forkline_formats::capture::Scope;
 use forkline_formats::process::{Checkup, Hooks, Program, Release, Status, VariableChange};
 use forkline_formats::{Session, privacy, text};
 use forkline_tracer::{
-    self as tracer, CUDA_VARIABLE, Examination, Exec, INJECTION_VARIABLES, NVTX_VARIABLE, ReleaseReason,
+    self as tracer, CUDA_VARIABLE, Domains, Examination, Exec, INJECTION_VARIABLES, NVTX_VARIABLE, PayloadOptions,
+    ReleaseReason,
 };
 
 use super::clock::Clock;
@@ -35,6 +36,15 @@ pub fn session(clock: &Clock, scope: Scope) -> Session {
         rank: privacy::RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()),
         ..Session::default()
     }
+}
+
+/// The option that chose NVTX domains, if one did.
+pub fn nvtx_filter(hooks: &PayloadOptions) -> Option<String> {
+    let (option, names) = match &hooks.domains {
+        Domains::Only(names) => ("include", names),
+        Domains::AllBut(names) => ("exclude", names),
+    };
+    (!names.is_empty()).then(|| format!("--nvtx-domain-{option} {}", names.join(",")))
 }
 
 pub fn path(path: &Path) -> String {

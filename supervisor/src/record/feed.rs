@@ -9,6 +9,7 @@ use forkline_tracer::{Event, Observer, Pid, Remote};
 use super::arena::{Arena, Blueprint};
 use super::capture::Order;
 use super::clock::Clock;
+use super::lifelines::Lifelines;
 use super::relay::{Messenger, News, Stop};
 
 /// What the drain is told.
@@ -36,6 +37,7 @@ pub enum Message {
 pub struct Feed {
     pub clock: Clock,
     pub blueprint: Blueprint,
+    pub lifelines: Lifelines,
     pub drain: Sender<Message>,
     pub root: Option<RootWatch>,
 }
@@ -73,6 +75,7 @@ impl Observer for Feed {
 
     fn furnish_arena(&mut self, pid: Pid, file: File) -> std::io::Result<()> {
         let arena = Arena::furnish(file, &self.blueprint)?;
+        self.lifelines.add(&arena);
         let _ = self.drain.send(Message::Arena { pid, arena });
         Ok(())
     }

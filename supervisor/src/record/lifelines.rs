@@ -1,13 +1,13 @@
-//! Has the kernel close every arena when the drain's thread ends, even by SIGKILL.
+//! Has the kernel close every arena when the tracer's thread ends, even by SIGKILL.
 //!
 //! Each arena's first word is a robust futex that the thread holds. The kernel finds those through a list whose
 //! entries all lie at one distance from their words. So each gets a page of its own, and a view of the word after it.
 
 use std::num::NonZeroUsize;
 use std::ptr::NonNull;
-use std::rc::{Rc, Weak};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::{Arc, Weak};
 
 use forkline_shm_ring::arena::PAGE_BYTES;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
@@ -21,7 +21,7 @@ const TWO_PAGES: NonZeroUsize = NonZeroUsize::new(2 * PAGE_BYTES).unwrap();
 pub struct Lifelines {
     /// The first entry, the distance from an entry to its word, and none pending.
     head: &'static [AtomicUsize; 3],
-    entries: Vec<(Weak<Arena>, Entry)>,
+    entries: Vec<(Weak<()>, Entry)>,
 }
 
 struct Entry(NonNull<libc::c_void>);
@@ -60,12 +60,12 @@ impl Lifelines {
         lifelines
     }
 
-    /// If it fails, the arena's writers find out for themselves that nobody drains.
-    pub fn add(&mut self, arena: &Rc<Arena>) {
+    /// Call it before any target has the arena. If it fails, the arena's writers find out for themselves that nobody drains.
+    pub fn add(&mut self, arena: &Arena) {
         let Ok(entry) = Entry::new(arena) else { return };
         arena.control().lifeline().store(nix::unistd::gettid().as_raw() as u64, Relaxed);
-        self.entries.push((Rc::downgrade(arena), entry));
-        let is_in_use = |(arena, _): &(Weak<Arena>, Entry)| arena.strong_count() > 0;
+        self.entries.push((Arc::downgrade(&arena.in_use), entry));
+        let is_in_use = |(arena, _): &(Weak<()>, Entry)| arena.strong_count() > 0;
         self.link(self.entries.iter().filter(|it| is_in_use(it)).map(|(_, entry)| entry));
         self.entries.retain(is_in_use);
     }
@@ -81,7 +81,8 @@ impl Lifelines {
 }
 
 impl Drop for Lifelines {
+    /// The list is needed until the thread ends.
     fn drop(&mut self) {
-        self.link(std::iter::empty());
+        std::mem::take(&mut self.entries).leak();
     }
 }

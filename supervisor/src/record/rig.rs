@@ -15,9 +15,11 @@ use nix::sys::signal::{Signal, kill};
 use super::arena::{self, Arena, Blueprint};
 use super::capture::{Capture, Ending, Order, Plan};
 use super::clock::Clock;
+use super::describe;
 use super::drain::Drain;
 use super::feed::{Feed, Message};
 use super::journal::{Destination, Journal, Totals};
+use super::lifelines::Lifelines;
 use super::roster::Roster;
 use super::save::Saving;
 use super::unmatched::HookSearch;
@@ -63,6 +65,7 @@ pub(super) struct Rig {
     clock: Clock,
     blueprint: Blueprint,
     arena: Arena,
+    lifelines: Lifelines,
     pub payload: Option<Payload>,
     pub remote: Remote,
     inbox: Inbox,
@@ -90,7 +93,7 @@ pub(super) struct DrainParts {
 }
 
 impl Rig {
-    /// Call it before starting any thread.
+    /// Call it on the tracer's thread, before starting any other.
     pub fn new(clock: Clock, recipe: Recipe, plan: Plan) -> Result<Self> {
         let ((remote, inbox), (sender, messages)) = (Remote::new()?, mpsc::channel());
         let policy = Policy {
@@ -100,18 +103,22 @@ impl Rig {
         let settings = arena::settings(recipe.ring_bytes, recipe.on_full, &clock);
         let blueprint = Blueprint { settings, policy, is_shut: Arc::new(AtomicBool::new(plan.starts_shut())) };
         let arena = Arena::create(&blueprint).context("cannot create shared memory")?;
+        let mut lifelines = Lifelines::new();
+        lifelines.add(&arena);
         let payload = recipe.hooks.clone().map(|hooks| Payload::new(arena.file(), hooks)).and_then(|payload| {
             payload
                 .inspect_err(|error| say(format_args!("recording processes only: cannot set up the hooks: {error}")))
                 .ok()
         });
-        Ok(Self { recipe, plan, clock, blueprint, arena, payload, remote, inbox, controls: Controls(sender), messages })
+        let controls = Controls(sender);
+        Ok(Self { recipe, plan, clock, blueprint, arena, lifelines, payload, remote, inbox, controls, messages })
     }
 
     pub fn split(self) -> (TracerParts, DrainParts) {
-        let Self { recipe, plan, clock, blueprint, arena, payload, remote, inbox, controls, messages } = self;
+        let Self { recipe, plan, clock, blueprint, arena, lifelines, payload, remote, inbox, controls, messages } =
+            self;
         let injector = payload.map(|payload| Injector::new(payload, recipe.no_hook.clone()));
-        let feed = Feed { clock, blueprint: blueprint.clone(), drain: controls.0.clone(), root: None };
+        let feed = Feed { clock, blueprint: blueprint.clone(), lifelines, drain: controls.0.clone(), root: None };
         (
             TracerParts { injector, feed, inbox },
             DrainParts { recipe, plan, clock, blueprint, arena, remote, controls, messages },
@@ -128,7 +135,10 @@ impl DrainParts {
         report: impl FnOnce(Saved) + Send + 'static,
     ) -> Result<Saving> {
         let Self { recipe, plan, clock, blueprint, arena, remote, controls, messages } = self;
-        let (mut journal, path) = (Journal::default(), destination.as_ref().map(|it| it.path.clone()));
+        let (mut journal, path) = (
+            Journal::new(recipe.hooks.as_ref().and_then(describe::nvtx_filter)),
+            destination.as_ref().map(|it| it.path.clone()),
+        );
         destination.map(|destination| journal.open(destination)).transpose()?;
         let (stall, (done, is_done)) = (journal.stall(), mpsc::channel());
         let thread = super::spawn("drain", move || {

@@ -2,9 +2,10 @@
 
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use forkline_formats::capture::Scope;
 use forkline_formats::file::{FILE_HEADER_BYTES, Notes, Writer};
 use forkline_formats::{Note, Session};
@@ -35,6 +36,8 @@ pub struct Take {
     /// Where the file is. A recording that it is to replace stays until there is something to record.
     draft: RawPath,
     path: RawPath,
+    /// Tells the file from one that has taken its name.
+    inode: u64,
     next_id: RawPath,
     boot_id: String,
     start_realtime_ns: u64,
@@ -50,8 +53,16 @@ impl Take {
         let (file, draft, path) = claim.hand_over()?;
         let Session { boot_id, start_realtime_ns, start_monotonic_ns, .. } = now();
         let [draft, path, next_id] = [draft, path, folder.path(NEXT_ID)].map(RawPath::new);
-        let take =
-            Self { draft: draft?, path: path?, next_id: next_id?, boot_id, start_realtime_ns, start_monotonic_ns };
+        let inode = file.metadata()?.ino();
+        let take = Self {
+            draft: draft?,
+            path: path?,
+            inode,
+            next_id: next_id?,
+            boot_id,
+            start_realtime_ns,
+            start_monotonic_ns,
+        };
         let prepare = || {
             Writer::new(file).with_context(|| format!("cannot write {}", take.path().display()))?;
             // A launch that missed the last `stop` may still have the old one mapped.
@@ -96,17 +107,31 @@ impl Take {
     /// For a launch whose own time axis is that of `own`.
     pub fn destination(&self, own: &Session) -> Result<Destination> {
         let (path, &Self { start_realtime_ns, start_monotonic_ns, .. }) = (self.path(), self);
-        let file =
-            File::options().append(true).open(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        let file = self.reopen()?;
         let counter = File::options().read(true).write(true).open(self.next_id.get())?;
         let share = Share::new(own.start_monotonic_ns.wrapping_sub(start_monotonic_ns) as i64, &counter)?;
         let session = Session { start_realtime_ns, start_monotonic_ns, ..own.clone() };
         Ok(Destination { file, path, session, share: Some(share) })
     }
 
+    fn is_in_place(&self) -> bool {
+        fs::metadata(self.draft.get()).is_ok_and(|file| file.ino() == self.inode)
+    }
+
+    fn reopen(&self) -> Result<File> {
+        let path = self.path();
+        ensure!(
+            self.is_in_place(),
+            "{} was moved, removed or replaced while the session was writing it; leave it in place until `stop`. \
+             If it was moved, it has its events, and opens with a warning that it is unfinished",
+            path.display()
+        );
+        File::options().append(true).open(&path).with_context(|| format!("cannot write {}", path.display()))
+    }
+
     /// Whether no launch has written to it.
     pub fn is_empty(&self) -> bool {
-        fs::metadata(self.draft.get()).is_ok_and(|file| file.len() <= FILE_HEADER_BYTES as u64)
+        self.is_in_place() && fs::metadata(self.draft.get()).is_ok_and(|file| file.len() <= FILE_HEADER_BYTES as u64)
     }
 
     pub fn discard(&self, folder: &Folder) {
@@ -119,8 +144,7 @@ impl Take {
         Self::forget(folder);
         let mut notes = Notes::default();
         notes.push(&Note::Finished(0));
-        let writer = File::options().append(true).open(self.path()).and_then(Writer::continuing);
-        writer
+        Writer::continuing(self.reopen()?)
             .and_then(|mut writer| writer.append([notes.take(0)]))
             .with_context(|| format!("cannot finish {}", self.path().display()))
     }

@@ -4,10 +4,9 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use forkline_payload::handoff;
-use nix::sys::ptrace;
 use rustc_hash::FxHashMap;
 
-use super::{Mode, Tracer, restart};
+use super::{Mode, Task, Tracer, restart};
 use crate::inject::{Injection, Layout, Recipient, Verdict};
 use crate::proc::Dir;
 use crate::stop::Tracee;
@@ -83,7 +82,13 @@ impl<O: Observer> Tracer<O> {
             let asleep =
                 threads.clone().take(if candidate.tries == 0 { THREADS_TO_CONSIDER } else { 0 }).find(is_asleep);
             if let Some(&tid) = asleep.or_else(|| threads.clone().nth(candidate.tries % threads.len().max(1))) {
-                let _ = ptrace::interrupt(tid);
+                let mut will_stop_soon = false;
+                if let Some(Task { mode: Mode::Restarting(restart), .. }) = self.tasks.get_mut(&tid) {
+                    (restart.owes_trap, will_stop_soon) = (true, restart.is_moving_the_rest());
+                }
+                if !will_stop_soon {
+                    self.transfers.interrupt_if_harmless(tid);
+                }
             }
             candidate.tries += 1;
             candidate.next_try = now + ((now - candidate.since) / 200).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
@@ -105,7 +110,8 @@ impl<O: Observer> Tracer<O> {
         }
         candidate.layout.take_if(|(layout, read_at)| !layout.is_complete() || read_at.elapsed() > LAYOUT_LIFETIME);
         let (layout, _) = candidate.layout.get_or_insert_with(|| (Layout::read(tracee), Instant::now()));
-        if !restart::own_registers(tracee, &task.mode).is_ok_and(|registers| layout.is_safe_point(tracee, &registers)) {
+        let is_safe = |registers| !restart::is_cut_short(&registers) && layout.is_safe_point(tracee, &registers);
+        if !restart::own_registers(tracee, &task.mode).is_ok_and(is_safe) {
             return false;
         }
         let stamp = handoff::stamp(process.stamp, process.inner_pid.unwrap_or(pid).as_raw() as u32);

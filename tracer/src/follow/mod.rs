@@ -11,6 +11,7 @@ mod privilege;
 mod release;
 mod remote;
 mod restart;
+mod transfers;
 
 use std::process::ExitStatus;
 use std::time::Instant;
@@ -26,6 +27,7 @@ use self::late::Unhooked;
 use self::release::{Leaving, Parting};
 pub use self::remote::{Inbox, Remote, Subject};
 use self::restart::Restart;
+use self::transfers::Transfers;
 use crate::inject::{ElfCache, Injection, Progress, Smuggle};
 use crate::launch::Root;
 use crate::proc::Dir;
@@ -99,6 +101,7 @@ pub struct Tracer<O> {
     births: Births,
     held_signals: FxHashMap<Pid, HeldSignal>,
     unhooked: Unhooked,
+    transfers: Transfers,
     second_looks: SecondLooks,
     /// Processes that a look must not take again.
     let_go: FxHashSet<Pid>,
@@ -137,6 +140,7 @@ impl<O: Observer> Tracer<O> {
             births: Births::default(),
             held_signals: FxHashMap::default(),
             unhooked: Unhooked::default(),
+            transfers: Transfers::default(),
             second_looks: SecondLooks::default(),
             let_go: FxHashSet::default(),
             expects_more,
@@ -158,7 +162,9 @@ impl<O: Observer> Tracer<O> {
             self.deliver_held_signals();
             self.look_again();
             self.interrupt_unhooked();
+            self.transfers.retry(|tid| self.tasks.contains_key(tid));
             self.settle_parting();
+            self.cut_transfers_short_if_due();
             if self.may_finish() {
                 return self.root_status;
             }
@@ -192,6 +198,7 @@ impl<O: Observer> Tracer<O> {
             || self.births.holds_any()
             || !self.held_signals.is_empty()
             || self.unhooked.need_tries()
+            || self.transfers.needs_retry()
             || self.second_looks.are_pending()
     }
 
@@ -305,9 +312,10 @@ impl<O: Observer> Tracer<O> {
     /// Every stop of a known thread ends here.
     fn resume<K: StopKind>(&mut self, stop: Stopped<K>) {
         let Some(stop) = self.detach_if_leaving(stop) else { return };
+        let is_urgent = self.is_out_of_time();
         let Some(Task { mode, .. }) = self.tasks.get_mut(&stop.tid()) else { return stop.resume(Resume::Run) };
         if self.finish_by.is_some() {
-            restart::hand_to_kernel(&stop, mode);
+            restart::hand_to_kernel(&stop, mode, is_urgent);
         }
         let how = if mode.is_stepping() { Resume::ToNextSyscall } else { Resume::Run };
         stop.resume(how);

@@ -10,7 +10,8 @@ use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
 
 use super::remote::{Request, Subject};
-use super::{Mode, Process, Tracer, restart};
+use super::restart::{self, Restart};
+use super::{Mode, Process, Tracer};
 use crate::proc::{self, Dir};
 use crate::stop::{self, StopKind, Stopped};
 use crate::{Event, Observer, Pid, ReleaseReason};
@@ -93,8 +94,12 @@ impl<O: Observer> Tracer<O> {
         let Some(leaving) = self.mark_leaving(pid, reason) else { return };
         leaving.waiters.extend(done);
         for &tid in &self.processes[&pid].threads {
-            // It fails only for a thread that is dying.
-            let _ = ptrace::interrupt(tid);
+            if self.parting.is_some() {
+                self.transfers.interrupt_when_harmless(tid);
+            } else {
+                // A debugger is waiting, and would interrupt it anyway. This fails only for a thread that is dying.
+                let _ = ptrace::interrupt(tid);
+            }
         }
     }
 
@@ -114,7 +119,7 @@ impl<O: Observer> Tracer<O> {
         let Some(leaving) = self.processes.get_mut(&pid).and_then(|process| process.leaving.as_mut()) else {
             return Some(stop);
         };
-        restart::hand_to_kernel(&stop, &mut task.mode);
+        restart::hand_to_kernel(&stop, &mut task.mode, self.parting.is_none());
         if task.mode.needs_tracer() || matches!(task.mode, Mode::Exited) {
             return Some(stop);
         }
@@ -149,8 +154,25 @@ impl<O: Observer> Tracer<O> {
 
     fn begin_finishing(&mut self) {
         self.finish_by.get_or_insert(Instant::now() + PATIENCE);
-        for (&tid, _) in self.tasks.iter().filter(|(_, task)| matches!(task.mode, Mode::Restarting(_))) {
+        self.interrupt_restarts(|restart| !restart.is_moving_the_rest());
+    }
+
+    fn interrupt_restarts(&self, is_chosen: fn(&Restart) -> bool) {
+        for (&tid, _) in
+            self.tasks.iter().filter(|(_, task)| matches!(&task.mode, Mode::Restarting(it) if is_chosen(it)))
+        {
             let _ = ptrace::interrupt(tid);
+        }
+    }
+
+    pub(super) fn is_out_of_time(&self) -> bool {
+        self.finish_by.is_some_and(|limit| Instant::now() + PATIENCE / 4 > limit)
+    }
+
+    /// A short count is the lesser harm. With no tracer, a repeated call would return a wrong one.
+    pub(super) fn cut_transfers_short_if_due(&self) {
+        if self.is_out_of_time() {
+            self.interrupt_restarts(Restart::is_moving_the_rest);
         }
     }
 

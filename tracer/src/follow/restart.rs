@@ -63,12 +63,19 @@ fn remainder(registers: &Registers) -> Option<Remainder> {
     }
 }
 
+/// Whether the thread has been woken from a read or a write that it had done a part of.
+pub(super) fn is_cut_short(registers: &Registers) -> bool {
+    matches!(remainder(registers), Some(Remainder::Bytes))
+}
+
 pub(super) struct Restart {
     /// As the thread would see them if we had done nothing.
     interrupted: Registers,
     /// Counted from the first interruption, since the start of the call went unseen.
     deadline: Option<Instant>,
     phase: Phase,
+    /// The stop at the end of the call takes the place of any trap that is due, so that must be asked for again.
+    pub owes_trap: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,6 +90,11 @@ impl Restart {
         !matches!(self.phase, Phase::Returned(_))
     }
 
+    /// The kernel could not take this over: it knows nothing of the bytes that have been moved.
+    pub fn is_moving_the_rest(&self) -> bool {
+        self.is_under_way() && is_cut_short(&self.interrupted)
+    }
+
     pub fn on_syscall(&mut self, tracee: &Tracee) {
         if std::mem::replace(&mut self.phase, Phase::InCall) == Phase::Rewound {
             return;
@@ -92,13 +104,16 @@ impl Restart {
         let moved = self.interrupted.result();
         self.interrupted.set_result(if moved > 0 { moved + result.max(0) } else { result });
         let _ = tracee.set_registers(&self.interrupted);
+        if self.owes_trap {
+            let _ = nix::sys::ptrace::interrupt(tracee.tid());
+        }
     }
 }
 
 /// Undoes a restart that has not yet begun, and returns the thread's registers and the call's deadline.
 fn settle(tracee: &Tracee, mode: &mut Mode) -> Result<(Registers, Option<Instant>), Errno> {
     let Mode::Restarting(restart) = mode else { return Ok((tracee.registers()?, None)) };
-    let Restart { interrupted, deadline, phase } = **restart;
+    let Restart { interrupted, deadline, phase, .. } = **restart;
     *mode = Mode::Running;
     if phase == Phase::Rewound {
         tracee.set_registers(&interrupted)?;
@@ -133,7 +148,7 @@ pub(super) fn hide_interruption(tracee: &Tracee, mode: &mut Mode, signal: Option
         && signal.is_none_or(is_ignored)
         && let Ok(deadline) = rewind(tracee, interrupted, remainder, deadline)
     {
-        *mode = Mode::Restarting(Box::new(Restart { interrupted, deadline, phase: Phase::Rewound }));
+        *mode = Mode::Restarting(Box::new(Restart { interrupted, deadline, phase: Phase::Rewound, owes_trap: false }));
     }
 }
 
@@ -214,9 +229,13 @@ pub(super) fn let_stand(tracee: &Tracee, mode: &mut Mode) {
 }
 
 /// For a thread that is about to lose its tracer: leaves a restart to the kernel, with its timeout started again.
-/// A repeated call must end first, so it is interrupted, and `mode` stays as it is until a later stop.
-pub(super) fn hand_to_kernel(tracee: &Tracee, mode: &mut Mode) {
+/// A repeated call must end first, so it is interrupted, and `mode` stays as it is until a later stop. One that moves bytes
+/// is left to finish, unless the matter `is_urgent`.
+pub(super) fn hand_to_kernel(tracee: &Tracee, mode: &mut Mode, is_urgent: bool) {
     let Mode::Restarting(restart) = mode else { return };
+    if restart.is_moving_the_rest() && !is_urgent {
+        return;
+    }
     if restart.phase != Phase::Rewound {
         let _ = nix::sys::ptrace::interrupt(tracee.tid());
     } else if let Ok((mut registers, _)) = settle(tracee, mode)

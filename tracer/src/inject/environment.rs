@@ -7,7 +7,10 @@
 //! One write of the stack pointer switches over, so the program is never half patched, and `/proc/PID/environ` stays
 //! as it was.
 
+use std::ffi::OsStr;
 use std::mem::offset_of;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use forkline_payload::handoff::{AT_MAILBOX, INJECTION_VARIABLES, Mailbox};
 use nix::errno::Errno;
@@ -83,7 +86,8 @@ impl Plan<'_> {
         for (index, name) in INJECTION_VARIABLES.into_iter().enumerate() {
             if self.payload.variables().contains(&name) {
                 let inherited = stack.variable(name).unwrap_or_default();
-                replaced.extend((!inherited.is_empty() && !is_ours(inherited, self.payload)).then_some(name));
+                let is_rival = !inherited.is_empty() && !is_ours(inherited, self.payload) && !is_left_over(inherited);
+                replaced.extend(is_rival.then_some(name));
                 let slot = self.set_variable(name, stack, &mut envp, &mut below);
                 words.push((offset_of!(Mailbox, injection_paths) + 8 * index, envp[slot] + name.len() as u64 + 1));
             }
@@ -139,6 +143,12 @@ impl Plan<'_> {
 
 fn is_ours(library: &[u8], payload: &Payload) -> bool {
     library == payload.path().as_bytes() || library == super::smuggle::BARE_NAME.as_bytes()
+}
+
+/// Whether it is the path of a payload whose forkline has gone.
+fn is_left_over(library: &[u8]) -> bool {
+    let path = Path::new(OsStr::from_bytes(library));
+    path.starts_with("/proc") && path.parent().is_some_and(|folder| folder.ends_with("fd")) && !path.exists()
 }
 
 /// Takes away the inherited injection variables that name the payload, and puts back any that the user gave us.

@@ -2,10 +2,10 @@
 //! Nothing is written to disk, so no folder needs to be writable or executable, and nobody can swap the file.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::mem::offset_of;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 use forkline_payload::handoff::Config;
 use goblin::elf::sym::sym64::Sym;
@@ -87,8 +87,10 @@ fn fill(file: &File, arena_path: &str, options: &PayloadOptions) -> io::Result<(
     write_sealed(file, &image)
 }
 
-pub(super) fn write_sealed(mut file: &File, image: &[u8]) -> io::Result<()> {
-    file.write_all(image)?;
+/// The first byte goes last: if we are killed meanwhile, a loader must refuse the file rather than map half of it.
+pub(super) fn write_sealed(file: &File, image: &[u8]) -> io::Result<()> {
+    file.write_all_at(&image[1..], 1)?;
+    file.write_all_at(&image[..1], 0)?;
     let seals = SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL;
     Ok(fcntl(file, FcntlArg::F_ADD_SEALS(seals)).map(drop)?)
 }

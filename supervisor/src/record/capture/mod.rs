@@ -99,7 +99,7 @@ impl Capture {
             Some(Trigger::CudaProfiler) => NeverStarted::CudaProfilerStart,
             Some(Trigger::NvtxRange { name, domain }) => {
                 let wanted = domain.as_ref().map_or_else(|| name.clone(), |domain| format!("{name}@{domain}"));
-                NeverStarted::NvtxRange { seen: seen.nearest_to(&wanted), wanted }
+                NeverStarted::NvtxRange { seen: seen.nearest_to(&wanted), wanted, delay: windows.schedule.delay }
             }
         })
     }

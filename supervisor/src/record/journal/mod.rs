@@ -30,10 +30,17 @@ pub struct Journal {
     open_window: Option<Window>,
     /// The first process that the file is sure to have, and its pid. It carries what concerns the whole tree.
     spokesman: Option<(ProcessId, u32)>,
+    nvtx_filter: Option<String>,
 }
 
 impl Journal {
-    pub fn open(&mut self, destination: Destination) -> Result<()> {
+    /// Every recording's session gets the `nvtx_filter`.
+    pub fn new(nvtx_filter: Option<String>) -> Self {
+        Self { nvtx_filter, ..Self::default() }
+    }
+
+    pub fn open(&mut self, mut destination: Destination) -> Result<()> {
+        destination.session.nvtx_filter = self.nvtx_filter.clone();
         let sink = self.sink.insert(Sink::start(destination, self.stall.clone(), self.now)?);
         sink.note(Note::Session(sink.session.clone()), self.now);
         present(&mut self.tree).for_each(|note| sink.note(note, self.now));

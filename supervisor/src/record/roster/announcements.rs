@@ -14,7 +14,6 @@ use forkline_tracer::{Pid, ReleaseReason, Remote, Subject};
 
 use super::Roster;
 use crate::record::arena::Arena;
-use crate::record::lifelines::Lifelines;
 use crate::record::ring::OpenRing;
 
 struct AnnouncedRing {
@@ -30,7 +29,6 @@ pub(super) struct Announcements {
     main: Rc<Arena>,
     /// Each lasts to the end of the round in which the last process ends that was handed it or has inherited it.
     private: Vec<Rc<Arena>>,
-    lifelines: Lifelines,
     remote: Remote,
     pid_namespace: Option<u32>,
     rings: Vec<AnnouncedRing>,
@@ -41,9 +39,14 @@ pub(super) struct Announcements {
 impl Announcements {
     pub fn new(main: Arena, remote: Remote) -> Self {
         let pid_namespace = proc::pid_namespace(&Dir::of(nix::unistd::getpid()));
-        let (main, mut lifelines) = (Rc::new(main), Lifelines::new());
-        lifelines.add(&main);
-        Self { main, lifelines, private: Vec::new(), remote, pid_namespace, rings: Vec::new(), requests: Vec::new() }
+        Self {
+            main: Rc::new(main),
+            private: Vec::new(),
+            remote,
+            pid_namespace,
+            rings: Vec::new(),
+            requests: Vec::new(),
+        }
     }
 
     fn arenas(&self) -> Vec<Rc<Arena>> {
@@ -77,7 +80,6 @@ impl Roster {
         let Some(id) = self.find(pid) else { return };
         let arena = Rc::new(arena);
         arena.gate().set_shut(self.is_shut.load(Relaxed));
-        self.announcements.lifelines.add(&arena);
         self.announcements.private.push(arena.clone());
         self.get(id).arena = Some(arena);
     }

@@ -2,7 +2,9 @@ mod signal_frame;
 
 use libc::{c_long, user_regs_struct};
 
-pub use self::signal_frame::{SIGRETURN_CODE, VECTOR_STATE_BYTES, VECTOR_STATE_SET, signal_frame};
+pub use self::signal_frame::{
+    SIGRETURN_CODE, SYSCALL_THEN_RETURN_CODE, VECTOR_STATE_BYTES, VECTOR_STATE_SET, signal_frame,
+};
 
 pub const ELF_MACHINE: u16 = goblin::elf::header::EM_X86_64;
 /// A leaf function may keep data this far below the stack pointer.
@@ -49,12 +51,9 @@ impl Registers {
         self.0.rip
     }
 
-    pub fn set_instruction_pointer(&mut self, address: u64) {
-        self.0.rip = address;
-    }
-
-    pub fn has_thread_storage(&self) -> bool {
-        self.0.fs_base != 0
+    /// 0 until libc has set the thread up.
+    pub fn thread_storage(&self) -> u64 {
+        self.0.fs_base
     }
 
     /// Has the thread call a function of up to two arguments. The return address is at `stack_pointer`.

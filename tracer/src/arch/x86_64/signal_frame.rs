@@ -4,8 +4,11 @@ use std::arch::x86_64::__cpuid_count;
 
 use super::Registers;
 
-/// The two spellings of libc's return from a signal handler. Each ends with the system call's instruction.
+/// The two spellings of libc's return from a signal handler.
 pub const SIGRETURN_CODE: [&[u8]; 2] = [b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", b"\xb8\x0f\0\0\0\x0f\x05"];
+
+/// A system call's instruction, and then a return.
+pub const SYSCALL_THEN_RETURN_CODE: &[u8] = b"\x0f\x05\xc3";
 
 /// `NT_X86_XSTATE`, and more room than any CPU needs for it.
 pub const VECTOR_STATE_SET: usize = 0x202;
@@ -25,9 +28,15 @@ const HEADER_END: usize = 576;
 const TILE_DATA: u64 = 1 << 18;
 const STATE_OFFSET: usize = 512;
 
-/// The frame's bytes, and the offset in them of a stack pointer for calling a function. The caller fills in the word
-/// there with a return address. `address` is aligned to 64 bytes.
-pub fn signal_frame(mut registers: Registers, vector_state: &[u8], signal_mask: u64, address: u64) -> (Vec<u8>, u64) {
+/// The frame's bytes, and the offset in them of a stack pointer from which a return leads to `sigreturn`. `address` is
+/// aligned to 64 bytes.
+pub fn signal_frame(
+    mut registers: Registers,
+    vector_state: &[u8],
+    signal_mask: u64,
+    address: u64,
+    sigreturn: u64,
+) -> (Vec<u8>, u64) {
     if registers.will_restart() {
         registers.rewind();
     }
@@ -35,7 +44,7 @@ pub fn signal_frame(mut registers: Registers, vector_state: &[u8], signal_mask: 
     let general = [it.r8, it.r9, it.r10, it.r11, it.r12, it.r13, it.r14, it.r15];
     let named = [it.rdi, it.rsi, it.rbp, it.rbx, it.rdx, it.rax, it.rcx, it.rsp, it.rip, it.eflags];
     let rest = [it.cs | it.ss << 48, 0, 0, 0, 0, address + STATE_OFFSET as u64];
-    let start = [0, 0, CONTEXT_FLAGS, 0, 0, INVALID_STACK_FLAGS, 0];
+    let start = [0, sigreturn, CONTEXT_FLAGS, 0, 0, INVALID_STACK_FLAGS, 0];
     let words = [&start[..], &general, &named, &rest, &[0; 8], &[signal_mask]].concat();
     let mut frame = forkline_wire::bytes_of(&words).to_vec();
     frame.resize(STATE_OFFSET, 0);

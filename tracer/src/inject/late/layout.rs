@@ -8,7 +8,7 @@ use goblin::elf::program_header::PT_NOTE;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap};
 
 use super::object::Object;
-use crate::arch::{Registers, SIGRETURN_CODE};
+use crate::arch::{Registers, SIGRETURN_CODE, SYSCALL_INSTRUCTION_BYTES, SYSCALL_THEN_RETURN_CODE};
 use crate::inject::payload::IMAGE;
 use crate::proc::Dir;
 use crate::stop::Tracee;
@@ -41,8 +41,10 @@ pub(super) struct Libc {
     pub dlopen: u64,
     /// Before glibc 2.34 a program may have only libc's internal `dlopen`, which has none.
     pub dlerror: Option<u64>,
-    /// The start and the end of the code that returns from a signal handler.
-    pub sigreturn: [u64; 2],
+    /// The code that returns from a signal handler.
+    pub sigreturn: u64,
+    /// The end of a system call's instruction that a return follows.
+    pub after_syscall: u64,
 }
 
 #[derive(Default)]
@@ -55,6 +57,8 @@ pub(crate) struct Layout {
     loader_state: Option<u64>,
     /// libc, allocators and payloads: code that `dlopen` or the attach would enter a second time.
     fragile: Vec<Range<u64>>,
+    first_stack: Range<u64>,
+    anonymous: Vec<Range<u64>>,
 }
 
 fn file_name(map: &MemoryMap) -> &str {
@@ -71,8 +75,12 @@ impl Layout {
             if map.inode != 0 && map.offset == 0 {
                 file_start = Some(map);
             }
-            if map.pathname == MMapPath::Vdso {
-                layout.fragile.push(map.address.0..map.address.1);
+            let extent = map.address.0..map.address.1;
+            match map.pathname {
+                MMapPath::Vdso => layout.fragile.push(extent),
+                MMapPath::Stack => layout.first_stack = extent,
+                _ if map.inode == 0 => layout.anonymous.push(extent),
+                _ => {}
             }
             let is_code = map.perms.contains(MMPermissions::EXECUTE | MMPermissions::PRIVATE);
             let start = file_start.take_if(|start| is_code && start.inode == map.inode);
@@ -101,12 +109,19 @@ impl Layout {
         self.libc.is_some()
     }
 
+    /// The lowest address of the stack that the thread was born with, if it is on that. A coroutine's may be tiny.
+    pub(super) fn stack_floor(&self, registers: &Registers) -> Option<u64> {
+        let threads_own = self.anonymous.iter().find(|map| map.contains(&registers.thread_storage()));
+        let mut stacks = [&self.first_stack].into_iter().chain(threads_own);
+        stacks.find(|stack| stack.contains(&registers.stack_pointer())).map(|stack| stack.start)
+    }
+
     /// Whether a thread that is stopped so can be holding none of the locks that loading a library takes.
     pub fn is_safe_point(&self, tracee: &Tracee, registers: &Registers) -> bool {
         let place = registers.instruction_pointer();
         let is_loading = |address| tracee.read_words(address).is_ok_and(|[state]| state as u32 != 0);
         self.is_complete()
-            && registers.has_thread_storage()
+            && registers.thread_storage() != 0
             && !self.loader.contains(&place)
             && (is_in_harmless_call(registers) || !self.fragile.iter().any(|code| code.contains(&place)))
             && !self.loader_state.is_some_and(is_loading)
@@ -140,12 +155,13 @@ impl Libc {
     fn find(tracee: &Tracee, libc: &Object, code: Range<u64>, libdl: Option<&Object>) -> Option<Self> {
         let find = |name| libc.find(tracee, name).or_else(|| libdl?.find(tracee, name));
         let bytes = tracee.read(code.start, ((code.end - code.start) as usize).min(MAX_LIBC_BYTES)).ok()?;
-        let (at, len) = SIGRETURN_CODE.iter().find_map(|it| Some((memchr::memmem::find(&bytes, it)?, it.len())))?;
+        let find_code = |wanted| memchr::memmem::find(&bytes, wanted).map(|at| code.start + at as u64);
         Some(Self {
+            after_syscall: find_code(SYSCALL_THEN_RETURN_CODE)? + SYSCALL_INSTRUCTION_BYTES,
             errno_location: find("__errno_location")?,
             dlopen: find("dlopen").or_else(|| find("__libc_dlopen_mode"))?,
             dlerror: find("dlerror"),
-            sigreturn: [at, at + len].map(|offset| code.start + offset as u64),
+            sigreturn: SIGRETURN_CODE.into_iter().find_map(find_code)?,
         })
     }
 }

@@ -5,11 +5,12 @@
 //! ```
 //!
 //! The calls run on a stack of their own, and may wait for locks that other threads hold. So those threads run on, and
-//! the tracer only steps this one from each system call to the next. A call that may take long returns into a signal
-//! frame: if the tracer is gone by then, the kernel restores the thread.
+//! the tracer only steps this one from each system call to the next. At every moment, what the thread would do next
+//! leads into a signal frame: if the tracer is killed, the kernel restores the thread.
 
 mod layout;
 mod object;
+mod saved;
 
 use std::io;
 use std::mem::offset_of;
@@ -20,9 +21,10 @@ use nix::errno::Errno;
 
 pub(crate) use self::layout::Layout;
 use self::layout::{BUILD, Libc};
+use self::saved::Saved;
 use super::payload::{IMAGE, write_sealed};
 use super::{Payload, handover};
-use crate::arch::{self, Registers, SYSCALL_INSTRUCTION_BYTES};
+use crate::arch::{self, SYSCALL_INSTRUCTION_BYTES};
 use crate::remote_call::{Boundary, RemoteCalls};
 use crate::stop::Tracee;
 use crate::{Observer, Pid};
@@ -47,10 +49,10 @@ enum Step {
     Entry,
 }
 
-struct Saved {
-    registers: Registers,
-    vector_state: Vec<u8>,
-    signal_mask: u64,
+impl Step {
+    fn has_result(&self) -> bool {
+        matches!(self, Self::ErrnoLocation | Self::Dlerror)
+    }
 }
 
 pub(crate) struct Injection {
@@ -76,22 +78,11 @@ pub(crate) struct Recipient<'a> {
     pub payload: &'a Payload,
 }
 
-impl Saved {
-    /// Only a thread that is on its way to take a signal restarts a call, so it is interrupted once more.
-    fn restore(&mut self, tracee: &Tracee) -> Result<(), Errno> {
-        nix::sys::ptrace::interrupt(tracee.tid())?;
-        tracee.set_vector_state(&mut self.vector_state)?;
-        tracee.swap_signal_mask(self.signal_mask)?;
-        tracee.set_registers(&self.registers)
-    }
-}
-
 impl Injection {
     /// `layout` has found the thread at a safe point. After an error, it is as it was.
     pub fn begin(tracee: &Tracee, layout: &Layout, to: &Recipient, observer: &mut impl Observer) -> io::Result<Self> {
         let libc = layout.libc.ok_or(Errno::ENOENT)?;
-        let (registers, vector_state) = (tracee.registers()?, tracee.vector_state()?);
-        let saved = Saved { registers, vector_state, signal_mask: tracee.swap_signal_mask(u64::MAX)? };
+        let saved = Saved::take(tracee, layout, libc)?;
         let (scratch, stack_pointer, anchor, errno, failure) = Default::default();
         let (step, next, entry) = (Step::ErrnoLocation, Boundary::Entry, layout.entry);
         let mut injection = Self { saved, libc, entry, scratch, stack_pointer, anchor, errno, step, next, failure };
@@ -103,17 +94,10 @@ impl Injection {
     }
 
     fn furnish(&mut self, tracee: &Tracee, to: &Recipient, observer: &mut impl Observer) -> io::Result<()> {
-        let mut registers = self.saved.registers;
-        registers.forget_syscall();
-        registers.set_instruction_pointer(self.libc.sigreturn[1]);
-        tracee.set_registers(&registers)?;
         let mut calls = RemoteCalls::begin(tracee, Boundary::Exit)?;
         let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         self.scratch = calls.call(libc::SYS_mmap, &[0, SCRATCH_BYTES, protection as u64, flags as u64, u64::MAX, 0])?;
-        let Saved { registers: original, vector_state, signal_mask } = &self.saved;
-        let (frame, offset) = arch::signal_frame(*original, vector_state, *signal_mask, self.scratch + FRAME_AT);
-        self.stack_pointer = self.scratch + FRAME_AT + offset;
-        tracee.write(self.scratch + FRAME_AT, &frame)?;
+        self.stack_pointer = self.saved.write_frame(tracee, self.scratch + FRAME_AT)?;
         tracee.write(self.scratch + LABEL_AT, handover::LABEL)?;
         tracee.write(self.scratch + LIBRARY_AT, BUILD.library.as_bytes())?;
         self.anchor = handover::give_arena(&mut calls, self.scratch + LABEL_AT, to.pid, observer)?;
@@ -132,12 +116,16 @@ impl Injection {
 
     /// At an entry stop, the thread's call becomes one that does nothing.
     fn call(&mut self, tracee: &Tracee, step: Step, function: u64, arguments: [u64; 2]) -> Result<(), Errno> {
-        let [start, end] = self.libc.sigreturn;
-        // The way into the frame overwrites the result, so a call that is made for its result goes past that.
-        let has_result = matches!(step, Step::ErrnoLocation | Step::Dlerror);
-        tracee.write_words(self.stack_pointer, &[if has_result { end - SYSCALL_INSTRUCTION_BYTES } else { start }])?;
+        let mut stack_pointer = self.stack_pointer;
+        if step.has_result() {
+            // The way into the frame overwrites the result, so it first becomes the number of a system call that does
+            // not exist. The bare return before that keeps the stack aligned.
+            let returns = [self.libc.after_syscall, self.libc.after_syscall - SYSCALL_INSTRUCTION_BYTES];
+            stack_pointer -= size_of_val(&returns) as u64;
+            tracee.write_words(stack_pointer, &returns)?;
+        }
         let mut registers = self.saved.registers;
-        registers.enter_function(function, arguments, self.stack_pointer);
+        registers.enter_function(function, arguments, stack_pointer);
         registers.replace_syscall(libc::SYS_getpid);
         registers.set_result(0);
         self.step = step;
@@ -150,8 +138,8 @@ impl Injection {
         self.next = if at == Boundary::Entry { Boundary::Exit } else { Boundary::Entry };
         // These fail only for a thread that has been killed.
         let registers = tracee.registers().ok().filter(|_| at == Boundary::Entry)?;
-        let has_returned = registers.instruction_pointer() == self.libc.sigreturn[1];
-        if !has_returned {
+        let returned_at = if self.step.has_result() { self.stack_pointer } else { self.stack_pointer + 8 };
+        if registers.stack_pointer() != returned_at {
             self.failure = self.answer_open(tracee).err().or(self.failure.take());
             return None;
         }
@@ -205,6 +193,7 @@ impl Injection {
         if let Some((address, bytes)) = &self.errno {
             let _ = tracee.write(*address, bytes);
         }
+        self.saved.park(tracee)?;
         let mut calls = RemoteCalls::begin(tracee, at)?;
         for (address, bytes) in [(self.scratch, SCRATCH_BYTES), (self.anchor, PAGE_BYTES as u64)] {
             let _ = (address != 0).then(|| calls.call(libc::SYS_munmap, &[address, bytes]));
