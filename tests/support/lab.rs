@@ -59,13 +59,19 @@ impl Lab {
         self
     }
 
-    /// A shell in this folder, with `forkline` and the tests' `python` on its PATH.
     pub fn command(&self, script: &str) -> Command {
+        let mut shell = self.program("/bin/sh");
+        shell.args(["-c", script]);
+        shell
+    }
+
+    /// It runs in this folder, with `forkline` and the tests' `python` on its PATH.
+    pub fn program(&self, name: &str) -> Command {
         let first = [self.folder.path().to_owned(), installed("FORKLINE_TEST_ENV").join("bin")];
         let inherited = std::env::var_os("PATH").unwrap_or_default();
         let path = std::env::join_paths(first.into_iter().chain(std::env::split_paths(&inherited))).unwrap();
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", script]).current_dir(self.folder.path()).env("PATH", path).env_remove("LD_LIBRARY_PATH");
+        let mut command = Command::new(name);
+        command.current_dir(self.folder.path()).env("PATH", path).env_remove("LD_LIBRARY_PATH");
         command.env("FORKLINE_SESSIONS", self.path(".sessions"));
         if let Some(user) = self.user {
             command.uid(user).gid(user);

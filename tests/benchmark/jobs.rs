@@ -1,0 +1,49 @@
+//! Whole jobs, from start to exit, with and without forkline.
+
+use crate::measure::{Score, Totals, if_whole, medians, printed, recording_bytes, seconds};
+use crate::support::Lab;
+
+const ROUNDS: usize = 21;
+
+/// The median seconds, untraced and traced.
+fn compare(lab: &Lab, command: &str, processes: usize, events: u64) -> [f64; 2] {
+    let run = |tool: &str| seconds(lab, &format!("exec {tool} {command}"));
+    medians(ROUNDS, [&|| run(""), &|| if_whole(run("forkline profile -fo run"), lab, processes, events)])
+}
+
+pub fn pool(score: &mut Score) {
+    const RANGES: u64 = 20_000;
+    let lab = Lab::new().with("steady_pool.py");
+    let work = printed(&lab, "python steady_pool.py");
+    let [untraced, traced] = compare(&lab, &format!("python steady_pool.py {RANGES} {work}"), 3, RANGES);
+    let rate = RANGES as f64 / traced;
+    println!("a Python Pool with {rate:.0} ranges a second: untraced {untraced:.3} s, forkline {traced:.3} s");
+    score.at_most("times untraced", traced / untraced, 1.03);
+    score.at_most("bytes a range", recording_bytes(&lab) / RANGES as f64, 8.0);
+}
+
+pub fn build(score: &mut Score) {
+    let (lab, sources) = (Lab::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs"));
+    let objects = lab.sh(&format!("cd '{sources}'; grep -l '\"emit.h\"' [a-l]*.c | sed 's/c$/o/'")).ok().stdout;
+    let objects: Vec<_> = objects.lines().collect();
+    let flags = "CFLAGS=\"-O2 -D_GNU_SOURCE -isystem $FORKLINE_TEST_NVTX\"";
+    let make = format!("make -Bsj$(nproc) VPATH='{sources}' {flags} {}", objects.join(" "));
+    lab.sh(&format!("forkline profile -fo run {make}")).ok();
+    let processes = Totals::of(&lab).processes;
+    assert!(processes > 3 * objects.len(), "each file takes a driver, a compiler and an assembler");
+    let [untraced, traced] = compare(&lab, &make, processes, 0);
+    println!("a parallel build of {} C files: untraced {untraced:.3} s, forkline {traced:.3} s", objects.len());
+    score.at_most("times untraced", traced / untraced, 1.05);
+}
+
+pub fn dd(score: &mut Score) {
+    let lab = Lab::new();
+    let copy = compare(&lab, "dd if=/dev/zero of=copy bs=4k count=100000", 1, 0);
+    let void = compare(&lab, "dd if=/dev/zero of=/dev/null bs=4k count=1000000", 1, 0);
+    println!(
+        "dd bs=4k to a file: untraced {:.3} s, forkline {:.3} s; to /dev/null: {:.3} s and {:.3} s",
+        copy[0], copy[1], void[0], void[1]
+    );
+    score.at_most("times untraced, to a file", copy[1] / copy[0], 1.1);
+    score.at_most("times untraced, to /dev/null", void[1] / void[0], 1.1);
+}

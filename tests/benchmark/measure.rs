@@ -1,0 +1,91 @@
+//! How figures are taken and judged.
+
+use std::time::Instant;
+
+use serde::Deserialize;
+
+use crate::support::Lab;
+
+/// Each round takes every measurement once, and begins with another, so that drift and order favour none.
+pub fn medians<const N: usize>(rounds: usize, measurements: [&dyn Fn() -> f64; N]) -> [f64; N] {
+    let mut samples = [const { Vec::new() }; N];
+    for index in (0..rounds).flat_map(|round| (round..round + N).map(|index| index % N)) {
+        samples[index].push(measurements[index]());
+    }
+    samples.map(|mut samples| {
+        samples.sort_by(f64::total_cmp);
+        samples[rounds / 2]
+    })
+}
+
+#[derive(Default)]
+pub struct Score {
+    misses: usize,
+}
+
+impl Score {
+    pub fn at_most(&mut self, what: &str, figure: f64, limit: f64) {
+        self.judge(what, figure, &format!("at most {limit}"), figure <= limit);
+    }
+
+    pub fn at_least(&mut self, what: &str, figure: f64, limit: f64) {
+        self.judge(what, figure, &format!("at least {limit}"), figure >= limit);
+    }
+
+    fn judge(&mut self, what: &str, figure: f64, target: &str, holds: bool) {
+        println!("  {what:<58}{figure:>9.3}   {target:<14}{}", if holds { "holds" } else { "MISSED" });
+        self.misses += usize::from(!holds);
+    }
+
+    pub fn has_misses(&self) -> bool {
+        self.misses > 0
+    }
+}
+
+pub fn seconds(lab: &Lab, script: &str) -> f64 {
+    let began = Instant::now();
+    let output = lab.command(script).output().unwrap();
+    assert!(output.status.success(), "{script}: {output:?}");
+    began.elapsed().as_secs_f64()
+}
+
+/// The number that the script prints.
+pub fn printed(lab: &Lab, script: &str) -> f64 {
+    lab.sh(script).ok().stdout.trim().parse().unwrap()
+}
+
+/// What run.forkline holds.
+#[derive(Debug, PartialEq)]
+pub struct Totals {
+    pub processes: usize,
+    pub events: u64,
+    pub lost: u64,
+}
+
+impl Totals {
+    pub fn of(lab: &Lab) -> Self {
+        #[derive(Deserialize)]
+        struct Explanation {
+            processes: Vec<Process>,
+        }
+        #[derive(Deserialize)]
+        struct Process {
+            events: u64,
+            lost: u64,
+        }
+        let json = lab.command("forkline explain --json run").output().unwrap().stdout;
+        let Explanation { processes } = serde_json::from_slice(&json).unwrap();
+        let (events, lost) = (processes.iter().map(|it| it.events).sum(), processes.iter().map(|it| it.lost).sum());
+        Self { processes: processes.len(), events, lost }
+    }
+}
+
+/// A figure counts only if nothing is missing.
+pub fn if_whole(figure: f64, lab: &Lab, processes: usize, events: u64) -> f64 {
+    assert_eq!(Totals::of(lab), Totals { processes, events, lost: 0 });
+    figure
+}
+
+pub fn recording_bytes(lab: &Lab) -> f64 {
+    lab.path("run.forkline").metadata().unwrap().len() as f64
+}

@@ -1,0 +1,33 @@
+//! What reading a recording costs.
+
+use crate::events::with_range_cost;
+use crate::measure::{Score, if_whole, medians, printed, seconds};
+use crate::support::Lab;
+
+pub fn stats(score: &mut Score) {
+    const RANGES: u64 = 3_000_000;
+    let (lab, peer) = (with_range_cost(), Lab::new().with_build("calls_function", "gcc -pg", "calls_function"));
+    peer.sh(&format!("uftrace record --no-libcall ./calls_function {RANGES}")).ok();
+    lab.sh(&format!("forkline profile -fo run ./range_cost nvtx {RANGES}")).ok();
+    assert!(peer.sh("uftrace report").ok().stdout.contains(" 3000000 "));
+    assert!(lab.sh("forkline stats run").ok().stdout.contains(" 3,000,000 "));
+    let [ours, theirs] =
+        medians(9, [&|| seconds(&lab, "exec forkline stats run"), &|| seconds(&peer, "exec uftrace report")]);
+    println!("a summary of 3 million ranges: forkline stats {ours:.3} s, uftrace report {theirs:.3} s");
+    score.at_most("times uftrace", ours / theirs, 0.25);
+}
+
+pub fn memory(score: &mut Score) {
+    const RANGES: u64 = 100_000_000;
+    let lab = with_range_cost();
+    if_whole(printed(&lab, &format!("forkline profile -fo run ./range_cost nvtx {RANGES}")), &lab, 1, RANGES);
+    println!("reading 100 million ranges");
+    for (what, command) in [("stats", "stats run"), ("the Perfetto export", "export -t perfetto -o - run")] {
+        let taken = seconds(&lab, &format!("/usr/bin/time -f %M -o peak forkline {command} >/dev/null"));
+        score.at_most(
+            &format!("MB for {what}, which takes {taken:.1} s"),
+            printed(&lab, "cat peak") * 1024.0 / 1e6,
+            256.0,
+        );
+    }
+}
