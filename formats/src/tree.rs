@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use crate::process::{Birth, Checkup, Hooks, Image, Origin, Thread};
 use crate::{Change, MAX_TIME, Process, ProcessId, Time};
 
 /// More would only make each lookup slow.
 const MAX_CATEGORIES: usize = 4096;
+/// Up to this many, a search is quicker than an index.
+const FEW_THREADS: usize = 64;
 /// The kernel keeps this much of a program's name for its threads.
 const COMM_CHARS: usize = 15;
 
@@ -16,6 +20,15 @@ const COMM_CHARS: usize = 15;
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
     processes: BTreeMap<ProcessId, Box<Process>>,
+    /// For processes with many threads, where the latest with each id is. An index is made when it is first needed.
+    thread_indexes: FxHashMap<ProcessId, ThreadIndex>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct ThreadIndex {
+    positions: FxHashMap<u32, usize>,
+    /// How many of the threads it covers.
+    len: usize,
 }
 
 impl Tree {
@@ -50,6 +63,7 @@ impl Tree {
     }
 
     pub fn remove(&mut self, id: ProcessId) -> Option<Box<Process>> {
+        self.thread_indexes.remove(&id);
         self.processes.remove(&id)
     }
 
@@ -57,10 +71,28 @@ impl Tree {
         self.processes.entry(id).or_insert_with(|| Box::new(Process { id, ..Process::default() }))
     }
 
+    /// The latest with this id. One that was never seen to start is added.
+    fn thread(&mut self, id: ProcessId, tid: u32) -> &mut Thread {
+        let process = self.processes.entry(id).or_insert_with(|| Box::new(Process { id, ..Process::default() }));
+        let position = if process.threads.len() <= FEW_THREADS {
+            process.threads.iter().rposition(|thread| thread.tid == tid)
+        } else {
+            let ThreadIndex { positions, len } = self.thread_indexes.entry(id).or_default();
+            let newer = process.threads.iter().enumerate().skip(std::mem::replace(len, process.threads.len()));
+            positions.extend(newer.map(|(position, thread)| (thread.tid, position)));
+            positions.get(&tid).copied()
+        };
+        let position = position.unwrap_or_else(|| {
+            start_thread(process, tid, process.birth.time);
+            process.threads.len() - 1
+        });
+        &mut process.threads[position]
+    }
+
     pub fn apply(&mut self, id: ProcessId, change: Change) {
         match change {
             Change::Born(birth) => self.add(id, birth),
-            Change::Exec(image) => exec(self.entry(id), image),
+            Change::Exec(image) => self.exec(id, image),
             Change::InjectionFailed(why) => {
                 if let Some(image) = self.entry(id).images.last_mut() {
                     Arc::make_mut(&mut image.program).hooks = Hooks::Failed(why);
@@ -68,10 +100,10 @@ impl Tree {
             }
             Change::Title(title) => self.entry(id).title = Some(title),
             Change::ThreadStarted { tid, time } => start_thread(self.entry(id), tid, time),
-            Change::ThreadEnded { tid, time } => thread(self.entry(id), tid).end = Some(time),
-            Change::ThreadComm { tid, name } => thread(self.entry(id), tid).comm = name,
-            Change::ThreadNamed { tid, name } => thread(self.entry(id), tid).given_name = Some(name),
-            Change::ThreadPythonName { tid, name } => thread(self.entry(id), tid).python_name = Some(name),
+            Change::ThreadEnded { tid, time } => self.thread(id, tid).end = Some(time),
+            Change::ThreadComm { tid, name } => self.thread(id, tid).comm = name,
+            Change::ThreadNamed { tid, name } => self.thread(id, tid).given_name = Some(name),
+            Change::ThreadPythonName { tid, name } => self.thread(id, tid).python_name = Some(name),
             Change::CategoryNamed(category) => {
                 let categories = &mut self.entry(id).categories;
                 categories.retain(|known| (known.id, &known.domain) != (category.id, &category.domain));
@@ -113,11 +145,28 @@ impl Tree {
             process.categories = parent.categories.clone();
             first.comm = parent.thread(birth.parent_tid).map(|thread| thread.comm.clone()).unwrap_or_default();
         }
+        self.thread_indexes.remove(&id);
         self.processes.insert(id, Box::new(Process { birth, threads: vec![first], ..process }));
+    }
+
+    fn exec(&mut self, id: ProcessId, image: Image) {
+        let pid = self.entry(id).pid();
+        let survivor = self.thread(id, pid);
+        (survivor.end, survivor.python_name) = (None, None);
+        survivor.comm = image.program.name().chars().take(COMM_CHARS).collect();
+        let process = self.entry(id);
+        for other in process.threads.iter_mut().filter(|thread| thread.tid != pid) {
+            other.end = other.end.or(Some(image.time));
+        }
+        process.title = None;
+        process.checkup = Checkup { cpu_ns: process.checkup.cpu_ns, ..Checkup::default() };
+        process.images.reserve_exact(1);
+        process.images.push(image);
     }
 
     /// A process without the history that earlier segments hold. The tree forgets its ended threads too.
     pub fn restate(&mut self, id: ProcessId) -> Process {
+        self.thread_indexes.remove(&id);
         let process = self.entry(id);
         process.threads.retain(|thread| thread.end.is_none());
         let mut present = process.clone();
@@ -128,6 +177,7 @@ impl Tree {
     /// Takes in what [`Self::restate`] made, and keeps any history that is known already.
     pub(crate) fn merge(&mut self, mut present: Process) {
         present.birth.parent = present.birth.parent.filter(|&parent| parent < present.id);
+        self.thread_indexes.remove(&present.id);
         let known = self.entry(present.id);
         let past = std::mem::take(known);
         let first_restated = present.images.first().map_or(Time::MAX, |image| image.time);
@@ -158,32 +208,9 @@ impl Tree {
     }
 }
 
-fn exec(process: &mut Process, image: Image) {
-    let pid = process.pid();
-    for other in process.threads.iter_mut().filter(|thread| thread.tid != pid) {
-        other.end = other.end.or(Some(image.time));
-    }
-    let survivor = thread(process, pid);
-    survivor.end = None;
-    survivor.python_name = None;
-    survivor.comm = image.program.name().chars().take(COMM_CHARS).collect();
-    process.title = None;
-    process.checkup = Checkup { cpu_ns: process.checkup.cpu_ns, ..Checkup::default() };
-    process.images.reserve_exact(1);
-    process.images.push(image);
-}
-
 fn start_thread(process: &mut Process, tid: u32, start: Time) {
     let comm = process.threads.first().map(|first| first.comm.clone()).unwrap_or_default();
     process.threads.push(Thread { tid, start, comm, ..Thread::default() });
-}
-
-fn thread(process: &mut Process, tid: u32) -> &mut Thread {
-    let index = process.threads.iter().rposition(|thread| thread.tid == tid).unwrap_or_else(|| {
-        start_thread(process, tid, process.birth.time);
-        process.threads.len() - 1
-    });
-    &mut process.threads[index]
 }
 
 fn update(known: &mut Checkup, new: Checkup) {

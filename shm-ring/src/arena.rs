@@ -193,7 +193,12 @@ impl<'a> Directory<'a> {
     }
 
     pub fn claimed(&self) -> impl Iterator<Item = usize> + 'a {
-        self.slots().taken()
+        self.claimed_except(&[])
+    }
+
+    /// Leaves out those whose bit is set in `known`, at no cost for each.
+    pub fn claimed_except(&self, known: &'a [u64]) -> impl Iterator<Item = usize> + 'a {
+        self.slots().taken_except(known)
     }
 
     /// Returns `None` for a slot with no valid announcement.

@@ -37,9 +37,10 @@ impl<'a, W: Word> Bitmap<'a, W> {
         }
     }
 
-    pub fn taken(self) -> impl Iterator<Item = usize> + 'a {
+    /// `known` has a bit for each index to leave out, and may be short.
+    pub fn taken_except(self, known: &'a [u64]) -> impl Iterator<Item = usize> + 'a {
         let groups = self.words.iter().enumerate().flat_map(|(group, word)| {
-            let first = Some(word.load(Relaxed)).filter(|&bits| bits != 0);
+            let first = Some(word.load(Relaxed) & !known.get(group).unwrap_or(&0)).filter(|&bits| bits != 0);
             core::iter::successors(first, |bits| Some(bits & (bits - 1)).filter(|&rest| rest != 0))
                 .map(move |bits| group * 64 + bits.trailing_zeros() as usize)
         });

@@ -161,7 +161,12 @@ impl<'a, W: Word> Ring<'a, W> {
 
     /// The lanes that writers have claimed.
     pub fn open_lanes(&self) -> impl Iterator<Item = usize> + 'a {
-        self.lane_bitmap().taken()
+        self.open_lanes_except(&[])
+    }
+
+    /// Leaves out those whose bit is set in `known`, at no cost for each.
+    pub fn open_lanes_except(&self, known: &'a [u64]) -> impl Iterator<Item = usize> + 'a {
+        self.lane_bitmap().taken_except(known)
     }
 
     /// The index and value of some words. While they all keep those values, a reader that has caught up since this

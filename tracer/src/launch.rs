@@ -110,7 +110,7 @@ impl Held {
         while !is_over(20)? {
             // Any stop after the exec belongs to the tracer, and the exec closes the pipe first.
             if ptrace::getsiginfo(self.pid).is_ok() && !is_over(0)? {
-                match stop::wait_for_any(false)? {
+                match stop::next_report()? {
                     Some((_, Report::Signal(stop))) => stop.resume(Resume::Run),
                     Some((_, Report::Group(stop))) => stop.resume(Resume::Run),
                     Some((_, Report::Trap(stop) | Report::Exiting(stop))) => stop.resume(Resume::Run),

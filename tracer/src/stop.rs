@@ -28,11 +28,18 @@ pub enum Report {
     Exiting(Stopped<Plain>),
 }
 
-/// Returns `Ok(None)` if nothing is ready and `block` is false. nix's `waitpid` fails on real-time signals.
-pub fn wait_for_any(block: bool) -> Result<Option<(Pid, Report)>, Errno> {
-    let (mut status, flags) = (0, OUR_TASKS | libc::WUNTRACED | if block { 0 } else { libc::WNOHANG });
+/// Returns `Ok(None)` if nothing is ready. The kernel looks at every tracee.
+pub fn next_report() -> Result<Option<(Pid, Report)>, Errno> {
+    report_of(Pid::from_raw(-1))
+}
+
+/// The same for one thread. nix's `waitpid` fails on real-time signals.
+pub fn report_of(tid: Pid) -> Result<Option<(Pid, Report)>, Errno> {
+    let mut status = 0;
     // SAFETY: `status` is writable.
-    let tid = Errno::result(unsafe { libc::waitpid(-1, &mut status, flags) })?;
+    let tid = Errno::result(unsafe {
+        libc::waitpid(tid.as_raw(), &mut status, OUR_TASKS | libc::WUNTRACED | libc::WNOHANG)
+    })?;
     Ok((tid != 0).then(|| (Pid::from_raw(tid), classify(Tracee(Pid::from_raw(tid)), status))))
 }
 

@@ -47,7 +47,7 @@ impl Assembler {
     /// Forgets what no chunk has yet, and the counts. From now on `shift` is added to each time in a chunk.
     pub fn begin_recording(&mut self, shift: i64) {
         self.flush();
-        self.output.chunks.clear();
+        self.output.forget_chunks();
         (self.output.shift, self.output.tally) =
             (shift, Tally { corrupt: self.output.tally.corrupt, ..Tally::default() });
     }

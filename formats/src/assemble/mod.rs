@@ -117,6 +117,8 @@ impl Assembler {
 
     pub fn open_lane(&mut self, tid: u32) -> LaneId {
         let id = self.free_lanes.pop().unwrap_or_else(|| {
+            // Most processes have one thread.
+            self.lanes.reserve_exact(usize::from(self.lanes.is_empty()));
             self.lanes.push(Lane::default());
             LaneId(self.lanes.len() - 1)
         });
@@ -136,8 +138,8 @@ impl Assembler {
             let mut after_pair = rest.clone();
             match after_pair.next().and_then(|next| Leaf::of(words, next)) {
                 Some(leaf) if self.open_count < MAX_OPEN_RANGES => {
-                    self.take_leaf(lane, leaf, timebase)?;
                     rest = after_pair;
+                    self.take_leaves(lane, leaf, &mut rest, timebase)?;
                 }
                 _ => self.feed(lane, words, timebase)?,
             }

@@ -1,10 +1,10 @@
 //! Collects finished events into chunks.
 
-use forkline_wire::{Decoded, UNKNOWN_DEPTH};
+use forkline_wire::Decoded;
 
 use super::ranges::Open;
 use crate::cuda::GpuWork;
-use crate::file::{Chunk, Columns, Extras, Row};
+use crate::file::{Chunk, Columns, Extras, MAX_REPEATS, Row, Span};
 use crate::process::Tally;
 use crate::{Kind, ProcessId, Time, Value};
 
@@ -66,6 +66,22 @@ impl Output {
         self.finished_row(open, end, range, false);
     }
 
+    /// How many [`Self::repeats`] may follow `first`, which was the last range given.
+    #[inline(always)]
+    pub fn room_for_repeats(&self, first: &Open) -> usize {
+        match self.columns.rows() {
+            rows @ 1.. if !self.is_too_early(first) => MAX_REPEATS.min((FULL_ROWS - 1 - rows) as usize),
+            _ => 0,
+        }
+    }
+
+    /// Later ranges that differ from `first` only in their times.
+    #[inline(always)]
+    pub fn repeats(&mut self, first: &Open, spans: &[Span]) {
+        self.columns.add_repeats(first.label.stored.get().1, first.stored_depth(), spans, self.shift);
+        self.events += spans.len() as u64;
+    }
+
     pub fn cuda(&mut self, open: &Open, end: Time, correlation: u32, work: Option<&GpuWork>) {
         if !self.is_too_early(open) {
             self.columns.cuda.add(correlation, work);
@@ -102,8 +118,7 @@ impl Output {
             label = self.columns.add_label(&open.label.label);
             open.label.stored.set((self.chunk_number, label));
         }
-        let depth = if open.depth == UNKNOWN_DEPTH { 0 } else { open.depth };
-        let extras = open.attachments.0.as_deref();
+        let (depth, extras) = (open.stored_depth(), open.attachments.0.as_deref());
         let [start, end] = [open.start, end].map(|time| time.wrapping_add_signed(self.shift));
         self.columns.add(Row { label, tid: open.tid, start, end, depth, unfinished, range, extras });
     }
@@ -117,6 +132,12 @@ impl Output {
             }
         }
         self.end_chunk(self.columns.rows() - finished_rows);
+    }
+
+    /// To be called after a flush.
+    pub fn forget_chunks(&mut self) {
+        self.chunks.clear();
+        (self.events, self.events_before_chunk) = (0, 0);
     }
 
     #[cold]

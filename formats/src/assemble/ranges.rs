@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use forkline_wire::Decoded;
+use forkline_wire::{Decoded, UNKNOWN_DEPTH};
 use rustc_hash::FxHashMap;
 
 use super::labels::Interned;
@@ -33,6 +33,11 @@ impl Ending {
 }
 
 impl Open {
+    #[inline(always)]
+    pub fn stored_depth(&self) -> u32 {
+        if self.depth == UNKNOWN_DEPTH { 0 } else { self.depth }
+    }
+
     #[cold]
     pub fn amend(&mut self, Ending { name, attachments }: Ending) {
         if !name.is_empty() {

@@ -1,11 +1,13 @@
 //! The body of an events chunk: its labels, then one column of varints for each part of an event.
 //! Like values stand together, so a steady loop compresses to little more than its timing jitter.
 
+use std::mem::replace;
+
 use forkline_wire::{RawValue, ValueType};
 
 use super::chunk::{Chunk, ChunkKind, Header, MAX_ROWS};
 use super::cuda_columns::{self, CudaColumns};
-use super::varint::{put, put_bytes, take, take_bytes, take_text, unzigzag, zigzag};
+use super::varint::{put, put_all, put_bytes, put_repeatedly, take, take_bytes, take_text, unzigzag, zigzag};
 use crate::{Batch, Event, Kind, Label, MAX_TIME, ProcessId, Time, Value};
 
 const UNFINISHED: u64 = 1;
@@ -26,6 +28,11 @@ pub(crate) struct Row<'a> {
     pub range: Option<(u64, u32)>,
     pub extras: Option<&'a Extras>,
 }
+
+/// A row's start and end.
+pub(crate) type Span = [Time; 2];
+/// The most rows that [`Columns::add_repeats`] takes at once.
+pub(crate) const MAX_REPEATS: usize = 64;
 
 /// An event's value and fields.
 pub(crate) type Extras = (Option<Value>, Option<String>);
@@ -92,6 +99,24 @@ impl Columns {
         self.previous_end = row.end;
         self.first = if self.rows == 1 { row.start } else { self.first.min(row.start) };
         self.last = self.last.max(row.end);
+    }
+
+    /// Finished rows with no extras, in order, from the thread of the last row. `shift` is added to their times.
+    #[inline(always)]
+    pub fn add_repeats(&mut self, label: u32, depth: u32, spans: &[Span], shift: i64) {
+        let Some(&[_, last_end]) = spans.last() else { return };
+        put_repeatedly(&mut self.label_of, label.into(), spans.len());
+        put_repeatedly(&mut self.shapes, u64::from(depth) << DEPTH_SHIFT, spans.len());
+        let mut previous_end = self.previous_end.wrapping_sub(shift as u64);
+        put_all(
+            &mut self.ends,
+            spans.iter().map(|&[_, end]| zigzag(end.wrapping_sub(replace(&mut previous_end, end)))),
+        );
+        put_all(&mut self.durations, spans.iter().map(|[start, end]| end - start));
+        self.run.1 += spans.len() as u32;
+        self.rows += spans.len() as u32;
+        self.previous_end = last_end.wrapping_add_signed(shift);
+        self.last = self.last.max(self.previous_end);
     }
 
     fn add_extras(&mut self, range: Option<(u64, u32)>, extras: Option<&Extras>) -> u64 {

@@ -10,7 +10,7 @@ mod writer;
 
 pub use chunk::Chunk;
 pub(crate) use chunk::{ChunkKind, Header, decompress};
-pub(crate) use columns::{Columns, Extras, Row, decode};
+pub(crate) use columns::{Columns, Extras, MAX_REPEATS, Row, Span, decode};
 pub(crate) use scan::{Found, Scanner, read_chunk_at};
 pub(crate) use shift::shifted;
 pub use writer::{Notes, Writer};

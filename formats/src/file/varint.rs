@@ -6,6 +6,32 @@ pub(super) fn put(column: &mut Vec<u8>, number: u64) {
 }
 
 #[inline(always)]
+pub(super) fn put_repeatedly(column: &mut Vec<u8>, number: u64, times: usize) {
+    if number < 0x80 {
+        column.resize(column.len() + times, number as u8);
+    } else {
+        put_all(column, std::iter::repeat_n(number, times));
+    }
+}
+
+/// Timing jitter makes one byte and two equally likely, so both take the same branch.
+#[inline(always)]
+pub(super) fn put_all(column: &mut Vec<u8>, numbers: impl Iterator<Item = u64>) {
+    let (mut pending, mut len) = ([0; 258], 0);
+    for number in numbers {
+        if number >= 1 << 14 || len >= 256 {
+            column.extend_from_slice(&pending[..std::mem::take(&mut len)]);
+            put(column, number);
+        } else {
+            let is_long = number >= 0x80;
+            (pending[len], pending[len + 1]) = (number as u8 & 0x7f | u8::from(is_long) << 7, (number >> 7) as u8);
+            len += 1 + usize::from(is_long);
+        }
+    }
+    column.extend_from_slice(&pending[..len]);
+}
+
+#[inline(always)]
 pub(super) fn take(column: &mut &[u8]) -> Option<u64> {
     prost::encoding::decode_varint(column).ok()
 }

@@ -34,6 +34,14 @@ pub fn bytes_of(words: &[u64]) -> &[u8] {
     unsafe { core::slice::from_raw_parts(words.as_ptr().cast(), size_of_val(words)) }
 }
 
+/// The record's tick, if that is all in which it differs from `earlier`.
+#[inline(always)]
+pub fn tick_if_repeat(record: &[u64], earlier: &[u64]) -> Option<u64> {
+    let ([head, tick, rest @ ..], [earlier_head, _, earlier_rest @ ..]) = (record, earlier) else { return None };
+    // The head has the length. On a word or two, a loop beats a call to `memcmp`.
+    (head == earlier_head && rest.iter().zip(earlier_rest).all(|(word, earlier)| word == earlier)).then_some(*tick)
+}
+
 impl<'a> Decoded<'a> {
     #[inline(always)]
     pub fn parse(words: &'a [u64]) -> Option<Self> {

@@ -84,21 +84,22 @@ impl Record<'_> {
         }
         if !self.fields.is_empty() {
             put(self.fields.len() as u64);
-            put_bytes(self.fields, &mut put);
+            pack_bytes(self.fields, &mut put);
         }
         if self.has_style() {
             put(u64::from(self.category) | u64::from(self.color.unwrap_or(0)) << 32);
         }
         if self.domain.handle != 0 {
             put(u64::from(self.domain.handle) | (self.domain.name.len().div_ceil(8) as u64) << 32);
-            put_bytes(self.domain.name, &mut put);
+            pack_bytes(self.domain.name, &mut put);
         }
-        put_bytes(self.text.bytes, &mut put);
+        pack_bytes(self.text.bytes, &mut put);
     }
 }
 
+/// Feeds `put` the bytes as words, the last padded with zeros.
 #[inline(always)]
-fn put_bytes(bytes: &[u8], put: &mut impl FnMut(u64)) {
+pub fn pack_bytes(bytes: &[u8], put: &mut impl FnMut(u64)) {
     let (whole, tail) = bytes.as_chunks::<8>();
     for word in whole {
         put(u64::from_le_bytes(*word));

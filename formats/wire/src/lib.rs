@@ -50,8 +50,8 @@ pub mod hook;
 pub mod opengl;
 pub mod osrt;
 
-pub use decode::{Decoded, RawLabel, bytes_of};
-pub use encode::Record;
+pub use decode::{Decoded, RawLabel, bytes_of, tick_if_repeat};
+pub use encode::{Record, pack_bytes};
 
 numbered! {
     /// What a record means, and what its `arg` and `id` hold.

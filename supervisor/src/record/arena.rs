@@ -17,6 +17,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::clock::Clock;
+use super::known::Known;
 
 pub const ARENA_NAME: &CStr = c"forkline-rings";
 /// Under `ulimit -f`, rings shrink before there are fewer slots than this.
@@ -47,11 +48,16 @@ pub struct Blueprint {
 }
 
 /// Memory that a target can write at any moment.
-pub struct Shared(pub MmapRaw);
+pub struct Shared(MmapRaw);
 
 impl Shared {
+    /// Nobody may shorten the file, or a later read would raise SIGBUS.
+    pub fn map(file: &File, offset: usize, bytes: usize) -> io::Result<Self> {
+        MmapOptions::new().offset(offset as u64).len(bytes).map_raw(file).map(Self)
+    }
+
     pub fn words(&self) -> &[AtomicU64] {
-        // SAFETY: the mapping lives as long as `self`, its file is sealed against shrinking, and atomics allow for
+        // SAFETY: the mapping lives as long as `self`, its file never shrinks, and atomics allow for
         // other writers.
         unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) }
     }
@@ -63,7 +69,7 @@ pub struct Arena {
     settings: Settings,
     posts_seen: Cell<u64>,
     /// Slots whose announcement has been handed out.
-    known: RefCell<Vec<bool>>,
+    known: RefCell<Known>,
     /// How many times its gate has been seen to open or close by a trigger.
     pub edges_seen: Cell<u64>,
     /// Shows another thread that it has not been dropped.
@@ -83,7 +89,7 @@ impl Arena {
         }
         file.set_len(settings.arena_bytes() as u64)?;
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
-        let front = Shared(MmapOptions::new().len(settings.front_bytes()).map_raw(&file)?);
+        let front = Shared::map(&file, 0, settings.front_bytes())?;
         let (posts_seen, known, edges_seen, in_use) = Default::default();
         let arena = Self { file, front, settings, posts_seen, known, edges_seen, in_use };
         arena.gate().set_policy(blueprint.policy);
@@ -120,28 +126,23 @@ impl Arena {
             return Vec::new();
         }
         let mut known = self.known.borrow_mut();
-        let if_new = |slot: usize| {
-            if known.len() <= slot {
-                known.resize(slot + 1, false);
-            }
-            let announcement = (!known[slot]).then(|| directory.read(slot))??;
-            known[slot] = true;
-            Some((slot, announcement))
-        };
-        directory.claimed().filter_map(if_new).collect()
+        let read = |slot| Some((slot, directory.read(slot)?));
+        let new: Vec<_> = directory.claimed_except(known.words()).filter_map(read).collect();
+        new.iter().for_each(|&(slot, _)| known.insert(slot));
+        new
     }
 
     pub fn map_ring(&self, slot: usize, bytes: usize) -> io::Result<Shared> {
         if !arena::is_ring_size(bytes) || bytes > self.settings.ring_bytes {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        Ok(Shared(MmapOptions::new().offset(self.settings.ring_offset(slot) as u64).len(bytes).map_raw(&self.file)?))
+        Shared::map(&self.file, self.settings.ring_offset(slot), bytes)
     }
 
     /// Gives the slot's memory back to the system and the slot to the next process. Nobody may be using it.
     pub fn free(&self, slot: usize) {
         if self.punch_out(slot..slot + 1).is_ok() {
-            self.known.borrow_mut()[slot] = false;
+            self.known.borrow_mut().remove(slot);
             self.directory().free(slot);
         }
     }

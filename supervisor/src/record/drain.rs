@@ -36,8 +36,7 @@ pub struct Drain {
     /// When to say what we are waiting for. It is set once the root has ended.
     hint_at: Option<Time>,
     tracer_is_done: bool,
-    /// Whether it is the tree that has brought the end, rather than the capture.
-    pub is_ending: bool,
+    pub tree_has_ended: bool,
     waits_for_untraced: bool,
 }
 
@@ -53,7 +52,7 @@ impl Drain {
             next_census: 0,
             hint_at: None,
             tracer_is_done: false,
-            is_ending: false,
+            tree_has_ended: false,
             waits_for_untraced: true,
         }
     }
@@ -65,19 +64,31 @@ impl Drain {
             self.roster.journal.set_time(now);
             self.roster.drop_unused_arenas();
             self.roster.look_for_announcements();
-            messages.try_iter().for_each(|message| self.take(message));
+            self.take_messages_so_far(messages);
             self.roster.settle_announcements();
             let haul = self.roster.visit_rings();
             self.keep_house(now);
             self.roster.previous_round = now;
-            if self.tracer_is_done && !(self.waits_for_untraced && self.roster.has_untraced()) && !self.is_ending {
-                self.is_ending = true;
+            if self.tracer_is_done && !(self.waits_for_untraced && self.roster.has_untraced()) && !self.tree_has_ended {
+                self.tree_has_ended = true;
                 self.capture.order(Order::End(None, None));
             }
             if let Some(ending) = self.capture.advance(self.clock.now(), &mut self.roster) {
                 return ending;
             }
             self.rest(haul);
+        }
+    }
+
+    /// A busy tracer would otherwise keep the drain from the rings for as long as it liked.
+    fn take_messages_so_far(&mut self, messages: &Receiver<Message>) {
+        let now = self.clock.now();
+        for message in messages.try_iter() {
+            let is_later = matches!(message, Message::Event { time, .. } if time > now);
+            self.take(message);
+            if is_later {
+                return;
+            }
         }
     }
 

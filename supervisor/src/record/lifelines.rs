@@ -65,9 +65,10 @@ impl Lifelines {
         let Ok(entry) = Entry::new(arena) else { return };
         arena.control().lifeline().store(nix::unistd::gettid().as_raw() as u64, Relaxed);
         self.entries.push((Arc::downgrade(&arena.in_use), entry));
-        let is_in_use = |(arena, _): &(Weak<()>, Entry)| arena.strong_count() > 0;
-        self.link(self.entries.iter().filter(|it| is_in_use(it)).map(|(_, entry)| entry));
-        self.entries.retain(is_in_use);
+        // Their pages go only once the list no longer leads through them.
+        let unused: Vec<_> = self.entries.extract_if(.., |(arena, _)| arena.strong_count() == 0).collect();
+        self.link(self.entries.iter().map(|(_, entry)| entry));
+        drop(unused);
     }
 
     /// From the end, so that the list is whole at every moment.

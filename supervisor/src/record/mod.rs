@@ -18,6 +18,7 @@ mod drain;
 mod feed;
 mod job;
 mod journal;
+mod known;
 mod lifelines;
 mod names_seen;
 mod output;

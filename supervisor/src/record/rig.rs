@@ -170,12 +170,12 @@ fn conclude(
     clock: Clock,
 ) -> Saved {
     let roster = &mut drain.roster;
-    let (has_detached, untraced) = (!drain.is_ending && !roster.journal.tree().is_empty(), roster.untraced_pids());
+    let (has_detached, untraced) = (!drain.tree_has_ended && !roster.journal.tree().is_empty(), roster.untraced_pids());
     roster.finish();
     if let Some(awaited) = drain.capture.never_started(trigger, &roster.names_seen, clock.now()) {
         roster.journal.report_of_whole_tree(Change::NeverStarted(awaited));
     }
-    let released = (!drain.is_ending).then(|| {
+    let released = (!drain.tree_has_ended).then(|| {
         untraced.into_iter().for_each(|pid| _ = signal.map(|signal| kill(pid, signal)));
         remote.release_all(signal)
     });

@@ -1,6 +1,5 @@
 //! Reads one ring into its process's assembler.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -11,9 +10,11 @@ use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
 use forkline_wire::TimeSource;
 use forkline_wire::osrt::InFlight;
+use rustc_hash::FxHashMap;
 
 use super::arena::{Arena, Shared};
 use super::clock::{Calibration, Clock};
+use super::known::Known;
 
 /// What one visit takes from one lane, so that a busy thread cannot keep the drain from the others.
 const TURN_WORDS: usize = 32 * 1024;
@@ -34,8 +35,8 @@ impl Workbench {
 struct Lane {
     reader: LaneReader,
     id: LaneId,
-    /// In our PID namespace.
-    tid: u32,
+    /// In the ring's lane table.
+    index: usize,
 }
 
 /// How much a visit found.
@@ -55,7 +56,9 @@ pub struct OpenRing {
     arena: Rc<Arena>,
     slot: usize,
     memory: Rc<Shared>,
-    lanes: BTreeMap<usize, Lane>,
+    /// By thread, in our PID namespace. A signal handler has a lane of its own.
+    lanes: FxHashMap<u32, Vec<Lane>>,
+    known_lanes: Known,
     lanes_opened: u64,
     dropped: u64,
     dropped_blocking_calls: u64,
@@ -91,7 +94,8 @@ impl OpenRing {
             arena,
             slot,
             memory,
-            lanes: BTreeMap::new(),
+            lanes: FxHashMap::default(),
+            known_lanes: Known::default(),
             lanes_opened: 0,
             dropped: 0,
             dropped_blocking_calls: 0,
@@ -106,13 +110,15 @@ impl OpenRing {
         if opened == Some(self.lanes_opened) || self.corrupt {
             return;
         }
-        for index in ring.open_lanes() {
-            if let Some(reader) = (!self.lanes.contains_key(&index)).then(|| LaneReader::open(&ring, index)).flatten() {
-                match translate(reader.owner().tid) {
-                    Some(tid) => drop(self.lanes.insert(index, Lane { reader, id: assembler.open_lane(tid), tid })),
-                    None => opened = None,
-                }
-            }
+        for index in ring.open_lanes_except(self.known_lanes.words()).collect::<Vec<_>>() {
+            let Some(reader) = LaneReader::open(&ring, index) else { continue };
+            let Some(tid) = translate(reader.owner().tid) else {
+                opened = None;
+                continue;
+            };
+            self.known_lanes.insert(index);
+            let lanes = self.lanes.entry(tid).or_insert_with(|| Vec::with_capacity(1));
+            lanes.push(Lane { reader, id: assembler.open_lane(tid), index });
         }
         self.lanes_opened = opened.unwrap_or(self.lanes_opened);
     }
@@ -129,7 +135,7 @@ impl OpenRing {
             return haul;
         }
         let budget = if everything { usize::MAX } else { TURN_WORDS };
-        for lane in self.lanes.values_mut() {
+        for (tid, lane) in self.lanes.iter_mut().flat_map(|(&tid, lanes)| lanes.iter_mut().map(move |it| (tid, it))) {
             let Some(words) = lane.read(&ring, budget, assembler, bench) else {
                 self.corrupt = true;
                 continue;
@@ -137,7 +143,7 @@ impl OpenRing {
             haul += Haul { words, left_some: words >= budget };
             if words >= budget {
                 let has_no_filter =
-                    || Dir::of(Pid::from_raw(lane.tid as i32)).status().is_ok_and(|it| !it.has_own_seccomp_filter());
+                    || Dir::of(Pid::from_raw(tid as i32)).status().is_ok_and(|it| !it.has_own_seccomp_filter());
                 lane.reader.answer_sleeper(&ring, has_no_filter);
             }
         }
@@ -160,28 +166,29 @@ impl OpenRing {
     }
 
     pub fn tids(&self) -> impl Iterator<Item = u32> {
-        self.lanes.values().map(|lane| lane.tid)
+        self.lanes.keys().copied()
     }
 
     /// Frees the lanes of a thread that ended at `time`. A newer thread may have its id by now.
     pub fn retire(&mut self, tid: u32, time: Time, assembler: &mut Assembler, bench: &mut Workbench) {
-        let mut is_older =
+        let is_older =
             |lane: &Lane| bench.calibration.convert(TimeSource::Ticks, lane.reader.owner().born) <= Some(time);
-        let ended: Vec<_> =
-            self.lanes.iter().filter(|(_, lane)| lane.tid == tid && is_older(lane)).map(|(&index, _)| index).collect();
+        let (ended, newer): (Vec<_>, Vec<_>) = self.lanes.remove(&tid).into_iter().flatten().partition(is_older);
+        self.lanes.extend((!newer.is_empty()).then_some((tid, newer)));
         let ring = view(&self.memory);
-        for mut lane in ended.into_iter().filter_map(|index| self.lanes.remove(&index)) {
+        for mut lane in ended {
             if self.corrupt || lane.read(&ring, usize::MAX, assembler, bench).is_none() {
                 (self.corrupt, assembler.tally().corrupt) = (true, true);
             }
             assembler.close_lane(lane.id, time);
+            self.known_lanes.remove(lane.index);
             lane.reader.retire(&ring);
         }
     }
 
     /// Ends the ranges that are still pushed. The slot is reused only if nobody can write to it any more.
     pub fn close(self, time: Time, assembler: &mut Assembler, is_unmapped: bool) {
-        self.lanes.values().for_each(|lane| assembler.close_lane(lane.id, time));
+        self.lanes.values().flatten().for_each(|lane| assembler.close_lane(lane.id, time));
         if is_unmapped {
             self.arena.free(self.slot);
         }

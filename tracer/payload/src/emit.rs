@@ -20,13 +20,24 @@ const PREFETCH_WORDS: usize = 64;
 /// The slow path gets a rebuilt record, so that only it pays for putting one in memory.
 #[inline(always)]
 pub fn event(record: Record) -> bool {
-    quickly(&record) || slowly(Record { ..record }, true)
+    quickly(&record, clock::now) || slowly(Record { ..record }, true)
 }
 
 /// Writes any other record. Returns whether it was published.
 #[inline(always)]
 pub fn aside(record: Record) -> bool {
-    quickly(&record) || slowly(Record { ..record }, false)
+    quickly(&record, clock::now) || slowly(Record { ..record }, false)
+}
+
+/// Writes the record only if that takes no call, so that a hook whose usual path this is needs no stack frame.
+/// `commit` runs once the write is certain, before it is published.
+#[inline(always)]
+pub fn at_once(record: &Record, commit: impl FnOnce()) -> bool {
+    let committed_tick = || {
+        commit();
+        arch::cpu_ticks()
+    };
+    clock::uses_cpu_ticks() && quickly(record, committed_tick)
 }
 
 /// Writes a record without which a gap would go unexplained, and so waits for room whatever `--on-full` says.
@@ -52,24 +63,28 @@ pub fn with_first_lane<T>(work: impl FnOnce(&mut LaneWriter<'static>) -> T) -> O
 }
 
 #[inline(always)]
-fn quickly(record: &Record) -> bool {
+fn quickly(record: &Record, now: impl FnOnce() -> u64) -> bool {
     let written = with_first_lane(
         #[inline(always)]
-        |writer| try_write(writer, record),
+        |writer| try_write(writer, record, now),
     );
     written == Some(true)
 }
 
 #[inline(always)]
-fn try_write(writer: &mut LaneWriter, record: &Record) -> bool {
+fn try_write(writer: &mut LaneWriter, record: &Record, now: impl FnOnce() -> u64) -> bool {
     writer.try_write(
         record.words(),
         #[inline(always)]
         |cells| {
             // The drain has read these lines since we last wrote them, so they are in its cache, not ours.
             arch::prefetch_for_write(cells.as_ptr().wrapping_add(PREFETCH_WORDS));
-            let mut cells = cells.iter();
-            record.encode(clock::now(), |word| cells.next().map_or((), |cell| cell.store(word, Relaxed)));
+            let mut cell = cells.as_ptr();
+            record.encode(now(), |word| {
+                // SAFETY: `encode` gives as many words as `words` said, and there is a cell for each.
+                unsafe { &*cell }.store(word, Relaxed);
+                cell = cell.wrapping_add(1);
+            });
         },
     )
 }
@@ -134,7 +149,7 @@ fn write(link: &Link, lane: &Lane, record: &Record) -> Option<()> {
     // SAFETY: the caller holds this lane, so nothing else uses the writer.
     let slot = unsafe { &mut *lane.writer.get() };
     if lane.not_token.get() != !link.token {
-        slot.write(open_lane(link, &mut wait)?);
+        slot.write(open_lane(link, &mut wait, record.kind)?);
         compiler_fence(SeqCst);
         lane.not_token.set(!link.token);
     }
@@ -154,11 +169,13 @@ fn write(link: &Link, lane: &Lane, record: &Record) -> Option<()> {
     Some(())
 }
 
-fn open_lane(link: &Link, wait: &mut Wait) -> Option<LaneWriter<'static>> {
+fn open_lane(link: &Link, wait: &mut Wait, purpose: Kind) -> Option<LaneWriter<'static>> {
     let owner = Owner { tid: thread::tid(), born: clock::now() };
     loop {
         match LaneWriter::open(&link.ring, owner) {
             Ok(writer) => return Some(writer),
+            // A thread that has no event to lose is not held up.
+            Err(NoLane::TableFull) if purpose == Kind::Hello => return None,
             Err(NoLane::TableFull) => wait.briefly(Need::Lane, false)?,
             Err(NoLane::PoolEmpty) => wait.briefly(Need::Block, false)?,
         }

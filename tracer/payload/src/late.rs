@@ -61,6 +61,7 @@ pub extern "C" fn with_loader_locked() -> usize {
 fn take_up(request: &LateRequest) {
     ATTACHES.fetch_add(1, Release);
     link::retire_ring();
+    nvtx::forget_names_told();
     osrt::forget_threshold();
     cuda::forget_start();
     let Mailbox { stamp, lost, skipped_calls, called_nvtx, anchor, injection_paths, cuda_doorbell, .. } = &MAILBOX;

@@ -19,7 +19,7 @@ const HEADER_WORDS: usize = 3;
 static FIRST_REGION: [AtomicU64; FIRST_REGION_WORDS] = [const { AtomicU64::new(0) }; FIRST_REGION_WORDS];
 static REGION_ADDRESSES: [AtomicU64; REGIONS] = [const { AtomicU64::new(0) }; REGIONS];
 static USED_WORDS: AtomicUsize = AtomicUsize::new(0);
-static BUCKETS: [AtomicU32; 1 << 15] = [const { AtomicU32::new(0) }; 1 << 15];
+static BUCKETS: [AtomicU32; 1 << 18] = [const { AtomicU32::new(0) }; 1 << 18];
 
 /// Keeps a handle of one kind from being read as another. The values are unlikely to occur in contents.
 #[derive(Clone, Copy)]
@@ -169,7 +169,7 @@ fn bucket(bytes: impl Iterator<Item = u8>) -> &'static AtomicU32 {
 }
 
 /// FNV-1a.
-pub fn hash(bytes: impl Iterator<Item = u8>) -> u32 {
+fn hash(bytes: impl Iterator<Item = u8>) -> u32 {
     let hash = bytes.fold(0x811c_9dc5u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
     hash ^ hash >> 16
 }

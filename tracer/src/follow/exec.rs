@@ -54,6 +54,7 @@ impl<O: Observer> Tracer<O> {
         // The thread that made the call has taken the leader's id. Its old one will never be reported.
         self.remove_other_threads(pid);
         self.unhooked.forget(pid);
+        self.newest.take_if(|newest| *newest == pid);
         let process = self.add_task(pid, Task { process: pid, inner_tid: inner_pid, mode });
         (process.stamp, process.mailbox) = (stamp, outcome.mailbox);
         process.injected_at = outcome.mailbox.map(|_| Instant::now());

@@ -6,6 +6,9 @@
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, Signal};
+use nix::sys::time::TimeSpec;
+
+use crate::Pid;
 
 /// A gap between stops up to this long is worth polling through: it covers the whole life of a small program.
 const SHORT_GAP: Duration = Duration::from_micros(1500);
@@ -14,8 +17,6 @@ const BURST_GAPS: u32 = 4;
 /// A yield that takes this long gave the CPU to somebody with real work, so none is spare.
 const LOST_CPU: Duration = Duration::from_millis(2);
 const RESPITE: Duration = Duration::from_millis(100);
-const BRIEFLY: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 2_000_000 };
-const NOT_AT_ALL: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 0 };
 
 pub(super) struct Idler {
     has_second_cpu: bool,
@@ -33,21 +34,22 @@ impl Idler {
         self.has_second_cpu && self.short_gaps >= BURST_GAPS && Instant::now() >= self.no_polling_before
     }
 
-    /// Returns when a tracee may have something to report or a request may have come, or `briefly` regardless.
-    pub fn idle(&mut self, briefly: bool) {
+    /// Returns when a tracee may have something to report or a request may have come, with the sender of the SIGCHLD
+    /// that says so, or else after `limit`.
+    pub fn idle(&mut self, limit: Option<Duration>) -> Option<Pid> {
         let began = Instant::now();
-        if !(self.has_time_to_spare() && self.poll(began)) {
-            take_sigchld(briefly.then_some(&BRIEFLY));
-        }
+        let polled = self.has_time_to_spare().then(|| self.poll(began, limit.unwrap_or(SHORT_GAP).min(SHORT_GAP)));
+        let sender = polled.flatten().or_else(|| take_sigchld(limit.map(|it| it.saturating_sub(began.elapsed()))));
         let was_short = began.elapsed() < SHORT_GAP;
         self.short_gaps = if was_short { (self.short_gaps + 1).min(2 * BURST_GAPS) } else { self.short_gaps / 2 };
+        sender
     }
 
-    fn poll(&mut self, began: Instant) -> bool {
+    fn poll(&mut self, began: Instant, limit: Duration) -> Option<Pid> {
         let mut now = began;
-        while now - began < SHORT_GAP {
-            if take_sigchld(Some(&NOT_AT_ALL)) {
-                return true;
+        while now - began < limit {
+            if let Some(sender) = take_sigchld(Some(Duration::ZERO)) {
+                return Some(sender);
             }
             std::thread::yield_now();
             let before = std::mem::replace(&mut now, Instant::now());
@@ -55,12 +57,18 @@ impl Idler {
                 self.no_polling_before = now + RESPITE;
             }
         }
-        false
+        None
     }
 }
 
-fn take_sigchld(limit: Option<&libc::timespec>) -> bool {
-    let (signals, limit) = (SigSet::from(Signal::SIGCHLD), limit.map_or(std::ptr::null(), std::ptr::from_ref));
-    // SAFETY: the set is valid, and the limit valid or null.
-    unsafe { libc::sigtimedwait(signals.as_ref(), std::ptr::null_mut(), limit) > 0 }
+/// Returns its sender.
+fn take_sigchld(limit: Option<Duration>) -> Option<Pid> {
+    let (signals, limit) = (SigSet::from(Signal::SIGCHLD), limit.map(TimeSpec::from));
+    let limit = limit.as_ref().map_or(std::ptr::null(), |limit| limit.as_ref());
+    let mut info = std::mem::MaybeUninit::uninit();
+    // SAFETY: the set is valid, and the limit valid or null. On success the kernel has filled in `info`.
+    let sender = unsafe {
+        (libc::sigtimedwait(signals.as_ref(), info.as_mut_ptr(), limit) > 0).then(|| info.assume_init().si_pid())
+    };
+    sender.map(Pid::from_raw)
 }

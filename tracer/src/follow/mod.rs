@@ -2,6 +2,7 @@
 
 mod attach;
 mod births;
+mod collect;
 mod examine;
 mod exec;
 mod idle;
@@ -14,13 +15,13 @@ mod restart;
 mod transfers;
 
 use std::process::ExitStatus;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use nix::errno::Errno;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::attach::SecondLooks;
 use self::births::Births;
+use self::collect::Collector;
 use self::idle::Idler;
 use self::last_flush::HeldSignal;
 use self::late::Unhooked;
@@ -31,8 +32,11 @@ use self::transfers::Transfers;
 use crate::inject::{ElfCache, Injection, Progress, Smuggle};
 use crate::launch::Root;
 use crate::proc::Dir;
-use crate::stop::{self, Plain, Report, Resume, Signal, StopKind, Stopped};
+use crate::stop::{Plain, Report, Resume, Signal, StopKind, Stopped};
 use crate::{Event, Injector, Observer, Pid};
+
+/// How often work that waits for a time is looked at.
+const TICK: Duration = Duration::from_millis(2);
 
 struct Task {
     process: Pid,
@@ -98,6 +102,7 @@ pub struct Tracer<O> {
     root_stopped_itself: bool,
     tasks: FxHashMap<Pid, Task>,
     processes: FxHashMap<Pid, Process>,
+    collector: Collector,
     births: Births,
     held_signals: FxHashMap<Pid, HeldSignal>,
     unhooked: Unhooked,
@@ -137,6 +142,7 @@ impl<O: Observer> Tracer<O> {
             root_stopped_itself: false,
             tasks: FxHashMap::default(),
             processes: FxHashMap::default(),
+            collector: Collector::default(),
             births: Births::default(),
             held_signals: FxHashMap::default(),
             unhooked: Unhooked::default(),
@@ -168,28 +174,23 @@ impl<O: Observer> Tracer<O> {
             if self.may_finish() {
                 return self.root_status;
             }
-            // Take all that are ready before resuming any, or the kernel would favour the same few for ever.
-            let is_over = loop {
-                match stop::wait_for_any(false) {
-                    Ok(Some(report)) => batch.push(report),
-                    Ok(None) | Err(Errno::EINTR) => break false,
-                    Err(_) => break !self.expects_more,
-                }
-            };
+            let is_over = self.collector.collect(self.tasks.keys().copied(), &mut batch).is_err() && !self.expects_more;
             match (batch.is_empty(), is_over) {
                 (true, true) => return self.root_status,
-                (true, false) => {
-                    if let Some(pid) = self
-                        .newest
-                        .take_if(|pid| self.tasks.get(pid).is_some_and(|task| matches!(task.mode, Mode::Running)))
-                        .filter(|_| idler.has_time_to_spare())
-                    {
-                        Dir::of(pid).warm();
-                    }
-                    idler.idle(self.has_timed_work());
-                }
+                (true, false) => self.idle(&mut idler),
                 (false, _) => batch.drain(..).for_each(|(tid, report)| self.dispatch(tid, report)),
             }
+        }
+    }
+
+    fn idle(&mut self, idler: &mut Idler) {
+        let is_running = |pid: &mut Pid| self.tasks.get(pid).is_some_and(|task| matches!(task.mode, Mode::Running));
+        if let Some(pid) = self.newest.take_if(is_running).filter(|_| idler.has_time_to_spare()) {
+            Dir::of(pid).warm();
+        }
+        let limit = self.collector.time_to_sweep().into_iter().chain(self.has_timed_work().then_some(TICK)).min();
+        if let Some(sender) = idler.idle(limit) {
+            self.collector.expect(sender);
         }
     }
 
@@ -205,6 +206,9 @@ impl<O: Observer> Tracer<O> {
     fn dispatch(&mut self, tid: Pid, report: Report) {
         // A thread that reports again has been killed, and its earlier stop is over.
         self.held_signals.remove(&tid);
+        if !matches!(report, Report::Died(_)) {
+            self.collector.expect(tid);
+        }
         match report {
             Report::Exec(stop) => self.on_exec(stop),
             report if !self.tasks.contains_key(&tid) => self.on_stranger(tid, report),
@@ -330,6 +334,7 @@ impl<O: Observer> Tracer<O> {
     fn add_task(&mut self, tid: Pid, task: Task) -> &mut Process {
         let process = self.processes.entry(task.process).or_default();
         process.threads.insert(tid);
+        self.collector.expect(tid);
         self.tasks.insert(tid, task);
         process
     }

@@ -181,7 +181,7 @@ impl<O: Observer> Tracer<O> {
     pub fn keep_moving(&mut self) {
         self.claim_overdue();
         self.deliver_held_signals();
-        let ready: Vec<_> = std::iter::from_fn(|| stop::wait_for_any(false).ok().flatten()).collect();
+        let ready: Vec<_> = std::iter::from_fn(|| stop::next_report().ok().flatten()).collect();
         ready.into_iter().for_each(|(tid, report)| self.dispatch(tid, report));
     }
 

@@ -5,7 +5,6 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 use forkline_formats::{Change, Note, ProcessId};
-use memmap2::MmapOptions;
 use rustc_hash::FxHashMap;
 
 use crate::record::arena::Shared;
@@ -21,7 +20,7 @@ pub struct Share {
 impl Share {
     /// `counter` is a file of at least 8 bytes, which nobody shortens.
     pub fn new(shift: i64, counter: &File) -> io::Result<Self> {
-        Ok(Self { shift, counter: Shared(MmapOptions::new().len(8).map_raw(counter)?), ids: FxHashMap::default() })
+        Ok(Self { shift, counter: Shared::map(counter, 0, 8)?, ids: FxHashMap::default() })
     }
 
     pub(super) fn id_of(&mut self, ours: ProcessId) -> ProcessId {

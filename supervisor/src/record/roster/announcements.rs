@@ -191,7 +191,9 @@ impl Roster {
         }
         match OpenRing::open(ring.arena, ring.slot, ring.bytes) {
             Ok(open) => {
-                self.timeline(id).rings.push(open);
+                let rings = &mut self.timeline(id).rings;
+                rings.reserve_exact(1);
+                rings.push(open);
                 self.rounds.mark_active(id);
             }
             Err(_) => self.timeline(id).tally().corrupt = true,

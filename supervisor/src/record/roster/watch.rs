@@ -7,6 +7,7 @@ use std::process::ExitStatus;
 use forkline_formats::process::Status;
 use forkline_tracer::Pid;
 use forkline_tracer::proc::{self, Dir};
+use procfs::ProcError;
 
 use crate::record::describe;
 
@@ -28,6 +29,10 @@ impl Watch {
     /// `None` while it runs.
     pub fn ending(&self) -> Option<Status> {
         let stat = Dir::of(self.pid).process().and_then(|process| process.stat());
+        // Any other failure, such as a lack of descriptors, says nothing of the process.
+        if matches!(&stat, Err(ProcError::Io(error, _)) if error.raw_os_error() != Some(libc::ESRCH)) {
+            return None;
+        }
         let raw_status = match stat.ok().filter(|stat| Some(stat.starttime) == self.start_time) {
             Some(stat) if stat.state != 'Z' || stat.num_threads > 1 => return None,
             // A zombie shows 0 in place of its status to those who may not trace it.

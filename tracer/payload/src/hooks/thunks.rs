@@ -73,47 +73,100 @@ pub struct Onward {
     site: usize,
 }
 
-/// # Safety
-/// `index` is that of a thunk which has been given out.
-pub unsafe extern "C" fn enter(index: u32, return_address: &usize) -> Onward {
-    // SAFETY: the caller's promise. The entry stays for ever, with its name after it.
-    let (hook, name) = unsafe {
-        let hook = HOOKS.get_unchecked(index as usize).load(Acquire);
-        (&*hook, core::slice::from_raw_parts(hook.add(1).cast(), (*hook).name_len as usize))
-    };
-    let unseen = Onward { function: hook.function, site: 0 };
-    if !gate::is_open()
-        || Thread::current().is_ours.get()
-        || MUTED.get(index as usize).is_some_and(|it| it.load(Relaxed))
-    {
-        return unseen;
+/// A call of a hooked function, as its thunk passes it on.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    hook: &'static Hook,
+    name: &'static [u8],
+    is_muted: &'static AtomicBool,
+    return_address: &'a usize,
+}
+
+impl<'a> Call<'a> {
+    /// # Safety
+    /// `index` is that of a thunk which has been given out.
+    #[inline(always)]
+    unsafe fn new(index: u32, return_address: &'a usize) -> Self {
+        // SAFETY: the caller's promise. The entry stays for ever, with its name after it.
+        unsafe {
+            let hook = HOOKS.get_unchecked(index as usize).load(Acquire);
+            let name = core::slice::from_raw_parts(hook.add(1).cast(), (*hook).name_len as usize);
+            Self { hook: &*hook, name, is_muted: MUTED.get_unchecked(index as usize), return_address }
+        }
     }
-    let Some(site) = site_returning_to(*return_address) else {
-        emit::aside(Record::new(Kind::OutOfSites));
-        return unseen;
-    };
-    let is_tail_call = (code::site(0)..code::site(SITES)).contains(return_address);
-    let Frame(arg) = Frame::new(core::ptr::from_ref(return_address) as usize, is_tail_call);
-    if emit::event(Record { arg, text: Text::narrow(name), ..Record::new(hook.kind()) }) {
-        Onward { site, ..unseen }
-    } else {
-        unseen
+
+    #[inline(always)]
+    fn is_wanted(self) -> bool {
+        gate::is_open() && !Thread::current().is_ours.get() && !self.is_muted.load(Relaxed)
+    }
+
+    #[inline(always)]
+    fn record(self) -> Record<'static> {
+        let is_tail_call = (code::site(0)..code::site(SITES)).contains(self.return_address);
+        let Frame(arg) = Frame::new(core::ptr::from_ref(self.return_address) as usize, is_tail_call);
+        Record { arg, text: Text::narrow(self.name), ..Record::new(self.hook.kind()) }
+    }
+
+    #[inline(always)]
+    fn onward(self, site: Option<usize>) -> Onward {
+        Onward { function: self.hook.function, site: site.map_or(0, code::site) }
     }
 }
 
+/// # Safety
+/// `index` is that of a thunk which has been given out.
+pub unsafe extern "C" fn enter(index: u32, return_address: &usize) -> Onward {
+    // SAFETY: the caller's promise.
+    let (call, site) = (unsafe { Call::new(index, return_address) }, first_site_for(*return_address));
+    if !call.is_wanted() {
+        call.onward(None)
+    } else if RETURN_ADDRESSES[site].load(Acquire) == *return_address && emit::at_once(&call.record(), || ()) {
+        call.onward(Some(site))
+    } else {
+        // SAFETY: the caller's promise.
+        unsafe { enter_in_any_case(index, return_address) }
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn enter_in_any_case(index: u32, return_address: &usize) -> Onward {
+    // SAFETY: the caller's promise.
+    let (call, site) = (unsafe { Call::new(index, return_address) }, site_returning_to(*return_address));
+    if site.is_none() {
+        emit::aside(Record::new(Kind::OutOfSites));
+    }
+    call.onward(site.filter(|_| emit::event(call.record())))
+}
+
+#[inline(always)]
+fn return_record(return_address: usize) -> Record<'static> {
+    Record { arg: Frame::new(return_address, false).0, ..Record::new(Kind::Return) }
+}
+
 pub extern "C" fn leave(return_address: usize) {
-    emit::aside(Record { arg: Frame::new(return_address, false).0, ..Record::new(Kind::Return) });
+    if !emit::at_once(&return_record(return_address), || ()) {
+        leave_in_any_case(return_address);
+    }
+}
+
+#[inline(never)]
+extern "C" fn leave_in_any_case(return_address: usize) {
+    emit::aside(return_record(return_address));
+}
+
+#[inline(always)]
+fn first_site_for(return_address: usize) -> usize {
+    (return_address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) % SITES
 }
 
 #[inline(always)]
 fn site_returning_to(address: usize) -> Option<usize> {
-    let first = address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
-    let is_its = |&index: &usize| {
-        let cell = &RETURN_ADDRESSES[index % SITES];
+    let is_its = |&site: &usize| {
+        let cell = &RETURN_ADDRESSES[site % SITES];
         match cell.load(Acquire) {
             0 => cell.compare_exchange(0, address, AcqRel, Acquire).err().is_none_or(|other| other == address),
             known => known == address,
         }
     };
-    (first..first + MAX_PROBES).find(is_its).map(|index| code::site(index % SITES))
+    (0..MAX_PROBES).map(|probe| (first_site_for(address) + probe) % SITES).find(is_its)
 }

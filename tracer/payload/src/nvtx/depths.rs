@@ -99,6 +99,32 @@ impl Depths {
         depth as i32
     }
 
+    /// [`Self::push`] in the default domain, if [`emit::at_once`] will do it.
+    #[inline(always)]
+    pub fn push_at_once(&self, record: Record) -> Option<i32> {
+        let stack = Some(&self.default).filter(|stack| stack.unreported.get() == 0)?;
+        let depth = stack.depth.get();
+        let deepen = || {
+            stack.depth.set(depth.wrapping_add(1));
+            compiler_fence(SeqCst);
+            stack.recorded.set(depth.wrapping_add(1));
+        };
+        emit::at_once(&Record { arg: depth, ..record }, deepen).then_some(depth as i32)
+    }
+
+    /// The same for [`Self::pop`].
+    #[inline(always)]
+    pub fn pop_at_once(&self) -> Option<i32> {
+        let stack = &self.default;
+        let depth = stack.depth.get().checked_sub(1).filter(|&depth| depth >= stack.trigger.get())?;
+        if depth < stack.recorded.get() {
+            let record = Record { arg: depth, ..Record::new(Kind::Pop) };
+            (stack.unreported.get() == 0 && emit::at_once(&record, || ())).then(|| stack.recorded.set(depth))?;
+        }
+        stack.depth.set(depth);
+        Some(depth as i32)
+    }
+
     /// The range that has just been pushed holds the gate. If one around it does too, that is enough.
     pub fn mark_trigger(&self, domain: u32) {
         // One that a forked child has inherited holds nothing.

@@ -22,6 +22,7 @@ use crate::startup;
 use crate::store::{self, Tag};
 pub use ranges::ThreadState;
 pub use rearm::rearm;
+pub use select::forget_names_told;
 
 const CALLBACKS_TABLE: u32 = 1;
 const VERSION_TABLE: u32 = 3;

@@ -113,6 +113,7 @@ fn in_domain(kind: Kind, domain: DomainHandle) -> Record<'static> {
 /// The five ways to begin one kind of event. While the gate is shut, none so much as reads the name.
 macro_rules! spellings {
     ($kind:ident, $send:ident, $skip:ident -> $result:ty: $a:ident, $w:ident, $ex:ident, $domain_ex:ident, $payload:ident) => {
+        #[inline(never)]
         pub unsafe extern "C" fn $a(name: *const c_char) -> $result {
             if gate::state().is_shut() {
                 return $skip(DomainHandle::DEFAULT);
@@ -154,8 +155,38 @@ macro_rules! spellings {
 }
 
 spellings!(Mark, send_mark, skip_mark -> (): mark_a, mark_w, mark_ex, domain_mark_ex, mark_payload);
-spellings!(Push, send_push, skip_push -> i32: push_a, push_w, push_ex, domain_push_ex, push_payload);
+spellings!(Push, send_push, skip_push -> i32: push_a_in_any_case, push_w, push_ex, domain_push_ex, push_payload);
 spellings!(Start, send_start, skip_start -> u64: start_a, start_w, start_ex, domain_start_ex, start_payload);
+
+/// This spelling and [`pop`] are by far the commonest. Each of their usual cases makes no call and saves no register.
+pub unsafe extern "C" fn push_a(name: *const c_char) -> i32 {
+    let state = gate::state();
+    if state.is_shut() {
+        return skip_push(DomainHandle::DEFAULT);
+    }
+    // SAFETY: NVTX's contract.
+    unsafe { if state.admits_all() { push_a_admitted(name) } else { push_a_by_name(name) } }
+}
+
+#[inline(never)]
+unsafe extern "C" fn push_a_admitted(name: *const c_char) -> i32 {
+    // SAFETY: NVTX's contract.
+    unsafe {
+        depths().push_at_once(named(Kind::Push, libc::narrow_text(name))).unwrap_or_else(|| push_a_in_any_case(name))
+    }
+}
+
+#[inline(never)]
+unsafe extern "C" fn push_a_by_name(name: *const c_char) -> i32 {
+    // SAFETY: NVTX's contract.
+    unsafe {
+        if select::passes_over(libc::narrow_text(name).bytes) {
+            skip_push(DomainHandle::DEFAULT)
+        } else {
+            push_a_in_any_case(name)
+        }
+    }
+}
 
 #[inline(always)]
 fn pop_record(domain: DomainHandle) -> Record<'static> {
@@ -163,6 +194,11 @@ fn pop_record(domain: DomainHandle) -> Record<'static> {
 }
 
 pub extern "C" fn pop() -> i32 {
+    depths().pop_at_once().unwrap_or_else(|| pop_in_any_case())
+}
+
+#[inline(never)]
+extern "C" fn pop_in_any_case() -> i32 {
     send_pop(Record::new(Kind::Pop))
 }
 

@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use forkline_wire::{Domain, Kind, Record, Text};
+use forkline_wire::{Domain, Kind, Record, Text, pack_bytes};
 
 use crate::handoff::{DEFAULT_DOMAIN, TriggerKind};
 use crate::{config, emit, gate, store};
@@ -11,6 +11,10 @@ use crate::{config, emit, gate, store};
 /// After this many different names, a process stops telling of those that are not the trigger.
 const MAX_NAMES_SEEN: u32 = 256;
 const HASHED_BYTES: usize = 256;
+
+static NAMES_TOLD: AtomicU32 = AtomicU32::new(0);
+/// A bit for the hash of each name that needs no more telling.
+static OLD_NEWS: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
 fn name_of<'a>(domain: &Domain<'a>) -> &'a [u8] {
     if domain.handle == 0 { DEFAULT_DOMAIN.as_bytes() } else { domain.name }
@@ -40,10 +44,21 @@ pub fn hold_if_trigger(range: &Record) -> bool {
     if spells(range.text, &config.trigger_name) && is_in_domain() {
         return gate::hold();
     }
-    if gate::state().windows() == 0 {
-        tell_if_new(range);
-    }
+    tell_if_new(range);
     false
+}
+
+/// Whether a range of this name in the default domain is surely neither recorded, nor the trigger, nor news.
+#[inline(always)]
+pub fn passes_over(name: &[u8]) -> bool {
+    let config = config::get();
+    let ends_like_trigger = match (name.last(), config.trigger_name.get(name.len().wrapping_sub(1)..)) {
+        (Some(last), Some([its_last, 0, ..])) => last == its_last,
+        (last, _) => last.is_none(),
+    };
+    let (word, bit) = place_in_old_news(name, 0);
+    let is_of_no_interest = !ends_like_trigger && word.load(Relaxed) & bit != 0;
+    (is_of_no_interest || config.trigger != TriggerKind::NvtxRange) && !gate::is_open()
 }
 
 /// `name` ends with a NUL.
@@ -56,16 +71,28 @@ fn spells(text: Text, name: &[u8]) -> bool {
 
 /// If the trigger never comes, these tell the user what to ask for instead.
 fn tell_if_new(range: &Record) {
-    static TOLD: AtomicU32 = AtomicU32::new(0);
-    static HASHES: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
-    if TOLD.load(Relaxed) >= MAX_NAMES_SEEN {
+    let (word, bit) = place_in_old_news(range.text.bytes, range.domain.handle);
+    if word.load(Relaxed) & bit != 0 {
         return;
     }
-    let hash = (store::hash(range.text.bytes.iter().copied().take(HASHED_BYTES)) ^ range.domain.handle) as usize;
-    let (word, bit) = (&HASHES[hash / 64 % HASHES.len()], 1 << (hash % 64));
-    if word.load(Relaxed) & bit == 0 {
-        word.fetch_or(bit, Relaxed);
-        TOLD.fetch_add(1, Relaxed);
+    word.fetch_or(bit, Relaxed);
+    if gate::state().windows() == 0 && NAMES_TOLD.fetch_add(1, Relaxed) < MAX_NAMES_SEEN {
         emit::aside(Record { domain: range.domain, text: range.text, ..Record::new(Kind::NameSeen) });
+    }
+}
+
+#[inline(always)]
+fn place_in_old_news(name: &[u8], domain: u32) -> (&'static AtomicU64, u64) {
+    let mut hash = u64::from(domain);
+    pack_bytes(name.get(..HASHED_BYTES).unwrap_or(name), &mut |word| {
+        hash = (hash.rotate_left(32) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    });
+    (&OLD_NEWS[(hash >> 54) as usize], 1 << (hash >> 48 & 63))
+}
+
+/// For an attach, whose supervisor has been told of none.
+pub fn forget_names_told() {
+    if NAMES_TOLD.swap(0, Relaxed) > 0 {
+        OLD_NEWS.iter().for_each(|word| word.store(0, Relaxed));
     }
 }
