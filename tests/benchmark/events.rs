@@ -2,10 +2,10 @@
 
 use nix::sys::signal::Signal;
 
-use crate::measure::{Score, if_whole, medians, printed, recording_bytes};
+use crate::measure::{Score, if_whole, interleave, printed, recording_bytes};
 use crate::support::{Job, Lab, wait_until};
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 15;
 const RANGES: u64 = 20_000_000;
 
 pub fn with_range_cost() -> Lab {
@@ -52,7 +52,7 @@ impl Lttng {
 
 pub fn range(score: &mut Score) {
     let (lab, lttng) = (with_range_cost(), Lttng::start());
-    let [floor, ours, theirs] = medians(
+    let [floor, ours, theirs] = interleave(
         ROUNDS,
         [
             &|| printed(&lab, &format!("./range_cost floor {RANGES}")),
@@ -69,15 +69,15 @@ pub fn range(score: &mut Score) {
     );
     lttng.finish();
     println!("20 million C push/pop pairs: floor {floor:.1} ns, forkline {ours:.1} ns, LTTng-UST {theirs:.0} ns");
-    score.at_most("times the floor", ours / floor, 2.0);
-    score.at_least("times cheaper than two LTTng-UST events", theirs / ours, 8.0);
+    score.at_most("times the floor", ours.over(&floor), 2.0);
+    score.at_least("times cheaper than two LTTng-UST events", theirs.over(&ours), 8.0);
     score.at_most("bytes a range", recording_bytes(&lab) / RANGES as f64, 2.5);
 }
 
 pub fn outside_a_window(score: &mut Score) {
     let lab = with_range_cost().with_build("idle_injection", "gcc -O2 -shared -fPIC", "idle.so");
     let run = |tool: &str| printed(&lab, &format!("{tool} ./range_cost nvtx {RANGES}"));
-    let [idle, delayed, awaiting] = medians(
+    let [idle, delayed, awaiting] = interleave(
         ROUNDS,
         [
             &|| run("NVTX_INJECTION64_PATH=$PWD/idle.so"),
@@ -89,8 +89,8 @@ pub fn outside_a_window(score: &mut Score) {
         "the same outside a window: a do-nothing injection {idle:.2} ns, forkline {delayed:.2} ns in a delay, \
          and {awaiting:.2} ns while it compares each name with a trigger"
     );
-    score.at_most("times the do-nothing injection, in a delay", delayed / idle, 1.5);
-    score.at_most("times the do-nothing injection, awaiting a trigger", awaiting / idle, 1.5);
+    score.at_most("times the do-nothing injection, in a delay", delayed.over(&idle), 1.5);
+    score.at_most("times the do-nothing injection, awaiting a trigger", awaiting.over(&idle), 1.5);
 }
 
 pub fn hook(score: &mut Score) {
@@ -98,18 +98,18 @@ pub fn hook(score: &mut Score) {
     let lab = Lab::new().with_build("call_cost", "gcc -O2 -DLIBRARY -shared -fPIC", "libempty.so");
     let lab = lab.with_build("call_cost", "gcc -O2 -L. -Wl,-rpath,'$ORIGIN',--no-as-needed -lempty", "call_cost");
     let run = |tool: &str| printed(&lab, &format!("{tool} ./call_cost {CALLS}"));
-    let [theirs, ours] = medians(
+    let [theirs, ours] = interleave(
         ROUNDS,
         [&|| run("uftrace record --force"), &|| if_whole(run("forkline profile -fo run --hook empty"), &lab, 1, CALLS)],
     );
     assert!(lab.sh("uftrace report").ok().stdout.contains(" 5000000 "));
     println!("5 million calls to an empty library function: forkline {ours:.1} ns, uftrace {theirs:.1} ns");
-    score.at_least("times cheaper than uftrace", theirs / ours, 4.0);
+    score.at_least("times cheaper than uftrace", theirs.over(&ours), 4.0);
 }
 
 pub fn drain(score: &mut Score) {
     const PROCESSES: u64 = 12;
-    const SECONDS: u64 = 4;
+    const SECONDS: u64 = 2;
     let lab = Lab::new().with_build("crowds", "gcc -O2", "crowds");
     // Returns ranges a second in all, and how often a writer waited.
     let offer = |rate: u64, ranges: u64| {
@@ -123,11 +123,11 @@ pub fn drain(score: &mut Score) {
             crate::measure::seconds(&lab, &format!("forkline profile -fo run ./crowds paced {PROCESSES} {RANGES} 0"));
         if_whole((PROCESSES * RANGES) as f64 / taken, &lab, PROCESSES as usize + 1, PROCESSES * RANGES)
     };
-    let [saturated] = medians(3, [&flat_out]);
+    let [saturated] = interleave(3, [&flat_out]);
     println!(
         "12 processes at 250,000 ranges a second each reach {:.2} million a second; flat out, the drain takes {:.1} million",
         paced / 1e6,
-        saturated / 1e6
+        saturated.median() / 1e6
     );
     score.at_most("waits at the steady rate", waits, 0.0);
 }

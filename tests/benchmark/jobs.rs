@@ -1,14 +1,14 @@
 //! Whole jobs, from start to exit, with and without forkline.
 
-use crate::measure::{Score, Totals, if_whole, medians, printed, recording_bytes, seconds};
+use crate::measure::{Score, Series, Totals, if_whole, interleave, printed, recording_bytes, seconds};
 use crate::support::Lab;
 
-const ROUNDS: usize = 21;
+const ROUNDS: usize = 15;
 
-/// The median seconds, untraced and traced.
-fn compare(lab: &Lab, command: &str, processes: usize, events: u64) -> [f64; 2] {
+/// The seconds, untraced and traced.
+fn compare(lab: &Lab, command: &str, processes: usize, events: u64) -> [Series; 2] {
     let run = |tool: &str| seconds(lab, &format!("exec {tool} {command}"));
-    medians(ROUNDS, [&|| run(""), &|| if_whole(run("forkline profile -fo run"), lab, processes, events)])
+    interleave(ROUNDS, [&|| run(""), &|| if_whole(run("forkline profile -fo run"), lab, processes, events)])
 }
 
 pub fn pool(score: &mut Score) {
@@ -16,9 +16,9 @@ pub fn pool(score: &mut Score) {
     let lab = Lab::new().with("steady_pool.py");
     let work = printed(&lab, "python steady_pool.py");
     let [untraced, traced] = compare(&lab, &format!("python steady_pool.py {RANGES} {work}"), 3, RANGES);
-    let rate = RANGES as f64 / traced;
+    let rate = RANGES as f64 / traced.median();
     println!("a Python Pool with {rate:.0} ranges a second: untraced {untraced:.3} s, forkline {traced:.3} s");
-    score.at_most("times untraced", traced / untraced, 1.03);
+    score.at_most("times untraced", traced.over(&untraced), 1.03);
     score.at_most("bytes a range", recording_bytes(&lab) / RANGES as f64, 8.0);
 }
 
@@ -33,17 +33,17 @@ pub fn build(score: &mut Score) {
     assert!(processes > 3 * objects.len(), "each file takes a driver, a compiler and an assembler");
     let [untraced, traced] = compare(&lab, &make, processes, 0);
     println!("a parallel build of {} C files: untraced {untraced:.3} s, forkline {traced:.3} s", objects.len());
-    score.at_most("times untraced", traced / untraced, 1.05);
+    score.at_most("times untraced", traced.over(&untraced), 1.05);
 }
 
 pub fn dd(score: &mut Score) {
     let lab = Lab::new();
-    let copy = compare(&lab, "dd if=/dev/zero of=copy bs=4k count=100000", 1, 0);
+    let copy = compare(&lab, "dd if=/dev/zero of=copy bs=4k count=50000", 1, 0);
     let void = compare(&lab, "dd if=/dev/zero of=/dev/null bs=4k count=1000000", 1, 0);
     println!(
         "dd bs=4k to a file: untraced {:.3} s, forkline {:.3} s; to /dev/null: {:.3} s and {:.3} s",
         copy[0], copy[1], void[0], void[1]
     );
-    score.at_most("times untraced, to a file", copy[1] / copy[0], 1.1);
-    score.at_most("times untraced, to /dev/null", void[1] / void[0], 1.1);
+    score.at_most("times untraced, to a file", copy[1].over(&copy[0]), 1.1);
+    score.at_most("times untraced, to /dev/null", void[1].over(&void[0]), 1.1);
 }

@@ -1,21 +1,41 @@
 //! How figures are taken and judged.
 
+use std::fmt;
 use std::time::Instant;
 
 use serde::Deserialize;
 
 use crate::support::Lab;
 
-/// Each round takes every measurement once, and begins with another, so that drift and order favour none.
-pub fn medians<const N: usize>(rounds: usize, measurements: [&dyn Fn() -> f64; N]) -> [f64; N] {
-    let mut samples = [const { Vec::new() }; N];
-    for index in (0..rounds).flat_map(|round| (round..round + N).map(|index| index % N)) {
-        samples[index].push(measurements[index]());
+/// One figure from each round. It shows as its median.
+pub struct Series(Vec<f64>);
+
+impl Series {
+    pub fn median(&self) -> f64 {
+        let mut sorted = self.0.clone();
+        sorted.sort_by(f64::total_cmp);
+        sorted[sorted.len() / 2]
     }
-    samples.map(|mut samples| {
-        samples.sort_by(f64::total_cmp);
-        samples[rounds / 2]
-    })
+
+    /// The median of each round's own ratio, which a machine whose speed drifts disturbs least.
+    pub fn over(&self, baseline: &Self) -> f64 {
+        Self(self.0.iter().zip(&baseline.0).map(|(ours, theirs)| ours / theirs).collect()).median()
+    }
+}
+
+impl fmt::Display for Series {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.median().fmt(formatter)
+    }
+}
+
+/// Each round takes every measurement once, and begins with another, so that order favours none.
+pub fn interleave<const N: usize>(rounds: usize, measurements: [&dyn Fn() -> f64; N]) -> [Series; N] {
+    let mut all = [const { Series(Vec::new()) }; N];
+    for index in (0..rounds).flat_map(|round| (round..round + N).map(|index| index % N)) {
+        all[index].0.push(measurements[index]());
+    }
+    all
 }
 
 #[derive(Default)]

@@ -2,22 +2,25 @@
 
 use std::time::{Duration, Instant};
 
-use crate::measure::{Score, if_whole, medians, seconds};
+use crate::measure::{Score, if_whole, interleave, seconds};
 use crate::support::Lab;
 
 pub fn fork_exec(score: &mut Score) {
     const LOOP: &str = "sh -c 'i=0; while [ $i -lt 1000 ]; do /bin/true; i=$((i+1)); done'";
-    let lab = Lab::new();
+    let lab = Lab::new().with_build("bare_tracer", "gcc -O2", "bare_tracer");
     let run = |tool: &str| seconds(&lab, &format!("exec {tool} {LOOP}"));
-    let [untraced, ours, strace] = medians(
-        15,
-        [&|| run(""), &|| if_whole(run("forkline profile -fo run"), &lab, 1001, 0), &|| {
-            run("strace -f --seccomp-bpf -e trace=process -o /dev/null")
-        }],
+    let record = |options: &str| if_whole(run(&format!("forkline profile -fo run {options}")), &lab, 1001, 0);
+    let strace = || run("strace -f --seccomp-bpf -e trace=process -o /dev/null");
+    let [untraced, ours, strace, unhooked, bare] =
+        interleave(15, [&|| run(""), &|| record(""), &strace, &|| record("-t none"), &|| run("./bare_tracer")]);
+    println!(
+        "a shell loop of 1,000 fork+exec: untraced {untraced:.3} s, forkline {ours:.3} s, strace {strace:.3} s; \
+         {:.2} times untraced with no hooks, and {:.2} under a tracer that only resumes",
+        unhooked.over(&untraced),
+        bare.over(&untraced)
     );
-    println!("a shell loop of 1,000 fork+exec: untraced {untraced:.3} s, forkline {ours:.3} s, strace {strace:.3} s");
-    score.at_most("times untraced", ours / untraced, 1.3);
-    score.at_most("times strace", ours / strace, 1.0);
+    score.at_most("times untraced", ours.over(&untraced), 1.3);
+    score.at_most("times strace", ours.over(&strace), 1.0);
 }
 
 pub fn start(score: &mut Score) {
@@ -27,14 +30,14 @@ pub fn start(score: &mut Score) {
         assert!(command.args(arguments.split(' ')).output().unwrap().status.success());
         began.elapsed().as_secs_f64() * 1e3
     };
-    let [ours, theirs] = medians(
+    let [ours, theirs] = interleave(
         101,
         [&|| if_whole(milliseconds("forkline", "profile -fo run true"), &lab, 1, 0), &|| {
             milliseconds("uftrace", "record --force /bin/true")
         }],
     );
     println!("recording `true`, from start to exit: forkline {ours:.2} ms, uftrace {theirs:.2} ms");
-    score.at_most("times uftrace", ours / theirs, 0.5);
+    score.at_most("times uftrace", ours.over(&theirs), 0.5);
 }
 
 pub fn idle(score: &mut Score) {

@@ -1,7 +1,7 @@
 //! What reading a recording costs.
 
 use crate::events::with_range_cost;
-use crate::measure::{Score, if_whole, medians, printed, seconds};
+use crate::measure::{Score, if_whole, interleave, printed, seconds};
 use crate::support::Lab;
 
 pub fn stats(score: &mut Score) {
@@ -12,9 +12,9 @@ pub fn stats(score: &mut Score) {
     assert!(peer.sh("uftrace report").ok().stdout.contains(" 3000000 "));
     assert!(lab.sh("forkline stats run").ok().stdout.contains(" 3,000,000 "));
     let [ours, theirs] =
-        medians(9, [&|| seconds(&lab, "exec forkline stats run"), &|| seconds(&peer, "exec uftrace report")]);
+        interleave(9, [&|| seconds(&lab, "exec forkline stats run"), &|| seconds(&peer, "exec uftrace report")]);
     println!("a summary of 3 million ranges: forkline stats {ours:.3} s, uftrace report {theirs:.3} s");
-    score.at_most("times uftrace", ours / theirs, 0.25);
+    score.at_most("times uftrace", ours.over(&theirs), 0.25);
 }
 
 pub fn memory(score: &mut Score) {

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use crate::measure::{Score, if_whole};
+use crate::measure::{Score, if_whole, seconds};
 use crate::support::Lab;
 
 /// Ten times the work may take this much more than ten times as long, for noise.
@@ -52,13 +52,16 @@ fn measure_all(score: &mut Score, smaller: fn(u64) -> u64) {
         let sizes = [smaller(load.size), 10 * smaller(load.size)];
         let [small, large] = sizes.map(|size| run(&lab, load, size));
         let megabytes = |usage: &Usage| usage.own_bytes as f64 / 1e6;
+        let untraced = sizes.map(|size| seconds(&lab, &format!("exec ./crowds {} {size}", load.mode)));
         println!(
-            " {} and {} {}: {:.2} s and {:.2} s, {:.0} MB and {:.0} MB",
+            " {} and {} {}: {:.2} s and {:.2} s (untraced {:.2} s and {:.2} s), {:.0} MB and {:.0} MB",
             sizes[0],
             sizes[1],
             load.what,
             small.seconds,
             large.seconds,
+            untraced[0],
+            untraced[1],
             megabytes(&small),
             megabytes(&large)
         );
