@@ -5,61 +5,54 @@ use forkline_wire::{RawValue, ValueType};
 use crate::Time;
 use crate::cuda::GpuWork;
 
-/// The numbers are part of the file format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Kind {
-    /// An NVTX range that nests within its thread and domain.
-    PushPop = 1,
-    /// An NVTX range that may overlap others and end on another thread.
-    StartEnd = 2,
-    Mark = 3,
-    /// A sample of the NVTX counter that the label names.
-    Counter = 4,
-    /// The thread waited for forkline to make room in its ring.
-    Stall = 5,
-    DomainCreate = 6,
-    DomainDestroy = 7,
-    /// The process's use of CPU from this time to its next such sample, in percent of one core.
-    CpuUsage = 8,
-    /// Its resident memory, in bytes.
-    Rss = 9,
-    /// A call to the CUDA runtime. Its value is its result, unless that is 0.
-    CudaRuntime = 10,
-    /// The same for the driver.
-    CudaDriver = 11,
-    Kernel = 12,
-    Memcpy = 13,
-    Memset = 14,
-    /// The CPU's wait for a context, stream or event, or its telling a stream to wait.
-    CudaSync = 15,
-    /// A libc call that took longer than the threshold. Its value is its result.
-    BlockingCall = 16,
-    /// A call to a function that `--hook` chose.
-    HookedCall = 17,
-    GlCall = 18,
-    /// From one swap of buffers to the next.
-    GlFrame = 19,
-    /// A `KHR_debug` group.
-    GlGroup = 20,
-    /// The GPU's work on a frame.
-    GlGpuFrame = 21,
-    /// The GPU's work on a group.
-    GlGpuGroup = 22,
-    /// A Python function, for as long as it was on the stack in one sample after another.
-    /// Its value is for how many of those nanoseconds the thread was running.
-    PythonFrame = 23,
+forkline_wire::numbered! {
+    /// The numbers are part of the file format.
+    #[derive(Hash, PartialOrd, Ord)]
+    pub enum Kind {
+        /// An NVTX range that nests within its thread and domain.
+        PushPop = 1,
+        /// An NVTX range that may overlap others and end on another thread.
+        StartEnd = 2,
+        Mark = 3,
+        /// A sample of the NVTX counter that the label names.
+        Counter = 4,
+        /// The thread waited for forkline to make room in its ring.
+        Stall = 5,
+        DomainCreate = 6,
+        DomainDestroy = 7,
+        /// The process's use of CPU from this time to its next such sample, in percent of one core.
+        CpuUsage = 8,
+        /// Its resident memory, in bytes.
+        Rss = 9,
+        /// A call to the CUDA runtime. Its value is its result, unless that is 0.
+        CudaRuntime = 10,
+        /// The same for the driver.
+        CudaDriver = 11,
+        Kernel = 12,
+        Memcpy = 13,
+        Memset = 14,
+        /// The CPU's wait for a context, stream or event, or its telling a stream to wait.
+        CudaSync = 15,
+        /// A libc call that took longer than the threshold. Its value is its result.
+        BlockingCall = 16,
+        /// A call to a function that `--hook` chose.
+        HookedCall = 17,
+        GlCall = 18,
+        /// From one swap of buffers to the next.
+        GlFrame = 19,
+        /// A `KHR_debug` group.
+        GlGroup = 20,
+        /// The GPU's work on a frame.
+        GlGpuFrame = 21,
+        /// The GPU's work on a group.
+        GlGpuGroup = 22,
+        /// A Python function, for as long as it was on the stack in one sample after another.
+        /// Its value is for how many of those nanoseconds the thread was running.
+        PythonFrame = 23,
+    }
 }
 
 impl Kind {
-    pub(crate) fn from_number(number: u64) -> Option<Self> {
-        use Kind::*;
-        [PushPop, StartEnd, Mark, Counter, Stall, DomainCreate, DomainDestroy, CpuUsage, Rss]
-            .into_iter()
-            .chain([CudaRuntime, CudaDriver, Kernel, Memcpy, Memset, CudaSync])
-            .chain([BlockingCall, HookedCall, GlCall, GlFrame, GlGroup, GlGpuFrame, GlGpuGroup, PythonFrame])
-            .find(|&kind| kind as u64 == number)
-    }
-
     /// Whether this is one of the target's own events, which totals and loss counts are about. A range is one event.
     /// Blocking calls and samples are not: how many there are depends on timing.
     pub fn is_counted(self) -> bool {

@@ -32,15 +32,17 @@ mod recording;
 pub mod report;
 mod retime;
 mod selection;
+mod session;
 pub mod text;
 mod tree;
 
 pub use event::{Batch, Event, Kind, Label, Value};
-pub use note::{Change, Note, Session};
+pub use note::{Change, Note};
 pub use part::Part;
 pub use process::{Process, ProcessId};
 pub use recording::{Damage, OpenError, Recording};
 pub use selection::{Pid, Selection};
+pub use session::Session;
 pub use tree::Tree;
 
 /// Nanoseconds from the start of the recording.

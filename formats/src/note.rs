@@ -2,35 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::capture::{Attachment, NeverStarted, Scope, Window};
+use crate::capture::{Attachment, NeverStarted, Window};
 use crate::cuda::Cuda;
 use crate::process::{Birth, Category, Checkup, End, Image, Release, Tally, UnmatchedHook};
 use crate::python::PythonGap;
-use crate::{Part, Process, ProcessId, Time};
-
-/// One run of forkline on one host.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Session {
-    pub forkline_version: String,
-    pub hostname: String,
-    pub boot_id: String,
-    /// Time 0 on the wall clock, in nanoseconds from the Unix epoch.
-    pub start_realtime_ns: u64,
-    /// Time 0 on the host's monotonic clock.
-    pub start_monotonic_ns: u64,
-    /// What stamped the events: `tsc` or `monotonic`.
-    pub clock: String,
-    /// Why ptrace was refused, and the fix, if it was.
-    pub ptrace_denied: Option<String>,
-    /// What the launcher above forkline called it, as `mpirun` and `srun` do.
-    pub rank: Option<String>,
-    pub scope: Scope,
-    /// Under `--keep`: what is older than this may have been discarded.
-    pub keep_ns: Option<u64>,
-    /// The option that chose NVTX domains, as typed.
-    pub nvtx_filter: Option<String>,
-}
+use crate::{Part, Process, ProcessId, Session, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -48,6 +24,18 @@ pub enum Note {
     PartWindow(u32, Window),
     /// The recording was closed in good order.
     Finished(Time),
+}
+
+impl Note {
+    /// The process that it is about, if any, and that one's birth if it tells of it: all that holds process ids.
+    pub fn subject_mut(&mut self) -> Option<(&mut ProcessId, Option<&mut Birth>)> {
+        match self {
+            Self::Restated(process) => Some((&mut process.id, Some(&mut process.birth))),
+            Self::Process(id, Change::Born(birth)) => Some((id, Some(birth))),
+            Self::Process(id, _) => Some((id, None)),
+            Self::Session(_) | Self::Window(_) | Self::Part(_) | Self::PartWindow(..) | Self::Finished(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -351,6 +351,11 @@ impl Process {
         self.end.map_or(recording_end, |end| end.time).max(self.birth.time)
     }
 
+    /// How it ended, in a few words.
+    pub fn outcome(&self) -> String {
+        self.end.map_or_else(|| "still running".to_owned(), |end| end.status.to_string())
+    }
+
     /// The latest thread with this id.
     pub fn thread(&self, tid: u32) -> Option<&Thread> {
         self.threads.iter().rfind(|thread| thread.tid == tid)

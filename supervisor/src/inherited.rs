@@ -47,7 +47,7 @@ pub fn restore(mask: &SigSet) {
 }
 
 /// In the supervisor, once the child has its copy of everything.
-pub fn let_go() -> Result<()> {
+pub fn hand_over() -> Result<()> {
     // SAFETY: neither installs a handler.
     unsafe {
         signal(Signal::SIGCHLD, SigHandler::SigDfl)?;

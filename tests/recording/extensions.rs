@@ -27,7 +27,8 @@ fn structured_payloads_are_decoded_under_either_compatibility_id() {
 
 #[test]
 fn counters_keep_their_values_and_their_own_times() {
-    let (finished, recorded) = Lab::new().with("counter_samples").profile("./counter_samples");
+    let lab = Lab::new().with("counter_samples");
+    let (finished, recorded) = lab.profile("./counter_samples");
     finished.ok();
     let expected = "depth|-3 depth|0 gpu.fan|7 gpu.heat|61.5 listed|1 listed|2 listed|3 loss|0.25 \
                     paced|1 paced|2 paced|3";
@@ -35,6 +36,8 @@ fn counters_keep_their_values_and_their_own_times() {
     let milliseconds = "SELECT round((start - (SELECT min(start) FROM FORKLINE_COUNTERS)) / 1e6, 1)
                         FROM FORKLINE_COUNTERS WHERE name IN ('listed', 'paced') ORDER BY name, value";
     assert_eq!(recorded.rows(milliseconds), ["0", "1", "2", "0", "1", "2"]);
+    let trace = lab.sh("forkline export -t json -o - run").ok().stdout;
+    assert!(trace.contains(r#""name":"gpu.heat","cat":"nvtx","args":{"value":61.5}"#), "{trace}");
 }
 
 #[test]

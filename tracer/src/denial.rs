@@ -35,7 +35,7 @@ struct Evidence {
     mixed_ids: bool,
 }
 
-pub(crate) fn yama_scope() -> Option<u8> {
+pub fn yama_scope() -> Option<u8> {
     std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok()?.trim().parse().ok()
 }
 

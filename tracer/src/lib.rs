@@ -20,8 +20,7 @@ pub use event::{Arrival, Birth, Event, Examination, Exec, Hooks, Observer, Paylo
 pub use follow::{Inbox, Remote, Subject, Tracer};
 pub use forkline_payload::cpu_ticks;
 pub use forkline_payload::handoff::{
-    CUDA_VARIABLE, CUPTI_PATH_BYTES, DEFAULT_DOMAIN, INJECTION_VARIABLES, MAX_PATTERNS, NVTX_NAMES_BYTES,
-    NVTX_VARIABLE, PATTERN_BYTES,
+    CUDA_VARIABLE, CUPTI_PATH_BYTES, INJECTION_VARIABLES, MAX_PATTERNS, NVTX_NAMES_BYTES, NVTX_VARIABLE, PATTERN_BYTES,
 };
 pub use inject::{Domains, Injector, Payload, PayloadOptions, Trigger};
 pub use nix::unistd::Pid;

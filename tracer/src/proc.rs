@@ -10,6 +10,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use nix::errno::Errno;
+use nix::fcntl::OFlag;
+use nix::sys::stat::Mode;
 use procfs::FromRead;
 
 use crate::{Examination, Exec, Pid};
@@ -75,6 +77,10 @@ impl Status {
     /// The process that a field such as `PPid` names.
     pub fn relative(&self, name: &str) -> Option<Pid> {
         Dir::shown_as(self.number(name).filter(|&pid| pid != 0)?).status().ok()?.pid()
+    }
+
+    pub fn is_traced_by_us(&self) -> bool {
+        self.relative("TracerPid") == Some(nix::unistd::getpid())
     }
 
     /// Whether the kernel would discard the signal if the process were not traced.
@@ -192,10 +198,8 @@ impl Dir {
 
     pub fn open(&self, name: &str, flags: i32) -> io::Result<File> {
         let path = CString::new(self.path(name).into_os_string().into_vec())?;
-        // SAFETY: `path` is a C string.
-        match Errno::result(unsafe { libc::open(path.as_ptr(), flags | libc::O_CLOEXEC) }) {
-            // SAFETY: the descriptor is new.
-            Ok(fd) => Ok(unsafe { File::from_raw_fd(fd) }),
+        match nix::fcntl::open(&*path, OFlag::from_bits_retain(flags) | OFlag::O_CLOEXEC, Mode::empty()) {
+            Ok(fd) => Ok(fd.into()),
             Err(Errno::EACCES) if OWN.status.has_bit("CapEff", CAP_SETUID) => {
                 open_as_owner(&path, flags, &self.status()?)
             }
@@ -236,10 +240,21 @@ fn translate(pid: Pid) -> Option<u64> {
 
 pub fn open_pidfd(pid: Pid, flags: i32) -> Option<OwnedFd> {
     // SAFETY: the call takes no pointers, and a descriptor that it returns is new.
-    unsafe {
-        let fd = libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), flags);
-        (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32))
-    }
+    unsafe { own_descriptor(libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), flags)) }
+}
+
+/// A copy of one of the process's descriptors. That takes Linux 5.6, and containers may forbid it.
+pub(crate) fn borrow_descriptor(pid: Pid, fd: u64) -> Option<OwnedFd> {
+    let process = open_pidfd(pid, 0)?;
+    // SAFETY: as above.
+    unsafe { own_descriptor(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0)) }
+}
+
+/// # Safety
+/// `result` is an error, or a descriptor that nobody owns.
+unsafe fn own_descriptor(result: libc::c_long) -> Option<OwnedFd> {
+    // SAFETY: the caller's promise.
+    (result >= 0).then(|| unsafe { OwnedFd::from_raw_fd(result as i32) })
 }
 
 /// Unlike the ticks in `stat`, this counts nanoseconds.

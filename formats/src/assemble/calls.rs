@@ -6,8 +6,8 @@ use forkline_wire::hook::Frame;
 use forkline_wire::osrt::FUNCTIONS;
 
 use super::labels::Interned;
-use super::output::{Attachments, Output};
-use super::ranges::Open;
+use super::open::{Attachments, Open};
+use super::output::Output;
 use crate::{Kind, Label, Time, Value};
 
 /// One thread's calls that have yet to return.

@@ -5,8 +5,7 @@
 use forkline_wire::hook::Frame;
 use forkline_wire::{self as wire, Decoded, RawLabel, TimeSource, tick_if_repeat};
 
-use super::output::Attachments;
-use super::ranges::Open;
+use super::open::{Attachments, Open};
 use super::{Assembler, LaneId, Malformed, Timebase};
 use crate::file::{MAX_REPEATS, Span};
 use crate::{Kind, Time};

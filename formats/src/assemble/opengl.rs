@@ -11,8 +11,9 @@ use forkline_wire::{self as wire, Decoded, TimeSource};
 use rustc_hash::FxHashMap;
 
 use super::labels::Interned;
+use super::open::Open;
 use super::output::Output;
-use super::ranges::{Open, Started};
+use super::ranges::Started;
 use super::{Assembler, LaneId, MAX_OPEN_RANGES, Malformed, Timebase};
 use crate::{Kind, Label, Time, Value, text};
 

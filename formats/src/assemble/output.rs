@@ -1,45 +1,15 @@
 //! Collects finished events into chunks.
 
-use forkline_wire::Decoded;
-
-use super::ranges::Open;
+use super::open::Open;
 use crate::cuda::GpuWork;
-use crate::file::{Chunk, Columns, Extras, MAX_REPEATS, Row, Span};
+use crate::file::{Chunk, Columns, MAX_REPEATS, Row, Span};
 use crate::process::Tally;
-use crate::{Kind, ProcessId, Time, Value};
+use crate::{Kind, ProcessId, Time};
 
 const FULL_ROWS: u32 = 1 << 16;
 const FULL_VARIABLE_BYTES: usize = 1 << 20;
 /// Every flush lists the open ranges again, so a target that leaks them must not make the list long.
 const MAX_LISTED_OPEN: usize = 4096;
-
-/// An event's payload. Most have none, so it is boxed to keep open ranges small.
-#[derive(Default)]
-pub(super) struct Attachments(Option<Box<Extras>>);
-
-impl From<Value> for Attachments {
-    fn from(value: Value) -> Self {
-        Self(Some(Box::new((Some(value), None))))
-    }
-}
-
-impl Attachments {
-    #[inline(always)]
-    pub fn of(record: &Decoded) -> Self {
-        let has_any = record.value.is_some() || !record.fields.is_empty();
-        Self(has_any.then(|| Box::new((record.value.map(Value::from), super::fields::to_json(record.fields)))))
-    }
-
-    pub fn extend(&mut self, later: Self) {
-        let Some((later_value, later_fields)) = later.0.map(|later| *later) else { return };
-        let (value, fields) = &mut **self.0.get_or_insert_default();
-        *value = later_value.or(*value);
-        *fields = match (fields.take(), later_fields) {
-            (Some(earlier), Some(later)) => Some(super::fields::merge(&earlier, &later)),
-            (earlier, later) => later.or(earlier),
-        };
-    }
-}
 
 pub(super) struct Output {
     process: ProcessId,
@@ -118,7 +88,7 @@ impl Output {
             label = self.columns.add_label(&open.label.label);
             open.label.stored.set((self.chunk_number, label));
         }
-        let (depth, extras) = (open.stored_depth(), open.attachments.0.as_deref());
+        let (depth, extras) = (open.stored_depth(), open.attachments.extras());
         let [start, end] = [open.start, end].map(|time| time.wrapping_add_signed(self.shift));
         self.columns.add(Row { label, tid: open.tid, start, end, depth, unfinished, range, extras });
     }

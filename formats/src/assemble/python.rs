@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::Assembler;
 use super::labels::Interned;
+use super::open::Open;
 use super::output::Output;
-use super::ranges::Open;
 use crate::python::ThreadStack;
 use crate::{Kind, Label, Time, Value};
 

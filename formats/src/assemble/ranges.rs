@@ -1,51 +1,10 @@
 //! Pairs the beginnings of ranges with their ends.
 
-use std::rc::Rc;
-
-use forkline_wire::{Decoded, UNKNOWN_DEPTH};
 use rustc_hash::FxHashMap;
 
-use super::labels::Interned;
-use super::output::{Attachments, Output};
-use crate::{Label, Time, text};
-
-pub(super) struct Open {
-    pub label: Rc<Interned>,
-    pub tid: u32,
-    pub start: Time,
-    pub depth: u32,
-    pub attachments: Attachments,
-}
-
-/// What the call that ends a range adds to it.
-pub(super) struct Ending {
-    name: String,
-    attachments: Attachments,
-}
-
-impl Ending {
-    #[inline(always)]
-    pub fn of(record: &Decoded) -> Option<Self> {
-        let name = record.label.text();
-        let adds_something = !name.bytes.is_empty() || !record.fields.is_empty() || record.value.is_some();
-        adds_something.then(|| Self { name: text::from_wire(name), attachments: Attachments::of(record) })
-    }
-}
-
-impl Open {
-    #[inline(always)]
-    pub fn stored_depth(&self) -> u32 {
-        if self.depth == UNKNOWN_DEPTH { 0 } else { self.depth }
-    }
-
-    #[cold]
-    pub fn amend(&mut self, Ending { name, attachments }: Ending) {
-        if !name.is_empty() {
-            self.label = Interned::single(Label { name, ..self.label.label.clone() });
-        }
-        self.attachments.extend(attachments);
-    }
-}
+use super::open::{Ending, Open};
+use super::output::Output;
+use crate::Time;
 
 /// One thread's pushed ranges, by domain.
 #[derive(Default)]

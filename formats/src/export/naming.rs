@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::{Kind, Label};
+use serde_json::Value as Json;
+
+use crate::{Event, Kind, Label};
 
 /// The category of the slices that forkline adds. None of the target's events has it.
 pub(super) const OWN_CATEGORY: &str = "forkline";
@@ -67,4 +69,21 @@ pub(super) fn counter(label: &Label) -> String {
         (_, "") => label.name.clone(),
         (_, domain) => format!("{domain}:{}", label.name),
     }
+}
+
+/// Each number in a structured sample has a series of its own, named by its path from the counter's name.
+pub(super) fn field_samples(event: &Event, counter: impl FnOnce() -> String) -> impl Iterator<Item = (String, f64)> {
+    let fields = event.fields.as_deref().and_then(|fields| serde_json::from_str(fields).ok());
+    let mut pending = Vec::from_iter(fields.map(|fields| (counter(), fields)));
+    std::iter::from_fn(move || {
+        loop {
+            let (path, json) = pending.pop()?;
+            match json {
+                Json::Object(all) => pending.extend(all.into_iter().map(|(key, it)| (format!("{path}.{key}"), it))),
+                Json::Array(all) => pending.extend((0..).zip(all).map(|(at, it)| (format!("{path}[{at}]"), it))),
+                Json::Number(number) => return Some((path, number.as_f64()?)),
+                _ => {}
+            }
+        }
+    })
 }

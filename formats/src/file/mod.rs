@@ -12,7 +12,7 @@ pub use chunk::Chunk;
 pub(crate) use chunk::{ChunkKind, Header, decompress};
 pub(crate) use columns::{Columns, Extras, MAX_REPEATS, Row, Span, decode};
 pub(crate) use scan::{Found, Scanner, read_chunk_at};
-pub(crate) use shift::shifted;
+pub(crate) use shift::retimed_chunk;
 pub use writer::{Notes, Writer};
 
 pub const MAGIC: [u8; 8] = *b"FORKLINE";

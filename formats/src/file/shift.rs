@@ -7,7 +7,7 @@ use crate::{MAX_TIME, Time};
 const COLUMNS_BEFORE_ENDS: usize = 4;
 
 /// Returns `None` if the body is malformed, or a time would leave the axis.
-pub(crate) fn shifted(header: Header, mut body: Vec<u8>, by: i64) -> Option<Chunk> {
+pub(crate) fn retimed_chunk(header: Header, mut body: Vec<u8>, by: i64) -> Option<Chunk> {
     let shift = |time: Time| time.checked_add_signed(by).filter(|&time| time <= MAX_TIME);
     let header = Header { first: shift(header.first)?, last: shift(header.last)?, ..header };
     let mut rest = &body[..];

@@ -8,8 +8,7 @@ use super::align::shifted;
 use super::input::Input;
 use super::{Error, Member};
 use crate::file::{self, Chunk, ChunkKind, FILE_HEADER_BYTES, Found, Header, Notes, Scanner, Writer};
-use crate::process::Birth;
-use crate::{Change, Note, ProcessId, Session, Time, text};
+use crate::{Note, ProcessId, Session, Time, text};
 
 pub(super) struct Output<W: Write> {
     writer: Writer<BufWriter<W>>,
@@ -30,14 +29,7 @@ impl Destinations<'_> {
 
     /// Returns `None` for a note that is not about a process. The parts tell all that those did.
     fn move_note(&self, mut note: Note) -> Option<Note> {
-        let (id, birth): (_, Option<&mut Birth>) = match &mut note {
-            Note::Restated(process) => (&mut process.id, Some(&mut process.birth)),
-            Note::Process(id, Change::Born(birth)) => (id, Some(birth)),
-            Note::Process(id, _) => (id, None),
-            Note::Session(_) | Note::Window(_) | Note::Part(_) | Note::PartWindow(..) | Note::Finished(_) => {
-                return None;
-            }
-        };
+        let (id, birth) = note.subject_mut()?;
         let index;
         (*id, index) = self.find(*id)?;
         let (member, host) = &self.0[index];
@@ -89,7 +81,7 @@ impl<W: Write> Output<W> {
                     let replaced = || Error::Replaced(input.path.clone());
                     let (process, index) = destinations.find(header.process).ok_or_else(replaced)?;
                     let member = &mut destinations.0[index].0;
-                    match body.and_then(|body| file::shifted(Header { process, ..header }, body, member.shift)) {
+                    match body.and_then(|body| file::retimed_chunk(Header { process, ..header }, body, member.shift)) {
                         Some(chunk) => self.append(chunk)?,
                         None => {
                             malformed += stored.len() as u64;

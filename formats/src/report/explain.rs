@@ -108,10 +108,10 @@ impl<'a> Report<'a> {
             for code in BTreeSet::from_iter(found.iter().filter(|it| it.matters).map(|it| it.code)) {
                 *problems.entry(code).or_default() += 1;
             }
-            let codes: Vec<_> = found.iter().map(|finding| finding.code).collect();
+            let codes: Vec<_> = found.iter().map(|finding| (finding.code, finding.matters)).collect();
             likeness.insert(
                 process.id,
-                FxBuildHasher.hash_one((programs, codes, outcome(process), process.events > 0, below)),
+                FxBuildHasher.hash_one((programs, codes, process.outcome(), process.events > 0, below)),
             );
         }
         Self { recording, width, children, likeness, problems, advice_given: BTreeSet::new(), has_unannotated: false }
@@ -154,7 +154,7 @@ impl<'a> Report<'a> {
         self.has_unannotated |= is_unannotated;
         let events = if is_unannotated { "no annotations".to_owned() } else { totals(group) };
         let what = text::printable(&title(self.recording, group)).into_owned();
-        writeln!(out, "{indent}{what} (pid {}): {events}, {}", pids.join(", "), outcome(first))?;
+        writeln!(out, "{indent}{what} (pid {}): {events}, {}", pids.join(", "), first.outcome())?;
         for (index, finding) in found[0].iter().enumerate().filter(|(_, it)| it.code != Code::NoAnnotations) {
             let is_shared = found.iter().all(|theirs| theirs.get(index) == Some(finding));
             let whose = if is_shared { String::new() } else { format!(" (pid {})", self.pid(first)) };
@@ -198,7 +198,7 @@ impl<'a> Report<'a> {
 
 /// How many there are, the programs that they ran on the way, and what they ran last.
 fn title(recording: &Recording, group: &[&Process]) -> String {
-    let (first, label) = (group[0], recording.label_on_host(group[0]));
+    let (first, label) = (group[0], recording.label_without_host(group[0]));
     let count = if group.len() > 1 { format!("{} × ", text::grouped(group.len() as u64)) } else { String::new() };
     let names: Vec<_> = first.execs().map(|image| image.program.name()).collect();
     let way = match names.split_last() {
@@ -208,8 +208,11 @@ fn title(recording: &Recording, group: &[&Process]) -> String {
         }
         _ => String::new(),
     };
-    let last =
-        if group.iter().all(|process| recording.label_on_host(process) == label) { label } else { common_start(group) };
+    let last = if group.iter().all(|process| recording.label_without_host(process) == label) {
+        label
+    } else {
+        common_start(group)
+    };
     format!("{count}{way}{}", text::shorten(&last, LABEL_CHARS))
 }
 
@@ -218,10 +221,6 @@ fn common_start(group: &[&Process]) -> String {
     let is_shared = |(index, word): &(usize, &String)| group.iter().all(|it| it.argv().get(*index) == Some(word));
     let shared = group[0].argv().iter().enumerate().skip(1).take_while(is_shared).map(|(_, word)| word.as_str());
     text::command_line([group[0].name()].into_iter().chain(shared)) + " …"
-}
-
-fn outcome(process: &Process) -> String {
-    process.end.map_or_else(|| "still running".to_owned(), |end| end.status.to_string())
 }
 
 fn totals(group: &[&Process]) -> String {

@@ -89,14 +89,14 @@ fn cells(recording: &Recording, process: &Process) -> [String; 7] {
         text::duration(recording.end_of(process) - process.birth.time),
         text::grouped(process.events),
         lost,
-        process.end.map_or("still running".to_owned(), |end| end.status.to_string()),
+        process.outcome(),
     ]
 }
 
 /// `sh → env → python app.py`
 fn command(recording: &Recording, process: &Process) -> String {
     let mut chain: Vec<_> = process.execs().map(|image| image.program.name()).collect();
-    let label = recording.label_on_host(process);
+    let label = recording.label_without_host(process);
     chain.pop();
     chain.push(&label);
     chain.join(" → ")

@@ -24,6 +24,8 @@ pub const MAX_TEXT_BYTES: usize = 128 * 1024;
 /// The depth of a push or pop whose stack the hooks do not track.
 pub const UNKNOWN_DEPTH: u32 = u32::MAX;
 
+/// Defines an enum whose numbers are stored, and the way back from one.
+#[macro_export]
 macro_rules! numbered {
     ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $number:literal,)* }) => {
         $(#[$meta])*

@@ -17,6 +17,11 @@ fn read_ns(clock: ClockId) -> u64 {
     clock.now().map_or(0, |time| Duration::from(time).as_nanos() as u64)
 }
 
+/// Unlike an `Instant`, it means the same in another process.
+pub fn monotonic_now() -> Duration {
+    Duration::from_nanos(read_ns(ClockId::CLOCK_MONOTONIC))
+}
+
 /// The counter and the clock at one moment.
 #[derive(Clone, Copy)]
 struct Point {

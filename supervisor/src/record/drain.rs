@@ -6,9 +6,9 @@ use std::time::Duration;
 use forkline_formats::Time;
 use forkline_formats::text::{self, counted};
 
-use super::capture::{Capture, Ending, Order};
+use super::capture::{Capture, Ending};
 use super::clock::Clock;
-use super::feed::Message;
+use super::message::{Message, Order};
 use super::ring::Haul;
 use super::roster::Roster;
 use crate::failure::say;

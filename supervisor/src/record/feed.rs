@@ -3,36 +3,13 @@
 use std::fs::File;
 use std::sync::mpsc::Sender;
 
-use forkline_formats::Time;
 use forkline_tracer::{Event, Observer, Pid, Remote};
 
 use super::arena::{Arena, Blueprint};
-use super::capture::Order;
 use super::clock::Clock;
 use super::lifelines::Lifelines;
+use super::message::Message;
 use super::relay::{Messenger, News, Stop};
-
-/// What the drain is told.
-pub enum Message {
-    Event {
-        pid: Pid,
-        time: Time,
-        event: Event,
-    },
-    /// How far the process's stamps are ahead, if they are. It follows each birth and exec.
-    Skew {
-        pid: Pid,
-        ns: i64,
-    },
-    Arena {
-        pid: Pid,
-        arena: Arena,
-    },
-    Order(Order),
-    /// Once the tracer is done, do not wait for untraced processes.
-    StopWaiting,
-    TracerDone,
-}
 
 pub struct Feed {
     pub clock: Clock,

@@ -14,8 +14,9 @@ use super::clock::Clock;
 use super::describe;
 use super::feed::RootWatch;
 use super::journal::Destination;
+use super::message::Controls;
 use super::relay::{self, News, Relay};
-use super::rig::{Controls, Recipe, Rig, Saved};
+use super::rig::{Recipe, Rig, Saved};
 use super::roster::Roster;
 use crate::failure::{CannotRun, say};
 use crate::inherited;
@@ -52,7 +53,7 @@ impl Job {
     /// It lets go of the descriptors that forkline inherited, so a name such as /dev/stdout must be opened first.
     pub fn start(self, recipe: Recipe, plan: Plan) -> Result<Started> {
         let Self { clock, held, command } = self;
-        inherited::let_go()?;
+        inherited::hand_over()?;
         let rig = Rig::new(clock, recipe, plan)?;
         let relay = Relay::start(held.pid(), rig.remote.clone(), rig.controls.0.clone())?;
         let root = held

@@ -20,6 +20,7 @@ mod job;
 mod journal;
 mod known;
 mod lifelines;
+mod message;
 mod names_seen;
 mod output;
 mod python;
@@ -35,15 +36,16 @@ mod unmatched;
 use anyhow::{Context, Result};
 
 pub use self::arena::ARENA_NAME;
-pub use self::capture::{Order, Plan, Schedule};
-pub use self::clock::Clock;
+pub use self::capture::{Plan, Schedule};
+pub use self::clock::{Clock, monotonic_now};
 pub use self::describe::{arguments, session};
 pub use self::job::Job;
 pub use self::journal::{Destination, Share, Totals};
+pub use self::message::{Controls, Order};
 pub use self::output::{Claim, EXTENSION};
 pub use self::python::reader::serve as serve_python_reader;
 pub use self::relay::release_signal;
-pub use self::rig::{Controls, Recipe, Saved};
+pub use self::rig::{Recipe, Saved};
 
 pub fn spawn<T: Send + 'static>(
     name: &str,

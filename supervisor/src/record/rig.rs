@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,13 +13,14 @@ use forkline_tracer::{Inbox, Injector, Payload, PayloadOptions, Remote, Trigger}
 use nix::sys::signal::{Signal, kill};
 
 use super::arena::{self, Arena, Blueprint};
-use super::capture::{Capture, Ending, Order, Plan};
+use super::capture::{Capture, Ending, Plan};
 use super::clock::Clock;
 use super::describe;
 use super::drain::Drain;
-use super::feed::{Feed, Message};
+use super::feed::Feed;
 use super::journal::{Destination, Journal, Totals};
 use super::lifelines::Lifelines;
+use super::message::{Controls, Message};
 use super::roster::Roster;
 use super::save::Saving;
 use super::unmatched::HookSearch;
@@ -46,17 +47,6 @@ pub struct Saved {
     /// The capture ended before the tree did, which has been let go.
     pub has_detached: bool,
     pub signal: Option<Signal>,
-}
-
-/// How other threads reach the drain.
-#[derive(Clone)]
-pub struct Controls(pub(super) Sender<Message>);
-
-impl Controls {
-    /// Once the drain has finished, the order is dropped, and with it any channel for its answer.
-    pub fn order(&self, order: Order) {
-        let _ = self.0.send(Message::Order(order));
-    }
 }
 
 pub(super) struct Rig {

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::feed::Message;
 use super::journal::Stall;
-use super::rig::Controls;
+use super::message::{Controls, Message};
 use crate::failure::say;
 
 const STALLED: Duration = Duration::from_secs(2);

@@ -10,7 +10,6 @@ use anyhow::{Context, Result};
 use forkline_formats::Session;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::Signal;
-use nix::time::ClockId;
 
 use super::Folder;
 use super::protocol::{self, Reply, Request};
@@ -30,8 +29,7 @@ impl Socket {
     /// Requests wait until [`Self::serve`].
     pub fn bind(folder: &Folder) -> Result<Self> {
         // Launches in different PID namespaces may have the same pid.
-        let name =
-            format!("{}-{}{ENDING}", std::process::id(), Duration::from(ClockId::CLOCK_MONOTONIC.now()?).as_nanos());
+        let name = format!("{}-{}{ENDING}", std::process::id(), crate::record::monotonic_now().as_nanos());
         let path = folder.path(&name);
         let listener = UnixListener::bind(folder.short_path(&name))
             .with_context(|| format!("cannot create {}", path.display()))?;

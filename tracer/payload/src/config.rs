@@ -3,8 +3,8 @@
 use core::cell::UnsafeCell;
 use core::ffi::CStr;
 use core::mem::MaybeUninit;
-use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU64};
 
 use crate::arch;
 use crate::handoff::Config;
@@ -15,6 +15,8 @@ static CONFIG: Config = Config::BLANK;
 #[unsafe(link_section = ".data")]
 static REPLACEMENT: AtomicPtr<Config> = AtomicPtr::new(core::ptr::null_mut());
 
+static ATTACHES: AtomicU64 = AtomicU64::new(0);
+
 struct Copy(UnsafeCell<MaybeUninit<Config>>);
 
 // SAFETY: see `replace`.
@@ -24,6 +26,15 @@ unsafe impl Sync for Copy {}
 pub fn get() -> &'static Config {
     // SAFETY: it is null, or a static that has been filled in.
     unsafe { REPLACEMENT.load(Acquire).as_ref() }.unwrap_or_else(|| arch::opaque(&CONFIG))
+}
+
+/// How many there have been, in this process and before its fork.
+pub fn attaches() -> u64 {
+    ATTACHES.load(Acquire)
+}
+
+pub fn count_attach() {
+    ATTACHES.fetch_add(1, Release);
 }
 
 /// For each attach. Two copies take turns, so the one that hooks may be reading stays as it is.

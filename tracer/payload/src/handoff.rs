@@ -15,8 +15,6 @@ pub const CUPTI_PATH_BYTES: usize = 1024;
 pub const PATTERN_BYTES: usize = 4096;
 pub const MAX_PATTERNS: usize = 64;
 pub const NVTX_NAMES_BYTES: usize = 1024;
-/// What the options call the domain that has no name.
-pub const DEFAULT_DOMAIN: &str = "default";
 
 /// What holds the gate open.
 #[repr(u8)]

@@ -5,7 +5,7 @@
 
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use forkline_shm_ring::arena::PAGE_BYTES;
 
@@ -17,18 +17,12 @@ use crate::{arch, config, cuda, hooks, link, nvtx, osrt, seccomp, startup, sys, 
 
 // SAFETY: it is all numbers.
 static MAILBOX: Mailbox = unsafe { core::mem::zeroed() };
-static ATTACHES: AtomicU64 = AtomicU64::new(0);
 static RETIRED_ANCHOR: AtomicUsize = AtomicUsize::new(0);
 /// The request that [`with_loader_locked`] is to serve.
 static PENDING: AtomicPtr<LateRequest> = AtomicPtr::new(core::ptr::null_mut());
 
 /// `dlsym` runs this symbol's resolver under the loader's lock, and there is no other way to take that.
 const LOCKED_ENTRY: &CStr = c"InitializeInjectionLocked";
-
-/// How many there have been, in this process and before its fork.
-pub fn attaches() -> u64 {
-    ATTACHES.load(Acquire)
-}
 
 /// The tracer calls this where libc may be called, with signals blocked, and puts `errno` back afterwards.
 #[cfg_attr(in_target, unsafe(export_name = "InitializeInjectionLate"))]
@@ -59,7 +53,7 @@ pub extern "C" fn with_loader_locked() -> usize {
 }
 
 fn take_up(request: &LateRequest) {
-    ATTACHES.fetch_add(1, Release);
+    config::count_attach();
     link::retire_ring();
     nvtx::forget_names_told();
     osrt::forget_threshold();

@@ -18,6 +18,7 @@ mod cuda;
 mod detour;
 mod elf;
 mod emit;
+mod environment;
 mod fork;
 mod gate;
 pub mod handoff;

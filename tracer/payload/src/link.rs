@@ -23,7 +23,9 @@ pub struct ThisProcess {
     cannot_get_ring: AtomicBool,
     /// A tid that libc has wrong, with the right one in the high half.
     stale_tid: AtomicU64,
-    pub stalls: crate::wait::Stalls,
+    /// For blocks and for lanes, the complement of the drain's progress when a thread last gave up waiting. Until that
+    /// moves, nobody waits.
+    pub given_up_at: [AtomicU64; 2],
     /// The token of the ring that the last attach put out of use.
     retired_token: AtomicU64,
 }
@@ -32,7 +34,7 @@ pub static THIS_PROCESS: ThisProcess = ThisProcess {
     ring_token: AtomicU64::new(0),
     cannot_get_ring: AtomicBool::new(false),
     stale_tid: AtomicU64::new(0),
-    stalls: crate::wait::Stalls::new(),
+    given_up_at: [const { AtomicU64::new(0) }; 2],
     retired_token: AtomicU64::new(0),
 };
 
@@ -98,7 +100,7 @@ pub fn latest_ring() -> Option<(usize, usize)> {
 pub fn retire_ring() {
     let token = THIS_PROCESS.ring_token.swap(0, Relaxed);
     THIS_PROCESS.cannot_get_ring.store(false, Relaxed);
-    THIS_PROCESS.stalls.forget();
+    THIS_PROCESS.given_up_at.iter().for_each(|progress| progress.store(0, Relaxed));
     if let Some((address, bytes)) = extent(THIS_PROCESS.retired_token.swap(token, Relaxed)) {
         // SAFETY: no thread has had its token for a whole recording.
         unsafe { sys::unmap(address, bytes) };

@@ -1,4 +1,4 @@
-//! What happens when the payload loads, by preload or by a late `dlopen`, and what it keeps in the environment.
+//! What happens when the payload loads, by preload or by a late `dlopen`.
 
 use core::ffi::c_char;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -8,7 +8,7 @@ use forkline_shm_ring::arena::{Control, PAGE_BYTES};
 
 use crate::handoff::{AT_MAILBOX, INJECTION_VARIABLES, Mailbox};
 use crate::sys::Mapping;
-use crate::{config, gate, hooks, libc};
+use crate::{config, environment, gate, hooks, libc};
 
 // Every program touches these as it loads. The loader has written to the page of .data already, but not to .bss.
 #[unsafe(link_section = ".data")]
@@ -27,7 +27,7 @@ static CONSTRUCTOR: extern "C" fn() = construct;
 extern "C" fn construct() {
     start();
     // A hook may have started us before libc had set `environ`.
-    mailbox().inspect(|mailbox| restore_environment(mailbox));
+    mailbox().inspect(|mailbox| environment::remove_preload(mailbox));
     hooks::examine_libraries(0);
 }
 
@@ -47,7 +47,7 @@ pub fn start() {
         unsafe { gate::use_control_page(anchor) };
     }
     if let Some(mailbox) = mailbox() {
-        restore_environment(mailbox);
+        environment::remove_preload(mailbox);
         mailbox.environ.store(&raw const libc::environ as u64, Relaxed);
     }
     STARTED.store(true, Release);
@@ -88,38 +88,6 @@ pub fn anchor() -> Option<(Control<'static>, usize)> {
     Some((Control::new(page)?, address))
 }
 
-fn environment_slots() -> impl Iterator<Item = *mut *const c_char> {
-    // SAFETY: `environ` is null or a null-terminated array, and the walk stops at the terminator.
-    unsafe {
-        let first = Some(libc::environ).filter(|slot| !slot.is_null());
-        core::iter::successors(first, |slot| Some(slot.wrapping_add(1))).take_while(|slot| !slot.read().is_null())
-    }
-}
-
-/// Some runtimes find the auxiliary vector just past the array's end. So our `LD_PRELOAD` is either swapped for the
-/// user's, or leaves a gap of two words that reads as an entry to be ignored.
-fn restore_environment(mailbox: &Mailbox) {
-    const AT_IGNORE: usize = 1;
-    let [ours, theirs] = [&mailbox.preload_entry, &mailbox.displaced_entry].map(|it| it.load(Relaxed) as *const c_char);
-    // SAFETY: these are slots of `environ`, which is writable, and the tracer's strings live as long as the program.
-    unsafe {
-        let Some(slot) = environment_slots().find(|slot| slot.read() == ours) else { return };
-        if !theirs.is_null() {
-            slot.write(theirs);
-        } else if slot.add(1).read() == ours {
-            let later = (2..).take_while(|&index| !slot.add(index).read().is_null()).count();
-            slot.copy_from(slot.add(2), later + 1);
-            slot.add(later + 1).write(AT_IGNORE as *const c_char);
-        }
-    }
-}
-
-/// `None` if it is unset or empty. The value lasts until the program changes its environment.
-pub fn variable<'a>(name: &[u8]) -> Option<&'a [u8]> {
-    // SAFETY: it is the end of an entry, which is a C string.
-    Some(unsafe { libc::narrow_text(find_variable(name)?) }.bytes).filter(|value| !value.is_empty())
-}
-
 /// NVTX and CUDA read their variables at their first call, and by then a worker may have cleared its environment.
 #[cfg_attr(in_target, unsafe(no_mangle))]
 pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
@@ -130,17 +98,5 @@ pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
         start();
         Some(mailbox()?.injection_paths.get(index)?.load(Relaxed) as *const c_char)
     };
-    find_variable(name).or_else(injection_path).unwrap_or_default()
-}
-
-/// `name` has no NUL.
-fn find_variable(name: &[u8]) -> Option<*const c_char> {
-    let value_in = |entry: *const c_char| {
-        // SAFETY: an entry is a C string, and the comparison stops at its terminator because `name` has no NUL.
-        let matches = name.iter().chain(b"=").enumerate().all(|(at, &byte)| unsafe { *entry.add(at) } as u8 == byte);
-        matches.then(|| entry.wrapping_add(name.len() + 1))
-    };
-    // SAFETY: each slot is readable. Another thread's `unsetenv` may have just made it null.
-    let mut entries = environment_slots().map(|slot| unsafe { slot.read_volatile() }).filter(|entry| !entry.is_null());
-    entries.find_map(value_in).filter(|_| !name.is_empty())
+    environment::find(name).or_else(injection_path).unwrap_or_default()
 }

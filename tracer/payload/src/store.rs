@@ -4,7 +4,7 @@
 //! nothing locked. Equal contents get equal handles, so a target may register the same name again and again.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use forkline_wire::{MAX_TEXT_BYTES, Text};
 
@@ -13,13 +13,14 @@ use crate::sys::Mapping;
 /// The first region is static, for targets that may no longer call `mmap`. Each further one is twice as large.
 const FIRST_REGION_WORDS: usize = 1 << 14;
 const REGIONS: usize = 16;
-/// An entry is a link to the next in its bucket, its tag and length, a value, and its contents.
-const HEADER_WORDS: usize = 3;
+/// An entry is two links, its tag and length, a value, and its contents.
+const HEADER_WORDS: usize = 4;
 
 static FIRST_REGION: [AtomicU64; FIRST_REGION_WORDS] = [const { AtomicU64::new(0) }; FIRST_REGION_WORDS];
 static REGION_ADDRESSES: [AtomicU64; REGIONS] = [const { AtomicU64::new(0) }; REGIONS];
 static USED_WORDS: AtomicUsize = AtomicUsize::new(0);
-static BUCKETS: [AtomicU32; 1 << 18] = [const { AtomicU32::new(0) }; 1 << 18];
+/// Each is the root of a binary tree, in which the further bits of a hash choose the way. So no table has to grow.
+static BUCKETS: [AtomicU64; 1 << 12] = [const { AtomicU64::new(0) }; 1 << 12];
 
 /// Keeps a handle of one kind from being read as another. The values are unlikely to occur in contents.
 #[derive(Clone, Copy)]
@@ -56,7 +57,7 @@ impl Entry {
 /// Returns `None` for a handle that did not come from here.
 #[inline]
 pub fn get(handle: u64, tag: Tag) -> Option<Entry> {
-    let ([_, tag_and_len, value], contents) = cells_from(usize::try_from(handle).ok()?)?.split_first_chunk()?;
+    let ([_, _, tag_and_len, value], contents) = cells_from(usize::try_from(handle).ok()?)?.split_first_chunk()?;
     let tag_and_len = Some(tag_and_len.load(Acquire)).filter(|&word| word as u32 == tag as u32)?;
     let len = (tag_and_len >> 32) as usize;
     let contents = contents.get(..len.div_ceil(8))?;
@@ -94,38 +95,41 @@ pub fn intern_words(tag: Tag, words: impl Iterator<Item = u64> + Clone) -> Optio
 }
 
 pub fn find_words(tag: Tag, words: &[u64]) -> Option<Entry> {
-    let bytes = forkline_wire::bytes_of(words).iter().copied();
-    get(find(bucket(bytes.clone()).load(Acquire), tag, bytes)?.into(), tag)
+    get(search(tag, forkline_wire::bytes_of(words).iter().copied())?.ok()?.into(), tag)
 }
 
 pub fn intern(tag: Tag, bytes: impl Iterator<Item = u8> + Clone) -> Option<Handle> {
-    let bucket = bucket(bytes.clone());
     let mut created = None;
     loop {
-        let first = bucket.load(Acquire);
-        if let Some(existing) = find(first, tag, bytes.clone()) {
-            return Some(existing);
-        }
+        let link = match search(tag, bytes.clone())? {
+            Ok(existing) => return Some(existing),
+            Err(link) => link,
+        };
         let handle = created.or_else(|| create(tag, bytes.clone()))?;
         created = Some(handle);
-        cells_from(handle as usize)?.first()?.store(first.into(), Relaxed);
-        if bucket.compare_exchange(first, handle, AcqRel, Relaxed).is_ok() {
+        if link.compare_exchange(0, handle.into(), AcqRel, Relaxed).is_ok() {
             return Some(handle);
         }
     }
 }
 
-fn find(mut handle: Handle, tag: Tag, bytes: impl Iterator<Item = u8> + Clone) -> Option<Handle> {
-    while !get(handle.into(), tag).is_some_and(|entry| entry.bytes().iter().copied().eq(bytes.clone())) {
-        handle = cells_from(handle as usize)?.first()?.load(Relaxed) as Handle;
+/// The entry with these contents, or else the empty link where it belongs.
+fn search(tag: Tag, bytes: impl Iterator<Item = u8> + Clone) -> Option<Result<Handle, &'static AtomicU64>> {
+    let hash = hash(bytes.clone());
+    let (mut link, mut way) = (&BUCKETS[hash as usize % BUCKETS.len()], hash / BUCKETS.len() as u32);
+    while let handle @ 1.. = link.load(Acquire) {
+        if get(handle, tag).is_some_and(|entry| entry.bytes().iter().copied().eq(bytes.clone())) {
+            return Some(Ok(handle as Handle));
+        }
+        (link, way) = (cells_from(handle as usize)?.get(way as usize % 2)?, way / 2);
     }
-    Some(handle)
+    Some(Err(link))
 }
 
 fn create(tag: Tag, mut bytes: impl Iterator<Item = u8> + Clone) -> Option<Handle> {
     let len = bytes.clone().count();
     let (handle, cells) = allocate(HEADER_WORDS + len.div_ceil(8))?;
-    let ([_, tag_and_len, _], contents) = cells.split_first_chunk()?;
+    let ([_, _, tag_and_len, _], contents) = cells.split_first_chunk()?;
     for cell in contents {
         cell.store(u64::from_le_bytes(core::array::from_fn(|_| bytes.next().unwrap_or(0))), Relaxed);
     }
@@ -162,10 +166,6 @@ fn cells_from(position: usize) -> Option<&'static [AtomicU64]> {
         },
     };
     cells.get(position - words..)
-}
-
-fn bucket(bytes: impl Iterator<Item = u8>) -> &'static AtomicU32 {
-    &BUCKETS[hash(bytes) as usize % BUCKETS.len()]
 }
 
 /// FNV-1a.

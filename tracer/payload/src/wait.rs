@@ -1,6 +1,5 @@
 //! What a thread does when its ring is full.
 
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use forkline_shm_ring::LaneWriter;
@@ -19,19 +18,6 @@ const SPINS: usize = 32;
 pub enum Need {
     Block,
     Lane,
-}
-
-/// For each need, the complement of the drain's progress when a thread last gave up. Until that moves, nobody waits.
-pub struct Stalls([AtomicU64; 2]);
-
-impl Stalls {
-    pub const fn new() -> Self {
-        Self([const { AtomicU64::new(0) }; 2])
-    }
-
-    pub fn forget(&self) {
-        self.0.iter().for_each(|stall| stall.store(0, Relaxed));
-    }
 }
 
 /// One record's wait. Its methods return `None` when the record should be dropped.
@@ -65,7 +51,7 @@ impl<'a> Wait<'a> {
 
     pub fn briefly(&mut self, need: Need, may_sleep: bool) -> Option<()> {
         let Link { ring, control, settings, .. } = self.link;
-        let (progress, given_up_at) = match (need, &THIS_PROCESS.stalls.0) {
+        let (progress, given_up_at) = match (need, &THIS_PROCESS.given_up_at) {
             (Need::Block, [stall, _]) => (ring.blocks_freed(), stall),
             (Need::Lane, [_, stall]) => (ring.lanes_freed(), stall),
         };

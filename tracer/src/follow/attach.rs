@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::ptrace;
-use nix::unistd::getpid;
 
 use super::{Mode, Task, Tracer};
 use crate::launch::OPTIONS;
@@ -29,7 +28,7 @@ impl SecondLooks {
 }
 
 fn is_ours(tid: Pid) -> bool {
-    Dir::of(tid).status().is_ok_and(|status| status.relative("TracerPid") == Some(getpid()))
+    Dir::of(tid).status().is_ok_and(|status| status.is_traced_by_us())
 }
 
 impl<O: Observer> Tracer<O> {

@@ -4,14 +4,15 @@
 //! does a tracer's interrupt. Most system calls restart unseen, but `epoll_wait` and its kin fail with EINTR, and a
 //! blocking write comes back short. Those are made again here, and stepped once so that their arguments are put back.
 
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use nix::sys::socket::getsockopt;
+use nix::sys::socket::sockopt::{ReceiveTimeout, SendTimeout};
 
 use super::Mode;
 use crate::arch::{RED_ZONE_BYTES, Registers};
-use crate::proc::Dir;
+use crate::proc::{self, Dir};
 use crate::stop::Tracee;
 
 const EINTR: i64 = -(libc::EINTR as i64);
@@ -37,10 +38,15 @@ enum Remainder {
     Same,
 }
 
+/// Whether a receive with these flags takes bytes as they come until it has all that it asked for.
+pub(super) fn takes_all(flags: u64) -> bool {
+    flags as i32 & (libc::MSG_WAITALL | libc::MSG_PEEK) == libc::MSG_WAITALL
+}
+
 fn remainder(registers: &Registers) -> Option<Remainder> {
     use libc::*;
     let (call, result) = (registers.syscall()?, registers.result());
-    let waits_for_all = call == SYS_recvfrom && registers.argument(3) as i32 & (MSG_WAITALL | MSG_PEEK) == MSG_WAITALL;
+    let waits_for_all = call == SYS_recvfrom && takes_all(registers.argument(3));
     if (call == SYS_write || call == SYS_sendto || waits_for_all) && (1..registers.argument(2) as i64).contains(&result)
     {
         return Some(Remainder::Bytes);
@@ -203,18 +209,17 @@ fn rewind(
     tracee.set_registers(&registers).map(|()| deadline)
 }
 
-/// `None` if it has none, or if we cannot borrow the socket: that takes Linux 5.6, and containers may forbid it.
+/// `None` if it has none, or if we cannot borrow the socket.
 fn socket_timeout(tracee: &Tracee, fd: u64, option: libc::c_int) -> Option<Duration> {
-    let process = Dir::of(tracee.tid()).status().ok()?.relative("Tgid")?;
-    let (mut timeout, mut len) = (libc::timeval { tv_sec: 0, tv_usec: 0 }, size_of::<libc::timeval>() as u32);
-    // SAFETY: each of the first two calls returns a new descriptor, and the third writes at most `len` bytes.
-    unsafe {
-        let own = |fd: libc::c_long| (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as i32));
-        let process = own(libc::syscall(libc::SYS_pidfd_open, process.as_raw(), 0))?;
-        let socket = own(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), fd, 0))?;
-        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, option, (&raw mut timeout).cast(), &mut len);
-    }
-    Some(Duration::new(timeout.tv_sec as u64, timeout.tv_usec as u32 * 1000)).filter(|timeout| !timeout.is_zero())
+    let socket = proc::borrow_descriptor(Dir::of(tracee.tid()).status().ok()?.relative("Tgid")?, fd)?;
+    let timeout = match option {
+        libc::SO_RCVTIMEO => getsockopt(&socket, ReceiveTimeout),
+        _ => getsockopt(&socket, SendTimeout),
+    };
+    timeout
+        .ok()
+        .map(|it| Duration::new(it.tv_sec() as u64, it.tv_usec() as u32 * 1000))
+        .filter(|timeout| !timeout.is_zero())
 }
 
 /// A stop and a continue interrupt these calls with no tracer too, so that EINTR must stay.

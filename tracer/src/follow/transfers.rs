@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use nix::sys::ptrace;
 use rustc_hash::FxHashMap;
 
+use super::restart::takes_all;
 use crate::Pid;
 use crate::proc::Dir;
 
@@ -36,7 +37,8 @@ fn blocked_in(thread: &Dir) -> Option<Transfer> {
     #[allow(non_upper_case_globals)]
     match call {
         SYS_write | SYS_sendto => Some(Transfer::Repeatable),
-        SYS_recvfrom if waits_for_all(3) => Some(Transfer::Repeatable),
+        SYS_recvfrom if arguments.get(3).is_some_and(|&flags| takes_all(flags)) => Some(Transfer::Repeatable),
+        SYS_recvfrom if waits_for_all(3) => Some(Transfer::Unrepeatable),
         SYS_recvmsg if waits_for_all(2) => Some(Transfer::Unrepeatable),
         SYS_writev | SYS_pwritev2 | SYS_sendmsg | SYS_sendmmsg | SYS_sendfile => Some(Transfer::Unrepeatable),
         _ => None,

@@ -1,7 +1,6 @@
 //! Samples of CPU, RSS and NVTX counters. Where there are too many, each stretch of time keeps its peak.
 
 use rustc_hash::FxHashMap;
-use serde_json::Value as Json;
 
 use super::bins::Bins;
 use super::json::{List, shown};
@@ -35,20 +34,9 @@ impl Counters {
             *series = series.or_else(|| self.series(process, label.kind, &naming::counter(label)));
             self.sample(*series, event.start, value.as_f64());
         }
-        // Each number in a structured sample has a series of its own, named by its path.
-        let fields = event.fields.as_deref().and_then(|fields| serde_json::from_str(fields).ok());
-        let mut pending = Vec::from_iter(fields.map(|fields| (shown(&naming::counter(label)), fields)));
-        while let Some((path, json)) = pending.pop() {
-            match json {
-                Json::Object(all) => pending.extend(all.into_iter().map(|(key, it)| (format!("{path}.{key}"), it))),
-                Json::Array(all) => pending.extend((0..).zip(all).map(|(at, it)| (format!("{path}[{at}]"), it))),
-                leaf => {
-                    if let Some(value) = leaf.as_f64() {
-                        let series = self.series(process, label.kind, &path);
-                        self.sample(series, event.start, value);
-                    }
-                }
-            }
+        for (path, value) in naming::field_samples(event, || shown(&naming::counter(label))) {
+            let series = self.series(process, label.kind, &path);
+            self.sample(series, event.start, value);
         }
     }
 

@@ -130,7 +130,7 @@ impl<W: Write> Trace<W> {
         let args = json!({
             "pid": process.pid(),
             "ppid": process.birth.ppid,
-            "status": process.end.map_or("still running".to_owned(), |end| end.status.to_string()),
+            "status": process.outcome(),
             "events": process.events,
             "lost": process.tally.lost(),
         });
@@ -180,6 +180,10 @@ impl<W: Write> Trace<W> {
                 Kind::Counter | Kind::CpuUsage | Kind::Rss => {
                     if let Some(value) = event.value.map(Value::as_f64).filter(|value| value.is_finite()) {
                         self.event("C", tid, event.start, None, &shared.members, Some(&json!({ "value": value })))?;
+                    }
+                    for (path, value) in naming::field_samples(event, || naming::counter(label)) {
+                        let members = members(&path, naming::category(label));
+                        self.event("C", tid, event.start, None, &members, Some(&json!({ "value": value })))?;
                     }
                 }
                 Kind::DomainCreate | Kind::DomainDestroy => {}

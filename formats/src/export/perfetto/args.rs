@@ -37,7 +37,7 @@ pub(super) fn of_event(event: &Event) -> Vec<DebugAnnotation> {
     args
 }
 
-pub(super) fn fields(event: &Event) -> Option<Json> {
+fn fields(event: &Event) -> Option<Json> {
     serde_json::from_str(event.fields.as_deref()?).ok()
 }
 

@@ -66,7 +66,7 @@ fn process_args(recording: &Recording, process: &Process) -> Vec<DebugAnnotation
         count("id", process.id.0),
         count("host", process.birth.host),
         count("ppid", process.birth.ppid),
-        text("status", status.map_or("still running".to_owned(), |status| status.to_string())),
+        text("status", process.outcome()),
         count("events", process.events),
         count("lost", process.tally.lost()),
     ];

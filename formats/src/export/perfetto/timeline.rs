@@ -3,7 +3,6 @@
 use std::io::{self, Write};
 
 use prost::Message;
-use serde_json::Value as Json;
 
 use super::args;
 use super::proto::{Details, EventType};
@@ -113,7 +112,6 @@ fn with_own_args<'a>(shared: &'a [u8], event: &Event, scratch: &'a mut Vec<u8>) 
     scratch
 }
 
-/// Each number in a structured sample has a track of its own, named by its path.
 fn write_samples(
     stream: &mut Stream<impl Write>,
     tracks: &mut Tracks,
@@ -124,19 +122,8 @@ fn write_samples(
     if let Some(value) = event.value {
         write_sample(stream, tracks, track, event.start, value.as_f64())?;
     }
-    let mut pending = Vec::from_iter(args::fields(event).map(|fields| (name.to_owned(), fields)));
-    while let Some((path, json)) = pending.pop() {
-        match json {
-            Json::Object(members) => pending.extend(members.into_iter().map(|(key, it)| (format!("{path}.{key}"), it))),
-            Json::Array(elements) => pending.extend((0..).zip(elements).map(|(at, it)| (format!("{path}[{at}]"), it))),
-            leaf => {
-                if let Some(value) = leaf.as_f64() {
-                    write_sample(stream, tracks, &TrackName::new(&path), event.start, value)?;
-                }
-            }
-        }
-    }
-    Ok(())
+    naming::field_samples(event, || name.to_owned())
+        .try_for_each(|(path, value)| write_sample(stream, tracks, &TrackName::new(&path), event.start, value))
 }
 
 fn write_sample(

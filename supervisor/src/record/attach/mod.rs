@@ -38,7 +38,7 @@ pub fn run(mut options: Options, report: impl FnOnce(PathBuf, Saved) + Send + 's
     relay::block_signals()?;
     let first_pid = options.pids.first().copied().unwrap_or_else(nix::unistd::getpid);
     let claim = Claim::new(options.output.as_deref(), options.overwrite, first_pid)?.fit_for(options.keep)?;
-    inherited::let_go()?;
+    inherited::hand_over()?;
     let first_matches = first_matches(&mut options)?;
 
     let clock = Clock::start();

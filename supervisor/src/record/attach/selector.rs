@@ -46,7 +46,7 @@ impl Selector {
             self.pattern.as_ref().is_none_or(|it| it.is_match(line.trim_ascii_end())).then(|| dir.status().ok())??;
         let is_eligible = status.number("Uid") == OWN.status.number("Uid")
             && status.field("Name") != OWN.status.field("Name")
-            && status.relative("TracerPid") != Some(getpid());
+            && !status.is_traced_by_us();
         let identity = status.pid().filter(|_| is_eligible).map(identity).filter(|it| !self.settled.contains(it))?;
         let has_driver =
             || std::fs::read(dir.path("maps")).is_ok_and(|maps| memchr::memmem::find(&maps, b"/libcuda.so").is_some());

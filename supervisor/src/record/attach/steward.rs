@@ -14,7 +14,7 @@ use libc::SIGHUP;
 use super::selector::Selector;
 use crate::failure::say;
 use crate::inherited::is_ignored;
-use crate::record::feed::Message;
+use crate::record::message::Message;
 use crate::record::relay::{self, release_signal};
 use crate::record::{Controls, Order};
 

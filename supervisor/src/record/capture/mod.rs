@@ -16,7 +16,7 @@ use nix::sys::signal::Signal;
 
 pub use self::windows::Schedule;
 use self::windows::Windows;
-use super::journal::Destination;
+use super::message::{Answer, Order};
 use super::names_seen::NamesSeen;
 use super::roster::Roster;
 
@@ -31,19 +31,6 @@ pub enum Plan {
     Windows(Schedule),
     /// At an [`Order::Start`].
     OnRequest,
-}
-
-/// How many processes are live, or what went wrong.
-pub type Answer = Result<usize, String>;
-
-pub enum Order {
-    Start(Box<Destination>, Sender<Answer>),
-    Stop(Sender<Answer>),
-    /// Ends the recording for good, and then sends the tree the signal.
-    End(Option<Signal>, Option<Sender<Answer>>),
-    /// It is answered once every hook that is on its way is at work.
-    Settle(Sender<Answer>),
-    Count(Sender<Answer>),
 }
 
 /// What is to be done once CUPTI has followed the gate.

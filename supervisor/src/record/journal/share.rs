@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-use forkline_formats::{Change, Note, ProcessId};
+use forkline_formats::{Note, ProcessId};
 use rustc_hash::FxHashMap;
 
 use crate::record::arena::Shared;
@@ -34,12 +34,7 @@ impl Share {
     /// What happened before the recording began is put at its start.
     pub(super) fn translate(&mut self, note: &mut Note) {
         note.retime(&|time| time.saturating_add_signed(self.shift));
-        let (id, birth) = match note {
-            Note::Restated(process) => (&mut process.id, Some(&mut process.birth)),
-            Note::Process(id, Change::Born(birth)) => (id, Some(birth)),
-            Note::Process(id, _) => (id, None),
-            _ => return,
-        };
+        let Some((id, birth)) = note.subject_mut() else { return };
         *id = self.id_of(*id);
         if let Some(birth) = birth {
             birth.parent = birth.parent.and_then(|parent| self.ids.get(&parent).copied());

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-use nix::unistd::{getpgid, getpgrp, getpid};
+use nix::unistd::{getpgid, getpgrp};
 
 use super::listener::Received;
 use super::terminal::Terminal;
@@ -81,9 +81,8 @@ impl Ending {
 
 /// Whether any process that we trace is in our process group and does not ignore the signal.
 fn is_heeded_in_group(signal: i32) -> bool {
-    let (group, tracer) = (getpgrp(), getpid());
-    let heeds =
-        |pid| Dir::of(pid).status().is_ok_and(|it| it.relative("TracerPid") == Some(tracer) && !it.ignores(signal));
+    let group = getpgrp();
+    let heeds = |pid| Dir::of(pid).status().is_ok_and(|it| it.is_traced_by_us() && !it.ignores(signal));
     let mut everyone = procfs::process::all_processes().into_iter().flatten().flatten().map(|it| Pid::from_raw(it.pid));
     everyone.any(|pid| getpgid(Some(pid)) == Ok(group) && heeds(pid))
 }

@@ -24,7 +24,7 @@ pub use self::job_control::Stop;
 use self::listener::{Bell, Listener, Received};
 pub use self::listener::{block_signals, interruptibly, next_signal};
 use self::terminal::Terminal;
-use super::feed::Message;
+use super::message::Message;
 use crate::failure::say;
 
 /// `forkline release` queues it with a pid as its value.

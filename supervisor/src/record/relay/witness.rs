@@ -3,15 +3,15 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::os::fd::{AsFd, AsRawFd};
-use std::time::Duration;
+use std::ops::Range;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use forkline_tracer::Pid;
 use nix::fcntl::OFlag;
 use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::wait::waitpid;
-use nix::time::ClockId;
 use nix::unistd::{ForkResult, fork, getpid, getppid, pipe2};
 
 /// A sender that goes through a group or a cgroup reaches both of us within this time.
@@ -29,7 +29,7 @@ pub struct Witness {
 }
 
 fn now_ms() -> i64 {
-    ClockId::CLOCK_MONOTONIC.now().map_or(0, |time| Duration::from(time).as_millis() as i64)
+    crate::record::monotonic_now().as_millis() as i64
 }
 
 impl Witness {
@@ -38,26 +38,13 @@ impl Witness {
         let (reports, pen) = pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK).ok()?;
         let stat = procfs::process::Process::myself().and_then(|process| process.stat()).ok();
         let (parent, arguments) = (getpid(), stat.and_then(|stat| Some(stat.arg_start?..stat.arg_end?)));
-        // SAFETY: the child makes only system calls, and writes only to its own copy of its arguments.
-        unsafe {
-            if let ForkResult::Parent { child } = fork().ok()? {
-                return Some(Self { pid: child, reports: reports.into(), recent: Vec::new() });
+        // SAFETY: the child makes only system calls.
+        match unsafe { fork() }.ok()? {
+            ForkResult::Parent { child } => Some(Self { pid: child, reports: reports.into(), recent: Vec::new() }),
+            ForkResult::Child => {
+                disguise(arguments);
+                report_signals(&pen, parent)
             }
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-            // `pkill forkline` must not look like a signal to the group.
-            libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());
-            arguments.inspect(|range| (range.start as *mut u8).write_bytes(0, (range.end - range.start) as usize));
-            libc::dup2(pen.as_raw_fd(), 0);
-            if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) != 0 {
-                (1..MOST_DESCRIPTORS).for_each(|fd| _ = libc::close(fd));
-            }
-            while getppid() == parent {
-                let mut info: libc::siginfo_t = std::mem::zeroed();
-                let signal = libc::sigwaitinfo(SigSet::all().as_ref(), &mut info);
-                let report = [signal.into(), info.si_pid().into(), now_ms()];
-                libc::write(0, report.as_ptr().cast(), size_of_val(&report));
-            }
-            libc::_exit(0)
         }
     }
 
@@ -104,4 +91,33 @@ impl Drop for Witness {
         let _ = kill(self.pid, Signal::SIGKILL);
         let _ = waitpid(self.pid, None);
     }
+}
+
+/// `pkill forkline` must not look like a signal to the group. `arguments` is where the kernel says that ours are.
+fn disguise(arguments: Option<Range<u64>>) {
+    let _ = prctl::set_name(c"signal-witness");
+    // SAFETY: they lie on the stack, and the child never reads its copy.
+    arguments.inspect(|range| unsafe { (range.start as *mut u8).write_bytes(0, (range.end - range.start) as usize) });
+}
+
+fn report_signals(pen: &OwnedFd, parent: Pid) -> ! {
+    let _ = prctl::set_pdeathsig(Signal::SIGKILL);
+    // SAFETY: this never returns, so no owner of these descriptors will use one again.
+    unsafe {
+        libc::dup2(pen.as_raw_fd(), 0);
+        if libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0) != 0 {
+            (1..MOST_DESCRIPTORS).for_each(|fd| _ = libc::close(fd));
+        }
+    }
+    while getppid() == parent {
+        // SAFETY: zeros are a valid `siginfo_t`, and each call stays within the value that it is given.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            let signal = libc::sigwaitinfo(SigSet::all().as_ref(), &mut info);
+            let report = [signal.into(), info.si_pid().into(), now_ms()];
+            libc::write(0, report.as_ptr().cast(), size_of_val(&report));
+        }
+    }
+    // SAFETY: it runs none of the parent's exit handlers.
+    unsafe { libc::_exit(0) }
 }

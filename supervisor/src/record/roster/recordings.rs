@@ -10,8 +10,8 @@ use forkline_tracer::Pid;
 use forkline_wire::TimeSource;
 
 use super::Roster;
-use crate::record::capture::Answer;
 use crate::record::journal::Destination;
+use crate::record::message::Answer;
 
 impl Roster {
     pub(super) fn everyone(&self) -> Vec<ProcessId> {

@@ -83,8 +83,7 @@ impl Roster {
     fn add_if_new(&mut self, pid: Pid, parent: ProcessId) -> Option<ProcessId> {
         let status = self.find(pid).is_none().then(|| Dir::of(pid).status().ok())??;
         // A zombie has been recorded already if it ever will be, and the tracer will tell of its own.
-        let is_ours = status.relative("TracerPid") == Some(nix::unistd::getpid());
-        if is_ours || status.state() == Some('Z') {
+        if status.is_traced_by_us() || status.state() == Some('Z') {
             return None;
         }
         let id = self.add_found(number(pid), status.inner_pid().filter(|&inner| inner != pid).map(number), parent);

@@ -9,7 +9,7 @@ use forkline_wire::cuda::Activity;
 use super::buffers;
 use crate::line::Line;
 use crate::loader::{Library, Object};
-use crate::{clock, late, libc};
+use crate::{clock, config, libc};
 
 /// That of CUDA 11.8.
 const OLDEST_VERSION: u32 = 18;
@@ -118,7 +118,7 @@ impl Cupti {
             check(b"take a clock", (self.set_clock)(timestamp))?;
             check(b"give thread ids", (self.set_thread_id_type)(KERNEL_THREAD_IDS))?;
             // This one also describes the devices and contexts that there are already.
-            let dump = (late::attaches() > 0).then(|| self.library.function(c"cuptiActivityEnableAndDump")).flatten();
+            let dump = (config::attaches() > 0).then(|| self.library.function(c"cuptiActivityEnableAndDump")).flatten();
             let (enable, mut kinds) =
                 (dump.unwrap_or(self.enable), Activity::ALL.into_iter().filter(|it| !it.is_event()));
             kinds.try_for_each(|kind| check(b"enable tracing", enable(kind as u32)))

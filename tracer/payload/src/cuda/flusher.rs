@@ -15,7 +15,7 @@ use crate::handoff::Doorbell;
 use crate::line::Line;
 use crate::sys::Mapping;
 use crate::thread::Thread;
-use crate::{gate, late, link, startup, sys, thread};
+use crate::{config, gate, link, startup, sys, thread};
 
 /// With the time that a flush takes, this bounds what a SIGKILL can cost.
 const PERIOD_MS: u32 = 60;
@@ -86,7 +86,7 @@ pub fn start(cupti: Cupti, is_tracing: bool) -> Option<()> {
     let (path, forwarder, tracing) =
         (cupti.path(), Forwarder::new(cupti), if is_tracing { Tracing::On } else { Tracing::Off });
     // SAFETY: the mapping is large enough, and the new thread is its only user.
-    unsafe { (state as *mut Flusher).write(Flusher { cupti, path, forwarder, tracing, attaches: late::attaches() }) };
+    unsafe { (state as *mut Flusher).write(Flusher { cupti, path, forwarder, tracing, attaches: config::attaches() }) };
     MUST_REST.store(false, Relaxed);
     MUST_HAND_OVER.store(false, Relaxed);
     DOORBELL.tid.store(0, Relaxed);
@@ -145,7 +145,7 @@ impl Flusher {
         let period = if self.tracing == Tracing::On { PERIOD_MS } else { PERIOD_WHILE_OFF_MS };
         sys::wait_while(&DOORBELL.rung, answered, period);
         let rung = DOORBELL.rung.load(Acquire);
-        let has_audience = link::reach_arena().is_some() && self.attaches == late::attaches();
+        let has_audience = link::reach_arena().is_some() && self.attaches == config::attaches();
         let hands_over = MUST_HAND_OVER.load(Relaxed) || !has_audience;
         let is_last = hands_over || MUST_REST.load(Relaxed);
         let is_full = is_last || !rung.wrapping_sub(answered).is_multiple_of(GATE_RING);

@@ -9,7 +9,7 @@ use forkline_wire::{Kind, Record, Text};
 
 use super::cupti::Cupti;
 use crate::loader::Library;
-use crate::{emit, late, libc};
+use crate::{config, emit, libc};
 
 const KERNEL_NAME_OFFSET: usize = 104;
 const DEVICE_NAME_OFFSET: usize = 136;
@@ -36,7 +36,7 @@ impl Forwarder {
         // SAFETY: these are their types.
         let demangler = unsafe { library.function(c"__cxa_demangle").zip(Library::DEFAULT.function(c"free")) };
         // After an attach, the table is that of an earlier recording, and starts afresh as a full one does.
-        Self { cupti, demangler, names_sent: if late::attaches() > 0 { FULL } else { 0 } }
+        Self { cupti, demangler, names_sent: if config::attaches() > 0 { FULL } else { 0 } }
     }
 
     /// # Safety

@@ -9,7 +9,7 @@ use forkline_wire::hook::file_name;
 
 use crate::line::{self, Line};
 use crate::loader::{self, Object};
-use crate::{config, startup, sys};
+use crate::{config, environment, sys};
 
 /// Newest first. One that is newer than the driver fails to start, and the next is tried.
 const FILE_NAMES: [&[u8]; 3] = [b"libcupti.so.13", b"libcupti.so.12", b"libcupti.so.11.8"];
@@ -33,11 +33,11 @@ pub fn try_each<T>(attempt: &mut Attempt<T>) -> ControlFlow<T> {
     search.beside_loaded_libraries()?;
     let mut buffer = [0; 1024];
     let programs_prefix = sys::read_link(c"/proc/self/exe", &mut buffer).and_then(|path| line::before(path, b"/bin/"));
-    let prefixes = [startup::variable(b"VIRTUAL_ENV"), programs_prefix, startup::variable(b"CONDA_PREFIX")];
+    let prefixes = [environment::variable(b"VIRTUAL_ENV"), programs_prefix, environment::variable(b"CONDA_PREFIX")];
     prefixes.into_iter().flatten().try_for_each(|prefix| search.environment(prefix))?;
     // With no folder, the loader looks in LD_LIBRARY_PATH and its cache.
     search.folders(b"", &[b""])?;
-    let named = [startup::variable(b"CUDA_HOME"), startup::variable(b"CUDA_PATH")].into_iter().flatten();
+    let named = [environment::variable(b"CUDA_HOME"), environment::variable(b"CUDA_PATH")].into_iter().flatten();
     named.chain([b"/usr/local/cuda".as_slice(), b"/opt/cuda"]).try_for_each(|root| search.folders(root, &IN_TOOLKIT))
 }
 

@@ -44,6 +44,8 @@ struct Segment {
 pub fn for_each_object(mut visit: &mut dyn FnMut(&Object)) {
     type Visit<'a> = &'a mut dyn FnMut(&Object);
     type Iterate = unsafe extern "C" fn(extern "C" fn(&Object, usize, &mut Visit) -> c_int, &mut Visit) -> c_int;
+    // In .data for the reason that `startup` gives.
+    #[unsafe(link_section = ".data")]
     static ITERATE: AtomicUsize = AtomicUsize::new(0);
 
     extern "C" fn each(object: &Object, _: usize, visit: &mut Visit) -> c_int {

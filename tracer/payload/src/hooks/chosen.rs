@@ -9,7 +9,7 @@ use forkline_wire::{Kind, Record, Text};
 use super::{Object, rebind, thunk, thunks};
 use crate::handoff::MAX_PATTERNS;
 use crate::store::{self, Tag};
-use crate::{config, emit, late, libc, osrt};
+use crate::{config, emit, libc, osrt};
 
 const AT_BASE: u64 = 7;
 const AT_SYSINFO_EHDR: u64 = 33;
@@ -34,7 +34,7 @@ fn patterns() -> impl Iterator<Item = (u64, Pattern<'static>)> + Clone {
 pub fn examine(object: &Object, is_new: bool) {
     let extent = object.extent();
     let seen = store::intern_words(Tag::Library, [extent.start as u64, extent.end as u64].into_iter());
-    let visit = late::attaches() + 1;
+    let visit = config::attaches() + 1;
     let was_seen = seen
         .and_then(|it| store::get(it.into(), Tag::Library))
         .is_some_and(|it| it.value.swap(visit, Relaxed) == visit);

@@ -6,7 +6,7 @@ use forkline_wire::{RawValue, Record, Text, ValueType};
 
 use super::structured::{self, Blob};
 use crate::store::{self, Tag};
-use crate::{late, libc};
+use crate::{config, libc};
 
 const COLOR_ARGB: i32 = 1;
 const STRUCTURED_PAYLOAD: u32 = 0xdfbd_0009;
@@ -43,7 +43,7 @@ impl Message {
                 1 => libc::narrow_text(self.value as _),
                 2 => libc::wide_text(self.value as _),
                 // NVTX gives a null handle while it has no tool.
-                3 if self.value == 0 && late::attaches() > 0 => Text::narrow(b"[registered before attach]"),
+                3 if self.value == 0 && config::attaches() > 0 => Text::narrow(b"[registered before attach]"),
                 3 => Text::narrow(store::text(self.value, Tag::String)),
                 _ => Text::EMPTY,
             }

@@ -5,9 +5,11 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use forkline_wire::{Domain, Kind, Record, Text, pack_bytes};
 
-use crate::handoff::{DEFAULT_DOMAIN, TriggerKind};
+use crate::handoff::TriggerKind;
 use crate::{config, emit, gate, store};
 
+/// What the options call the domain that has no name.
+const DEFAULT_DOMAIN: &str = "default";
 /// After this many different names, a process stops telling of those that are not the trigger.
 const MAX_NAMES_SEEN: u32 = 256;
 const HASHED_BYTES: usize = 256;

@@ -35,7 +35,7 @@ pub struct ThreadState {
 
 /// Does the payload's own work, which leaves `errno` alone and makes no event of its calls.
 #[inline(always)]
-pub(super) fn aside(work: impl FnOnce(&ThreadState)) {
+pub(super) fn as_ours(work: impl FnOnce(&ThreadState)) {
     let thread = Thread::current();
     // Contexts are followed outside a window too, where no event has got the process its ring.
     let token = match link::ring_token() {

@@ -6,7 +6,7 @@ use core::cell::Cell;
 use core::ffi::c_int;
 
 use super::context::Context;
-use super::current::aside;
+use super::current::as_ours;
 use crate::loader::{Library, Object};
 use crate::sys;
 
@@ -39,7 +39,7 @@ impl Farewell {
 }
 
 extern "C" fn at_end() {
-    aside(|thread| {
+    as_ours(|thread| {
         // An `exit` from a signal handler or an X error handler may have left the driver holding its locks.
         let is_driver_busy = || thread.is_in_call.get() || thread.farewell.may_be_in_handler();
         if let Some(timer) = thread.context().and_then(Context::timer).filter(|timer| timer.owes_times())

@@ -8,7 +8,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::api::Resolver;
-use super::current::{ThreadState, aside};
+use super::current::{ThreadState, as_ours};
 use super::roles::Role;
 use super::seats;
 use crate::arch::wrappers::{WRAPPERS, entry_point};
@@ -89,11 +89,11 @@ unsafe fn around(role: Role, arguments: [usize; 5], resolver: Resolver, call: &d
         _ => 0,
     };
     match role {
-        Role::Swap => aside(ThreadState::before_swap),
-        Role::PushGroup | Role::PopGroup => aside(|thread| group_changes = Some(thread.group_changes.get())),
-        Role::MakeCurrent(_) | Role::ReleaseThread => aside(|thread| previous = thread.leave_unless(wanted)),
-        Role::DestroyContext => aside(|thread| thread.destroy(|seat| seat.handle() == handle)),
-        Role::Terminate => aside(|thread| thread.destroy(|seat| seat.display() == display)),
+        Role::Swap => as_ours(ThreadState::before_swap),
+        Role::PushGroup | Role::PopGroup => as_ours(|thread| group_changes = Some(thread.group_changes.get())),
+        Role::MakeCurrent(_) | Role::ReleaseThread => as_ours(|thread| previous = thread.leave_unless(wanted)),
+        Role::DestroyContext => as_ours(|thread| thread.destroy(|seat| seat.handle() == handle)),
+        Role::Terminate => as_ours(|thread| thread.destroy(|seat| seat.display() == display)),
         _ => {}
     }
     let result = call();
@@ -103,8 +103,8 @@ unsafe fn around(role: Role, arguments: [usize; 5], resolver: Resolver, call: &d
             // SAFETY: its argument is a C string.
             return super::hook(unsafe { libc::narrow_text(arguments[0] as _) }.bytes, result, resolver);
         }
-        Role::Swap => aside(ThreadState::after_swap),
-        Role::PushGroup | Role::PopGroup => aside(|thread| {
+        Role::Swap => as_ours(ThreadState::after_swap),
+        Role::PushGroup | Role::PopGroup => as_ours(|thread| {
             let [source, _, length, name, _] = arguments;
             match thread.context().filter(|_| group_changes == Some(thread.group_changes.get())) {
                 // SAFETY: these are its arguments.
@@ -118,14 +118,14 @@ unsafe fn around(role: Role, arguments: [usize; 5], resolver: Resolver, call: &d
         }),
         Role::MakeCurrent(_) if succeeded && wanted != 0 => {
             // SAFETY: the context has become current, and the EGL error is clear already.
-            aside(|thread| unsafe { thread.enter(display, wanted, resolver) })
+            as_ours(|thread| unsafe { thread.enter(display, wanted, resolver) })
         }
-        Role::MakeCurrent(_) | Role::ReleaseThread if !succeeded => aside(|thread| thread.return_to(previous)),
+        Role::MakeCurrent(_) | Role::ReleaseThread if !succeeded => as_ours(|thread| thread.return_to(previous)),
         // Its handle may be that of one which went unseen, with its display.
-        Role::CreateContext => aside(|_| seats::vacate(|seat| seat.handle() == result)),
-        Role::Finish => aside(ThreadState::collect),
-        Role::Pause(pause) => aside(|thread| thread.context().map_or((), |context| context.pause(pause, true))),
-        Role::Resume(pause) => aside(|thread| thread.context().map_or((), |context| context.pause(pause, false))),
+        Role::CreateContext => as_ours(|_| seats::vacate(|seat| seat.handle() == result)),
+        Role::Finish => as_ours(ThreadState::collect),
+        Role::Pause(pause) => as_ours(|thread| thread.context().map_or((), |context| context.pause(pause, true))),
+        Role::Resume(pause) => as_ours(|thread| thread.context().map_or((), |context| context.pause(pause, false))),
         _ => {}
     }
     result

@@ -1,6 +1,8 @@
 //! The payload's own system calls. They bypass libc, so they leave `errno` alone and are no cancellation points, and
 //! each is first run past the seccomp filters that the target is known to have.
 
+mod bpf;
+pub mod filters;
 mod threads;
 
 use core::ffi::{CStr, c_char};
@@ -11,7 +13,6 @@ use forkline_shm_ring::arena::PAGE_BYTES;
 
 pub use self::threads::*;
 use crate::arch::{self, nr};
-use crate::seccomp;
 
 const AT_FDCWD: usize = -100isize as usize;
 const O_RDWR: usize = 2;
@@ -36,7 +37,7 @@ const CLOCK_MONOTONIC: usize = 1;
 unsafe fn call<const N: usize>(number: usize, given: [usize; N]) -> Option<usize> {
     let arguments = core::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
     // SAFETY: the caller's promise.
-    let result = seccomp::permits(number, &arguments).then(|| unsafe { arch::syscall(number, arguments) })?;
+    let result = filters::permits(number, &arguments).then(|| unsafe { arch::syscall(number, arguments) })?;
     usize::try_from(result).ok()
 }
 

@@ -9,7 +9,6 @@ use std::io::Write;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use forkline_tracer::Pid;
@@ -17,7 +16,6 @@ use forkline_tracer::proc::Dir;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal;
-use nix::time::ClockId;
 use rustc_hash::FxHashMap;
 
 use self::interpreter::Interpreter;
@@ -66,7 +64,7 @@ impl Reader {
         };
         let reply = match interpreter.read(request.wants_names) {
             Ok(stacks) => {
-                let now = ClockId::CLOCK_MONOTONIC.now().map(Duration::from).unwrap_or_default();
+                let now = crate::record::monotonic_now();
                 Reply::Stacks { monotonic_ns: now.as_nanos() as u64, stacks }
             }
             Err(error) => Reply::Unreadable(cause(&error)),

@@ -1,0 +1,80 @@
+//! An event that has begun.
+
+use std::rc::Rc;
+
+use forkline_wire::{Decoded, UNKNOWN_DEPTH};
+
+use super::labels::Interned;
+use crate::file::Extras;
+use crate::{Label, Time, Value, text};
+
+pub(super) struct Open {
+    pub label: Rc<Interned>,
+    pub tid: u32,
+    pub start: Time,
+    pub depth: u32,
+    pub attachments: Attachments,
+}
+
+/// What the call that ends a range adds to it.
+pub(super) struct Ending {
+    name: String,
+    attachments: Attachments,
+}
+
+impl Ending {
+    #[inline(always)]
+    pub fn of(record: &Decoded) -> Option<Self> {
+        let name = record.label.text();
+        let adds_something = !name.bytes.is_empty() || !record.fields.is_empty() || record.value.is_some();
+        adds_something.then(|| Self { name: text::from_wire(name), attachments: Attachments::of(record) })
+    }
+}
+
+impl Open {
+    #[inline(always)]
+    pub fn stored_depth(&self) -> u32 {
+        if self.depth == UNKNOWN_DEPTH { 0 } else { self.depth }
+    }
+
+    #[cold]
+    pub fn amend(&mut self, Ending { name, attachments }: Ending) {
+        if !name.is_empty() {
+            self.label = Interned::single(Label { name, ..self.label.label.clone() });
+        }
+        self.attachments.extend(attachments);
+    }
+}
+
+/// An event's payload. Most have none, so it is boxed to keep open ranges small.
+#[derive(Default)]
+pub(super) struct Attachments(Option<Box<Extras>>);
+
+impl From<Value> for Attachments {
+    fn from(value: Value) -> Self {
+        Self(Some(Box::new((Some(value), None))))
+    }
+}
+
+impl Attachments {
+    #[inline(always)]
+    pub fn of(record: &Decoded) -> Self {
+        let has_any = record.value.is_some() || !record.fields.is_empty();
+        Self(has_any.then(|| Box::new((record.value.map(Value::from), super::fields::to_json(record.fields)))))
+    }
+
+    #[inline(always)]
+    pub fn extras(&self) -> Option<&Extras> {
+        self.0.as_deref()
+    }
+
+    fn extend(&mut self, later: Self) {
+        let Some((later_value, later_fields)) = later.0.map(|later| *later) else { return };
+        let (value, fields) = &mut **self.0.get_or_insert_default();
+        *value = later_value.or(*value);
+        *fields = match (fields.take(), later_fields) {
+            (Some(earlier), Some(later)) => Some(super::fields::merge(&earlier, &later)),
+            (earlier, later) => later.or(earlier),
+        };
+    }
+}

@@ -1,0 +1,150 @@
+//! What each kind of record does to a timeline.
+
+use forkline_wire::hook::Frame;
+use forkline_wire::{self as wire, Decoded, TimeSource};
+
+use super::open::{Attachments, Ending, Open};
+use super::{Assembler, LaneId, MAX_OPEN_RANGES, Malformed, Statement, Timebase};
+use crate::{Kind, Time, Value};
+
+impl Assembler {
+    #[inline(always)]
+    pub fn feed(&mut self, lane: LaneId, words: &[u64], timebase: &mut impl Timebase) -> Result<(), Malformed> {
+        if let Some(push) = Decoded::parse_plain(wire::Kind::Push, words) {
+            self.take(lane, push, timebase)
+        } else if let Some(pop) = Decoded::parse_plain(wire::Kind::Pop, words) {
+            self.take(lane, pop, timebase)
+        } else if let Some(call) = Decoded::parse_plain(wire::Kind::HookedCall, words) {
+            self.take(lane, call, timebase)
+        } else if let Some(end) = Decoded::parse_plain(wire::Kind::Return, words) {
+            self.take(lane, end, timebase)
+        } else {
+            self.feed_unusual(lane, words, timebase)
+        }
+    }
+
+    #[inline(never)]
+    fn feed_unusual(&mut self, lane: LaneId, words: &[u64], timebase: &mut impl Timebase) -> Result<(), Malformed> {
+        let record = Decoded::parse(words).ok_or(Malformed)?;
+        if record.kind.is_gl_span() {
+            return self.take_gl_span(lane, &record, timebase);
+        }
+        if !record.kind.is_cuda() {
+            return self.take(lane, record, timebase);
+        }
+        self.output.tally.cut += u64::from(record.cut);
+        self.cuda.get_or_insert_default().take(&record, timebase, &mut self.output.tally)
+    }
+
+    #[inline(always)]
+    fn take(&mut self, lane: LaneId, record: Decoded, timebase: &mut impl Timebase) -> Result<(), Malformed> {
+        let lane = &mut self.lanes[lane.0];
+        let previous_time = lane.last_time;
+        let time = timebase.convert(TimeSource::Ticks, record.tick).ok_or(Malformed)?.max(previous_time + 1);
+        lane.last_time = time;
+        let tid = lane.tid;
+        self.dirty = true;
+        self.output.tally.cut += u64::from(record.cut);
+        match record.kind {
+            wire::Kind::Push | wire::Kind::Start if self.open_count >= MAX_OPEN_RANGES => {
+                self.output.tally.over_limit += 1;
+            }
+            wire::Kind::Push => {
+                let label = self.labels.intern(Kind::PushPop, record.label);
+                let open = Open { label, tid, start: time, depth: record.arg, attachments: Attachments::of(&record) };
+                lane.stacks.of(record.domain_handle).push(open);
+                self.open_count += 1;
+            }
+            wire::Kind::Pop => {
+                // A pop at another depth belongs to a push that was dropped, or that the parent made before the fork.
+                let stack = lane.stacks.of(record.domain_handle);
+                if let Some(open) = stack.last_mut().filter(|open| open.depth == record.arg) {
+                    if let Some(ending) = Ending::of(&record) {
+                        open.amend(ending);
+                    }
+                    self.output.range(open, time, None);
+                    stack.truncate(stack.len() - 1);
+                    self.open_count -= 1;
+                }
+            }
+            wire::Kind::HookedCall | wire::Kind::GlCall => {
+                let frame = Frame(record.arg);
+                self.open_count -= lane.calls.unwind_for_call(frame, previous_time + 1, &mut self.output);
+                if self.open_count < MAX_OPEN_RANGES {
+                    let kind = if record.kind == wire::Kind::GlCall { Kind::GlCall } else { Kind::HookedCall };
+                    lane.calls.enter(frame, self.labels.intern(kind, record.label), tid, time);
+                    self.open_count += 1;
+                } else {
+                    self.output.tally.over_limit += 1;
+                }
+            }
+            wire::Kind::Return => {
+                self.open_count -= lane.calls.leave(Frame(record.arg), previous_time..time, &mut self.output);
+            }
+            wire::Kind::Unwind => {
+                while let Some(open) = lane.stacks.of(record.domain_handle).pop_if(|open| open.depth >= record.arg) {
+                    self.open_count -= 1;
+                    self.output.unfinished(&open, previous_time + 1, None);
+                }
+            }
+            _ => self.take_other(&record, tid, previous_time..time, timebase)?,
+        }
+        Ok(())
+    }
+
+    /// `since` runs from the lane's previous record to this one.
+    fn take_other(
+        &mut self,
+        record: &Decoded,
+        tid: u32,
+        since: std::ops::Range<Time>,
+        timebase: &mut impl Timebase,
+    ) -> Result<(), Malformed> {
+        let time = since.end;
+        let mut open = |kind, start| {
+            let label = self.labels.intern(kind, record.label);
+            Open { label, tid, start, depth: 0, attachments: Attachments::of(record) }
+        };
+        match record.kind {
+            wire::Kind::Start => {
+                let opened =
+                    self.started.start(record.id.ok_or(Malformed)?, open(Kind::StartEnd, time), &mut self.output);
+                self.open_count += usize::from(opened);
+            }
+            wire::Kind::End => {
+                let closed =
+                    self.started.end(record.id.ok_or(Malformed)?, tid, time, Ending::of(record), &mut self.output);
+                self.open_count -= usize::from(closed);
+            }
+            wire::Kind::Mark => self.output.range(&open(Kind::Mark, time), time, None),
+            wire::Kind::Counter => {
+                let source = TimeSource::from_number(record.arg.into()).ok_or(Malformed)?;
+                let own_time = record.id.map(|stamp| timebase.convert(source, stamp));
+                self.output.tally.skewed += u64::from(own_time == Some(None));
+                let time = own_time.flatten().unwrap_or(time);
+                self.output.range(&open(Kind::Counter, time), time, None);
+            }
+            wire::Kind::Stall => {
+                let began = record.id.and_then(|tick| timebase.convert(TimeSource::Ticks, tick)).ok_or(Malformed)?;
+                let start = began.clamp(since.start + 1, time);
+                self.output.tally.stalled_ns += time - start;
+                self.output.range(&open(Kind::Stall, start), time, None);
+            }
+            wire::Kind::DomainCreate => self.output.range(&open(Kind::DomainCreate, time), time, None),
+            wire::Kind::DomainDestroy => self.output.range(&open(Kind::DomainDestroy, time), time, None),
+            wire::Kind::StrayPop => self.output.tally.stray_pops += 1,
+            wire::Kind::Unsupported => self.output.tally.unsupported += u64::from(record.arg),
+            wire::Kind::Hello => {}
+            wire::Kind::BlockingCall => {
+                let start = record.id.and_then(|tick| timebase.convert(TimeSource::Ticks, tick)).ok_or(Malformed)?;
+                let call =
+                    self.blocking_labels.call(record.arg, tid, start.min(time - 1), record.value.map(Value::from));
+                self.output.range(&call.ok_or(Malformed)?, time, None);
+            }
+            wire::Kind::OutOfSites => self.output.tally.out_of_sites += 1,
+            wire::Kind::OutOfThunks => self.output.tally.out_of_thunks = true,
+            _ => self.statements.push(Statement::of(record).ok_or(Malformed)?),
+        }
+        Ok(())
+    }
+}

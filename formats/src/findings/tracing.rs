@@ -1,0 +1,94 @@
+//! Whether forkline was a process's tracer, and how the process ended.
+
+use super::{Code, Findings};
+use crate::capture::Scope;
+use crate::process::{End, Origin, Release, Status};
+use crate::{Process, Session, text};
+
+fn is_forked_by_forkline(process: &Process) -> bool {
+    process.images.first().is_some_and(|image| image.inherited && crate::handoff::is_forkline(&image.program))
+}
+
+impl Findings {
+    pub(super) fn about_tracing(&mut self, session: &Session, process: &Process) {
+        const UNTRACED: &str = "Its events are still recorded, but not those of a later program that has a cleared \
+                                environment, a sandbox or musl. A short-lived descendant without events is not listed.";
+        match (&session.ptrace_denied, process.released) {
+            (Some(why), _) if process.birth.origin == Origin::Root => {
+                self.add(Code::NoPtrace, true, format!("it ran untraced: {why}. {UNTRACED}"));
+            }
+            (Some(_), _) => {
+                self.add(Code::NoPtrace, false, "it ran untraced, like its root. Its start and end are approximate.")
+            }
+            (_, Some(Release::OtherTracer)) if is_forked_by_forkline(process) => {
+                let message = "the forkline that started it took it over. Its events are in that one's recording.";
+                self.add(Code::OtherTracer, false, message);
+            }
+            (_, Some(Release::OtherTracer)) => {
+                self.add(
+                    Code::OtherTracer,
+                    true,
+                    format!("another tracer asked for it, so forkline let go. {UNTRACED}"),
+                );
+            }
+            (_, Some(Release::LeakSanitizer)) => {
+                let why = "it has LeakSanitizer, which must trace it at exit, so forkline let go at its exec.";
+                self.add(
+                    Code::OtherTracer,
+                    true,
+                    format!("{why} {UNTRACED} ASAN_OPTIONS=detect_leaks=0 keeps it traced."),
+                );
+            }
+            (_, Some(Release::Requested)) => {
+                self.add(Code::Released, false, format!("`forkline release` let go of it. {UNTRACED}"));
+            }
+            (_, Some(Release::Setuid)) => {
+                let message = "it is setuid, and would have lost its privilege under a tracer, so forkline let go of it. \
+                               Nothing is recorded from it or from what it starts. Put forkline inside: `sudo forkline profile ...`.";
+                self.add(Code::Setuid, true, message);
+            }
+            (None, None) if process.birth.origin == Origin::Found => {
+                self.add(
+                    Code::OtherTracer,
+                    false,
+                    "it started outside forkline's trace. Its start and end are approximate.",
+                );
+            }
+            (None, None) => {}
+        }
+    }
+
+    pub(super) fn about_end(&mut self, session: &Session, process: &Process) {
+        const SIGKILL: i32 = 9;
+        const SIGSYS: i32 = 31;
+        const SIGPIPE_OR_SIGTERM: [i32; 2] = [13, 15];
+        match process.end {
+            Some(End { status: Status::Signaled(signal), .. }) => {
+                // Pipelines, worker pools and the children of other tracers end that way on a good day.
+                let has_other_tracer = process.released == Some(Release::OtherTracer) || is_forked_by_forkline(process);
+                let is_routine = SIGPIPE_OR_SIGTERM.contains(&signal) || (signal == SIGKILL && has_other_tracer);
+                let name = text::signal_name(signal);
+                let lacks_tail = self.0.iter().any(|finding| finding.code == Code::CudaTailLost);
+                let everything = if lacks_tail { "Everything else" } else { "Everything" };
+                let mut message = format!("it was killed by {name}. {everything} that it had emitted is recorded.");
+                if signal == SIGKILL && !is_routine {
+                    message += " If nobody sent that, look for the out-of-memory killer in `dmesg`.";
+                }
+                if signal == SIGSYS && process.events == 0 && process.checkup.called_nvtx == Some(true) {
+                    message += " If it lives without forkline, a seccomp filter kept it from getting a ring: \
+                                allow `mremap` and `madvise`, or use --no-hook.";
+                }
+                self.add(Code::Killed, !is_routine, message);
+            }
+            None if session.scope != Scope::Whole => {
+                self.add(Code::StillRunning, false, "it ran on after the capture had ended.");
+            }
+            None => {
+                let message = "it was still running when the recording ended, so its later events are missing. \
+                               Let forkline wait for it with `--wait all`.";
+                self.add(Code::StillRunning, true, message);
+            }
+            Some(_) => {}
+        }
+    }
+}
