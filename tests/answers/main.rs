@@ -8,6 +8,7 @@ mod command_line;
 mod culprits;
 mod hostile_text;
 mod merge;
+mod released;
 
 use serde_json::Value;
 use support::Lab;

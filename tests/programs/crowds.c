@@ -1,4 +1,4 @@
-/* crowds MODE COUNT: makes that many processes, threads, ranges or names.
+/* crowds MODE COUNT: makes that many processes, threads, ranges, levels or names.
  * crowds paced PROCESSES RANGES RATE: each emits at that rate, or flat out at 0. It prints the seconds taken. */
 #include "emit.h"
 #include <pthread.h>
@@ -53,6 +53,11 @@ int main(int argc, char **argv) {
 #define MODE(name) else if (!strcmp(argv[1], name))
     if (!strcmp(argv[1], "ranges")) emit("step", count);
     MODE("names") while (count--) sprintf(name, "request %ld", count), emit(name, 1);
+    MODE("nested") {
+        for (long depth = 0; depth < count; depth++) CHECK(nvtxRangePushA("level") == depth);
+        while (count--) CHECK(nvtxRangePop() == count);
+        emit("after", 1);
+    }
     MODE("threads") live_threads(count);
     MODE("silent") live_processes(count, 0);
     MODE("live") live_processes(count, 1);

@@ -5,6 +5,7 @@ mod support;
 
 mod command_line;
 mod containers;
+mod crowds;
 mod extensions;
 mod full_ring;
 mod nvtx;
