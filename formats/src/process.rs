@@ -220,9 +220,17 @@ pub struct Tally {
     pub stalled_ns: u64,
     /// The process overwrote its ring, so an unknown number of events is lost.
     pub corrupt: bool,
+    /// forkline could not map its ring, with the same result.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unread: bool,
 }
 
 impl Tally {
+    /// Whether more may be missing than [`Self::lost`] says.
+    pub fn has_uncounted_loss(&self) -> bool {
+        self.corrupt || self.unread
+    }
+
     /// Events that the process emitted and the recording lacks.
     pub fn lost(&self) -> u64 {
         [self.without_ring, self.over_limit, self.unsupported, self.dropped_by_cupti, self.untimed, self.out_of_sites]

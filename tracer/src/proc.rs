@@ -167,6 +167,11 @@ impl Dir {
         procfs::process::Process::new_with_root(self.0.clone())
     }
 
+    /// It tells a process from a later one with its pid.
+    pub fn start_time(&self) -> Option<u64> {
+        self.process().and_then(|process| process.stat()).ok().map(|stat| stat.starttime)
+    }
+
     pub fn threads(&self) -> Vec<Pid> {
         let shown = fs::read_dir(self.path("task")).into_iter().flatten().flatten();
         let shown = shown.filter_map(|entry| entry.file_name().to_str()?.parse().ok());

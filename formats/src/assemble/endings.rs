@@ -48,7 +48,7 @@ impl Assembler {
     pub fn begin_recording(&mut self, shift: i64) {
         self.flush();
         self.output.forget_chunks();
-        (self.output.shift, self.output.tally) =
-            (shift, Tally { corrupt: self.output.tally.corrupt, ..Tally::default() });
+        let Tally { corrupt, unread, .. } = self.output.tally;
+        (self.output.shift, self.output.tally) = (shift, Tally { corrupt, unread, ..Tally::default() });
     }
 }

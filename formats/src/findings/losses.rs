@@ -14,6 +14,11 @@ impl Findings {
                            Other processes are unaffected. Look for a stray write with AddressSanitizer.";
             self.add(Code::RingCorrupt, true, message);
         }
+        if tally.unread {
+            let message = "forkline had no address space for its ring, so an unknown number of its events is lost. \
+                           Raise the hard `ulimit -v`, or lower --buffer-size.";
+            self.add(Code::EventsDropped, true, message);
+        }
         for (count, cause) in [
             (
                 tally.dropped,

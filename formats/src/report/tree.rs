@@ -20,7 +20,7 @@ pub fn write(recording: &Recording, out: impl Write, max_width: Option<usize>) -
             *width = cell.chars().count().max(*width);
         }
     }
-    let shows_lost = tree.iter().any(|process| process.tally.lost() > 0 || process.tally.corrupt);
+    let shows_lost = tree.iter().any(|process| process.tally.lost() > 0 || process.tally.has_uncounted_loss());
     let mut out = BufWriter::new(out);
     let mut write_line = |cells: [String; 7], command: &str| {
         let mut line = String::new();
@@ -76,7 +76,7 @@ fn branches(has_later_sibling: &[bool]) -> String {
 }
 
 fn cells(recording: &Recording, process: &Process) -> [String; 7] {
-    let lost = match (process.tally.lost(), process.tally.corrupt) {
+    let lost = match (process.tally.lost(), process.tally.has_uncounted_loss()) {
         (0, false) => String::new(),
         (0, true) => "some".to_owned(),
         (lost, false) => text::grouped(lost),

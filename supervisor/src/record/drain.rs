@@ -31,6 +31,8 @@ pub struct Drain {
     pub capture: Capture,
     ring_bytes: usize,
     nap: Duration,
+    /// How many naps the last rest took as one.
+    leap: u64,
     next_flush: Time,
     next_census: Time,
     /// When to say what we are waiting for. It is set once the root has ended.
@@ -48,6 +50,7 @@ impl Drain {
             capture,
             ring_bytes,
             nap: LONGEST_NAP,
+            leap: 1,
             next_flush: 0,
             next_census: 0,
             hint_at: None,
@@ -66,7 +69,7 @@ impl Drain {
             self.roster.look_for_announcements();
             self.take_messages_so_far(messages);
             self.roster.settle_announcements();
-            let haul = self.roster.visit_rings();
+            let haul = self.roster.visit_rings(self.leap);
             self.keep_house(now);
             self.roster.previous_round = now;
             if self.tracer_is_done && !(self.waits_for_untraced && self.roster.has_untraced()) && !self.tree_has_ended {
@@ -146,8 +149,10 @@ impl Drain {
         let is_busy = haul.words * 8 > self.ring_bytes / 16 || self.roster.has_open_requests();
         let longest = if self.capture.is_waiting() { Duration::from_millis(1) } else { longest };
         self.nap = if is_busy || haul.left_some { self.nap / 4 } else { self.nap * 5 / 4 }.clamp(SHORTEST_NAP, longest);
+        let is_calm = self.nap == longest && !self.capture.keeps_time() && !self.roster.has_untraced();
+        self.leap = if is_calm { self.roster.leap() } else { 1 };
         if !haul.left_some {
-            std::thread::park_timeout(self.nap);
+            std::thread::park_timeout(self.nap * self.leap as u32);
         }
     }
 }

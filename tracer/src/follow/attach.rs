@@ -70,7 +70,7 @@ impl<O: Observer> Tracer<O> {
 
     /// Returns whether it is new to us.
     fn take_process(&mut self, pid: Pid) -> Result<bool, Refusal> {
-        if self.processes.contains_key(&pid) || self.let_go.contains(&pid) {
+        if self.processes.contains_key(&pid) || self.let_go.contains(&(pid, Dir::of(pid).start_time())) {
             return Ok(false);
         }
         let first = match seize_any(pid) {

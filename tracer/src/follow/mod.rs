@@ -108,8 +108,8 @@ pub struct Tracer<O> {
     unhooked: Unhooked,
     transfers: Transfers,
     second_looks: SecondLooks,
-    /// Processes that a look must not take again.
-    let_go: FxHashSet<Pid>,
+    /// Processes that a look must not take again, with their start times, since pids are reused.
+    let_go: FxHashSet<(Pid, Option<u64>)>,
     /// Whether it may be asked to attach to more, and so runs on with no tracee.
     expects_more: bool,
     parting: Option<Parting>,

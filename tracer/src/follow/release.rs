@@ -148,7 +148,7 @@ impl<O: Observer> Tracer<O> {
             self.tasks.remove(&pid);
             self.processes.remove(&pid);
             self.unhooked.forget(pid);
-            self.let_go.extend(self.root.is_none().then_some(pid));
+            self.let_go.extend(self.root.is_none().then(|| (pid, Dir::of(pid).start_time())));
         }
     }
 

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 pub(super) type Identity = (u64, Pid);
 
 pub(super) fn identity(pid: Pid) -> Identity {
-    (Dir::of(pid).process().and_then(|process| process.stat()).map_or(0, |stat| stat.starttime), pid)
+    (Dir::of(pid).start_time().unwrap_or(0), pid)
 }
 
 pub struct Selector {

@@ -78,6 +78,11 @@ impl Capture {
         self.pending.is_some()
     }
 
+    /// Whether a late round would make it late.
+    pub fn keeps_time(&self) -> bool {
+        self.is_waiting() || self.windows.is_some()
+    }
+
     /// What it has waited for in vain, if anything.
     pub fn never_started(&self, trigger: Option<&Trigger>, seen: &NamesSeen, now: Time) -> Option<NeverStarted> {
         let windows = self.windows.as_ref().filter(|windows| !windows.has_opened())?;

@@ -25,6 +25,7 @@ pub struct Journal {
     /// Only the live processes.
     tree: Tree,
     now: Time,
+    pruned_at: Time,
     stall: Stall,
     sink: Option<Sink>,
     open_window: Option<Window>,
@@ -144,7 +145,15 @@ impl Journal {
     }
 
     pub fn flush(&mut self) {
-        self.sink.iter_mut().for_each(|sink| sink.flush(self.now));
+        match &mut self.sink {
+            Some(sink) => sink.flush(self.now),
+            // No segment begins, so nothing else would rid the tree of its ended threads.
+            None if self.now >= self.pruned_at + sink::SEGMENT_NS => {
+                self.pruned_at = self.now;
+                present(&mut self.tree).for_each(drop);
+            }
+            None => {}
+        }
     }
 }
 

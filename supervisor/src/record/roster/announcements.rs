@@ -196,7 +196,8 @@ impl Roster {
                 rings.push(open);
                 self.rounds.mark_active(id);
             }
-            Err(_) => self.timeline(id).tally().corrupt = true,
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => self.timeline(id).tally().corrupt = true,
+            Err(_) => self.timeline(id).tally().unread = true,
         }
     }
 }

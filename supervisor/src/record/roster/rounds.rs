@@ -12,6 +12,7 @@ const ROUNDS_UNTIL_QUIET: u64 = 50;
 const GLANCES_A_ROUND: u64 = 16;
 /// With the longest nap, this is how late a quiet ring's next event may be noticed.
 const LONGEST_STRIDE: u64 = 10;
+const LONGEST_LEAP: u64 = 4;
 
 #[derive(Default)]
 pub struct Rounds {
@@ -47,11 +48,21 @@ impl Rounds {
         self.active.keys().chain(self.quiet.keys()).copied()
     }
 
-    pub fn begin(&mut self) -> Vec<Visit> {
-        self.round += 1;
-        let round = self.round;
-        let stride = (self.quiet.len() as u64 / GLANCES_A_ROUND).clamp(1, LONGEST_STRIDE);
-        let is_due = |(id, _): &(&ProcessId, _)| (round + u64::from(id.0)).is_multiple_of(stride);
+    /// Every how many rounds a quiet process gets its glance.
+    fn stride(&self) -> u64 {
+        (self.quiet.len() as u64 / GLANCES_A_ROUND).clamp(1, LONGEST_STRIDE)
+    }
+
+    /// How many rounds may be taken as one. Waking up costs more than the glances, if they are all there is to do.
+    pub fn leap(&self) -> u64 {
+        if self.active.is_empty() { self.stride().min(LONGEST_LEAP) } else { 1 }
+    }
+
+    /// `leap` rounds have passed since the last.
+    pub fn begin(&mut self, leap: u64) -> Vec<Visit> {
+        self.round += leap;
+        let (round, stride) = (self.round, self.stride());
+        let is_due = |(id, _): &(&ProcessId, _)| (round + u64::from(id.0)) % stride < leap;
         let due = self.quiet.iter().filter(is_due).flat_map(|(&id, rings)| rings.iter().map(move |ring| (id, ring)));
         let due: Vec<_> = due.collect();
         // Each ring is on a page of its own. In a loop this short, the waits for those pages overlap.

@@ -56,10 +56,15 @@ impl Roster {
         }
     }
 
-    /// Gives a turn to every ring that may have something.
-    pub fn visit_rings(&mut self) -> Haul {
+    /// How many of the drain's naps may be taken as one.
+    pub fn leap(&self) -> u64 {
+        self.rounds.leap()
+    }
+
+    /// Gives a turn to every ring that may have something, after `leap` naps.
+    pub fn visit_rings(&mut self, leap: u64) -> Haul {
         let mut haul = Haul::default();
-        for Visit { id, may_go_quiet } in self.rounds.begin() {
+        for Visit { id, may_go_quiet } in self.rounds.begin(leap) {
             let (its, quiet_rings) = if may_go_quiet {
                 self.work_on(id, Timeline::visit_expecting_quiet)
             } else {

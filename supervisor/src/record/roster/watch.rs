@@ -22,8 +22,7 @@ pub(super) struct Watch {
 
 impl Watch {
     pub fn new(pid: Pid) -> Self {
-        let start_time = Dir::of(pid).process().and_then(|process| process.stat()).ok().map(|stat| stat.starttime);
-        Self { pid, start_time, pidfd: proc::open_pidfd(pid, 0), image: None }
+        Self { pid, start_time: Dir::of(pid).start_time(), pidfd: proc::open_pidfd(pid, 0), image: None }
     }
 
     /// `None` while it runs.
