@@ -1,5 +1,6 @@
 //! The `forkline` binary: the command line, and the supervisor that runs the tracer and the drain side by side.
 
+mod address_space;
 mod cli;
 mod commands;
 mod draft;
@@ -13,6 +14,7 @@ use std::process::ExitCode;
 use cli::Command;
 
 fn main() -> ExitCode {
+    address_space::share_one_heap_if_limited();
     let result = match cli::parse() {
         Command::Profile(arguments) => commands::profile::run(arguments),
         Command::Attach(arguments) => commands::attach::run(arguments),

@@ -34,7 +34,8 @@ fn forkline_itself_works_under_tight_limits() {
 #[test]
 fn a_ring_that_forkline_has_no_room_to_map_is_not_blamed_on_its_process() {
     let lab = Lab::new().with("crowds").unprivileged();
-    lab.sh("prlimit --as=100000000 forkline profile -o run ./crowds live 500").ok();
+    let run = lab.sh("prlimit --as=100000000 forkline profile -o run ./crowds live 500").ok();
+    assert!(run.stderr.contains("some lost"), "{run:?}");
     let recorded = lab.open("run");
     let unread = recorded.findings("events-dropped").iter().filter(|it| it.contains("ulimit -v")).count() as u32;
     assert!(unread > 0 && recorded.findings("ring-corrupt").is_empty());

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use forkline_formats::Recording;
-use forkline_formats::findings::Code;
 use forkline_formats::text::{self, counted};
 
 use crate::cli::Summary;
@@ -52,7 +51,7 @@ impl Summary {
 fn summarise(path: &Path, totals: &Totals) {
     let (processes, events) = (counted(totals.processes, "process"), counted(totals.events, "event"));
     let lost = match totals.lost {
-        _ if totals.findings.contains_key(&Code::RingCorrupt) => "some".to_owned(),
+        _ if totals.has_uncounted_loss => "some".to_owned(),
         0 => "none".to_owned(),
         lost => text::grouped(lost),
     };

@@ -18,6 +18,7 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use super::clock::Clock;
 use super::known::Known;
+use crate::address_space;
 
 pub const ARENA_NAME: &CStr = c"forkline-rings";
 /// Under `ulimit -f`, rings shrink before there are fewer slots than this.
@@ -53,6 +54,9 @@ pub struct Shared(MmapRaw);
 impl Shared {
     /// Nobody may shorten the file, or a later read would raise SIGBUS.
     pub fn map(file: &File, offset: usize, bytes: usize) -> io::Result<Self> {
+        if !address_space::can_spare(bytes) {
+            return Err(io::Error::other("`ulimit -v` leaves no room for it; raise that limit"));
+        }
         MmapOptions::new().offset(offset as u64).len(bytes).map_raw(file).map(Self)
     }
 
@@ -100,10 +104,6 @@ impl Arena {
 
     pub fn file(&self) -> &File {
         &self.file
-    }
-
-    pub fn ring_bytes(&self) -> usize {
-        self.settings.ring_bytes
     }
 
     pub fn gate(&self) -> Gate<'_> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use forkline_formats::Time;
 use forkline_formats::text::{self, counted};
+use forkline_shm_ring::arena::{OnFull, Settings};
 
 use super::capture::{Capture, Ending};
 use super::clock::Clock;
@@ -30,6 +31,7 @@ pub struct Drain {
     pub roster: Roster,
     pub capture: Capture,
     ring_bytes: usize,
+    on_full: OnFull,
     nap: Duration,
     /// How many naps the last rest took as one.
     leap: u64,
@@ -43,12 +45,13 @@ pub struct Drain {
 }
 
 impl Drain {
-    pub fn new(clock: Clock, roster: Roster, capture: Capture, ring_bytes: usize) -> Self {
+    pub fn new(clock: Clock, roster: Roster, capture: Capture, Settings { ring_bytes, on_full, .. }: Settings) -> Self {
         Self {
             clock,
             roster,
             capture,
             ring_bytes,
+            on_full,
             nap: LONGEST_NAP,
             leap: 1,
             next_flush: 0,
@@ -143,6 +146,7 @@ impl Drain {
     }
 
     /// Aims to come back when the rings are a sixteenth full, and before even a sudden burst can fill one.
+    /// Beside a large tree that is all quiet it stays away longer, if the worst that a burst can then meet is a wait.
     fn rest(&mut self, haul: Haul) {
         let time_to_fill = Duration::from_micros((self.ring_bytes / BYTES_PER_MICROSECOND) as u64);
         let longest = time_to_fill.clamp(Duration::from_millis(1), LONGEST_NAP);
@@ -150,7 +154,7 @@ impl Drain {
         let longest = if self.capture.is_waiting() { Duration::from_millis(1) } else { longest };
         self.nap = if is_busy || haul.left_some { self.nap / 4 } else { self.nap * 5 / 4 }.clamp(SHORTEST_NAP, longest);
         let is_calm = self.nap == longest && !self.capture.keeps_time() && !self.roster.has_untraced();
-        self.leap = if is_calm { self.roster.leap() } else { 1 };
+        self.leap = if is_calm && self.on_full == OnFull::Wait { self.roster.leap() } else { 1 };
         if !haul.left_some {
             std::thread::park_timeout(self.nap * self.leap as u32);
         }

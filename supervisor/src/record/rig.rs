@@ -133,13 +133,12 @@ impl DrainParts {
         let (stall, (done, is_done)) = (journal.stall(), mpsc::channel());
         let thread = super::spawn("drain", move || {
             let (patterns, trigger) = recipe.hooks.map(|hooks| (hooks.patterns, hooks.trigger)).unwrap_or_default();
-            let ring_bytes = arena.ring_bytes();
             let mut roster =
                 Roster::new(clock, arena, journal, remote.clone(), HookSearch::new(patterns), blueprint.is_shut);
             recipe.python_frequency.inspect(|&frequency| roster.sample_python(frequency));
             roster.set_sampling(matches!(plan, Plan::AtOnce));
             prepare(&mut roster);
-            let mut drain = Drain::new(clock, roster, Capture::new(plan), ring_bytes);
+            let mut drain = Drain::new(clock, roster, Capture::new(plan), blueprint.settings);
             let ending = drain.run(&messages);
             let saved = conclude(drain, ending, trigger.as_ref(), &remote, clock);
             // Those who still wait for an answer take its absence to mean that the file is whole.

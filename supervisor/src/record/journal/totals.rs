@@ -10,6 +10,7 @@ pub struct Totals {
     pub processes: u64,
     pub events: u64,
     pub lost: u64,
+    pub has_uncounted_loss: bool,
     /// Only those that matter.
     pub findings: BTreeMap<Code, Sighting>,
 }
@@ -33,6 +34,7 @@ impl Totals {
         self.processes += 1;
         self.events += process.events;
         self.lost = self.lost.saturating_add(process.tally.lost());
+        self.has_uncounted_loss |= process.tally.has_uncounted_loss();
         self.add_findings(session, process, |finding| finding.matters);
     }
 

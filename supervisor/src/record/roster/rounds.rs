@@ -10,7 +10,7 @@ use crate::record::ring::Snapshot;
 
 const ROUNDS_UNTIL_QUIET: u64 = 50;
 const GLANCES_A_ROUND: u64 = 16;
-/// With the longest nap, this is how late a quiet ring's next event may be noticed.
+/// With the longest nap, this is about how late a quiet ring's next event may be noticed.
 const LONGEST_STRIDE: u64 = 10;
 const LONGEST_LEAP: u64 = 4;
 

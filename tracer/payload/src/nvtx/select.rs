@@ -14,7 +14,7 @@ const DEFAULT_DOMAIN: &str = "default";
 const MAX_NAMES_SEEN: u32 = 256;
 const HASHED_BYTES: usize = 256;
 
-static NAMES_TOLD: AtomicU32 = AtomicU32::new(0);
+static NAMES_SEEN: AtomicU32 = AtomicU32::new(0);
 /// A bit for the hash of each name that needs no more telling.
 static OLD_NEWS: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; 1024];
 
@@ -78,7 +78,7 @@ fn tell_if_new(range: &Record) {
         return;
     }
     word.fetch_or(bit, Relaxed);
-    if gate::state().windows() == 0 && NAMES_TOLD.fetch_add(1, Relaxed) < MAX_NAMES_SEEN {
+    if NAMES_SEEN.fetch_add(1, Relaxed) < MAX_NAMES_SEEN && gate::state().windows() == 0 {
         emit::aside(Record { domain: range.domain, text: range.text, ..Record::new(Kind::NameSeen) });
     }
 }
@@ -94,7 +94,7 @@ fn place_in_old_news(name: &[u8], domain: u32) -> (&'static AtomicU64, u64) {
 
 /// For an attach, whose supervisor has been told of none.
 pub fn forget_names_told() {
-    if NAMES_TOLD.swap(0, Relaxed) > 0 {
+    if NAMES_SEEN.swap(0, Relaxed) > 0 {
         OLD_NEWS.iter().for_each(|word| word.store(0, Relaxed));
     }
 }
