@@ -51,13 +51,23 @@ fn a_cut_or_damaged_file_gives_the_rest_and_a_warning() {
 }
 
 #[track_caller]
-fn check_only_the_recording_stops(lab: &Lab, script: &str, cause: &str) {
-    let mut job = lab.start(script);
-    job.send("400000\n");
+fn check_only_the_recording_stops(mut job: Job, emitted: u32, cause: &str) {
+    job.send(&format!("{}\n", 400_000 - emitted));
     let finished = job.finish().ok();
     assert_eq!(finished.stdout, "400000\n");
     let [message] = Vec::from_iter(finished.stderr.lines())[..] else { panic!("{finished:#?}") };
     assert!(message.contains("stopped recording") && message.contains(cause), "{message}");
+}
+
+/// A few ranges go to the file first, because a single chunk of the flood can be larger than all the room there is.
+#[track_caller]
+fn check_what_was_written_is_kept(lab: &Lab, script: &str, cause: &str) {
+    let mut job = lab.start(script);
+    job.send("1000\n");
+    assert_eq!(job.line(), "1000");
+    wait_for_ranges(lab, 1001);
+    check_only_the_recording_stops(job, 1000, cause);
+    assert!(lab.open("run").one::<i64>("SELECT count(*) FROM ranges") >= 1000);
 }
 
 #[test]
@@ -65,22 +75,23 @@ fn a_full_disk_stops_the_recording_and_not_the_job() {
     let lab = Lab::new().with("on-demand");
     let mount = "mkdir -p disk; mount -t tmpfs -o size=512k none disk";
     skip_unless!(lab.sh(&format!("unshare -rm sh -c '{mount}'")).status.success(), "cannot mount in a user namespace");
-    let script = format!("unshare -rm sh -c '{mount}; forkline profile -o disk/run ./on-demand && cp disk/* .'");
-    check_only_the_recording_stops(&lab, &script, "No space left");
-    assert!(lab.open("run").one::<i64>("SELECT count(*) FROM ranges") > 0);
+    let show_outside = "ln -s /proc/$$/cwd/disk/run.forkline .";
+    let record = "forkline profile -o disk/run ./on-demand && rm run.forkline && cp disk/* .";
+    let script = format!("unshare -rm sh -c '{mount}; {show_outside}; {record}'");
+    check_what_was_written_is_kept(&lab, &script, "No space left");
 }
 
 #[test]
 fn an_output_that_takes_nothing_stops_the_recording_and_not_the_job() {
     let script = "ln -s /dev/full run.forkline; forkline profile -fo run ./on-demand";
-    check_only_the_recording_stops(&Lab::new().with("on-demand"), script, "No space left");
+    let lab = Lab::new().with("on-demand");
+    check_only_the_recording_stops(lab.start(script), 0, "No space left");
 }
 
 #[test]
 fn a_file_size_limit_stops_the_recording_and_not_the_job() {
     let lab = Lab::new().with("on-demand");
-    check_only_the_recording_stops(&lab, "ulimit -f 2000; forkline profile -o run ./on-demand", "File too large");
-    assert!(lab.open("run").one::<i64>("SELECT count(*) FROM ranges") > 0);
+    check_what_was_written_is_kept(&lab, "ulimit -f 2000; forkline profile -o run ./on-demand", "File too large");
 }
 
 /// Returns once the job has emitted far more than the ring, the queue and the FIFO can hold.
