@@ -115,6 +115,17 @@ fn wait_primary_leaves_a_daemon_running() {
 }
 
 #[test]
+fn wait_primary_sees_the_end_of_a_child_that_has_just_exited() {
+    let lab = Lab::new().with("outruns_dying_child");
+    for _ in 0..5 {
+        let (finished, recorded) = lab.profile("--wait primary ./outruns_dying_child");
+        finished.ok();
+        assert_eq!(recorded.findings("still-running"), [""; 0]);
+        assert_eq!(recorded.rows("SELECT exitCode FROM FORKLINE_PROCESSES ORDER BY id"), ["0", "3"]);
+    }
+}
+
+#[test]
 fn times_agree_with_the_monotonic_clock_across_processes() {
     const CALIBRATION_ERROR_NS: i64 = 50_000;
     let lab = Lab::new().with("reads_clock");

@@ -119,6 +119,8 @@ pub struct Tracer<O> {
     inbox: Inbox,
     /// Once set, the loop ends as soon as nothing depends on it, and by this time at the latest.
     finish_by: Option<Instant>,
+    /// Processes that had exited when finishing began. The kernel tells how only once it has torn them down.
+    dying: Vec<Pid>,
 }
 
 impl<O: Observer> Tracer<O> {
@@ -155,6 +157,7 @@ impl<O: Observer> Tracer<O> {
             last_stamp: 0,
             inbox,
             finish_by: None,
+            dying: Vec::new(),
         }
     }
 

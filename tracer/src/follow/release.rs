@@ -16,7 +16,7 @@ use crate::proc::{self, Dir};
 use crate::stop::{self, StopKind, Stopped};
 use crate::{Event, Observer, Pid, ReleaseReason};
 
-/// How long finishing waits for threads that are half patched, and for loaders that still need our files.
+/// How long finishing waits for half-patched threads, loaders that still need our files, and deaths under way.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Leaving {
@@ -153,7 +153,12 @@ impl<O: Observer> Tracer<O> {
     }
 
     fn begin_finishing(&mut self) {
-        self.finish_by.get_or_insert(Instant::now() + PATIENCE);
+        if self.finish_by.is_none() {
+            self.finish_by = Some(Instant::now() + PATIENCE);
+            let has_exited = |tid| matches!(self.tasks[tid].mode, Mode::Exited);
+            let dying = self.processes.iter().filter(|(_, process)| process.threads.iter().all(has_exited));
+            self.dying = dying.map(|(&pid, _)| pid).collect();
+        }
         self.interrupt_restarts(|restart| !restart.is_moving_the_rest());
     }
 
@@ -192,7 +197,9 @@ impl<O: Observer> Tracer<O> {
                     || !self.held_signals.is_empty()
                     || self.processes.iter().any(|(&pid, process)| process.is_still_loading(pid))
             };
-            Instant::now() > limit || !needs_us()
+            // This wait gives up early, so that a death that never comes cannot make us leave at a harmful moment.
+            let awaits_death = !self.is_out_of_time() && self.dying.iter().any(|pid| self.processes.contains_key(pid));
+            Instant::now() > limit || !(awaits_death || needs_us())
         })
     }
 }
