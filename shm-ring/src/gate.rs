@@ -117,12 +117,17 @@ impl<'a> Gate<'a> {
 
     /// Returns whether it did. `tick` is from just before the call.
     pub fn hold(&self, tick: u64) -> bool {
-        let step = |state: State| ONE_HOLD + if state.is_held() { 0 } else { ONE_WINDOW };
-        let before = self.update(|state| self.may_hold(state).then(|| State(state.0.wrapping_add(step(state)))));
-        if let Some([opened, _]) = before.filter(|state| !state.is_held()).and_then(|state| self.entry(state.windows()))
-        {
-            opened.store(tick, Release);
-        }
+        let before = self.update(|state| {
+            if !self.may_hold(state) {
+                return None;
+            }
+            if state.is_held() {
+                return Some(State(state.0 + ONE_HOLD));
+            }
+            // The time goes first, so that it is there by the time that the window is seen to open.
+            self.entry(state.windows())?[0].fetch_max(tick, Release);
+            Some(State(state.0.wrapping_add(ONE_WINDOW + ONE_HOLD)))
+        });
         before.is_some()
     }
 
@@ -146,6 +151,8 @@ impl<'a> Gate<'a> {
 
 #[cfg(test)]
 mod tests {
+    extern crate std;
+
     use super::*;
 
     #[test]
@@ -166,5 +173,24 @@ mod tests {
         gate.let_go(16);
         assert!(!gate.hold(17));
         assert_eq!((gate.state().windows(), gate.ticks_of(0), gate.ticks_of(1)), (2, [10, 13], [15, 16]));
+    }
+
+    #[test]
+    fn a_window_has_its_time_as_soon_as_it_is_seen_to_open() {
+        const WINDOWS: u32 = 1_000_000;
+        let page = [const { AtomicU64::new(0) }; crate::arena::PAGE_BYTES / 8];
+        let gate = Gate::new(&page).unwrap();
+        gate.set_policy(Policy { triggers: Some(WINDOWS), is_selective: false });
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for tick in 1..=u64::from(WINDOWS) {
+                    gate.hold(tick);
+                    gate.let_go(tick);
+                }
+            });
+            for opened in std::iter::repeat_with(|| gate.state().windows()).take_while(|&opened| opened < WINDOWS) {
+                assert!(gate.ticks_of(opened.wrapping_sub(1))[0] >= u64::from(opened), "window {opened}");
+            }
+        });
     }
 }
