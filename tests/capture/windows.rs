@@ -1,5 +1,7 @@
 //! `--delay`, `--duration`, `--kill`, triggers and domain filters.
 
+use std::fs::File;
+
 use nix::sys::signal::Signal;
 
 use crate::lab;
@@ -114,6 +116,25 @@ fn a_trigger_in_one_process_opens_the_window_for_all_at_once() {
     assert_eq!(profile(&lab, "-p go", steps).1.counts(), ["forked|1|1", "go|1|1", "parent|2|1", "spawned|5|1"]);
     let steps = "emit before 5 run ./emit go 1\nemit after 5";
     assert_eq!(profile(&lab, "-p go", steps).1.counts(), ["go|1|1"]);
+}
+
+#[test]
+fn a_window_that_closes_while_the_drain_is_held_up_has_its_last_processes() {
+    let lab = lab().with("emit");
+    lab.sh("mkfifo pipe.forkline").ok();
+    let mut job = lab.start("exec forkline profile -fo pipe --buffer-size 64K -p go ./obeys");
+    let mut pipe = File::open(lab.path("pipe.forkline")).unwrap();
+    // The flood is more than the ring, the queue and the FIFO can hold, so the drain stands still in mid-round.
+    job.obey("push go emit flood 10000000 fork forked run exec ./emit spawned 5\npop");
+    let mut copy = File::create(lab.path("run.forkline")).unwrap();
+    let copier = std::thread::spawn(move || std::io::copy(&mut pipe, &mut copy).unwrap());
+    job.says("detached");
+    job.finish().ok();
+    copier.join().unwrap();
+    let recorded = lab.open("run");
+    assert!(recorded.lost() > 0, "the drain was never held up");
+    assert_eq!(recorded.counts()[1..], ["forked|1|1", "go|1|1", "spawned|5|1"]);
+    assert_eq!(recorded.processes.len(), 3);
 }
 
 #[test]

@@ -82,7 +82,9 @@ impl Drain {
             if let Some(ending) = self.capture.advance(self.clock.now(), &mut self.roster) {
                 return ending;
             }
-            self.rest(haul);
+            if !self.capture.needs_round() {
+                self.rest(haul);
+            }
         }
     }
 

@@ -49,6 +49,8 @@ pub struct Capture {
     windows: Option<Windows>,
     orders: VecDeque<Order>,
     pending: Option<(Pending, Time)>,
+    /// The gate has been shut since the round began. The roster may lack processes that got through it before that.
+    needs_round: bool,
 }
 
 impl Plan {
@@ -67,7 +69,7 @@ impl Plan {
 
 impl Capture {
     pub fn new(plan: Plan) -> Self {
-        Self { windows: plan.schedule().map(Windows::new), orders: VecDeque::new(), pending: None }
+        Self { windows: plan.schedule().map(Windows::new), orders: VecDeque::new(), pending: None, needs_round: false }
     }
 
     pub fn order(&mut self, order: Order) {
@@ -76,6 +78,10 @@ impl Capture {
 
     pub fn is_waiting(&self) -> bool {
         self.pending.is_some()
+    }
+
+    pub fn needs_round(&self) -> bool {
+        self.needs_round
     }
 
     /// Whether a late round would make it late.
@@ -96,12 +102,16 @@ impl Capture {
         })
     }
 
-    /// Returns how the recording is to end, once it is.
+    /// The last step of each round. Returns how the recording is to end, once it is.
     pub fn advance(&mut self, now: Time, roster: &mut Roster) -> Option<Ending> {
+        if std::mem::take(&mut self.needs_round) {
+            // What CUPTI has just begun must be known of, to be waited for.
+            roster.catch_up();
+        }
         if !matches!(self.pending, Some((Pending::End(_), _))) {
             self.follow_windows(now, roster);
         }
-        loop {
+        while !self.needs_round {
             if let Some((pending, limit)) = &self.pending {
                 let lagging = if matches!(pending, Pending::Answer(_)) { CudaTracing::Paused } else { CudaTracing::On };
                 if now < *limit && roster.has_cuda(lagging) {
@@ -118,6 +128,7 @@ impl Capture {
                 }
             }
         }
+        None
     }
 
     fn follow_windows(&mut self, now: Time, roster: &mut Roster) {
@@ -147,8 +158,7 @@ impl Capture {
         if !matches!(pending, Pending::Answer(_)) {
             roster.set_shut(true);
             roster.set_sampling(false);
-            // What CUPTI has just begun must be known of, to be waited for.
-            roster.catch_up();
+            self.needs_round = true;
             if let Some(windows) = &mut self.windows {
                 windows.close(now);
                 windows.news.drain(..).for_each(|window| roster.journal.note_window(window));
