@@ -139,13 +139,20 @@ fn a_borrowed_thread_finds_its_own_way_back_if_forkline_dies() {
     skip_unless!(may_attach() && is_x86_feature_detected!("avx"), "it needs AVX, and leave to attach");
     let lab = Lab::new().with("withstands").unprivileged();
     let job = lab.start("exec ./withstands locked");
-    let (pid, _holding) = (job.line(), job.line());
+    let (pid, holder) = (job.line(), job.line());
+    let is_in = |tid: &str, call| {
+        std::fs::read_to_string(format!("/proc/{tid}/syscall")).unwrap().starts_with(&format!("{call} "))
+    };
+    wait_until("the loader's lock is held", || is_in(&holder, libc::SYS_futex));
+    // A timed wait that has been interrupted goes on under another number, and is still no place to borrow a thread.
+    job.signal(Signal::SIGSTOP);
+    wait_until("it stops", || status_of(&holder, "State").starts_with('T'));
+    job.signal(Signal::SIGCONT);
+    wait_until("it waits again", || is_in(&holder, libc::SYS_restart_syscall));
     let forkline = lab.start(&format!("exec forkline attach -o run {pid}"));
-    let waits_for_loader = || std::fs::read_to_string(format!("/proc/{pid}/syscall")).unwrap().starts_with("202 ");
-    wait_until("its main thread is borrowed, and waits in dlopen", waits_for_loader);
+    wait_until("its main thread is borrowed, and waits in dlopen", || is_in(&pid, libc::SYS_futex));
     forkline.signal(Signal::SIGKILL);
     forkline.finish();
-    lab.sh(": >let-go").ok();
     assert_unharmed(job, true);
 }
 

@@ -41,9 +41,9 @@ static void compute(void) {
 }
 
 static int hold_loader(struct dl_phdr_info *info, size_t size, void *unused) {
-    dprintf(1, "holding\n");
+    dprintf(1, "%d\n", gettid());
     /* It waits as libc does for a lock, so it is never the thread that is borrowed. */
-    while (access("let-go", F_OK)) syscall(SYS_futex, &(int){2}, FUTEX_WAIT_PRIVATE, 2, &(struct timespec){0, 20000000});
+    while (!is_over) syscall(SYS_futex, &(int){2}, FUTEX_WAIT_PRIVATE, 2, &(struct timespec){600});
     return 1;
 }
 

@@ -142,7 +142,8 @@ fn is_in_harmless_call(registers: &Registers) -> bool {
     match registers.syscall() {
         // `fork` holds every lock of the allocator.
         None | Some(SYS_clone | SYS_clone3 | SYS_fork | SYS_vfork) => false,
-        Some(SYS_futex) => was_blocked && !awaits_lock,
+        // A timed wait that was interrupted before goes on under the second number, with its arguments as they were.
+        Some(SYS_futex | SYS_restart_syscall) => was_blocked && !awaits_lock,
         Some(
             SYS_write | SYS_writev | SYS_pread64 | SYS_pwrite64 | SYS_sendto | SYS_recvfrom | SYS_sendmsg | SYS_recvmsg,
         ) => true,
