@@ -3,29 +3,15 @@
  *   stream   ignored signals without end: it times out, and not early
  *   handled  an ignored signal, and then handled ones: EINTR
  *   stopped  a stop and a continue: EINTR, as with no tracer */
-#include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/sem.h>
-#include <sys/socket.h>
-#include <time.h>
 
-#include "emit.h"
-
-#define IS(word, text) (!strcmp(word, text))
+#include "disturb.h"
 
 static int sockets[2], semaphore, timeout_ms;
 static unsigned block[1 << 19];
 
 static void on_signal(int signal) {}
-
-static long now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
 
 /* 1 if what it waited for came, 0 for a timeout, and -1 for an interruption. */
 static int make(const char *call) {
@@ -50,22 +36,6 @@ static int make(const char *call) {
     }
     CHECK(result >= 0 || errno == EAGAIN || errno == EINTR);
     return result >= 0 ? 1 : errno == EAGAIN ? 0 : -1;
-}
-
-static void await_state(pid_t pid, const char *states) {
-    char path[64], stat[512] = "";
-    sprintf(path, "/proc/%d/stat", pid);
-    do {
-        usleep(1000);
-        int fd = open(path, O_RDONLY);
-        CHECK(read(fd, stat, sizeof stat - 1) > 0);
-        close(fd);
-    } while (!strchr(states, strrchr(stat, ')')[2]));
-}
-
-static void send_when_asleep(pid_t pid, int signal) {
-    await_state(pid, "S");
-    kill(pid, signal);
 }
 
 static void pester(pid_t parent, const char *call, const char *signals) {

@@ -2,7 +2,7 @@
 //!
 //! [`launch::Held`] starts the root, and [`Tracer`] follows it or attaches to running processes, telling an [`Observer`]
 //! what happens. A tracee stops only to fork, exec, exit or take a signal. System calls are stepped just for a moment,
-//! and only in the odd cases that `inject::smuggle`, `inject::late`, `follow::privilege` and `follow::restart` describe.
+//! and only in the odd cases that `inject::smuggle`, `inject::late`, `follow::privilege` and `repeat` describe.
 
 mod arch;
 pub mod denial;
@@ -14,7 +14,9 @@ mod memory;
 pub mod proc;
 mod refusal;
 mod remote_call;
+mod repeat;
 mod stop;
+mod trampoline;
 
 pub use event::{Arrival, Birth, Event, Examination, Exec, Hooks, Observer, PayloadReport, ReleaseReason};
 pub use follow::{Inbox, Remote, Subject, Tracer};

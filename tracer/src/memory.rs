@@ -5,11 +5,14 @@
 
 use std::io::{IoSlice, IoSliceMut};
 
+use forkline_payload::handoff::Mailbox;
 use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::sys::uio::{self, RemoteIoVec};
 
+use crate::arch::Registers;
 use crate::stop::Tracee;
+use crate::trampoline::Call;
 
 impl Tracee {
     /// Returns fewer than `len` bytes if the mapping ends first.
@@ -37,6 +40,28 @@ impl Tracee {
         Ok(words.map(u64::from_ne_bytes))
     }
 
+    /// In the word size of the thread that has these registers.
+    pub fn read_own_words<const N: usize>(&self, registers: &Registers, address: u64) -> Result<[u64; N], Errno> {
+        registers.decode_words(&self.read(address, N * registers.word_bytes())?).try_into().map_err(|_| Errno::EFAULT)
+    }
+
+    /// The system call that the thread is at.
+    pub fn own_call(&self, registers: &Registers) -> Option<Call> {
+        let Some((number, address, count)) = registers.multiplexed_call() else {
+            return Some(Call { number: registers.syscall()?, arguments: registers.arguments() });
+        };
+        Some(Call::new(number, &registers.decode_words(&self.read(address, count * registers.word_bytes()).ok()?)))
+    }
+
+    pub fn read_mailbox(&self, address: u64) -> Result<Mailbox<u64>, Errno> {
+        self.read_words(address).map(Mailbox::from_words)
+    }
+
+    /// Only for a process that has no other thread.
+    pub fn write_mailbox(&self, address: u64, mailbox: Mailbox<u64>) -> Result<(), Errno> {
+        self.write_words(address, &mailbox.into_words())
+    }
+
     /// Up to its terminator, or `max_len` bytes of it.
     pub fn read_string(&self, address: u64, max_len: usize) -> Result<Vec<u8>, Errno> {
         let mut bytes = self.read(address, max_len)?;
@@ -50,6 +75,11 @@ impl Tracee {
             return Ok(());
         }
         // Poking also grows the stack, if that is what was missing.
+        self.poke(address, bytes)
+    }
+
+    /// It can write even to code.
+    pub fn poke(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
         for (chunk, at) in bytes.chunks(8).zip((address..).step_by(8)) {
             let mut word = if chunk.len() < 8 { ptrace::read(self.tid(), at as _)?.to_ne_bytes() } else { [0; 8] };
             word[..chunk.len()].copy_from_slice(chunk);

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
 use procfs::FromRead;
 
+use crate::trampoline::Call;
 use crate::{Examination, Exec, Pid};
 
 const CAP_SETUID: u32 = 7;
@@ -79,6 +81,11 @@ impl Status {
         Dir::shown_as(self.number(name).filter(|&pid| pid != 0)?).status().ok()?.pid()
     }
 
+    /// The process that the thread belongs to.
+    pub fn process(&self) -> Option<Pid> {
+        if OWN.depth == 0 { Some(Pid::from_raw(self.number("Tgid")? as i32)) } else { self.relative("Tgid") }
+    }
+
     pub fn is_traced_by_us(&self) -> bool {
         self.relative("TracerPid") == Some(nix::unistd::getpid())
     }
@@ -94,13 +101,17 @@ impl Status {
         self.has_bit("SigCgt", signal as u32 - 1)
     }
 
-    /// Whether it may have a seccomp filter that we do not have ourselves. Kernels before 5.9 do not count filters.
-    pub fn has_own_seccomp_filter(&self) -> bool {
+    /// How many seccomp filters it has that we do not have ourselves. Before Linux 5.9 it is at most 1.
+    pub fn own_seccomp_filters(&self) -> u64 {
         match (self.number("Seccomp"), self.number("Seccomp_filters")) {
-            (None | Some(0), _) => false,
-            (Some(2), Some(filters)) => Some(filters) != OWN.status.number("Seccomp_filters"),
-            (mode, _) => mode != OWN.status.number("Seccomp"),
+            (None | Some(0), _) => 0,
+            (Some(2), Some(filters)) => filters.abs_diff(OWN.status.number("Seccomp_filters").unwrap_or(0)),
+            (mode, _) => (mode != OWN.status.number("Seccomp")).into(),
         }
+    }
+
+    pub fn has_own_seccomp_filter(&self) -> bool {
+        self.own_seccomp_filters() > 0
     }
 
     pub fn may_trace_anything(&self) -> bool {
@@ -122,6 +133,10 @@ impl Dir {
     /// For an id as `/proc` has it.
     pub fn shown_as(pid: u64) -> Self {
         Self(format!("/proc/{pid}").into())
+    }
+
+    pub(crate) fn own_thread() -> Self {
+        Self("/proc/thread-self".into())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -155,6 +170,35 @@ impl Dir {
     pub fn rss_bytes(&self) -> Option<u64> {
         let pages = procfs::process::StatM::from_read(&self.read("statm").ok()?[..]).ok()?.resident;
         (pages > 0).then(|| pages * procfs::page_size())
+    }
+
+    /// When the thread last ran, on the scheduler's clock of the CPU that it ran on.
+    pub(crate) fn last_scheduled(&self) -> Option<Duration> {
+        let text = String::from_utf8_lossy(&self.read("sched").ok()?).into_owned();
+        let milliseconds =
+            text.lines().skip(2).find_map(|line| line.strip_prefix("se.exec_start"))?.rsplit(' ').next()?;
+        Duration::try_from_secs_f64(milliseconds.parse::<f64>().ok()? / 1000.0).ok().filter(|time| !time.is_zero())
+    }
+
+    pub(crate) fn blocked_call(&self) -> Option<Call> {
+        let text = String::from_utf8(self.read("syscall").ok()?).ok()?;
+        let mut words = text.split(' ');
+        let number = words.next()?.parse().ok()?;
+        Some(Call::new(
+            number,
+            &Vec::from_iter(words.map_while(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok())),
+        ))
+    }
+
+    pub(crate) fn descriptor_flags(&self, fd: u32) -> Option<i32> {
+        let info = io::read_to_string(self.open(&format!("fdinfo/{fd}"), libc::O_RDONLY).ok()?).ok()?;
+        i32::from_str_radix(Status(info).field("flags")?, 8).ok()
+    }
+
+    /// It needs no stop.
+    pub(crate) fn read_memory<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        self.open("mem", libc::O_RDONLY).ok()?.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
     }
 
     pub fn comm(&self) -> io::Result<Vec<u8>> {

@@ -107,6 +107,15 @@ impl Tracee {
         Errno::result(unsafe { libc::ptrace(libc::PTRACE_GETSIGMASK, self.0, 8usize, &raw mut mask) }).map(|_| mask)
     }
 
+    /// Whether it has turned on syscall user dispatch. Kernels before 6.4 do not say.
+    pub fn dispatches_syscalls(&self) -> bool {
+        const GET_SYSCALL_USER_DISPATCH_CONFIG: c_uint = 0x4211;
+        let mut config = [0u64; 4];
+        // SAFETY: the kernel writes at most that many bytes. The mode comes first, and stays 0 if the call fails.
+        unsafe { libc::ptrace(GET_SYSCALL_USER_DISPATCH_CONFIG as _, self.0, size_of_val(&config), &raw mut config) };
+        config[0] != 0
+    }
+
     /// For requests that take only a signal number. nix has neither `PTRACE_LISTEN` nor real-time signals.
     pub fn restart(&self, request: c_uint, signal: c_int) -> Result<(), Errno> {
         // SAFETY: these requests touch no memory of ours.
@@ -174,6 +183,10 @@ impl<K: StopKind> Stopped<K> {
 impl Stopped<Signal> {
     pub fn signal(&self) -> c_int {
         self.kind.0
+    }
+
+    pub fn discard_signal(self) -> Stopped<Plain> {
+        Stopped { tracee: self.tracee, kind: Plain }
     }
 
     /// Fails for a child that is not traced.

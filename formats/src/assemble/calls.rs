@@ -86,12 +86,12 @@ pub(super) struct BlockingLabels(Vec<(u32, Rc<Interned>)>);
 impl BlockingLabels {
     /// Returns `None` if there is no such function.
     pub fn call(&mut self, function: u32, tid: u32, start: Time, result: Option<Value>) -> Option<Open> {
-        let name = plain_name(FUNCTIONS.get(function as usize)?);
+        let name = plain_name(str::from_utf8(FUNCTIONS.get(function as usize)?.name.bytes()).ok()?);
         let known = self.0.iter().position(|(its, _)| *its == function).unwrap_or_else(|| {
             self.0.push((function, Interned::single(Label::plain(Kind::BlockingCall, name.to_owned()))));
             self.0.len() - 1
         });
-        let returns_pointer = ["fgets", "fopen"].contains(&name);
+        let returns_pointer = ["fgets", "fgets_unlocked", "fopen"].contains(&name);
         let attachments = result.filter(|_| !returns_pointer).map(Attachments::from).unwrap_or_default();
         Some(Open { label: self.0[known].1.clone(), tid, start, depth: 0, attachments })
     }
@@ -99,5 +99,9 @@ impl BlockingLabels {
 
 /// As the programmer wrote it, before `_FORTIFY_SOURCE` and `_FILE_OFFSET_BITS` had their way.
 fn plain_name(symbol: &str) -> &str {
-    ["_chk", "_2", "64"].into_iter().fold(symbol.trim_start_matches('_'), str::trim_end_matches)
+    match symbol {
+        "preadv64v2" => "preadv2",
+        "pwritev64v2" => "pwritev2",
+        _ => ["_chk", "_2", "64"].into_iter().fold(symbol.trim_start_matches('_'), str::trim_end_matches),
+    }
 }

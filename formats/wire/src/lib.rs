@@ -51,6 +51,7 @@ pub mod fields;
 pub mod hook;
 pub mod opengl;
 pub mod osrt;
+pub mod symbol;
 
 pub use decode::{Decoded, RawLabel, bytes_of, tick_if_repeat};
 pub use encode::{Record, pack_bytes};

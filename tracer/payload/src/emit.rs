@@ -49,12 +49,13 @@ pub fn news(record: Record) -> bool {
     written
 }
 
-/// Returns `None` if the thread has no lane yet, or is in a signal handler that interrupted a write to it.
+/// Returns `None` if the thread has no lane yet, or is in a signal handler that interrupted a write to it. The caller is
+/// no guest of the thread.
 #[inline(always)]
 pub fn with_first_lane<T>(work: impl FnOnce(&mut LaneWriter<'static>) -> T) -> Option<T> {
-    let [lane, ..] = &Thread::current().lanes;
     // The hold comes first, so that a handler's fork either is seen in the token or sees the hold.
-    let _hold = Hold::if_free(lane)?;
+    let hold = Hold::first_if_free(Thread::current())?;
+    let lane = hold.lane;
     if lane.not_token.get() != !link::ring_token() {
         return None;
     }
@@ -62,8 +63,20 @@ pub fn with_first_lane<T>(work: impl FnOnce(&mut LaneWriter<'static>) -> T) -> O
     Some(work(unsafe { (*lane.writer.get()).assume_init_mut() }))
 }
 
+/// Shows the thread as in no blocking call. For a handler that will never return, even to a write that it interrupted.
+pub fn clear_status() {
+    let [held_at, ..] = &Thread::current().notes.held_at;
+    let abandoned_at = held_at.swap(0, Relaxed);
+    with_first_lane(|writer| writer.swap_status(0));
+    // The lane's next holder must still recover it.
+    held_at.store(abandoned_at, Relaxed);
+}
+
 #[inline(always)]
 fn quickly(record: &Record, now: impl FnOnce() -> u64) -> bool {
+    if Thread::current().has_guests() {
+        return false;
+    }
     let written = with_first_lane(
         #[inline(always)]
         |writer| try_write(writer, record, now),
@@ -107,10 +120,10 @@ fn slowly(mut record: Record, is_event: bool) -> bool {
 #[inline(always)]
 fn link_and_hold() -> (Option<Link>, Option<Hold<'static>>) {
     let thread = Thread::current();
-    let link = if thread.clock_denied.get() { None } else { Link::get() };
+    let link = if thread.may_read_clock() { Link::get() } else { None };
     let hold = Hold::first_available(thread);
     let link = link.filter(Link::is_current);
-    if let Some(Hold { lane, was_abandoned: true }) = hold {
+    if let Some(Hold { lane, was_abandoned: true, .. }) = hold {
         match link.as_ref().filter(|link| lane.not_token.get() == !link.token) {
             // SAFETY: the token shows that the writer is initialised, and the hold that nothing else uses it.
             Some(link) => unsafe { (*lane.writer.get()).assume_init_mut() }.recover(&link.ring),

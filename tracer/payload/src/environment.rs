@@ -39,7 +39,7 @@ pub fn variable<'a>(name: &[u8]) -> Option<&'a [u8]> {
 }
 
 /// `name` has no NUL.
-pub fn find(name: &[u8]) -> Option<*const c_char> {
+fn find(name: &[u8]) -> Option<*const c_char> {
     let value_in = |entry: *const c_char| {
         // SAFETY: an entry is a C string, and the comparison stops at its terminator because `name` has no NUL.
         let matches = name.iter().chain(b"=").enumerate().all(|(at, &byte)| unsafe { *entry.add(at) } as u8 == byte);

@@ -1,34 +1,47 @@
-//! A fork inside a signal handler that interrupted a write.
+//! What a forked child does first: it leaves its parent's ring, and gets its own.
 //!
-//! A child does not inherit its parent's ring, yet it finishes that write when the handler returns. It is given blank
-//! memory to finish it in. The event is the parent's, and the parent records it.
+//! A signal handler may fork while its thread is in mid-write, and the child finishes that write when the handler
+//! returns. It is given blank memory to finish it in. The event is the parent's, and the parent records it. A tracer does
+//! the same for forks that run no handlers.
 
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::link::{self, Link};
 use crate::thread::Thread;
-use crate::{arch, libc, link, sys};
+use crate::{arch, libc, startup};
 
 /// Call it only where libc may be called: it takes a lock.
 pub fn watch() {
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
-    if let Some(register) = arch::register_atfork().filter(|_| can_register_within_fork())
-        && !IS_WATCHING.swap(true, Relaxed)
-    {
-        // SAFETY: the payload is never unloaded, so the handler needs no owner.
-        unsafe { register(None, None, Some(in_child), 0) };
+    if IS_WATCHING.swap(true, Relaxed) {
+        return;
+    }
+    // SAFETY: the payload is never unloaded, so the handler needs no owner.
+    unsafe {
+        match (arch::register_atfork(), arch::pthread_atfork()) {
+            (Some(register), _) => register(None, None, Some(in_child), 0),
+            (None, Some(register)) => register(None, None, Some(in_child)),
+            (None, None) => 0,
+        }
+    };
+}
+
+/// For a caller that may itself be a fork handler. Before 2.36, glibc runs those under the lock that registering takes.
+pub fn watch_if_safe_within_fork() {
+    // SAFETY: the function returns a static C string.
+    let version = arch::gnu_get_libc_version().map(|version| unsafe { libc::narrow_text(version()) }.bytes);
+    if version.is_some_and(|version| version.iter().ge(b"2.36")) {
+        watch();
     }
 }
 
-/// Our caller may itself be a fork handler, and before 2.36 glibc runs those under the lock that registering takes.
-fn can_register_within_fork() -> bool {
-    // SAFETY: the function returns a static C string.
-    arch::gnu_get_libc_version().is_some_and(|version| unsafe { libc::narrow_text(version()) }.bytes.iter().ge(b"2.36"))
-}
-
 extern "C" fn in_child() {
-    let is_writing = Thread::current().lanes.iter().any(|lane| lane.held_at.get() != 0);
-    if let Some((address, bytes)) = is_writing.then(link::latest_ring).flatten() {
-        sys::fill_hole(address, bytes);
+    // Only a tracer can tell which seccomp filters there are now. Without one, the ring waits for the first event.
+    let is_traced = startup::take_news_of_birth();
+    let is_writing = Thread::current().notes.held_at.iter().any(|place| place.load(Relaxed) != 0);
+    link::leave_parents_ring(is_writing);
+    if is_traced {
+        Link::get();
     }
 }

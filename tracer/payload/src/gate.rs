@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU64};
 use forkline_shm_ring::gate::{Gate, State, WORD_INDEX};
 
 use crate::thread::Thread;
-use crate::{clock, config, cuda, link, sys};
+use crate::{clock, config, cuda, link, startup, sys};
 
 /// Without an arena, events go on to be counted as lost.
 #[unsafe(link_section = ".data")]
@@ -34,6 +34,12 @@ pub fn is_open() -> bool {
     state().is_open()
 }
 
+/// Also false once the supervisor has been killed, which leaves the gate as it was.
+#[inline(always)]
+pub fn is_open_and_watched() -> bool {
+    is_open() && startup::anchor().is_none_or(|(control, _)| !control.supervisor_gone())
+}
+
 fn own_holds(word: u64, pid: u32) -> u32 {
     if word >> 32 == u64::from(pid) { word as u32 } else { 0 }
 }
@@ -51,9 +57,8 @@ pub fn holds() -> u32 {
 
 /// The control page is writable only for this moment.
 fn with_gate<T>(work: impl FnOnce(Gate, u64) -> T) -> Option<T> {
-    let (_, settings, anchor) = link::reach_arena().filter(|_| !Thread::current().clock_denied.get())?;
-    let front = link::map_front(anchor, &settings)?;
-    Some(work(Gate::new(front.words())?, clock::now()))
+    let (_, settings, anchor) = link::reach_arena().filter(|_| Thread::current().may_read_clock())?;
+    link::with_front(anchor, &settings, |front| Some(work(Gate::new(front)?, clock::now())))
 }
 
 /// Opens a window or joins the one that is open. Returns whether it did.

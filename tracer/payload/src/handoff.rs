@@ -1,6 +1,6 @@
 //! What the tracer and the payload agree on.
 
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 /// NVTX loads the library that this variable names.
 pub const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
@@ -39,6 +39,8 @@ pub struct Config {
     pub includes_domains: bool,
     pub osrt_threshold_ns: u64,
     pub arena_path: [u8; 64],
+    /// The device, inode and owner of the file at that path. Once forkline has gone, the path may be anybody's.
+    pub arena_identity: [u64; 3],
     /// The patterns of `--hook`, one on each line.
     pub patterns: [u8; PATTERN_BYTES],
     pub cupti_path: [u8; CUPTI_PATH_BYTES],
@@ -61,6 +63,7 @@ impl Config {
         includes_domains: false,
         osrt_threshold_ns: 0,
         arena_path: [0; _],
+        arena_identity: [0; _],
         patterns: [0; _],
         cupti_path: [0; _],
         trigger_name: [0; _],
@@ -85,17 +88,29 @@ pub struct LateRequest {
 /// Lies on a program's initial stack, where the tracer put it at the exec, so a forked child has its own copy at the
 /// same address. A program that started with no tracer has none until one attaches, and then it is in the payload.
 #[repr(C)]
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Mailbox<W = AtomicU64> {
     /// The serial number of this run of this program, with the pid that it was meant for in the high half.
-    /// The tracer writes it anew in each forked child, along with the next three.
+    /// The tracer writes it anew in each forked child.
     pub stamp: W,
     /// From the payload: events that had no ring to go to.
     pub lost: W,
     /// From the payload: whether it has left a blocking call untimed, for want of a ring.
     pub skipped_calls: W,
-    /// Whether the process began under a seccomp filter that forkline does not have.
-    pub has_filter: W,
+    /// How many seccomp filters that forkline does not have the process had at its fork,
+    pub filters_at_birth: W,
+    /// and whether the payload has yet to hear of that fork.
+    pub is_newborn: W,
+    /// How many such filters the program had at its exec.
+    pub filters_at_exec: W,
+    /// From the payload: the offset of each thread's [`ThreadNotes`] from its thread pointer.
+    pub thread_notes: W,
+    /// From the payload: the start and end of its code.
+    pub code: [W; 2],
+    /// From the payload: the address and size of its latest ring.
+    pub ring: [W; 2],
+    /// From the payload: the address and size of what must be zeroed in a forked child, if the kernel will not do it.
+    pub to_wipe: [W; 2],
     /// From the payload: the address of `environ`, which also says that it has loaded.
     pub environ: W,
     /// From the payload: whether the program has called NVTX.
@@ -110,6 +125,37 @@ pub struct Mailbox<W = AtomicU64> {
     pub injection_paths: [W; INJECTION_VARIABLES.len()],
     /// From the payload: the address of its [`Doorbell`], once the program has started CUDA.
     pub cuda_doorbell: W,
+}
+
+pub const MAILBOX_WORDS: usize = size_of::<Mailbox>() / 8;
+
+/// A copy, as the tracer has it.
+impl Mailbox<u64> {
+    pub fn from_words(words: [u64; MAILBOX_WORDS]) -> Self {
+        // SAFETY: it is nothing but words.
+        unsafe { core::mem::transmute(words) }
+    }
+
+    pub fn into_words(self) -> [u64; MAILBOX_WORDS] {
+        // SAFETY: as above.
+        unsafe { core::mem::transmute(self) }
+    }
+}
+
+/// A signal handler that interrupts an event writes to its thread's next lane, and so may one that interrupts that.
+pub const LANES_PER_THREAD: usize = 3;
+
+/// The part of a thread's own storage that the tracer looks at.
+#[repr(C)]
+pub struct ThreadNotes<W = AtomicUsize> {
+    /// For each lane, the stack pointer of the call that is writing to it, or 0.
+    pub held_at: [W; LANES_PER_THREAD],
+    /// From the tracer: whether a `CLONE_VM` child runs beside the thread with this same storage.
+    pub has_guests: W,
+    /// The stack pointer of the blocking call that the thread is in, or 0.
+    pub called_at: W,
+    /// The CPU's counter when that call began, if it is one system call. Otherwise 0.
+    pub syscall_began: W,
 }
 
 /// How the thread that flushes CUPTI is asked to flush everything.

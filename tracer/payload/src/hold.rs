@@ -3,8 +3,8 @@
 //! A handler may never return, as with `siglongjmp`, and the write that it interrupted then never lets go. So a hold
 //! records where the stack stood, and a later call can tell from its own place that the holder is gone.
 
-use core::sync::atomic::Ordering::SeqCst;
-use core::sync::atomic::compiler_fence;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicUsize, compiler_fence};
 
 use crate::thread::{Lane, Thread};
 use crate::{arch, sys};
@@ -12,32 +12,47 @@ use crate::{arch, sys};
 /// The lane is this call's alone until it is dropped.
 pub struct Hold<'a> {
     pub lane: &'a Lane,
+    held_at: &'a AtomicUsize,
     /// The last holder stopped at an unknown point.
     pub was_abandoned: bool,
 }
 
 impl<'a> Hold<'a> {
     #[inline(always)]
-    pub fn if_free(lane: &'a Lane) -> Option<Self> {
-        if lane.held_at.get() == 0 { Some(Self::take(lane)) } else { None }
+    pub fn first_if_free(thread: &'a Thread) -> Option<Self> {
+        let ([lane, ..], [held_at, ..]) = (&thread.lanes, &thread.notes.held_at);
+        if held_at.load(Relaxed) == 0 { Some(Self::take((lane, held_at))) } else { None }
     }
 
     /// The first lane that no interrupted call can come back to.
     #[inline(always)]
     pub fn first_available(thread: &'a Thread) -> Option<Self> {
-        let (here, lanes) = (arch::stack_pointer(), || thread.lanes.iter());
+        if thread.is_guest() {
+            return Self::for_guest(thread);
+        }
+        let own_lanes = thread.lanes.len() - usize::from(thread.has_guests());
+        let (here, lanes) = (arch::stack_pointer(), || thread.lanes.iter().zip(&thread.notes.held_at).take(own_lanes));
+        let find = |is_wanted: &dyn Fn(usize) -> bool| lanes().find(|(_, held_at)| is_wanted(held_at.load(Relaxed)));
         // No handler runs this close to the call that it interrupted.
-        let is_available = |held_at: usize| held_at == 0 || held_at.abs_diff(here) < arch::SIGNAL_FRAME_BYTES;
+        let available = find(&|held_at| held_at == 0 || held_at.abs_diff(here) < arch::SIGNAL_FRAME_BYTES);
         // Nor above it, unless on another stack. Asking takes a system call, so that is the last resort.
-        let left_below = || lanes().find(|lane| lane.held_at.get() < here).filter(|_| sys::is_off_signal_stack());
-        Some(Self::take(lanes().find(|lane| is_available(lane.held_at.get())).or_else(left_below)?))
+        let left_below = || find(&|held_at| held_at < here).filter(|_| sys::is_off_signal_stack());
+        Some(Self::take(available.or_else(left_below)?))
+    }
+
+    /// Guests run beside the thread and each other, and take turns at its last lane.
+    fn for_guest(thread: &'a Thread) -> Option<Self> {
+        let ([.., lane], [.., held_at]) = (&thread.lanes, &thread.notes.held_at);
+        held_at.compare_exchange(0, arch::stack_pointer(), Acquire, Relaxed).ok()?;
+        Some(Self { lane, held_at, was_abandoned: false })
     }
 
     #[inline(always)]
-    fn take(lane: &'a Lane) -> Self {
-        let was_abandoned = lane.held_at.replace(arch::stack_pointer()) != 0;
+    fn take((lane, held_at): (&'a Lane, &'a AtomicUsize)) -> Self {
+        let was_abandoned = held_at.load(Relaxed) != 0;
+        held_at.store(arch::stack_pointer(), Relaxed);
         compiler_fence(SeqCst);
-        Self { lane, was_abandoned }
+        Self { lane, held_at, was_abandoned }
     }
 }
 
@@ -45,6 +60,6 @@ impl Drop for Hold<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         compiler_fence(SeqCst);
-        self.lane.held_at.set(0);
+        self.held_at.store(0, Release);
     }
 }

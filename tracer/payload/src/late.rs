@@ -5,15 +5,15 @@
 
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use forkline_shm_ring::arena::PAGE_BYTES;
 
-use crate::elf::{self, Object};
+use crate::elf;
 use crate::handoff::{LateRequest, Mailbox};
 use crate::loader::Library;
 use crate::thread::Thread;
-use crate::{arch, config, cuda, hooks, link, nvtx, osrt, seccomp, startup, sys, tracers};
+use crate::{config, cuda, hooks, link, nvtx, osrt, stand_ins, startup, sys};
 
 // SAFETY: it is all numbers.
 static MAILBOX: Mailbox = unsafe { core::mem::zeroed() };
@@ -46,6 +46,8 @@ pub extern "C" fn with_loader_locked() -> usize {
     // SAFETY: it is null, or the request that this thread's `attach` was given.
     if let Some(request) = unsafe { PENDING.swap(core::ptr::null_mut(), Acquire).as_mut() } {
         take_up(request);
+        // Later on, the program may have a seccomp filter that we did not see coming.
+        link::Link::get();
         hook_everything();
         request.mailbox = &raw const MAILBOX as u64;
     }
@@ -79,29 +81,9 @@ fn take_up(request: &LateRequest) {
 }
 
 fn hook_everything() {
-    static HAS_TAKEN_LIBCS_PLACE: AtomicBool = AtomicBool::new(false);
-    if !HAS_TAKEN_LIBCS_PLACE.swap(true, Relaxed) {
-        elf::for_each_object(&mut stand_in_for_libc);
-    }
-    if config::get().osrt {
-        osrt::rebind_all();
-    }
+    stand_ins::take_libcs_place(|stand_in| stand_in.is_wanted_after_attach());
     hooks::examine_afresh();
     if config::get().nvtx {
         elf::for_each_object(&mut nvtx::rearm);
-    }
-}
-
-/// These are the functions that the payload always exports.
-fn stand_in_for_libc(object: &Object) {
-    let ours = |name: &[u8]| match name {
-        b"getenv" => Some(startup::getenv as *const () as usize),
-        b"ptrace" => Some(tracers::ptrace_hook as *const () as usize),
-        b"prctl" => Some(seccomp::prctl as *const () as usize),
-        b"syscall" => Some(arch::syscall_hook as *const () as usize),
-        _ => None,
-    };
-    if object.file_name() == b"libc.so.6" || object.file_name().starts_with(b"libc-2.") {
-        hooks::rebind(object, |name| ours(name).is_some(), |name, _| ours(name));
     }
 }

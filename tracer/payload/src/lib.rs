@@ -33,16 +33,14 @@ mod loader;
 mod nvtx;
 mod opengl;
 mod osrt;
-mod seccomp;
+mod stand_ins;
 mod startup;
 mod store;
 mod sys;
 mod thread;
-mod tracers;
 mod wait;
 
 pub use arch::cpu_ticks;
-pub use elf::gnu_hash;
 
 /// The optimiser removes every path to this, and a test checks that it did.
 #[cfg(in_target)]

@@ -81,7 +81,17 @@ pub struct Object {
 
 impl Object {
     pub fn at(address: usize) -> Option<Self> {
-        objects().find(|object| object.extent.contains(&address))
+        let mut found = None;
+        elf::for_each_object(&mut |object| {
+            if object.contains(address) {
+                found = Some(Self::copy_of(object));
+            }
+        });
+        found
+    }
+
+    fn copy_of(object: &elf::Object) -> Self {
+        Self { path: Line::of(&[object.path()]), extent: object.extent() }
     }
 }
 
@@ -91,7 +101,7 @@ pub fn objects() -> impl Iterator<Item = Object> {
         let (mut indexes, mut found) = (0.., None);
         elf::for_each_object(&mut |object| {
             if indexes.next() == Some(wanted) {
-                found = Some(Object { path: Line::of(&[object.path()]), extent: object.extent() });
+                found = Some(Object::copy_of(object));
             }
         });
         found

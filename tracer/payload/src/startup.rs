@@ -1,18 +1,20 @@
 //! What happens when the payload loads, by preload or by a late `dlopen`.
 
-use core::ffi::c_char;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use forkline_shm_ring::arena::{Control, PAGE_BYTES};
 
-use crate::handoff::{AT_MAILBOX, INJECTION_VARIABLES, Mailbox};
-use crate::sys::Mapping;
-use crate::{config, environment, gate, hooks, libc};
+use crate::handoff::{AT_MAILBOX, Mailbox};
+use crate::link::Link;
+use crate::sys::{Mapping, filters};
+use crate::{arch, config, elf, environment, fork, gate, hooks, libc, stand_ins};
 
 // Every program touches these as it loads. The loader has written to the page of .data already, but not to .bss.
 #[unsafe(link_section = ".data")]
 static STARTED: AtomicBool = AtomicBool::new(false);
+#[unsafe(link_section = ".data")]
+static IS_SETTLED: AtomicBool = AtomicBool::new(false);
 #[unsafe(link_section = ".data")]
 static MAILBOX: AtomicU64 = AtomicU64::new(0);
 /// The address of the control page. Every other view of the arena is made from this one.
@@ -25,10 +27,40 @@ static ANCHOR: AtomicU64 = AtomicU64::new(0);
 static CONSTRUCTOR: extern "C" fn() = construct;
 
 extern "C" fn construct() {
-    start();
+    settle();
     // A hook may have started us before libc had set `environ`.
     mailbox().inspect(|mailbox| environment::remove_preload(mailbox));
     hooks::examine_libraries(0);
+}
+
+arch::with_caller!(
+    /// Under glibc, every library calls this if anybody defines it, just before its constructors. It is meant for
+    /// gprof, and it tells us of each `dlopen` with no hook on that, whose result depends on who calls it.
+    #[cfg_attr(in_target, unsafe(export_name = "__gmon_start__"))]
+    gmon_start() => on_library_start
+);
+
+extern "C" fn on_library_start(address_in_library: usize) {
+    settle();
+    hooks::examine_libraries(address_in_library);
+}
+
+/// What must be done before the program's own code runs, and can be only once the loader has relocated it.
+fn settle() {
+    if IS_SETTLED.swap(true, Relaxed) {
+        return;
+    }
+    let errno = libc::errno();
+    start();
+    stand_ins::withdraw_misplaced();
+    if mailbox().is_some() {
+        fork::watch();
+        // Later on, the program may have a seccomp filter that we did not see coming.
+        Link::get();
+    } else {
+        fork::watch_if_safe_within_fork();
+    }
+    libc::set_errno(errno);
 }
 
 /// Other libraries' constructors run before ours and may call a hook, so each way in calls this too.
@@ -37,6 +69,9 @@ pub fn start() {
         return;
     }
     MAILBOX.store(libc::auxiliary_value(AT_MAILBOX), Relaxed);
+    if mailbox().is_some_and(|mailbox| mailbox.filters_at_exec.load(Relaxed) > 0) {
+        filters::allow_only_loader_calls();
+    }
     // Open the arena now: by its first event, the process may have changed its user, its root or its limits.
     match mailbox().map_or(0, |mailbox| mailbox.anchor.load(Relaxed)) {
         0 => drop(map_arena(0, PAGE_BYTES).map(|page| page.install(&ANCHOR, 0))),
@@ -48,9 +83,26 @@ pub fn start() {
     }
     if let Some(mailbox) = mailbox() {
         environment::remove_preload(mailbox);
-        mailbox.environ.store(&raw const libc::environ as u64, Relaxed);
+        describe_self(mailbox);
     }
     STARTED.store(true, Release);
+}
+
+fn describe_self(mailbox: &Mailbox) {
+    let ([start, end], code) = (&mailbox.code, elf::own_pages());
+    start.store(code.start as u64, Relaxed);
+    end.store(code.end as u64, Relaxed);
+    mailbox.thread_notes.store((arch::thread_block() as usize).wrapping_sub(arch::thread_pointer()) as u64, Relaxed);
+    mailbox.environ.store(&raw const libc::environ as u64, Relaxed);
+}
+
+/// In a forked child, learns what the tracer found at its birth. Returns false if there is no such news.
+pub fn take_news_of_birth() -> bool {
+    let Some(mailbox) = mailbox().filter(|mailbox| mailbox.is_newborn.swap(0, Relaxed) != 0) else { return false };
+    if mailbox.filters_at_birth.load(Relaxed) > mailbox.filters_at_exec.load(Relaxed) + filters::remembered() {
+        filters::forbid_everything();
+    }
+    true
 }
 
 /// Takes up with a tracer that has attached. Returns the address of the control page that there was, or 0.
@@ -59,7 +111,7 @@ pub fn start() {
 /// The mailbox's anchor is a control page, and the one that is returned stays mapped until the next call.
 pub unsafe fn start_again(mailbox: &'static Mailbox) -> usize {
     let anchor = mailbox.anchor.load(Relaxed);
-    mailbox.environ.store(&raw const libc::environ as u64, Relaxed);
+    describe_self(mailbox);
     MAILBOX.store(core::ptr::from_ref(mailbox) as u64, Release);
     let former = ANCHOR.swap(anchor, Release);
     // SAFETY: the caller's promise.
@@ -72,7 +124,9 @@ pub fn map_arena(offset: usize, len: usize) -> Option<Mapping> {
     if mailbox().is_some_and(|mailbox| mailbox.anchor.load(Relaxed) != 0) {
         return None;
     }
-    Mapping::of_file(config::text(&config::get().arena_path)?, offset, len)
+    // A program that no tracer saw start may have outlived forkline, and another user's process may have its pid.
+    let identity = mailbox().is_none().then_some(config::get().arena_identity);
+    Mapping::of_file(config::text(&config::get().arena_path)?, identity, offset, len)
 }
 
 pub fn mailbox() -> Option<&'static Mailbox> {
@@ -81,22 +135,10 @@ pub fn mailbox() -> Option<&'static Mailbox> {
 }
 
 /// The control page and its address, if this process could reach an arena.
+#[inline(always)]
 pub fn anchor() -> Option<(Control<'static>, usize)> {
     let address = ANCHOR.load(Acquire) as usize;
     // SAFETY: 0, or a page that stays mapped through the next attach.
     let page = unsafe { (address as *const [AtomicU64; PAGE_BYTES / 8]).as_ref() }?;
     Some((Control::new(page)?, address))
-}
-
-/// NVTX and CUDA read their variables at their first call, and by then a worker may have cleared its environment.
-#[cfg_attr(in_target, unsafe(no_mangle))]
-pub unsafe extern "C" fn getenv(name: *const c_char) -> *const c_char {
-    // SAFETY: `getenv` takes a C string.
-    let name = unsafe { libc::narrow_text(name) }.bytes;
-    let injection_path = || {
-        let index = INJECTION_VARIABLES.iter().position(|variable| variable.as_bytes() == name)?;
-        start();
-        Some(mailbox()?.injection_paths.get(index)?.load(Relaxed) as *const c_char)
-    };
-    environment::find(name).or_else(injection_path).unwrap_or_default()
 }

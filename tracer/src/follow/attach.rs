@@ -4,6 +4,7 @@
 //! child that was half born at that moment, so each process is looked over once more a little later.
 
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -85,7 +86,11 @@ impl<O: Observer> Tracer<O> {
             (Some(injector), Ok(elf)) => {
                 injector.judge_running(&elf, &program.executable, &dir.status().unwrap_or_default())
             }
-            (Some(_), Err(_)) => Hooks::Unreadable,
+            (Some(_), Err(error)) if error.kind() == ErrorKind::PermissionDenied => Hooks::Unreadable,
+            // It is in mid-exec or is ending, and a stop will tell which.
+            (Some(injector), Err(_)) => {
+                Hooks::Injected { variables: injector.payload().variables(), replaced: Vec::new() }
+            }
         };
         let awaits_hooks = matches!(program.hooks, Hooks::Injected { .. });
         let process = self.processes.entry(pid).or_default();
@@ -118,6 +123,7 @@ impl<O: Observer> Tracer<O> {
         let status = Dir::of(tid).status().unwrap_or_default();
         let inner_tid = status.inner_pid().unwrap_or(tid);
         self.add_task(tid, Task { process: pid, inner_tid, mode: Mode::Running });
+        self.repeats.sleeps.look_back(tid, &status);
         if tid != pid {
             self.observer.observe(pid, Event::ThreadStarted { tid, inner_tid });
         }

@@ -4,16 +4,15 @@
 //! parent speaks, so that it is known before it runs. A parent that is killed in mid-fork never speaks.
 
 use std::collections::VecDeque;
-use std::mem::offset_of;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use forkline_payload::handoff::{self, Mailbox};
+use forkline_payload::handoff;
 use nix::errno::Errno;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use rustc_hash::FxHashMap;
 
-use super::{Mode, Task, Tracer, is_stop_signal};
+use super::{Mode, Process, Task, Tracer, is_stop_signal, safeguards};
 use crate::proc::Dir;
 use crate::stop::{OUR_TASKS, Report, Resume, Stopped, Tracee, WithTid};
 use crate::{Birth, Event, Observer, Pid};
@@ -21,6 +20,17 @@ use crate::{Birth, Event, Observer, Pid};
 /// After this, a held child is taken in without its parent's word.
 const LONGEST_HOLD: Duration = Duration::from_millis(100);
 const REMEMBERED_DEATHS: usize = 256;
+
+/// What a newborn has of the payload in its parent's memory.
+#[derive(Clone, Copy)]
+pub(super) enum Kinship {
+    /// Nothing that needs the tracer.
+    Plain,
+    /// A copy. The process has this many seccomp filters of its own.
+    Forked { filters: u64 },
+    /// The parent thread's own storage, while both run. This is the address of their mailbox.
+    Guest(u64),
+}
 
 #[derive(Default)]
 pub(super) struct Births {
@@ -113,17 +123,21 @@ impl<O: Observer> Tracer<O> {
             && parent_task.is_some_and(|task| task.inner_tid == parent_tid);
         let status = (!is_plain).then(|| dir.status().ok()).flatten().unwrap_or_default();
         let inner_tid = status.inner_pid().unwrap_or(child);
+        let parents_mailbox = self.processes.get(&parent).and_then(|it| it.mailbox).filter(|_| flags_are_sure);
+        let mode =
+            Mode::Newborn(match (flags & (libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_SETTLS), parents_mailbox) {
+                (libc::CLONE_VM, Some(mailbox)) => Kinship::Guest(mailbox),
+                _ if flags & libc::CLONE_VM == 0 => Kinship::Forked { filters: status.own_seccomp_filters() },
+                _ => Kinship::Plain,
+            });
         if flags & libc::CLONE_THREAD != 0 {
-            self.add_task(child, Task { process: parent, inner_tid, mode: Mode::Newborn });
+            self.add_task(child, Task { process: parent, inner_tid, mode });
             self.observer.observe(parent, Event::ThreadStarted { tid: child, inner_tid });
         } else {
             let (inner_pid, shares_memory, stamp) = (inner_tid, flags & libc::CLONE_VM != 0, self.next_stamp());
-            let mailbox =
-                self.processes.get(&parent).and_then(|it| it.mailbox).filter(|_| flags_are_sure && !shares_memory);
-            let process = self.add_task(child, Task { process: child, inner_tid: inner_pid, mode: Mode::Newborn });
-            (process.stamp, process.mailbox) = (stamp, mailbox);
+            let process = self.add_task(child, Task { process: child, inner_tid: inner_pid, mode });
+            (process.stamp, process.mailbox) = (stamp, parents_mailbox.filter(|_| !shares_memory));
             process.inner_pid = (inner_pid != child).then_some(inner_pid);
-            process.was_born_filtered = status.has_own_seccomp_filter();
             let birth = Birth {
                 parent,
                 parent_tid,
@@ -146,18 +160,22 @@ impl<O: Observer> Tracer<O> {
 
     /// Gives a forked child its own stamp. Returns whether this is the thread's first stop.
     pub(super) fn greet_if_newborn(&mut self, tracee: &Tracee) -> bool {
-        let Some(task) = self.tasks.get_mut(&tracee.tid()).filter(|task| matches!(task.mode, Mode::Newborn)) else {
-            return false;
-        };
+        let Some(task) = self.tasks.get_mut(&tracee.tid()) else { return false };
+        let Mode::Newborn(kinship) = task.mode else { return false };
         task.mode = Mode::Running;
-        if let Some(process) = self.processes.get(&tracee.tid())
-            && let Some(mailbox) = process.mailbox
-        {
-            const { assert!(offset_of!(Mailbox, stamp) == 0 && offset_of!(Mailbox, has_filter) == 24) };
-            // A child that is not dumpable keeps its parent's stamp, sees that it is stale, and gives its pid.
-            let stamp = handoff::stamp(process.stamp, task.inner_tid.as_raw() as u32);
-            let _ = tracee.write_words(mailbox, &[stamp, 0, 0, process.was_born_filtered.into()]);
-        }
+        // A child that is not dumpable keeps its parent's stamp, sees that it is stale, and gives its pid.
+        let _ = match (kinship, self.processes.get(&tracee.tid())) {
+            (Kinship::Guest(mailbox), _) => safeguards::note_guest(tracee, mailbox),
+            (Kinship::Forked { filters }, Some(&Process { mailbox: Some(mailbox), stamp, .. })) => {
+                safeguards::greet_forked_child(
+                    tracee,
+                    mailbox,
+                    handoff::stamp(stamp, task.inner_tid.as_raw() as u32),
+                    filters,
+                )
+            }
+            _ => Ok(()),
+        };
         true
     }
 

@@ -1,9 +1,5 @@
 //! The last look at a thread or a process, while its memory is still there.
 
-use std::mem::offset_of;
-
-use forkline_payload::handoff::Mailbox;
-
 use super::{Mode, Tracer};
 use crate::proc::{self, Dir};
 use crate::stop::Tracee;
@@ -39,16 +35,14 @@ impl<O: Observer> Tracer<O> {
 }
 
 fn read_mailbox(tracee: &Tracee, address: u64) -> Option<PayloadReport> {
-    let words = tracee.read_words::<{ size_of::<Mailbox>() / 8 }>(address).ok()?;
-    let field = |offset: usize| words[offset / 8];
-    let (environ, called_nvtx) = (field(offset_of!(Mailbox, environ)), field(offset_of!(Mailbox, called_nvtx)) != 0);
-    let has_events = called_nvtx || field(offset_of!(Mailbox, cuda_doorbell)) != 0;
+    let mailbox = tracee.read_mailbox(address).ok()?;
+    let has_events = mailbox.called_nvtx != 0 || mailbox.cuda_doorbell != 0;
     Some(PayloadReport {
-        loaded: environ != 0,
-        called_nvtx,
-        lost: field(offset_of!(Mailbox, lost)),
-        skipped_calls: field(offset_of!(Mailbox, skipped_calls)) != 0,
-        environment: has_events.then(|| read_environment(tracee, environ)).flatten(),
+        loaded: mailbox.environ != 0,
+        called_nvtx: mailbox.called_nvtx != 0,
+        lost: mailbox.lost,
+        skipped_calls: mailbox.skipped_calls != 0,
+        environment: has_events.then(|| read_environment(tracee, mailbox.environ)).flatten(),
     })
 }
 

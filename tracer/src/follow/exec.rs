@@ -70,6 +70,7 @@ impl<O: Observer> Tracer<O> {
         let threads = self.processes.get_mut(&pid).map(|process| std::mem::take(&mut process.threads));
         for tid in threads.into_iter().flatten() {
             self.tasks.remove(&tid);
+            self.repeats.forget(tid);
         }
     }
 }

@@ -36,10 +36,10 @@ impl Idler {
 
     /// Returns when a tracee may have something to report or a request may have come, with the sender of the SIGCHLD
     /// that says so, or else after `limit`.
-    pub fn idle(&mut self, limit: Option<Duration>) -> Option<Pid> {
+    pub fn idle(&mut self, limit: Duration) -> Option<Pid> {
         let began = Instant::now();
-        let polled = self.has_time_to_spare().then(|| self.poll(began, limit.unwrap_or(SHORT_GAP).min(SHORT_GAP)));
-        let sender = polled.flatten().or_else(|| take_sigchld(limit.map(|it| it.saturating_sub(began.elapsed()))));
+        let polled = self.has_time_to_spare().then(|| self.poll(began, limit.min(SHORT_GAP)));
+        let sender = polled.flatten().or_else(|| take_sigchld(limit.saturating_sub(began.elapsed())));
         let was_short = began.elapsed() < SHORT_GAP;
         self.short_gaps = if was_short { (self.short_gaps + 1).min(2 * BURST_GAPS) } else { self.short_gaps / 2 };
         sender
@@ -48,7 +48,7 @@ impl Idler {
     fn poll(&mut self, began: Instant, limit: Duration) -> Option<Pid> {
         let mut now = began;
         while now - began < limit {
-            if let Some(sender) = take_sigchld(Some(Duration::ZERO)) {
+            if let Some(sender) = take_sigchld(Duration::ZERO) {
                 return Some(sender);
             }
             std::thread::yield_now();
@@ -62,13 +62,13 @@ impl Idler {
 }
 
 /// Returns its sender.
-fn take_sigchld(limit: Option<Duration>) -> Option<Pid> {
-    let (signals, limit) = (SigSet::from(Signal::SIGCHLD), limit.map(TimeSpec::from));
-    let limit = limit.as_ref().map_or(std::ptr::null(), |limit| limit.as_ref());
+fn take_sigchld(limit: Duration) -> Option<Pid> {
+    let (signals, limit) = (SigSet::from(Signal::SIGCHLD), TimeSpec::from(limit));
     let mut info = std::mem::MaybeUninit::uninit();
-    // SAFETY: the set is valid, and the limit valid or null. On success the kernel has filled in `info`.
+    // SAFETY: the set and the limit are valid. On success the kernel has filled in `info`.
     let sender = unsafe {
-        (libc::sigtimedwait(signals.as_ref(), info.as_mut_ptr(), limit) > 0).then(|| info.assume_init().si_pid())
+        (libc::sigtimedwait(signals.as_ref(), info.as_mut_ptr(), limit.as_ref()) > 0)
+            .then(|| info.assume_init().si_pid())
     };
     sender.map(Pid::from_raw)
 }

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use forkline_payload::handoff;
 use rustc_hash::FxHashMap;
 
-use super::{Mode, Task, Tracer, restart};
+use super::interrupts::interrupt_if_harmless;
+use super::{Mode, Tracer};
 use crate::inject::{Injection, Layout, Recipient, Verdict};
 use crate::proc::Dir;
 use crate::stop::Tracee;
@@ -82,47 +83,40 @@ impl<O: Observer> Tracer<O> {
             let asleep =
                 threads.clone().take(if candidate.tries == 0 { THREADS_TO_CONSIDER } else { 0 }).find(is_asleep);
             if let Some(&tid) = asleep.or_else(|| threads.clone().nth(candidate.tries % threads.len().max(1))) {
-                let mut will_stop_soon = false;
-                if let Some(Task { mode: Mode::Restarting(restart), .. }) = self.tasks.get_mut(&tid) {
-                    (restart.owes_trap, will_stop_soon) = (true, restart.is_moving_the_rest());
-                }
-                if !will_stop_soon {
-                    self.transfers.interrupt_if_harmless(tid);
-                }
+                interrupt_if_harmless(tid);
             }
             candidate.tries += 1;
             candidate.next_try = now + ((now - candidate.since) / 200).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         }
     }
 
-    /// For a trap. Returns whether the thread has been borrowed.
-    pub(super) fn inject_if_safe(&mut self, tracee: &Tracee) -> bool {
-        let Some(task) = self.tasks.get_mut(&tracee.tid()) else { return false };
-        let (pid, is_free) = (task.process, matches!(task.mode, Mode::Running | Mode::Restarting(_)));
+    /// For a trap. The thread may be about to repeat a call, and then goes back to that.
+    pub(super) fn inject_if_safe(&mut self, tracee: &Tracee) {
+        let Some(task) = self.tasks.get_mut(&tracee.tid()) else { return };
+        let (pid, is_free) = (task.process, matches!(task.mode, Mode::Running));
         self.unhooked.set_stopped(pid, false);
         let (Some(candidate), Some(injector), Some(process)) =
             (self.unhooked.candidates.get_mut(&pid), &self.injector, self.processes.get(&pid))
         else {
-            return false;
+            return;
         };
         if candidate.is_under_way || !is_free || process.leaving.is_some() {
-            return false;
+            return;
         }
         candidate.layout.take_if(|(layout, read_at)| !layout.is_complete() || read_at.elapsed() > LAYOUT_LIFETIME);
         let (layout, _) = candidate.layout.get_or_insert_with(|| (Layout::read(tracee), Instant::now()));
-        let is_safe = |registers| !restart::is_cut_short(&registers) && layout.is_safe_point(tracee, &registers);
-        if !restart::own_registers(tracee, &task.mode).is_ok_and(is_safe) {
-            return false;
+        let diverted_from = self.repeats.own_registers(tracee.tid());
+        let Some(own) = diverted_from.or_else(|| tracee.registers().ok()) else { return };
+        if !layout.is_safe_point(tracee, &own, diverted_from.is_some()) {
+            return;
         }
         let stamp = handoff::stamp(process.stamp, process.inner_pid.unwrap_or(pid).as_raw() as u32);
         let recipient = Recipient { pid, stamp, payload: injector.payload() };
-        restart::cancel(tracee, &mut task.mode);
         match Injection::begin(tracee, layout, &recipient, &mut self.observer) {
             Ok(injection) => (task.mode, candidate.is_under_way) = (Mode::Injecting(Box::new(injection)), true),
             Err(_) if tracee.registers().is_err() => {}
             Err(error) => self.conclude_injection(pid, Err(error.to_string())),
         }
-        true
     }
 
     pub(super) fn conclude_injection(&mut self, pid: Pid, verdict: Verdict) {

@@ -6,13 +6,13 @@ mod collect;
 mod examine;
 mod exec;
 mod idle;
+mod interrupts;
 mod last_flush;
 mod late;
 mod privilege;
 mod release;
 mod remote;
-mod restart;
-mod transfers;
+mod safeguards;
 
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -23,16 +23,16 @@ use self::attach::SecondLooks;
 use self::births::Births;
 use self::collect::Collector;
 use self::idle::Idler;
+use self::interrupts::Interrupts;
 use self::last_flush::HeldSignal;
 use self::late::Unhooked;
 use self::release::{Leaving, Parting};
 pub use self::remote::{Inbox, Remote, Subject};
-use self::restart::Restart;
-use self::transfers::Transfers;
 use crate::inject::{ElfCache, Injection, Progress, Smuggle};
 use crate::launch::Root;
 use crate::proc::Dir;
-use crate::stop::{Plain, Report, Resume, Signal, StopKind, Stopped};
+use crate::repeat::Repeats;
+use crate::stop::{Plain, Report, Resume, Signal, StopKind, Stopped, Tracee};
 use crate::{Event, Injector, Observer, Pid};
 
 /// How often work that waits for a time is looked at.
@@ -46,27 +46,19 @@ struct Task {
 
 enum Mode {
     /// Its parent has told of it, and its first stop is yet to come.
-    Newborn,
+    Newborn(births::Kinship),
     Running,
     Smuggling(Box<Smuggle>),
     Injecting(Box<Injection>),
     RegainingPrivilege(privilege::Attempt),
-    Restarting(Box<Restart>),
     /// It is past its exit stop.
     Exited,
 }
 
 impl Mode {
-    fn needs_tracer(&self) -> bool {
-        self.is_stepping() || matches!(self, Self::Restarting(_))
-    }
-
+    /// Whether it is half patched, and stops at each system call until that is over.
     fn is_stepping(&self) -> bool {
-        match self {
-            Self::Smuggling(_) | Self::Injecting(_) | Self::RegainingPrivilege(_) => true,
-            Self::Restarting(restart) => restart.is_under_way(),
-            Self::Newborn | Self::Running | Self::Exited => false,
-        }
+        matches!(self, Self::Smuggling(_) | Self::Injecting(_) | Self::RegainingPrivilege(_))
     }
 }
 
@@ -77,7 +69,6 @@ struct Process {
     /// Set only until its first exec, and only in a PID namespace of its own.
     inner_pid: Option<Pid>,
     mailbox: Option<u64>,
-    was_born_filtered: bool,
     /// When the payload was injected. For a moment after that, its loader needs us alive.
     injected_at: Option<Instant>,
     leaving: Option<Leaving>,
@@ -106,7 +97,8 @@ pub struct Tracer<O> {
     births: Births,
     held_signals: FxHashMap<Pid, HeldSignal>,
     unhooked: Unhooked,
-    transfers: Transfers,
+    repeats: Repeats,
+    interrupts: Interrupts,
     second_looks: SecondLooks,
     /// Processes that a look must not take again, with their start times, since pids are reused.
     let_go: FxHashSet<(Pid, Option<u64>)>,
@@ -148,7 +140,8 @@ impl<O: Observer> Tracer<O> {
             births: Births::default(),
             held_signals: FxHashMap::default(),
             unhooked: Unhooked::default(),
-            transfers: Transfers::default(),
+            repeats: Repeats::default(),
+            interrupts: Interrupts::default(),
             second_looks: SecondLooks::default(),
             let_go: FxHashSet::default(),
             expects_more,
@@ -171,9 +164,10 @@ impl<O: Observer> Tracer<O> {
             self.deliver_held_signals();
             self.look_again();
             self.interrupt_unhooked();
-            self.transfers.retry(|tid| self.tasks.contains_key(tid));
+            self.interrupts.retry(|tid| self.tasks.contains_key(tid));
             self.settle_parting();
-            self.cut_transfers_short_if_due();
+            self.repeats.interrupt_overdue();
+            self.repeats.sleeps.look_if_due(&self.tasks);
             if self.may_finish() {
                 return self.root_status;
             }
@@ -191,7 +185,9 @@ impl<O: Observer> Tracer<O> {
         if let Some(pid) = self.newest.take_if(is_running).filter(|_| idler.has_time_to_spare()) {
             Dir::of(pid).warm();
         }
-        let limit = self.collector.time_to_sweep().into_iter().chain(self.has_timed_work().then_some(TICK)).min();
+        let others =
+            [self.collector.time_to_sweep(), self.repeats.time_to_alarm(), self.has_timed_work().then_some(TICK)];
+        let limit = others.into_iter().flatten().fold(self.repeats.sleeps.time_to_look(), Duration::min);
         if let Some(sender) = idler.idle(limit) {
             self.collector.expect(sender);
         }
@@ -202,7 +198,7 @@ impl<O: Observer> Tracer<O> {
             || self.births.holds_any()
             || !self.held_signals.is_empty()
             || self.unhooked.need_tries()
-            || self.transfers.needs_retry()
+            || self.interrupts.needs_retry()
             || self.second_looks.are_pending()
     }
 
@@ -219,7 +215,9 @@ impl<O: Observer> Tracer<O> {
             Report::Signal(stop) => self.on_signal(stop),
             Report::Group(stop) => {
                 self.greet_if_newborn(&stop);
-                self.with_mode(tid, |mode| restart::let_stand(&stop, mode));
+                if matches!(self.tasks[&tid].mode, Mode::Running) {
+                    self.repeats.let_stand(&stop);
+                }
                 self.unhooked.set_stopped(self.tasks[&tid].process, true);
                 match (self.tasks[&tid].process, stop.signal()) {
                     (pid, signal) if Some(pid) == self.root => self.report_root_stop(pid, signal),
@@ -231,8 +229,9 @@ impl<O: Observer> Tracer<O> {
                 self.resume(stop);
             }
             Report::Trap(stop) => {
-                if !self.greet_if_newborn(&stop) && !self.inject_if_safe(&stop) {
-                    self.with_mode(tid, |mode| restart::hide_interruption(&stop, mode, None));
+                if !self.greet_if_newborn(&stop) {
+                    self.hide_interruption(&stop, None);
+                    self.inject_if_safe(&stop);
                 }
                 self.resume(stop);
             }
@@ -241,6 +240,7 @@ impl<O: Observer> Tracer<O> {
             Report::Exiting(stop) => {
                 self.examine_exiting(&stop);
                 self.with_mode(tid, |mode| *mode = Mode::Exited);
+                self.repeats.forget(tid);
                 self.claim_child_of_exiting(&stop);
                 self.resume(stop);
             }
@@ -252,10 +252,26 @@ impl<O: Observer> Tracer<O> {
         if Some(self.tasks[&tid].process) == self.root && is_stop_signal(signal) {
             self.root_stopped_itself = stop.sender() == Ok(self.root);
         }
-        self.with_mode(tid, |mode| restart::hide_interruption(&stop, mode, Some(signal)));
+        if let Some(mailbox) = self.mailbox_of(tid).filter(|_| signal == libc::SIGSEGV)
+            && safeguards::answer_counter_read(&stop, mailbox) == Ok(true)
+        {
+            return self.resume(stop.discard_signal());
+        }
+        self.hide_interruption(&stop, Some(signal));
         if let Some(stop) = self.hold_for_last_flush(stop) {
             self.resume(stop);
         }
+    }
+
+    /// For a stop by `signal`, or with none for a trap.
+    fn hide_interruption(&mut self, tracee: &Tracee, signal: Option<i32>) {
+        if matches!(self.tasks[&tracee.tid()].mode, Mode::Running) {
+            self.repeats.hide_interruption(tracee, signal, self.mailbox_of(tracee.tid()));
+        }
+    }
+
+    fn mailbox_of(&self, tid: Pid) -> Option<u64> {
+        self.processes.get(&self.tasks.get(&tid)?.process)?.mailbox
     }
 
     fn report_root_stop(&mut self, root: Pid, signal: i32) {
@@ -282,16 +298,20 @@ impl<O: Observer> Tracer<O> {
                     return stop.resume(Resume::Run);
                 }
             }
-            (Mode::RegainingPrivilege(attempt), _) => {
-                if let Some(is_repeating_exec) = attempt.on_syscall(&stop) {
+            (Mode::RegainingPrivilege(attempt), injector) => {
+                if let Some(is_repeating_exec) = attempt.on_syscall(&stop, injector.as_ref().map(Injector::payload)) {
                     *mode = Mode::Running;
                     if is_repeating_exec {
                         self.mark_leaving(pid, crate::ReleaseReason::Setuid);
                     }
                 }
             }
-            (Mode::Restarting(restart), _) => restart.on_syscall(&stop),
-            _ => {}
+            _ => {
+                // The stop at the end of a call takes the place of any trap that was due.
+                if self.repeats.on_syscall(&stop) && self.unhooked.contains(pid) {
+                    interrupts::interrupt_if_harmless(stop.tid());
+                }
+            }
         }
         self.resume(stop);
     }
@@ -319,12 +339,8 @@ impl<O: Observer> Tracer<O> {
     /// Every stop of a known thread ends here.
     fn resume<K: StopKind>(&mut self, stop: Stopped<K>) {
         let Some(stop) = self.detach_if_leaving(stop) else { return };
-        let is_urgent = self.is_out_of_time();
-        let Some(Task { mode, .. }) = self.tasks.get_mut(&stop.tid()) else { return stop.resume(Resume::Run) };
-        if self.finish_by.is_some() {
-            restart::hand_to_kernel(&stop, mode, is_urgent);
-        }
-        let how = if mode.is_stepping() { Resume::ToNextSyscall } else { Resume::Run };
+        let is_stepping = self.tasks.get(&stop.tid()).is_some_and(|task| task.mode.is_stepping());
+        let how = if is_stepping || self.repeats.is_stepping(stop.tid()) { Resume::ToNextSyscall } else { Resume::Run };
         stop.resume(how);
     }
 
@@ -344,6 +360,7 @@ impl<O: Observer> Tracer<O> {
 
     /// Returns its process.
     fn remove_task(&mut self, tid: Pid) -> Option<Pid> {
+        self.repeats.forget(tid);
         let pid = self.tasks.remove(&tid)?.process;
         self.processes.get_mut(&pid)?.threads.remove(&tid);
         Some(pid)

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
+use crate::Payload;
 use crate::arch::{RED_ZONE_BYTES, Registers};
-use crate::inject::InitialStack;
+use crate::inject::{InitialStack, variable_naming};
 use crate::proc::{Dir, OWN, Status};
 use crate::remote_call::{Boundary, RemoteCalls};
 use crate::stop::Tracee;
@@ -33,11 +34,11 @@ impl Attempt {
     }
 
     /// Once it is over, returns whether the exec is being repeated.
-    pub fn on_syscall(&mut self, tracee: &Tracee) -> Option<bool> {
-        std::mem::replace(&mut self.has_left_exec, true).then(|| self.repeat_exec(tracee).unwrap_or(false))
+    pub fn on_syscall(&mut self, tracee: &Tracee, payload: Option<&Payload>) -> Option<bool> {
+        std::mem::replace(&mut self.has_left_exec, true).then(|| self.repeat_exec(tracee, payload).unwrap_or(false))
     }
 
-    fn repeat_exec(&self, tracee: &Tracee) -> Result<bool, Errno> {
+    fn repeat_exec(&self, tracee: &Tracee, payload: Option<&Payload>) -> Result<bool, Errno> {
         let registers = tracee.registers()?;
         let mut calls = RemoteCalls::begin(tracee, Boundary::Entry)?;
         // Some systems install sudo as execute-only, which hides even its name until the process makes itself dumpable.
@@ -46,14 +47,19 @@ impl Attempt {
             false => calls.call(libc::SYS_prctl, &[libc::PR_SET_DUMPABLE as u64, yes.into()]),
         };
         set_dumpable(true)?;
-        let arguments = self.exec_arguments(tracee, &registers);
+        let arguments = self.exec_arguments(tracee, &registers, payload);
         set_dumpable(false)?;
         let Ok(Some(arguments)) = arguments else { return Ok(false) };
         calls.enter_instead(libc::SYS_execve, &arguments).map(|()| true)
     }
 
     /// `None` if the executable grants nothing after all.
-    fn exec_arguments(&self, tracee: &Tracee, registers: &Registers) -> std::io::Result<Option<[u64; 3]>> {
+    fn exec_arguments(
+        &self,
+        tracee: &Tracee,
+        registers: &Registers,
+        payload: Option<&Payload>,
+    ) -> std::io::Result<Option<[u64; 3]>> {
         let dir = Dir::of(tracee.tid());
         let executable = dir.open("exe", libc::O_PATH)?;
         if !grants_privilege(&executable)? {
@@ -64,8 +70,13 @@ impl Attempt {
             [path_to_repeat(&dir, &executable, stack.path_given_to_exec()).as_os_str().as_bytes(), b"\0"].concat();
         let path_at = (registers.stack_pointer() - RED_ZONE_BYTES - path.len() as u64 - 8) / 8 * 8;
         tracee.write(path_at, &path)?;
-        let [argv, envp] = stack.array_addresses();
-        Ok(Some([path_at, argv, envp]))
+        // It may start a daemon as root, which must never load a file that another user chooses.
+        let is_kept =
+            |&entry: &u64| payload.is_none_or(|payload| variable_naming(payload, stack.string(entry)).is_none());
+        let envp = registers.encode_words(&Vec::from_iter(stack.envp.iter().copied().filter(is_kept).chain([0])));
+        let envp_at = path_at - envp.len() as u64;
+        tracee.write(envp_at, &envp)?;
+        Ok(Some([path_at, stack.argv_address(), envp_at]))
     }
 }
 

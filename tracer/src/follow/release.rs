@@ -1,7 +1,6 @@
 //! Letting go of one process, and of the whole tree.
 
 use std::mem::offset_of;
-use std::os::unix::fs::FileExt;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,6 @@ use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
 
 use super::remote::{Request, Subject};
-use super::restart::{self, Restart};
 use super::{Mode, Process, Tracer};
 use crate::proc::{self, Dir};
 use crate::stop::{self, StopKind, Stopped};
@@ -95,7 +93,7 @@ impl<O: Observer> Tracer<O> {
         leaving.waiters.extend(done);
         for &tid in &self.processes[&pid].threads {
             if self.parting.is_some() {
-                self.transfers.interrupt_when_harmless(tid);
+                self.interrupts.interrupt_when_harmless(tid);
             } else {
                 // A debugger is waiting, and would interrupt it anyway. This fails only for a thread that is dying.
                 let _ = ptrace::interrupt(tid);
@@ -114,13 +112,12 @@ impl<O: Observer> Tracer<O> {
 
     /// Returns the stop if the thread must stay a little longer.
     pub(super) fn detach_if_leaving<K: StopKind>(&mut self, stop: Stopped<K>) -> Option<Stopped<K>> {
-        let Some(task) = self.tasks.get_mut(&stop.tid()) else { return Some(stop) };
+        let Some(task) = self.tasks.get(&stop.tid()) else { return Some(stop) };
         let pid = task.process;
         let Some(leaving) = self.processes.get_mut(&pid).and_then(|process| process.leaving.as_mut()) else {
             return Some(stop);
         };
-        restart::hand_to_kernel(&stop, &mut task.mode, self.parting.is_none());
-        if task.mode.needs_tracer() || matches!(task.mode, Mode::Exited) {
+        if task.mode.is_stepping() || matches!(task.mode, Mode::Exited) {
             return Some(stop);
         }
         let needs_examining = !std::mem::replace(&mut leaving.examined, true);
@@ -159,26 +156,10 @@ impl<O: Observer> Tracer<O> {
             let dying = self.processes.iter().filter(|(_, process)| process.threads.iter().all(has_exited));
             self.dying = dying.map(|(&pid, _)| pid).collect();
         }
-        self.interrupt_restarts(|restart| !restart.is_moving_the_rest());
     }
 
-    fn interrupt_restarts(&self, is_chosen: fn(&Restart) -> bool) {
-        for (&tid, _) in
-            self.tasks.iter().filter(|(_, task)| matches!(&task.mode, Mode::Restarting(it) if is_chosen(it)))
-        {
-            let _ = ptrace::interrupt(tid);
-        }
-    }
-
-    pub(super) fn is_out_of_time(&self) -> bool {
+    fn is_out_of_time(&self) -> bool {
         self.finish_by.is_some_and(|limit| Instant::now() + PATIENCE / 4 > limit)
-    }
-
-    /// A short count is the lesser harm. With no tracer, a repeated call would return a wrong one.
-    pub(super) fn cut_transfers_short_if_due(&self) {
-        if self.is_out_of_time() {
-            self.interrupt_restarts(Restart::is_moving_the_rest);
-        }
     }
 
     /// After [`Self::run`], what is left of the tree stays attached until this thread ends. This moves on whichever of
@@ -193,7 +174,7 @@ impl<O: Observer> Tracer<O> {
     pub(super) fn may_finish(&self) -> bool {
         self.finish_by.is_some_and(|limit| {
             let needs_us = || {
-                self.tasks.values().any(|task| task.mode.needs_tracer())
+                self.tasks.values().any(|task| task.mode.is_stepping())
                     || !self.held_signals.is_empty()
                     || self.processes.iter().any(|(&pid, process)| process.is_still_loading(pid))
             };
@@ -210,9 +191,6 @@ impl Process {
         else {
             return false;
         };
-        let (mut environ, address) = ([0; 8], mailbox + offset_of!(Mailbox, environ) as u64);
-        let read =
-            Dir::of(pid).open("mem", libc::O_RDONLY).and_then(|memory| memory.read_exact_at(&mut environ, address));
-        read.is_ok() && environ == [0; 8]
+        Dir::of(pid).read_memory(mailbox + offset_of!(Mailbox, environ) as u64) == Some([0; 8])
     }
 }

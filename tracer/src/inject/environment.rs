@@ -1,21 +1,14 @@
-//! Gives a new program another environment, by building a second set of tables below the first.
-//!
-//! ```text
-//! new stack pointer ─▶ argc | argv | envp | auxv | our strings | mailbox | the kernel's stack, untouched
-//! ```
-//!
-//! One write of the stack pointer switches over, so the program is never half patched, and `/proc/PID/environ` stays
-//! as it was.
+//! Gives a new program another environment.
 
 use std::ffi::OsStr;
-use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use forkline_payload::handoff::{AT_MAILBOX, INJECTION_VARIABLES, Mailbox};
 use nix::errno::Errno;
 
-use super::{InitialStack, NewProgram, Payload};
+use super::new_stack::NewStack;
+use super::{NewProgram, Payload, location};
 
 const PRELOAD: &str = "LD_PRELOAD";
 
@@ -35,96 +28,54 @@ pub(super) struct Done {
     pub replaced: Vec<&'static str>,
 }
 
-/// Bytes that grow downwards from the old stack pointer.
-struct Below {
-    bottom: u64,
-    bytes: Vec<u8>,
+fn entry(name: &str, value: &[u8]) -> Vec<u8> {
+    [name.as_bytes(), b"=", value].concat()
 }
 
-impl Below {
-    fn push(&mut self, bytes: &[u8], alignment: u64) -> u64 {
-        let address = (self.bottom - bytes.len() as u64) / alignment * alignment;
-        let padding = (self.bottom - address) as usize - bytes.len();
-        self.bytes.splice(..0, bytes.iter().copied().chain(std::iter::repeat_n(0, padding)));
-        self.bottom = address;
-        address
-    }
-
-    fn push_variable(&mut self, name: &str, value: &[u8]) -> u64 {
-        self.push(&[name.as_bytes(), b"=", value, b"\0"].concat(), 1)
-    }
-
-    fn switch_to(mut self, program: &NewProgram, envp: &[u64], extra_auxv: &[u64]) -> Result<(), Errno> {
-        let stack = program.stack;
-        let tables = [
-            &[stack.argv.len() as u64],
-            &stack.argv[..],
-            &[0],
-            envp,
-            &[0],
-            stack.auxv.as_flattened(),
-            extra_auxv,
-            &[0, 0],
-        ];
-        let pointer = self.push(forkline_wire::bytes_of(&tables.concat()), 16);
-        program.tracee.write(pointer, &self.bytes)?;
-        let mut registers = program.tracee.registers()?;
-        registers.set_stack_pointer(pointer);
-        program.tracee.set_registers(&registers)
-    }
+fn value_of<'a>(entry: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")
 }
 
 impl Plan<'_> {
     pub fn carry_out(&self, program: &NewProgram) -> Result<Done, Errno> {
-        let stack = program.stack;
-        let mut below = Below { bottom: stack.pointer, bytes: Vec::new() };
-        let mailbox = below.push(&[0; size_of::<Mailbox>()], 16);
-        let label = below.push(super::handover::LABEL, 1);
-
-        let mut envp = stack.envp.clone();
-        let (mut words, mut replaced) = (Vec::new(), Vec::new());
-        for (index, name) in INJECTION_VARIABLES.into_iter().enumerate() {
-            if self.payload.variables().contains(&name) {
-                let inherited = stack.variable(name).unwrap_or_default();
-                let is_rival = !inherited.is_empty() && !is_ours(inherited, self.payload) && !is_left_over(inherited);
-                replaced.extend(is_rival.then_some(name));
-                let slot = self.set_variable(name, stack, &mut envp, &mut below);
-                words.push((offset_of!(Mailbox, injection_paths) + 8 * index, envp[slot] + name.len() as u64 + 1));
+        let (mut stack, mut replaced) = (NewStack::new(program), Vec::new());
+        let mut entries = program.stack.environment().map(<[u8]>::to_vec).collect::<Vec<_>>();
+        for &name in self.payload.variables() {
+            let inherited = program.stack.variable(name).unwrap_or_default();
+            let is_left_over = || location::is_left_over(Path::new(OsStr::from_bytes(inherited)));
+            let is_rival = !inherited.is_empty() && !is_ours(inherited, self.payload) && !is_left_over();
+            replaced.extend(is_rival.then_some(name));
+            match entries.iter_mut().find(|entry| value_of(entry, name).is_some()) {
+                Some(inherited) => *inherited = entry(name, self.library.as_bytes()),
+                None => entries.push(entry(name, self.library.as_bytes())),
             }
         }
+        stack.set_environment(&entries);
 
         // Given the variable twice, musl heeds the first and glibc the last.
         let mut preloads =
-            envp.iter().enumerate().filter_map(|(slot, &entry)| Some((slot, stack.value_at(entry, PRELOAD)?)));
+            entries.iter().enumerate().filter_map(|(slot, entry)| Some((slot, value_of(entry, PRELOAD)?)));
         let theirs = if self.is_musl { preloads.next() } else { preloads.next_back() };
-        let preload_entry = below.push_variable(PRELOAD, &self.preload_list(theirs.map_or(b"", |(_, list)| list)));
-        let displaced_entry = theirs.map_or(0, |(slot, _)| std::mem::replace(&mut envp[slot], preload_entry));
-        envp.extend(theirs.is_none().then_some([preload_entry; 2]).into_iter().flatten());
+        let preload_entry =
+            stack.push_string(&entry(PRELOAD, &self.preload_list(theirs.map_or(b"", |(_, list)| list))));
+        let displaced_entry = theirs.map_or(0, |(slot, _)| std::mem::replace(&mut stack.envp[slot], preload_entry));
+        // The last entry marks the end of the strings, even for a constructor that runs before the payload takes these out.
+        stack.envp.splice(..0, theirs.is_none().then_some([preload_entry; 2]).into_iter().flatten());
 
-        let mailbox_at = (mailbox - below.bottom) as usize;
-        words.extend([
-            (offset_of!(Mailbox, stamp), program.stamp),
-            (offset_of!(Mailbox, has_filter), program.status.has_own_seccomp_filter().into()),
-            (offset_of!(Mailbox, preload_entry), preload_entry),
-            (offset_of!(Mailbox, displaced_entry), displaced_entry),
-        ]);
-        for (offset, value) in words {
-            below.bytes[mailbox_at + offset..][..8].copy_from_slice(&value.to_ne_bytes());
-        }
-        below.switch_to(program, &envp, &[AT_MAILBOX, mailbox])?;
-        Ok(Done { mailbox, label, replaced })
-    }
-
-    /// Has it name the payload, and returns its slot.
-    fn set_variable(&self, name: &str, stack: &InitialStack, envp: &mut Vec<u64>, below: &mut Below) -> usize {
-        let slot = stack.envp.iter().position(|&entry| stack.value_at(entry, name).is_some()).unwrap_or_else(|| {
-            envp.push(0);
-            envp.len() - 1
-        });
-        if stack.variable(name) != Some(self.library.as_bytes()) {
-            envp[slot] = below.push_variable(name, self.library.as_bytes());
-        }
-        slot
+        // A title may overwrite the variables' own strings.
+        let (library, label) = (stack.push_string(self.library.as_bytes()), stack.push(super::handover::LABEL, 1));
+        let mailbox = Mailbox {
+            stamp: program.stamp,
+            filters_at_exec: program.status.own_seccomp_filters(),
+            preload_entry,
+            displaced_entry,
+            injection_paths: INJECTION_VARIABLES
+                .map(|name| if self.payload.variables().contains(&name) { library } else { 0 }),
+            ..Mailbox::default()
+        };
+        let mailbox = stack.push(forkline_wire::bytes_of(&mailbox.into_words()), 16);
+        stack.auxv.push([AT_MAILBOX, mailbox]);
+        stack.switch_over().map(|()| Done { mailbox, label, replaced })
     }
 
     /// Ours goes last, so that the program's own preloads keep their precedence.
@@ -145,21 +96,18 @@ fn is_ours(library: &[u8], payload: &Payload) -> bool {
     library == payload.path().as_bytes() || library == super::smuggle::BARE_NAME.as_bytes()
 }
 
-/// Whether it is the path of a payload whose forkline has gone.
-fn is_left_over(library: &[u8]) -> bool {
-    let path = Path::new(OsStr::from_bytes(library));
-    path.starts_with("/proc") && path.parent().is_some_and(|folder| folder.ends_with("fd")) && !path.exists()
+/// The injection variable that an entry of an environment is, if it names the payload.
+pub(crate) fn variable_naming(payload: &Payload, entry: &[u8]) -> Option<&'static str> {
+    payload.variables().iter().copied().find(|name| value_of(entry, name).is_some_and(|value| is_ours(value, payload)))
 }
 
 /// Takes away the inherited injection variables that name the payload, and puts back any that the user gave us.
 pub(super) fn withdraw(program: &NewProgram, payload: &Payload) -> Result<(), Errno> {
-    let stack = program.stack;
-    let mut below = Below { bottom: stack.pointer, bytes: Vec::new() };
-    let restore = |&entry: &u64| {
-        let names_payload = |name: &&&str| stack.value_at(entry, name).is_some_and(|value| is_ours(value, payload));
-        let Some(name) = payload.variables().iter().find(names_payload) else { return Some(entry) };
-        std::env::var_os(name).map(|value| below.push_variable(name, value.as_encoded_bytes()))
+    let restore = |inherited: &[u8]| match variable_naming(payload, inherited) {
+        Some(name) => std::env::var_os(name).map(|value| entry(name, value.as_encoded_bytes())),
+        None => Some(inherited.to_vec()),
     };
-    let envp: Vec<_> = stack.envp.iter().filter_map(restore).collect();
-    below.switch_to(program, &envp, &[])
+    let mut stack = NewStack::new(program);
+    stack.set_environment(&Vec::from_iter(program.stack.environment().filter_map(restore)));
+    stack.switch_over()
 }

@@ -47,7 +47,7 @@ impl PayloadOptions {
     }
 
     /// `config` is a blank [`Config`].
-    pub(super) fn write_to(&self, config: &mut [u8], arena_path: &str) {
+    pub(super) fn write_to(&self, config: &mut [u8], arena_path: &str, arena_identity: [u64; 3]) {
         let (trigger, name, domain) = match &self.trigger {
             None => (TriggerKind::None, "", None),
             Some(Trigger::NvtxRange { name, domain }) => (TriggerKind::NvtxRange, name.as_str(), domain.as_deref()),
@@ -64,6 +64,7 @@ impl PayloadOptions {
             (offset_of!(Config, includes_domains), &[matches!(self.domains, Domains::Only(_)).into()]),
             (offset_of!(Config, osrt_threshold_ns), &self.osrt_threshold_ns.unwrap_or(0).to_ne_bytes()),
             (offset_of!(Config, arena_path), arena_path.as_bytes()),
+            (offset_of!(Config, arena_identity), forkline_wire::bytes_of(&arena_identity)),
             (offset_of!(Config, patterns), self.patterns.join("\n").as_bytes()),
             (offset_of!(Config, cupti_path), self.cupti.as_ref().map_or(&[], |path| path.as_os_str().as_bytes())),
             (offset_of!(Config, trigger_name), name.as_bytes()),

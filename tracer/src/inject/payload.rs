@@ -1,46 +1,49 @@
-//! The embedded payload, in a sealed memory file that targets open through our `/proc` directory.
-//! Nothing is written to disk, so no folder needs to be writable or executable, and nobody can swap the file.
+//! The embedded payload, made ready for one run.
 
 use std::fs::File;
 use std::io;
 use std::mem::offset_of;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use forkline_payload::handoff::Config;
+use forkline_wire::osrt::FUNCTIONS;
 use goblin::elf::sym::sym64::Sym;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::PayloadOptions;
-use crate::proc::OWN;
+use super::location::{Location, path_in_proc};
+use crate::proc::Dir;
 
 pub(super) static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/payload.so"));
 
 pub struct Payload {
     options: PayloadOptions,
-    /// The payload and the arena. Programs may open them after the recording has ended, and must find no other file.
-    _files: [File; 2],
-    path: String,
-    identity: (u64, u64),
+    location: Location,
+    /// Programs may open it after the recording has ended, and must find no other file.
+    _arena: File,
+    /// The path, device and inode of each file that a program must be able to open.
+    files: [(String, u64, u64); 2],
 }
 
 impl Payload {
     /// Programs that load it will write to `arena`.
     pub fn new(arena: &File, options: PayloadOptions) -> io::Result<Self> {
-        let file = File::from(memfd_create(c"forkline-payload", MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
         let arena = arena.try_clone()?;
-        fill(&file, &public_path(&arena), &options).map_err(|error| match error.kind() {
+        let arena_path = path_in_proc(&arena);
+        let found =
+            std::fs::metadata(&arena_path).map_err(|error| io::Error::new(error.kind(), "/proc is not mounted"))?;
+        let image = image_for(&options, &arena_path, [found.dev(), found.ino(), found.uid().into()]);
+        let location = Location::create(&image).map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => io::Error::other("`ulimit -f` leaves no room for them; raise that limit"),
             _ => error,
         })?;
-        let path = public_path(&file);
-        let found = std::fs::metadata(&path).map_err(|error| io::Error::new(error.kind(), "/proc is not mounted"))?;
-        Ok(Self { options, _files: [file, arena], path, identity: (found.dev(), found.ino()) })
+        let file = std::fs::metadata(&location.path)?;
+        let files = [(location.path.clone(), file.dev(), file.ino()), (arena_path, found.dev(), found.ino())];
+        Ok(Self { options, location, _arena: arena, files })
     }
 
     pub fn path(&self) -> &str {
-        &self.path
+        &self.location.path
     }
 
     pub fn variables(&self) -> &'static [&'static str] {
@@ -51,26 +54,26 @@ impl Payload {
         &self.options
     }
 
-    pub(super) fn is(&self, file: &std::fs::Metadata) -> bool {
-        (file.dev(), file.ino()) == self.identity
+    /// Whether its files are found at their paths by the process that has this directory.
+    pub(super) fn is_seen_from(&self, dir: &Dir) -> bool {
+        self.files.iter().all(|(path, device, inode)| {
+            std::fs::metadata(dir.path(&format!("root{path}")))
+                .is_ok_and(|file| (file.dev(), file.ino()) == (*device, *inode))
+        })
     }
 
     /// Fills a target's own memory file. The arena reaches that target by another way.
     pub(super) fn copy_to(&self, file: &File) -> io::Result<()> {
-        fill(file, "", &self.options)
+        write_sealed(file, &image_for(&self.options, "", [0; 3]))
     }
-}
-
-fn public_path(file: &File) -> String {
-    format!("{}/fd/{}", OWN.path.display(), file.as_raw_fd())
 }
 
 /// A family that is off must not even be in a call's way. Loaders pass over a symbol whose value is 0.
 fn hide_unwanted_symbols(image: &mut [u8], options: &PayloadOptions) {
+    let is_timed = |name: &str| FUNCTIONS.iter().any(|function| function.name.bytes() == name.as_bytes());
     let is_unwanted = |name: &str| match name {
         "dlopen" => options.patterns.is_empty(),
-        "__gmon_start__" => options.patterns.is_empty() && !options.opengl,
-        _ => options.osrt_threshold_ns.is_none() && forkline_wire::osrt::FUNCTIONS.contains(&name),
+        _ => options.osrt_threshold_ns.is_none() && (is_timed(name) || name.contains("longjmp")),
     };
     let elf = goblin::elf::Elf::parse(IMAGE).expect("the payload is an ELF file");
     let table = elf.dynamic.as_ref().expect("the payload is a shared object").info.symtab;
@@ -79,12 +82,12 @@ fn hide_unwanted_symbols(image: &mut [u8], options: &PayloadOptions) {
     }
 }
 
-fn fill(file: &File, arena_path: &str, options: &PayloadOptions) -> io::Result<()> {
+fn image_for(options: &PayloadOptions, arena_path: &str, arena_identity: [u64; 3]) -> Vec<u8> {
     let mut image = IMAGE.to_vec();
     let at = memchr::memmem::find(IMAGE, &Config::BLANK.marker).expect("the payload has the marker");
-    options.write_to(&mut image[at..][..size_of::<Config>()], arena_path);
+    options.write_to(&mut image[at..][..size_of::<Config>()], arena_path, arena_identity);
     hide_unwanted_symbols(&mut image, options);
-    write_sealed(file, &image)
+    image
 }
 
 /// The first byte goes last: if we are killed meanwhile, a loader must refuse the file rather than map half of it.
@@ -115,7 +118,7 @@ mod tests {
     fn the_payload_asks_libc_for_nothing_that_allocates_or_locks_in_an_event() {
         let harmless = "__errno_location _dl_debug_addr _r_debug clock_gettime environ getauxval gnu_get_libc_version \
                         pthread_getcpuclockid pthread_self";
-        let only_at_setup = "__register_atfork dlsym";
+        let only_at_setup = "__register_atfork dlsym pthread_atfork";
         let elf = goblin::elf::Elf::parse(IMAGE).unwrap();
         assert_eq!(elf.libraries, [""; 0]);
         for symbol in elf.dynsyms.iter().filter(|symbol| symbol.st_shndx == 0 && symbol.st_name != 0) {

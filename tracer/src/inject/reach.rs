@@ -31,8 +31,7 @@ impl Surroundings {
         let is_as_ours = |field| status.field(field) == OWN.status.field(field);
         let has_our_rights = ["Uid", "Gid", "CapEff"].into_iter().all(is_as_ours)
             && fs::read_link(dir.path("ns/user")).ok() == self.user_namespace;
-        let sees_it = || fs::metadata(dir.path(&format!("root{}", payload.path()))).is_ok_and(|file| payload.is(&file));
-        if !(has_our_rights && sees_it()) {
+        if !(has_our_rights && payload.is_seen_from(dir)) {
             return Reach::No;
         }
         // Landlock leaves no trace but the flag that it requires.

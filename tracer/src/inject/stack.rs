@@ -76,8 +76,12 @@ impl InitialStack {
         self.argv.iter().map(|&address| self.string(address))
     }
 
+    pub fn environment(&self) -> impl Iterator<Item = &[u8]> {
+        self.envp.iter().map(|&address| self.string(address))
+    }
+
     /// The value of the entry at `address`, if that is the variable `name`.
-    pub fn value_at(&self, address: u64, name: &str) -> Option<&[u8]> {
+    fn value_at(&self, address: u64, name: &str) -> Option<&[u8]> {
         let from_entry = self.bytes.get(address.checked_sub(self.pointer)? as usize..)?;
         from_entry
             .strip_prefix(name.as_bytes())?
@@ -94,8 +98,8 @@ impl InitialStack {
         addresses.iter().flat_map(|&address| [self.string(address), &[0]]).collect::<Vec<_>>().concat()
     }
 
-    /// The addresses of the argv and envp arrays themselves.
-    pub fn array_addresses(&self) -> [u64; 2] {
-        [1, self.argv.len() + 2].map(|words| self.pointer + (words * self.word_bytes) as u64)
+    /// That of the array itself.
+    pub fn argv_address(&self) -> u64 {
+        self.pointer + self.word_bytes as u64
     }
 }

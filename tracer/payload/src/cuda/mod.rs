@@ -42,6 +42,8 @@ fn tell(news: News, number: u64, text: &[u8]) {
 #[cfg_attr(in_target, unsafe(export_name = "InitializeInjection"))]
 extern "C" fn initialize() -> c_int {
     let errno = libc::errno();
+    // The driver needs far more system calls than the payload does.
+    sys::filters::trust_inherited();
     if !HAS_BEGUN.swap(true, Relaxed) && link::reach_arena().is_some() {
         start();
     }
@@ -85,7 +87,8 @@ fn spawn(library: Library, work: unsafe extern "C" fn(usize) -> usize, argument:
     unsafe {
         let create = libraries.iter().find_map(|it| it.function::<Create>(c"pthread_create"))?;
         // It must take none of the target's signals.
-        sys::with_signals_blocked(|| create(&mut thread, 0, work, argument)).filter(|&error| error == 0)?;
+        let _blocked = sys::BlockedSignals::new()?;
+        (create(&mut thread, 0, work, argument) == 0).then_some(())?;
         let detach =
             libraries.iter().find_map(|it| it.function::<unsafe extern "C" fn(usize) -> c_int>(c"pthread_detach"));
         detach.map(|detach| detach(thread));

@@ -3,6 +3,10 @@
 use core::ffi::c_char;
 use core::ops::Range;
 
+use forkline_wire::osrt::Version;
+use forkline_wire::symbol::{Name, gnu_hash};
+
+use super::Reference;
 use crate::{arch, libc};
 
 const DT_PLTRELSZ: usize = 2;
@@ -16,6 +20,7 @@ const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
 const DT_RELACOUNT: usize = 0x6fff_fff9;
 const STT_FUNC: u8 = 2;
+const STT_TLS: u8 = 6;
 const STT_GNU_IFUNC: u8 = 10;
 const HIDDEN_VERSION: u16 = 0x8000;
 
@@ -32,7 +37,7 @@ struct RawSymbol {
 
 /// `Elf64_Rela`
 #[repr(C)]
-struct Relocation {
+struct RawRelocation {
     offset: usize,
     kind: u32,
     symbol: u32,
@@ -44,6 +49,7 @@ pub struct Dynamic {
     entries: *const [usize; 2],
     symbols: *mut RawSymbol,
     strings: *const c_char,
+    gnu_hash: Option<GnuHash>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,11 +58,15 @@ pub struct Symbol<'a> {
     index: usize,
 }
 
-pub fn gnu_hash(name: &[u8]) -> u32 {
-    name.iter().fold(5381, |code: u32, &byte| code.wrapping_mul(33).wrapping_add(byte.into()))
+fn sysv_hash(name: &[u8]) -> u32 {
+    name.iter().fold(0, |hash: u32, &byte| {
+        let hash = (hash << 4).wrapping_add(byte.into());
+        (hash ^ hash >> 24 & 0xf0) & 0x0fff_ffff
+    })
 }
 
 /// A `DT_GNU_HASH` table.
+#[derive(Clone, Copy)]
 struct GnuHash {
     buckets: &'static [u32],
     first_symbol: usize,
@@ -64,6 +74,15 @@ struct GnuHash {
 }
 
 impl GnuHash {
+    /// The indexes of the symbols whose names have this hash.
+    fn candidates(self, hash: u32) -> impl Iterator<Item = usize> {
+        let first = (hash as usize).checked_rem(self.buckets.len()).and_then(|bucket| self.buckets.get(bucket));
+        // SAFETY: each symbol in a chain has a hash, whose lowest bit is used for something else.
+        let matches =
+            move |&index: &usize| unsafe { *self.hashes.add(index.wrapping_sub(self.first_symbol)) } | 1 == hash | 1;
+        self.chain(first.copied().unwrap_or(0)).filter(matches)
+    }
+
     /// The indexes of the symbols in the bucket that begins with `first`.
     fn chain(&self, first: u32) -> impl Iterator<Item = usize> + use<> {
         let hashes = self.hashes.wrapping_sub(self.first_symbol);
@@ -77,8 +96,10 @@ impl Dynamic {
     /// # Safety
     /// `address` is the dynamic section of an object at `base`, which stays loaded while this is used.
     pub unsafe fn new(base: usize, address: usize) -> Option<Self> {
-        let mut it = Self { base, entries: address as _, symbols: core::ptr::null_mut(), strings: core::ptr::null() };
+        let (symbols, strings) = (core::ptr::null_mut(), core::ptr::null());
+        let mut it = Self { base, entries: address as _, symbols, strings, gnu_hash: None };
         (it.symbols, it.strings) = (it.address(DT_SYMTAB)? as _, it.address(DT_STRTAB)? as _);
+        it.gnu_hash = it.find_gnu_hash();
         Some(it)
     }
 
@@ -93,7 +114,7 @@ impl Dynamic {
         self.value(tag).map(|value| if value < self.base { value.wrapping_add(self.base) } else { value })
     }
 
-    fn gnu_hash(&self) -> Option<GnuHash> {
+    fn find_gnu_hash(&self) -> Option<GnuHash> {
         let header = self.address(DT_GNU_HASH)? as *const [u32; 4];
         // SAFETY: the header gives the sizes of the filter and of the buckets that follow it.
         unsafe {
@@ -108,7 +129,7 @@ impl Dynamic {
     }
 
     fn symbol_count(&self) -> usize {
-        match (self.gnu_hash(), self.address(DT_HASH)) {
+        match (self.gnu_hash, self.address(DT_HASH)) {
             (Some(hash), _) => {
                 hash.buckets.iter().max().and_then(|&last| hash.chain(last).last()).map_or(0, |it| it + 1)
             }
@@ -127,29 +148,60 @@ impl Dynamic {
         (0..self.symbol_count()).map(|index| Symbol { table: self, index }).filter(Symbol::is_function)
     }
 
-    /// Each version of it.
-    pub fn functions_named(&self, name: &[u8]) -> impl Iterator<Item = Symbol<'_>> {
-        let code = gnu_hash(name) as usize;
-        let hash = self.gnu_hash();
-        let unhashed = 0..if hash.is_none() { self.symbol_count() } else { 0 };
-        let chain = hash.and_then(|hash| Some(hash.chain(*hash.buckets.get(code.checked_rem(hash.buckets.len())?)?)));
-        let candidates = chain.into_iter().flatten().chain(unhashed).map(|index| Symbol { table: self, index });
-        candidates.filter(move |symbol| symbol.is_function() && symbol.name() == name)
+    /// The indexes of the symbols that may have this name, in an object that has only the older kind of table.
+    fn sysv_candidates(&self, name: &[u8]) -> impl Iterator<Item = usize> + use<> {
+        let table = self.gnu_hash.is_none().then(|| self.address(DT_HASH)).flatten().unwrap_or(0) as *const u32;
+        // SAFETY: the table is the counts of buckets and of links, and then those.
+        let word = move |index: usize| unsafe { *table.add(index) } as usize;
+        let buckets = if table.is_null() { 0 } else { word(0) };
+        let first = (buckets > 0).then(|| word(2 + sysv_hash(name) as usize % buckets));
+        core::iter::successors(first, move |&index| Some(word(2 + buckets + index))).take_while(|&index| index != 0)
     }
 
-    /// Where the loader puts the address of a symbol, and that symbol.
-    pub fn slots(&self) -> impl Iterator<Item = (*mut usize, Symbol<'_>)> {
+    /// Whether it seems to define the name. That reads only the hash table, if it is of the newer kind.
+    pub fn has_hash_of(&self, name: &Name) -> bool {
+        match self.gnu_hash {
+            Some(table) => table.candidates(name.gnu_hash()).next().is_some(),
+            None => self.definitions_named(name.bytes()).next().is_some(),
+        }
+    }
+
+    /// Each version of it, whether it is a function or data.
+    pub fn definitions_named(&self, name: &[u8]) -> impl Iterator<Item = Symbol<'_>> {
+        let hashed = self.gnu_hash.map(|table| table.candidates(gnu_hash(name))).into_iter().flatten();
+        let candidates = hashed.chain(self.sysv_candidates(name)).map(|index| Symbol { table: self, index });
+        candidates.filter(move |symbol| symbol.is_defined() && symbol.name() == name)
+    }
+
+    #[inline(never)]
+    pub fn definition(&self, name: &[u8], version: Version) -> Option<Symbol<'_>> {
+        let mut default = None;
+        for symbol in self.definitions_named(name) {
+            match symbol.is_old_version() {
+                true if version == Version::Old => return Some(symbol),
+                true => {}
+                false => default = Some(symbol),
+            }
+        }
+        default
+    }
+
+    pub fn references(&self) -> impl Iterator<Item = Reference<'_>> {
         let table = |address, bytes| match (self.address(address), self.value(bytes)) {
             // SAFETY: the dynamic section says that this is a table of relocations.
             (Some(address), Some(bytes)) => unsafe {
-                core::slice::from_raw_parts(address as *const Relocation, bytes / size_of::<Relocation>())
+                core::slice::from_raw_parts(address as *const RawRelocation, bytes / size_of::<RawRelocation>())
             },
             _ => &[],
         };
         let with_symbols = table(DT_RELA, DT_RELASZ).get(self.value(DT_RELACOUNT).unwrap_or(0)..).unwrap_or(&[]);
-        let all = with_symbols.iter().chain(table(DT_JMPREL, DT_PLTRELSZ));
-        all.filter(|it| arch::ADDRESS_RELOCATIONS.contains(&it.kind) && it.addend == 0).map(|it| {
-            (self.base.wrapping_add(it.offset) as *mut usize, Symbol { table: self, index: it.symbol as usize })
+        with_symbols.iter().chain(table(DT_JMPREL, DT_PLTRELSZ)).filter_map(|raw| {
+            Some(Reference {
+                kind: arch::Relocation::of_type(raw.kind)?,
+                place: self.base.wrapping_add(raw.offset) as *mut usize,
+                addend: raw.addend as usize,
+                symbol: Symbol { table: self, index: raw.symbol as usize },
+            })
         })
     }
 }
@@ -160,9 +212,22 @@ impl<'a> Symbol<'a> {
         unsafe { self.table.symbols.add(self.index).read() }
     }
 
-    fn is_function(&self) -> bool {
+    /// Loaders pass over a symbol whose value is 0, unless it is thread-local.
+    fn is_defined(&self) -> bool {
         let raw = self.raw();
-        raw.section != 0 && raw.value != 0 && [STT_FUNC, STT_GNU_IFUNC].contains(&(raw.info & 15))
+        raw.section != 0 && (raw.value != 0 || raw.info & 15 == STT_TLS)
+    }
+
+    fn is_function(&self) -> bool {
+        self.is_defined() && [STT_FUNC, STT_GNU_IFUNC].contains(&(self.raw().info & 15))
+    }
+
+    pub(super) fn value(&self) -> usize {
+        self.raw().value
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.raw().size
     }
 
     pub fn name(&self) -> &'a [u8] {
@@ -189,6 +254,13 @@ impl<'a> Symbol<'a> {
         }
         // SAFETY: the loader would call it in the same way.
         unsafe { core::mem::transmute::<usize, extern "C" fn() -> usize>(self.address())() }
+    }
+
+    /// # Safety
+    /// The table is writable.
+    pub unsafe fn hide(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { (*self.table.symbols.add(self.index)).value = 0 };
     }
 
     /// # Safety

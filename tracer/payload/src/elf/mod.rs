@@ -2,29 +2,35 @@
 
 mod dynamic;
 mod next;
+mod reference;
 
 use core::ffi::{CStr, c_char, c_int};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 
 use forkline_shm_ring::arena::PAGE_BYTES;
+use forkline_wire::osrt::Version;
 
-pub use self::dynamic::{Dynamic, Symbol, gnu_hash};
-pub use self::next::{Version, cached, next_function};
-use crate::{libc, sys};
+pub use self::dynamic::{Dynamic, Symbol};
+pub use self::next::*;
+pub use self::reference::Reference;
+use crate::{arch, libc, sys};
 
 const PT_LOAD: u32 = 1;
 const PT_DYNAMIC: u32 = 2;
 const PT_GNU_RELRO: u32 = 0x6474_e552;
 const AT_EXECFN: u64 = 31;
 
-/// The start of a `dl_phdr_info`.
+/// `dl_phdr_info`
 #[repr(C)]
 pub struct Object {
     base: usize,
     path: *const c_char,
     segments: *const Segment,
     segment_count: u16,
+    loads_and_unloads: [u64; 2],
+    thread_local_module: usize,
+    thread_local_data: usize,
 }
 
 /// `Elf64_Phdr`
@@ -40,6 +46,16 @@ struct Segment {
     alignment: usize,
 }
 
+/// All of the payload's.
+pub fn own_pages() -> Range<usize> {
+    let Range { start, end } = arch::own_extent();
+    start..end.wrapping_add(PAGE_BYTES - 1) & !(PAGE_BYTES - 1)
+}
+
+pub fn is_own_code(address: usize) -> bool {
+    own_pages().contains(&address)
+}
+
 /// Oldest first. glibc holds a lock meanwhile, so `visit` must not load a library, though it may call this again.
 pub fn for_each_object(mut visit: &mut dyn FnMut(&Object)) {
     type Visit<'a> = &'a mut dyn FnMut(&Object);
@@ -53,7 +69,7 @@ pub fn for_each_object(mut visit: &mut dyn FnMut(&Object)) {
         0
     }
 
-    if let Some(iterate) = cached(&ITERATE, || next_function(b"dl_iterate_phdr", Version::Default)) {
+    if let Some(iterate) = cached(&ITERATE, || libc_function(b"dl_iterate_phdr", Version::Default)) {
         // SAFETY: this is its type.
         unsafe { core::mem::transmute::<usize, Iterate>(iterate)(each, &mut visit) };
     }
@@ -88,7 +104,11 @@ impl Object {
         self.all_segments().iter().filter(move |it| it.kind == kind).map(move |it| (place(it), it.flags))
     }
 
-    /// From its first segment to the end of its last.
+    pub fn contains(&self, address: usize) -> bool {
+        self.segments(PT_LOAD).any(|(segment, _)| segment.contains(&address))
+    }
+
+    /// From its first segment to the end of its last. Other objects may lie in the gaps.
     pub fn extent(&self) -> Range<usize> {
         self.segments(PT_LOAD).map(|it| it.0).reduce(|first, last| first.start..last.end).unwrap_or(0..0)
     }
@@ -104,7 +124,7 @@ impl Object {
     }
 
     pub fn is_payload(&self) -> bool {
-        self.extent().contains(&(for_each_object as *const () as usize))
+        self.contains(for_each_object as *const () as usize)
     }
 
     pub fn dynamic(&self) -> Option<Dynamic> {

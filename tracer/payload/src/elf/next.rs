@@ -1,25 +1,39 @@
-//! `dlsym(RTLD_NEXT)` with no lock and no allocation, so that it works inside `malloc` and in signal handlers.
+//! The loader's search, with no lock and no allocation, so that it works inside `malloc` and in signal handlers.
 
+use core::ffi::c_char;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::Dynamic;
-use crate::arch;
+use forkline_wire::hook::file_name;
+use forkline_wire::osrt::Version;
+use forkline_wire::symbol::Name;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Version {
-    Default,
-    /// Or the only one, in a library that has no other.
-    Old,
-}
+use super::Dynamic;
+use crate::{arch, libc};
 
 /// The public part of a `link_map`.
 #[repr(C)]
 struct Link {
     base: usize,
-    path: usize,
+    path: *const c_char,
     dynamic: usize,
     next: Option<&'static Link>,
+}
+
+impl Link {
+    fn file_name(&self) -> &[u8] {
+        // SAFETY: it is null or a C string that outlives the link.
+        file_name(unsafe { libc::narrow_text(self.path) }.bytes)
+    }
+
+    fn is_payload(&self) -> bool {
+        self.dynamic == arch::own_dynamic_section()
+    }
+
+    fn symbols(&self) -> Option<Dynamic> {
+        // SAFETY: this is its dynamic section.
+        unsafe { Dynamic::new(self.base, Some(self.dynamic).filter(|&address| address != 0)?) }
+    }
 }
 
 /// In the order of the loader's search. Those that a program starts with come first, and are never unloaded.
@@ -32,23 +46,63 @@ fn links() -> impl Iterator<Item = &'static Link> {
     core::iter::successors(first, |link| link.next)
 }
 
-fn find(mut links: impl Iterator<Item = &'static Link>, name: &[u8], version: Version) -> Option<usize> {
-    links.find_map(|link| {
-        // SAFETY: the link is the loader's, and code in an object cannot be reached before it is relocated.
-        unsafe {
-            let dynamic = Dynamic::new(link.base, Some(link.dynamic).filter(|&address| address != 0)?)?;
-            let named = |is_old| dynamic.functions_named(name).find(|symbol| symbol.is_old_version() == is_old);
-            Some(named(version == Version::Old).or_else(|| named(false))?.resolve())
-        }
-    })
+fn links_after_us() -> impl Iterator<Item = &'static Link> {
+    links().skip_while(|link| !link.is_payload()).skip(1)
 }
 
-/// What the name would stand for if the payload did not export it.
+fn is_libc_proper(file_name: &[u8]) -> bool {
+    let is_glibc = file_name.starts_with(b"libc.so") || file_name.starts_with(b"libc-2.");
+    is_glibc || file_name.starts_with(b"ld-musl-") || file_name.starts_with(b"libc.musl-")
+}
+
+/// Before 2.34, glibc is several libraries.
+pub fn is_libc(file_name: &[u8]) -> bool {
+    let is_part = |stem: &[u8]| matches!(file_name.strip_prefix(stem), Some([b'.', b's', b'o', ..] | [b'-', b'2', ..]));
+    is_libc_proper(file_name) || is_part(b"libpthread") || is_part(b"librt") || is_part(b"libdl")
+}
+
+fn is_preloaded() -> bool {
+    links_after_us().any(|link| is_libc_proper(link.file_name()))
+}
+
+pub fn own_symbols() -> Option<Dynamic> {
+    links().find(|link| link.is_payload())?.symbols()
+}
+
+pub fn libc_libraries() -> impl Iterator<Item = Dynamic> {
+    links().filter(|link| is_libc(link.file_name())).filter_map(Link::symbols)
+}
+
+/// The others that the search comes to after the payload and before libc.
+pub fn libraries_before_libc() -> impl Iterator<Item = Dynamic> {
+    let is_preloaded = is_preloaded();
+    let between = links_after_us().take_while(move |link| is_preloaded && !is_libc_proper(link.file_name()));
+    between.filter(|link| !is_libc(link.file_name())).filter_map(Link::symbols)
+}
+
+pub fn is_defined_before_us(name: &Name) -> bool {
+    let mut earlier = links().take_while(|link| !link.is_payload()).filter_map(Link::symbols);
+    earlier.any(|symbols| symbols.definitions_named(name.bytes()).next().is_some())
+}
+
+fn find(libraries: &mut dyn Iterator<Item = Dynamic>, name: &[u8], version: Version) -> Option<usize> {
+    // SAFETY: code in an object cannot be reached before it is relocated.
+    libraries.filter_map(|symbols| Some(unsafe { symbols.definition(name, version)?.resolve() })).next()
+}
+
+pub fn libc_function(name: &[u8], version: Version) -> Option<usize> {
+    find(&mut libc_libraries(), name, version)
+}
+
+/// What the name would stand for if the payload did not export it. For one that was loaded late, that is libc's.
 #[cold]
+#[inline(never)]
 pub fn next_function(name: &[u8], version: Version) -> Option<usize> {
-    let is_another = |link: &&Link| link.dynamic != arch::own_dynamic_section();
-    // A payload that was loaded late has no libc after it.
-    find(links().skip_while(is_another).skip(1).chain(links().take_while(is_another)), name, version)
+    if is_preloaded() {
+        find(&mut links_after_us().filter_map(Link::symbols), name, version)
+    } else {
+        libc_function(name, version)
+    }
 }
 
 #[inline(always)]

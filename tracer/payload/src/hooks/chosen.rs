@@ -9,7 +9,7 @@ use forkline_wire::{Kind, Record, Text};
 use super::{Object, rebind, thunk, thunks};
 use crate::handoff::MAX_PATTERNS;
 use crate::store::{self, Tag};
-use crate::{config, emit, libc, osrt};
+use crate::{config, emit, libc, stand_ins};
 
 const AT_BASE: u64 = 7;
 const AT_SYSINFO_EHDR: u64 = 33;
@@ -46,7 +46,7 @@ pub fn examine(object: &Object, is_new: bool) {
     // Some of libc's functions are ours by now. Those must go on to the real ones, or a call would count twice.
     static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
     if !HAS_BEGUN.swap(true, Relaxed) {
-        osrt::find_all_functions();
+        stand_ins::find_all_next();
     }
     let path = if object.is_payload() { b"libc.so.6" } else { object.path() };
     let applying = patterns().filter(|(_, it)| it.matches_library(path)).fold(0, |bits, (bit, _)| bits | bit);

@@ -9,21 +9,18 @@ mod chosen;
 mod rebind;
 mod thunks;
 
-use core::ffi::{c_char, c_int};
-use core::sync::atomic::AtomicUsize;
-
 use forkline_wire::Kind;
 
 pub use self::rebind::rebind;
 pub use self::thunks::{enter, is_thunk, leave, thunk};
 pub use crate::elf::Object;
-use crate::elf::{self, Version};
-use crate::{arch, config, libc, opengl, startup};
+use crate::stand_ins::Untimed;
+use crate::{arch, config, elf, libc, opengl, startup};
 
 /// To be called when libraries may have been loaded, while the loader lets no other thread load any.
 ///
 /// `newcomer` is an address in one that is new, even if it lies where an earlier one did.
-pub extern "C" fn examine_libraries(newcomer: usize) {
+pub fn examine_libraries(newcomer: usize) {
     let (wants_opengl, wants_chosen) = (config::get().opengl, chosen::are_any());
     if !(wants_opengl || wants_chosen) {
         return;
@@ -35,7 +32,7 @@ pub extern "C" fn examine_libraries(newcomer: usize) {
             opengl::examine(object);
         }
         if wants_chosen {
-            chosen::examine(object, object.extent().contains(&newcomer));
+            chosen::examine(object, object.contains(newcomer));
         }
     });
     libc::set_errno(errno);
@@ -48,17 +45,6 @@ pub fn examine_afresh() {
     examine_libraries(0);
 }
 
-arch::with_caller!(
-    /// Under glibc, every library calls this if anybody defines it, just before its constructors. It is meant for
-    /// gprof, and it tells us of each `dlopen` with no hook on that, whose result depends on who calls it.
-    #[cfg_attr(in_target, unsafe(export_name = "__gmon_start__"))]
-    on_library_start() => examine_libraries
-);
-
-type Dlopen = unsafe extern "C" fn(*const c_char, c_int) -> usize;
-
-static NEXT_DLOPEN: AtomicUsize = AtomicUsize::new(0);
-
 arch::jump_to_result!(
     #[cfg_attr(in_target, unsafe(export_name = "dlopen"))]
     dlopen => choose_dlopen
@@ -66,14 +52,12 @@ arch::jump_to_result!(
 
 /// musl's libraries announce nothing, but its `dlopen` does not care who calls it.
 extern "C" fn choose_dlopen() -> usize {
-    let next = elf::cached(&NEXT_DLOPEN, || elf::next_function(b"dlopen", Version::Default));
-    next.filter(|_| libc::is_glibc()).unwrap_or(dlopen_and_examine as Dlopen as usize)
+    if libc::is_glibc() { Untimed::Dlopen.next() as usize } else { dlopen_and_examine as *const () as usize }
 }
 
-unsafe extern "C" fn dlopen_and_examine(path: *const c_char, flags: c_int) -> usize {
-    let Some(next) = elf::cached(&NEXT_DLOPEN, || None) else { return 0 };
+unsafe extern "C" fn dlopen_and_examine(path: usize, flags: usize) -> isize {
     // SAFETY: it is the target's own call.
-    let handle = unsafe { core::mem::transmute::<usize, Dlopen>(next)(path, flags) };
+    let handle = unsafe { Untimed::Dlopen.next()(path, flags, 0, 0, 0, 0, 0) };
     examine_libraries(0);
     handle
 }

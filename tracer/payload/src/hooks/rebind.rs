@@ -4,7 +4,7 @@
 //! lazy binding, for `dlsym`, and for libraries that come later. Only what it has bound already is changed by hand.
 
 use crate::elf::{self, Dynamic, Object, Symbol};
-use crate::osrt;
+use crate::stand_ins;
 
 /// `replace` takes a name and its function, and must give the same answer each time. Functions that have been
 /// replaced already are left alone. `object` is one that the loader has finished relocating.
@@ -15,7 +15,7 @@ pub fn rebind(
 ) {
     let (Some(exports), extent) = (object.dynamic(), object.extent()) else { return };
     // After an attach, libc's blocking functions are the payload's, and `--hook` must still come before those.
-    let is_its = |address: usize| extent.contains(&address) || osrt::is_stub(address);
+    let is_its = |address: usize| object.contains(address) || stand_ins::is_timed_stand_in(address);
     let is_original = |symbol: &Symbol| is_its(symbol.address()) && !super::is_thunk(symbol.address());
     let pending = || exports.functions().filter(|symbol| is_original(symbol) && is_wanted(symbol.name()));
     if pending().next().is_none() {
@@ -24,14 +24,16 @@ pub fn rebind(
     elf::for_each_object(&mut |user| {
         let imports = user.dynamic().filter(|_| !user.is_payload());
         // Most of a large library's slots lead back into it, and their names are not worth reading.
-        let elsewhere = Some(user.extent()).filter(|its| *its != extent).unwrap_or(0..0);
-        for (slot, symbol) in imports.iter().flat_map(Dynamic::slots) {
+        let elsewhere = Some(user.extent()).filter(|its| !its.contains(&extent.start)).unwrap_or(0..0);
+        for (slot, symbol) in
+            imports.iter().flat_map(Dynamic::references).filter_map(|it| Some((it.slot()?, it.symbol)))
+        {
             // SAFETY: a slot is readable, both objects are relocated, and the replacement stands in for what it held.
             unsafe {
                 let bound = slot.read_unaligned();
                 let name = (!elsewhere.contains(&bound)).then(|| symbol.name());
                 let Some(name) = name.filter(|name| is_wanted(name)) else { continue };
-                let is_bound_here = exports.functions_named(name).any(|it| is_original(&it) && it.resolve() == bound);
+                let is_bound_here = exports.definitions_named(name).any(|it| is_original(&it) && it.resolve() == bound);
                 if let Some(new) = is_bound_here.then(|| replace(name, bound)).flatten() {
                     user.with_writable(slot as usize..slot.add(1) as usize, || slot.write_unaligned(new));
                 }

@@ -128,7 +128,7 @@ fn count_unreadable() {
 }
 
 pub extern "C" fn timestamp() -> u64 {
-    if Thread::current().clock_denied.get() { 0 } else { link::reach_arena().map_or(0, |_| clock::now()) }
+    if Thread::current().may_read_clock() { link::reach_arena().map_or(0, |_| clock::now()) } else { 0 }
 }
 
 pub unsafe extern "C" fn register(domain: DomainHandle, attributes: Option<&CounterAttributes>) -> u64 {

@@ -145,7 +145,6 @@ const COUNTER_HOOKS: &[(usize, Hook)] = hooks! {
 
 fn note_use() {
     startup::start();
-    crate::fork::watch();
     if let Some(mailbox) = startup::mailbox() {
         mailbox.called_nvtx.store(1, Relaxed);
     }

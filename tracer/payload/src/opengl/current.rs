@@ -39,10 +39,10 @@ pub(super) fn as_ours(work: impl FnOnce(&ThreadState)) {
     let thread = Thread::current();
     // Contexts are followed outside a window too, where no event has got the process its ring.
     let token = match link::ring_token() {
-        0 if !thread.clock_denied.get() => link::Link::get().map_or(0, |link| link.token),
+        0 if thread.may_read_clock() => link::Link::get().map_or(0, |link| link.token),
         token => token,
     };
-    if token == 0 || thread.clock_denied.get() || thread.is_ours.replace(true) {
+    if token == 0 || !thread.may_read_clock() || thread.is_ours.replace(true) {
         return;
     }
     let (errno, state) = (libc::errno(), &thread.opengl);

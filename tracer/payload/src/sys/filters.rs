@@ -1,15 +1,21 @@
-//! Copies of the seccomp filters that the target is known to have.
+//! Which system calls the target's seccomp filters are known to let through.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::bpf;
+use crate::arch::nr;
+use crate::libc;
 
 /// Each filter is its length, stored last, and then its instructions.
 static FILTERS: [AtomicU64; 8192] = [const { AtomicU64::new(0) }; 8192];
-/// In .data for the reason that `startup` gives.
+// In .data for the reason that `startup` gives.
 #[unsafe(link_section = ".data")]
 static USED: AtomicUsize = AtomicUsize::new(0);
+#[unsafe(link_section = ".data")]
+static REMEMBERED: AtomicU64 = AtomicU64::new(0);
+#[unsafe(link_section = ".data")]
+static HAS_INHERITED: AtomicBool = AtomicBool::new(false);
 
 /// `struct sock_fprog`
 #[repr(C)]
@@ -18,8 +24,11 @@ pub struct Program {
     instructions: *const u64,
 }
 
-/// Whether every filter seen so far lets this call through. One thread's filter is taken to bind them all.
+/// Whether every filter so far lets this call through. One thread's filter is taken to bind them all.
 pub(super) fn permits(number: usize, arguments: &[usize; 6]) -> bool {
+    if HAS_INHERITED.load(Relaxed) && !is_made_by_loader(number) {
+        return false;
+    }
     let Some(mut rest) = FILTERS.get(..USED.load(Acquire)) else { return false };
     while let Some(len) = rest.split_off_first() {
         match rest.split_off(..len.load(Acquire) as usize) {
@@ -30,8 +39,28 @@ pub(super) fn permits(number: usize, arguments: &[usize; 6]) -> bool {
     true
 }
 
+fn is_made_by_loader(number: usize) -> bool {
+    let its_own = if libc::is_glibc() { [nr::OPENAT, nr::MUNMAP] } else { [nr::OPEN; 2] };
+    [nr::READ, nr::MMAP, nr::MPROTECT, nr::CLOSE].contains(&number) || its_own.contains(&number)
+}
+
+/// For a filter from before the program's exec. Nobody can read it, but the loader has come through it.
+pub fn allow_only_loader_calls() {
+    HAS_INHERITED.store(true, Relaxed);
+}
+
+/// For a program that turns out to need far more of the kernel than the payload does.
+pub fn trust_inherited() {
+    HAS_INHERITED.store(false, Relaxed);
+}
+
 pub fn forbid_everything() {
     USED.fetch_add(FILTERS.len() + 1, Release);
+}
+
+/// How many filters [`remember`] has been given.
+pub fn remembered() -> u64 {
+    REMEMBERED.load(Relaxed)
 }
 
 /// A filter that does not fit, or is not yet copied, forbids everything.
@@ -41,6 +70,7 @@ pub fn forbid_everything() {
 pub unsafe fn remember(program: &Program) {
     let len = usize::from(program.len);
     let at = USED.fetch_add(1 + len, Release);
+    REMEMBERED.fetch_add(1, Relaxed);
     let Some((stored_len, copy)) = FILTERS.get(at..at + 1 + len).and_then(<[_]>::split_first) else { return };
     for (index, cell) in copy.iter().enumerate() {
         // SAFETY: the program has `len` instructions.

@@ -3,6 +3,7 @@
 
 mod bpf;
 pub mod filters;
+mod locks;
 mod threads;
 
 use core::ffi::{CStr, c_char};
@@ -11,8 +12,10 @@ use core::sync::atomic::AtomicU64;
 
 use forkline_shm_ring::arena::PAGE_BYTES;
 
+pub use self::locks::*;
 pub use self::threads::*;
 use crate::arch::{self, nr};
+use crate::libc;
 
 const AT_FDCWD: usize = -100isize as usize;
 const O_RDWR: usize = 2;
@@ -24,6 +27,7 @@ const PROT_EXEC: usize = 4;
 const MAP_SHARED: usize = 1;
 const MAP_PRIVATE_ANONYMOUS: usize = 0x22;
 const MAP_NORESERVE: usize = 0x4000;
+const MAP_FIXED: usize = 0x10;
 const MAP_FIXED_NOREPLACE: usize = 0x10_0000;
 const SS_ONSTACK: usize = 1;
 const MREMAP_MAYMOVE: usize = 1;
@@ -66,9 +70,22 @@ pub fn sleep_micros(micros: u32) {
 
 /// `ulimit -v`, in bytes.
 pub fn address_space_limit() -> Option<usize> {
+    limit(RLIMIT_AS)
+}
+
+fn limit(resource: usize) -> Option<usize> {
     let mut limits = [0usize; 2];
     // SAFETY: the kernel writes two words to `limits`.
-    unsafe { call(nr::PRLIMIT64, [0, RLIMIT_AS, 0, &raw mut limits as usize]) }.map(|_| limits[0])
+    unsafe { call(nr::PRLIMIT64, [0, resource, 0, &raw mut limits as usize]) }.map(|_| limits[0])
+}
+
+/// False if there is no telling.
+pub fn may_read_cpu_counter() -> bool {
+    const PR_GET_TSC: usize = 25;
+    const PR_TSC_ENABLE: i32 = 1;
+    let mut mode = 0;
+    // SAFETY: the kernel writes an `int` to `mode`.
+    unsafe { call(nr::PRCTL, [PR_GET_TSC, &raw mut mode as usize]) }.is_some() && mode == PR_TSC_ENABLE
 }
 
 /// False if there is no telling.
@@ -78,11 +95,14 @@ pub fn is_off_signal_stack() -> bool {
     unsafe { call(nr::SIGALTSTACK, [0, &raw mut stack as usize]) }.is_some() && stack[1] & SS_ONSTACK == 0
 }
 
-/// Maps blank pages for good, unless something is there.
-pub fn fill_hole(address: usize, len: usize) {
-    let flags = MAP_PRIVATE_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
-    // SAFETY: it replaces nothing.
-    unsafe { call(nr::MMAP, [address, len, PROT_READ_WRITE, flags, usize::MAX]) };
+/// Maps blank pages for good. Unless it `may_replace` what is there, it maps them only into a hole.
+///
+/// # Safety
+/// If it may replace them, nothing needs what the pages hold.
+pub unsafe fn map_blank(pages: Range<usize>, may_replace: bool) {
+    let flags = MAP_PRIVATE_ANONYMOUS | MAP_NORESERVE | if may_replace { MAP_FIXED } else { MAP_FIXED_NOREPLACE };
+    // SAFETY: the caller's promise.
+    unsafe { call(nr::MMAP, [pages.start, pages.len(), PROT_READ_WRITE, flags, usize::MAX]) };
 }
 
 /// # Safety
@@ -114,18 +134,34 @@ pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
 
 /// As much of the file as one read gives.
 pub fn read_file<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-    let file = File::open(path, 0)?;
-    // SAFETY: the kernel writes within `buffer`.
-    let len = unsafe { call(nr::READ, [file.0, buffer.as_mut_ptr() as usize, buffer.len()]) }?;
-    buffer.get(..len)
+    File::open(path, 0)?.read(buffer)
 }
 
 struct File(usize);
 
 impl File {
+    /// By the call that the program's loader uses.
     fn open(path: &CStr, flags: usize) -> Option<Self> {
+        let (path, flags) = (path.as_ptr() as usize, flags | O_CLOEXEC);
         // SAFETY: the kernel only reads `path`.
-        unsafe { call(nr::OPENAT, [AT_FDCWD, path.as_ptr() as usize, flags | O_CLOEXEC]) }.map(Self)
+        unsafe {
+            if libc::is_glibc() { call(nr::OPENAT, [AT_FDCWD, path, flags]) } else { call(nr::OPEN, [path, flags]) }
+        }
+        .map(Self)
+    }
+
+    fn read<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        // SAFETY: the kernel writes within `buffer`.
+        let len = unsafe { call(nr::READ, [self.0, buffer.as_mut_ptr() as usize, buffer.len()]) }?;
+        buffer.get(..len)
+    }
+
+    /// Its device, inode and owner.
+    fn identity(&self) -> Option<[u64; 3]> {
+        let mut status = arch::FileStatus::default();
+        // SAFETY: the kernel writes a `struct stat`.
+        unsafe { call(nr::FSTAT, [self.0, &raw mut status as usize]) }?;
+        Some([status.device, status.inode, status.owner.into()])
     }
 }
 
@@ -165,9 +201,9 @@ impl Mapping {
         Some(Self { address, len })
     }
 
-    /// Part of a file, read-only, though it may be made writable later.
-    pub fn of_file(path: &CStr, offset: usize, len: usize) -> Option<Self> {
-        let file = File::open(path, O_RDWR)?;
+    /// Part of a file, read-only, though it may be made writable later. It fails for a file with another `identity`.
+    pub fn of_file(path: &CStr, identity: Option<[u64; 3]>, offset: usize, len: usize) -> Option<Self> {
+        let file = File::open(path, O_RDWR).filter(|file| identity.is_none() || file.identity() == identity)?;
         // SAFETY: the kernel picks an unused address.
         let address = unsafe { call(nr::MMAP, [0, len, PROT_READ, MAP_SHARED, file.0, offset]) }?;
         Some(Self { address, len })
@@ -180,7 +216,8 @@ impl Mapping {
         // SAFETY: an old length of 0 leaves the original in place, and the kernel picks an unused address.
         let address = unsafe { call(nr::MREMAP, [original, 0, len, MREMAP_MAYMOVE]) }?;
         let view = Self { address, len };
-        // Under `mlockall`, a view that can be read would be filled as it grew.
+        // After a raw `mlockall`, the view would count against the target's limit, and be filled as it grew.
+        unlock(address..address + len);
         view.protect(PROT_NONE).map(|()| view)
     }
 
@@ -211,7 +248,7 @@ impl Mapping {
     }
 
     pub fn hide_from_children(&self) {
-        // SAFETY: it changes nothing in this process. A child's pointers to the pages are wiped by the same fork.
+        // SAFETY: it changes nothing in this process, and no child uses the pages.
         unsafe { call(nr::MADVISE, [self.address, self.len, MADV_DONTFORK]) };
     }
 

@@ -25,17 +25,25 @@ pub fn wake(word: &AtomicU32) {
     unsafe { call(nr::FUTEX, [word.as_ptr() as usize, FUTEX_WAKE_PRIVATE, i32::MAX as usize]) };
 }
 
-pub fn with_signals_blocked<T>(work: impl FnOnce() -> T) -> Option<T> {
-    let swap_mask = |new: u64| {
-        let mut old = 0u64;
-        // SAFETY: the kernel reads one mask and writes the other.
-        unsafe { call(nr::RT_SIGPROCMASK, [SIG_SETMASK, &raw const new as usize, &raw mut old as usize, 8]) }
-            .map(|_| old)
-    };
-    let mask = swap_mask(!LIBC_SIGNALS)?;
-    let result = work();
-    swap_mask(mask);
-    Some(result)
+/// They stay blocked until it is dropped.
+pub struct BlockedSignals(u64);
+
+impl BlockedSignals {
+    pub fn new() -> Option<Self> {
+        swap_signal_mask(!LIBC_SIGNALS).map(Self)
+    }
+}
+
+impl Drop for BlockedSignals {
+    fn drop(&mut self) {
+        swap_signal_mask(self.0);
+    }
+}
+
+fn swap_signal_mask(new: u64) -> Option<u64> {
+    let mut old = 0u64;
+    // SAFETY: the kernel reads one mask and writes the other.
+    unsafe { call(nr::RT_SIGPROCMASK, [SIG_SETMASK, &raw const new as usize, &raw mut old as usize, 8]) }.map(|_| old)
 }
 
 pub fn blocked_signals() -> Option<u64> {

@@ -52,6 +52,13 @@ pub fn signal_frame(
     (frame, 8)
 }
 
+/// Where the signal came, if these words of a stack are the start of a frame that the kernel has made.
+pub fn interrupted_place(words: &[u64], sigreturn: u64) -> Option<u64> {
+    const PLACE_AT: usize = 22;
+    matches!(words, [restorer, 1..=CONTEXT_FLAGS, 0, ..] if *restorer == sigreturn)
+        .then(|| words.get(PLACE_AT).copied())?
+}
+
 /// Without its two marks, the kernel would restore only what SSE has.
 fn as_in_a_frame(state: &[u8]) -> Vec<u8> {
     let word = |at: usize| state.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u64::from_ne_bytes(*bytes));

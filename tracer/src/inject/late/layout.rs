@@ -8,12 +8,15 @@ use goblin::elf::program_header::PT_NOTE;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap};
 
 use super::object::Object;
-use crate::arch::{Registers, SIGRETURN_CODE, SYSCALL_INSTRUCTION_BYTES, SYSCALL_THEN_RETURN_CODE};
+use crate::arch::{self, Registers, SIGRETURN_CODE, SYSCALL_INSTRUCTION_BYTES, SYSCALL_THEN_RETURN_CODE};
+use crate::inject::location::FILE_STEM;
 use crate::inject::payload::IMAGE;
 use crate::proc::Dir;
 use crate::stop::Tracee;
 
 const MAX_LIBC_BYTES: usize = 4 << 20;
+/// How far up the stack a signal's frame is looked for.
+const HANDLER_STACK_BYTES: usize = 64 * 1024;
 /// In an `r_debug`. It is 0 unless libraries are being added or removed.
 const LOADER_STATE_OFFSET: u64 = 24;
 /// The operation and the value with which glibc waits for a lock.
@@ -41,6 +44,8 @@ pub(super) struct Libc {
     pub dlopen: u64,
     /// Before glibc 2.34 a program may have only libc's internal `dlopen`, which has none.
     pub dlerror: Option<u64>,
+    /// From `errno` to the thread's message for `dlerror`, since glibc 2.34.
+    pub dlerror_state_offset: Option<u64>,
     /// The code that returns from a signal handler.
     pub sigreturn: u64,
     /// The end of a system call's instruction that a return follows.
@@ -85,21 +90,23 @@ impl Layout {
             let is_code = map.perms.contains(MMPermissions::EXECUTE | MMPermissions::PRIVATE);
             let start = file_start.take_if(|start| is_code && start.inode == map.inode);
             let Some(object) = start.and_then(|start| Object::read(tracee, start.address.0)) else { continue };
+            // Other objects may lie in the gaps between its segments.
+            let code = map.address.0..map.address.1;
             let is_named = |stems: &[&str]| stems.iter().any(|stem| file_name(map).starts_with(stem));
-            let is_payload = is_named(&["memfd:forkline"]);
+            let is_payload = is_named(&["memfd:forkline", FILE_STEM]);
             if is_payload || is_named(&["libpthread", "libdl"]) || object.find(tracee, "malloc").is_some() {
-                layout.fragile.push(object.extent.clone());
+                layout.fragile.push(code.clone());
             }
             if is_payload && has_our_build_id(tracee, &object) {
                 layout.entry = Some(object.bias + BUILD.entry);
             } else if is_named(&["libc.so.6", "libc-2."]) {
                 // Libraries are mapped downwards, so this passes over a second libc from `dlmopen`.
-                libc = Some((object, map.address.0..map.address.1));
+                libc = Some((object, code));
             } else if is_named(&["libdl.so.2", "libdl-2."]) {
                 libdl = Some(object);
             } else if is_named(&["ld-linux", "ld-2."]) {
                 layout.loader_state = object.find(tracee, "_r_debug").map(|debug| debug + LOADER_STATE_OFFSET);
-                layout.loader = object.extent;
+                layout.loader = code;
             }
         }
         Self { libc: libc.and_then(|(libc, code)| Libc::find(tracee, &libc, code, libdl.as_ref())), ..layout }
@@ -117,14 +124,37 @@ impl Layout {
     }
 
     /// Whether a thread that is stopped so can be holding none of the locks that loading a library takes.
-    pub fn is_safe_point(&self, tracee: &Tracee, registers: &Registers) -> bool {
+    pub fn is_safe_point(&self, tracee: &Tracee, registers: &Registers, is_in_long_call: bool) -> bool {
         let place = registers.instruction_pointer();
         let is_loading = |address| tracee.read_words(address).is_ok_and(|[state]| state as u32 != 0);
         self.is_complete()
             && registers.thread_storage() != 0
             && !self.loader.contains(&place)
-            && (is_in_harmless_call(registers) || !self.fragile.iter().any(|code| code.contains(&place)))
+            && (is_in_long_call || is_in_harmless_call(registers) || !self.is_fragile(place))
             && !self.loader_state.is_some_and(is_loading)
+            && !self.has_interrupted_fragile_code(tracee, registers)
+    }
+
+    fn is_fragile(&self, place: u64) -> bool {
+        self.loader.contains(&place) || self.fragile.iter().any(|code| code.contains(&place))
+    }
+
+    /// Whether the thread seems to be in a signal handler that has interrupted such code, other than at a system call.
+    fn has_interrupted_fragile_code(&self, tracee: &Tracee, registers: &Registers) -> bool {
+        let (Some(libc), Ok(stack)) = (self.libc, tracee.read(registers.stack_pointer() / 8 * 8, HANDLER_STACK_BYTES))
+        else {
+            return false;
+        };
+        let is_at_syscall = |place: u64| {
+            let around =
+                tracee.read(place.wrapping_sub(SYSCALL_INSTRUCTION_BYTES), 2 * SYSCALL_INSTRUCTION_BYTES as usize);
+            around.is_ok_and(|code| {
+                code.chunks(SYSCALL_INSTRUCTION_BYTES as usize).any(|it| SYSCALL_THEN_RETURN_CODE.starts_with(it))
+            })
+        };
+        let words = registers.decode_words(&stack);
+        let mut places = (0..words.len()).filter_map(|at| arch::interrupted_place(&words[at..], libc.sigreturn));
+        places.any(|place| self.is_fragile(place) && !is_at_syscall(place))
     }
 }
 
@@ -162,6 +192,9 @@ impl Libc {
             errno_location: find("__errno_location")?,
             dlopen: find("dlopen").or_else(|| find("__libc_dlopen_mode"))?,
             dlerror: find("dlerror"),
+            dlerror_state_offset: find("__libc_dlerror_result")
+                .zip(find("errno"))
+                .map(|(state, errno)| state.wrapping_sub(errno)),
             sigreturn: SIGRETURN_CODE.into_iter().find_map(find_code)?,
         })
     }

@@ -62,8 +62,8 @@ pub(crate) struct Injection {
     scratch: u64,
     stack_pointer: u64,
     anchor: u64,
-    /// Its address, and its bytes.
-    errno: Option<(u64, Vec<u8>)>,
+    /// The address and bytes of each thread-local variable that the calls may change.
+    variables: Vec<(u64, Vec<u8>)>,
     step: Step,
     /// The boundary at which it will next stop.
     next: Boundary,
@@ -83,9 +83,9 @@ impl Injection {
     pub fn begin(tracee: &Tracee, layout: &Layout, to: &Recipient, observer: &mut impl Observer) -> io::Result<Self> {
         let libc = layout.libc.ok_or(Errno::ENOENT)?;
         let saved = Saved::take(tracee, layout, libc)?;
-        let (scratch, stack_pointer, anchor, errno, failure) = Default::default();
+        let (scratch, stack_pointer, anchor, variables, failure) = Default::default();
         let (step, next, entry) = (Step::ErrnoLocation, Boundary::Entry, layout.entry);
-        let mut injection = Self { saved, libc, entry, scratch, stack_pointer, anchor, errno, step, next, failure };
+        let mut injection = Self { saved, libc, entry, scratch, stack_pointer, anchor, variables, step, next, failure };
         if let Err(error) = injection.furnish(tracee, to, observer) {
             injection.finish(tracee, Boundary::Exit)?;
             return Err(error);
@@ -104,7 +104,11 @@ impl Injection {
         drop(calls);
 
         let mut request = vec![0; size_of::<LateRequest>()];
-        to.payload.options().write_to(&mut request[offset_of!(LateRequest, config)..][..size_of::<Config>()], "");
+        to.payload.options().write_to(
+            &mut request[offset_of!(LateRequest, config)..][..size_of::<Config>()],
+            "",
+            [0; 3],
+        );
         for (offset, word) in
             [(offset_of!(LateRequest, stamp), to.stamp), (offset_of!(LateRequest, anchor), self.anchor)]
         {
@@ -164,7 +168,7 @@ impl Injection {
     /// Makes the next call, if there is one.
     fn go_on(&mut self, tracee: &Tracee, result: u64) -> Result<Option<Verdict>, Errno> {
         match self.step {
-            Step::ErrnoLocation => self.errno = Some((result, tracee.read(result, size_of::<libc::c_int>())?)),
+            Step::ErrnoLocation => self.save_variables(tracee, result)?,
             Step::Dlopen => self.entry = Layout::read(tracee).entry,
             Step::Dlerror => {
                 let error = tracee.read_string(result, 256).map(|text| String::from_utf8_lossy(&text).into_owned());
@@ -189,8 +193,18 @@ impl Injection {
         Ok(None)
     }
 
+    fn save_variables(&mut self, tracee: &Tracee, errno: u64) -> Result<(), Errno> {
+        self.variables.push((errno, tracee.read(errno, size_of::<libc::c_int>())?));
+        if let Some(state) = self.libc.dlerror_state_offset.map(|offset| errno.wrapping_add(offset)) {
+            self.variables.push((state, tracee.read(state, 8)?));
+            // Otherwise the loader would free a message that the program has yet to fetch.
+            tracee.write_words(state, &[0])?;
+        }
+        Ok(())
+    }
+
     fn finish(&mut self, tracee: &Tracee, at: Boundary) -> Result<(), Errno> {
-        if let Some((address, bytes)) = &self.errno {
+        for (address, bytes) in &self.variables {
             let _ = tracee.write(*address, bytes);
         }
         self.saved.park(tracee)?;

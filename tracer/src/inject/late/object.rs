@@ -1,7 +1,5 @@
 //! A program or library in a tracee's memory. Its file may have been replaced since it was loaded, so that is not read.
 
-use std::ops::Range;
-
 use goblin::container::{Container, Ctx, Endian};
 use goblin::elf::dynamic::{DT_GNU_HASH, DT_STRTAB, DT_SYMTAB};
 use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD};
@@ -17,7 +15,6 @@ const MAX_CHAIN: u64 = 256;
 pub(super) struct Object {
     /// What is added to the addresses in its file.
     pub bias: u64,
-    pub extent: Range<u64>,
     /// The addresses of its hash table, symbols and strings.
     tables: Option<[u64; 3]>,
 }
@@ -28,12 +25,11 @@ impl Object {
         let bytes = tracee.read(start, HEADERS_BYTES).ok()?;
         let (header, context) = (Elf::parse_header(&bytes).ok()?, Ctx::new(Container::Big, Endian::Little));
         let segments = ProgramHeader::parse(&bytes, header.e_phoff as usize, header.e_phnum.into(), context).ok()?;
-        let mut loaded = segments.iter().filter(|segment| segment.p_type == PT_LOAD);
-        let (first, last) = (loaded.clone().next()?, loaded.next_back()?);
+        let first = segments.iter().find(|segment| segment.p_type == PT_LOAD)?;
         let bias = start.wrapping_sub(first.p_vaddr).wrapping_add(first.p_offset);
         let dynamic = segments.iter().find(|segment| segment.p_type == PT_DYNAMIC);
         let tables = dynamic.and_then(|segment| read_tables(tracee, bias, segment));
-        Some(Self { bias, extent: start..bias.wrapping_add(last.p_vaddr).wrapping_add(last.p_memsz), tables })
+        Some(Self { bias, tables })
     }
 
     /// The address of a symbol that it exports.
@@ -43,7 +39,7 @@ impl Object {
             let bytes = tracee.read(table.wrapping_add(4 * index), 4).ok()?;
             Some(u64::from(u32::from_le_bytes(*bytes.first_chunk()?)))
         };
-        let hash = u64::from(forkline_payload::gnu_hash(name.as_bytes()));
+        let hash = u64::from(forkline_wire::symbol::gnu_hash(name.as_bytes()));
         let [buckets, first_symbol, filter_words] = [0, 1, 2].map(|index| half_word(hash_table, index));
         let buckets_at = 4 + 2 * filter_words?;
         let first = half_word(hash_table, buckets_at + hash.checked_rem(buckets?)?).filter(|&index| index != 0)?;

@@ -1,10 +1,5 @@
 //! Ways into the payload that must leave the caller's stack as it is.
 
-use core::arch::naked_asm;
-use core::ffi::c_int;
-
-use super::nr;
-
 /// Defines a hook for a function of no argument or one, which calls `handler` with that and with the address that it
 /// will return to.
 macro_rules! with_caller {
@@ -24,19 +19,24 @@ macro_rules! with_caller {
 }
 pub(crate) use with_caller;
 
-/// Defines a hook for a function of two arguments, which jumps to the address that `choose` returns. The function
-/// there sees the hook's caller as its own.
+/// Defines a hook that passes its integer arguments to `choose`, and jumps with them to the address that it returns.
+/// The function there sees the hook's caller as its own.
 macro_rules! jump_to_result {
-    ($(#[$meta:meta])* $name:ident => $choose:ident) => {
+    ($(#[$meta:meta])* $name:ident => $choose:path) => {
         $(#[$meta])*
         #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
+        pub unsafe extern "C" fn $name() {
             core::arch::naked_asm!(
                 ".cfi_startproc",
-                "push rdi", "push rsi", "push rax", ".cfi_def_cfa_offset 32",
+                "sub rsp, 56", ".cfi_def_cfa_offset 64",
+                "mov [rsp], rdi", "mov [rsp + 8], rsi", "mov [rsp + 16], rdx",
+                "mov [rsp + 24], rcx", "mov [rsp + 32], r8", "mov [rsp + 40], r9",
                 "call {}",
-                "pop rsi", "pop rsi", "pop rdi", ".cfi_def_cfa_offset 8",
-                "jmp rax",
+                "mov r11, rax", "xor eax, eax",
+                "mov rdi, [rsp]", "mov rsi, [rsp + 8]", "mov rdx, [rsp + 16]",
+                "mov rcx, [rsp + 24]", "mov r8, [rsp + 32]", "mov r9, [rsp + 40]",
+                "add rsp, 56", ".cfi_def_cfa_offset 8",
+                "jmp r11",
                 ".cfi_endproc",
                 sym $choose,
             )
@@ -51,41 +51,4 @@ pub fn osrt_stub(index: usize) -> usize {
         safe static forkline_osrt_stubs: u8;
     }
     &raw const forkline_osrt_stubs as usize + 16 * index
-}
-
-/// Stands in for libc's `syscall`, to see the four calls that matter. The rest must find the stack as libc leaves
-/// it, since some return on another stack or twice.
-#[unsafe(naked)]
-#[cfg_attr(in_target, unsafe(export_name = "syscall"))]
-pub unsafe extern "C" fn syscall_hook() {
-    naked_asm!(
-        ".cfi_startproc",
-        "cmp edi, {seccomp_number}", "je {watched}",
-        "cmp edi, {prctl_number}", "je {watched}",
-        "cmp edi, {ptrace_number}", "je {watched}",
-        "cmp edi, {futex_number}", "je {futex}",
-        "mov rax, rdi", "mov rdi, rsi", "mov rsi, rdx", "mov rdx, rcx", "mov r10, r8", "mov r8, r9", "mov r9, [rsp + 8]",
-        "syscall",
-        "cmp rax, -4095", "jae 2f",
-        "ret",
-        "2:", "mov rdi, rax", "jmp {to_libc_result}",
-        ".cfi_endproc",
-        seccomp_number = const nr::SECCOMP,
-        prctl_number = const nr::PRCTL,
-        ptrace_number = const nr::PTRACE,
-        futex_number = const nr::FUTEX,
-        futex = sym crate::osrt::futex,
-        watched = sym watched_syscall,
-        to_libc_result = sym crate::libc::to_libc_result,
-    )
-}
-
-unsafe extern "C" fn watched_syscall(number: c_int, a: usize, b: usize, c: usize, d: usize, e: usize) -> isize {
-    // SAFETY: it is the target's own call.
-    crate::libc::to_libc_result(unsafe {
-        match number as usize {
-            nr::PTRACE => crate::tracers::ptrace([a, b, c, d, 0, 0]),
-            number => crate::seccomp::watch(number, [a, b, c, d, e, 0]),
-        }
-    })
 }

@@ -2,8 +2,9 @@
 
 use core::arch::global_asm;
 
+// A stub has no size, so the loader copies nothing from it if a program has a library's variable of the same name.
 macro_rules! export_osrt {
-    ($($name:literal)*) => {
+    ($($blocks:expr => $($name:literal)*;)*) => {
         global_asm!(
             r#"
             .pushsection .text.forkline_osrt,"ax",@progbits
@@ -14,7 +15,6 @@ macro_rules! export_osrt {
             \name:
                 .byte 0x41, 0xbb; .long forkline_function   // mov r11d, function
                 jmp forkline_osrt_call
-                .size \name, . - \name
                 .set forkline_function, forkline_function + 1
             .endm
             .globl forkline_osrt_stubs; .hidden forkline_osrt_stubs
@@ -22,7 +22,7 @@ macro_rules! export_osrt {
         forkline_osrt_stubs:
             .cfi_startproc
             "#,
-            $(concat!("forkline_osrt ", $name),)*
+            $($(concat!("forkline_osrt ", $name),)*)*
             // A condition variable had another layout before glibc 2.3.2, and both versions are still linked against.
             r#"
             forkline_osrt forkline_cond_wait;          .symver forkline_cond_wait, pthread_cond_wait@@GLIBC_2.3.2

@@ -26,6 +26,10 @@ weak! {
     pthread_getcpuclockid = "pthread_getcpuclockid": Option<unsafe extern "C" fn(usize, *mut c_int) -> c_int>
 }
 weak!(register_atfork = "__register_atfork": Option<unsafe extern "C" fn(ForkHandler, ForkHandler, ForkHandler, usize) -> c_int>);
+weak! {
+    /// glibc links this into each program, and exports the one above.
+    pthread_atfork = "pthread_atfork": Option<unsafe extern "C" fn(ForkHandler, ForkHandler, ForkHandler) -> c_int>
+}
 weak!(r_debug = "_r_debug": Option<&'static [usize; 2]>);
 weak! {
     /// musl's way to its `r_debug`.

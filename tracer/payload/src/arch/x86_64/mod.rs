@@ -10,8 +10,9 @@ pub mod wrappers;
 
 use core::arch::{asm, global_asm};
 use core::cell::Cell;
+use core::ops::Range;
 
-pub(crate) use self::entries::{jump_to_result, osrt_stub, syscall_hook, with_caller};
+pub(crate) use self::entries::{jump_to_result, osrt_stub, with_caller};
 pub use self::imports::*;
 pub use self::patch::{Code, store_code, with_jump};
 use crate::thread::Thread;
@@ -19,7 +20,9 @@ use crate::thread::Thread;
 /// System call numbers.
 pub mod nr {
     pub const READ: usize = 0;
+    pub const OPEN: usize = 2;
     pub const CLOSE: usize = 3;
+    pub const FSTAT: usize = 5;
     pub const MMAP: usize = 9;
     pub const MPROTECT: usize = 10;
     pub const MUNMAP: usize = 11;
@@ -32,6 +35,9 @@ pub mod nr {
     pub const PTRACE: usize = 101;
     pub const GETPPID: usize = 110;
     pub const SIGALTSTACK: usize = 131;
+    pub const MLOCK: usize = 149;
+    pub const MUNLOCK: usize = 150;
+    pub const MLOCKALL: usize = 151;
     pub const PRCTL: usize = 157;
     pub const GETTID: usize = 186;
     pub const FUTEX: usize = 202;
@@ -43,10 +49,46 @@ pub mod nr {
     pub const PRLIMIT64: usize = 302;
     pub const SECCOMP: usize = 317;
     pub const EXECVEAT: usize = 322;
+    pub const MLOCK2: usize = 325;
+    pub const FUTEX_WAITV: usize = 449;
+    pub const FUTEX_WAIT: usize = 455;
 }
 
-/// The relocations that put a symbol's address in a word: `64`, `GLOB_DAT` and `JUMP_SLOT`.
-pub const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
+/// What a relocation takes from its symbol.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Relocation {
+    Address,
+    Copy,
+    ThreadLocalModule,
+    OffsetInModule,
+    OffsetInThread,
+}
+
+impl Relocation {
+    pub fn of_type(number: u32) -> Option<Self> {
+        match number {
+            // `64`, `GLOB_DAT` and `JUMP_SLOT`
+            1 | 6 | 7 => Some(Self::Address),
+            5 => Some(Self::Copy),
+            16 => Some(Self::ThreadLocalModule),
+            17 => Some(Self::OffsetInModule),
+            18 => Some(Self::OffsetInThread),
+            _ => None,
+        }
+    }
+}
+
+/// `struct stat`
+#[repr(C)]
+#[derive(Default)]
+pub struct FileStatus {
+    pub device: u64,
+    pub inode: u64,
+    links: u64,
+    mode: u32,
+    pub owner: u32,
+    rest: [u64; 14],
+}
 
 /// How seccomp filters know this CPU.
 pub const AUDIT_ARCH: u32 = 0xc000_003e;
@@ -150,6 +192,25 @@ pub fn thread_block() -> *const Thread {
     block
 }
 
+#[inline(always)]
+pub fn thread_pointer() -> usize {
+    let pointer;
+    // SAFETY: the first word at the thread pointer is its own address.
+    unsafe { asm!("mov {}, fs:0", out(reg) pointer, options(pure, readonly, nostack, preserves_flags)) };
+    pointer
+}
+
+/// # Safety
+/// `buffer` is a `jmp_buf` that has been filled in.
+pub unsafe fn stack_pointer_in_jump_buffer(buffer: *const usize) -> usize {
+    const GUARD_OFFSET: usize = 0x30;
+    // SAFETY: the caller's promise. glibc scrambles the pointer with a word that each thread has.
+    unsafe {
+        let (stored, guard) = (buffer.add(6).read(), (thread_pointer() + GUARD_OFFSET) as *const usize);
+        if crate::libc::is_glibc() { stored.rotate_right(17) ^ guard.read() } else { stored }
+    }
+}
+
 /// Keeps the compiler from assuming that a static still has the value that it was compiled with.
 #[inline(always)]
 pub fn opaque<T>(value: &'static T) -> &'static T {
@@ -159,6 +220,16 @@ pub fn opaque<T>(value: &'static T) -> &'static T {
         asm!("/* {} */", inout(reg) address, options(pure, readonly, nostack, preserves_flags));
         &*core::ptr::with_exposed_provenance(address)
     }
+}
+
+pub fn own_extent() -> Range<usize> {
+    let (start, end);
+    // SAFETY: it only takes the addresses of symbols that the linker defines.
+    unsafe {
+        asm!("lea {}, [rip + __ehdr_start]", "lea {}, [rip + _end]", out(reg) start, out(reg) end,
+             options(pure, nomem, nostack, preserves_flags));
+    }
+    start..end
 }
 
 pub fn own_dynamic_section() -> usize {

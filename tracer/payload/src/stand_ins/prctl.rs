@@ -1,10 +1,9 @@
-//! Keeps the payload's system calls from tripping a filter that the target installs.
+//! Sees the restrictions that a target puts on itself, so that the payload never trips one.
 //!
-//! The hooks here get the process its ring while they still can, and keep a copy of each filter, so that a forked
-//! child knows exactly which calls are safe.
+//! It keeps a copy of each seccomp filter, and so a forked child knows exactly which calls are safe.
 
-use crate::arch::{self, nr};
-use crate::libc;
+use super::Untimed;
+use crate::arch::nr;
 use crate::link::Link;
 use crate::sys::filters::{self, Program};
 use crate::thread::Thread;
@@ -21,17 +20,16 @@ enum Restriction {
 }
 
 #[cfg_attr(in_target, unsafe(no_mangle))]
-pub unsafe extern "C" fn prctl(option: i32, a: usize, b: usize, c: usize, d: usize) -> i32 {
-    // SAFETY: it is the target's own call.
-    libc::to_libc_result(unsafe { watch(nr::PRCTL, [option as usize, a, b, c, d, 0]) }) as i32
+pub unsafe extern "C" fn prctl(option: usize, a: usize, b: usize, c: usize, d: usize) -> i32 {
+    // SAFETY: it is the target's own call, and returns an `int`.
+    unsafe {
+        watch(nr::PRCTL, [option, a, b], || Untimed::Prctl.next()(option, a, b, c, d, 0, 0) as i32 as isize) as i32
+    }
 }
 
-/// Makes a `prctl` or `seccomp` call for the target.
-///
 /// # Safety
-/// The call must be sound with these arguments.
-pub unsafe fn watch(number: usize, arguments: [usize; 6]) -> isize {
-    let [operation, mode, program, ..] = arguments;
+/// `call` makes the `prctl` or `seccomp` call whose number and first arguments these are.
+pub unsafe fn watch(number: usize, [operation, mode, program]: [usize; 3], call: impl Fn() -> isize) -> isize {
     let restriction = match (number, operation as u32, mode) {
         (nr::PRCTL, PR_SET_SECCOMP, 1) | (nr::SECCOMP, 0, _) => Some(Restriction::Strict),
         (nr::PRCTL, PR_SET_SECCOMP, 2) | (nr::SECCOMP, 1, _) if program != 0 => Some(Restriction::Filter(program as _)),
@@ -41,8 +39,7 @@ pub unsafe fn watch(number: usize, arguments: [usize; 6]) -> isize {
     if let Some(Restriction::Filter(_)) = restriction {
         Link::get();
     }
-    // SAFETY: the caller's promise.
-    let result = unsafe { arch::syscall(number, arguments) };
+    let result = call();
     match restriction.filter(|_| result >= 0) {
         // SAFETY: the kernel has just read the same program.
         Some(Restriction::Filter(program)) => unsafe { filters::remember(&program.read_unaligned()) },

@@ -1,0 +1,66 @@
+//! An object's references to symbols, which the loader has bound.
+
+use core::ops::Range;
+
+use super::{Object, Symbol};
+use crate::arch::{self, Relocation};
+
+/// A relocation that names a symbol.
+pub struct Reference<'a> {
+    pub(super) kind: Relocation,
+    pub(super) place: *mut usize,
+    pub(super) addend: usize,
+    pub symbol: Symbol<'a>,
+}
+
+impl Reference<'_> {
+    pub fn is_copy(&self) -> bool {
+        self.kind == Relocation::Copy
+    }
+
+    /// A word that holds the symbol's very address.
+    pub fn slot(&self) -> Option<*mut usize> {
+        (self.kind == Relocation::Address && self.addend == 0).then_some(self.place)
+    }
+
+    /// What the loader wrote to.
+    pub fn bytes(&self) -> Range<usize> {
+        let len = if self.is_copy() { self.symbol.size() } else { size_of::<usize>() };
+        self.place as usize..self.place as usize + len
+    }
+
+    /// `None` for a copy, or for thread-local data.
+    ///
+    /// # Safety
+    /// The object has been relocated.
+    pub unsafe fn bound_address(&self) -> Option<usize> {
+        // SAFETY: the caller's promise.
+        (self.kind == Relocation::Address).then(|| unsafe { self.place.read_unaligned() }.wrapping_sub(self.addend))
+    }
+
+    /// Does what the loader does for this definition, or for a weak reference that has none.
+    ///
+    /// # Safety
+    /// Its [`Self::bytes`] are writable, and both objects have been relocated.
+    pub unsafe fn bind(&self, definition: Option<(&Object, Symbol)>) {
+        // SAFETY: the caller's promise. A copy stays within the sizes of both symbols.
+        unsafe {
+            let word = match (self.kind, definition) {
+                (Relocation::Address, None) => self.addend,
+                (Relocation::Address, Some((_, symbol))) => symbol.resolve().wrapping_add(self.addend),
+                (Relocation::Copy, Some((_, symbol))) => {
+                    let len = symbol.size().min(self.symbol.size());
+                    return self.place.cast::<u8>().copy_from(symbol.address() as *const u8, len);
+                }
+                (Relocation::ThreadLocalModule, Some((library, _))) => library.thread_local_module,
+                (Relocation::OffsetInModule, Some((_, symbol))) => symbol.value().wrapping_add(self.addend),
+                (Relocation::OffsetInThread, Some((library, symbol))) => {
+                    let address = library.thread_local_data.wrapping_add(symbol.value()).wrapping_add(self.addend);
+                    address.wrapping_sub(arch::thread_pointer())
+                }
+                (_, None) => return,
+            };
+            self.place.write_unaligned(word);
+        }
+    }
+}

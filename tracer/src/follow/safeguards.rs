@@ -1,0 +1,53 @@
+//! Keeps the payload from harming a program that forks or restricts itself by raw system calls, which it cannot see.
+
+use std::mem::offset_of;
+
+use forkline_payload::cpu_ticks;
+use forkline_payload::handoff::{LANES_PER_THREAD, Mailbox, ThreadNotes};
+use nix::errno::Errno;
+
+use crate::arch::{PAGE_BYTES, READ_COUNTER_CODE};
+use crate::stop::Tracee;
+use crate::trampoline::{Call, Frame, Step, Trampoline};
+
+/// At a forked child's first stop: tells its payload who it is, and takes it off its parent's ring.
+pub(super) fn greet_forked_child(child: &Tracee, address: u64, stamp: u64, filters: u64) -> Result<(), Errno> {
+    let parents = child.read_mailbox(address)?;
+    child.write_mailbox(
+        address,
+        Mailbox { stamp, lost: 0, skipped_calls: 0, filters_at_birth: filters, is_newborn: 1, ring: [0; 2], ..parents },
+    )?;
+    if let [start @ (1..), len] = parents.to_wipe {
+        child.write(start, &vec![0; len.min(PAGE_BYTES) as usize])?;
+    }
+    let [ring @ (1..), ring_bytes] = parents.ring else { return Ok(()) };
+    let own = child.registers()?;
+    let notes = own.thread_storage().wrapping_add(parents.thread_notes);
+    if child.read_words(notes.wrapping_add(offset_of!(ThreadNotes, held_at) as u64))? == [0; LANES_PER_THREAD] {
+        return Ok(());
+    }
+    // A signal handler has forked in mid-write. The child will finish that write, and needs memory to do it in.
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    let map_blank = Call::new(libc::SYS_mmap, &[ring, ring_bytes, protection as u64, flags as u64, u64::MAX]);
+    let trampoline = Trampoline::install(child, &own).ok_or(Errno::ENOSPC)?;
+    trampoline.start(child, Frame::new(own, 0, Default::default()), &[Step::unseen(map_blank, 0)])
+}
+
+/// At the first stop of a child that will run beside its parent thread, with the same thread-local storage.
+pub(super) fn note_guest(child: &Tracee, mailbox: u64) -> Result<(), Errno> {
+    let offset @ 1.. = child.read_mailbox(mailbox)?.thread_notes else { return Ok(()) };
+    let notes = child.registers()?.thread_storage().wrapping_add(offset);
+    child.write_words(notes.wrapping_add(offset_of!(ThreadNotes, has_guests) as u64), &[1])
+}
+
+/// For a SIGSEGV. If the payload raised it by reading the CPU's counter, reads that for it and returns true.
+pub(super) fn answer_counter_read(tracee: &Tracee, mailbox: u64) -> Result<bool, Errno> {
+    let (mut registers, [start, end]) = (tracee.registers()?, tracee.read_mailbox(mailbox)?.code);
+    let place = registers.instruction_pointer();
+    if !(start..end).contains(&place) || tracee.read(place, READ_COUNTER_CODE.len())? != READ_COUNTER_CODE {
+        return Ok(false);
+    }
+    registers.finish_counter_read(cpu_ticks());
+    tracee.set_registers(&registers).map(|()| true)
+}

@@ -1,0 +1,138 @@
+//! The system calls whose result a pending signal can change, though no handler runs.
+//!
+//! Any other call that fails with EINTR has done nothing, and is simply made again. `close` is the exception.
+
+use libc::*;
+
+use crate::arch::{Registers, SYS_IO_PGETEVENTS};
+use crate::stop::Tracee;
+use crate::trampoline::Call;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// It waits for one thing, and has this result if its time runs out.
+    Wait(Timeout, i64),
+    /// `io_getevents` waits for a number of events.
+    AioEvents,
+    UringEnter,
+    Accept,
+    Connect,
+    Transfer(Direction, Buffer),
+    /// It moves data between the descriptors in these arguments, and has its count in that one.
+    Copy {
+        input: usize,
+        output: usize,
+        count: usize,
+    },
+    /// It fills the buffer in this argument, whose length is in the next, as far as it can with no wait.
+    Fill(usize),
+}
+
+/// Where a call has its timeout.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Timeout {
+    Never,
+    Milliseconds(usize),
+    Timespec(usize),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Direction {
+    In,
+    Out,
+}
+
+/// What a transfer's second and third arguments are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Buffer {
+    /// An address and a length.
+    Plain,
+    /// An array of `iovec`, and its length.
+    Vector,
+    /// A `msghdr`, and flags.
+    Message,
+    /// An array of `mmsghdr`, and its length. The result counts messages.
+    Messages,
+}
+
+impl Kind {
+    #[allow(non_upper_case_globals)]
+    pub fn of(number: c_long) -> Option<Self> {
+        use Direction::{In, Out};
+        let would_block = -i64::from(EAGAIN);
+        Some(match number {
+            SYS_epoll_wait | SYS_epoll_pwait => Self::Wait(Timeout::Milliseconds(3), 0),
+            SYS_epoll_pwait2 => Self::Wait(Timeout::Timespec(3), 0),
+            SYS_rt_sigtimedwait => Self::Wait(Timeout::Timespec(2), would_block),
+            SYS_semtimedop => Self::Wait(Timeout::Timespec(3), would_block),
+            SYS_semop => Self::Wait(Timeout::Never, 0),
+            SYS_io_getevents | SYS_IO_PGETEVENTS => Self::AioEvents,
+            SYS_io_uring_enter => Self::UringEnter,
+            SYS_accept | SYS_accept4 => Self::Accept,
+            SYS_connect => Self::Connect,
+            SYS_read | SYS_pread64 | SYS_recvfrom => Self::Transfer(In, Buffer::Plain),
+            SYS_write | SYS_pwrite64 | SYS_sendto => Self::Transfer(Out, Buffer::Plain),
+            SYS_readv | SYS_preadv | SYS_preadv2 => Self::Transfer(In, Buffer::Vector),
+            SYS_writev | SYS_pwritev | SYS_pwritev2 => Self::Transfer(Out, Buffer::Vector),
+            SYS_recvmsg => Self::Transfer(In, Buffer::Message),
+            SYS_sendmsg => Self::Transfer(Out, Buffer::Message),
+            SYS_recvmmsg => Self::Transfer(In, Buffer::Messages),
+            SYS_sendmmsg => Self::Transfer(Out, Buffer::Messages),
+            SYS_sendfile => Self::Copy { input: 1, output: 0, count: 3 },
+            SYS_splice | SYS_copy_file_range => Self::Copy { input: 0, output: 2, count: 4 },
+            SYS_getrandom => Self::Fill(0),
+            SYS_getdents64 => Self::Fill(1),
+            _ => return None,
+        })
+    }
+
+    pub fn of_own(tracee: &Tracee, own: &Registers) -> Option<Self> {
+        Self::of(tracee.own_call(own)?.number)
+    }
+}
+
+/// Which argument has a socket call's flags.
+#[allow(non_upper_case_globals)]
+pub(super) fn flags_at(call: &Call) -> Option<usize> {
+    match call.number {
+        SYS_recvfrom | SYS_sendto | SYS_recvmmsg | SYS_sendmmsg => Some(3),
+        SYS_recvmsg | SYS_sendmsg => Some(2),
+        _ => None,
+    }
+}
+
+pub(super) fn has_flag(call: &Call, flag: c_int) -> bool {
+    flags_at(call).is_some_and(|index| call.arguments[index] as c_int & flag != 0)
+}
+
+/// A first look, from the registers alone.
+pub(super) fn may_be_cut_short(tracee: &Tracee, own: &Registers) -> bool {
+    let (call, result) = (tracee.own_call(own), own.result());
+    if result == super::EINTR {
+        return own.is_at_syscall() && own.syscall() != Some(SYS_close);
+    }
+    let Some((call, kind)) = call.and_then(|call| Some((call, Kind::of(call.number)?))) else { return false };
+    match kind {
+        // A terminal's timeout starts again with the call, and so does that of `io_pgetevents`.
+        _ if own.will_restart() => [SYS_read, SYS_readv, SYS_IO_PGETEVENTS].contains(&call.number),
+        // At the start of a handler the result reads 0 too.
+        Kind::UringEnter => result >= 0 && own.is_just_after_syscall(),
+        Kind::Wait(..) | Kind::Accept | Kind::Connect => false,
+        Kind::Transfer(_, Buffer::Plain) => (1..call.arguments[2]).contains(&(result.max(0) as u64)),
+        _ => result > 0,
+    }
+}
+
+/// Whether a repeat of the call has the result of the whole, and there is no telling if that was cut short too.
+pub(super) fn repeats_whole(tracee: &Tracee, own: &Registers) -> bool {
+    tracee.own_call(own).is_some_and(|call| call.number == SYS_io_uring_enter || is_peek(&call))
+}
+
+pub(super) fn is_peek(call: &Call) -> bool {
+    matches!(Kind::of(call.number), Some(Kind::Transfer(Direction::In, _))) && has_flag(call, MSG_PEEK)
+}
+
+/// The count that the call has reached, and that a repeat adds to.
+pub(super) fn progress(tracee: &Tracee, own: &Registers) -> u64 {
+    if tracee.own_call(own).is_some_and(|call| is_peek(&call)) { 0 } else { own.result().max(0) as u64 }
+}

@@ -1,0 +1,209 @@
+//! What is left of a read or a write.
+//!
+//! Most short counts are not a signal's doing, and a repeat would wait for data that the caller never asked to wait for,
+//! or join two datagrams. So the kind of file decides how much the call would have moved.
+
+use std::time::Duration;
+
+use libc::*;
+
+use super::descriptor::{self, FileType, Question};
+use super::kind::{self, Buffer, Direction};
+use super::plan::{Deadline, MAX_TRANSFER, Plan, Planner, Poll};
+use crate::Pid;
+use crate::proc::Dir;
+use crate::trampoline::{Call, Step};
+
+const ALL: u64 = u64::MAX;
+/// The words of a `msghdr`. An `mmsghdr` has its count in the next.
+const HEADER_WORDS: usize = 7;
+/// A repeat must not connect again, nor add to the notifications that the caller counts on.
+const ONLY_AT_FIRST: c_int = MSG_FASTOPEN | MSG_ZEROCOPY;
+const ONLY_AT_LAST: c_int = MSG_EOR | MSG_OOB;
+
+/// How a transfer waits.
+#[derive(Default)]
+struct Habit {
+    /// It returns once it has moved this many bytes, or all that it was asked to.
+    goal: u64,
+    poll: Option<Poll>,
+    timeout: Option<Deadline>,
+}
+
+impl Planner<'_> {
+    pub fn transfer(&mut self, call: Call, direction: Direction, buffer: Buffer) -> Result<Option<Plan>, Question> {
+        let Some(Habit { goal, poll, timeout }) = self.habit(&call, direction, buffer)? else { return Ok(None) };
+        let steps = match buffer {
+            _ if kind::is_peek(&call) && self.own.result() as u64 >= goal && self.own.result() > 0 => Vec::new(),
+            _ if self.moved == 0 => vec![self.counted(call)],
+            Buffer::Plain => Vec::from_iter(self.rest_of_buffer(without(call, ONLY_AT_FIRST), 1, goal)),
+            Buffer::Vector => self.rest_of_vector(call, goal),
+            Buffer::Message => {
+                self.rest_of_message(call, call.arguments[1], (self.frame.total_at(), self.moved), goal)?
+            }
+            Buffer::Messages => self.rest_of_messages(call, direction, goal)?,
+        };
+        Ok((!steps.is_empty()).then_some(Plan { steps, poll, timeout }))
+    }
+
+    /// `None` if a signal makes no difference to it, beyond EINTR.
+    fn habit(&mut self, call: &Call, direction: Direction, buffer: Buffer) -> Result<Option<Habit>, Question> {
+        let (tid, fd) = (self.tracee.tid(), call.arguments[0]);
+        let all = Some(Habit { goal: ALL, ..Habit::default() });
+        match (FileType::of(tid, fd), direction) {
+            (FileType::Generator, _) => Ok(all),
+            (FileType::Other, _) | (FileType::Pipe, Direction::In) => Ok(None),
+            (FileType::Socket, _) if self.own.will_restart() => Ok(None),
+            _ if kind::has_flag(call, MSG_DONTWAIT | MSG_ERRQUEUE) || descriptor::is_nonblocking(tid, fd) => Ok(None),
+            (FileType::Pipe, Direction::Out) => Ok(all),
+            (FileType::Device, Direction::Out) => Ok(self.answers.terminal(fd)?.and(all)),
+            (FileType::Device, Direction::In) => self.terminal_habit(fd),
+            (FileType::Socket, _) => self.socket_habit(call, direction, buffer).map(Some),
+        }
+    }
+
+    fn terminal_habit(&mut self, fd: u64) -> Result<Option<Habit>, Question> {
+        let Some(terminal) = self.answers.terminal(fd)?.filter(|terminal| !terminal.is_canonical) else {
+            return Ok(None);
+        };
+        // With a minimum, the time is that between bytes, and starts with the first.
+        let start = match (terminal.minimum, self.moved) {
+            (0, 0) => self.times.began,
+            (0, _) | (_, 0) => return Ok(None),
+            _ => self.times.progressed,
+        };
+        let timeout = (terminal.time > Duration::ZERO).then(|| Deadline {
+            deadline: start + terminal.time,
+            result: 0,
+            is_in_arguments: false,
+        });
+        Ok(Some(Habit { goal: terminal.minimum, poll: timeout.map(|_| Poll(fd, Direction::In)), timeout }))
+    }
+
+    fn socket_habit(&mut self, call: &Call, direction: Direction, buffer: Buffer) -> Result<Habit, Question> {
+        let fd = call.arguments[0];
+        let is_stream = self.answers.socket_option(fd, SO_TYPE)?.map(|kind| kind == SOCK_STREAM);
+        let low_water = match (direction, is_stream) {
+            (Direction::In, Some(true)) => self.answers.socket_option(fd, SO_RCVLOWAT)?.unwrap_or(1).max(1) as u64,
+            _ => 1,
+        };
+        let goal = match direction {
+            Direction::Out => ALL,
+            Direction::In if is_stream == Some(true) && kind::has_flag(call, MSG_WAITALL) => ALL,
+            Direction::In => low_water,
+        };
+        let timeout = self.socket_deadline(fd, direction)?;
+        // A poll would wait for the whole low-water mark again, and would not wait at all for what has been peeked at.
+        // Unix datagrams wait for room at their destination.
+        let can_poll = (low_water == 1 || self.moved == 0)
+            && !(kind::is_peek(call) && self.own.result() > 0)
+            && (direction == Direction::In || is_stream == Some(true))
+            && (timeout.is_some() || buffer != Buffer::Messages);
+        Ok(Habit { goal, poll: can_poll.then_some(Poll(fd, direction)), timeout })
+    }
+
+    /// The arrays that cover bytes `done..goal` of one: the rest of an element, and all that follow it. Each comes with its
+    /// length and its bytes. The caller's array is not copied, so a frame stays small enough for any stack.
+    fn split_vector(&mut self, [array, len]: [u64; 2], done: u64, goal: u64) -> Vec<[u64; 3]> {
+        let element_bytes = 2 * self.own.word_bytes();
+        let bytes = self.tracee.read(array, len.min(UIO_MAXIOV as u64) as usize * element_bytes).unwrap_or_default();
+        let words = self.own.decode_words(&bytes);
+        let elements: &[[u64; 2]] = words.as_chunks().0;
+        let total = elements.iter().fold(0u64, |sum, [_, len]| sum.saturating_add(*len));
+        let (goal, mut end) = (goal.min(total).min(MAX_TRANSFER), 0u64);
+        for (index, &[address, element_len]) in elements.iter().enumerate() {
+            let start = end;
+            end = end.saturating_add(element_len);
+            if end.min(goal) > done {
+                let first_bytes = end.min(goal) - done;
+                let first = [self.frame.put_words(&[address.wrapping_add(done - start), first_bytes]), 1, first_bytes];
+                let later =
+                    [array + ((index + 1) * element_bytes) as u64, (elements.len() - index - 1) as u64, total - end];
+                return if goal == total && end < total { vec![first, later] } else { vec![first] };
+            }
+        }
+        Vec::new()
+    }
+
+    /// `call_for` takes an array, its length, and whether it is the last.
+    fn steps_for(
+        &mut self,
+        vector: [u64; 2],
+        (counter, mut done): (u64, u64),
+        goal: u64,
+        call_for: impl Fn(&mut Self, u64, u64, bool) -> Call,
+    ) -> Vec<Step> {
+        let (parts, mut steps) = (self.split_vector(vector, done, goal), Vec::new());
+        for (index, &[array, len, bytes]) in parts.iter().enumerate() {
+            let call = call_for(self, array, len, index + 1 == parts.len());
+            steps.push(Step { counter: Some((counter, done)), wanted: Some(bytes as i64), ..Step::new(call) });
+            done += bytes;
+        }
+        steps
+    }
+
+    fn rest_of_vector(&mut self, call: Call, goal: u64) -> Vec<Step> {
+        let (vector, counter) = ([call.arguments[1], call.arguments[2]], (self.frame.total_at(), self.moved));
+        self.steps_for(vector, counter, goal, |_, array, len, _| call.with(1, array).with(2, len))
+    }
+
+    /// `call` is a `sendmsg` or a `recvmsg`. The message's name and control data went with its first part.
+    fn rest_of_message(
+        &mut self,
+        call: Call,
+        header: u64,
+        counter: (u64, u64),
+        goal: u64,
+    ) -> Result<Vec<Step>, Question> {
+        let Ok([_, _, array, len, control, _, flags]) = self.tracee.read_own_words::<HEADER_WORDS>(self.own, header)
+        else {
+            return Ok(Vec::new());
+        };
+        // Descriptors end a receive, and would be lost if they came in a repeat: the kernel has overwritten the size of
+        // the buffer for them.
+        let may_carry_descriptors = control != 0 || flags as c_int & MSG_CTRUNC != 0;
+        if call.number == SYS_recvmsg && may_carry_descriptors && self.answers.is_unix_socket(call.arguments[0])? {
+            return Ok(Vec::new());
+        }
+        Ok(self.steps_for([array, len], counter, goal, |planner, array, len, is_last| {
+            let call = without(call, if is_last { ONLY_AT_FIRST } else { ONLY_AT_FIRST | ONLY_AT_LAST });
+            call.with(1, planner.frame.put_words(&[0, 0, array, len, 0, 0, 0]))
+        }))
+    }
+
+    fn rest_of_messages(&mut self, call: Call, direction: Direction, goal: u64) -> Result<Vec<Step>, Question> {
+        let [fd, headers, count, flags, timeout, _] = call.arguments;
+        let word_bytes = self.own.word_bytes() as u64;
+        let header_at = |index: u64| headers.wrapping_add(index * (HEADER_WORDS as u64 + 1) * word_bytes);
+        let (last, mut steps) = (header_at(self.moved - 1), Vec::new());
+        let length_at = last.wrapping_add(HEADER_WORDS as u64 * word_bytes);
+        if let Ok([length]) = self.tracee.read_own_words(self.own, length_at)
+            && self.answers.socket_option(fd, SO_TYPE)? == Some(SOCK_STREAM)
+        {
+            let single = Call::new(if direction == Direction::In { SYS_recvmsg } else { SYS_sendmsg }, &[fd, 0, flags]);
+            steps = self.rest_of_message(single, last, (length_at, u64::from(length as u32)), goal)?;
+        }
+        let left = u64::from(count as u32).min(UIO_MAXIOV as u64).saturating_sub(self.moved);
+        let is_out_of_time = || self.tracee.read_own_words(self.own, timeout) == Ok([0, 0]);
+        let has_enough = direction == Direction::In && (kind::has_flag(&call, MSG_WAITFORONE) || is_out_of_time());
+        if left > 0 && !has_enough {
+            steps.push(self.counted(call.with(1, header_at(self.moved)).with(2, left)));
+        }
+        Ok(steps)
+    }
+}
+
+fn without(call: Call, flags: c_int) -> Call {
+    kind::flags_at(&call).map_or(call, |index| call.with(index, call.arguments[index] & !(flags as u64)))
+}
+
+/// Whether a thread is blocked in the one transfer that cannot be repeated: a `recvmsg` that waits for all of its bytes,
+/// and has room for descriptors.
+pub(crate) fn is_beyond_repair(tid: Pid) -> bool {
+    let dir = Dir::of(tid);
+    let Some(call) = dir.blocked_call().filter(|call| call.number == SYS_recvmsg && kind::has_flag(call, MSG_WAITALL))
+    else {
+        return false;
+    };
+    dir.read_memory(call.arguments[1].wrapping_add(std::mem::offset_of!(msghdr, msg_control) as u64)) != Some([0; 8])
+}
