@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use forkline_formats::text;
+use forkline_formats::{privacy, text};
 
 /// As `env` does.
 const OWN_FAILURE: u8 = 125;
@@ -24,7 +24,9 @@ pub struct CannotRun {
 
 impl std::fmt::Display for CannotRun {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (path, name) = (&self.program, self.program.display());
+        let path = &self.program;
+        // A whole command may have been given as one word, and stderr ends up in logs.
+        let name = privacy::mask_arguments(path.as_os_str().as_encoded_bytes()).concat();
         let is_path = path.as_os_str().as_encoded_bytes().contains(&b'/');
         write!(f, "cannot run {name}: ")?;
         match self.error.kind() {
@@ -34,7 +36,7 @@ impl std::fmt::Display for CannotRun {
             io::ErrorKind::NotFound if path.is_file() => {
                 write!(f, "command not found; for the file here, write ./{name}")
             }
-            io::ErrorKind::NotFound if name.to_string().contains(' ') => {
+            io::ErrorKind::NotFound if name.contains(' ') => {
                 write!(f, "command not found; leave out the quotes around it, or run it with `sh -c`")
             }
             io::ErrorKind::NotFound if is_path => write!(f, "no such file"),

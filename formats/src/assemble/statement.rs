@@ -61,9 +61,10 @@ fn introduction(fields: &[u8]) -> Statement {
         let found = wire::fields::tokens(fields).find(|(name, _)| *name == wanted);
         if let Some((_, wire::fields::Token::Text(value))) = found { value.bytes } else { &[] }
     };
+    // A long command line is cut, and part of a secret may lack the shape that gives it away.
     let cmdline = field(b"cmdline");
-    let words = cmdline.strip_suffix(&[0]).unwrap_or(cmdline).split(|&byte| byte == 0).filter(|_| !cmdline.is_empty());
-    let argv = privacy::mask_arguments(words.map(text::from_bytes));
+    let whole_words = cmdline.iter().rposition(|&byte| byte == 0 || byte == b' ').map_or(0, |gap| gap + 1);
+    let argv = privacy::mask_arguments(&cmdline[..whole_words]);
     let program = Program { argv, executable: text::from_bytes(field(b"exe")), ..Program::default() };
     Statement::Introduction { program, cwd: text::from_bytes(field(b"cwd")) }
 }

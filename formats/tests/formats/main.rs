@@ -18,6 +18,7 @@ mod opengl;
 mod perfetto;
 mod python;
 mod sample;
+mod secrets;
 mod sqlite;
 mod stats;
 mod support;

@@ -16,7 +16,7 @@ const MAX_COMMAND_CHARS: usize = 1024;
 
 pub fn run(Launch { session, job, what }: Launch) -> Result<ExitCode> {
     let (name, recipe) = (session.name, what.recipe(None, &job.inert.0)?);
-    let words = privacy::mask_arguments(job.command.iter().map(|word| text::from_bytes(word.as_bytes())));
+    let words = privacy::mask_arguments(job.command.join("\0".as_ref()).as_bytes());
     let command_line =
         text::shorten(&text::command_line(words.iter().map(String::as_str)), MAX_COMMAND_CHARS).into_owned();
 
@@ -31,7 +31,9 @@ pub fn run(Launch { session, job, what }: Launch) -> Result<ExitCode> {
         None => {
             say(format_args!("launched in session '{name}'; nothing is recorded until `{}`", command("start", &name)))
         }
-        Some(Ok(it)) => say(format_args!("recording in {} until `{}`", it.path.display(), command("stop", &name))),
+        Some(Ok(it)) => {
+            say(format_args!("recording in {} until `{}`", it.path.display(), command("stop", &name)))
+        }
         Some(Err(error)) => {
             say(format_args!("not recording: {error:#}; run `{}`, and start again", command("stop", &name)))
         }

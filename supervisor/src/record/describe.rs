@@ -23,6 +23,8 @@ const WATCHED_VARIABLES: [&str; 7] =
     ["LD_PRELOAD", "LD_LIBRARY_PATH", "LD_AUDIT", NVTX_VARIABLE, CUDA_VARIABLE, "CUDA_VISIBLE_DEVICES", "PYTHONPATH"];
 const MAX_ARGV_BYTES: usize = 256 * 1024;
 const MAX_TITLE_CHARS: usize = 1024;
+/// The kernel cuts a thread's name at 15 bytes, and a space at its end may have been trimmed since.
+const CUT_COMM_BYTES: usize = 14;
 
 pub fn session(clock: &Clock, scope: Scope) -> Session {
     Session {
@@ -51,11 +53,6 @@ pub fn path(path: &Path) -> String {
     text::from_bytes(path.as_os_str().as_bytes())
 }
 
-/// `setproctitle` copies the start of a title, secrets and all, into the thread's name.
-pub fn thread_name(comm: &[u8]) -> String {
-    privacy::mask_text(&text::from_bytes(comm))
-}
-
 fn digest(bytes: &[u8]) -> u64 {
     rustc_hash::FxBuildHasher.hash_one(bytes)
 }
@@ -80,10 +77,11 @@ impl<'a> Environment<'a> {
 }
 
 /// Enough of a program to tell later what has changed. A forked child starts with its parent's.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Fingerprint {
     command_line: u64,
     variables: [Option<u64>; WATCHED_VARIABLES.len()],
+    secrets: privacy::Secrets,
 }
 
 impl Fingerprint {
@@ -92,7 +90,12 @@ impl Fingerprint {
         let line = as_one_line(cmdline);
         let is_new = !line.is_empty() && std::mem::replace(&mut self.command_line, digest(&line)) != digest(&line);
         // Masking goes by arguments, where the process has left them apart.
-        is_new.then(|| text::shorten(arguments(cmdline).join(" ").trim_end(), MAX_TITLE_CHARS).into_owned())
+        is_new.then(|| text::shorten(self.secrets.mask_title(cmdline).trim_end(), MAX_TITLE_CHARS).into_owned())
+    }
+
+    /// `setproctitle` copies the start of a title, secrets and all, into the thread's name.
+    pub fn thread_name(&self, comm: &[u8]) -> String {
+        if comm.len() < CUT_COMM_BYTES { self.secrets.mask_title(comm) } else { self.secrets.mask_cut_title(comm) }
     }
 
     /// Describes the program that follows this one, and becomes its fingerprint.
@@ -117,9 +120,10 @@ impl Fingerprint {
                 *after = injected.contains(&name).then_some(0);
             }
         }
-        *self = Self { command_line: digest(&as_one_line(&exec.argv)), variables };
+        let (secrets, argv) = privacy::Secrets::take_from(&exec.argv);
+        *self = Self { command_line: digest(&as_one_line(&exec.argv)), variables, secrets };
         Program {
-            argv: arguments(&exec.argv),
+            argv: within_size_limit(argv),
             executable: path(&exec.executable),
             hooks: hooks(&exec.hooks),
             environment: environment.kept(),
@@ -136,11 +140,22 @@ fn as_one_line(cmdline: &[u8]) -> Vec<u8> {
 
 /// With secrets masked.
 pub fn arguments(argv: &[u8]) -> Vec<String> {
-    let kept = &argv[..argv.len().min(MAX_ARGV_BYTES)];
-    let words =
-        kept.split_inclusive(|&byte| byte == 0).map(|word| text::from_bytes(word.strip_suffix(&[0]).unwrap_or(word)));
-    let mut arguments = privacy::mask_arguments(words);
-    arguments.extend((kept.len() < argv.len()).then(|| "…".to_owned()));
+    within_size_limit(privacy::mask_arguments(argv))
+}
+
+/// For arguments that are masked already: a cut could leave too little of a secret to tell it by.
+fn within_size_limit(mut arguments: Vec<String>) -> Vec<String> {
+    let mut room = MAX_ARGV_BYTES;
+    for (index, argument) in arguments.iter_mut().enumerate() {
+        if argument.len() >= room {
+            let end = (0..=room).rfind(|&at| argument.is_char_boundary(at)).unwrap_or(0);
+            argument.truncate(end);
+            arguments.truncate(index + usize::from(end > 0));
+            arguments.push("…".to_owned());
+            break;
+        }
+        room -= argument.len() + 1;
+    }
     arguments
 }
 

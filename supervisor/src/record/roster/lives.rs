@@ -45,7 +45,8 @@ impl Roster {
                 self.journal.change(id, Change::ThreadStarted { tid: number(tid), time });
             }
             Event::ThreadNamed { tid, comm } => {
-                self.journal.change(id, Change::ThreadComm { tid: number(tid), name: describe::thread_name(&comm) });
+                let name = self.get(id).fingerprint.thread_name(&comm);
+                self.journal.change(id, Change::ThreadComm { tid: number(tid), name });
             }
             Event::ThreadEnded { tid } => self.end_thread(id, number(tid), time),
             Event::Examined(examination) => self.examined(id, time, &examination),
@@ -65,7 +66,7 @@ impl Roster {
         let parent = self.find(birth.parent);
         let inherited = parent.map(|parent| &self.live[&parent]);
         let live = inherited.map_or_else(Live::default, |parent| Live {
-            fingerprint: parent.fingerprint,
+            fingerprint: parent.fingerprint.clone(),
             arena: parent.arena.clone(),
             ..Live::default()
         });
