@@ -40,7 +40,7 @@ pub use event::{Batch, Event, Kind, Label, Value};
 pub use note::{Change, Note};
 pub use part::Part;
 pub use process::{Process, ProcessId};
-pub use recording::{Damage, OpenError, Recording};
+pub use recording::{Damage, OpenError, Progress, Recording};
 pub use selection::{Pid, Selection};
 pub use session::Session;
 pub use tree::Tree;

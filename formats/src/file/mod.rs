@@ -3,6 +3,7 @@
 mod chunk;
 mod columns;
 mod cuda_columns;
+mod lock;
 mod scan;
 mod shift;
 mod varint;
@@ -11,6 +12,8 @@ mod writer;
 pub use chunk::Chunk;
 pub(crate) use chunk::{ChunkKind, Header, decompress};
 pub(crate) use columns::{Columns, Extras, MAX_REPEATS, Row, Span, decode};
+pub(crate) use lock::is_being_written;
+pub use lock::mark_as_being_written;
 pub(crate) use scan::{Found, Scanner, read_chunk_at};
 pub(crate) use shift::retimed_chunk;
 pub use writer::{Notes, Writer};

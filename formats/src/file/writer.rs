@@ -36,6 +36,10 @@ impl<W: Write> Writer<W> {
         self.out.write_all(&self.buffer)
     }
 
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.out
+    }
+
     pub(crate) fn flush(&mut self) -> io::Result<()> {
         self.out.flush()
     }

@@ -17,7 +17,7 @@ use serde::Serialize;
 pub use self::code::Code;
 use crate::capture::Scope;
 use crate::process::{Origin, Tally};
-use crate::{Process, Session};
+use crate::{Process, Progress, Recording, Session};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
@@ -42,7 +42,16 @@ impl Finding {
 }
 
 /// The gravest first.
+pub fn findings_in(recording: &Recording, process: &Process) -> Vec<Finding> {
+    find(recording.session_of(process), recording.progress_of(process), process)
+}
+
+/// The same for a recording that is known to be finished.
 pub fn findings(session: &Session, process: &Process) -> Vec<Finding> {
+    find(session, Progress::Finished, process)
+}
+
+fn find(session: &Session, progress: Progress, process: &Process) -> Vec<Finding> {
     let mut found = Findings::default();
     found.about_capture(session, process);
     // After an attach, a pop may well end a range that was pushed before it.
@@ -60,7 +69,7 @@ pub fn findings(session: &Session, process: &Process) -> Vec<Finding> {
     process.cuda.iter().for_each(|cuda| found.about_cuda(cuda, process.end.is_some()));
     found.about_calls(process);
     process.python_gap.iter().for_each(|gap| found.about_python(gap));
-    found.about_end(session, process);
+    found.about_end(session, progress, process);
     let mut seen = BTreeSet::new();
     found.0.retain(|finding| seen.insert((finding.code, finding.message.clone())));
     found.0.sort_by_key(|finding| finding.code);

@@ -3,7 +3,7 @@
 use super::{Code, Findings};
 use crate::capture::Scope;
 use crate::process::{End, Origin, Release, Status};
-use crate::{Process, Session, text};
+use crate::{Process, Progress, Session, text};
 
 fn is_forked_by_forkline(process: &Process) -> bool {
     process.images.first().is_some_and(|image| image.inherited && crate::handoff::is_forkline(&image.program))
@@ -58,7 +58,7 @@ impl Findings {
         }
     }
 
-    pub(super) fn about_end(&mut self, session: &Session, process: &Process) {
+    pub(super) fn about_end(&mut self, session: &Session, progress: Progress, process: &Process) {
         const SIGKILL: i32 = 9;
         const SIGSYS: i32 = 31;
         const SIGPIPE_OR_SIGTERM: [i32; 2] = [13, 15];
@@ -80,12 +80,21 @@ impl Findings {
                 }
                 self.add(Code::Killed, !is_routine, message);
             }
+            None if progress == Progress::Live => {
+                let message = "it is running, and the recording is still being written. Ask again later for the rest.";
+                self.add(Code::StillRunning, false, message);
+            }
+            None if progress == Progress::CutShort => {
+                let message = "it was running where the file stops short, so its later events are missing. \
+                               forkline was killed or could not write, or the file was copied or merged too early.";
+                self.add(Code::StillRunning, true, message);
+            }
             None if session.scope != Scope::Whole => {
                 self.add(Code::StillRunning, false, "it ran on after the capture had ended.");
             }
             None => {
                 let message = "it was still running when the recording ended, so its later events are missing. \
-                               Let forkline wait for it with `--wait all`.";
+                               forkline waits for it under `--wait all`, the default, unless Ctrl-C or a signal ends that.";
                 self.add(Code::StillRunning, true, message);
             }
             Some(_) => {}

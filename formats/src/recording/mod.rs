@@ -21,13 +21,23 @@ use crate::{Batch, MAX_TIME, Part, Process, ProcessId, Session, Time, Tree, text
 pub struct Damage {
     /// It has no closing note: it is still being written, or was cut short.
     pub unfinished: bool,
+    /// It is unfinished, and a forkline was writing it when it was opened.
+    pub is_live: bool,
+    /// It is an unfinished session's, which has no writer between its launches.
+    pub may_await_stop: bool,
     /// Bytes that were skipped, not counting a half-written chunk at the end of an unfinished file.
     pub skipped_bytes: u64,
 }
 
 impl Damage {
     pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let unfinished = "the recording is still being written or was cut short; this is everything up to that point";
+        let unfinished = match self {
+            Self { is_live: true, .. } => "the recording is still being written; this is everything so far",
+            Self { may_await_stop: true, .. } => {
+                "the recording awaits `forkline stop`, or was cut short; this is everything up to that point"
+            }
+            _ => "the recording was cut short; this is everything up to that point",
+        };
         let damaged = format!(
             "the recording is damaged: skipped {}; everything else is intact",
             text::counted(self.skipped_bytes, "byte")
@@ -36,6 +46,14 @@ impl Damage {
             .into_iter()
             .flatten()
     }
+}
+
+/// Why a recording ends where it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    Live,
+    CutShort,
+    Finished,
 }
 
 struct ChunkRef {
@@ -157,7 +175,18 @@ impl Recording {
         self.parts.iter().fold(self.own_damage(), |all, part| Damage {
             unfinished: all.unfinished || part.unfinished,
             skipped_bytes: all.skipped_bytes.saturating_add(part.skipped_bytes),
+            ..all
         })
+    }
+
+    /// That of the recording which the process was first in.
+    pub fn progress_of(&self, process: &Process) -> Progress {
+        let part = &self.parts[part::index_of(&self.parts, process.id)];
+        match self.own_damage() {
+            Damage { is_live: true, .. } => Progress::Live,
+            Damage { unfinished, .. } if unfinished || part.unfinished => Progress::CutShort,
+            _ => Progress::Finished,
+        }
     }
 
     pub(crate) fn own_damage(&self) -> Damage {

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use zstd::bulk::Decompressor;
 
 use super::{ChunkRef, Damage, Index, Recording};
+use crate::capture::Scope;
 use crate::file::{self, ChunkKind, FILE_HEADER_BYTES, Found, Header, MAGIC, Scanner, VERSION};
 use crate::part::{self, Hosts, Outline};
 use crate::process::Origin;
@@ -21,6 +22,11 @@ pub enum OpenError {
     Io(#[from] io::Error),
     #[error("it is not a forkline recording; `forkline profile` makes one, named NAME.forkline")]
     NotARecording,
+    #[error(
+        "it is empty, so it holds no recording. Either forkline could write nothing, as on a full disk or past a quota, \
+         or the file was truncated or not fully copied. Copy it again, or make room and record again"
+    )]
+    Empty,
     #[error("it is in format {0}, and this forkline reads up to format {VERSION}; install a newer forkline")]
     TooNew(u32),
 }
@@ -32,7 +38,12 @@ impl Recording {
             return Err(OpenError::NotARecording);
         }
         let file = File::open(path)?;
+        // A writer that finishes between these two steps has left its closing note within `len`.
+        let is_live = file::is_being_written(&file);
         let len = file.metadata()?.len();
+        if len == 0 {
+            return Err(OpenError::Empty);
+        }
         let header_is_intact = check_file_header(&file, len)?;
         let skipped_bytes = if header_is_intact { 0 } else { FILE_HEADER_BYTES as u64 };
         let mut recording = Self {
@@ -45,7 +56,7 @@ impl Recording {
             parts: Vec::new(),
             hosts: Hosts::default(),
             indexes: FxHashMap::default(),
-            damage: Cell::new(Damage { unfinished: true, skipped_bytes }),
+            damage: Cell::new(Damage { unfinished: true, is_live, may_await_stop: false, skipped_bytes }),
             decompressor: RefCell::new(Decompressor::new()?),
         };
         let mut scanner = Scanner::new(&file, FILE_HEADER_BYTES as u64, len);
@@ -66,6 +77,8 @@ impl Recording {
     }
 
     fn settle(&mut self, outline: Outline) {
+        let damage = self.damage.get_mut();
+        damage.may_await_stop = damage.unfinished && self.session.scope == Scope::Session;
         self.is_merged = !outline.parts.is_empty();
         self.parts = outline.into_parts(&self.session);
         self.hosts = Hosts::of(self.parts.iter());
@@ -136,7 +149,7 @@ impl Recording {
             Note::PartWindow(part, window) => drop(outline.windows.insert((Some(part), window.start), window)),
             Note::Finished(time) => {
                 self.end = self.end.max(time.min(MAX_TIME));
-                self.damage.get_mut().unfinished = false;
+                self.damage.update(|damage| Damage { unfinished: false, is_live: false, ..damage });
             }
         }
     }
@@ -153,7 +166,7 @@ fn check_file_header(file: &File, len: u64) -> Result<bool, OpenError> {
             _ => Ok(true),
         };
     }
-    if !bytes.is_empty() && MAGIC.starts_with(bytes) {
+    if MAGIC.starts_with(bytes) {
         return Ok(true);
     }
     let first_chunk = bytes.get(FILE_HEADER_BYTES..).and_then(<[u8]>::first_chunk).and_then(Header::parse);

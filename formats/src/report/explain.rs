@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::coverage;
 use crate::capture::Window;
-use crate::findings::{Code, Finding, findings};
+use crate::findings::{Code, Finding, findings_in};
 use crate::process::Origin;
 use crate::text::{self, counted};
 use crate::{Process, ProcessId, Recording};
@@ -57,7 +57,7 @@ pub fn write_json(recording: &Recording, out: impl Write) -> io::Result<()> {
             argv: process.argv(),
             events: process.events,
             lost: process.tally.lost(),
-            findings: findings(recording.session_of(process), process),
+            findings: findings_in(recording, process),
         };
         write!(out, "{}\n{}", if index == 0 { "" } else { "," }, text::inert_json(&serde_json::to_string(&entry)?))?;
     }
@@ -104,7 +104,7 @@ impl<'a> Report<'a> {
             below.sort_unstable();
             below.dedup();
             let programs: Vec<_> = process.images.iter().map(|image| image.program.name()).collect();
-            let found = findings(recording.session_of(process), process);
+            let found = findings_in(recording, process);
             for code in BTreeSet::from_iter(found.iter().filter(|it| it.matters).map(|it| it.code)) {
                 *problems.entry(code).or_default() += 1;
             }
@@ -148,7 +148,7 @@ impl<'a> Report<'a> {
         let (first, indent) = (group[0], "  ".repeat(depth.min(MAX_INDENT_LEVELS)));
         let mut pids: Vec<_> = group.iter().take(LISTED_PIDS).map(|process| self.pid(process)).collect();
         pids.extend((group.len() > LISTED_PIDS).then(|| "…".to_owned()));
-        let found: Vec<_> = group.iter().map(|process| findings(self.recording.session_of(process), process)).collect();
+        let found: Vec<_> = group.iter().map(|process| findings_in(self.recording, process)).collect();
         // Most processes in most trees have none, and a line for each would bury the rest.
         let is_unannotated = found[0].iter().any(|finding| finding.code == Code::NoAnnotations);
         self.has_unannotated |= is_unannotated;

@@ -33,7 +33,7 @@ fn a_file_cut_at_any_byte_gives_its_whole_chunks() {
     for len in 1..=bytes.len() {
         let recording = open(&bytes[..len]).unwrap();
         assert_eq!(timeline(&recording), marks_in(&recorder, |chunk| chunk.end <= len), "cut at {len}");
-        assert_eq!(recording.damage(), Damage { unfinished: len < bytes.len(), skipped_bytes: 0 }, "cut at {len}");
+        assert_eq!(recording.damage(), Damage { unfinished: len < bytes.len(), ..Damage::default() }, "cut at {len}");
     }
 }
 
@@ -134,7 +134,8 @@ fn newer_and_foreign_files_are_refused() {
     let mut newer = three_marks().bytes();
     newer[8] += 1;
     assert!(matches!(open(&newer), Err(OpenError::TooNew(2))));
-    for foreign in [&b""[..], b"SQLite format 3\0", &[0; 4096]] {
+    assert!(matches!(open(b""), Err(OpenError::Empty)));
+    for foreign in [&b"SQLite format 3\0"[..], &[0; 4096]] {
         assert!(matches!(open(foreign), Err(OpenError::NotARecording)));
     }
     assert!(matches!(Recording::open(tempfile::tempdir().unwrap().path()), Err(OpenError::NotARecording)));

@@ -170,7 +170,7 @@ fn what_was_open_ends_with_its_own_recording_and_damage_is_remembered() {
     let folder = Folder::with(&[("cut", &cut), ("damaged", &damaged)]);
     let (_, warnings) = folder.merge("all", "cut damaged", &[]);
     let expected =
-        ["cut: the recording is still", "damaged: skipped 99 bytes", "do not decode", "1 record of an unknown"];
+        ["cut: the recording was cut short", "damaged: skipped 99 bytes", "do not decode", "1 record of an unknown"];
     assert!(warnings.len() == 4 && warnings.iter().zip(expected).all(|(it, words)| it.contains(words)), "{warnings:?}");
 
     let (again, _) = folder.merge("again", "all", &[]);

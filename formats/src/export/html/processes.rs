@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::json::{inert, shown};
 use super::tables::Tables;
-use crate::findings::{Finding, findings};
+use crate::findings::{Finding, findings_in};
 use crate::process::{Image, Origin, Status};
 use crate::text::{command_line, counted, grouped};
 use crate::{Process, ProcessId, Recording, Selection, Time};
@@ -73,7 +73,7 @@ impl Entry {
             cpu: process.checkup.cpu_ns,
             rss: process.checkup.peak_rss_bytes,
             events: process.events,
-            findings: findings(recording.session_of(process), process).iter().take(MAX_FINDINGS).map(told).collect(),
+            findings: findings_in(recording, process).iter().take(MAX_FINDINGS).map(told).collect(),
         }
     }
 }

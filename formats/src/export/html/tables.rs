@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::json::{List, inert, shown};
 use super::kinds::{Family, Place, place};
-use crate::findings::findings;
+use crate::findings::findings_in;
 use crate::report::stats::{Cell, Query, REPORTS, Table};
 use crate::{Process, ProcessId, Recording, Selection, text};
 
@@ -72,8 +72,7 @@ impl Tables {
         if !left_out.is_empty() {
             omissions.push(format!("There are too many names for {}: run forkline stats.", left_out.join(" and ")));
         }
-        let is_troubled =
-            |process: &&Process| findings(recording.session_of(process), process).iter().any(|it| it.matters);
+        let is_troubled = |process: &&Process| findings_in(recording, process).iter().any(|it| it.matters);
         notable.extend(selection.processes(recording).filter(is_troubled).take(MAX_TROUBLED).map(|it| it.id));
         Ok(Self { json: format!("[{}]", tables.join(",")), notable, path })
     }
