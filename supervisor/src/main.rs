@@ -7,6 +7,7 @@ mod draft;
 mod failure;
 mod inherited;
 mod record;
+mod restore;
 mod session;
 
 use std::process::ExitCode;

@@ -186,8 +186,9 @@ fn stop_does_not_take_another_file_for_its_own() {
     let mut job = launch(&lab, "");
     lab.sh("forkline start -o run").ok();
     job.obey("emit inside 3");
-    let stop = lab.sh("mv run.forkline moved.forkline; forkline profile -o run true 2>/dev/null; forkline stop");
-    assert!(!stop.status.success() && stop.stderr.contains("moved, removed or replaced"), "{stop:?}");
-    assert_eq!(lab.open("moved").counts(), ["inside|3|1"]);
+    let stop = lab.sh("mv run.forkline moved.forkline; forkline profile -o run true 2>/dev/null; forkline stop").ok();
+    assert!(stop.stderr.contains("run-recovered.forkline instead"), "{stop:?}");
+    assert_eq!(lab.open("run-recovered").counts(), ["inside|3|1"]);
+    assert_eq!(lab.open("run").processes[0]["argv"][0], "true");
     job.finish().ok();
 }

@@ -10,5 +10,7 @@ mod extensions;
 mod full_ring;
 mod nvtx;
 mod python;
+mod removed_output;
 mod secrets;
 mod trees;
+mod unfinished;

@@ -22,7 +22,7 @@ pub fn run(Attach { pids, pattern, uses, dry_run, duration, output, keep, summar
     let (duration, recipe) = (duration.filter(|&ns| ns > 0).map(Duration::from_nanos), what.recipe(None, &[])?);
     let options =
         Options { pids, selector, duration, output: output.name, overwrite: output.force_overwrite, keep, recipe };
-    attach::run(options, move |path, saved| summary.print_saved(&path, &saved, keep.is_some()))?;
+    attach::run(options, move |saved| summary.print_saved(&saved, keep.is_some()))?;
     Ok(ExitCode::SUCCESS)
 }
 

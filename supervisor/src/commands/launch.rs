@@ -32,7 +32,7 @@ pub fn run(Launch { session, job, what }: Launch) -> Result<ExitCode> {
             say(format_args!("launched in session '{name}'; nothing is recorded until `{}`", command("start", &name)))
         }
         Some(Ok(it)) => {
-            say(format_args!("recording in {} until `{}`", it.path.display(), command("stop", &name)))
+            say(format_args!("recording in {} until `{}`", it.file.path().display(), command("stop", &name)))
         }
         Some(Err(error)) => {
             say(format_args!("not recording: {error:#}; run `{}`, and start again", command("stop", &name)))

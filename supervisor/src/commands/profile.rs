@@ -21,12 +21,12 @@ pub fn run(Profile { output, keep, summary, job, when, what }: Profile) -> Resul
     let forked = Job::fork(job.command)?;
     let claim = Claim::new(output.name.as_deref(), output.force_overwrite, forked.pid())?.fit_for(keep)?;
     let started = forked.start(recipe, plan)?;
-    let (path, file) = claim.commit()?;
+    let file = claim.commit()?;
     let scope = if plan.schedule().is_some() { Scope::Windows } else { Scope::Whole };
     let session = Session { keep_ns: keep, ..started.session(scope) };
-    let destination = Destination { file, path: path.clone(), session, share: None };
+    let destination = Destination { file, session, share: None };
     let status = started.follow(Some(destination), job.wait == Wait::All, move |saved| {
-        summary.print_saved(&path, &saved, keep.is_some());
+        summary.print_saved(&saved, keep.is_some());
         summary::tell_of_detaching("the capture is over", &saved);
     });
     status.map(summary::exit_code)

@@ -109,14 +109,16 @@ pub fn shutdown(Shutdown { session, kill }: &Shutdown) -> Result<ExitCode> {
 
 /// `launches` have been asked to stop. Returns whether there was anything to write.
 fn finish(folder: &Folder, take: &Take, launches: &[Launch], summary: &Summary) -> Result<bool> {
-    let path = take.path();
     // One that has not answered may write more, and then the file must not claim to be whole.
-    ensure!(take_stock(launches).0 == 0, "{} is good so far, but not finished; try again", shown(&path).display());
+    if take_stock(launches).0 > 0 {
+        let state = if take.is_empty() { "has nothing in it yet, and is" } else { "is good so far, but" };
+        bail!("{} {state} not finished; try again", shown(&take.path()).display());
+    }
     if take.is_empty() {
         take.discard(folder);
         return Ok(false);
     }
-    take.finish(folder)?;
+    let path = take.finish(folder)?;
     summary.print(shown(&path), None);
     Ok(true)
 }

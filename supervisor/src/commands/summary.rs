@@ -36,19 +36,20 @@ impl Summary {
             say(format_args!("cannot read {} back for --stats: {error}", path.display()));
         }
         match totals.ok_or_else(|| Recording::open(path)) {
-            Ok(totals) => summarise(path, totals),
-            Err(Ok(recording)) => summarise(path, &Totals::of(&recording)),
+            Ok(totals) => summarise(totals),
+            Err(Ok(recording)) => summarise(&Totals::of(&recording, path)),
             Err(Err(error)) => say(format_args!("cannot read {} back: {error}", path.display())),
         }
     }
 
     /// `is_cut` says whether the file has lost its start, which the totals include.
-    pub fn print_saved(&self, path: &Path, saved: &Saved, is_cut: bool) {
-        saved.totals.iter().for_each(|totals| self.print(path, Some(totals).filter(|_| !is_cut)));
+    pub fn print_saved(&self, saved: &Saved, is_cut: bool) {
+        saved.totals.iter().for_each(|totals| self.print(&totals.path, Some(totals).filter(|_| !is_cut)));
     }
 }
 
-fn summarise(path: &Path, totals: &Totals) {
+fn summarise(totals: &Totals) {
+    let path = &totals.path;
     let (processes, events) = (counted(totals.processes, "process"), counted(totals.events, "event"));
     let lost = match totals.lost {
         _ if totals.has_uncounted_loss => "some".to_owned(),

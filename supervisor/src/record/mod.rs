@@ -40,7 +40,7 @@ pub use self::capture::{Plan, Schedule};
 pub use self::clock::{Clock, monotonic_now};
 pub use self::describe::{arguments, session};
 pub use self::job::Job;
-pub use self::journal::{Destination, Share, Totals};
+pub use self::journal::{Destination, OutputFile, Share, Totals, has_header};
 pub use self::message::{Controls, Order};
 pub use self::output::{Claim, EXTENSION};
 pub use self::python::reader::serve as serve_python_reader;

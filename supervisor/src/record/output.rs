@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use forkline_tracer::Pid;
 
+use super::OutputFile;
 use crate::draft::Draft;
 
 pub const EXTENSION: &str = ".forkline";
@@ -92,9 +93,13 @@ impl Claim {
         Ok((self.file, now, later))
     }
 
-    pub fn commit(self) -> Result<(PathBuf, File)> {
-        self.draft.map_or(Ok(()), Draft::keep).map_err(|error| explain(&self.path, &error))?;
-        Ok((self.path, self.file))
+    pub fn commit(self) -> Result<OutputFile> {
+        let Some(draft) = self.draft else { return Ok(OutputFile::stream(self.file, self.path)) };
+        match draft.keep() {
+            // A job that no tracer holds has begun already, and may have removed the draft. It is restored at the end.
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(explain(&self.path, &error)),
+            _ => Ok(OutputFile::own(self.file, self.path)?),
+        }
     }
 }
 

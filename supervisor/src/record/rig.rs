@@ -127,7 +127,7 @@ impl DrainParts {
         let Self { recipe, plan, clock, blueprint, arena, remote, controls, messages } = self;
         let (mut journal, path) = (
             Journal::new(recipe.hooks.as_ref().and_then(describe::nvtx_filter)),
-            destination.as_ref().map(|it| it.path.clone()),
+            destination.as_ref().map(|it| it.file.path().to_owned()),
         );
         destination.map(|destination| journal.open(destination)).transpose()?;
         let (stall, (done, is_done)) = (journal.stall(), mpsc::channel());

@@ -4,7 +4,7 @@
 //! it records, a note of where. Each launch appends to that one file. A command holds the folder's lock throughout.
 //!
 //! ```text
-//! /tmp/forkline-UID/NAME/  recording.json  next-id  PID-TIME.sock ...
+//! /tmp/forkline-UID/NAME/  recording.json  next-id  backup  PID-TIME.sock ...
 //! ```
 
 mod client;

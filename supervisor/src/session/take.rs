@@ -2,20 +2,22 @@
 
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use forkline_formats::capture::Scope;
 use forkline_formats::file::{FILE_HEADER_BYTES, Notes, Writer};
 use forkline_formats::{Note, Session};
 use serde::{Deserialize, Serialize};
 
 use super::Folder;
-use crate::record::{self, Claim, Clock, Destination, Share};
+use crate::record::{self, Claim, Clock, Destination, OutputFile, Share, has_header};
+use crate::restore::{FileId, restore};
 
 const STATE: &str = "recording.json";
 const NEXT_ID: &str = "next-id";
+/// A second copy of the recording, out of the job's way. See [`OutputFile`].
+const BACKUP: &str = "backup";
 
 /// A path need not be UTF-8.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -36,12 +38,26 @@ pub struct Take {
     /// Where the file is. A recording that it is to replace stays until there is something to record.
     draft: RawPath,
     path: RawPath,
-    /// Tells the file from one that has taken its name.
-    inode: u64,
+    #[serde(flatten)]
+    file_id: FileId,
     next_id: RawPath,
     boot_id: String,
     start_realtime_ns: u64,
     start_monotonic_ns: u64,
+}
+
+/// What is left of a recording, open for appending.
+enum Copies {
+    Original { file: File, backup: Option<File> },
+    OnlyBackup(File),
+}
+
+fn open_to_append(path: &Path) -> std::io::Result<File> {
+    File::options().read(true).append(true).open(path)
+}
+
+fn len(file: &File) -> u64 {
+    file.metadata().map_or(0, |metadata| metadata.len())
 }
 
 fn now() -> Session {
@@ -53,11 +69,11 @@ impl Take {
         let (file, draft, path) = claim.hand_over()?;
         let Session { boot_id, start_realtime_ns, start_monotonic_ns, .. } = now();
         let [draft, path, next_id] = [draft, path, folder.path(NEXT_ID)].map(RawPath::new);
-        let inode = file.metadata()?.ino();
+        let file_id = FileId::of(&file.metadata()?);
         let take = Self {
             draft: draft?,
             path: path?,
-            inode,
+            file_id,
             next_id: next_id?,
             boot_id,
             start_realtime_ns,
@@ -68,9 +84,24 @@ impl Take {
             // A launch that missed the last `stop` may still have the old one mapped.
             let _ = fs::remove_file(take.next_id.get());
             fs::write(take.next_id.get(), [0; 8])?;
+            take.begin_backup();
             take.save(folder)
         };
         prepare().inspect_err(|_| take.discard(folder)).map(|()| take)
+    }
+
+    fn backup_path(&self) -> PathBuf {
+        self.next_id.get().with_file_name(BACKUP)
+    }
+
+    /// The recording can do without one.
+    fn begin_backup(&self) {
+        let path = self.backup_path();
+        // A launch that missed the last `stop` may still be writing the old one.
+        let _ = fs::remove_file(&path);
+        if File::create_new(&path).and_then(Writer::new).is_err() {
+            let _ = fs::remove_file(&path);
+        }
     }
 
     /// One that a reboot has cut short is forgotten.
@@ -86,7 +117,7 @@ impl Take {
     }
 
     fn forget(folder: &Folder) {
-        [STATE, NEXT_ID].into_iter().for_each(|name| _ = fs::remove_file(folder.path(name)));
+        [STATE, NEXT_ID, BACKUP].into_iter().for_each(|name| _ = fs::remove_file(folder.path(name)));
     }
 
     pub fn path(&self) -> PathBuf {
@@ -96,8 +127,10 @@ impl Take {
     /// Gives the file its name, since there is now something to record.
     pub fn commit(&mut self, folder: &Folder) -> Result<()> {
         if self.draft != self.path {
-            fs::rename(self.draft.get(), self.path())
-                .with_context(|| format!("cannot write {}", self.path().display()))?;
+            if self.is_in_place() {
+                fs::rename(self.draft.get(), self.path())
+                    .with_context(|| format!("cannot write {}", self.path().display()))?;
+            }
             self.draft = self.path.clone();
             self.save(folder)?;
         }
@@ -107,45 +140,71 @@ impl Take {
     /// For a launch whose own time axis is that of `own`.
     pub fn destination(&self, own: &Session) -> Result<Destination> {
         let (path, &Self { start_realtime_ns, start_monotonic_ns, .. }) = (self.path(), self);
-        let file = self.reopen()?;
+        let file = match self.reopen()? {
+            Copies::Original { file, backup } => OutputFile::shared(file, path, backup, self.backup_path()),
+            Copies::OnlyBackup(backup) => OutputFile::shared(backup, path, None, self.backup_path()),
+        };
         let counter = File::options().read(true).write(true).open(self.next_id.get())?;
         let share = Share::new(own.start_monotonic_ns.wrapping_sub(start_monotonic_ns) as i64, &counter)?;
         let session = Session { start_realtime_ns, start_monotonic_ns, ..own.clone() };
-        Ok(Destination { file, path, session, share: Some(share) })
+        Ok(Destination { file, session, share: Some(share) })
     }
 
     fn is_in_place(&self) -> bool {
-        fs::metadata(self.draft.get()).is_ok_and(|file| file.ino() == self.inode)
+        self.file_id.is_at(&self.draft.get())
     }
 
-    fn reopen(&self) -> Result<File> {
-        let path = self.path();
-        ensure!(
-            self.is_in_place(),
-            "{} was moved, removed or replaced while the session was writing it; leave it in place until `stop`. \
-             If it was moved, it has its events, and opens with a warning that it is unfinished",
-            path.display()
-        );
-        File::options().append(true).open(&path).with_context(|| format!("cannot write {}", path.display()))
+    fn reopen(&self) -> Result<Copies> {
+        let (path, backup) = (self.path(), open_to_append(&self.backup_path()).ok());
+        // Each launch writes to the backup second, so a file that is shorter than it was has been overwritten.
+        let least_len = backup.as_ref().map_or(0, len);
+        if self.is_in_place() {
+            let file = open_to_append(&self.draft.get()).with_context(|| format!("cannot write {}", path.display()))?;
+            if has_header(&file) && len(&file) >= least_len {
+                return Ok(Copies::Original { file, backup });
+            }
+        }
+        backup.map(Copies::OnlyBackup).with_context(|| {
+            format!(
+                "{} was moved, removed or replaced while the session was writing it, and is too large to have a \
+                 backup. If it was moved, it has its events, and opens with a warning that it is unfinished",
+                path.display()
+            )
+        })
     }
 
     /// Whether no launch has written to it.
     pub fn is_empty(&self) -> bool {
-        self.is_in_place() && fs::metadata(self.draft.get()).is_ok_and(|file| file.len() <= FILE_HEADER_BYTES as u64)
+        let Ok(Copies::Original { file, .. } | Copies::OnlyBackup(file)) = self.reopen() else { return false };
+        len(&file) <= FILE_HEADER_BYTES as u64
     }
 
     pub fn discard(&self, folder: &Folder) {
-        let _ = fs::remove_file(self.draft.get());
+        if self.is_in_place() {
+            let _ = fs::remove_file(self.draft.get());
+        }
         Self::forget(folder);
     }
 
-    /// For when no launch is writing any more. The recording ends where the last of them left off.
-    pub fn finish(&self, folder: &Folder) -> Result<()> {
-        Self::forget(folder);
-        let mut notes = Notes::default();
-        notes.push(&Note::Finished(0));
-        Writer::continuing(self.reopen()?)
-            .and_then(|mut writer| writer.append([notes.take(0)]))
-            .with_context(|| format!("cannot finish {}", self.path().display()))
+    /// For when no launch is writing any more. The recording ends where the last of them left off. Returns where it is.
+    pub fn finish(&self, folder: &Folder) -> Result<PathBuf> {
+        let path = self.path();
+        let finished = match self.reopen().inspect_err(|_| Self::forget(folder))? {
+            Copies::Original { file, .. } => {
+                Self::forget(folder);
+                append_closing_note(&file).map(|()| path.clone())
+            }
+            // If this fails, the backup stays for another `stop`.
+            Copies::OnlyBackup(backup) => append_closing_note(&backup)
+                .and_then(|()| restore(&backup, &path, self.file_id))
+                .inspect(|_| Self::forget(folder)),
+        };
+        finished.with_context(|| format!("cannot finish {}", path.display()))
     }
+}
+
+fn append_closing_note(file: &File) -> std::io::Result<()> {
+    let mut notes = Notes::default();
+    notes.push(&Note::Finished(0));
+    Writer::continuing(file)?.append([notes.take(0)])
 }

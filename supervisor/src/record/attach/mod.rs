@@ -5,7 +5,6 @@ mod steward;
 
 use std::ffi::OsString;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -34,7 +33,7 @@ pub struct Options {
 }
 
 /// This process must have only one thread. The processes are let go as it exits, which interrupts none of them.
-pub fn run(mut options: Options, report: impl FnOnce(PathBuf, Saved) + Send + 'static) -> Result<()> {
+pub fn run(mut options: Options, report: impl FnOnce(Saved) + Send + 'static) -> Result<()> {
     relay::block_signals()?;
     let first_pid = options.pids.first().copied().unwrap_or_else(nix::unistd::getpid);
     let claim = Claim::new(options.output.as_deref(), options.overwrite, first_pid)?.fit_for(options.keep)?;
@@ -52,10 +51,10 @@ pub fn run(mut options: Options, report: impl FnOnce(PathBuf, Saved) + Send + 's
         tracer.attach(pid).with_context(|| format!("cannot attach to process {pid}"))?;
     }
 
-    let (path, file) = claim.commit()?;
+    let file = claim.commit()?;
     let session = Session { keep_ns: options.keep, ..describe::session(&clock, Scope::Attach) };
-    let destination = Destination { file, path: path.clone(), session, share: None };
-    let saving = drain.start(Some(destination), |_| {}, |saved| report(path, saved))?;
+    let destination = Destination { file, session, share: None };
+    let saving = drain.start(Some(destination), |_| {}, report)?;
     let requests_to_end = Arc::<AtomicUsize>::default();
     let (selector, duration) = (options.selector, options.duration);
     let steward = Steward { selector, duration, remote, controls, requests_to_end: requests_to_end.clone() };

@@ -1,8 +1,7 @@
 //! The thread that compresses chunks and writes them, and under `--keep` cuts the old ones off.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{self, Seek, SeekFrom};
+use std::io;
 use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
@@ -11,7 +10,8 @@ use std::time::{Duration, Instant};
 use forkline_formats::Time;
 use forkline_formats::file::{Chunk, FILE_HEADER_BYTES, Writer};
 
-use crate::draft::Draft;
+use super::output_file::OutputFile;
+use crate::failure::say;
 
 pub(super) struct Batch {
     pub chunks: Vec<Chunk>,
@@ -38,54 +38,59 @@ impl Stall {
 }
 
 pub(super) struct Disk {
-    pub file: File,
-    pub path: PathBuf,
-    pub has_header: bool,
-    pub keep: Option<Time>,
+    has_header: bool,
+    has_chunks: bool,
+    keep: Option<Time>,
     /// When and where each segment began. Only `keep` needs them.
-    pub segments: VecDeque<(Time, u64)>,
+    segments: VecDeque<(Time, u64)>,
 }
 
 impl Disk {
-    pub fn write_all(&mut self, batches: Receiver<Batch>, stall: &Stall) -> io::Result<()> {
-        let file = self.file.try_clone()?;
+    pub fn new(has_header: bool, keep: Option<Time>) -> Self {
+        Self { has_header, has_chunks: false, keep, segments: VecDeque::new() }
+    }
+
+    /// Returns where the recording is. An error has been reported already.
+    pub fn run(mut self, mut file: OutputFile, batches: Receiver<Batch>, stall: &Stall) -> io::Result<PathBuf> {
+        let written = self.write_all(&mut file, batches, stall);
+        let path = file.path().display().to_string();
+        if let Err(error) = written {
+            let is_good = self.has_chunks && !file.is_overwritten();
+            let state = if is_good { "the file is good so far" } else { "nothing of it is in the file" };
+            say(format_args!("stopped recording: cannot write {path}: {error}; the job runs on, and {state}"));
+            if is_good && let Err(error) = file.close() {
+                say(format_args!("cannot save {path}: {error}"));
+            }
+            return Err(error);
+        }
+        file.close().inspect_err(|error| say(format_args!("cannot save {path}: {error}")))
+    }
+
+    fn write_all(&mut self, file: &mut OutputFile, batches: Receiver<Batch>, stall: &Stall) -> io::Result<()> {
         let mut writer = stall.time(|| if self.has_header { Writer::continuing(file) } else { Writer::new(file) })?;
         let mut latest = 0;
         for Batch { chunks, time, starts_segment } in batches {
             if starts_segment && self.keep.is_some() {
                 // Waiting until half of it is stale means that on average no byte is copied twice.
-                if self.cut_off_stale(time, |stale, rest| stale >= rest)? {
-                    writer = Writer::continuing(self.file.try_clone()?)?;
-                }
-                self.segments.push_back((time, self.file.stream_position()?));
+                self.cut_off_stale(writer.get_mut(), time, |stale, rest| stale >= rest)?;
+                self.segments.push_back((time, writer.get_mut().position()?));
             }
             stall.time(|| writer.append(chunks))?;
-            latest = time;
+            (latest, self.has_chunks) = (time, true);
         }
-        self.cut_off_stale(latest, |_, _| true).map(drop)
+        self.cut_off_stale(writer.get_mut(), latest, |_, _| true)
     }
 
-    /// Replaces the file with its latest segments, which cover at least `keep`. At every moment, the one that has
-    /// the name is a whole recording. Returns whether it did.
-    fn cut_off_stale(&mut self, now: Time, is_worth_it: fn(u64, u64) -> bool) -> io::Result<bool> {
+    /// Leaves the file with its latest segments, which cover at least `keep`.
+    fn cut_off_stale(&mut self, file: &mut OutputFile, now: Time, is_worth_it: fn(u64, u64) -> bool) -> io::Result<()> {
         let is_old_enough = |&(start, _): &(Time, u64)| self.keep.is_some_and(|keep| start + keep <= now);
-        let Some(first_kept) = self.segments.iter().rposition(is_old_enough) else { return Ok(false) };
+        let Some(first_kept) = self.segments.iter().rposition(is_old_enough) else { return Ok(()) };
         let from = self.segments[first_kept].1;
         let stale = from - FILE_HEADER_BYTES as u64;
-        if !is_worth_it(stale, self.file.stream_position()? - from) {
-            return Ok(false);
+        if is_worth_it(stale, file.position()? - from) && file.keep_only_from(from)? {
+            self.segments.drain(..=first_kept);
+            self.segments.iter_mut().for_each(|(_, offset)| *offset -= stale);
         }
-        let (mut shorter, draft) = Draft::replacing(&self.path)?;
-        Writer::new(&shorter)?;
-        // Ours is open only for writing, and may no longer be the one that has the name.
-        let mut longer = File::open(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&self.file)))?;
-        longer.seek(SeekFrom::Start(from))?;
-        io::copy(&mut longer, &mut shorter)?;
-        shorter.set_permissions(longer.metadata()?.permissions())?;
-        draft.keep()?;
-        self.file = shorter;
-        self.segments.drain(..=first_kept);
-        self.segments.iter_mut().for_each(|(_, offset)| *offset -= stale);
-        Ok(true)
+        Ok(())
     }
 }

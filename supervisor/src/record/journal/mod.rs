@@ -1,6 +1,7 @@
 //! Keeps the tree of live processes, and while there is a recording, tells it of every change and event.
 
 mod disk;
+mod output_file;
 mod share;
 mod sink;
 mod totals;
@@ -15,6 +16,7 @@ use forkline_formats::process::Birth;
 use forkline_formats::{Change, Note, ProcessId, Time, Tree};
 
 pub use self::disk::Stall;
+pub use self::output_file::{OutputFile, has_header};
 pub use self::share::Share;
 pub use self::sink::Destination;
 use self::sink::Sink;

@@ -1,6 +1,5 @@
 //! One recording on its way to its file.
 
-use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, SyncSender};
@@ -11,9 +10,9 @@ use forkline_formats::file::{Chunk, Notes};
 use forkline_formats::{Note, Session, Time};
 
 use super::disk::{Batch, Disk, Stall};
+use super::output_file::OutputFile;
 use super::share::Share;
 use super::totals::Totals;
-use crate::failure::say;
 
 /// Batches that may wait for the disk, and the size at which one is sent.
 const QUEUE_BATCHES: usize = 16;
@@ -27,8 +26,7 @@ const SEGMENTS_KEPT: u64 = 4;
 const HEARTBEAT_NS: Time = 1_000_000_000;
 
 pub struct Destination {
-    pub file: File,
-    pub path: PathBuf,
+    pub file: OutputFile,
     pub session: Session,
     /// For a file that has other writers. Then it has its header already, and is finished by whoever began it.
     pub share: Option<Share>,
@@ -42,7 +40,7 @@ pub(super) struct Sink {
     batch: Vec<Chunk>,
     batch_bytes: usize,
     queue: SyncSender<Batch>,
-    writer: JoinHandle<io::Result<()>>,
+    writer: JoinHandle<io::Result<PathBuf>>,
     sent_at: Time,
     segment_start: Time,
     segment_bytes: usize,
@@ -51,18 +49,10 @@ pub(super) struct Sink {
 }
 
 impl Sink {
-    pub fn start(Destination { file, path, session, share }: Destination, stall: Stall, now: Time) -> Result<Self> {
+    pub fn start(Destination { file, session, share }: Destination, stall: Stall, now: Time) -> Result<Self> {
         let (queue, batches) = mpsc::sync_channel(QUEUE_BATCHES);
-        let mut disk =
-            Disk { file, path, has_header: share.is_some(), keep: session.keep_ns, segments: <_>::default() };
-        let writer = crate::record::spawn("writer", move || {
-            disk.write_all(batches, &stall).inspect_err(|error| {
-                let path = disk.path.display();
-                say(format_args!(
-                    "stopped recording: cannot write {path}: {error}; the job runs on, and the file is good so far"
-                ));
-            })
-        })?;
+        let disk = Disk::new(share.is_some(), session.keep_ns);
+        let writer = crate::record::spawn("writer", move || disk.run(file, batches, &stall))?;
         let (totals, notes, batch, batch_bytes, segment_bytes) = Default::default();
         let (sent_at, segment_start, starts_segment) = (now, now, false);
         Ok(Self {
@@ -151,6 +141,7 @@ impl Sink {
         }
         self.send(now);
         drop(self.queue);
-        self.writer.join().unwrap_or_else(|_| Err(io::Error::other("its writer failed"))).map(|()| self.totals)
+        let path = self.writer.join().unwrap_or_else(|_| Err(io::Error::other("its writer failed")))?;
+        Ok(Totals { path, ..self.totals })
     }
 }

@@ -22,7 +22,8 @@ impl Timebase for Nanoseconds {
 fn long_recording() -> tempfile::NamedTempFile {
     let file = tempfile::NamedTempFile::new().unwrap();
     let (mut journal, session) = (Journal::default(), Session::default());
-    journal.open(Destination { file: file.reopen().unwrap(), path: file.path().into(), session, share: None }).unwrap();
+    let output = OutputFile::own(file.reopen().unwrap(), file.path().into()).unwrap();
+    journal.open(Destination { file: output, session, share: None }).unwrap();
     journal.change(ROOT, Change::Born(Birth { origin: Origin::Root, pid: 7, ..Birth::default() }));
     journal.change(ROOT, Change::Title("worker".into()));
     let mut assembler = Assembler::new(ROOT, 7);

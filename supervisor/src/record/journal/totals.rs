@@ -1,12 +1,15 @@
 //! What the closing lines say of a recording.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use forkline_formats::findings::{Code, Finding, findings};
 use forkline_formats::{Process, Recording, Session};
 
 #[derive(Default)]
 pub struct Totals {
+    /// Where it is, which is not where it was begun if the job has put a file of its own there.
+    pub path: PathBuf,
     pub processes: u64,
     pub events: u64,
     pub lost: u64,
@@ -24,8 +27,8 @@ pub struct Sighting {
 
 impl Totals {
     /// For a file that has had other writers, or has lost its start.
-    pub fn of(recording: &Recording) -> Self {
-        let mut totals = Self::default();
+    pub fn of(recording: &Recording, path: &Path) -> Self {
+        let mut totals = Self { path: path.to_owned(), ..Self::default() };
         recording.tree().iter().for_each(|process| totals.add(recording.session_of(process), process));
         totals
     }
