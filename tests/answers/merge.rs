@@ -102,5 +102,5 @@ fn more_inputs_than_descriptors_merge() {
     let cut_short = "for n in $(seq 100); do head -c 12 r0.forkline > cut$n.forkline; done";
     let merge = lab.sh(&format!("{cut_short}; ulimit -n 16; forkline merge *.forkline")).ok().stderr;
     assert!(merge.contains("102 recordings") && merge.contains("10 events"), "{merge}");
-    assert!(merge.contains("cut1.forkline: the recording is still being written") && merge.lines().count() == 12);
+    assert!(merge.contains("cut1.forkline: the recording was cut short") && merge.lines().count() == 12);
 }
