@@ -5,7 +5,11 @@ use support::Lab;
 
 /// The exit code, and `name: fix` for each check that failed.
 fn doctor(launcher: &str) -> (i32, Vec<String>) {
-    let run = Lab::new().with("deny_syscall").unprivileged().sh(&format!("{launcher} forkline doctor --json"));
+    let run = Lab::new()
+        .with("deny_syscall")
+        .with("denies_ring")
+        .unprivileged()
+        .sh(&format!("{launcher} forkline doctor --json"));
     let report: Value = serde_json::from_str(&run.stdout).unwrap_or_else(|_| panic!("{run:#?}"));
     let checks = report["checks"].as_array().unwrap();
     assert_eq!(
@@ -42,8 +46,14 @@ fn another_tracer_is_named() {
 
 #[test]
 fn a_ring_that_cannot_be_mapped_fails_shared_memory() {
-    let (code, failures) = doctor(&format!("./deny_syscall {}", libc::SYS_madvise));
-    assert!(code == 1 && failures[0].starts_with("shared-memory:") && failures[0].contains("madvise"), "{failures:?}");
+    let (code, failures) = doctor("./denies_ring");
+    assert!(code == 1 && failures[0].starts_with("shared-memory:") && failures[0].contains("mappings"), "{failures:?}");
+}
+
+/// As under gVisor.
+#[test]
+fn a_ring_needs_no_advice_to_the_kernel() {
+    assert_eq!(doctor(&format!("./deny_syscall {}", libc::SYS_madvise)), (0, vec![]));
 }
 
 /// As under Valgrind.

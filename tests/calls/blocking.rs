@@ -136,16 +136,38 @@ fn left_out_they_are_not_even_in_the_way() {
     let lab = Lab::new().with("blocks");
     let bindings = |families| {
         let command = format!("forkline profile -fo run -t {families} env LD_DEBUG=bindings ./blocks sleeps");
-        lab.sh(&format!("{command} 2>&1 | grep -c 'to /proc/.*usleep'")).stdout
+        lab.sh(&format!("{command} 2>&1 | grep -c -E 'to /(proc/|.*forkline-payload).*usleep'")).stdout
     };
     assert_eq!([bindings("osrt"), bindings("nvtx")], ["1\n", "0\n"]);
     assert_eq!(lab.open("run").calls(TABLE), [""; 0]);
 }
 
 #[test]
-fn a_program_that_starts_under_a_strange_filter_is_left_alone_and_explained() {
+fn a_program_that_starts_under_a_strange_filter_is_timed_too() {
     let lab = Lab::new().with("blocks").with("deny_syscall");
     let recorded = lab.undisturbed(&format!("./deny_syscall {} ./blocks sleeps", libc::SYS_reboot));
-    assert_eq!(recorded.calls(TABLE), [""; 0]);
-    assert!(recorded.findings("not-hooked")[0].contains("seccomp"));
+    assert_eq!(recorded.calls(TABLE), ["usleep|2|0"]);
+}
+
+#[test]
+fn fortified_timed_and_c11_forms_are_timed_under_their_plain_names() {
+    let expected = "cnd_timedwait fgets fgets_unlocked fread fread_unlocked mtx_lock mtx_timedlock preadv2 \
+                    pthread_clockjoin_np pthread_rwlock_clockrdlock pthread_rwlock_clockwrlock \
+                    pthread_rwlock_timedrdlock pthread_rwlock_timedwrlock pwritev2 thrd_join thrd_sleep";
+    for compiler in ["gcc", "gcc -O2 -D_FORTIFY_SOURCE=2 -D_FILE_OFFSET_BITS=64"] {
+        let lab = Lab::new().with_build("other_forms", compiler, "other_forms");
+        let mut calls = lab.undisturbed_with(EVERY_CALL, "./other_forms").calls(TABLE);
+        calls.retain(|row| !row.starts_with("fopen|"));
+        assert_eq!(calls, once_each(expected), "{compiler}");
+    }
+}
+
+#[test]
+fn a_call_that_a_jump_has_left_is_over_though_no_other_follows() {
+    for compiler in ["gcc", "gcc -O2 -D_FORTIFY_SOURCE=2", "musl-gcc"] {
+        let lab = Lab::new().with_build("leaves_by_jump", compiler, "leaves_by_jump");
+        for (way, expected) in [("out", &[][..]), ("out-of-own-stack", &[]), ("within", &["pause|1|1"])] {
+            assert_eq!(lab.undisturbed(&format!("./leaves_by_jump {way}")).calls(TABLE), expected, "{compiler} {way}");
+        }
+    }
 }

@@ -54,7 +54,7 @@ fn a_write_that_is_stuck_half_way_is_not_cut_short() {
         let (job, pid, mut pipe) = start_writer(&lab, &format!("{launcher} ./withstands {mode} 2>/dev/null"));
         wait_until("it blocks", || status_of(&pid, "State").starts_with('S'));
         if launcher.is_empty() {
-            assert!(lab.attach(&pid, || {}).findings("attached-late")[0].contains("stuck in a write"));
+            assert!(is_hooked(&lab.attach(&pid, || {})), "{mode}");
         } else {
             lab.sh("forkline shutdown").ok();
         }
@@ -115,6 +115,47 @@ fn busy_threads_keep_their_heap_and_their_registers() {
 }
 
 #[test]
+fn a_message_that_waits_for_dlerror_is_still_there() {
+    skip_unless!(may_attach(), YAMA);
+    let lab = Lab::new().with("withstands").unprivileged();
+    skip_unless!(lab.sh("getconf GNU_LIBC_VERSION").stdout.as_str() >= "glibc 2.34", "it needs glibc 2.34");
+    let job = lab.start("exec ./withstands dlerror");
+    let (pid, _) = (job.line(), job.line());
+    assert!(is_hooked(&lab.attach(&pid, || {})));
+    assert_unharmed(job, false);
+}
+
+#[test]
+fn a_thread_whose_handler_has_interrupted_libc_is_not_borrowed() {
+    skip_unless!(may_attach(), YAMA);
+    let lab = Lab::new().with("withstands").unprivileged();
+    let job = lab.start("exec ./withstands in-handler");
+    let (pid, _) = (job.line(), job.line());
+    assert!(lab.attach(&pid, || {}).findings("attached-late")[0].contains("never came to a point"));
+    assert_unharmed(job, false);
+}
+
+/// glibc 2.28's loader has such a gap, and the payload is mapped into it.
+#[test]
+fn a_gap_between_a_librarys_segments_is_no_part_of_it() {
+    skip_unless!(may_attach(), YAMA);
+    let library = "gcc -shared -fPIC -DLIBRARY -Wl,-z,max-page-size=0x4000000,-z,noseparate-code";
+    let lab = Lab::new().with_build("has_gap", library, "libgap.so").with_build(
+        "has_gap",
+        "gcc -Wl,--no-as-needed ./libgap.so",
+        "has_gap",
+    );
+    let mut job = lab.start("exec ./has_gap");
+    let pid = job.line();
+    let recorded = lab.attach(&pid, || {
+        job.send("\n");
+        assert_eq!(job.line(), "the payload is in the gap");
+    });
+    assert_eq!(recorded.counts(), ["after|1|1"]);
+    job.finish().ok();
+}
+
+#[test]
 fn a_stopped_process_stays_stopped_and_gets_the_hooks_when_continued() {
     skip_unless!(may_attach(), YAMA);
     let lab = crate::lab().unprivileged();
@@ -163,7 +204,8 @@ fn a_tree_that_never_rests_is_taken_and_left_again_and_again() {
     let job = lab.start("exec ./never_rests");
     let pid = job.line();
     for _ in 0..10 {
-        lab.sh(&format!("forkline attach -fo run -d 10ms {pid}")).ok();
+        let run = lab.sh(&format!("forkline attach -fo run -d 10ms {pid}")).ok();
+        assert!(!run.stderr.contains("unreadable-binary"), "{run:?}");
     }
     assert!(lab.open("run").processes.len() > 1);
     lab.sh(": >over").ok();

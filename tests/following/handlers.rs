@@ -1,6 +1,6 @@
 //! Signal handlers that interrupt an event, and do not simply return to it.
 
-use crate::support::{Lab, skip_unless};
+use crate::support::Lab;
 
 #[test]
 fn a_thread_is_still_recorded_after_its_handlers_jump_away() {
@@ -14,9 +14,12 @@ fn a_thread_is_still_recorded_after_its_handlers_jump_away() {
 
 #[test]
 fn a_child_that_a_handler_forked_may_return_from_it() {
-    let lab = Lab::new().with("forks_in_handler");
-    skip_unless!(lab.sh("getconf GNU_LIBC_VERSION").stdout.as_str() >= "glibc 2.36", "it needs glibc 2.36");
-    let recorded = lab.undisturbed("./forks_in_handler");
-    assert_eq!(recorded.counts(), ["child|40|40", "parent|1|1"]);
-    assert_eq!(recorded.findings("ring-corrupt"), [""; 0]);
+    for compiler in ["gcc", "musl-gcc"] {
+        let lab = Lab::new().with_build("forks_in_handler", compiler, "forks_in_handler");
+        for way in ["fork", "syscall", "fork blocking", "syscall blocking"] {
+            let recorded = lab.undisturbed(&format!("./forks_in_handler {way}"));
+            assert_eq!(recorded.counts(), ["child|40|40", "parent|1|1"], "{compiler} {way}");
+            assert_eq!(recorded.findings("ring-corrupt"), [""; 0]);
+        }
+    }
 }

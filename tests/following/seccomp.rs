@@ -15,7 +15,7 @@ fn a_filter_installed_through_libc_costs_the_process_nothing() {
 #[test]
 fn a_child_that_its_filter_denies_a_ring_counts_its_events() {
     let lab = Lab::new().with("filtered").unprivileged();
-    for filter in ["prctl kill", "syscall kill", "instruction errno"] {
+    for filter in ["prctl kill", "syscall kill", "instruction errno", "instruction kill"] {
         let recorded = lab.undisturbed(&format!("./filtered {filter} 1 1 7"));
         assert_eq!(recorded.processes[1]["lost"], 7, "{filter}");
         assert!(finding(&recorded, "events-dropped").contains("seccomp"));
@@ -23,15 +23,27 @@ fn a_child_that_its_filter_denies_a_ring_counts_its_events() {
 }
 
 #[test]
-fn an_unseen_filter_before_the_first_event_has_the_events_counted() {
-    let recorded = Lab::new().with("filtered").unprivileged().undisturbed("./filtered instruction errno 0 5 0");
-    assert_eq!((recorded.counts().len(), recorded.lost()), (0, 5));
+fn a_filter_installed_by_a_raw_instruction_costs_the_process_nothing() {
+    let lab = Lab::new().with("filtered").unprivileged();
+    for verdict in ["errno", "kill"] {
+        assert_eq!(lab.undisturbed(&format!("./filtered instruction {verdict} 0 5 0")).counts(), ["after|5|1"]);
+    }
 }
 
 #[test]
-fn a_death_by_an_unseen_filter_is_explained() {
-    let (_, recorded) = Lab::new().with("filtered").unprivileged().profile("./filtered instruction kill 0 5 0");
-    assert!(finding(&recorded, "killed").contains("allow `mremap`"));
+fn a_raw_filter_that_allows_only_the_programs_own_calls_is_never_tripped() {
+    let lab = Lab::new().with("sandboxed").unprivileged();
+    for when in ["at-once", "in-child", "before-fork", "in-thread"] {
+        lab.undisturbed(&format!("./sandboxed {when}"));
+    }
+}
+
+#[test]
+fn an_inherited_filter_that_allows_only_what_the_loader_needs_costs_nothing() {
+    for compiler in ["gcc", "musl-gcc -idirafter /usr/include -idirafter /usr/include/x86_64-linux-gnu"] {
+        let lab = Lab::new().with("sandboxed").with_build("forks_in_handler", compiler, "forks").unprivileged();
+        assert_eq!(lab.undisturbed("./sandboxed before-exec ./forks fork").counts(), ["child|40|40", "parent|1|1"]);
+    }
 }
 
 #[test]

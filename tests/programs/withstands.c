@@ -1,5 +1,6 @@
 /* Does what its argument names, and fails if an attach makes any difference. It ends with stdin or at SIGUSR1. */
 #include "emit.h"
+#include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <linux/futex.h>
@@ -8,12 +9,13 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <time.h>
 
 static volatile int is_over;
-static char megabyte[1 << 20];
+static _Alignas(4096) char megabyte[1 << 20];
 
 static void on_signal(int signal) { is_over = 1; }
 
@@ -49,6 +51,17 @@ static int hold_loader(struct dl_phdr_info *info, size_t size, void *unused) {
 
 static void *with_loader_held(void *unused) { return dl_iterate_phdr(hold_loader, NULL), NULL; }
 
+static void wait_in_handler(int signal) {
+    dprintf(1, "in a handler\n");
+    CHECK(read(0, &(char){0}, 1) == 0 && !mprotect(megabyte, 4096, PROT_READ | PROT_WRITE));
+}
+
+/* The fault comes inside libc. */
+static void fault_and_wait(void) {
+    signal(SIGSEGV, wait_in_handler), mprotect(megabyte, 4096, PROT_NONE);
+    snprintf(megabyte, 9, "%d", getpid());
+}
+
 int main(int argc, char **argv) {
     struct pollfd input = {0, POLLIN};
     struct epoll_event event = {EPOLLIN};
@@ -67,6 +80,8 @@ int main(int argc, char **argv) {
     MODE("write") CHECK(write(9, megabyte, sizeof megabyte) == sizeof megabyte);
     MODE("writev") CHECK(writev(9, &(struct iovec){megabyte, sizeof megabyte}, 1) == sizeof megabyte);
     MODE("stream") while (!is_over) CHECK(write(9, megabyte, sizeof megabyte) == sizeof megabyte || is_over);
+    MODE("dlerror") CHECK(!dlopen("/absent", RTLD_NOW) && dprintf(1, "failed\n") && !read(0, &event, 1) && strstr(dlerror(), "/absent"));
+    MODE("in-handler") fault_and_wait();
     MODE("malloc") allocate(NULL);
     MODE("threads") {
         for (long i = 0; i < 2; i++) pthread_create(threads + i, NULL, allocate, (void *)(i + 1));

@@ -79,10 +79,16 @@ impl Job {
     /// The next line of stdout, without its newline.
     #[track_caller]
     pub fn line(&self) -> String {
-        let Some(line) = next(&self.stdout) else {
+        let Some(line) = self.next_line() else {
             panic!("stdout closed; stderr: {}", String::from_iter(self.stderr.try_iter()))
         };
-        line.trim_end_matches('\n').to_owned()
+        line
+    }
+
+    /// `None` once stdout is closed.
+    #[track_caller]
+    pub fn next_line(&self) -> Option<String> {
+        next(&self.stdout).map(|line| line.trim_end_matches('\n').to_owned())
     }
 
     #[track_caller]

@@ -45,7 +45,7 @@ fn ignored_signals_shorten_no_blocked_call() {
 }
 
 #[test]
-fn nor_in_a_32_bit_program() {
+fn no_call_is_shortened_in_a_32_bit_program() {
     let probe = Lab::new().with_build("busy_calls", "gcc -m32", "busy_calls");
     skip_unless!(probe.sh("./busy_calls urandom 1").status.success(), "the kernel runs no 32-bit programs");
     check_long_calls("gcc -m32 -D_FILE_OFFSET_BITS=64", PROFILE);
@@ -53,7 +53,7 @@ fn nor_in_a_32_bit_program() {
 
 /// Docker's default profile denies this call.
 #[test]
-fn nor_where_the_tracer_cannot_copy_a_descriptor() {
+fn no_call_is_shortened_where_the_tracer_cannot_copy_a_descriptor() {
     check_long_calls("gcc", &format!("./deny_syscall {} {PROFILE}", libc::SYS_pidfd_getfd));
 }
 
@@ -71,7 +71,8 @@ fn attach_briefly(lab: &Lab, pid: &str) {
 fn repeated_attaches_shorten_no_call() {
     skip_unless!(may_attach(), "Yama forbids attaching");
     let lab = Lab::new().with("long_calls").with("busy_calls").unprivileged();
-    for call in long_calls() {
+    // A repeat that is left with no tracer cannot tell a reset from the end of the stream.
+    for call in long_calls().filter(|&call| call != "reset-tcp") {
         let mut job = lab.start(&format!("exec ./long_calls {call} told"));
         while let Some(pid) = job.next_line() {
             attach_briefly(&lab, &pid);
@@ -108,7 +109,7 @@ fn no_byte_is_sent_twice_if_forkline_is_killed_in_mid_repeat() {
 
 /// strace kills forkline at one of its ptrace calls after another.
 #[test]
-fn nor_at_any_step_of_one() {
+fn no_byte_is_sent_twice_whichever_step_forkline_is_killed_at() {
     let lab = Lab::new().with("long_calls").unprivileged();
     for step in 30..100 {
         let killer = format!("strace -o /dev/null -e trace=ptrace -e inject=ptrace:signal=KILL:when={step}");
@@ -127,7 +128,7 @@ fn a_timeout_does_not_start_again() {
 }
 
 #[test]
-fn nor_after_an_attach() {
+fn a_timeout_does_not_start_again_after_an_attach() {
     skip_unless!(may_attach(), "Yama forbids attaching");
     skip_unless!(std::path::Path::new("/proc/self/sched").exists(), "the kernel does not say when a thread last ran");
     let lab = Lab::new().with("timeouts").unprivileged();

@@ -3,9 +3,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod calls;
 mod endings;
 mod inheritance;
 mod job_control;
+mod outliving;
+mod restrictions;
 mod signals;
+mod stand_ins;
 mod storage;
 mod terminal;
+mod titles;

@@ -64,7 +64,12 @@ impl Status {
 
     /// Its id in each PID namespace from that of `/proc` inwards.
     pub fn pids(&self) -> impl Iterator<Item = Pid> {
-        self.field("NSpid").unwrap_or("").split_whitespace().filter_map(|pid| pid.parse().ok()).map(Pid::from_raw)
+        self.field("NSpid")
+            .or(self.field("Pid"))
+            .unwrap_or("")
+            .split_whitespace()
+            .filter_map(|pid| pid.parse().ok())
+            .map(Pid::from_raw)
     }
 
     /// Its id in our PID namespace.
@@ -88,6 +93,11 @@ impl Status {
 
     pub fn is_traced_by_us(&self) -> bool {
         self.relative("TracerPid") == Some(nix::unistd::getpid())
+    }
+
+    /// gVisor's does not.
+    pub fn tells_of_handlers(&self) -> bool {
+        self.field("SigCgt").is_some()
     }
 
     /// Whether the kernel would discard the signal if the process were not traced.

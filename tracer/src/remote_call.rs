@@ -4,6 +4,7 @@
 
 use libc::c_long;
 use nix::errno::Errno;
+use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
 
 use crate::arch::Registers;
@@ -71,11 +72,14 @@ impl<'a> RemoteCalls<'a> {
         loop {
             self.tracee.restart(libc::PTRACE_SYSCALL as _, 0)?;
             // Only look, so that a death stays for the main loop to collect.
-            match self.wait(libc::WEXITED | libc::WNOWAIT)? {
-                (libc::CLD_TRAPPED, SYSCALL_TRAP) => break,
+            self.wait(libc::WEXITED | libc::WNOWAIT)?;
+            // gVisor's `waitid` takes this stop for a death. After a real one, this call fails.
+            let info = ptrace::getsiginfo(self.tracee.tid())?;
+            match (info.si_signo, info.si_code) {
+                (libc::SIGTRAP, SYSCALL_TRAP) => break,
+                (_, code) if code >> 8 == libc::PTRACE_EVENT_STOP => {}
                 // The one signal that cannot be blocked and leaves the thread alive.
-                (libc::CLD_TRAPPED, libc::SIGSTOP) => self.owes_sigstop = true,
-                (libc::CLD_TRAPPED, status) if status >> 8 == libc::PTRACE_EVENT_STOP => {}
+                (libc::SIGSTOP, _) => self.owes_sigstop = true,
                 _ => return Err(Errno::ESRCH),
             }
         }
@@ -84,7 +88,7 @@ impl<'a> RemoteCalls<'a> {
         Ok(())
     }
 
-    fn wait(&self, flags: i32) -> Result<(i32, i32), Errno> {
+    fn wait(&self, flags: i32) -> Result<(), Errno> {
         // SAFETY: zeros are a valid siginfo, which the kernel then fills in as that of a child.
         unsafe {
             let (mut info, tid): (libc::siginfo_t, _) = (std::mem::zeroed(), self.tracee.tid().as_raw() as u32);
@@ -93,7 +97,7 @@ impl<'a> RemoteCalls<'a> {
                     return Err(Errno::last());
                 }
             }
-            Ok((info.si_code, info.si_status()))
+            Ok(())
         }
     }
 }

@@ -27,8 +27,9 @@ impl Findings {
             );
         }
         if process.checkup.skipped_calls == Some(true) {
-            let message = "some of its blocking calls went untimed. It began under a seccomp filter, ran under a tight \
-                           `ulimit -v` or `-f`, or had more threads than its ring has room for.";
+            let message = "some of its blocking calls went untimed. It was forked under a seccomp filter, may not \
+                           read the clock, ran under a tight `ulimit -v` or `-f`, or had more threads than its ring has \
+                           room for.";
             self.add(Code::NotHooked, false, message);
         }
         process.unmatched_hooks.iter().for_each(|hook| self.add(Code::HookUnmatched, true, unmatched(hook)));

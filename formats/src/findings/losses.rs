@@ -26,8 +26,8 @@ impl Findings {
             ),
             (
                 tally.without_ring,
-                "because it could not get a ring or read the clock. Look for a seccomp filter that forbids `mremap` or \
-                 `madvise`, seccomp's strict mode, or a tight `ulimit -v` or `-f`.",
+                "because it could not get a ring or read the clock. Look for a seccomp filter that it was forked \
+                 under, seccomp's strict mode, PR_SET_TSC, or a tight `ulimit -v` or `-f`.",
             ),
             (tally.over_limit, "because a million ranges were open at once. Look for a push without a pop."),
             (

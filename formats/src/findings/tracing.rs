@@ -60,7 +60,6 @@ impl Findings {
 
     pub(super) fn about_end(&mut self, session: &Session, progress: Progress, process: &Process) {
         const SIGKILL: i32 = 9;
-        const SIGSYS: i32 = 31;
         const SIGPIPE_OR_SIGTERM: [i32; 2] = [13, 15];
         match process.end {
             Some(End { status: Status::Signaled(signal), .. }) => {
@@ -73,10 +72,6 @@ impl Findings {
                 let mut message = format!("it was killed by {name}. {everything} that it had emitted is recorded.");
                 if signal == SIGKILL && !is_routine {
                     message += " If nobody sent that, look for the out-of-memory killer in `dmesg`.";
-                }
-                if signal == SIGSYS && process.events == 0 && process.checkup.called_nvtx == Some(true) {
-                    message += " If it lives without forkline, a seccomp filter kept it from getting a ring: \
-                                allow `mremap` and `madvise`, or use --no-hook.";
                 }
                 self.add(Code::Killed, !is_routine, message);
             }

@@ -122,7 +122,8 @@ fn link_and_hold() -> (Option<Link>, Option<Hold<'static>>) {
     let thread = Thread::current();
     let link = if thread.may_read_clock() { Link::get() } else { None };
     let hold = Hold::first_available(thread);
-    let link = link.filter(Link::is_current);
+    // A handler may have forked since.
+    let link = link.and_then(|link| if link.is_current() { Some(link) } else { Link::get() });
     if let Some(Hold { lane, was_abandoned: true, .. }) = hold {
         match link.as_ref().filter(|link| lane.not_token.get() == !link.token) {
             // SAFETY: the token shows that the writer is initialised, and the hold that nothing else uses it.

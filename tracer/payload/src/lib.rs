@@ -33,6 +33,7 @@ mod loader;
 mod nvtx;
 mod opengl;
 mod osrt;
+mod spare_stack;
 mod stand_ins;
 mod startup;
 mod store;

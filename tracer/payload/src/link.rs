@@ -11,7 +11,7 @@ use forkline_shm_ring::arena::{
 
 use crate::handoff::Mailbox;
 use crate::sys::{self, Mapping};
-use crate::{clock, introduction, libc, startup, thread};
+use crate::{clock, introduction, libc, spare_stack, startup, thread};
 
 /// Under `ulimit -v`, a ring takes at most this share of the address space.
 const ADDRESS_SPACE_SHARE: usize = 256;
@@ -23,6 +23,7 @@ const SIZE_MASK: u64 = PAGE_BYTES as u64 - 1;
 pub struct ThisProcess {
     ring_token: AtomicU64,
     cannot_get_ring: AtomicBool,
+    is_on_spare_stack: AtomicBool,
     /// A thread whose id libc has wrong or cannot tell: its `pthread_self`, libc's answer or 0, and the right one.
     misnamed_thread: [AtomicU64; 3],
     /// For blocks and for lanes, the complement of the drain's progress when a thread last gave up waiting. Until that
@@ -37,6 +38,7 @@ const PER_PROCESS_BYTES: usize = core::mem::offset_of!(ThisProcess, retired_toke
 pub static THIS_PROCESS: ThisProcess = ThisProcess {
     ring_token: AtomicU64::new(0),
     cannot_get_ring: AtomicBool::new(false),
+    is_on_spare_stack: AtomicBool::new(false),
     misnamed_thread: [const { AtomicU64::new(0) }; 3],
     given_up_at: [const { AtomicU64::new(0) }; 2],
     retired_token: AtomicU64::new(0),
@@ -73,9 +75,13 @@ impl Link {
     /// Gets this process a ring if it has none.
     pub fn get() -> Option<Self> {
         let (control, settings, anchor) = reach_arena()?;
-        if ring_token() == 0 && !THIS_PROCESS.cannot_get_ring.load(Relaxed) && acquire_ring(anchor, &settings).is_none()
-        {
-            THIS_PROCESS.cannot_get_ring.store(true, Relaxed);
+        if ring_token() == 0 && !THIS_PROCESS.cannot_get_ring.load(Relaxed) {
+            // With signals blocked, no handler can fork a child that would come back to mappings which it lacks.
+            spare_stack::run(&THIS_PROCESS.is_on_spare_stack, &mut || {
+                if acquire_ring(anchor, &settings).is_none() {
+                    THIS_PROCESS.cannot_get_ring.store(true, Relaxed);
+                }
+            });
         }
         let token = ring_token();
         let pages = extent(token)?;
@@ -167,21 +173,19 @@ fn acquire_ring(anchor: usize, settings: &Settings) -> Option<()> {
     // The tracer gave this memory a stamp at its fork, so a caller with another pid has come from there by a vfork.
     let is_vfork_child = is_newborn && !from.stamp_is_own && from.parent_pid == stamped_pid();
     note_true_tid(if is_vfork_child { Some(from.parent_pid) } else { sys::tid() });
-    let is_installed = with_front(anchor, settings, |front| {
-        let directory = Directory::new(front, settings.slots)?;
-        let slot = directory.claim()?;
-        let Some(ring) = map_ring(anchor, settings, slot) else {
-            directory.free(slot);
-            return None;
-        };
-        Ring::new(ring.words())?.seal();
-        let _ = IMAGE.compare_exchange(0, (directory.posts() as u32).wrapping_add(1), Relaxed, Relaxed);
-        let (bytes, from) = (size_of_val(ring.words()), Identity { image: IMAGE.load(Relaxed), ..from });
-        directory.post(slot, Announcement { from, message: Message::Ring { bytes } });
-        let tag = GENERATION.fetch_add(1, Relaxed) << GENERATION_SHIFT | u64::from(bytes.trailing_zeros());
-        Some(ring.install(&THIS_PROCESS.ring_token, tag))
-    })?;
-    if is_installed && !from.stamp_is_own && !is_vfork_child {
+    let front = map_front(anchor, settings)?;
+    let directory = Directory::new(front.words(), settings.slots)?;
+    let slot = directory.claim()?;
+    let Some(ring) = map_ring(anchor, settings, slot) else {
+        directory.free(slot);
+        return None;
+    };
+    Ring::new(ring.words())?.seal();
+    let _ = IMAGE.compare_exchange(0, (directory.posts() as u32).wrapping_add(1), Relaxed, Relaxed);
+    let (bytes, from) = (size_of_val(ring.words()), Identity { image: IMAGE.load(Relaxed), ..from });
+    directory.post(slot, Announcement { from, message: Message::Ring { bytes } });
+    let tag = GENERATION.fetch_add(1, Relaxed) << GENERATION_SHIFT | u64::from(bytes.trailing_zeros());
+    if ring.install(&THIS_PROCESS.ring_token, tag) && !from.stamp_is_own && !is_vfork_child {
         introduction::emit();
     }
     Some(())

@@ -98,7 +98,9 @@ impl Repeats {
             return;
         }
         let Ok(status) = Dir::of(tracee.tid()).status() else { return };
-        if signal.is_none_or(|signal| status.ignores(signal)) {
+        if signal.is_some() && !status.tells_of_handlers() {
+            leave_to_kernel(tracee, own);
+        } else if signal.is_none_or(|signal| status.ignores(signal)) {
             let repeat =
                 known.unwrap_or_else(|| Repeat::new(own, self.sleeps.times(tracee, &own, &status, mailbox), &status));
             self.go_on(tracee, repeat, true);
@@ -226,6 +228,10 @@ impl Repeat {
         let planner =
             Planner { tracee, own: &self.own, moved, times: self.times, answers: &mut self.answers, frame: &mut frame };
         match planner.rest() {
+            // The kernel restarts a call only on the way to a signal, and the thread has left that.
+            Ok(Rest::Nothing) if self.own.will_restart() && matches!(self.phase, Phase::InCall(_)) => {
+                self.start_steps(tracee, frame, Plan::default(), may_poll)
+            }
             Ok(Rest::Nothing) => None,
             Ok(Rest::Steps(plan)) => self.start_steps(tracee, frame, plan, may_poll),
             Err(question) => self.ask(tracee, question).or_else(|| {
@@ -328,6 +334,16 @@ fn own_after(outcome: &Outcome) -> Registers {
         own.set_result(if interrupted == 0 { EINTR } else { interrupted as i64 });
     }
     own
+}
+
+/// Has the kernel restart a call that failed, unless a handler runs first.
+fn leave_to_kernel(tracee: &Tracee, mut own: Registers) {
+    const ERESTARTNOHAND: i64 = -514;
+    if own.result() == EINTR {
+        own.set_result(ERESTARTNOHAND);
+        // It fails only for a thread that has been killed.
+        let _ = tracee.set_registers(&own);
+    }
 }
 
 /// Makes the result final, so that no later stop repeats the call.

@@ -132,7 +132,7 @@ impl Trial {
             _ => Check::failed(
                 NAME,
                 detail,
-                "use Linux 4.18 or later, allow mremap and madvise, and raise `ulimit -v` and `-f`",
+                "use Linux 4.18 or later, allow writable shared mappings, and raise `ulimit -v` and `-f`",
             ),
         }
     }

@@ -20,7 +20,6 @@ const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
 const DT_RELACOUNT: usize = 0x6fff_fff9;
 const STT_FUNC: u8 = 2;
-const STT_TLS: u8 = 6;
 const STT_GNU_IFUNC: u8 = 10;
 const HIDDEN_VERSION: u16 = 0x8000;
 
@@ -173,6 +172,10 @@ impl Dynamic {
         candidates.filter(move |symbol| symbol.is_defined() && symbol.name() == name)
     }
 
+    pub fn functions_named(&self, name: &[u8]) -> impl Iterator<Item = Symbol<'_>> {
+        self.definitions_named(name).filter(Symbol::is_function)
+    }
+
     #[inline(never)]
     pub fn definition(&self, name: &[u8], version: Version) -> Option<Symbol<'_>> {
         let mut default = None;
@@ -212,18 +215,14 @@ impl<'a> Symbol<'a> {
         unsafe { self.table.symbols.add(self.index).read() }
     }
 
-    /// Loaders pass over a symbol whose value is 0, unless it is thread-local.
+    /// Loaders pass over a symbol whose value is 0.
     fn is_defined(&self) -> bool {
         let raw = self.raw();
-        raw.section != 0 && (raw.value != 0 || raw.info & 15 == STT_TLS)
+        raw.section != 0 && raw.value != 0
     }
 
     fn is_function(&self) -> bool {
         self.is_defined() && [STT_FUNC, STT_GNU_IFUNC].contains(&(self.raw().info & 15))
-    }
-
-    pub(super) fn value(&self) -> usize {
-        self.raw().value
     }
 
     pub(super) fn size(&self) -> usize {

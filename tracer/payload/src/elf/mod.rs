@@ -21,16 +21,13 @@ const PT_DYNAMIC: u32 = 2;
 const PT_GNU_RELRO: u32 = 0x6474_e552;
 const AT_EXECFN: u64 = 31;
 
-/// `dl_phdr_info`
+/// The start of a `dl_phdr_info`.
 #[repr(C)]
 pub struct Object {
     base: usize,
     path: *const c_char,
     segments: *const Segment,
     segment_count: u16,
-    loads_and_unloads: [u64; 2],
-    thread_local_module: usize,
-    thread_local_data: usize,
 }
 
 /// `Elf64_Phdr`

@@ -80,6 +80,10 @@ pub fn libraries_before_libc() -> impl Iterator<Item = Dynamic> {
     between.filter(|link| !is_libc(link.file_name())).filter_map(Link::symbols)
 }
 
+pub fn libraries_after_us() -> impl Iterator<Item = Dynamic> {
+    links_after_us().filter_map(Link::symbols)
+}
+
 pub fn is_defined_before_us(name: &Name) -> bool {
     let mut earlier = links().take_while(|link| !link.is_payload()).filter_map(Link::symbols);
     earlier.any(|symbols| symbols.definitions_named(name.bytes()).next().is_some())
@@ -98,11 +102,7 @@ pub fn libc_function(name: &[u8], version: Version) -> Option<usize> {
 #[cold]
 #[inline(never)]
 pub fn next_function(name: &[u8], version: Version) -> Option<usize> {
-    if is_preloaded() {
-        find(&mut links_after_us().filter_map(Link::symbols), name, version)
-    } else {
-        libc_function(name, version)
-    }
+    if is_preloaded() { find(&mut libraries_after_us(), name, version) } else { libc_function(name, version) }
 }
 
 #[inline(always)]

@@ -2,8 +2,8 @@
 
 use core::ops::Range;
 
-use super::{Object, Symbol};
-use crate::arch::{self, Relocation};
+use super::Symbol;
+use crate::arch::Relocation;
 
 /// A relocation that names a symbol.
 pub struct Reference<'a> {
@@ -29,7 +29,7 @@ impl Reference<'_> {
         self.place as usize..self.place as usize + len
     }
 
-    /// `None` for a copy, or for thread-local data.
+    /// `None` for a copy.
     ///
     /// # Safety
     /// The object has been relocated.
@@ -42,25 +42,21 @@ impl Reference<'_> {
     ///
     /// # Safety
     /// Its [`Self::bytes`] are writable, and both objects have been relocated.
-    pub unsafe fn bind(&self, definition: Option<(&Object, Symbol)>) {
+    pub unsafe fn bind(&self, definition: Option<Symbol>) {
         // SAFETY: the caller's promise. A copy stays within the sizes of both symbols.
         unsafe {
-            let word = match (self.kind, definition) {
-                (Relocation::Address, None) => self.addend,
-                (Relocation::Address, Some((_, symbol))) => symbol.resolve().wrapping_add(self.addend),
-                (Relocation::Copy, Some((_, symbol))) => {
-                    let len = symbol.size().min(self.symbol.size());
-                    return self.place.cast::<u8>().copy_from(symbol.address() as *const u8, len);
+            match (self.kind, definition) {
+                (Relocation::Address, _) => {
+                    let address = definition.map_or(0, |symbol| symbol.resolve());
+                    self.place.write_unaligned(address.wrapping_add(self.addend));
                 }
-                (Relocation::ThreadLocalModule, Some((library, _))) => library.thread_local_module,
-                (Relocation::OffsetInModule, Some((_, symbol))) => symbol.value().wrapping_add(self.addend),
-                (Relocation::OffsetInThread, Some((library, symbol))) => {
-                    let address = library.thread_local_data.wrapping_add(symbol.value()).wrapping_add(self.addend);
-                    address.wrapping_sub(arch::thread_pointer())
+                (Relocation::Copy, Some(symbol)) => {
+                    self.place
+                        .cast::<u8>()
+                        .copy_from(symbol.address() as *const u8, symbol.size().min(self.symbol.size()));
                 }
-                (_, None) => return,
-            };
-            self.place.write_unaligned(word);
+                (Relocation::Copy, None) => {}
+            }
         }
     }
 }

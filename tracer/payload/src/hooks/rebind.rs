@@ -33,7 +33,7 @@ pub fn rebind(
                 let bound = slot.read_unaligned();
                 let name = (!elsewhere.contains(&bound)).then(|| symbol.name());
                 let Some(name) = name.filter(|name| is_wanted(name)) else { continue };
-                let is_bound_here = exports.definitions_named(name).any(|it| is_original(&it) && it.resolve() == bound);
+                let is_bound_here = exports.functions_named(name).any(|it| is_original(&it) && it.resolve() == bound);
                 if let Some(new) = is_bound_here.then(|| replace(name, bound)).flatten() {
                     user.with_writable(slot as usize..slot.add(1) as usize, || slot.write_unaligned(new));
                 }

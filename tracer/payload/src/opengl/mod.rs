@@ -36,7 +36,7 @@ fn is_wanted() -> bool {
 /// The libraries that programs call. The vendors' behind them, such as `libGLX_mesa`, would count each call again.
 fn is_front(object: &Object) -> bool {
     let stem = object.file_name().split(|&byte| byte == b'.').next().unwrap_or(&[]);
-    let exports = |name: &[u8]| object.dynamic().is_some_and(|it| it.definitions_named(name).next().is_some());
+    let exports = |name: &[u8]| object.dynamic().is_some_and(|it| it.functions_named(name).next().is_some());
     // ANGLE calls the system's OpenGL under a lock of its own, which a query from there would take again.
     let is_angle = || exports(b"EGL_GetDisplay") || exports(b"eglProgramCacheQueryANGLE");
     matches!(stem, b"libGL" | b"libOpenGL" | b"libGLX" | b"libEGL" | b"libGLESv2" | b"libGLESv1_CM") && !is_angle()

@@ -6,7 +6,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::{NEXT, StandIn};
-use crate::elf::{self, Dynamic, Object, Reference, Symbol};
+use crate::elf::{self, Dynamic, Object, Reference};
 use crate::hooks;
 
 /// A set of stand-ins.
@@ -79,23 +79,11 @@ fn correct_references(user: &Object, stand_ins: &Set) {
 }
 
 fn rebind(user: &Object, reference: &Reference, stand_in: StandIn) {
-    let bind = |definition: Option<(&Object, Symbol)>| {
-        // SAFETY: both objects are relocated, and this is the definition that the loader would have found without us.
-        unsafe { user.with_writable(reference.bytes(), || reference.bind(definition)) };
-    };
-    let (mut is_after_us, mut is_bound) = (false, false);
-    elf::for_each_object(&mut |library| {
-        if let Some(symbols) = library.dynamic().filter(|_| is_after_us && !is_bound)
-            && let Some(symbol) = symbols.definition(stand_in.name().bytes(), stand_in.version())
-        {
-            bind(Some((library, symbol)));
-            is_bound = true;
-        }
-        is_after_us |= library.is_payload();
-    });
-    if !is_bound {
-        bind(None);
-    }
+    let (name, version) = (stand_in.name().bytes(), stand_in.version());
+    let library = elf::libraries_after_us().find(|library| library.definition(name, version).is_some());
+    let definition = library.as_ref().and_then(|library| library.definition(name, version));
+    // SAFETY: both objects are relocated, and this is the definition that the loader would have found without us.
+    unsafe { user.with_writable(reference.bytes(), || reference.bind(definition)) };
 }
 
 /// Puts these stand-ins in libc's own symbol table, and in the slots that are bound to libc's functions already.

@@ -37,6 +37,7 @@ const NUMBERS_32: &[(c_long, u64)] = &[
     (libc::SYS_rt_sigtimedwait, 177),
     (libc::SYS_pread64, 180),
     (libc::SYS_pwrite64, 181),
+    (libc::SYS_sendfile, 187),
     (libc::SYS_vfork, 190),
     (libc::SYS_getdents64, 220),
     (libc::SYS_sendfile, 239),
@@ -60,6 +61,7 @@ const NUMBERS_32: &[(c_long, u64)] = &[
     (libc::SYS_copy_file_range, 377),
     (libc::SYS_preadv2, 378),
     (libc::SYS_pwritev2, 379),
+    (libc::SYS_recvmmsg, 417),
     (libc::SYS_io_uring_enter, 426),
     (libc::SYS_clone3, 435),
 ];
@@ -163,7 +165,7 @@ impl Registers {
 
     /// False once a signal has taken it on to a handler, which [`Self::is_at_syscall`] cannot tell.
     pub fn is_just_after_syscall(&self) -> bool {
-        self.is_at_syscall() && self.0.rcx == self.0.rip
+        self.is_at_syscall() && if self.is_32_bit() { self.0.rax != 0 } else { self.0.rcx == self.0.rip }
     }
 
     /// The call's number in the program's own numbering.
@@ -194,7 +196,11 @@ impl Registers {
         Some(self.0.orig_rax as c_long).filter(|&number| number >= 0)
     }
 
+    /// Of two forms of one call, it is the one that the thread has used.
     pub fn own_number(&self, native: c_long) -> u64 {
+        if self.syscall() == Some(native) {
+            return self.0.orig_rax;
+        }
         let theirs = NUMBERS_32.iter().find(|(known, _)| self.is_32_bit() && *known == native);
         theirs.map_or(native as u64, |(_, theirs)| *theirs)
     }

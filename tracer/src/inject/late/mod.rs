@@ -212,6 +212,8 @@ impl Injection {
         for (address, bytes) in [(self.scratch, SCRATCH_BYTES), (self.anchor, PAGE_BYTES as u64)] {
             let _ = (address != 0).then(|| calls.call(libc::SYS_munmap, &[address, bytes]));
         }
+        // gVisor restarts the thread's own call only if the last one failed.
+        let _ = calls.call(libc::SYS_munmap, &[0, 0]);
         drop(calls);
         self.saved.restore(tracee)
     }

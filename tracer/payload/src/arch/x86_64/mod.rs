@@ -59,9 +59,6 @@ pub mod nr {
 pub enum Relocation {
     Address,
     Copy,
-    ThreadLocalModule,
-    OffsetInModule,
-    OffsetInThread,
 }
 
 impl Relocation {
@@ -70,9 +67,6 @@ impl Relocation {
             // `64`, `GLOB_DAT` and `JUMP_SLOT`
             1 | 6 | 7 => Some(Self::Address),
             5 => Some(Self::Copy),
-            16 => Some(Self::ThreadLocalModule),
-            17 => Some(Self::OffsetInModule),
-            18 => Some(Self::OffsetInThread),
             _ => None,
         }
     }
@@ -102,6 +96,17 @@ pub fn stack_pointer() -> usize {
     // SAFETY: it only reads a register.
     unsafe { asm!("mov {}, rsp", out(reg) pointer, options(nomem, nostack, preserves_flags)) };
     pointer
+}
+
+/// # Safety
+/// `top` is the aligned end of memory that nothing else uses, and that is enough for the call.
+#[inline(always)]
+pub unsafe fn call_on_stack<T>(argument: &mut T, function: extern "C" fn(&mut T), top: usize) {
+    // SAFETY: the caller's promise. The function preserves r12, and so the old stack pointer.
+    unsafe {
+        asm!("mov r12, rsp", "mov rsp, {top}", "call {function}", "mov rsp, r12",
+             top = in(reg) top, function = in(reg) function, in("rdi") argument, out("r12") _, clobber_abi("C"));
+    }
 }
 
 /// The time stamp counter.

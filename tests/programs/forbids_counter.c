@@ -1,0 +1,23 @@
+/* forbids_counter WAY: forbids reading the CPU's counter, by prctl or by a raw instruction. Then it, a new thread and a
+ * child each make a blocking call and emit a range. */
+#include <pthread.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "emit.h"
+
+static void *work(void *unused) { return write(1, "hello\n", 6), emit("after", 1), NULL; }
+
+int main(int argc, char **argv) {
+    long result = SYS_prctl;
+    pthread_t thread;
+    emit("before", 1);
+    if (!strcmp(argv[1], "prctl")) result = prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
+    else asm volatile("syscall" : "+a"(result) : "D"(PR_SET_TSC), "S"(PR_TSC_SIGSEGV) : "rcx", "r11", "memory");
+    CHECK(result == 0);
+    work(NULL), pthread_create(&thread, NULL, work, NULL), pthread_join(thread, NULL);
+    pid_t child = fork();
+    if (!child) work(NULL), _exit(0);
+    CHECK(reap(child) == 0);
+}

@@ -1,0 +1,19 @@
+//! A program may write its title over the strings of its arguments and its environment.
+
+use crate::support::Lab;
+
+#[test]
+fn the_strings_lie_end_to_end_and_the_title_shows() {
+    let lab = Lab::new().with("sets_title").with_build("sets_title", "musl-gcc", "on_musl").unprivileged();
+    for launcher in ["", "env", "env -i", "env -i A=1", "env LD_PRELOAD=", "env NVTX_INJECTION64_PATH=/another/tool"] {
+        for program in ["./sets_title", "./on_musl"] {
+            let recorded = lab.undisturbed(&format!("{launcher} {program} some words"));
+            assert_eq!(recorded.counts(), ["titled|1|1"], "{launcher} {program}");
+        }
+    }
+}
+
+#[test]
+fn so_they_do_in_a_program_that_is_left_unhooked() {
+    Lab::new().with("sets_title").undisturbed_with("--no-hook sets_title", "env A=1 ./sets_title");
+}
