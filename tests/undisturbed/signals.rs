@@ -21,22 +21,14 @@ fn check_calls(calls: &[&str], signals: &str) {
 
 const CALLS: [&str; 5] = ["epoll_wait", "sigtimedwait", "semop", "write", "recv"];
 
-/// A socket's timeout is read with `pidfd_getfd`, which old kernels lack and containers may forbid.
-fn calls_that_can_be_repeated() -> Vec<&'static str> {
-    // SAFETY: it takes no pointers, and fails.
-    unsafe { libc::syscall(libc::SYS_pidfd_getfd, -1, 0, 0) };
-    let can_borrow = nix::errno::Errno::last() == nix::errno::Errno::EBADF;
-    CALLS.into_iter().filter(|&call| can_borrow || call != "recv").collect()
-}
-
 #[test]
 fn ignored_signals_interrupt_nothing() {
-    check_calls(&calls_that_can_be_repeated(), "ignored");
+    check_calls(&CALLS, "ignored");
 }
 
 #[test]
 fn a_stream_of_ignored_signals_does_not_postpone_a_timeout() {
-    check_calls(&Vec::from_iter(calls_that_can_be_repeated().into_iter().filter(|&call| call != "write")), "stream");
+    check_calls(&Vec::from_iter(CALLS.into_iter().filter(|&call| call != "write")), "stream");
 }
 
 #[test]
@@ -100,6 +92,14 @@ fn a_signal_to_the_group_reaches_what_timeout_runs() {
     assert_eq!(job.line(), "ready");
     job.signal_group(SIGTERM);
     assert_eq!(job.finish().status.code(), Some(128 + SIGTERM as i32));
+}
+
+#[test]
+fn a_signal_to_the_commands_parent_reaches_forklines() {
+    let lab = Lab::new();
+    let command = "forkline profile -o run sh -c 'kill -USR1 $PPID; read line <told; echo $line'";
+    let run = lab.sh(&format!("mkfifo told; trap 'echo heard >told' USR1; {command} & wait; wait"));
+    assert_eq!(run.stdout, "heard\n");
 }
 
 #[test]

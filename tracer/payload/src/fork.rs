@@ -1,4 +1,4 @@
-//! What a forked child does first: it leaves its parent's ring, and gets its own.
+//! What a forked child does first: it leaves its parent's ring.
 //!
 //! A signal handler may fork while its thread is in mid-write, and the child finishes that write when the handler
 //! returns. It is given blank memory to finish it in. The event is the parent's, and the parent records it. A tracer does
@@ -7,12 +7,13 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::link::{self, Link};
 use crate::thread::Thread;
-use crate::{arch, libc, startup};
+use crate::{arch, libc, link, startup};
 
 /// Call it only where libc may be called: it takes a lock.
 pub fn watch() {
+    // In .data for the reason that `startup` gives.
+    #[unsafe(link_section = ".data")]
     static IS_WATCHING: AtomicBool = AtomicBool::new(false);
     if IS_WATCHING.swap(true, Relaxed) {
         return;
@@ -37,11 +38,10 @@ pub fn watch_if_safe_within_fork() {
 }
 
 extern "C" fn in_child() {
-    // Only a tracer can tell which seccomp filters there are now. Without one, the ring waits for the first event.
     let is_traced = startup::take_news_of_birth();
     let is_writing = Thread::current().notes.held_at.iter().any(|place| place.load(Relaxed) != 0);
     link::leave_parents_ring(is_writing);
-    if is_traced {
-        Link::get();
+    if is_traced && startup::may_filter_unseen() {
+        startup::get_ring_early();
     }
 }

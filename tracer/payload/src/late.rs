@@ -46,8 +46,7 @@ pub extern "C" fn with_loader_locked() -> usize {
     // SAFETY: it is null, or the request that this thread's `attach` was given.
     if let Some(request) = unsafe { PENDING.swap(core::ptr::null_mut(), Acquire).as_mut() } {
         take_up(request);
-        // Later on, the program may have a seccomp filter that we did not see coming.
-        link::Link::get();
+        startup::get_ring_early();
         hook_everything();
         request.mailbox = &raw const MAILBOX as u64;
     }

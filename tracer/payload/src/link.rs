@@ -162,7 +162,7 @@ pub fn reach_arena() -> Option<(Control<'static>, Settings, usize)> {
 #[cold]
 #[inline(never)]
 fn acquire_ring(anchor: usize, settings: &Settings) -> Option<()> {
-    let is_newborn = startup::take_news_of_birth();
+    startup::take_news_of_birth();
     // SAFETY: zeros are the initial state, and the static fills a page of .bss.
     if unsafe { sys::wipe_on_fork(&THIS_PROCESS) }.is_none() {
         let address = &raw const THIS_PROCESS as usize;
@@ -170,9 +170,12 @@ fn acquire_ring(anchor: usize, settings: &Settings) -> Option<()> {
         tell_tracer(|mailbox| &mailbox.to_wipe, address..address + PER_PROCESS_BYTES);
     }
     let from = identity();
-    // The tracer gave this memory a stamp at its fork, so a caller with another pid has come from there by a vfork.
-    let is_vfork_child = is_newborn && !from.stamp_is_own && from.parent_pid == stamped_pid();
-    note_true_tid(if is_vfork_child { Some(from.parent_pid) } else { sys::tid() });
+    let is_borrower =
+        startup::mailbox().is_some_and(|it| from.pid != 0 && it.borrower.load(Relaxed) == from.pid.into());
+    // A borrower has the storage of its parent's thread, whose id libc knows unless that came from a raw fork.
+    let believed = thread::libc_tid();
+    let lenders_tid = || Some(stamped_pid()).filter(|&pid| believed.is_none_or(|tid| !sys::is_thread_of(pid, tid)));
+    note_true_tid(believed, if is_borrower { lenders_tid() } else { sys::tid() });
     let front = map_front(anchor, settings)?;
     let directory = Directory::new(front.words(), settings.slots)?;
     let slot = directory.claim()?;
@@ -185,14 +188,13 @@ fn acquire_ring(anchor: usize, settings: &Settings) -> Option<()> {
     let (bytes, from) = (size_of_val(ring.words()), Identity { image: IMAGE.load(Relaxed), ..from });
     directory.post(slot, Announcement { from, message: Message::Ring { bytes } });
     let tag = GENERATION.fetch_add(1, Relaxed) << GENERATION_SHIFT | u64::from(bytes.trailing_zeros());
-    if ring.install(&THIS_PROCESS.ring_token, tag) && !from.stamp_is_own && !is_vfork_child {
+    if ring.install(&THIS_PROCESS.ring_token, tag) && !from.stamp_is_own && !is_borrower {
         introduction::emit();
     }
     Some(())
 }
 
-fn note_true_tid(actual: Option<u32>) {
-    let believed = thread::libc_tid();
+fn note_true_tid(believed: Option<u32>, actual: Option<u32>) {
     if let Some(actual) = actual.filter(|&actual| believed != Some(actual)) {
         let words = [libc::pthread_self() as u64, believed.unwrap_or(0).into(), actual.into()];
         THIS_PROCESS.misnamed_thread.iter().zip(words).for_each(|(cell, word)| cell.store(word, Relaxed));

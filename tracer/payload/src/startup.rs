@@ -15,6 +15,10 @@ use crate::{arch, config, elf, environment, fork, gate, hooks, libc, stand_ins};
 static STARTED: AtomicBool = AtomicBool::new(false);
 #[unsafe(link_section = ".data")]
 static IS_SETTLED: AtomicBool = AtomicBool::new(false);
+/// The payload's constructor is the last library's, and counts as the first of these.
+#[unsafe(link_section = ".data")]
+static STARTS_SINCE_OURS: AtomicU64 = AtomicU64::new(0);
+const FIRST_DLOPEN: u64 = 2;
 #[unsafe(link_section = ".data")]
 static MAILBOX: AtomicU64 = AtomicU64::new(0);
 /// The address of the control page. Every other view of the arena is made from this one.
@@ -28,6 +32,7 @@ static CONSTRUCTOR: extern "C" fn() = construct;
 
 extern "C" fn construct() {
     settle();
+    STARTS_SINCE_OURS.store(1, Relaxed);
     // A hook may have started us before libc had set `environ`.
     mailbox().inspect(|mailbox| environment::remove_preload(mailbox));
     hooks::examine_libraries(0);
@@ -42,6 +47,10 @@ arch::with_caller!(
 
 extern "C" fn on_library_start(address_in_library: usize) {
     settle();
+    // The program's own start calls this too, once.
+    if STARTS_SINCE_OURS.load(Relaxed) > 0 && STARTS_SINCE_OURS.fetch_add(1, Relaxed) == FIRST_DLOPEN {
+        get_ring_early();
+    }
     hooks::examine_libraries(address_in_library);
 }
 
@@ -53,14 +62,29 @@ fn settle() {
     let errno = libc::errno();
     start();
     stand_ins::withdraw_misplaced();
-    if mailbox().is_some() {
-        fork::watch();
-        // Later on, the program may have a seccomp filter that we did not see coming.
-        Link::get();
-    } else {
-        fork::watch_if_safe_within_fork();
+    match mailbox() {
+        Some(_) => fork::watch(),
+        None => fork::watch_if_safe_within_fork(),
+    }
+    if may_filter_unseen() || elf::has_other_libraries() {
+        get_ring_early();
     }
     libc::set_errno(errno);
+}
+
+/// Getting a ring takes system calls, and a filter that was installed by a raw instruction may kill for those. So a
+/// process that may come to have one gets its ring while the tracer's word on its filters holds. The rest wait for their
+/// first event, and a brief one may need none.
+pub fn get_ring_early() {
+    if mailbox().is_some() {
+        Link::get();
+    }
+}
+
+/// Whether the program, or code that it has loaded since its start, may install a filter without libc.
+pub fn may_filter_unseen() -> bool {
+    let is_suspect = mailbox().is_some_and(|mailbox| mailbox.may_filter_unseen.load(Relaxed) != 0);
+    is_suspect || STARTS_SINCE_OURS.load(Relaxed) > FIRST_DLOPEN
 }
 
 /// Other libraries' constructors run before ours and may call a hook, so each way in calls this too.

@@ -19,6 +19,7 @@ use crate::{Birth, Event, Observer, Pid};
 
 /// After this, a held child is taken in without its parent's word.
 const LONGEST_HOLD: Duration = Duration::from_millis(100);
+const VFORK: i32 = libc::CLONE_VM | libc::CLONE_VFORK;
 const REMEMBERED_DEATHS: usize = 256;
 
 /// What a newborn has of the payload in its parent's memory.
@@ -28,6 +29,8 @@ pub(super) enum Kinship {
     Plain,
     /// A copy. The process has this many seccomp filters of its own.
     Forked { filters: u64 },
+    /// The same memory, while the parent waits. This is the address of their mailbox.
+    Borrower(u64),
     /// The parent thread's own storage, while both run. This is the address of their mailbox.
     Guest(u64),
 }
@@ -51,7 +54,7 @@ fn clone_flags(tracee: &Tracee) -> Option<i32> {
     match registers.syscall()? {
         libc::SYS_clone => Some(registers.argument(0) as i32),
         libc::SYS_clone3 => tracee.read_words(registers.argument(0)).ok().map(|[flags]| flags as i32),
-        libc::SYS_vfork => Some(libc::CLONE_VM | libc::CLONE_VFORK),
+        libc::SYS_vfork => Some(VFORK),
         libc::SYS_fork => Some(0),
         _ => None,
     }
@@ -70,10 +73,21 @@ fn is_ours_to_wait_for(tid: Pid) -> bool {
 
 impl<O: Observer> Tracer<O> {
     pub(super) fn on_spawned(&mut self, stop: Stopped<WithTid>) {
-        if let Ok(child) = stop.other_tid() {
+        let child = stop.other_tid();
+        if let Ok(child) = child {
             self.claim(child, stop.tid(), clone_flags(&stop));
         }
+        // Untraced, the parent nearly always runs on before its child starts, and programs have come to rely on that.
         self.resume(stop);
+        if let Ok(child) = child {
+            self.let_held_child_run(child);
+        }
+    }
+
+    fn let_held_child_run(&mut self, child: Pid) {
+        if let Some((report, _)) = self.births.held.remove(&child) {
+            self.dispatch(child, report);
+        }
     }
 
     /// A thread that was killed in mid-fork skips the event, but at its exit stop it still has the fork's result.
@@ -83,6 +97,7 @@ impl<O: Observer> Tracer<O> {
             && let Some(child @ 1..) = tracee.registers().ok().map(|registers| registers.result() as i32)
         {
             self.claim(Pid::from_raw(child), tracee.tid(), Some(flags));
+            self.let_held_child_run(Pid::from_raw(child));
         }
     }
 
@@ -94,6 +109,7 @@ impl<O: Observer> Tracer<O> {
             let (status, flags) = (Dir::of(child).status().unwrap_or_default(), flags_by_appearance(child));
             let parent = status.relative(if flags & libc::CLONE_THREAD != 0 { "Tgid" } else { "PPid" });
             self.adopt(child, parent.or(self.root).unwrap_or(child), flags, false);
+            self.let_held_child_run(child);
         }
     }
 
@@ -124,12 +140,12 @@ impl<O: Observer> Tracer<O> {
         let status = (!is_plain).then(|| dir.status().ok()).flatten().unwrap_or_default();
         let inner_tid = status.inner_pid().unwrap_or(child);
         let parents_mailbox = self.processes.get(&parent).and_then(|it| it.mailbox).filter(|_| flags_are_sure);
-        let mode =
-            Mode::Newborn(match (flags & (libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_SETTLS), parents_mailbox) {
-                (libc::CLONE_VM, Some(mailbox)) => Kinship::Guest(mailbox),
-                _ if flags & libc::CLONE_VM == 0 => Kinship::Forked { filters: status.own_seccomp_filters() },
-                _ => Kinship::Plain,
-            });
+        let mode = Mode::Newborn(match (flags & (VFORK | libc::CLONE_SETTLS), parents_mailbox) {
+            (libc::CLONE_VM, Some(mailbox)) => Kinship::Guest(mailbox),
+            (VFORK, Some(mailbox)) => Kinship::Borrower(mailbox),
+            _ if flags & libc::CLONE_VM == 0 => Kinship::Forked { filters: status.own_seccomp_filters() },
+            _ => Kinship::Plain,
+        });
         if flags & libc::CLONE_THREAD != 0 {
             self.add_task(child, Task { process: parent, inner_tid, mode });
             self.observer.observe(parent, Event::ThreadStarted { tid: child, inner_tid });
@@ -153,9 +169,6 @@ impl<O: Observer> Tracer<O> {
             }
             self.part_with(child, true);
         }
-        if let Some((report, _)) = self.births.held.remove(&child) {
-            self.dispatch(child, report);
-        }
     }
 
     /// Gives a forked child its own stamp. Returns whether this is the thread's first stop.
@@ -165,7 +178,8 @@ impl<O: Observer> Tracer<O> {
         task.mode = Mode::Running;
         // A child that is not dumpable keeps its parent's stamp, sees that it is stale, and gives its pid.
         let _ = match (kinship, self.processes.get(&tracee.tid())) {
-            (Kinship::Guest(mailbox), _) => safeguards::note_guest(tracee, mailbox),
+            (Kinship::Borrower(mailbox), _) => safeguards::note_borrower(tracee, mailbox, task.inner_tid),
+            (Kinship::Guest(mailbox), _) => safeguards::note_guest(tracee, mailbox, task.inner_tid),
             (Kinship::Forked { filters }, Some(&Process { mailbox: Some(mailbox), stamp, .. })) => {
                 safeguards::greet_forked_child(
                     tracee,

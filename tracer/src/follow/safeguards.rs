@@ -6,6 +6,7 @@ use forkline_payload::cpu_ticks;
 use forkline_payload::handoff::{LANES_PER_THREAD, Mailbox, ThreadNotes};
 use nix::errno::Errno;
 
+use crate::Pid;
 use crate::arch::{PAGE_BYTES, READ_COUNTER_CODE};
 use crate::stop::Tracee;
 use crate::trampoline::{Call, Frame, Step, Trampoline};
@@ -15,7 +16,16 @@ pub(super) fn greet_forked_child(child: &Tracee, address: u64, stamp: u64, filte
     let parents = child.read_mailbox(address)?;
     child.write_mailbox(
         address,
-        Mailbox { stamp, lost: 0, skipped_calls: 0, filters_at_birth: filters, is_newborn: 1, ring: [0; 2], ..parents },
+        Mailbox {
+            stamp,
+            lost: 0,
+            skipped_calls: 0,
+            filters_at_birth: filters,
+            is_newborn: 1,
+            borrower: 0,
+            ring: [0; 2],
+            ..parents
+        },
     )?;
     if let [start @ (1..), len] = parents.to_wipe {
         child.write(start, &vec![0; len.min(PAGE_BYTES) as usize])?;
@@ -34,8 +44,14 @@ pub(super) fn greet_forked_child(child: &Tracee, address: u64, stamp: u64, filte
     trampoline.start(child, Frame::new(own, 0, Default::default()), &[Step::unseen(map_blank, 0)])
 }
 
+/// At the first stop of a child that runs in its parent's memory, and may be the one to get that a ring.
+pub(super) fn note_borrower(child: &Tracee, mailbox: u64, inner_pid: Pid) -> Result<(), Errno> {
+    child.write_words(mailbox + offset_of!(Mailbox, borrower) as u64, &[inner_pid.as_raw() as u64])
+}
+
 /// At the first stop of a child that will run beside its parent thread, with the same thread-local storage.
-pub(super) fn note_guest(child: &Tracee, mailbox: u64) -> Result<(), Errno> {
+pub(super) fn note_guest(child: &Tracee, mailbox: u64, inner_pid: Pid) -> Result<(), Errno> {
+    note_borrower(child, mailbox, inner_pid)?;
     let offset @ 1.. = child.read_mailbox(mailbox)?.thread_notes else { return Ok(()) };
     let notes = child.registers()?.thread_storage().wrapping_add(offset);
     child.write_words(notes.wrapping_add(offset_of!(ThreadNotes, has_guests) as u64), &[1])

@@ -14,6 +14,8 @@ use crate::proc::Dir;
 
 const ADDRESS_SANITIZERS: [&str; 2] = ["libasan.so", "libclang_rt.asan"];
 pub(super) const LEAK_SANITIZERS: [&str; 3] = ["libasan.so", "libclang_rt.asan", "liblsan.so"];
+/// A program with more code is assumed to have anything.
+const MAX_SEARCHED_BYTES: usize = 2 << 20;
 const MAX_CACHED: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,6 +37,8 @@ pub(crate) struct Elf {
     /// It aborts unless it is the first library loaded.
     pub asan_runtime: Option<String>,
     pub has_leak_sanitizer: bool,
+    /// It may install a seccomp filter without libc, and so unseen.
+    pub may_filter_unseen: bool,
 }
 
 /// A build or a script runs the same few programs thousands of times.
@@ -88,8 +92,10 @@ fn parse(bytes: &[u8]) -> goblin::error::Result<Elf> {
         None if has(strings, "\0__dls3\0") => Loader::Musl,
         None => Loader::None,
     };
+    let mut code = segments.iter().filter(|it| it.is_executable()).filter_map(|it| bytes.get(it.file_range()));
     Ok(Elf {
         loader,
+        may_filter_unseen: code.any(|code| code.len() > MAX_SEARCHED_BYTES || arch::may_install_filter(code)),
         is_loader_itself: interpreter.is_none() && loader != Loader::None,
         asan_runtime: needed.first().filter(|first| is_one_of(first, &ADDRESS_SANITIZERS)).map(|name| name.to_string()),
         has_leak_sanitizer: needed.iter().any(|library| is_one_of(library, &LEAK_SANITIZERS))

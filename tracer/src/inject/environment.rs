@@ -67,6 +67,7 @@ impl Plan<'_> {
         let mailbox = Mailbox {
             stamp: program.stamp,
             filters_at_exec: program.status.own_seccomp_filters(),
+            may_filter_unseen: program.elf.may_filter_unseen.into(),
             preload_entry,
             displaced_entry,
             injection_paths: INJECTION_VARIABLES

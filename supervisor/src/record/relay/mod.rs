@@ -15,7 +15,7 @@ use std::thread::JoinHandle;
 
 use anyhow::Result;
 use forkline_tracer::{Pid, ReleaseReason, Remote, Subject};
-use nix::unistd::getpgid;
+use nix::unistd::{getpgid, getppid};
 
 use self::ending::Ending;
 pub use self::ending::asks_to_end;
@@ -144,6 +144,13 @@ impl StandIn {
             self.remote.release(Subject::Thread(Pid::from_raw(pid as i32)), ReleaseReason::Requested);
             return;
         }
+        // The root means it for its parent, as an X server does when it is ready. A parent in another namespace reads 0.
+        if self.root == Some(Pid::from_raw(received.sender)) && !received.reached_group {
+            if getppid().as_raw() > 0 {
+                pass_on(received, getppid());
+            }
+            return;
+        }
         self.job_control.on_signal(received.signal, self.root, &self.terminal);
         let reached_root = self.root.filter(|&root| pass_on(received, root));
         if asks_to_end(received.signal) {
@@ -157,15 +164,15 @@ impl StandIn {
     }
 }
 
-/// Returns whether the root has had the signal, from us or with the group.
-fn pass_on(Received { signal, value, reached_group, .. }: Received, root: Pid) -> bool {
+/// Returns whether the process has had the signal, from us or with the group.
+fn pass_on(Received { signal, value, reached_group, .. }: Received, to: Pid) -> bool {
     // SAFETY: neither call follows a pointer.
     unsafe {
         match value {
-            Some(value) => libc::sigqueue(root.as_raw(), signal, libc::sigval { sival_ptr: value as _ }) == 0,
-            None if !reached_group => libc::kill(root.as_raw(), signal) == 0,
+            Some(value) => libc::sigqueue(to.as_raw(), signal, libc::sigval { sival_ptr: value as _ }) == 0,
+            None if !reached_group => libc::kill(to.as_raw(), signal) == 0,
             // Untraced, a root that has made a group of its own would have been the leader of ours all along.
-            None => getpgid(Some(root)) != Ok(root) || libc::kill(-root.as_raw(), signal) == 0,
+            None => getpgid(Some(to)) != Ok(to) || libc::kill(-to.as_raw(), signal) == 0,
         }
     }
 }

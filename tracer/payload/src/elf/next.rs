@@ -65,6 +65,13 @@ fn is_preloaded() -> bool {
     links_after_us().any(|link| is_libc_proper(link.file_name()))
 }
 
+/// Whether the program has a library besides libc, the loader, the vDSO and the payload.
+pub fn has_other_libraries() -> bool {
+    let is_usual =
+        |name: &[u8]| name.is_empty() || is_libc(name) || name.starts_with(b"ld-") || name.starts_with(b"linux-");
+    links().skip(1).any(|link| !link.is_payload() && !is_usual(link.file_name()))
+}
+
 pub fn own_symbols() -> Option<Dynamic> {
     links().find(|link| link.is_payload())?.symbols()
 }

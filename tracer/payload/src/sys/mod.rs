@@ -62,6 +62,11 @@ pub fn tid() -> Option<u32> {
     id(nr::GETTID)
 }
 
+pub fn is_thread_of(pid: u32, tid: u32) -> bool {
+    // SAFETY: signal 0 is not sent.
+    unsafe { call(nr::TGKILL, [pid as usize, tid as usize, 0]) }.is_some()
+}
+
 pub fn sleep_micros(micros: u32) {
     let time = [0, i64::from(micros) * 1000];
     // SAFETY: the kernel only reads `time`.

@@ -2,6 +2,7 @@ mod signal_frame;
 mod trampoline;
 
 use libc::{c_long, user_regs_struct};
+use memchr::memmem;
 
 pub use self::signal_frame::{
     SIGRETURN_CODE, SYSCALL_THEN_RETURN_CODE, VECTOR_STATE_BYTES, VECTOR_STATE_SET, interrupted_place, signal_frame,
@@ -81,6 +82,14 @@ const SOCKET_OPERATIONS: [(u64, c_long, usize); 11] = [
     (19, libc::SYS_recvmmsg, 5),
     (20, libc::SYS_sendmmsg, 4),
 ];
+
+/// Whether the code seems to have a system call's instruction, and the number of a call that installs a seccomp filter.
+pub fn may_install_filter(code: &[u8]) -> bool {
+    // Before a zero, the two bytes are part of an offset.
+    let has_instruction = memmem::find_iter(code, b"\x0f\x05").any(|at| code.get(at + 2) != Some(&0));
+    let has_number = |number: c_long| memmem::find(code, &(number as u32).to_le_bytes()).is_some();
+    has_instruction && (has_number(libc::SYS_seccomp) || has_number(libc::SYS_prctl))
+}
 
 /// A stopped thread's general registers. System calls go by their native numbers, even in a 32-bit program.
 #[derive(Clone, Copy, PartialEq, Eq)]

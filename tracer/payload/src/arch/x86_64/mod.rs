@@ -44,6 +44,7 @@ pub mod nr {
     pub const GETDENTS64: usize = 217;
     pub const CLOCK_NANOSLEEP: usize = 230;
     pub const EXIT_GROUP: usize = 231;
+    pub const TGKILL: usize = 234;
     pub const OPENAT: usize = 257;
     pub const FACCESSAT: usize = 269;
     pub const PRLIMIT64: usize = 302;
