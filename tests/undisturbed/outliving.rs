@@ -40,6 +40,21 @@ fn a_killed_forklines_file_does_no_harm_and_the_next_one_removes_it() {
     assert!(!Path::exists(&path));
 }
 
+/// Each forkline has a PID namespace of its own, so the second has the first one's pid and descriptors.
+#[test]
+fn a_payload_that_was_left_behind_writes_to_no_later_owner_of_its_pid() {
+    let (lab, apart) = (Lab::new().with("emit"), "unshare --pid --fork --mount-proc");
+    skip_unless!(lab.sh(&format!("{apart} true")).status.success(), "it needs root, and PID namespaces");
+    let arena_path_in_copy = |name: &str| {
+        lab.sh(&format!("{apart} forkline profile -fo run sh -c 'cp $NVTX_INJECTION64_PATH {name}'")).ok();
+        lab.sh(&format!("grep -aoE '/proc/[0-9]+/fd/[0-9]+' {name}")).ok().stdout
+    };
+    assert_eq!(arena_path_in_copy("first.so"), arena_path_in_copy("second.so"));
+    lab.sh(&format!("NVTX_INJECTION64_PATH=./first.so {apart} forkline profile -fo run --no-hook emit ./emit a 3"))
+        .ok();
+    assert_eq!(lab.open("run").counts(), [""; 0]);
+}
+
 #[test]
 fn a_setuid_program_is_not_given_an_ordinary_users_variables() {
     skip_unless!(is_root(), "it needs root to make a setuid program");

@@ -35,7 +35,9 @@ unsafe extern "C" fn attach(request: *mut LateRequest) {
     let mut own_path = None;
     elf::for_each_object(&mut |object| own_path = own_path.or(object.is_payload().then(|| object.c_path())));
     own_path.and_then(Library::if_loaded).and_then(|payload| payload.address(LOCKED_ENTRY));
-    if PENDING.swap(core::ptr::null_mut(), Acquire).is_null() && config::get().cuda {
+    // Before glibc 2.34, a program without libdl has no `dlsym`, and loads no library of its own.
+    with_loader_locked();
+    if config::get().cuda {
         cuda::start_late();
     }
     Thread::current().is_ours.set(was_ours);

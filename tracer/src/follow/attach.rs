@@ -86,7 +86,9 @@ impl<O: Observer> Tracer<O> {
             (Some(injector), Ok(elf)) => {
                 injector.judge_running(&elf, &program.executable, &dir.status().unwrap_or_default())
             }
-            (Some(_), Err(error)) if error.kind() == ErrorKind::PermissionDenied => Hooks::Unreadable,
+            (Some(_), Err(error)) if error.kind() == ErrorKind::PermissionDenied && dir.path("exe").exists() => {
+                Hooks::Unreadable
+            }
             // It is in mid-exec or is ending, and a stop will tell which.
             (Some(injector), Err(_)) => {
                 Hooks::Injected { variables: injector.payload().variables(), replaced: Vec::new() }
