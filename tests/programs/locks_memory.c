@@ -1,4 +1,5 @@
-/* locks_memory MEGABYTES [syscall]: maps that much, emits, locks all of its memory, and prints how that went. */
+/* locks_memory MEGABYTES WAY BEFORE: maps that much, emits that many ranges, locks all of its memory by mlockall or by
+ * syscall, and prints how that went. */
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -16,9 +17,9 @@ static int is_resident(char *page) {
 int main(int argc, char **argv) {
     char *earlier = map(atol(argv[1]) << 20);
     int flags = MCL_CURRENT | MCL_FUTURE;
-    emit("before", 1);
+    emit("before", atol(argv[3]));
     errno = 0;
-    int result = argc > 2 ? syscall(SYS_mlockall, flags) : mlockall(flags), error = errno;
+    int result = !strcmp(argv[2], "syscall") ? syscall(SYS_mlockall, flags) : mlockall(flags), error = errno;
     printf("%d %d %d %d\n", result, error, is_resident(earlier), is_resident(map(1 << 20)));
     fflush(stdout), emit("after", 1);
     pid_t child = fork();

@@ -6,10 +6,14 @@ use crate::support::{Lab, skip_unless};
 fn locking_all_memory_succeeds_and_fails_as_it_does_untraced() {
     let lab = Lab::new().with("locks_memory").unprivileged();
     let limited = "prlimit --memlock=8388608 ./locks_memory";
-    skip_unless!(lab.sh(&format!("{limited} 1")).stdout == "0 0 1 1\n", "the hard `ulimit -l` is below 8 MB");
-    for arguments in ["1", "1 syscall", "4", "9"] {
-        let recorded = lab.undisturbed(&format!("{limited} {arguments}"));
-        assert_eq!(recorded.counts(), ["after|1|1", "before|1|1", "child|1|1"], "{arguments}");
+    skip_unless!(
+        lab.sh(&format!("{limited} 1 mlockall 0")).stdout == "0 0 1 1\n",
+        "the hard `ulimit -l` is below 8 MB"
+    );
+    for arguments in ["1 mlockall 1", "1 syscall 1", "4 mlockall 1", "9 mlockall 1", "1 mlockall 0", "4 mlockall 0"] {
+        let mut expected = vec!["after|1|1", "before|1|1", "child|1|1"];
+        expected.retain(|row| arguments.ends_with('1') || !row.starts_with("before"));
+        assert_eq!(lab.undisturbed(&format!("{limited} {arguments}")).counts(), expected, "{arguments}");
     }
 }
 

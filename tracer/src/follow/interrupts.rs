@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 use nix::sys::ptrace;
 
 use crate::Pid;
-use crate::repeat::is_beyond_repair;
+use crate::repeat::is_in_unrepeatable_call;
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Returns whether it did, or the thread is dying.
 pub(super) fn interrupt_if_harmless(tid: Pid) -> bool {
-    let is_harmless = !is_beyond_repair(tid);
+    let is_harmless = !is_in_unrepeatable_call(tid);
     if is_harmless {
         let _ = ptrace::interrupt(tid);
     }

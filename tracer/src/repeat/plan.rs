@@ -13,7 +13,7 @@ use crate::trampoline::{Call, Frame, Step};
 
 /// No call moves more than this: `MAX_RW_COUNT`.
 pub(super) const MAX_TRANSFER: u64 = 0x7fff_f000;
-pub(super) const WOULD_BLOCK: i64 = -(EAGAIN as i64);
+const WOULD_BLOCK: i64 = -(EAGAIN as i64);
 const AIO_EVENT_BYTES: u64 = 32;
 const IORING_ENTER_GETEVENTS: u64 = 1;
 const IORING_ENTER_EXT_ARG: u64 = 1 << 3;
@@ -26,11 +26,6 @@ pub(super) struct Times {
     pub began: Duration,
     /// When the call last moved something, or else began.
     pub progressed: Duration,
-}
-
-pub(super) enum Rest {
-    Nothing,
-    Steps(Plan),
 }
 
 #[derive(Default)]
@@ -93,10 +88,10 @@ pub(super) struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// It fails with what it must know first.
-    pub fn rest(mut self) -> Result<Rest, Question> {
+    /// `None` if the call is over. It fails with what it must know first.
+    pub fn rest(mut self) -> Result<Option<Plan>, Question> {
         if !kind::may_be_cut_short(self.tracee, self.own) {
-            return Ok(Rest::Nothing);
+            return Ok(None);
         }
         let call = self.tracee.own_call(self.own);
         let plan = match call.and_then(|call| Some((call, Kind::of(call.number)?))) {
@@ -111,7 +106,7 @@ impl Planner<'_> {
             Some((call, Kind::Fill(buffer))) => self.rest_of_buffer(call, buffer, u64::MAX).map(Self::only),
         };
         let plain_restart = (self.own.result() == super::EINTR).then(Plan::default);
-        Ok(plan.or(plain_restart).map_or(Rest::Nothing, Rest::Steps))
+        Ok(plan.or(plain_restart))
     }
 
     fn only(step: Step) -> Plan {

@@ -23,7 +23,7 @@ const ONLY_AT_LAST: c_int = MSG_EOR | MSG_OOB;
 
 /// How a transfer waits.
 #[derive(Default)]
-struct Habit {
+struct Waiting {
     /// It returns once it has moved this many bytes, or all that it was asked to.
     goal: u64,
     poll: Option<Poll>,
@@ -32,7 +32,7 @@ struct Habit {
 
 impl Planner<'_> {
     pub fn transfer(&mut self, call: Call, direction: Direction, buffer: Buffer) -> Result<Option<Plan>, Question> {
-        let Some(Habit { goal, poll, timeout }) = self.habit(&call, direction, buffer)? else { return Ok(None) };
+        let Some(Waiting { goal, poll, timeout }) = self.waiting(&call, direction, buffer)? else { return Ok(None) };
         let steps = match buffer {
             _ if kind::is_peek(&call) && self.own.result() as u64 >= goal && self.own.result() > 0 => Vec::new(),
             _ if self.moved == 0 => vec![self.counted(call)],
@@ -47,9 +47,9 @@ impl Planner<'_> {
     }
 
     /// `None` if a signal makes no difference to it, beyond EINTR.
-    fn habit(&mut self, call: &Call, direction: Direction, buffer: Buffer) -> Result<Option<Habit>, Question> {
+    fn waiting(&mut self, call: &Call, direction: Direction, buffer: Buffer) -> Result<Option<Waiting>, Question> {
         let (tid, fd) = (self.tracee.tid(), call.arguments[0]);
-        let all = Some(Habit { goal: ALL, ..Habit::default() });
+        let all = Some(Waiting { goal: ALL, ..Waiting::default() });
         match (FileType::of(tid, fd), direction) {
             (FileType::Generator, _) => Ok(all),
             (FileType::Other, _) | (FileType::Pipe, Direction::In) => Ok(None),
@@ -57,12 +57,12 @@ impl Planner<'_> {
             _ if kind::has_flag(call, MSG_DONTWAIT | MSG_ERRQUEUE) || descriptor::is_nonblocking(tid, fd) => Ok(None),
             (FileType::Pipe, Direction::Out) => Ok(all),
             (FileType::Device, Direction::Out) => Ok(self.answers.terminal(fd)?.and(all)),
-            (FileType::Device, Direction::In) => self.terminal_habit(fd),
-            (FileType::Socket, _) => self.socket_habit(call, direction, buffer).map(Some),
+            (FileType::Device, Direction::In) => self.waiting_on_terminal(fd),
+            (FileType::Socket, _) => self.waiting_on_socket(call, direction, buffer).map(Some),
         }
     }
 
-    fn terminal_habit(&mut self, fd: u64) -> Result<Option<Habit>, Question> {
+    fn waiting_on_terminal(&mut self, fd: u64) -> Result<Option<Waiting>, Question> {
         let Some(terminal) = self.answers.terminal(fd)?.filter(|terminal| !terminal.is_canonical) else {
             return Ok(None);
         };
@@ -77,10 +77,10 @@ impl Planner<'_> {
             result: 0,
             is_in_arguments: false,
         });
-        Ok(Some(Habit { goal: terminal.minimum, poll: timeout.map(|_| Poll(fd, Direction::In)), timeout }))
+        Ok(Some(Waiting { goal: terminal.minimum, poll: timeout.map(|_| Poll(fd, Direction::In)), timeout }))
     }
 
-    fn socket_habit(&mut self, call: &Call, direction: Direction, buffer: Buffer) -> Result<Habit, Question> {
+    fn waiting_on_socket(&mut self, call: &Call, direction: Direction, buffer: Buffer) -> Result<Waiting, Question> {
         let fd = call.arguments[0];
         let is_stream = self.answers.socket_option(fd, SO_TYPE)?.map(|kind| kind == SOCK_STREAM);
         let low_water = match (direction, is_stream) {
@@ -99,7 +99,7 @@ impl Planner<'_> {
             && !(kind::is_peek(call) && self.own.result() > 0)
             && (direction == Direction::In || is_stream == Some(true))
             && (timeout.is_some() || buffer != Buffer::Messages);
-        Ok(Habit { goal, poll: can_poll.then_some(Poll(fd, direction)), timeout })
+        Ok(Waiting { goal, poll: can_poll.then_some(Poll(fd, direction)), timeout })
     }
 
     /// The arrays that cover bytes `done..goal` of one: the rest of an element, and all that follow it. Each comes with its
@@ -199,7 +199,7 @@ fn without(call: Call, flags: c_int) -> Call {
 
 /// Whether a thread is blocked in the one transfer that cannot be repeated: a `recvmsg` that waits for all of its bytes,
 /// and has room for descriptors.
-pub(crate) fn is_beyond_repair(tid: Pid) -> bool {
+pub(crate) fn is_in_unrepeatable_call(tid: Pid) -> bool {
     let dir = Dir::of(tid);
     let Some(call) = dir.blocked_call().filter(|call| call.number == SYS_recvmsg && kind::has_flag(call, MSG_WAITALL))
     else {

@@ -109,7 +109,8 @@ pub fn libc_function(name: &[u8], version: Version) -> Option<usize> {
 #[cold]
 #[inline(never)]
 pub fn next_function(name: &[u8], version: Version) -> Option<usize> {
-    if is_preloaded() { find(&mut libraries_after_us(), name, version) } else { libc_function(name, version) }
+    let in_libc = if is_preloaded() { None } else { libc_function(name, version) };
+    in_libc.or_else(|| find(&mut libraries_after_us(), name, version))
 }
 
 #[inline(always)]

@@ -1,5 +1,7 @@
 //! What `/proc` says about a thread or a process.
 
+mod status;
+
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -15,11 +17,11 @@ use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
 use procfs::FromRead;
 
+pub use self::status::Status;
 use crate::trampoline::Call;
 use crate::{Examination, Exec, Pid};
 
 const CAP_SETUID: u32 = 7;
-const CAP_SYS_PTRACE: u32 = 19;
 
 /// This process, as `/proc` has it.
 pub struct Own {
@@ -35,99 +37,6 @@ pub static OWN: LazyLock<Own> = LazyLock::new(|| {
     let path = PathBuf::from("/proc").join(fs::read_link("/proc/self").unwrap_or_default());
     Own { depth: status.pids().count().saturating_sub(1), status, path }
 });
-
-/// A `status` file. The tracer reads one at most stops, and wants only a few of its lines.
-#[derive(Default)]
-pub struct Status(String);
-
-impl Status {
-    pub fn field(&self, name: &str) -> Option<&str> {
-        let text = self.0.as_bytes();
-        let is_whole_name =
-            |&at: &usize| (at == 0 || text[at - 1] == b'\n') && text.get(at + name.len()) == Some(&b':');
-        let at = memchr::memmem::find_iter(text, name).find(is_whole_name)?;
-        self.0[at + name.len() + 1..].lines().next().map(str::trim)
-    }
-
-    pub fn number(&self, name: &str) -> Option<u64> {
-        self.field(name)?.split_whitespace().next()?.parse().ok()
-    }
-
-    /// The letter that `ps` shows.
-    pub fn state(&self) -> Option<char> {
-        self.field("State")?.chars().next()
-    }
-
-    fn has_bit(&self, name: &str, bit: u32) -> bool {
-        self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).is_some_and(|mask| mask >> bit & 1 == 1)
-    }
-
-    /// Its id in each PID namespace from that of `/proc` inwards.
-    pub fn pids(&self) -> impl Iterator<Item = Pid> {
-        self.field("NSpid")
-            .or(self.field("Pid"))
-            .unwrap_or("")
-            .split_whitespace()
-            .filter_map(|pid| pid.parse().ok())
-            .map(Pid::from_raw)
-    }
-
-    /// Its id in our PID namespace.
-    pub fn pid(&self) -> Option<Pid> {
-        self.pids().nth(OWN.depth)
-    }
-
-    pub fn inner_pid(&self) -> Option<Pid> {
-        self.pids().last()
-    }
-
-    /// The process that a field such as `PPid` names.
-    pub fn relative(&self, name: &str) -> Option<Pid> {
-        Dir::shown_as(self.number(name).filter(|&pid| pid != 0)?).status().ok()?.pid()
-    }
-
-    /// The process that the thread belongs to.
-    pub fn process(&self) -> Option<Pid> {
-        if OWN.depth == 0 { Some(Pid::from_raw(self.number("Tgid")? as i32)) } else { self.relative("Tgid") }
-    }
-
-    pub fn is_traced_by_us(&self) -> bool {
-        self.relative("TracerPid") == Some(nix::unistd::getpid())
-    }
-
-    /// gVisor's does not.
-    pub fn tells_of_handlers(&self) -> bool {
-        self.field("SigCgt").is_some()
-    }
-
-    /// Whether the kernel would discard the signal if the process were not traced.
-    pub fn ignores(&self, signal: i32) -> bool {
-        let by_default = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].contains(&signal)
-            || (self.field("NStgid").is_some_and(|ids| ids.ends_with("\t1")) && signal != libc::SIGSTOP);
-        self.has_bit("SigIgn", signal as u32 - 1) || (by_default && !self.catches(signal))
-    }
-
-    pub fn catches(&self, signal: i32) -> bool {
-        self.has_bit("SigCgt", signal as u32 - 1)
-    }
-
-    /// How many seccomp filters it has that we do not have ourselves. Before Linux 5.9 it is at most 1.
-    pub fn own_seccomp_filters(&self) -> u64 {
-        match (self.number("Seccomp"), self.number("Seccomp_filters")) {
-            (None | Some(0), _) => 0,
-            (Some(2), Some(filters)) => filters.abs_diff(OWN.status.number("Seccomp_filters").unwrap_or(0)),
-            (mode, _) => (mode != OWN.status.number("Seccomp")).into(),
-        }
-    }
-
-    pub fn has_own_seccomp_filter(&self) -> bool {
-        self.own_seccomp_filters() > 0
-    }
-
-    pub fn may_trace_anything(&self) -> bool {
-        self.has_bit("CapEff", CAP_SYS_PTRACE)
-    }
-}
 
 /// The directory of one thread or process.
 #[derive(Clone, Debug)]
