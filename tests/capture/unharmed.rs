@@ -54,7 +54,7 @@ fn a_write_that_is_stuck_half_way_is_not_cut_short() {
         let (job, pid, mut pipe) = start_writer(&lab, &format!("{launcher} ./withstands {mode} 2>/dev/null"));
         wait_until("it blocks", || status_of(&pid, "State").starts_with('S'));
         if launcher.is_empty() {
-            assert!(is_hooked(&lab.attach(&pid, || {})), "{mode}");
+            assert!(lab.attach(&pid, || {}).findings("attached-late")[0].contains("stuck in a write"));
         } else {
             lab.sh("forkline shutdown").ok();
         }

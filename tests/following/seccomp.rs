@@ -33,7 +33,7 @@ fn a_filter_installed_by_a_raw_instruction_costs_the_process_nothing() {
 #[test]
 fn a_raw_filter_that_allows_only_the_programs_own_calls_is_never_tripped() {
     let lab = Lab::new().with("sandboxed").unprivileged();
-    for when in ["at-once", "in-child", "before-fork", "in-thread"] {
+    for when in ["at-once", "in-child", "in-raw-child", "before-fork", "in-thread"] {
         lab.undisturbed(&format!("./sandboxed {when}"));
     }
 }

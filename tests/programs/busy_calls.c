@@ -17,6 +17,7 @@ static int source, sink, zero, urandom, datagrams[2], through[2];
 static void check(const char *call) {
     struct iovec halves[] = {{buffer, BYTES / 2}, {buffer + BYTES / 2, BYTES / 2}};
     buffer[BYTES - 1] = 1;
+    if (IS(call, "splice-urandom") && (splice(urandom, NULL, through[1], NULL, 1, 0) < 0 || !read(through[0], buffer, 1))) exit(77);
     if (IS(call, "getrandom")) CHECK(getrandom(buffer, BYTES, 0) == BYTES);
     else if (IS(call, "urandom")) CHECK(read(urandom, buffer, BYTES) == BYTES);
     else if (IS(call, "write-urandom")) CHECK(write(urandom, buffer, BYTES) == BYTES);
@@ -28,6 +29,9 @@ static void check(const char *call) {
     } else if (IS(call, "copy_file_range")) {
         off64_t from = 0, to = 0;
         CHECK(copy_file_range(source, &from, sink, &to, BYTES, 0) == BYTES && from == BYTES && to == BYTES);
+    } else if (IS(call, "splice-urandom")) {
+        int room = fcntl(through[1], F_SETPIPE_SZ, 1 << 20);
+        CHECK(splice(urandom, NULL, through[1], NULL, room, 0) == room && read(through[0], buffer, BYTES) == room);
     } else {
         /* These are short by nature, and a repeat would join two datagrams, hang, or raise SIGXFSZ. */
         CHECK(IS(call, "short"));

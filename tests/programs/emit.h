@@ -1,4 +1,5 @@
 /* What most test programs need. */
+#pragma once
 #include <nvtx3/nvToolsExt.h>
 #include <stdio.h>
 #include <stdlib.h>

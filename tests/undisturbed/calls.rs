@@ -8,7 +8,8 @@ const SENDS: &str = "write-pipe writev-pipe writev2-pipe write-terminal write wr
                      sendmsg sendmmsg sendfile splice";
 const OTHERS: &str = "recv recv-tcp-timeout recv-tcp-peek recvmsg recvmmsg-datagram recvmmsg-datagram-timeout low-water \
                       read-terminal reset-tcp accept connect io_getevents io_uring_enter";
-const BUSY: &str = "getrandom urandom write-urandom readv-zero pread-zero sendfile copy_file_range short";
+const BUSY: &str =
+    "getrandom urandom write-urandom readv-zero pread-zero sendfile copy_file_range splice-urandom short";
 /// A program's status where the kernel has its call turned off.
 const UNAVAILABLE: i32 = 77;
 
@@ -64,22 +65,23 @@ fn a_rain_of_ignored_signals_neither_shortens_nor_lengthens_a_busy_call() {
 }
 
 fn attach_briefly(lab: &Lab, pid: &str) {
-    lab.sh(&format!("forkline attach -fo run -d 1ms {pid}")).ok();
+    lab.sh(&format!("forkline attach -fo run{pid} -d 1ms {pid}")).ok();
 }
 
 #[test]
 fn repeated_attaches_shorten_no_call() {
     skip_unless!(may_attach(), "Yama forbids attaching");
     let lab = Lab::new().with("long_calls").with("busy_calls").unprivileged();
-    // A repeat that is left with no tracer cannot tell a reset from the end of the stream.
-    for call in long_calls().filter(|&call| call != "reset-tcp") {
+    let check = |call: &str| {
         let mut job = lab.start(&format!("exec ./long_calls {call} told"));
         while let Some(pid) = job.next_line() {
             attach_briefly(&lab, &pid);
             job.send("\n");
         }
         assert_whole(call, job.finish());
-    }
+    };
+    // An attach waits a while for a thread that is stuck in a write.
+    std::thread::scope(|scope| long_calls().for_each(|call| drop(scope.spawn(move || check(call)))));
     for call in BUSY.split(' ') {
         let job = lab.start(&format!("exec ./busy_calls {call} 0"));
         let pid = job.line();
@@ -104,6 +106,27 @@ fn no_byte_is_sent_twice_if_forkline_is_killed_in_mid_repeat() {
         job.signal(Signal::SIGKILL);
         let run = job.finish();
         assert!(run.stdout.ends_with("status 0\n"), "{call}: {run:#?}");
+    }
+}
+
+#[test]
+fn a_repeat_that_has_lost_its_tracer_is_ended_as_the_call_would_be() {
+    let lab = Lab::new().with_build("left_in_repeat", "gcc -fexceptions", "left_in_repeat");
+    for end in ["cancel", "handler", "peer-goes"] {
+        let mut job = lab.start(&format!("exec {PROFILE} ./left_in_repeat {end}"));
+        job.line();
+        job.signal(Signal::SIGKILL);
+        job.wait();
+        assert_eq!(job.finish().stdout, "ended\n", "{end}");
+    }
+}
+
+#[test]
+fn a_repeat_keeps_to_the_calls_filter_its_mask_and_its_timeout_for_each_piece() {
+    let lab = Lab::new().with("odd_waits");
+    for kind in ["filtered", "masked", "pieces"] {
+        lab.sh(&format!("./odd_waits {kind}")).ok();
+        lab.profile(&format!("./odd_waits {kind}")).0.ok();
     }
 }
 

@@ -19,6 +19,37 @@ fn a_librarys_own_functions_and_data_stay_its_own() {
 }
 
 #[test]
+fn a_reference_keeps_the_version_that_it_asks_for() {
+    let (name, library) = ("versioned_namesake", "gcc -fno-builtin -shared -fPIC -Wl,-z,now,--no-as-needed");
+    let lab = Lab::new()
+        .with_build(name, &format!("{library} -DLIBRARY -Wl,--default-symver"), "libown.so")
+        .with_build(name, &format!("{library} -DUSER ./libown.so"), "user.so")
+        .with_build(name, &format!("{library} -DLIBC_USER"), "libc_user.so")
+        .with_build(name, "gcc", "loads_them")
+        .with_build(name, "gcc -Wl,--no-as-needed,--allow-shlib-undefined ./user.so", "links_user")
+        .with_build(name, "gcc -Wl,--no-as-needed ./libown.so ./libc_user.so", "links_both");
+    for program in ["loads_them", "links_user", "links_both"] {
+        let command = format!("./{program} ./user.so ./libc_user.so");
+        assert_eq!(lab.sh(&command).ok().stdout, "7 -1 ", "{program}");
+        lab.undisturbed(&command);
+    }
+}
+
+/// A reference to a version that the payload lacks would go untimed.
+#[test]
+fn each_stand_in_has_every_version_of_libcs_function() {
+    let lab = Lab::new();
+    let symbols = |file: &str| format!("nm -D --defined-only {file} | grep -oE '[a-z_0-9]+@+GLIBC_[0-9.]+' | tr -s @");
+    let ours = lab.profile(&format!("sh -c \"{}\"", symbols("\\$NVTX_INJECTION64_PATH"))).0.ok().stdout;
+    let libcs = lab.sh(&symbols("$(gcc -print-file-name=libc.so.6)")).ok().stdout;
+    let name = |symbol: &str| symbol.split('@').next().unwrap().to_owned();
+    let names: Vec<_> = ours.lines().map(name).filter(|name| name != "dlopen").collect();
+    assert!(names.len() > 100, "{ours}");
+    let lacks = |symbol: &&str| names.contains(&name(symbol)) && !ours.lines().any(|known| known == *symbol);
+    assert_eq!(Vec::from_iter(libcs.lines().filter(lacks)), [""; 0]);
+}
+
+#[test]
 fn a_wrapper_sees_every_call_and_they_are_still_recorded() {
     for compiler in ["gcc", "gcc -Wl,-z,now", "musl-gcc"] {
         let lab = with_library("wraps_libc", compiler);

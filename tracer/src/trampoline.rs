@@ -2,7 +2,8 @@
 //!
 //! The tracer may be killed at any moment, and a call that was made in a thread's name must then still end with the
 //! right result and registers. So the calls are listed in a frame on the thread's stack, and a few instructions make
-//! them. Those are written into the padding at the end of the vDSO, which takes no system call and no new mapping.
+//! them. The payload has those. Without it they are written into the padding at the end of the vDSO, which takes no
+//! system call and no new mapping.
 //!
 //! ```text
 //! stack pointer ─▶ step | step ... | data | notes | total | the thread's registers | red zone | its own stack
@@ -12,6 +13,7 @@
 //! After each call, a positive result is added to `base` and stored at `counter`. If it is the `wanted` one, the next
 //! step follows. Otherwise the thread goes back with the total, or if that is 0 with the result.
 
+use forkline_payload::TRAMPOLINE_ALIGNMENT;
 use goblin::container::Ctx;
 use goblin::elf::program_header::PT_LOAD;
 use goblin::elf::{Elf, ProgramHeader};
@@ -123,12 +125,19 @@ pub(crate) struct Trampoline(u64);
 
 impl Trampoline {
     /// Finds it, or puts it there. `None` if the program's memory is closed to us or has no room.
-    pub fn install(tracee: &Tracee, registers: &Registers) -> Option<Self> {
+    pub fn install(tracee: &Tracee, registers: &Registers, mailbox: Option<u64>) -> Option<Self> {
         // A call from outside the region that such a program allows would raise SIGSYS.
         if tracee.dispatches_syscalls() {
             return None;
         }
         let (code, _) = arch::trampoline_code(registers);
+        // Unwinders can get through the payload's.
+        let in_payload = mailbox.and_then(|mailbox| Some(tracee.read_mailbox(mailbox).ok()?.trampoline));
+        if let Some(address) =
+            in_payload.filter(|&address| tracee.read(address, code.len()).is_ok_and(|found| found == code))
+        {
+            return Some(Self(address));
+        }
         let auxv = registers.decode_words(&Dir::of(tracee.tid()).read("auxv").ok()?);
         let image =
             |kind| Some(auxv.as_chunks().0.iter().find(|[known, _]| *known == kind)?[1] / PAGE_BYTES * PAGE_BYTES);
@@ -138,15 +147,15 @@ impl Trampoline {
             Ok(found) => found == vec![0; code.len()] && tracee.poke(address, code).is_ok(),
             Err(_) => false,
         };
-        images.filter_map(|start| padding_after_code(tracee, start, code.len())).find(is_installed).map(Self)
+        images.filter_map(|start| padding_after_code(tracee, start)).find(is_installed).map(Self)
     }
 
-    /// The one whose system call the thread has just left, if it has.
-    pub fn just_left(tracee: &Tracee, registers: &Registers) -> Option<Self> {
+    /// Whether the thread has just left the system call of one.
+    pub fn has_just_called(tracee: &Tracee, registers: &Registers) -> bool {
         let (code, after_syscall) = arch::trampoline_code(registers);
-        let start = registers.instruction_pointer().wrapping_sub(after_syscall);
-        let ends_page = start.wrapping_add(code.len().next_multiple_of(8) as u64).is_multiple_of(PAGE_BYTES);
-        (ends_page && registers.is_at_syscall() && tracee.read(start, code.len()).ok()? == code).then_some(Self(start))
+        let start = registers.instruction_pointer().wrapping_sub(after_syscall as u64);
+        let may_be_one = start.is_multiple_of(TRAMPOLINE_ALIGNMENT as u64) && registers.is_at_syscall();
+        may_be_one && tracee.read(start, code.len()).is_ok_and(|found| found == code)
     }
 
     /// The thread must not be using an earlier frame.
@@ -185,8 +194,8 @@ impl Trampoline {
     }
 }
 
-/// The address of the last `len` bytes of the page in which an ELF image's code ends, if they are past that end.
-fn padding_after_code(tracee: &Tracee, start: u64, len: usize) -> Option<u64> {
+/// Room for a trampoline at the end of the page in which an ELF image's code ends, if that is past the code.
+fn padding_after_code(tracee: &Tracee, start: u64) -> Option<u64> {
     let bytes = tracee.read(start, PAGE_BYTES as usize).ok()?;
     let header = Elf::parse_header(&bytes).ok()?;
     let context = Ctx::new(header.container().ok()?, header.endianness().ok()?);
@@ -194,7 +203,5 @@ fn padding_after_code(tracee: &Tracee, start: u64, len: usize) -> Option<u64> {
     let mut loaded = segments.iter().filter(|segment| segment.p_type == PT_LOAD);
     let (first, code) = (loaded.clone().next()?, loaded.find(|segment| segment.is_executable())?);
     let end = start.checked_add(code.p_vaddr.checked_sub(first.p_vaddr)?)?.checked_add(code.p_memsz)?;
-    end.checked_next_multiple_of(PAGE_BYTES)?
-        .checked_sub(len.next_multiple_of(8) as u64)
-        .filter(|&address| address >= end)
+    end.checked_next_multiple_of(PAGE_BYTES)?.checked_sub(TRAMPOLINE_ALIGNMENT as u64).filter(|&address| address >= end)
 }

@@ -45,7 +45,7 @@ impl Findings {
                 "the program that it was running ended before it could be given the hooks, so its events are missing."
             } else {
                 "it never came to a point where the hooks could be loaded safely, so its events are missing. \
-                 It was stopped, or stayed inside libc, its allocator or its loader. \
+                 It was stopped, was stuck in a write, or stayed inside libc, its allocator or its loader. \
                  Continue it, or use `forkline launch`."
             };
             if first_program == Some(&Hooks::Injected) {

@@ -38,10 +38,20 @@ pub fn watch_if_safe_within_fork() {
 }
 
 extern "C" fn in_child() {
-    let is_traced = startup::take_news_of_birth();
-    let is_writing = Thread::current().notes.held_at.iter().any(|place| place.load(Relaxed) != 0);
-    link::leave_parents_ring(is_writing);
-    if is_traced && startup::may_filter_unseen() {
-        startup::get_ring_early();
+    let is_traced = startup::mailbox().is_some_and(|mailbox| mailbox.is_newborn.swap(0, Relaxed) != 0);
+    // A tracer has seen to it that a ring here is the child's own, from `on_birth`.
+    if !is_traced || link::ring_token() == 0 {
+        leave_parents_ring();
     }
+}
+
+/// The tracer sends a child here before anything else, if it may come to have a filter that nobody sees.
+pub extern "C" fn on_birth() {
+    leave_parents_ring();
+    startup::get_ring_early();
+}
+
+fn leave_parents_ring() {
+    startup::heed_filters_at_birth();
+    link::leave_parents_ring(Thread::current().notes.held_at.iter().any(|place| place.load(Relaxed) != 0));
 }

@@ -103,12 +103,16 @@ pub struct Mailbox<W = AtomicU64> {
     pub is_newborn: W,
     /// How many such filters the program had at its exec.
     pub filters_at_exec: W,
-    /// Whether the program's own code may install a filter without libc.
+    /// Whether the program's own code, or a library that it has loaded since its start, may install a filter without libc.
     pub may_filter_unseen: W,
     /// The pid of the latest child to run in this very memory.
     pub borrower: W,
     /// From the payload: the offset of each thread's [`ThreadNotes`] from its thread pointer.
     pub thread_notes: W,
+    /// From the payload: the address of its trampoline,
+    pub trampoline: W,
+    /// and of the code that gets a forked child its ring at once.
+    pub newborn_entry: W,
     /// From the payload: the start and end of its code.
     pub code: [W; 2],
     /// From the payload: the address and size of its latest ring.

@@ -50,6 +50,8 @@ pub extern "C" fn with_loader_locked() -> usize {
         take_up(request);
         startup::get_ring_early();
         hook_everything();
+        // The program may have had every later mapping locked.
+        stand_ins::unlock_own_mappings();
         request.mailbox = &raw const MAILBOX as u64;
     }
     attach as *const () as usize

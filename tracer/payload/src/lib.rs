@@ -41,7 +41,7 @@ mod sys;
 mod thread;
 mod wait;
 
-pub use arch::cpu_ticks;
+pub use arch::{TRAMPOLINE_ALIGNMENT, cpu_ticks, trampoline};
 
 /// The optimiser removes every path to this, and a test checks that it did.
 #[cfg(in_target)]

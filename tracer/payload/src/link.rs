@@ -162,7 +162,7 @@ pub fn reach_arena() -> Option<(Control<'static>, Settings, usize)> {
 #[cold]
 #[inline(never)]
 fn acquire_ring(anchor: usize, settings: &Settings) -> Option<()> {
-    startup::take_news_of_birth();
+    startup::heed_filters_at_birth();
     // SAFETY: zeros are the initial state, and the static fills a page of .bss.
     if unsafe { sys::wipe_on_fork(&THIS_PROCESS) }.is_none() {
         let address = &raw const THIS_PROCESS as usize;

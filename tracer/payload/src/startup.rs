@@ -49,6 +49,7 @@ extern "C" fn on_library_start(address_in_library: usize) {
     settle();
     // The program's own start calls this too, once.
     if STARTS_SINCE_OURS.load(Relaxed) > 0 && STARTS_SINCE_OURS.fetch_add(1, Relaxed) == FIRST_DLOPEN {
+        mailbox().inspect(|mailbox| mailbox.may_filter_unseen.store(1, Relaxed));
         get_ring_early();
     }
     hooks::examine_libraries(address_in_library);
@@ -66,7 +67,7 @@ fn settle() {
         Some(_) => fork::watch(),
         None => fork::watch_if_safe_within_fork(),
     }
-    if may_filter_unseen() || elf::has_other_libraries() {
+    if mailbox().is_some_and(|mailbox| mailbox.may_filter_unseen.load(Relaxed) != 0) || elf::has_other_libraries() {
         get_ring_early();
     }
     libc::set_errno(errno);
@@ -79,12 +80,6 @@ pub fn get_ring_early() {
     if mailbox().is_some() {
         Link::get();
     }
-}
-
-/// Whether the program, or code that it has loaded since its start, may install a filter without libc.
-pub fn may_filter_unseen() -> bool {
-    let is_suspect = mailbox().is_some_and(|mailbox| mailbox.may_filter_unseen.load(Relaxed) != 0);
-    is_suspect || STARTS_SINCE_OURS.load(Relaxed) > FIRST_DLOPEN
 }
 
 /// Other libraries' constructors run before ours and may call a hook, so each way in calls this too.
@@ -116,17 +111,18 @@ fn describe_self(mailbox: &Mailbox) {
     let ([start, end], code) = (&mailbox.code, elf::own_pages());
     start.store(code.start as u64, Relaxed);
     end.store(code.end as u64, Relaxed);
+    mailbox.trampoline.store(arch::trampoline().0.as_ptr() as u64, Relaxed);
+    mailbox.newborn_entry.store(arch::newborn_entry as *const () as u64, Relaxed);
     mailbox.thread_notes.store((arch::thread_block() as usize).wrapping_sub(arch::thread_pointer()) as u64, Relaxed);
     mailbox.environ.store(&raw const libc::environ as u64, Relaxed);
 }
 
-/// In a forked child, learns what the tracer found at its birth. Returns false if there is no such news.
-pub fn take_news_of_birth() -> bool {
-    let Some(mailbox) = mailbox().filter(|mailbox| mailbox.is_newborn.swap(0, Relaxed) != 0) else { return false };
+/// In a forked child, heeds the seccomp filters that the tracer found at its birth.
+pub fn heed_filters_at_birth() {
+    let Some(mailbox) = mailbox() else { return };
     if mailbox.filters_at_birth.load(Relaxed) > mailbox.filters_at_exec.load(Relaxed) + filters::remembered() {
         filters::forbid_everything();
     }
-    true
 }
 
 /// Takes up with a tracer that has attached. Returns the address of the control page that there was, or 0.

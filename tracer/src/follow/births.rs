@@ -12,6 +12,7 @@ use nix::errno::Errno;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use rustc_hash::FxHashMap;
 
+use super::safeguards::Fork;
 use super::{Mode, Process, Task, Tracer, is_stop_signal, safeguards};
 use crate::proc::Dir;
 use crate::stop::{OUR_TASKS, Report, Resume, Stopped, Tracee, WithTid};
@@ -27,8 +28,8 @@ const REMEMBERED_DEATHS: usize = 256;
 pub(super) enum Kinship {
     /// Nothing that needs the tracer.
     Plain,
-    /// A copy. The process has this many seccomp filters of its own.
-    Forked { filters: u64 },
+    /// A copy.
+    Forked(Fork),
     /// The same memory, while the parent waits. This is the address of their mailbox.
     Borrower(u64),
     /// The parent thread's own storage, while both run. This is the address of their mailbox.
@@ -143,7 +144,10 @@ impl<O: Observer> Tracer<O> {
         let mode = Mode::Newborn(match (flags & (VFORK | libc::CLONE_SETTLS), parents_mailbox) {
             (libc::CLONE_VM, Some(mailbox)) => Kinship::Guest(mailbox),
             (VFORK, Some(mailbox)) => Kinship::Borrower(mailbox),
-            _ if flags & libc::CLONE_VM == 0 => Kinship::Forked { filters: status.own_seccomp_filters() },
+            _ if flags & libc::CLONE_VM == 0 => Kinship::Forked(Fork {
+                filters: status.own_seccomp_filters(),
+                has_parents_storage: flags & libc::CLONE_SETTLS == 0,
+            }),
             _ => Kinship::Plain,
         });
         if flags & libc::CLONE_THREAD != 0 {
@@ -180,12 +184,12 @@ impl<O: Observer> Tracer<O> {
         let _ = match (kinship, self.processes.get(&tracee.tid())) {
             (Kinship::Borrower(mailbox), _) => safeguards::note_borrower(tracee, mailbox, task.inner_tid),
             (Kinship::Guest(mailbox), _) => safeguards::note_guest(tracee, mailbox, task.inner_tid),
-            (Kinship::Forked { filters }, Some(&Process { mailbox: Some(mailbox), stamp, .. })) => {
+            (Kinship::Forked(fork), Some(&Process { mailbox: Some(mailbox), stamp, .. })) => {
                 safeguards::greet_forked_child(
                     tracee,
                     mailbox,
                     handoff::stamp(stamp, task.inner_tid.as_raw() as u32),
-                    filters,
+                    fork,
                 )
             }
             _ => Ok(()),

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use forkline_payload::handoff;
 use rustc_hash::FxHashMap;
 
-use super::interrupts::interrupt_if_harmless;
 use super::{Mode, Tracer};
 use crate::inject::{Injection, Layout, Recipient, Verdict};
 use crate::proc::Dir;
@@ -77,13 +76,16 @@ impl<O: Observer> Tracer<O> {
         for (pid, candidate) in candidates.iter_mut().filter(|(_, it)| !it.is_stopped && !it.is_under_way) {
             let now = Instant::now();
             let Some(process) = self.processes.get(pid).filter(|_| now >= candidate.next_try) else { continue };
+            if process.threads.iter().any(|tid| self.interrupts.awaits(tid)) {
+                continue;
+            }
             // A thread that is asleep is the least likely to hold a lock, or to be missed for a moment.
             let is_asleep = |tid: &&Pid| Dir::of(**tid).status().is_ok_and(|status| status.state() == Some('S'));
             let threads = process.threads.iter();
             let asleep =
                 threads.clone().take(if candidate.tries == 0 { THREADS_TO_CONSIDER } else { 0 }).find(is_asleep);
             if let Some(&tid) = asleep.or_else(|| threads.clone().nth(candidate.tries % threads.len().max(1))) {
-                interrupt_if_harmless(tid);
+                self.interrupts.interrupt_if_harmless(tid);
             }
             candidate.tries += 1;
             candidate.next_try = now + ((now - candidate.since) / 200).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);

@@ -205,6 +205,7 @@ impl<O: Observer> Tracer<O> {
     fn dispatch(&mut self, tid: Pid, report: Report) {
         // A thread that reports again has been killed, and its earlier stop is over.
         self.held_signals.remove(&tid);
+        self.interrupts.note_report(tid);
         if !matches!(report, Report::Died(_)) {
             self.collector.expect(tid);
         }
@@ -309,7 +310,7 @@ impl<O: Observer> Tracer<O> {
             _ => {
                 // The stop at the end of a call takes the place of any trap that was due.
                 if self.repeats.on_syscall(&stop) && self.unhooked.contains(pid) {
-                    interrupts::interrupt_if_harmless(stop.tid());
+                    self.interrupts.interrupt_if_harmless(stop.tid());
                 }
             }
         }

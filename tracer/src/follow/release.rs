@@ -174,7 +174,7 @@ impl<O: Observer> Tracer<O> {
     pub(super) fn may_finish(&self) -> bool {
         self.finish_by.is_some_and(|limit| {
             let needs_us = || {
-                self.tasks.values().any(|task| task.mode.is_stepping())
+                self.tasks.iter().any(|(tid, task)| task.mode.is_stepping() || self.interrupts.awaits(tid))
                     || !self.held_signals.is_empty()
                     || self.processes.iter().any(|(&pid, process)| process.is_still_loading(pid))
             };

@@ -11,8 +11,21 @@ use crate::arch::{PAGE_BYTES, READ_COUNTER_CODE};
 use crate::stop::Tracee;
 use crate::trampoline::{Call, Frame, Step, Trampoline};
 
+#[derive(Clone, Copy)]
+pub(super) struct Fork {
+    /// How many seccomp filters of its own the child has.
+    pub filters: u64,
+    /// Whether it has its copy of the parent thread's thread-local storage, without which the payload cannot run.
+    pub has_parents_storage: bool,
+}
+
 /// At a forked child's first stop: tells its payload who it is, and takes it off its parent's ring.
-pub(super) fn greet_forked_child(child: &Tracee, address: u64, stamp: u64, filters: u64) -> Result<(), Errno> {
+pub(super) fn greet_forked_child(
+    child: &Tracee,
+    address: u64,
+    stamp: u64,
+    Fork { filters, has_parents_storage }: Fork,
+) -> Result<(), Errno> {
     let parents = child.read_mailbox(address)?;
     child.write_mailbox(
         address,
@@ -30,17 +43,21 @@ pub(super) fn greet_forked_child(child: &Tracee, address: u64, stamp: u64, filte
     if let [start @ (1..), len] = parents.to_wipe {
         child.write(start, &vec![0; len.min(PAGE_BYTES) as usize])?;
     }
-    let [ring @ (1..), ring_bytes] = parents.ring else { return Ok(()) };
-    let own = child.registers()?;
-    let notes = own.thread_storage().wrapping_add(parents.thread_notes);
-    if child.read_words(notes.wrapping_add(offset_of!(ThreadNotes, held_at) as u64))? == [0; LANES_PER_THREAD] {
+    if parents.newborn_entry == 0 || (parents.ring == [0; 2] && parents.may_filter_unseen == 0) {
         return Ok(());
+    }
+    let (mut own, [ring, ring_bytes]) = (child.registers()?, parents.ring);
+    let notes = own.thread_storage().wrapping_add(parents.thread_notes);
+    let held_at = child.read_words(notes.wrapping_add(offset_of!(ThreadNotes, held_at) as u64))?;
+    if ring == 0 || held_at == [0; LANES_PER_THREAD] {
+        own.divert(parents.newborn_entry);
+        return if parents.may_filter_unseen != 0 && has_parents_storage { child.set_registers(&own) } else { Ok(()) };
     }
     // A signal handler has forked in mid-write. The child will finish that write, and needs memory to do it in.
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED;
     let protection = libc::PROT_READ | libc::PROT_WRITE;
     let map_blank = Call::new(libc::SYS_mmap, &[ring, ring_bytes, protection as u64, flags as u64, u64::MAX]);
-    let trampoline = Trampoline::install(child, &own).ok_or(Errno::ENOSPC)?;
+    let trampoline = Trampoline::install(child, &own, Some(address)).ok_or(Errno::ENOSPC)?;
     trampoline.start(child, Frame::new(own, 0, Default::default()), &[Step::unseen(map_blank, 0)])
 }
 

@@ -50,7 +50,8 @@ impl Plan<'_> {
                 None => entries.push(entry(name, self.library.as_bytes())),
             }
         }
-        stack.set_environment(&entries);
+        // The payload's `getenv` answers for any that are left out.
+        let entries = stack.set_environment(entries, false);
 
         // Given the variable twice, musl heeds the first and glibc the last.
         let mut preloads =
@@ -109,6 +110,6 @@ pub(super) fn withdraw(program: &NewProgram, payload: &Payload) -> Result<(), Er
         None => Some(inherited.to_vec()),
     };
     let mut stack = NewStack::new(program);
-    stack.set_environment(&Vec::from_iter(program.stack.environment().filter_map(restore)));
+    stack.set_environment(program.stack.environment().filter_map(restore).collect(), true);
     stack.switch_over()
 }

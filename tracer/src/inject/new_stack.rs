@@ -7,22 +7,34 @@
 //! One write of the registers switches over, so the program is never half patched.
 //!
 //! A program sets its title by writing over the strings of argv and envp, which it expects to lie end to end. So they
-//! stay where the kernel put them, or all move together. The kernel is then told, so that `ps` shows the title.
+//! stay where the kernel put them, or all move together. They move only if the kernel can be told, since `ps` would
+//! otherwise go on showing a password that the program has wiped.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use nix::errno::Errno;
 
 use super::NewProgram;
 use crate::trampoline::{Call, Frame, Step, Trampoline};
 
+/// The last word of a `prctl_mm_map`: no auxiliary vector, and no descriptor of an executable.
+const SAME_EXECUTABLE: u64 = (u32::MAX as u64) << 32;
+
+/// It takes a kernel with CONFIG_CHECKPOINT_RESTORE, and no privilege.
+static CAN_SET_MEMORY_MAP: LazyLock<bool> = LazyLock::new(|| {
+    let mut size = 0u32;
+    // SAFETY: the kernel writes one `unsigned`.
+    unsafe { libc::prctl(libc::PR_SET_MM, libc::PR_SET_MM_MAP_SIZE as usize, &raw mut size, 0usize, 0usize) == 0 }
+});
+
 pub(super) struct NewStack<'a> {
     program: &'a NewProgram<'a>,
     argv: Vec<u64>,
     pub envp: Vec<u64>,
     pub auxv: Vec<[u64; 2]>,
-    /// Where the strings of argv and of envp are, if they have moved.
-    moved: Option<[Range<u64>; 2]>,
+    /// If the strings have moved, the `prctl_mm_map` that says where to, and the code that will pass it on.
+    moved: Option<(Vec<u64>, Trampoline)>,
     /// They grow downwards from the old stack pointer.
     bytes: Vec<u8>,
     bottom: u64,
@@ -59,18 +71,39 @@ impl<'a> NewStack<'a> {
         (offsets.iter().map(|offset| start + offset).collect(), start..end)
     }
 
-    pub fn set_environment(&mut self, entries: &[Vec<u8>]) {
+    /// Returns the entries that it now has. If the strings cannot move, it gets new ones only if they `are_needed`.
+    pub fn set_environment(&mut self, entries: Vec<Vec<u8>>, are_needed: bool) -> Vec<Vec<u8>> {
         let old = self.program.stack;
-        if old.environment().eq(entries) {
-            return;
+        if old.environment().eq(&entries) || self.move_strings(&entries).is_some() {
+            return entries;
         }
+        let added = entries.iter().filter(|entry| are_needed && old.environment().all(|known| known != *entry));
+        let added: Vec<_> = added.map(|entry| (self.push_string(entry), entry.clone())).collect();
+        let kept = old.envp.iter().map(|&address| (address, old.string(address).to_vec()));
+        // The last entry marks the end of the strings.
+        let now_has;
+        (self.envp, now_has) = added.into_iter().chain(kept.filter(|(_, entry)| entries.contains(entry))).unzip();
+        now_has
+    }
+
+    fn move_strings(&mut self, entries: &[Vec<u8>]) -> Option<()> {
+        let NewProgram { tracee, dir, status, stack: old, .. } = *self.program;
+        if !*CAN_SET_MEMORY_MAP || status.has_own_seccomp_filter() {
+            return None;
+        }
+        let trampoline = Trampoline::install(tracee, &tracee.registers().ok()?, None)?;
+        let now = dir.process().and_then(|process| process.stat()).ok()?;
+        let (data, heap) = ([now.start_data?, now.end_data?], [now.start_brk?; 2]);
         // The kernel ends the strings with this one and a null word.
         self.push(&[0; 8], 1);
         let path = self.push_string(old.path_given_to_exec().as_os_str().as_encoded_bytes());
         self.auxv.iter_mut().filter(|[kind, _]| *kind == libc::AT_EXECFN).for_each(|[_, value]| *value = path);
         let (envp, environment) = self.push_strings(entries.iter().map(Vec::as_slice));
         let (argv, arguments) = self.push_strings(old.arguments());
-        (self.argv, self.envp, self.moved) = (argv, envp, Some([arguments, environment]));
+        let strings = [arguments.start, arguments.end, environment.start, environment.end];
+        let map = [&[now.startcode, now.endcode][..], &data, &heap, &[now.startstack], &strings, &[0, SAME_EXECUTABLE]];
+        (self.argv, self.envp, self.moved) = (argv, envp, Some((map.concat(), trampoline)));
+        Some(())
     }
 
     pub fn switch_over(mut self) -> Result<(), Errno> {
@@ -81,35 +114,9 @@ impl<'a> NewStack<'a> {
         tracee.write(pointer, &self.bytes)?;
         let mut registers = tracee.registers()?;
         registers.set_stack_pointer(pointer);
-        let Some((map, trampoline)) =
-            self.memory_map().and_then(|map| Some((map, Trampoline::install(tracee, &registers)?)))
-        else {
-            return tracee.set_registers(&registers);
-        };
+        let Some((map, trampoline)) = self.moved else { return tracee.set_registers(&registers) };
         let (mut frame, map) = (Frame::new(registers, 0, Default::default()), forkline_wire::bytes_of(&map));
         let arguments = [libc::PR_SET_MM as u64, libc::PR_SET_MM_MAP as u64, frame.put(map), map.len() as u64];
         trampoline.start(tracee, frame, &[Step::unseen(Call::new(libc::SYS_prctl, &arguments), 0)])
-    }
-
-    /// A `prctl_mm_map` that changes only where the strings are. Setting one takes no privilege.
-    fn memory_map(&self) -> Option<[u64; 13]> {
-        const SAME_EXECUTABLE: u64 = (u32::MAX as u64) << 32;
-        let [arguments, environment] = self.moved.clone().filter(|_| !self.program.status.has_own_seccomp_filter())?;
-        let now = self.program.dir.process().and_then(|process| process.stat()).ok()?;
-        Some([
-            now.startcode,
-            now.endcode,
-            now.start_data?,
-            now.end_data?,
-            now.start_brk?,
-            now.start_brk?,
-            now.startstack,
-            arguments.start,
-            arguments.end,
-            environment.start,
-            environment.end,
-            0,
-            SAME_EXECUTABLE,
-        ])
     }
 }

@@ -22,6 +22,11 @@ impl Status {
         self.field(name)?.split_whitespace().next()?.parse().ok()
     }
 
+    /// How many times the thread has gone to sleep.
+    pub fn sleep_count(&self) -> Option<u64> {
+        self.number("voluntary_ctxt_switches")
+    }
+
     /// The letter that `ps` shows.
     pub fn state(&self) -> Option<char> {
         self.field("State")?.chars().next()

@@ -8,10 +8,14 @@ use crate::arch::{Registers, SYS_IO_PGETEVENTS};
 use crate::stop::Tracee;
 use crate::trampoline::Call;
 
+const ERESTART_RESTARTBLOCK: i64 = -516;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     /// It waits for one thing, and has this result if its time runs out.
     Wait(Timeout, i64),
+    /// The kernel goes on with it by a call of its own, `restart_syscall`, which a seccomp filter may punish.
+    Sleep(Timeout, i64),
     /// `io_getevents` waits for a number of events.
     AioEvents,
     UringEnter,
@@ -66,6 +70,10 @@ impl Kind {
             SYS_rt_sigtimedwait => Self::Wait(Timeout::Timespec(2), would_block),
             SYS_semtimedop => Self::Wait(Timeout::Timespec(3), would_block),
             SYS_semop => Self::Wait(Timeout::Never, 0),
+            SYS_poll => Self::Sleep(Timeout::Milliseconds(2), 0),
+            SYS_nanosleep => Self::Sleep(Timeout::Timespec(0), 0),
+            SYS_clock_nanosleep => Self::Sleep(Timeout::Timespec(2), 0),
+            SYS_futex => Self::Sleep(Timeout::Timespec(3), -i64::from(ETIMEDOUT)),
             SYS_io_getevents | SYS_IO_PGETEVENTS => Self::AioEvents,
             SYS_io_uring_enter => Self::UringEnter,
             SYS_accept | SYS_accept4 => Self::Accept,
@@ -113,6 +121,7 @@ pub(super) fn may_be_cut_short(tracee: &Tracee, own: &Registers) -> bool {
     }
     let Some((call, kind)) = call.and_then(|call| Some((call, Kind::of(call.number)?))) else { return false };
     match kind {
+        Kind::Sleep(..) => result == ERESTART_RESTARTBLOCK,
         // A terminal's timeout starts again with the call, and so does that of `io_pgetevents`.
         _ if own.will_restart() => [SYS_read, SYS_readv, SYS_IO_PGETEVENTS].contains(&call.number),
         // At the start of a handler the result reads 0 too.
@@ -121,6 +130,15 @@ pub(super) fn may_be_cut_short(tracee: &Tracee, own: &Registers) -> bool {
         Kind::Transfer(_, Buffer::Plain) => (1..call.arguments[2]).contains(&(result.max(0) as u64)),
         _ => result > 0,
     }
+}
+
+/// Whether the call has a signal mask of its own, which blocks this signal.
+pub(super) fn masks(tracee: &Tracee, own: &Registers, signal: c_int) -> bool {
+    let call = tracee.own_call(own).filter(|call| [SYS_epoll_pwait, SYS_epoll_pwait2].contains(&call.number));
+    let can_be_blocked = signal != SIGSTOP;
+    can_be_blocked
+        && call
+            .is_some_and(|call| tracee.read_words(call.arguments[4]).is_ok_and(|[mask]| mask >> (signal - 1) & 1 == 1))
 }
 
 /// Whether a repeat of the call has the result of the whole, and there is no telling if that was cut short too.

@@ -23,7 +23,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use self::sleeps::Sleeps;
 use self::sleeps::now;
 use self::thread::{Next, Phase, Repeat, end_call};
-pub(crate) use self::transfer::is_in_unrepeatable_call;
+pub(crate) use self::transfer::{BlockedTransfer, blocked_transfer};
 use crate::Pid;
 use crate::arch::Registers;
 use crate::proc::Dir;
@@ -60,6 +60,11 @@ impl Repeats {
 
     /// For a stop by `signal`, or with none for a trap. `mailbox` is that of the thread's program.
     pub fn hide_interruption(&mut self, tracee: &Tracee, signal: Option<i32>, mailbox: Option<u64>) {
+        // The program's own mask is back for a moment, so the handler runs as if its signal had come before the call.
+        let is_masked = |own| signal.is_some_and(|signal| kind::masks(tracee, &own, signal));
+        if self.own_registers(tracee.tid()).is_some_and(is_masked) {
+            return self.forget(tracee.tid());
+        }
         let Ok((own, known)) = self.take_back(tracee) else { return };
         if !kind::may_be_cut_short(tracee, &own) {
             return;
@@ -68,8 +73,9 @@ impl Repeats {
         if signal.is_some() && !status.tells_of_handlers() {
             leave_to_kernel(tracee, own);
         } else if signal.is_none_or(|signal| status.ignores(signal)) {
-            let repeat =
+            let mut repeat =
                 known.unwrap_or_else(|| Repeat::new(own, self.sleeps.times(tracee, &own, &status, mailbox), &status));
+            repeat.mailbox = mailbox;
             self.go_on(tracee, repeat, true);
         }
     }
@@ -89,7 +95,7 @@ impl Repeats {
         match known.as_ref().map(|repeat| (repeat.phase, repeat.own)) {
             Some((Phase::Ready(_), own)) => tracee.set_registers(&own).map(|()| (own, known)),
             Some((Phase::Returned(at), own)) if own == registers && now() - at < SAME_INTERRUPTION => Ok((own, known)),
-            _ if Trampoline::just_left(tracee, &registers).is_some() => {
+            _ if Trampoline::has_just_called(tracee, &registers) => {
                 Repeat::take_over(tracee, &registers).map(|repeat| (repeat.own, Some(repeat)))
             }
             _ => Ok((registers, None)),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use libc::*;
 
 use super::descriptor::{Answers, FileType, Question};
-use super::kind::{self, Direction, Kind, Timeout};
+use super::kind::{self, Buffer, Direction, Kind, Timeout};
 use super::sleeps::now;
 use crate::arch::Registers;
 use crate::stop::Tracee;
@@ -83,6 +83,8 @@ pub(super) struct Planner<'a> {
     /// The count that the call has reached.
     pub moved: u64,
     pub times: Times,
+    /// The thread's seccomp filter may punish any call but its own.
+    pub is_filtered: bool,
     pub answers: &'a mut Answers,
     pub frame: &'a mut Frame,
 }
@@ -97,6 +99,7 @@ impl Planner<'_> {
         let plan = match call.and_then(|call| Some((call, Kind::of(call.number)?))) {
             None => None,
             Some((call, Kind::Wait(timeout, result))) => Some(self.wait(call, timeout, result)),
+            Some((call, Kind::Sleep(timeout, result))) => self.is_filtered.then(|| self.sleep(call, timeout, result)),
             Some((call, Kind::AioEvents)) => self.aio_events(call),
             Some((call, Kind::UringEnter)) => self.uring_enter(call),
             Some((call, Kind::Accept)) => self.on_socket(call, call.arguments[0], Direction::In)?,
@@ -147,6 +150,19 @@ impl Planner<'_> {
         Plan { timeout: deadline, ..Self::only(self.counted(call)) }
     }
 
+    #[allow(non_upper_case_globals)]
+    fn sleep(&mut self, call: Call, timeout: Timeout, result: i64) -> Plan {
+        match (call.number, timeout) {
+            // Any other operation has the time at which it ends.
+            (SYS_futex, _) if call.arguments[1] as c_int & FUTEX_CMD_MASK != FUTEX_WAIT => Plan::default(),
+            // The kernel has stored what is left, perhaps over what was asked for.
+            (SYS_nanosleep | SYS_clock_nanosleep, Timeout::Timespec(index)) if call.arguments[index + 1] != 0 => {
+                Self::only(self.counted(call.with(index, call.arguments[index + 1])))
+            }
+            _ => self.wait(call, timeout, result),
+        }
+    }
+
     fn aio_events(&mut self, call: Call) -> Option<Plan> {
         let [_, least, most, events, ..] = call.arguments;
         let missing = least.checked_sub(self.moved).filter(|&missing| missing > 0)?;
@@ -178,8 +194,13 @@ impl Planner<'_> {
     pub fn socket_deadline(&mut self, fd: u64, direction: Direction) -> Result<Option<Deadline>, Question> {
         let option = if direction == Direction::In { SO_RCVTIMEO } else { SO_SNDTIMEO };
         let Some(limit) = self.answers.socket_timeout(self.own, fd, option)? else { return Ok(None) };
-        // A Unix socket gives a sender the whole timeout for each piece.
-        let is_per_piece = direction == Direction::Out && self.own.result() > 0 && self.answers.is_unix_socket(fd)?;
+        // Each message gets the whole timeout, as does each piece of a file, and each that is sent to a Unix socket.
+        let is_in_pieces = matches!(
+            Kind::of_own(self.tracee, self.own),
+            Some(Kind::Copy { .. } | Kind::Transfer(_, Buffer::Messages))
+        );
+        let is_per_piece =
+            self.moved > 0 && (is_in_pieces || (direction == Direction::Out && self.answers.is_unix_socket(fd)?));
         let start = if is_per_piece { self.times.progressed } else { self.times.began };
         Ok(Some(Deadline { deadline: start.saturating_add(limit), result: WOULD_BLOCK, is_in_arguments: false }))
     }
@@ -209,7 +230,7 @@ impl Planner<'_> {
             (FileType::Socket, _) if self.moved == 0 => self.on_socket(call, input, Direction::In),
             (_, FileType::Socket) if self.moved == 0 => self.on_socket(call, output, Direction::Out),
             // A pipe takes what it has room for, and the call then returns.
-            (_, FileType::Pipe) => Ok(None),
+            (_, FileType::Pipe) if input_type != FileType::Generator || call.number != SYS_splice => Ok(None),
             _ if self.moved == 0 || left == 0 => Ok(None),
             _ => {
                 let is_socket = output_type == FileType::Socket;

@@ -54,10 +54,6 @@ impl Default for Sleeps {
     }
 }
 
-fn sleep_count(status: &Status) -> Option<u64> {
-    status.number("voluntary_ctxt_switches")
-}
-
 impl Sleeps {
     pub fn time_to_look(&self) -> Duration {
         self.next_look.saturating_sub(now())
@@ -80,7 +76,7 @@ impl Sleeps {
 
     /// Returns the sleep if it is new to us.
     fn look_at(&mut self, tid: Pid, status: &Status) -> Option<&mut Sleep> {
-        let count = sleep_count(status).filter(|_| status.state() == Some('S'))?;
+        let count = status.sleep_count().filter(|_| status.state() == Some('S'))?;
         let is_new = self.seen.get(&tid).is_none_or(|sleep| sleep.count != count);
         is_new.then(|| self.seen.entry(tid).insert_entry(Sleep { since: now(), count }).into_mut())
     }
@@ -106,7 +102,7 @@ impl Sleeps {
     /// For a thread at the first stop since its call was interrupted.
     pub(super) fn times(&self, tracee: &Tracee, own: &Registers, status: &Status, mailbox: Option<u64>) -> Times {
         // The stop itself counts as a sleep.
-        let sleep = self.seen.get(&tracee.tid()).filter(|sleep| Some(sleep.count + 1) == sleep_count(status));
+        let sleep = self.seen.get(&tracee.tid()).filter(|sleep| Some(sleep.count + 1) == status.sleep_count());
         let progressed = sleep.map_or_else(now, |sleep| sleep.since);
         let noted = mailbox.and_then(|mailbox| self.noted_start(tracee, own, mailbox));
         Times { began: noted.map_or(progressed, |noted| noted.min(progressed)), progressed }

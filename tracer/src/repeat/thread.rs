@@ -22,7 +22,8 @@ pub(super) struct Repeat {
     pub own: Registers,
     times: Times,
     answers: Answers,
-    trampoline: Option<Trampoline>,
+    /// That of its program, once that has the payload.
+    pub mailbox: Option<u64>,
     /// Its seccomp filter may punish any call but the one that it made itself.
     is_filtered: bool,
     pub phase: Phase,
@@ -64,7 +65,7 @@ pub(super) enum Next {
 impl Repeat {
     pub fn new(own: Registers, times: Times, status: &Status) -> Self {
         let (answers, is_filtered) = (Answers::new(status), status.has_own_seccomp_filter());
-        Self { own, times, answers, trampoline: None, is_filtered, phase: Phase::Returned(now()), alarm: None }
+        Self { own, times, answers, mailbox: None, is_filtered, phase: Phase::Returned(now()), alarm: None }
     }
 
     /// For a thread that an earlier tracer left in the trampoline. Gives it its own registers.
@@ -86,17 +87,23 @@ impl Repeat {
         Frame::new(self.own, total, [self.own.raw_syscall(), self.own.result() as u64, began, progressed])
     }
 
-    fn install_trampoline(&mut self, tracee: &Tracee) -> Option<Trampoline> {
-        self.trampoline = self.trampoline.or_else(|| Trampoline::install(tracee, &self.own));
-        self.trampoline
+    fn install_trampoline(&self, tracee: &Tracee) -> Option<Trampoline> {
+        Trampoline::install(tracee, &self.own, self.mailbox)
     }
 
     /// Returns `None` if the thread's call is over.
     pub fn start_rest(&mut self, tracee: &Tracee, may_poll: bool) -> Option<Purpose> {
         let moved = kind::progress(tracee, &self.own);
         let mut frame = self.frame(moved);
-        let planner =
-            Planner { tracee, own: &self.own, moved, times: self.times, answers: &mut self.answers, frame: &mut frame };
+        let planner = Planner {
+            tracee,
+            own: &self.own,
+            moved,
+            times: self.times,
+            is_filtered: self.is_filtered,
+            answers: &mut self.answers,
+            frame: &mut frame,
+        };
         match planner.rest() {
             // The kernel restarts a call only on the way to a signal, and the thread has left that.
             Ok(None) if self.own.will_restart() && matches!(self.phase, Phase::InCall(_)) => {

@@ -8,9 +8,8 @@ use std::time::Duration;
 use libc::*;
 
 use super::descriptor::{self, FileType, Question};
-use super::kind::{self, Buffer, Direction};
+use super::kind::{self, Buffer, Direction, Kind};
 use super::plan::{Deadline, MAX_TRANSFER, Plan, Planner, Poll};
-use crate::Pid;
 use crate::proc::Dir;
 use crate::trampoline::{Call, Step};
 
@@ -28,15 +27,22 @@ struct Waiting {
     goal: u64,
     poll: Option<Poll>,
     timeout: Option<Deadline>,
+    is_socket: bool,
 }
 
 impl Planner<'_> {
     pub fn transfer(&mut self, call: Call, direction: Direction, buffer: Buffer) -> Result<Option<Plan>, Question> {
-        let Some(Waiting { goal, poll, timeout }) = self.waiting(&call, direction, buffer)? else { return Ok(None) };
+        let Some(Waiting { goal, poll, timeout, is_socket }) = self.waiting(&call, direction)? else { return Ok(None) };
+        let sends_rest = is_socket && direction == Direction::Out && self.moved > 0 && buffer != Buffer::Messages;
+        let call = if sends_rest { self.without_sigpipe(call, buffer) } else { call };
         let steps = match buffer {
             _ if kind::is_peek(&call) && self.own.result() as u64 >= goal && self.own.result() > 0 => Vec::new(),
             _ if self.moved == 0 => vec![self.counted(call)],
             Buffer::Plain => Vec::from_iter(self.rest_of_buffer(without(call, ONLY_AT_FIRST), 1, goal)),
+            Buffer::Vector if call.number == SYS_sendmsg => {
+                let [_, array, len, ..] = self.own.arguments();
+                self.messages_for(call, [array, len], (self.frame.total_at(), self.moved), goal)
+            }
             Buffer::Vector => self.rest_of_vector(call, goal),
             Buffer::Message => {
                 self.rest_of_message(call, call.arguments[1], (self.frame.total_at(), self.moved), goal)?
@@ -46,19 +52,31 @@ impl Planner<'_> {
         Ok((!steps.is_empty()).then_some(Plan { steps, poll, timeout }))
     }
 
+    /// A send that has moved something returns its count when the peer goes. A new one would raise SIGPIPE.
+    fn without_sigpipe(&self, call: Call, buffer: Buffer) -> Call {
+        let ([fd, address, len, ..], flag) = (call.arguments, MSG_NOSIGNAL as u64);
+        match (kind::flags_at(&call), buffer) {
+            (Some(index), _) => call.with(index, call.arguments[index] | flag),
+            (None, _) if self.is_filtered => call,
+            (None, Buffer::Plain) => Call::new(SYS_sendto, &[fd, address, len, flag]),
+            (None, _) => Call::new(SYS_sendmsg, &[fd, 0, flag]),
+        }
+    }
+
     /// `None` if a signal makes no difference to it, beyond EINTR.
-    fn waiting(&mut self, call: &Call, direction: Direction, buffer: Buffer) -> Result<Option<Waiting>, Question> {
+    fn waiting(&mut self, call: &Call, direction: Direction) -> Result<Option<Waiting>, Question> {
         let (tid, fd) = (self.tracee.tid(), call.arguments[0]);
-        let all = Some(Waiting { goal: ALL, ..Waiting::default() });
+        // A handler ends a call that has moved something, whatever SA_RESTART says. It ends a poll too, but not a new write.
+        let all = Some(Waiting { goal: ALL, poll: Some(Poll(fd, direction)), ..Waiting::default() });
         match (FileType::of(tid, fd), direction) {
-            (FileType::Generator, _) => Ok(all),
+            (FileType::Generator, _) => Ok(Some(Waiting { goal: ALL, ..Waiting::default() })),
             (FileType::Other, _) | (FileType::Pipe, Direction::In) => Ok(None),
             (FileType::Socket, _) if self.own.will_restart() => Ok(None),
             _ if kind::has_flag(call, MSG_DONTWAIT | MSG_ERRQUEUE) || descriptor::is_nonblocking(tid, fd) => Ok(None),
             (FileType::Pipe, Direction::Out) => Ok(all),
             (FileType::Device, Direction::Out) => Ok(self.answers.terminal(fd)?.and(all)),
             (FileType::Device, Direction::In) => self.waiting_on_terminal(fd),
-            (FileType::Socket, _) => self.waiting_on_socket(call, direction, buffer).map(Some),
+            (FileType::Socket, _) => self.waiting_on_socket(call, direction).map(Some),
         }
     }
 
@@ -77,10 +95,15 @@ impl Planner<'_> {
             result: 0,
             is_in_arguments: false,
         });
-        Ok(Some(Waiting { goal: terminal.minimum, poll: timeout.map(|_| Poll(fd, Direction::In)), timeout }))
+        Ok(Some(Waiting {
+            goal: terminal.minimum,
+            poll: timeout.map(|_| Poll(fd, Direction::In)),
+            timeout,
+            is_socket: false,
+        }))
     }
 
-    fn waiting_on_socket(&mut self, call: &Call, direction: Direction, buffer: Buffer) -> Result<Waiting, Question> {
+    fn waiting_on_socket(&mut self, call: &Call, direction: Direction) -> Result<Waiting, Question> {
         let fd = call.arguments[0];
         let is_stream = self.answers.socket_option(fd, SO_TYPE)?.map(|kind| kind == SOCK_STREAM);
         let low_water = match (direction, is_stream) {
@@ -97,9 +120,8 @@ impl Planner<'_> {
         // Unix datagrams wait for room at their destination.
         let can_poll = (low_water == 1 || self.moved == 0)
             && !(kind::is_peek(call) && self.own.result() > 0)
-            && (direction == Direction::In || is_stream == Some(true))
-            && (timeout.is_some() || buffer != Buffer::Messages);
-        Ok(Waiting { goal, poll: can_poll.then_some(Poll(fd, direction)), timeout })
+            && (direction == Direction::In || is_stream == Some(true));
+        Ok(Waiting { goal, poll: can_poll.then_some(Poll(fd, direction)), timeout, is_socket: true })
     }
 
     /// The arrays that cover bytes `done..goal` of one: the rest of an element, and all that follow it. Each comes with its
@@ -165,10 +187,14 @@ impl Planner<'_> {
         if call.number == SYS_recvmsg && may_carry_descriptors && self.answers.is_unix_socket(call.arguments[0])? {
             return Ok(Vec::new());
         }
-        Ok(self.steps_for([array, len], counter, goal, |planner, array, len, is_last| {
+        Ok(self.messages_for(call, [array, len], counter, goal))
+    }
+
+    fn messages_for(&mut self, call: Call, vector: [u64; 2], counter: (u64, u64), goal: u64) -> Vec<Step> {
+        self.steps_for(vector, counter, goal, |planner, array, len, is_last| {
             let call = without(call, if is_last { ONLY_AT_FIRST } else { ONLY_AT_FIRST | ONLY_AT_LAST });
             call.with(1, planner.frame.put_words(&[0, 0, array, len, 0, 0, 0]))
-        }))
+        })
     }
 
     fn rest_of_messages(&mut self, call: Call, direction: Direction, goal: u64) -> Result<Vec<Step>, Question> {
@@ -197,13 +223,24 @@ fn without(call: Call, flags: c_int) -> Call {
     kind::flags_at(&call).map_or(call, |index| call.with(index, call.arguments[index] & !(flags as u64)))
 }
 
-/// Whether a thread is blocked in the one transfer that cannot be repeated: a `recvmsg` that waits for all of its bytes,
-/// and has room for descriptors.
-pub(crate) fn is_in_unrepeatable_call(tid: Pid) -> bool {
-    let dir = Dir::of(tid);
-    let Some(call) = dir.blocked_call().filter(|call| call.number == SYS_recvmsg && kind::has_flag(call, MSG_WAITALL))
-    else {
-        return false;
-    };
-    dir.read_memory(call.arguments[1].wrapping_add(std::mem::offset_of!(msghdr, msg_control) as u64)) != Some([0; 8])
+#[derive(PartialEq, Eq)]
+pub(crate) enum BlockedTransfer {
+    Repeatable,
+    /// A `recvmsg` that has room for descriptors.
+    Unrepeatable,
+}
+
+/// For a thread that is blocked in a call which may have moved a part of what it waits to move.
+pub(crate) fn blocked_transfer(thread: &Dir) -> Option<BlockedTransfer> {
+    let call = thread.blocked_call()?;
+    let control =
+        || thread.read_memory(call.arguments[1].wrapping_add(std::mem::offset_of!(msghdr, msg_control) as u64));
+    match Kind::of(call.number)? {
+        Kind::Transfer(Direction::In, _) if !kind::has_flag(&call, MSG_WAITALL) => None,
+        Kind::Transfer(Direction::In, Buffer::Message) if control() != Some([0; 8]) => {
+            Some(BlockedTransfer::Unrepeatable)
+        }
+        Kind::Transfer(..) | Kind::Copy { .. } => Some(BlockedTransfer::Repeatable),
+        _ => None,
+    }
 }

@@ -18,6 +18,7 @@ const DT_RELASZ: usize = 8;
 const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
+const DT_VERDEF: usize = 0x6fff_fffc;
 const DT_RELACOUNT: usize = 0x6fff_fff9;
 const STT_FUNC: u8 = 2;
 const STT_GNU_IFUNC: u8 = 10;
@@ -41,6 +42,18 @@ struct RawRelocation {
     kind: u32,
     symbol: u32,
     addend: isize,
+}
+
+/// `Elf64_Verdef`. Its offsets count from itself.
+#[repr(C)]
+struct VersionDefinition {
+    version_and_flags: u32,
+    index: u16,
+    name_count: u16,
+    hash: u32,
+    /// Leads to the offset of its name among the strings.
+    names_offset: u32,
+    next_offset: u32,
 }
 
 pub struct Dynamic {
@@ -234,10 +247,34 @@ impl<'a> Symbol<'a> {
         unsafe { libc::narrow_text(self.table.strings.add(self.raw().name as usize)) }.bytes
     }
 
+    fn version_entry(&self) -> u16 {
+        // SAFETY: the table has an entry for each symbol.
+        self.table.address(DT_VERSYM).map_or(0, |table| unsafe { *(table as *const u16).add(self.index) })
+    }
+
     /// Whether only a program that asks for this very version gets it.
     pub fn is_old_version(&self) -> bool {
-        // SAFETY: the table has an entry for each symbol.
-        self.table.address(DT_VERSYM).is_some_and(|it| unsafe { *(it as *const u16).add(self.index) } >= HIDDEN_VERSION)
+        self.version_entry() >= HIDDEN_VERSION
+    }
+
+    pub fn has_version(&self) -> bool {
+        self.version_entry() & !HIDDEN_VERSION > 1
+    }
+
+    /// Whether a reference to glibc's function of this name would take this definition.
+    pub fn suits_glibc_reference(&self) -> bool {
+        let Some(mut at) = self.table.address(DT_VERDEF).filter(|_| self.has_version()) else { return true };
+        // SAFETY: it is a list of definitions, each of which has a name.
+        unsafe {
+            loop {
+                let definition = &*(at as *const VersionDefinition);
+                if definition.index == self.version_entry() & !HIDDEN_VERSION || definition.next_offset == 0 {
+                    let name = *((at + definition.names_offset as usize) as *const u32);
+                    return libc::narrow_text(self.table.strings.add(name as usize)).bytes.starts_with(b"GLIBC_");
+                }
+                at += definition.next_offset as usize;
+            }
+        }
     }
 
     /// Of the function, or of the one that chooses it.

@@ -28,12 +28,16 @@ pub fn watch(flags: usize, call: impl Fn() -> isize) -> isize {
         return result;
     }
     if result == 0 {
-        own_mappings().into_iter().for_each(sys::unlock);
+        unlock_own_mappings();
     } else if libc::errno() == ENOMEM && lock_the_rest(flags).is_some() {
         libc::set_errno(errno);
         return 0;
     }
     result
+}
+
+pub fn unlock_own_mappings() {
+    own_mappings().into_iter().for_each(sys::unlock);
 }
 
 fn own_mappings() -> [Range<usize>; 4] {

@@ -13,6 +13,7 @@ use core::sync::atomic::AtomicUsize;
 use forkline_wire::osrt::{FUNCTIONS, FUTEX, Version};
 use forkline_wire::symbol::Name;
 
+pub use self::mlockall::unlock_own_mappings;
 pub use self::scope::{take_libcs_place, withdraw_misplaced};
 use crate::{arch, config, elf, hooks, libc};
 

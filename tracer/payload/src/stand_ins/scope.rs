@@ -6,7 +6,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::{NEXT, StandIn};
-use crate::elf::{self, Dynamic, Object, Reference};
+use crate::elf::{self, Dynamic, Object, Reference, Symbol};
 use crate::hooks;
 
 /// A set of stand-ins.
@@ -67,11 +67,13 @@ fn correct_references(user: &Object, stand_ins: &Set) {
     let (Some(symbols), false) = (user.dynamic(), user.is_payload()) else { return };
     for reference in symbols.references() {
         // SAFETY: the object is relocated.
-        let stand_in = match unsafe { reference.bound_address() } {
-            Some(address) if !elf::is_own_code(address) => continue,
-            Some(address) => stand_ins.members().find(|it| it.address() == address),
-            None => stand_ins.members().find(|it| it.name().bytes() == reference.symbol.name()),
-        };
+        let bound = unsafe { reference.bound_address() };
+        if bound.is_some_and(|address| !elf::is_own_code(address)) {
+            continue;
+        }
+        // Two versions of one name may be different functions.
+        let named = || stand_ins.members().filter(|it| it.name().bytes() == reference.symbol.name());
+        let stand_in = named().find(|it| Some(it.address()) == bound).or_else(|| named().next());
         if let Some(stand_in) = stand_in.filter(|it| reference.is_copy() || !elf::is_defined_before_us(it.name())) {
             rebind(user, &reference, stand_in);
         }
@@ -80,7 +82,9 @@ fn correct_references(user: &Object, stand_ins: &Set) {
 
 fn rebind(user: &Object, reference: &Reference, stand_in: StandIn) {
     let (name, version) = (stand_in.name().bytes(), stand_in.version());
-    let library = elf::libraries_after_us().find(|library| library.definition(name, version).is_some());
+    // The stand-in has glibc's versions, so a reference that has one and came to it is to glibc's function.
+    let suits = |symbol: Symbol| !reference.symbol.has_version() || symbol.suits_glibc_reference();
+    let library = elf::libraries_after_us().find(|library| library.definition(name, version).is_some_and(suits));
     let definition = library.as_ref().and_then(|library| library.definition(name, version));
     // SAFETY: both objects are relocated, and this is the definition that the loader would have found without us.
     unsafe { user.with_writable(reference.bytes(), || reference.bind(definition)) };

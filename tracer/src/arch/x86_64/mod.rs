@@ -132,6 +132,12 @@ impl Registers {
         self.forget_syscall();
     }
 
+    /// After a call: has the thread go by way of code that ends with a jump to the address in rcx.
+    pub fn divert(&mut self, entry: u64) {
+        self.0.rcx = self.0.rip;
+        self.jump(entry, self.0.rsp);
+    }
+
     pub fn flags(&self) -> u64 {
         self.0.eflags
     }

@@ -1,33 +1,14 @@
-//! The machine code of [`crate::trampoline`]. It is only copied, and never runs in this process.
+//! The machine code of [`crate::trampoline`]. That for 64-bit programs is the payload's.
 
 use std::arch::global_asm;
 
 use super::{RED_ZONE_BYTES, Registers};
 
-// The two do the same, for 64-bit and 32-bit programs. `syscall` overwrites rcx, so the way back may use it: a `ret`
-// would trip a shadow stack.
+// It is only copied, and never runs in this process.
 global_asm!(
     r#"
-    .pushsection .rodata.forkline_trampoline,"a",@progbits
-    .globl forkline_trampoline_64, forkline_trampoline_32
-forkline_trampoline_64:
-    .byte 4f - 2f, 3f - 2f
-2:  pop rax; pop rdi; pop rsi; pop rdx; pop r10; pop r8; pop r9
-    syscall
-3:  pop rcx; pop rdx
-    test rax, rax; jle 5f
-    add edx, eax; mov [rcx], edx
-5:  pop rcx; cmp rax, rcx
-    pop rcx; pop rdx; pop rdi
-    je 2b
-    and rax, rcx; cmovz rax, rdx
-    mov rsp, rdi
-    pop rcx; test rcx, rcx; cmovnz rax, rcx
-    pop rdi; pop rsi; pop rdx; pop r10; pop r8; pop r9
-    popfq; pop rcx
-    lea rsp, [rsp + {red_zone}]
-    jmp rcx
-4:
+    .pushsection .rodata.forkline_trampoline_32,"a",@progbits
+    .globl forkline_trampoline_32
 forkline_trampoline_32:
     .byte 4f - 2f, 3f - 2f
     .code32
@@ -52,18 +33,17 @@ forkline_trampoline_32:
 );
 
 unsafe extern "C" {
-    /// Each is the code's length, the offset of the end of its system call, and the code.
-    safe static forkline_trampoline_64: [u8; 2];
+    /// The code's length, and the offset of the end of its system call. The code follows.
     safe static forkline_trampoline_32: [u8; 2];
 }
 
 /// The code for this thread's program, and the offset in it of the end of its system call.
-pub fn trampoline_code(registers: &Registers) -> (&'static [u8], u64) {
-    let header =
-        if registers.is_32_bit() { &raw const forkline_trampoline_32 } else { &raw const forkline_trampoline_64 };
-    // SAFETY: the header is followed by as many bytes as it says.
-    unsafe {
-        let [len, after_syscall] = header.read();
-        (std::slice::from_raw_parts(header.add(1).cast(), len.into()), after_syscall.into())
+pub fn trampoline_code(registers: &Registers) -> (&'static [u8], usize) {
+    if !registers.is_32_bit() {
+        return forkline_payload::trampoline();
     }
+    let [len, after_syscall] = forkline_trampoline_32;
+    // SAFETY: the header is followed by as many bytes as it says.
+    let code = unsafe { std::slice::from_raw_parts((&raw const forkline_trampoline_32).add(1).cast(), len.into()) };
+    (code, after_syscall.into())
 }

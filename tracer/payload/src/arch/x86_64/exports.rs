@@ -34,6 +34,24 @@ macro_rules! export_osrt {
             call {call}
             pop r11; .cfi_def_cfa_offset 8
             ret
+
+            // glibc gave a function a second version when it moved it to libc from another of its libraries. The
+            // linker would drop the first if both had one address.
+            .macro forkline_moved version, names:vararg
+                .irp name, \names
+                    .globl forkline_moved_\name; .type forkline_moved_\name, @function
+                forkline_moved_\name:
+                    jmp \name
+                    .symver forkline_moved_\name, \name\version
+                .endr
+            .endm
+            forkline_moved @GLIBC_2.17, clock_nanosleep
+            forkline_moved @GLIBC_2.34, pthread_mutex_timedlock, pthread_mutex_clocklock, mtx_lock, mtx_timedlock
+            forkline_moved @GLIBC_2.34, pthread_rwlock_rdlock, pthread_rwlock_timedrdlock, pthread_rwlock_clockrdlock
+            forkline_moved @GLIBC_2.34, pthread_rwlock_wrlock, pthread_rwlock_timedwrlock, pthread_rwlock_clockwrlock
+            forkline_moved @GLIBC_2.34, pthread_join, pthread_timedjoin_np, pthread_clockjoin_np, thrd_join
+            forkline_moved @GLIBC_2.34, pthread_barrier_wait, pthread_cond_clockwait, cnd_wait, cnd_timedwait
+            forkline_moved @GLIBC_2.34, sem_wait, sem_timedwait, sem_clockwait
             .cfi_endproc
             .popsection
             "#,

@@ -1,5 +1,6 @@
 //! The instructions and numbers that are particular to x86-64.
 
+mod diversions;
 mod entries;
 #[cfg(in_target)]
 mod exports;
@@ -12,6 +13,7 @@ use core::arch::{asm, global_asm};
 use core::cell::Cell;
 use core::ops::Range;
 
+pub use self::diversions::{TRAMPOLINE_ALIGNMENT, newborn_entry, trampoline};
 pub(crate) use self::entries::{jump_to_result, osrt_stub, with_caller};
 pub use self::imports::*;
 pub use self::patch::{Code, store_code, with_jump};

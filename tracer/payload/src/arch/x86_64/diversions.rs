@@ -1,0 +1,93 @@
+//! Code that the tracer sends a thread to from a system call, and that takes it back there.
+//!
+//! `syscall` overwrites rcx, so the way back may use it: a `ret` would trip a shadow stack.
+
+use core::arch::global_asm;
+
+/// Every copy of the trampoline starts at a multiple of this, and is no longer.
+pub const TRAMPOLINE_ALIGNMENT: usize = 128;
+
+// The tracer's `trampoline` module describes the frame, and copies this code into programs that have no payload. A
+// thread may be cancelled while it is blocked here, so unwinders are told of its caller: at the system call, the frame's
+// sixth word leads to nine words that end with the return address, and the red zone follows.
+global_asm!(
+    r#"
+    .pushsection .text.forkline_trampoline,"ax",@progbits
+    .globl forkline_trampoline, forkline_trampoline_after_syscall, forkline_trampoline_end
+    .hidden forkline_trampoline, forkline_trampoline_after_syscall, forkline_trampoline_end
+    .balign {alignment}
+forkline_trampoline:
+    .cfi_startproc
+    .cfi_undefined rip
+2:  pop rax; pop rdi; pop rsi; pop rdx; pop r10; pop r8; pop r9
+    // DW_CFA_def_cfa_expression: *(rsp + 40) + 200
+    .cfi_escape 0x0f, 6, 0x77, 40, 0x06, 0x23, 0xc8, 0x01
+    .cfi_offset rip, -136
+    syscall
+forkline_trampoline_after_syscall:
+    pop rcx
+    .cfi_undefined rip
+    pop rdx
+    test rax, rax; jle 3f
+    add edx, eax; mov [rcx], edx
+3:  pop rcx; cmp rax, rcx
+    pop rcx; pop rdx; pop rdi
+    je 2b
+    and rax, rcx; cmovz rax, rdx
+    mov rsp, rdi
+    pop rcx; test rcx, rcx; cmovnz rax, rcx
+    pop rdi; pop rsi; pop rdx; pop r10; pop r8; pop r9
+    popfq; pop rcx
+    lea rsp, [rsp + 128]
+    jmp rcx
+    .cfi_endproc
+forkline_trampoline_end:
+    .popsection
+    "#,
+    alignment = const TRAMPOLINE_ALIGNMENT,
+);
+
+unsafe extern "C" {
+    safe static forkline_trampoline: u8;
+    safe static forkline_trampoline_after_syscall: u8;
+    safe static forkline_trampoline_end: u8;
+}
+
+/// The code, and the offset in it of the end of its system call.
+pub fn trampoline() -> (&'static [u8], usize) {
+    let start = &raw const forkline_trampoline;
+    let offset = |label: *const u8| label.addr().wrapping_sub(start.addr());
+    // SAFETY: the labels are around that code, which is readable and never changes.
+    let code = unsafe { core::slice::from_raw_parts(start, offset(&raw const forkline_trampoline_end)) };
+    (code, offset(&raw const forkline_trampoline_after_syscall))
+}
+
+/// For a child at the end of its fork, with the address to go back to in rcx. The payload has no AVX in it.
+#[unsafe(naked)]
+pub unsafe extern "C" fn newborn_entry() {
+    core::arch::naked_asm!(
+        r#"
+        lea rsp, [rsp - 128]
+        pushfq
+        .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, rbp
+            push \register
+        .endr
+        mov rbp, rsp; and rsp, -16; sub rsp, 256
+        .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+            movaps [rsp + 16 * \n], xmm\n
+        .endr
+        call {on_birth}
+        .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+            movaps xmm\n, [rsp + 16 * \n]
+        .endr
+        mov rsp, rbp
+        .irp register, rbp, r10, r9, r8, rdi, rsi, rdx, rcx, rax
+            pop \register
+        .endr
+        popfq
+        lea rsp, [rsp + 128]
+        jmp rcx
+        "#,
+        on_birth = sym crate::fork::on_birth,
+    )
+}
