@@ -107,3 +107,15 @@ fn holders_of_one_pid_are_kept_apart() {
         assert_eq!(lab.open("run").processes.iter().filter(|process| process["events"] == 1).count(), 20);
     }
 }
+
+/// Untraced it is about 1 in 100. On one CPU, a child that is resumed with its parent wins nearly always.
+#[test]
+fn a_parent_goes_on_before_its_child_runs() {
+    skip_unless!(
+        std::path::Path::new("/proc/self/schedstat").exists(),
+        "the kernel does not say when a thread has run"
+    );
+    let one_cpu = "taskset -c $(taskset -cp $$ | grep -oE '[0-9]+$')";
+    let run = Lab::new().with("parent_first").sh(&format!("{one_cpu} forkline profile -o run ./parent_first")).ok();
+    assert!(run.stdout.trim().parse::<u32>().unwrap() < 50, "of 200: {run:?}");
+}

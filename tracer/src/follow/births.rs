@@ -12,6 +12,7 @@ use nix::errno::Errno;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use rustc_hash::FxHashMap;
 
+use super::head_start::HeadStarts;
 use super::safeguards::Fork;
 use super::{Mode, Process, Task, Tracer, is_stop_signal, safeguards};
 use crate::proc::Dir;
@@ -41,6 +42,7 @@ pub(super) struct Births {
     held: FxHashMap<Pid, (Report, Instant)>,
     /// Deaths of threads that were not on the books. One may be a child whose parent has yet to speak.
     deaths: VecDeque<(Pid, ExitStatus)>,
+    pub head_starts: HeadStarts,
 }
 
 impl Births {
@@ -76,9 +78,12 @@ impl<O: Observer> Tracer<O> {
     pub(super) fn on_spawned(&mut self, stop: Stopped<WithTid>) {
         let child = stop.other_tid();
         if let Ok(child) = child {
-            self.claim(child, stop.tid(), clone_flags(&stop));
+            let flags = clone_flags(&stop);
+            self.claim(child, stop.tid(), flags);
+            if flags.is_some_and(|flags| flags & (libc::CLONE_VFORK | libc::CLONE_THREAD) == 0) {
+                self.births.head_starts.begin(stop.tid(), child);
+            }
         }
-        // Untraced, the parent nearly always runs on before its child starts, and programs have come to rely on that.
         self.resume(stop);
         if let Ok(child) = child {
             self.let_held_child_run(child);
@@ -102,8 +107,9 @@ impl<O: Observer> Tracer<O> {
         }
     }
 
-    /// Takes in children whose parents have kept silent for too long.
+    /// Lets children run that have waited for their parents, and takes in those whose parents keep silent for too long.
     pub(super) fn claim_overdue(&mut self) {
+        self.births.head_starts.take_due().into_iter().for_each(|child| self.resume(child));
         let is_overdue =
             |(&child, (_, since)): (&Pid, &(Report, Instant))| (since.elapsed() > LONGEST_HOLD).then_some(child);
         for child in self.births.held.iter().filter_map(is_overdue).collect::<Vec<_>>() {

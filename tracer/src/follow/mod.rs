@@ -5,6 +5,7 @@ mod births;
 mod collect;
 mod examine;
 mod exec;
+mod head_start;
 mod idle;
 mod interrupts;
 mod last_flush;
@@ -185,8 +186,12 @@ impl<O: Observer> Tracer<O> {
         if let Some(pid) = self.newest.take_if(is_running).filter(|_| idler.has_time_to_spare()) {
             Dir::of(pid).warm();
         }
-        let others =
-            [self.collector.time_to_sweep(), self.repeats.time_to_alarm(), self.has_timed_work().then_some(TICK)];
+        let others = [
+            self.collector.time_to_sweep(),
+            self.repeats.time_to_alarm(),
+            self.has_timed_work().then_some(TICK),
+            self.births.head_starts.holds_any().then_some(head_start::POLL_INTERVAL),
+        ];
         let limit = others.into_iter().flatten().fold(self.repeats.sleeps.time_to_look(), Duration::min);
         if let Some(sender) = idler.idle(limit) {
             self.collector.expect(sender);
@@ -205,6 +210,7 @@ impl<O: Observer> Tracer<O> {
     fn dispatch(&mut self, tid: Pid, report: Report) {
         // A thread that reports again has been killed, and its earlier stop is over.
         self.held_signals.remove(&tid);
+        self.births.head_starts.forget_stop(tid);
         self.interrupts.note_report(tid);
         if !matches!(report, Report::Died(_)) {
             self.collector.expect(tid);
@@ -233,8 +239,10 @@ impl<O: Observer> Tracer<O> {
                 if !self.greet_if_newborn(&stop) {
                     self.hide_interruption(&stop, None);
                     self.inject_if_safe(&stop);
+                    self.resume(stop);
+                } else if let Some(stop) = self.births.head_starts.hold(stop) {
+                    self.resume(stop);
                 }
-                self.resume(stop);
             }
             Report::Syscall(stop) => self.on_syscall(stop),
             Report::Spawned(stop) => self.on_spawned(stop),
