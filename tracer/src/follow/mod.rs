@@ -212,6 +212,7 @@ impl<O: Observer> Tracer<O> {
         self.held_signals.remove(&tid);
         self.births.head_starts.forget_stop(tid);
         self.interrupts.note_report(tid);
+        self.repeats.sleeps.look_soon();
         if !matches!(report, Report::Died(_)) {
             self.collector.expect(tid);
         }

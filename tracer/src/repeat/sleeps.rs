@@ -18,7 +18,9 @@ use crate::arch::Registers;
 use crate::proc::{Dir, Status};
 use crate::stop::Tracee;
 
-const LOOK_INTERVAL: Duration = Duration::from_millis(25);
+/// Looks come less and less often while no thread has moved.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(25);
+const LONGEST_INTERVAL: Duration = Duration::from_millis(200);
 const THREADS_PER_LOOK: usize = 4;
 /// libc's frames lie between a stand-in and its system call. A signal's frame would take more than this.
 const LIBC_FRAME_BYTES: u64 = 1024;
@@ -40,7 +42,8 @@ struct Sleep {
 pub(crate) struct Sleeps {
     seen: FxHashMap<Pid, Sleep>,
     unvisited: Vec<Pid>,
-    next_look: Duration,
+    last_look: Duration,
+    interval: Duration,
     /// The CPU's counter and the clock at one moment.
     origin: (u64, Duration),
     /// For each CPU, what its scheduler's clock and ours read at one moment.
@@ -50,13 +53,25 @@ pub(crate) struct Sleeps {
 impl Default for Sleeps {
     fn default() -> Self {
         let (seen, unvisited, scheduler_clocks) = Default::default();
-        Self { seen, unvisited, next_look: now() + LOOK_INTERVAL, origin: (cpu_ticks(), now()), scheduler_clocks }
+        Self {
+            seen,
+            unvisited,
+            last_look: now(),
+            interval: SHORTEST_INTERVAL,
+            origin: (cpu_ticks(), now()),
+            scheduler_clocks,
+        }
     }
 }
 
 impl Sleeps {
     pub fn time_to_look(&self) -> Duration {
-        self.next_look.saturating_sub(now())
+        (self.last_look + self.interval).saturating_sub(now())
+    }
+
+    /// For when a thread is known to have run.
+    pub fn look_soon(&mut self) {
+        self.interval = SHORTEST_INTERVAL;
     }
 
     /// Looks at a few of the threads, so that the cost is the same for any tree.
@@ -64,13 +79,18 @@ impl Sleeps {
         if !self.time_to_look().is_zero() {
             return;
         }
-        self.next_look = now() + LOOK_INTERVAL;
+        (self.last_look, self.interval) = (now(), LONGEST_INTERVAL.min(2 * self.interval));
         if self.unvisited.is_empty() {
             self.seen.retain(|tid, _| threads.contains_key(tid));
             self.unvisited.extend(threads.keys());
         }
         for tid in self.unvisited.split_off(self.unvisited.len().saturating_sub(THREADS_PER_LOOK)) {
-            self.look_at(tid, &Dir::of(tid).status().unwrap_or_default());
+            let status = Dir::of(tid).status().unwrap_or_default();
+            let has_woken = self.seen.get(&tid).is_some_and(|sleep| Some(sleep.count) != status.sleep_count());
+            if has_woken || status.state() == Some('R') {
+                self.look_soon();
+            }
+            self.look_at(tid, &status);
         }
     }
 
