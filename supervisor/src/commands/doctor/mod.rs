@@ -116,7 +116,11 @@ impl Trial {
             _ => {
                 let said = self.messages.lines().find(|line| line.contains("hooks")).map(str::to_owned);
                 let why = said.or(finding.map(|finding| finding.message)).unwrap_or("the hooks did not load".into());
-                Check::failed(NAME, why, "mount /proc, raise `ulimit -f`, and let memory files be mapped as code")
+                Check::failed(
+                    NAME,
+                    why,
+                    "mount /proc, raise `ulimit -f`, and let files in /run and in memory be mapped as code",
+                )
             }
         }
     }
