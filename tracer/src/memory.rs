@@ -6,6 +6,8 @@
 use std::io::{IoSlice, IoSliceMut};
 
 use forkline_payload::handoff::Mailbox;
+use goblin::container::Ctx;
+use goblin::elf::{Elf, ProgramHeader};
 use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::sys::uio::{self, RemoteIoVec};
@@ -43,6 +45,14 @@ impl Tracee {
     /// In the word size of the thread that has these registers.
     pub fn read_own_words<const N: usize>(&self, registers: &Registers, address: u64) -> Result<[u64; N], Errno> {
         registers.decode_words(&self.read(address, N * registers.word_bytes())?).try_into().map_err(|_| Errno::EFAULT)
+    }
+
+    /// The program headers of the ELF image at `start`, if they lie in its first `max_len` bytes.
+    pub fn read_segments(&self, start: u64, max_len: usize) -> Option<Vec<ProgramHeader>> {
+        let bytes = self.read(start, max_len).ok()?;
+        let header = Elf::parse_header(&bytes).ok()?;
+        let context = Ctx::new(header.container().ok()?, header.endianness().ok()?);
+        ProgramHeader::parse(&bytes, header.e_phoff as usize, header.e_phnum.into(), context).ok()
     }
 
     /// The system call that the thread is at.

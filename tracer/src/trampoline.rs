@@ -14,9 +14,7 @@
 //! step follows. Otherwise the thread goes back with the total, or if that is 0 with the result.
 
 use forkline_payload::TRAMPOLINE_ALIGNMENT;
-use goblin::container::Ctx;
 use goblin::elf::program_header::PT_LOAD;
-use goblin::elf::{Elf, ProgramHeader};
 use nix::errno::Errno;
 
 use crate::arch::{self, PAGE_BYTES, RED_ZONE_BYTES, Registers};
@@ -196,10 +194,7 @@ impl Trampoline {
 
 /// Room for a trampoline at the end of the page in which an ELF image's code ends, if that is past the code.
 fn padding_after_code(tracee: &Tracee, start: u64) -> Option<u64> {
-    let bytes = tracee.read(start, PAGE_BYTES as usize).ok()?;
-    let header = Elf::parse_header(&bytes).ok()?;
-    let context = Ctx::new(header.container().ok()?, header.endianness().ok()?);
-    let segments = ProgramHeader::parse(&bytes, header.e_phoff as usize, header.e_phnum.into(), context).ok()?;
+    let segments = tracee.read_segments(start, PAGE_BYTES as usize)?;
     let mut loaded = segments.iter().filter(|segment| segment.p_type == PT_LOAD);
     let (first, code) = (loaded.clone().next()?, loaded.find(|segment| segment.is_executable())?);
     let end = start.checked_add(code.p_vaddr.checked_sub(first.p_vaddr)?)?.checked_add(code.p_memsz)?;

@@ -35,7 +35,7 @@ fn is_ours(tid: Pid) -> bool {
 impl<O: Observer> Tracer<O> {
     /// `pid` may be that of any of the process's threads. A descendant that is refused is reported, and is no error.
     pub fn attach(&mut self, pid: Pid) -> Result<(), Refusal> {
-        let pid = Dir::of(pid).status().ok().and_then(|status| status.relative("Tgid")).ok_or(Refusal::Gone)?;
+        let pid = Dir::of(pid).status().ok().and_then(|status| status.process()).ok_or(Refusal::Gone)?;
         if self.take_process(pid)? {
             self.take_descendants(pid);
         }

@@ -136,7 +136,7 @@ impl Answers {
 
     pub fn socket_timeout(&mut self, own: &Registers, fd: u64, name: c_int) -> Result<Option<Duration>, Question> {
         let Some(answer) = self.get(Question::SocketOption(fd, name))? else { return Ok(None) };
-        // It is a `timeval` in the word size of whoever asked. Ours has no bits set in the second half of its first word.
+        // The `timeval` has the word size of whoever asked. A 32-bit thread's fills only the first 8 bytes.
         let word = |index: usize, bytes: usize| own.decode_words(&answer[index * bytes..])[0];
         let bytes = if own.word_bytes() == 4 && answer[8..] == [0; ANSWER_BYTES - 8] { 4 } else { 8 };
         let timeout = Duration::from_secs(word(0, bytes)).saturating_add(Duration::from_micros(word(1, bytes)));

@@ -9,6 +9,7 @@ use crate::stop::Tracee;
 use crate::trampoline::Call;
 
 const ERESTART_RESTARTBLOCK: i64 = -516;
+pub(super) const WOULD_BLOCK: i64 = -(EAGAIN as i64);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -63,12 +64,11 @@ impl Kind {
     #[allow(non_upper_case_globals)]
     pub fn of(number: c_long) -> Option<Self> {
         use Direction::{In, Out};
-        let would_block = -i64::from(EAGAIN);
         Some(match number {
             SYS_epoll_wait | SYS_epoll_pwait => Self::Wait(Timeout::Milliseconds(3), 0),
             SYS_epoll_pwait2 => Self::Wait(Timeout::Timespec(3), 0),
-            SYS_rt_sigtimedwait => Self::Wait(Timeout::Timespec(2), would_block),
-            SYS_semtimedop => Self::Wait(Timeout::Timespec(3), would_block),
+            SYS_rt_sigtimedwait => Self::Wait(Timeout::Timespec(2), WOULD_BLOCK),
+            SYS_semtimedop => Self::Wait(Timeout::Timespec(3), WOULD_BLOCK),
             SYS_semop => Self::Wait(Timeout::Never, 0),
             SYS_poll => Self::Sleep(Timeout::Milliseconds(2), 0),
             SYS_nanosleep => Self::Sleep(Timeout::Timespec(0), 0),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use libc::*;
 
 use super::descriptor::{Answers, FileType, Question};
-use super::kind::{self, Buffer, Direction, Kind, Timeout};
+use super::kind::{self, Buffer, Direction, Kind, Timeout, WOULD_BLOCK};
 use super::sleeps::now;
 use crate::arch::Registers;
 use crate::stop::Tracee;
@@ -13,7 +13,6 @@ use crate::trampoline::{Call, Frame, Step};
 
 /// No call moves more than this: `MAX_RW_COUNT`.
 pub(super) const MAX_TRANSFER: u64 = 0x7fff_f000;
-const WOULD_BLOCK: i64 = -(EAGAIN as i64);
 const AIO_EVENT_BYTES: u64 = 32;
 const IORING_ENTER_GETEVENTS: u64 = 1;
 const IORING_ENTER_EXT_ARG: u64 = 1 << 3;

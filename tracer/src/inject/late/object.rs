@@ -1,10 +1,9 @@
 //! A program or library in a tracee's memory. Its file may have been replaced since it was loaded, so that is not read.
 
-use goblin::container::{Container, Ctx, Endian};
+use goblin::elf::ProgramHeader;
 use goblin::elf::dynamic::{DT_GNU_HASH, DT_STRTAB, DT_SYMTAB};
 use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD};
 use goblin::elf::sym::sym64::SIZEOF_SYM;
-use goblin::elf::{Elf, ProgramHeader};
 
 use crate::stop::Tracee;
 
@@ -22,9 +21,7 @@ pub(super) struct Object {
 impl Object {
     /// `start` is where the start of its file is mapped.
     pub fn read(tracee: &Tracee, start: u64) -> Option<Self> {
-        let bytes = tracee.read(start, HEADERS_BYTES).ok()?;
-        let (header, context) = (Elf::parse_header(&bytes).ok()?, Ctx::new(Container::Big, Endian::Little));
-        let segments = ProgramHeader::parse(&bytes, header.e_phoff as usize, header.e_phnum.into(), context).ok()?;
+        let segments = tracee.read_segments(start, HEADERS_BYTES)?;
         let first = segments.iter().find(|segment| segment.p_type == PT_LOAD)?;
         let bias = start.wrapping_sub(first.p_vaddr).wrapping_add(first.p_offset);
         let dynamic = segments.iter().find(|segment| segment.p_type == PT_DYNAMIC);
