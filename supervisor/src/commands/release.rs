@@ -10,12 +10,16 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
 use nix::errno::Errno;
+use procfs::process::{FDTarget, Status};
 
 use crate::cli::Release;
 use crate::failure::say;
 use crate::record::{ARENA_NAME, release_signal};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A traced thread may start another after it is listed and before it is read, so one clean listing proves only that the
+/// release has begun. A second covers the threads of that moment, and a third their children, which never run traced.
+const LISTINGS: usize = 3;
 
 pub fn run(&Release { pid }: &Release) -> Result<ExitCode> {
     let dir = Dir::of(Pid::from_raw(pid));
@@ -31,7 +35,7 @@ pub fn run(&Release { pid }: &Release) -> Result<ExitCode> {
     })
     .with_context(|| format!("cannot signal forkline (pid {tracer}); run this as its user"))?;
     let asked = Instant::now();
-    while has_traced_thread(&dir, status.number("TracerPid")) {
+    while (0..LISTINGS).any(|_| has_traced_thread(&dir, status.number("TracerPid"))) {
         ensure!(
             asked.elapsed() < PATIENCE,
             "forkline (pid {tracer}) has not let go yet; it or the process may be stopped or stuck"
@@ -48,11 +52,13 @@ fn is_forkline(tracer: Pid) -> Result<bool> {
     let files =
         files.map_err(|_| anyhow!("cannot look at its tracer (pid {tracer}); run this as that process's user"))?;
     let is_arena = |name: &str| name.as_bytes().starts_with(ARENA_NAME.to_bytes());
-    Ok(files.flatten().any(|file| matches!(&file.target, procfs::process::FDTarget::MemFD(name) if is_arena(name))))
+    Ok(files.flatten().any(|file| matches!(&file.target, FDTarget::MemFD(name) if is_arena(name))))
 }
 
 fn has_traced_thread(dir: &Dir, tracer: Option<u64>) -> bool {
     let threads = dir.process().and_then(|process| process.tasks()).into_iter().flatten().flatten();
     let mut statuses = threads.filter_map(|thread| thread.status().ok());
-    statuses.any(|status| Some(status.tracerpid as u64) == tracer && !status.state.starts_with('Z'))
+    // A leader that has exited cannot be detached. Any other zombie is about to be reaped.
+    let is_exited_leader = |status: &Status| status.pid == status.tgid && status.state.starts_with('Z');
+    statuses.any(|status| Some(status.tracerpid as u64) == tracer && !is_exited_leader(&status))
 }
