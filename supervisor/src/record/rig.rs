@@ -21,7 +21,7 @@ use super::feed::Feed;
 use super::journal::{Destination, Journal, Totals};
 use super::lifelines::Lifelines;
 use super::message::{Controls, Message};
-use super::roster::Roster;
+use super::roster::{Roster, Samplers};
 use super::save::Saving;
 use super::unmatched::HookSearch;
 use crate::failure::say;
@@ -131,11 +131,12 @@ impl DrainParts {
         );
         destination.map(|destination| journal.open(destination)).transpose()?;
         let (stall, (done, is_done)) = (journal.stall(), mpsc::channel());
+        // Every thread starts before the command runs. Later it would compete with the job for pids and process limits.
+        let samplers = Samplers::start(clock, recipe.python_frequency);
         let thread = super::spawn("drain", move || {
             let (patterns, trigger) = recipe.hooks.map(|hooks| (hooks.patterns, hooks.trigger)).unwrap_or_default();
-            let mut roster =
-                Roster::new(clock, arena, journal, remote.clone(), HookSearch::new(patterns), blueprint.is_shut);
-            recipe.python_frequency.inspect(|&frequency| roster.sample_python(frequency));
+            let search = HookSearch::new(patterns);
+            let mut roster = Roster::new(clock, arena, journal, samplers, remote.clone(), search, blueprint.is_shut);
             roster.set_sampling(matches!(plan, Plan::AtOnce));
             prepare(&mut roster);
             let mut drain = Drain::new(clock, roster, Capture::new(plan), blueprint.settings);

@@ -57,6 +57,19 @@ struct Live {
     watch: Option<Watch>,
 }
 
+/// The threads that watch processes from outside.
+pub struct Samplers {
+    usage: Sampler,
+    python: Option<PythonSampler>,
+}
+
+impl Samplers {
+    pub fn start(clock: Clock, python_frequency: Option<u32>) -> Self {
+        let python = python_frequency.and_then(|frequency| PythonSampler::start(clock, frequency));
+        Self { usage: Sampler::start(clock), python }
+    }
+}
+
 pub struct Roster {
     pub journal: Journal,
     clock: Clock,
@@ -100,6 +113,7 @@ impl Roster {
         clock: Clock,
         arena: Arena,
         journal: Journal,
+        samplers: Samplers,
         remote: Remote,
         search: HookSearch,
         is_shut: Arc<AtomicBool>,
@@ -108,8 +122,8 @@ impl Roster {
             journal,
             clock,
             bench: Workbench::new(clock),
-            sampler: Sampler::start(clock),
-            python: None,
+            sampler: samplers.usage,
+            python: samplers.python,
             live: FxHashMap::default(),
             by_pid: FxHashMap::default(),
             by_stamp: FxHashMap::default(),

@@ -5,13 +5,9 @@ use forkline_formats::{Change, ProcessId, Time};
 use forkline_tracer::Pid;
 
 use super::Roster;
-use crate::record::python::{PythonSampler, Sample};
+use crate::record::python::Sample;
 
 impl Roster {
-    pub fn sample_python(&mut self, frequency: u32) {
-        self.python = PythonSampler::start(self.clock, frequency);
-    }
-
     /// A frame lasts no longer than the window that it was seen in.
     pub(super) fn set_python_sampling(&mut self, is_on: bool) {
         let Some(python) = &self.python else { return };
