@@ -104,7 +104,10 @@ static void check_receive(void) {
     }
     if (IS(call, "low-water")) setsockopt(ends[0], SOL_SOCKET, SO_RCVLOWAT, &(int){30}, sizeof(int));
     start_child(give_part);
-    if (strstr(call, "recvmmsg")) CHECK(recvmmsg(ends[0], messages, PARTS, 0, NULL) == PARTS);
+    if (IS(call, "recvmmsg-stream")) {
+        messages[0].msg_hdr = message;
+        CHECK(recvmmsg(ends[0], messages, 1, MSG_WAITALL, NULL) == 1 && messages[0].msg_len == 30);
+    } else if (strstr(call, "recvmmsg")) CHECK(recvmmsg(ends[0], messages, PARTS, 0, NULL) == PARTS);
     else if (strstr(call, "recvmsg")) CHECK(recvmsg(ends[0], &message, MSG_WAITALL) == 30);
     else if (strstr(call, "recv")) CHECK(recv(ends[0], copy, 30, MSG_WAITALL | (strstr(call, "peek") ? MSG_PEEK : 0)) == 30);
     else CHECK(read(ends[0], copy, 100) == 30);

@@ -1,5 +1,6 @@
 /* odd_waits KIND: waits while its child sends it ignored signals, and checks how the wait ends.
  *   filtered  in sleeps, under a filter that kills for the call with which the kernel restarts them
+ *   batches   in sendmmsg and recvmmsg on a stream, under a filter that kills for sendmsg and recvmsg
  *   masked    in epoll_pwait, whose mask holds back a handled signal
  *   pieces    in recvmmsg, for longer in all than the socket's timeout allows each message */
 #include <linux/futex.h>
@@ -21,6 +22,32 @@ static void check_sleeps(void) {
     CHECK(now_ms() - began >= 400);
 }
 
+/* The peer echoes a little at a time, so both calls are interrupted inside their first message. */
+static void check_batches(void) {
+    enum { BYTES = 1 << 20, PIECE = BYTES / 16 };
+    static char sent[BYTES], echoed[BYTES];
+    struct sock_filter filter[] = {LOAD_NUMBER, ON(sendmsg, SECCOMP_RET_KILL_PROCESS), ON(recvmsg, SECCOMP_RET_KILL_PROCESS),
+                                   OTHERWISE(SECCOMP_RET_ALLOW)};
+    struct iovec halves[] = {{sent, BYTES / 2}, {sent + BYTES / 2, BYTES / 2}};
+    struct mmsghdr messages[] = {{{.msg_iov = halves, .msg_iovlen = 1}}, {{.msg_iov = halves + 1, .msg_iovlen = 1}}};
+    int ends[2];
+    for (int i = 0; i < BYTES; i++) sent[i] = i % 251;
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    if (!fork()) {
+        close(ends[0]);
+        for (int at = 0; at < BYTES; at += PIECE)
+            send_when_asleep(getppid(), SIGWINCH), CHECK(recv(ends[1], echoed + at, PIECE, MSG_WAITALL) == PIECE);
+        for (int at = 0; at < BYTES; at += PIECE)
+            send_when_asleep(getppid(), SIGWINCH), CHECK(write(ends[1], echoed + at, PIECE) == PIECE);
+        _exit(0);
+    }
+    install("prctl", filter, sizeof filter);
+    CHECK(sendmmsg(ends[0], messages, 2, 0) == 2 && messages[0].msg_len + messages[1].msg_len == BYTES);
+    halves[0].iov_base = echoed, halves[1].iov_base = echoed + BYTES / 2;
+    CHECK(recvmmsg(ends[0], messages, 2, MSG_WAITALL, NULL) == 2 && messages[0].msg_len + messages[1].msg_len == BYTES);
+    CHECK(!memcmp(sent, echoed, BYTES));
+}
+
 int main(int argc, char **argv) {
     enum { MESSAGES = 25 };
     int ends[2];
@@ -35,6 +62,7 @@ int main(int argc, char **argv) {
         if (IS(argv[1], "pieces")) usleep(100000), write(ends[1], "", 1);
     }
     if (IS(argv[1], "filtered")) check_sleeps();
+    if (IS(argv[1], "batches")) check_batches();
     if (IS(argv[1], "masked")) {
         struct epoll_event event = {EPOLLIN};
         sigset_t mask;

@@ -7,7 +7,7 @@ use crate::support::{Finished, Job, Lab, may_attach, skip_unless};
 const SENDS: &str = "write-pipe writev-pipe writev2-pipe write-terminal write writev-tcp send send-tcp-timeout send-timeout \
                      sendmsg sendmmsg sendfile splice";
 const OTHERS: &str = "recv recv-tcp-timeout recv-tcp-peek recvmsg recvmmsg-datagram recvmmsg-datagram-timeout low-water \
-                      read-terminal reset-tcp accept connect io_getevents io_uring_enter";
+                      recvmmsg-stream read-terminal reset-tcp accept connect io_getevents io_uring_enter";
 const BUSY: &str =
     "getrandom urandom write-urandom readv-zero pread-zero sendfile copy_file_range splice-urandom short";
 /// A program's status where the kernel has its call turned off.
@@ -124,7 +124,7 @@ fn a_repeat_that_has_lost_its_tracer_is_ended_as_the_call_would_be() {
 #[test]
 fn a_repeat_keeps_to_the_calls_filter_its_mask_and_its_timeout_for_each_piece() {
     let lab = Lab::new().with("odd_waits");
-    for kind in ["filtered", "masked", "pieces"] {
+    for kind in ["filtered", "batches", "masked", "pieces"] {
         lab.sh(&format!("./odd_waits {kind}")).ok();
         lab.profile(&format!("./odd_waits {kind}")).0.ok();
     }

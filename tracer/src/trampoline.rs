@@ -7,11 +7,12 @@
 //!
 //! ```text
 //! stack pointer ─▶ step | step ... | data | notes | total | the thread's registers | red zone | its own stack
-//! step = number, 6 arguments, counter, base, wanted, mask, when_zero, the address of the total
+//! step = number, 6 arguments, result_at, counter, base, wanted, mask, when_zero, the address of the total
 //! ```
 //!
-//! After each call, a positive result is added to `base` and stored at `counter`. If it is the `wanted` one, the next
-//! step follows. Otherwise the thread goes back with the total, or if that is 0 with the result.
+//! After each call, a positive result is replaced by the count at `result_at`, if there is one, and then added to `base`
+//! and stored at `counter`. If it is the `wanted` one, the next step follows. Otherwise the thread goes back with the
+//! total, or if that is 0 with the result.
 
 use forkline_payload::TRAMPOLINE_ALIGNMENT;
 use goblin::elf::program_header::PT_LOAD;
@@ -50,6 +51,8 @@ impl Call {
 #[derive(Clone, Copy)]
 pub(crate) struct Step {
     pub call: Call,
+    /// Where the kernel leaves a 32-bit count that stands for a positive result, as in an `mmsghdr`.
+    pub result_at: Option<u64>,
     /// A 32-bit count, and what the call's result is added to before it is stored there.
     pub counter: Option<(u64, u64)>,
     /// The result that leads on to the next step.
@@ -61,7 +64,7 @@ pub(crate) struct Step {
 
 impl Step {
     pub fn new(call: Call) -> Self {
-        Self { call, counter: None, wanted: None, when_zero: 0, hides_result: false }
+        Self { call, result_at: None, counter: None, wanted: None, when_zero: 0, hides_result: false }
     }
 
     /// The thread gets this `result`, whatever comes of the call.
@@ -164,6 +167,7 @@ impl Trampoline {
             let wanted = step.wanted.filter(|_| index + 1 < steps.len()).unwrap_or(NEVER);
             let mask = if step.hides_result { 0 } else { u64::MAX };
             frame.put_words(&[counter, base, wanted as u64, mask, step.when_zero as u64, total_at]);
+            frame.put_words(&[step.result_at.unwrap_or(0)]);
             frame.put_words(&step.call.arguments);
             frame.put_words(&[frame.own.own_number(step.call.number)]);
         }
@@ -175,9 +179,13 @@ impl Trampoline {
 
     /// For a thread that has just left its system call: does what the code would do next, if it were to go back.
     pub fn outcome(tracee: &Tracee, registers: &Registers) -> Result<Outcome, Errno> {
-        let result = registers.result();
-        let [counter, base, wanted, mask, when_zero, total_at] =
+        let [result_at, counter, base, wanted, mask, when_zero, total_at] =
             tracee.read_own_words(registers, registers.stack_pointer())?;
+        let mut result = registers.result();
+        if result > 0 && result_at != 0 {
+            let [count] = tracee.read_own_words(registers, result_at)?;
+            result = i64::from(count as u32);
+        }
         if result > 0 {
             tracee.write(counter, &(base.wrapping_add(result as u64) as u32).to_ne_bytes())?;
         }

@@ -147,18 +147,18 @@ impl Planner<'_> {
         Vec::new()
     }
 
-    /// `call_for` takes an array, its length, and whether it is the last.
+    /// `step_for` takes an array, its length, and whether it is the last.
     fn steps_for(
         &mut self,
         vector: [u64; 2],
         (counter, mut done): (u64, u64),
         goal: u64,
-        call_for: impl Fn(&mut Self, u64, u64, bool) -> Call,
+        step_for: impl Fn(&mut Self, u64, u64, bool) -> Step,
     ) -> Vec<Step> {
         let (parts, mut steps) = (self.split_vector(vector, done, goal), Vec::new());
         for (index, &[array, len, bytes]) in parts.iter().enumerate() {
-            let call = call_for(self, array, len, index + 1 == parts.len());
-            steps.push(Step { counter: Some((counter, done)), wanted: Some(bytes as i64), ..Step::new(call) });
+            let step = step_for(self, array, len, index + 1 == parts.len());
+            steps.push(Step { counter: Some((counter, done)), wanted: Some(bytes as i64), ..step });
             done += bytes;
         }
         steps
@@ -166,10 +166,10 @@ impl Planner<'_> {
 
     fn rest_of_vector(&mut self, call: Call, goal: u64) -> Vec<Step> {
         let (vector, counter) = ([call.arguments[1], call.arguments[2]], (self.frame.total_at(), self.moved));
-        self.steps_for(vector, counter, goal, |_, array, len, _| call.with(1, array).with(2, len))
+        self.steps_for(vector, counter, goal, |_, array, len, _| Step::new(call.with(1, array).with(2, len)))
     }
 
-    /// `call` is a `sendmsg` or a `recvmsg`. The message's name and control data went with its first part.
+    /// `call` takes one message, or a batch of one. The message's name and control data went with its first part.
     fn rest_of_message(
         &mut self,
         call: Call,
@@ -184,7 +184,8 @@ impl Planner<'_> {
         // Descriptors end a receive, and would be lost if they came in a repeat: the kernel has overwritten the size of
         // the buffer for them.
         let may_carry_descriptors = control != 0 || flags as c_int & MSG_CTRUNC != 0;
-        if call.number == SYS_recvmsg && may_carry_descriptors && self.answers.is_unix_socket(call.arguments[0])? {
+        let receives = [SYS_recvmsg, SYS_recvmmsg].contains(&call.number);
+        if receives && may_carry_descriptors && self.answers.is_unix_socket(call.arguments[0])? {
             return Ok(Vec::new());
         }
         Ok(self.messages_for(call, [array, len], counter, goal))
@@ -193,7 +194,10 @@ impl Planner<'_> {
     fn messages_for(&mut self, call: Call, vector: [u64; 2], counter: (u64, u64), goal: u64) -> Vec<Step> {
         self.steps_for(vector, counter, goal, |planner, array, len, is_last| {
             let call = without(call, if is_last { ONLY_AT_FIRST } else { ONLY_AT_FIRST | ONLY_AT_LAST });
-            call.with(1, planner.frame.put_words(&[0, 0, array, len, 0, 0, 0]))
+            let length_at = planner.frame.put_words(&[0]);
+            let header = planner.frame.put_words(&[0, 0, array, len, 0, 0, 0]);
+            let is_batch = [SYS_sendmmsg, SYS_recvmmsg].contains(&call.number);
+            Step { result_at: is_batch.then_some(length_at), ..Step::new(call.with(1, header)) }
         })
     }
 
@@ -206,7 +210,8 @@ impl Planner<'_> {
         if let Ok([length]) = self.tracee.read_own_words(self.own, length_at)
             && self.answers.socket_option(fd, SO_TYPE)? == Some(SOCK_STREAM)
         {
-            let single = Call::new(if direction == Direction::In { SYS_recvmsg } else { SYS_sendmsg }, &[fd, 0, flags]);
+            // A seccomp filter may allow the batch call and not `sendmsg` or `recvmsg`.
+            let single = Call::new(call.number, &[fd, 0, 1, flags]);
             steps = self.rest_of_message(single, last, (length_at, u64::from(length as u32)), goal)?;
         }
         let left = u64::from(count as u32).min(UIO_MAXIOV as u64).saturating_sub(self.moved);

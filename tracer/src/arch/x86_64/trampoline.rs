@@ -14,7 +14,11 @@ forkline_trampoline_32:
     .code32
 2:  pop eax; pop ebx; pop ecx; pop edx; pop esi; pop edi; pop ebp
     int 0x80
-3:  pop ecx; pop edx
+3:  pop ecx
+    test eax, eax; jle 6f
+    jecxz 6f
+    mov eax, [ecx]
+6:  pop ecx; pop edx
     test eax, eax; jle 5f
     add edx, eax; mov [ecx], edx
 5:  pop ecx; cmp eax, ecx

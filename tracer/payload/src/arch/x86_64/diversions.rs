@@ -9,7 +9,7 @@ pub const TRAMPOLINE_ALIGNMENT: usize = 128;
 
 // The tracer's `trampoline` module describes the frame, and copies this code into programs that have no payload. A
 // thread may be cancelled while it is blocked here, so unwinders are told of its caller: at the system call, the frame's
-// sixth word leads to nine words that end with the return address, and the red zone follows.
+// seventh word leads to nine words that end with the return address, and the red zone follows.
 global_asm!(
     r#"
     .pushsection .text.forkline_trampoline,"ax",@progbits
@@ -20,14 +20,17 @@ forkline_trampoline:
     .cfi_startproc
     .cfi_undefined rip
 2:  pop rax; pop rdi; pop rsi; pop rdx; pop r10; pop r8; pop r9
-    // DW_CFA_def_cfa_expression: *(rsp + 40) + 200
-    .cfi_escape 0x0f, 6, 0x77, 40, 0x06, 0x23, 0xc8, 0x01
+    // DW_CFA_def_cfa_expression: *(rsp + 48) + 200
+    .cfi_escape 0x0f, 6, 0x77, 48, 0x06, 0x23, 0xc8, 0x01
     .cfi_offset rip, -136
     syscall
 forkline_trampoline_after_syscall:
     pop rcx
     .cfi_undefined rip
-    pop rdx
+    test rax, rax; jle 4f
+    jrcxz 4f
+    mov eax, [rcx]
+4:  pop rcx; pop rdx
     test rax, rax; jle 3f
     add edx, eax; mov [rcx], edx
 3:  pop rcx; cmp rax, rcx
