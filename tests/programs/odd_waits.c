@@ -22,7 +22,7 @@ static void check_sleeps(void) {
     CHECK(now_ms() - began >= 400);
 }
 
-/* The peer echoes a little at a time, so both calls are interrupted inside their first message. */
+/* The peer echoes a little at a time, so both calls are interrupted inside a message. */
 static void check_batches(void) {
     enum { BYTES = 1 << 20, PIECE = BYTES / 16 };
     static char sent[BYTES], echoed[BYTES];
@@ -43,8 +43,9 @@ static void check_batches(void) {
     }
     install("prctl", filter, sizeof filter);
     CHECK(sendmmsg(ends[0], messages, 2, 0) == 2 && messages[0].msg_len + messages[1].msg_len == BYTES);
-    halves[0].iov_base = echoed, halves[1].iov_base = echoed + BYTES / 2;
-    CHECK(recvmmsg(ends[0], messages, 2, MSG_WAITALL, NULL) == 2 && messages[0].msg_len + messages[1].msg_len == BYTES);
+    /* One message, since the kernel would go on to fill a second before the tracer heard of the first. */
+    halves[0] = (struct iovec){echoed, BYTES};
+    CHECK(recvmmsg(ends[0], messages, 1, MSG_WAITALL, NULL) == 1 && messages[0].msg_len == BYTES);
     CHECK(!memcmp(sent, echoed, BYTES));
 }
 
