@@ -32,17 +32,23 @@ impl Status {
         self.field("State")?.chars().next()
     }
 
+    /// Whether it is a zombie, or is being reaped. That may begin after the kernel has printed its state.
+    pub fn has_exited(&self) -> bool {
+        matches!(self.state(), Some('Z' | 'X')) || self.pid().is_none()
+    }
+
     pub(super) fn has_bit(&self, name: &str, bit: u32) -> bool {
         self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).is_some_and(|mask| mask >> bit & 1 == 1)
     }
 
-    /// Its id in each PID namespace from that of `/proc` inwards.
+    /// Its id in each PID namespace from that of `/proc` inwards. One that is being reaped has none, and shows 0.
     pub fn pids(&self) -> impl Iterator<Item = Pid> {
         self.field("NSpid")
             .or(self.field("Pid"))
             .unwrap_or("")
             .split_whitespace()
             .filter_map(|pid| pid.parse().ok())
+            .take_while(|&pid| pid != 0)
             .map(Pid::from_raw)
     }
 
@@ -81,6 +87,13 @@ impl Status {
         self.has_bit("SigIgn", signal as u32 - 1) || (by_default && !self.catches(signal))
     }
 
+    /// Whether a signal that it would never have had untraced has woken it, and it has yet to take that.
+    pub fn is_woken_by_ignored_signal(&self) -> bool {
+        let is_pending = |bit| self.has_bit("SigPnd", bit) || self.has_bit("ShdPnd", bit);
+        let wakes = |bit| is_pending(bit) && !self.has_bit("SigBlk", bit) && self.ignores(bit as i32 + 1);
+        self.state() == Some('R') && (0..u64::BITS).any(wakes)
+    }
+
     pub fn catches(&self, signal: i32) -> bool {
         self.has_bit("SigCgt", signal as u32 - 1)
     }
@@ -100,5 +113,27 @@ impl Status {
 
     pub fn may_trace_anything(&self) -> bool {
         self.has_bit("CapEff", CAP_SYS_PTRACE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_that_is_being_reaped_has_exited_and_has_no_ids() {
+        let reaped = Status("State:\tR (running)\nPid:\t7\nNSpid:\t0\n".into());
+        assert!(reaped.has_exited());
+        assert_eq!(reaped.inner_pid(), None);
+        assert!(!Dir::own_thread().status().unwrap().has_exited());
+    }
+
+    #[test]
+    fn only_an_ignored_signal_that_can_be_taken_counts_as_waking_a_thread() {
+        let is_woken = |lines: &str| Status(format!("ShdPnd:\t8000000\n{lines}")).is_woken_by_ignored_signal();
+        assert!(is_woken("State:\tR"));
+        assert!(!is_woken("State:\tR\nSigBlk:\t8000000"));
+        assert!(!is_woken("State:\tR\nSigCgt:\t8000000"));
+        assert!(!is_woken("State:\tt"));
     }
 }

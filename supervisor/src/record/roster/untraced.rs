@@ -82,8 +82,8 @@ impl Roster {
 
     fn add_if_new(&mut self, pid: Pid, parent: ProcessId) -> Option<ProcessId> {
         let status = self.find(pid).is_none().then(|| Dir::of(pid).status().ok())??;
-        // A zombie has been recorded already if it ever will be, and the tracer will tell of its own.
-        if status.is_traced_by_us() || status.state() == Some('Z') {
+        // One that has exited is known by its ring if at all, and the tracer will tell of its own.
+        if status.is_traced_by_us() || status.has_exited() {
             return None;
         }
         let id = self.add_found(number(pid), status.inner_pid().filter(|&inner| inner != pid).map(number), parent);
