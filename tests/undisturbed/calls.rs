@@ -90,6 +90,17 @@ fn repeated_attaches_shorten_no_call() {
     }
 }
 
+/// About one release in ten finds the thread at the start of a repeat.
+#[test]
+fn a_release_amid_repeats_cuts_no_call_short() {
+    let lab = Lab::new().with("waits_in_rain").unprivileged();
+    for _ in 0..50 {
+        let job = lab.start(&format!("exec {PROFILE} ./waits_in_rain"));
+        lab.sh(&format!("forkline release {}", job.line())).ok();
+        job.finish().ok();
+    }
+}
+
 /// forkline's own status is lost, so the program's is printed.
 fn start_doomed(lab: &Lab, launcher: &str, call: &str) -> Job {
     lab.start(&format!("exec {launcher} {PROFILE} sh -c './long_calls {call} killed; echo status $?'"))

@@ -169,7 +169,7 @@ impl<O: Observer> Tracer<O> {
             self.settle_parting();
             self.repeats.interrupt_overdue();
             self.repeats.sleeps.look_if_due(&self.tasks);
-            if self.may_finish() {
+            if self.try_to_finish() {
                 return self.root_status;
             }
             let is_over = self.collector.collect(self.tasks.keys().copied(), &mut batch).is_err() && !self.expects_more;
@@ -317,8 +317,12 @@ impl<O: Observer> Tracer<O> {
                 }
             }
             _ => {
+                let is_end_of_call = self.repeats.on_syscall(&stop);
+                if !is_end_of_call && self.repeats.is_stepping(stop.tid()) {
+                    return self.enter_repeat(stop, pid);
+                }
                 // The stop at the end of a call takes the place of any trap that was due.
-                if self.repeats.on_syscall(&stop) && self.unhooked.contains(pid) {
+                if is_end_of_call && self.unhooked.contains(pid) {
                     self.interrupts.interrupt_if_harmless(stop.tid());
                 }
             }

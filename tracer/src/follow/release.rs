@@ -11,7 +11,7 @@ use nix::sys::signal::{Signal, kill};
 use super::remote::{Request, Subject};
 use super::{Mode, Process, Tracer};
 use crate::proc::{self, Dir};
-use crate::stop::{self, StopKind, Stopped};
+use crate::stop::{self, Plain, Resume, StopKind, Stopped};
 use crate::{Event, Observer, Pid, ReleaseReason};
 
 /// How long finishing waits for half-patched threads, loaders that still need our files, and deaths under way.
@@ -91,14 +91,27 @@ impl<O: Observer> Tracer<O> {
     fn release(&mut self, pid: Pid, reason: ReleaseReason, done: Option<Sender<()>>) {
         let Some(leaving) = self.mark_leaving(pid, reason) else { return };
         leaving.waiters.extend(done);
-        for &tid in &self.processes[&pid].threads {
-            if self.parting.is_some() {
-                self.interrupts.interrupt_when_harmless(tid);
-            } else {
-                // A debugger is waiting, and would interrupt it anyway. This fails only for a thread that is dying.
-                let _ = ptrace::interrupt(tid);
-            }
+        for tid in self.processes[&pid].threads.clone() {
+            self.interrupt_to_release(tid);
         }
+    }
+
+    fn interrupt_to_release(&mut self, tid: Pid) {
+        if self.parting.is_some() {
+            self.interrupts.interrupt_when_harmless(tid);
+        } else {
+            // A debugger is waiting, and would interrupt it anyway. This fails only for a thread that is dying.
+            let _ = ptrace::interrupt(tid);
+        }
+    }
+
+    /// For the stop at the start of a repeat. A detach wakes a stopped thread as a signal would, which here would cut the
+    /// call short. So a thread that is leaving goes on to the stop at the call's end.
+    pub(super) fn enter_repeat(&mut self, stop: Stopped<Plain>, pid: Pid) {
+        if self.processes.get(&pid).is_some_and(|process| process.leaving.is_some()) {
+            self.interrupt_to_release(stop.tid());
+        }
+        stop.resume(Resume::ToNextSyscall);
     }
 
     /// Each of its threads will be let go at its next stop.
@@ -167,11 +180,31 @@ impl<O: Observer> Tracer<O> {
     pub fn keep_moving(&mut self) {
         self.claim_overdue();
         self.deliver_held_signals();
-        let ready: Vec<_> = std::iter::from_fn(|| stop::next_report().ok().flatten()).collect();
-        ready.into_iter().for_each(|(tid, report)| self.dispatch(tid, report));
+        self.dispatch_ready();
     }
 
-    pub(super) fn may_finish(&self) -> bool {
+    /// Returns whether any thread had a report.
+    fn dispatch_ready(&mut self) -> bool {
+        let ready: Vec<_> = std::iter::from_fn(|| stop::next_report().ok().flatten()).collect();
+        let had_any = !ready.is_empty();
+        ready.into_iter().for_each(|(tid, report)| self.dispatch(tid, report));
+        had_any
+    }
+
+    /// Our end is a detach too, so each thread that an ignored signal has woken must first be inside its repeat. A thread
+    /// takes a signal and stops in one step, so a look at what is pending and then at the reports cannot miss it.
+    pub(super) fn try_to_finish(&mut self) -> bool {
+        if !self.may_finish() {
+            return false;
+        }
+        if self.is_out_of_time() {
+            return true;
+        }
+        let is_woken = |&tid: &Pid| Dir::of(tid).status().is_ok_and(|status| status.is_woken_by_ignored_signal());
+        !self.repeats.are_starting() && !self.tasks.keys().any(is_woken) && !self.dispatch_ready()
+    }
+
+    fn may_finish(&self) -> bool {
         self.finish_by.is_some_and(|limit| {
             let needs_us = || {
                 self.tasks.iter().any(|(tid, task)| task.mode.is_stepping() || self.interrupts.awaits(tid))

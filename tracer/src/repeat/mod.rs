@@ -49,6 +49,11 @@ impl Repeats {
         self.threads.get(&tid).is_some_and(|repeat| !matches!(repeat.phase, Phase::Returned(_)))
     }
 
+    /// Whether some thread has yet to get past the stop at the start of its repeat.
+    pub fn are_starting(&self) -> bool {
+        self.threads.values().any(|repeat| matches!(repeat.phase, Phase::Ready(_)))
+    }
+
     pub fn forget(&mut self, tid: Pid) {
         self.threads.remove(&tid);
     }
