@@ -101,6 +101,20 @@ fn a_release_amid_repeats_cuts_no_call_short() {
     }
 }
 
+/// On a busy machine the rain may pause while forkline finishes, and start again just as it exits.
+#[test]
+fn an_attach_that_ends_in_a_rain_of_ignored_signals_lets_go_first() {
+    skip_unless!(may_attach(), "Yama forbids attaching");
+    let lab = Lab::new().with("waits_in_rain").unprivileged();
+    let is_cut_short = |_: &u32| {
+        let job = lab.start("exec ./waits_in_rain");
+        attach_briefly(&lab, &job.line());
+        !job.finish().status.success()
+    };
+    let cut_short = (0..30).filter(is_cut_short).count();
+    assert!(cut_short < 5, "{cut_short} of 30");
+}
+
 /// forkline's own status is lost, so the program's is printed.
 fn start_doomed(lab: &Lab, launcher: &str, call: &str) -> Job {
     lab.start(&format!("exec {launcher} {PROFILE} sh -c './long_calls {call} killed; echo status $?'"))

@@ -99,7 +99,10 @@ impl Started {
         parts.feed.root = Some(RootWatch { pid, relay: relay.messenger(), finish_with_root });
         let mut tracer = Tracer::new(&root, parts.injector, parts.feed, parts.inbox);
         let status = tracer.run();
-        saving.wait(|| relay.requests_to_end(), || tracer.keep_moving()).map(|()| status)
+        let saved = saving.wait(|| relay.requests_to_end(), || tracer.keep_moving());
+        drop(relay);
+        tracer.finish();
+        saved.map(|()| status)
     }
 }
 

@@ -268,6 +268,7 @@ impl<O: Observer> Tracer<O> {
             return self.resume(stop.discard_signal());
         }
         self.hide_interruption(&stop, Some(signal));
+        self.leave_early_if_ignored(&stop);
         if let Some(stop) = self.hold_for_last_flush(stop) {
             self.resume(stop);
         }

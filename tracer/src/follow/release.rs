@@ -18,10 +18,17 @@ use crate::{Event, Observer, Pid, ReleaseReason};
 const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Leaving {
-    reason: ReleaseReason,
+    /// `None` if the tracer is about to end anyway. Then it is not reported.
+    reason: Option<ReleaseReason>,
     /// Dropping these tells those who asked that it is done.
     waiters: Vec<Sender<()>>,
     examined: bool,
+}
+
+impl Leaving {
+    fn new(reason: Option<ReleaseReason>) -> Self {
+        Self { reason, waiters: Vec::new(), examined: false }
+    }
 }
 
 /// The recording is over, and the tree is to run on untraced.
@@ -116,11 +123,18 @@ impl<O: Observer> Tracer<O> {
 
     /// Each of its threads will be let go at its next stop.
     pub(super) fn mark_leaving(&mut self, pid: Pid, reason: ReleaseReason) -> Option<&mut Leaving> {
-        Some(self.processes.get_mut(&pid)?.leaving.get_or_insert(Leaving {
-            reason,
-            waiters: Vec::new(),
-            examined: false,
-        }))
+        Some(self.processes.get_mut(&pid)?.leaving.get_or_insert_with(|| Leaving::new(Some(reason))))
+    }
+
+    /// A process that gets ignored signals while we finish may get another as we end, with nobody to repeat its call.
+    pub(super) fn leave_early_if_ignored(&mut self, stop: &Stopped<stop::Signal>) {
+        if self.finish_by.is_some()
+            && let Some(pid) = self.tasks.get(&stop.tid()).map(|task| task.process)
+            && let Some(process) = self.processes.get_mut(&pid).filter(|process| !process.is_still_loading(pid))
+            && Dir::of(stop.tid()).status().is_ok_and(|it| it.tells_of_handlers() && it.ignores(stop.signal()))
+        {
+            process.leaving.get_or_insert_with(|| Leaving::new(None));
+        }
     }
 
     /// Returns the stop if the thread must stay a little longer.
@@ -135,7 +149,7 @@ impl<O: Observer> Tracer<O> {
         }
         let needs_examining = !std::mem::replace(&mut leaving.examined, true);
         // A program that has yet to run would seem to have failed to load the payload.
-        if needs_examining && matches!(leaving.reason, ReleaseReason::OtherTracer | ReleaseReason::Requested) {
+        if needs_examining && matches!(leaving.reason, Some(ReleaseReason::OtherTracer | ReleaseReason::Requested)) {
             self.examine(&stop, pid);
         }
         let tid = stop.tid();
@@ -154,7 +168,9 @@ impl<O: Observer> Tracer<O> {
             return;
         };
         if threads.iter().all(|tid| *tid == pid && matches!(self.tasks[tid].mode, Mode::Exited)) {
-            self.observer.observe(pid, Event::Released(*reason));
+            if let Some(reason) = *reason {
+                self.observer.observe(pid, Event::Released(reason));
+            }
             self.tasks.remove(&pid);
             self.processes.remove(&pid);
             self.unhooked.forget(pid);
@@ -181,6 +197,12 @@ impl<O: Observer> Tracer<O> {
         self.claim_overdue();
         self.deliver_held_signals();
         self.dispatch_ready();
+    }
+
+    /// The last step before this thread ends. It finishes again, for the threads that have stopped since [`Self::run`].
+    pub fn finish(mut self) {
+        self.finish_by = Some(Instant::now() + PATIENCE / 2);
+        self.run();
     }
 
     /// Returns whether any thread had a report.

@@ -60,7 +60,9 @@ pub fn run(mut options: Options, report: impl FnOnce(Saved) + Send + 'static) ->
     let steward = Steward { selector, duration, remote, controls, requests_to_end: requests_to_end.clone() };
     super::spawn("steward", move || steward.run(first_matches))?;
     tracer.run();
-    saving.wait(|| requests_to_end.load(Relaxed), || tracer.keep_moving())
+    let saved = saving.wait(|| requests_to_end.load(Relaxed), || tracer.keep_moving());
+    tracer.finish();
+    saved
 }
 
 /// With nothing else to record, waits for one.
