@@ -131,7 +131,7 @@ impl DrainParts {
         );
         destination.map(|destination| journal.open(destination)).transpose()?;
         let (stall, (done, is_done)) = (journal.stall(), mpsc::channel());
-        // Every thread starts before the command runs. Later it would compete with the job for pids and process limits.
+        // They start before a traced command runs. Later they would compete with it for pids and process limits.
         let samplers = Samplers::start(clock, recipe.python_frequency);
         let thread = super::spawn("drain", move || {
             let (patterns, trigger) = recipe.hooks.map(|hooks| (hooks.patterns, hooks.trigger)).unwrap_or_default();

@@ -32,6 +32,7 @@ pub use self::remote::{Inbox, Remote, Subject};
 use crate::inject::{ElfCache, Injection, Progress, Smuggle};
 use crate::launch::Root;
 use crate::proc::Dir;
+use crate::remote_call::Boundary;
 use crate::repeat::Repeats;
 use crate::stop::{Plain, Report, Resume, Signal, StopKind, Stopped, Tracee};
 use crate::{Event, Injector, Observer, Pid};
@@ -317,16 +318,14 @@ impl<O: Observer> Tracer<O> {
                     }
                 }
             }
-            _ => {
-                let is_end_of_call = self.repeats.on_syscall(&stop);
-                if !is_end_of_call && self.repeats.is_stepping(stop.tid()) {
-                    return self.enter_repeat(stop, pid);
-                }
+            _ => match self.repeats.on_syscall(&stop) {
+                Some(Boundary::Entry) => return self.enter_repeat(stop, pid),
                 // The stop at the end of a call takes the place of any trap that was due.
-                if is_end_of_call && self.unhooked.contains(pid) {
+                Some(Boundary::Exit) if self.unhooked.contains(pid) => {
                     self.interrupts.interrupt_if_harmless(stop.tid());
                 }
-            }
+                _ => {}
+            },
         }
         self.resume(stop);
     }

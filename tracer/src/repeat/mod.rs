@@ -27,6 +27,7 @@ pub(crate) use self::transfer::{BlockedTransfer, blocked_transfer};
 use crate::Pid;
 use crate::arch::Registers;
 use crate::proc::Dir;
+use crate::remote_call::Boundary;
 use crate::stop::Tracee;
 use crate::trampoline::Trampoline;
 
@@ -107,13 +108,13 @@ impl Repeats {
         }
     }
 
-    /// Returns whether this is the end of a call.
-    pub fn on_syscall(&mut self, tracee: &Tracee) -> bool {
-        let Some(mut repeat) = self.threads.remove(&tracee.tid()) else { return false };
+    /// Returns which end of a call this is, or `None` if the thread has no repeat.
+    pub fn on_syscall(&mut self, tracee: &Tracee) -> Option<Boundary> {
+        let mut repeat = self.threads.remove(&tracee.tid())?;
         match repeat.phase {
             Phase::Ready(purpose) => {
                 self.keep(tracee, repeat, Phase::InCall(purpose));
-                return false;
+                return Some(Boundary::Entry);
             }
             Phase::InCall(purpose) => match repeat.take_result(tracee, purpose) {
                 Ok(Next::GoOn { may_poll }) => self.go_on(tracee, repeat, may_poll),
@@ -124,7 +125,7 @@ impl Repeats {
             },
             Phase::Returned(_) => {}
         }
-        true
+        Some(Boundary::Exit)
     }
 
     /// The thread has its own registers.

@@ -184,7 +184,7 @@ impl Planner<'_> {
         // Descriptors end a receive, and would be lost if they came in a repeat: the kernel has overwritten the size of
         // the buffer for them.
         let may_carry_descriptors = control != 0 || flags as c_int & MSG_CTRUNC != 0;
-        let receives = [SYS_recvmsg, SYS_recvmmsg].contains(&call.number);
+        let receives = matches!(Kind::of(call.number), Some(Kind::Transfer(Direction::In, _)));
         if receives && may_carry_descriptors && self.answers.is_unix_socket(call.arguments[0])? {
             return Ok(Vec::new());
         }
@@ -196,7 +196,7 @@ impl Planner<'_> {
             let call = without(call, if is_last { ONLY_AT_FIRST } else { ONLY_AT_FIRST | ONLY_AT_LAST });
             let length_at = planner.frame.put_words(&[0]);
             let header = planner.frame.put_words(&[0, 0, array, len, 0, 0, 0]);
-            let is_batch = [SYS_sendmmsg, SYS_recvmmsg].contains(&call.number);
+            let is_batch = matches!(Kind::of(call.number), Some(Kind::Transfer(_, Buffer::Messages)));
             Step { result_at: is_batch.then_some(length_at), ..Step::new(call.with(1, header)) }
         })
     }
