@@ -26,8 +26,11 @@ fn supervisor() {
         &["session"],
         &["target"],
         &["recorder"],
-        &["sources", "signals"],
-        &["failure", "output", "sys"],
+        &["sources", "output"],
+        &["signals"],
+        &["sys"],
+        &["logging"],
+        &["failure"],
     ];
     check("supervisor/src", layers);
 }

@@ -1,21 +1,24 @@
 //! The `forkline` binary: the command line, and the supervisor that runs the tracer and the drain side by side.
 
-mod address_space;
 mod cli;
 mod commands;
-mod draft;
 mod failure;
-mod inherited;
-mod record;
-mod restore;
+mod logging;
+mod output;
+mod recorder;
 mod session;
+mod signals;
+mod sources;
+mod sys;
+mod target;
 
 use std::process::ExitCode;
 
 use cli::Command;
 
 fn main() -> ExitCode {
-    address_space::share_one_heap_if_limited();
+    sys::address_space::share_one_heap_if_limited();
+    logging::init();
     let result = match cli::parse() {
         Command::Profile(arguments) => commands::profile::run(arguments),
         Command::Attach(arguments) => commands::attach::run(arguments),
@@ -29,7 +32,7 @@ fn main() -> ExitCode {
         Command::Doctor(arguments) => commands::doctor::run(&arguments),
         Command::Probe { cuda: true, .. } => Ok(commands::doctor::cuda::probe()),
         Command::Probe { child, .. } => commands::doctor::probe::run(child),
-        Command::PythonReader => record::serve_python_reader(),
+        Command::PythonReader => sources::python::reader::serve(),
         Command::Stats(arguments) => commands::stats::run(&arguments),
         Command::Completions { shell } => commands::manual::completions(shell),
         Command::Man => commands::manual::man_page(),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use forkline_tracer::CUPTI_PATH_BYTES;
 
-/// So that it may be the library's folder, a toolkit or an environment.
+/// Where to look under a folder, which may be the library's folder, a toolkit or an environment.
 const FOLDERS: [&str; 4] = ["", "lib", "lib64", "extras/CUPTI/lib64"];
 
 /// Made absolute, since each process opens it from its own working directory.

@@ -1,17 +1,17 @@
 //! The command line.
 
 mod attach;
+mod capture;
 mod cupti;
 mod hook;
-mod inert;
+mod ignored;
 mod merge;
 mod nvtx;
 mod profile;
+mod record;
 mod session;
 mod switches;
 mod values;
-mod what;
-mod when;
 
 use std::path::PathBuf;
 
@@ -21,11 +21,11 @@ use forkline_formats::Time;
 use forkline_formats::report::stats::{REPORTS, Report};
 
 pub use self::attach::Attach;
+pub use self::capture::{CaptureArgs, Kill, RangeEnd};
 pub use self::merge::Merge;
 pub use self::profile::{Job, Output, Profile, Summary, Wait};
+pub use self::record::{Family, OnFull, RecordArgs};
 pub use self::session::{Launch, Sessions, Shutdown, Start, Stop};
-pub use self::what::{Family, OnFull, What};
-pub use self::when::{Kill, RangeEnd, When};
 
 /// A profiler for whole process trees: every process, and every event or the reason why not.
 #[derive(Parser)]

@@ -23,8 +23,8 @@ fn split(text: &str, separator: char) -> Result<Vec<String>, String> {
 pub fn domains(text: &str) -> Result<DomainList, String> {
     let names: Vec<_> =
         split(text, ',')?.iter().map(|name| name.trim().to_owned()).filter(|it| !it.is_empty()).collect();
-    let is_sound = !names.is_empty() && !text.contains('\n');
-    is_sound.then_some(DomainList(names)).ok_or_else(|| "give names of domains, such as NCCL,default".to_owned())
+    let is_valid = !names.is_empty() && !text.contains('\n');
+    is_valid.then_some(DomainList(names)).ok_or_else(|| "give names of domains, such as NCCL,default".to_owned())
 }
 
 pub fn range(text: &str) -> Result<Trigger, String> {

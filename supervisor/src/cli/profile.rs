@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use clap::{ArgAction, Args, ValueEnum};
 use forkline_formats::Time;
 
-use super::inert::Inert;
-use super::{What, When};
+use super::ignored::IgnoredOptions;
+use super::{CaptureArgs, RecordArgs};
 
 #[derive(Args)]
 pub struct Profile {
@@ -20,9 +20,9 @@ pub struct Profile {
     #[command(flatten)]
     pub job: Job,
     #[command(flatten)]
-    pub when: When,
+    pub capture: CaptureArgs,
     #[command(flatten)]
-    pub what: What,
+    pub record: RecordArgs,
 }
 
 #[derive(Args)]
@@ -61,7 +61,7 @@ pub struct Job {
     #[arg(long, value_name = "WHOM", default_value = "all")]
     pub wait: Wait,
     #[command(flatten)]
-    pub inert: Inert,
+    pub ignored: IgnoredOptions,
     /// The command and its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,

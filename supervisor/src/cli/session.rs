@@ -2,7 +2,7 @@
 
 use clap::Args;
 
-use super::{Job, Kill, Output, Summary, What};
+use super::{Job, Kill, Output, RecordArgs, Summary};
 use crate::session::DEFAULT_NAME;
 
 const MAX_NAME_BYTES: usize = 200;
@@ -14,10 +14,10 @@ pub struct SessionName {
     pub name: String,
 }
 
-/// It is also the name of a folder.
+/// A session's name is also the name of a folder.
 fn name(text: &str) -> Result<String, String> {
-    let is_sound = (1..=MAX_NAME_BYTES).contains(&text.len()) && !text.contains('/') && ![".", ".."].contains(&text);
-    is_sound
+    let is_valid = (1..=MAX_NAME_BYTES).contains(&text.len()) && !text.contains('/') && ![".", ".."].contains(&text);
+    is_valid
         .then(|| text.to_owned())
         .ok_or_else(|| format!("give a name of up to {MAX_NAME_BYTES} bytes, with no slash, other than . and .."))
 }
@@ -29,7 +29,7 @@ pub struct Launch {
     #[command(flatten)]
     pub job: Job,
     #[command(flatten)]
-    pub what: What,
+    pub record: RecordArgs,
 }
 
 #[derive(Args)]

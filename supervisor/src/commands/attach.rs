@@ -10,19 +10,21 @@ use rustc_hash::FxHashSet;
 
 use crate::cli::Attach;
 use crate::failure::say;
-use crate::record::arguments;
-use crate::record::attach::{self, Options, Selector};
+use crate::recorder::processes::describe::arguments;
+use crate::target::attach::{self, Options, Selector};
 
-pub fn run(Attach { pids, pattern, uses, dry_run, duration, output, keep, summary, what }: Attach) -> Result<ExitCode> {
+pub fn run(
+    Attach { pids, pattern, uses, dry_run, duration, output, keep, summary, record }: Attach,
+) -> Result<ExitCode> {
     let pids: Vec<_> = pids.into_iter().map(Pid::from_raw).collect();
     let selector = (pattern.is_some() || uses.is_some()).then(|| Selector::new(pattern, uses.is_some()));
     if dry_run {
         return list(pids, selector);
     }
-    let (duration, recipe) = (duration.filter(|&ns| ns > 0).map(Duration::from_nanos), what.recipe(None, &[])?);
+    let (duration, record) = (duration.filter(|&ns| ns > 0).map(Duration::from_nanos), record.options(None, &[])?);
     let options =
-        Options { pids, selector, duration, output: output.name, overwrite: output.force_overwrite, keep, recipe };
-    attach::run(options, move |saved| summary.print_saved(&saved, keep.is_some()))?;
+        Options { pids, selector, duration, output: output.name, overwrite: output.force_overwrite, keep, record };
+    attach::run(options, move |outcome| summary.print_outcome(&outcome, keep.is_some()))?;
     Ok(ExitCode::SUCCESS)
 }
 

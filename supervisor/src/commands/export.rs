@@ -8,8 +8,8 @@ use forkline_formats::{Recording, Selection, export};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::cli::{Export, Format};
-use crate::draft::Draft;
 use crate::failure::say;
+use crate::output::draft::Draft;
 
 pub fn run(arguments: &Export) -> Result<ExitCode> {
     let extension = match arguments.format {
@@ -21,9 +21,9 @@ pub fn run(arguments: &Export) -> Result<ExitCode> {
     };
     let path = arguments.output.clone().unwrap_or_else(|| arguments.input.path().with_extension(extension));
     arguments.input.read(|recording| {
-        let job = Job::new(recording, arguments.format, arguments.filter.select(recording)?);
-        job.write_to(&path).with_context(|| format!("cannot write {}", path.display()))?;
-        drop(job);
+        let exporter = Exporter::new(recording, arguments.format, arguments.filter.select(recording)?);
+        exporter.write_to(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        drop(exporter);
         if arguments.output.is_none() {
             say(format_args!("wrote {}", path.display()));
         }
@@ -31,7 +31,7 @@ pub fn run(arguments: &Export) -> Result<ExitCode> {
     })
 }
 
-pub(super) struct Job<'a> {
+pub(super) struct Exporter<'a> {
     recording: &'a Recording,
     format: Format,
     selection: Selection,
@@ -39,7 +39,7 @@ pub(super) struct Job<'a> {
     progress: ProgressBar,
 }
 
-impl<'a> Job<'a> {
+impl<'a> Exporter<'a> {
     pub fn new(recording: &'a Recording, format: Format, selection: Selection) -> Self {
         let style =
             ProgressStyle::with_template("exporting {wide_bar} {percent:>3}% {eta:>4}").expect("the template is valid");

@@ -9,24 +9,25 @@ use super::session::command;
 use super::summary;
 use crate::cli::{Launch, Wait};
 use crate::failure::say;
-use crate::record::{Job, Plan};
-use crate::session::{Folder, Socket, Take};
+use crate::recorder::capture::Plan;
+use crate::session::{Folder, SessionRecording, Socket};
+use crate::target::launch::ForkedJob;
 
 const MAX_COMMAND_CHARS: usize = 1024;
 
-pub fn run(Launch { session, job, what }: Launch) -> Result<ExitCode> {
-    let (name, recipe) = (session.name, what.recipe(None, &job.inert.0)?);
+pub fn run(Launch { session, job, record }: Launch) -> Result<ExitCode> {
+    let (name, options) = (session.name, record.options(None, &job.ignored.0)?);
     let words = privacy::mask_arguments(job.command.join("\0".as_ref()).as_bytes());
     let command_line =
         text::shorten(&text::command_line(words.iter().map(String::as_str)), MAX_COMMAND_CHARS).into_owned();
 
     // Under the lock, a `start` either has left its note or will find our socket.
     let folder = Folder::lock(&name)?;
-    let forked = Job::fork(job.command)?;
-    let (socket, take) = (Socket::bind(&folder)?, Take::current(&folder));
-    let started = forked.start(recipe, if take.is_some() { Plan::AtOnce } else { Plan::OnRequest })?;
+    let forked = ForkedJob::new(job.command)?;
+    let (socket, recording) = (Socket::bind(&folder)?, SessionRecording::current(&folder));
+    let started = forked.start(options, if recording.is_some() { Plan::AtOnce } else { Plan::OnRequest })?;
     let own = started.session(Scope::Session);
-    let joined = take.map(|mut take| take.commit(&folder).and_then(|()| take.destination(&own)));
+    let joined = recording.map(|mut recording| recording.commit(&folder).and_then(|()| recording.destination(&own)));
     match &joined {
         None => {
             say(format_args!("launched in session '{name}'; nothing is recorded until `{}`", command("start", &name)))
@@ -41,10 +42,10 @@ pub fn run(Launch { session, job, what }: Launch) -> Result<ExitCode> {
     socket.serve(started.controls(), own, command_line)?;
     drop(folder);
 
-    let status = started.follow(joined.and_then(Result::ok), job.wait == Wait::All, move |saved| {
+    let status = started.follow(joined.and_then(Result::ok), job.wait == Wait::All, move |outcome| {
         drop(socket);
-        summary::tell_of_detaching("the session is shut down", &saved);
-        if saved.totals.is_some() && !saved.has_detached {
+        summary::report_detach("the session is shut down", &outcome);
+        if outcome.totals.is_some() && !outcome.has_detached {
             say(format_args!("the job has ended; `{}` finishes its recording", command("stop", &name)));
         }
     });

@@ -10,9 +10,9 @@ use forkline_formats::text::counted;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::cli::{self, Input};
-use crate::draft::Draft;
 use crate::failure::say;
-use crate::record::EXTENSION;
+use crate::output::draft::Draft;
+use crate::output::reservation::EXTENSION;
 
 /// A job that was killed leaves a warning for every rank.
 const MAX_WARNINGS: usize = 10;
@@ -26,7 +26,9 @@ pub fn run(arguments: &cli::Merge) -> Result<ExitCode> {
     let merge = Merge::plan(&inputs, &Vec::from_iter(arguments.offset.iter().map(offset)))?;
     let Summary { recordings, hosts, processes, events, warnings } =
         write(merge, &path).with_context(|| format!("cannot write {}", path.display()))?;
-    warnings.iter().take(MAX_WARNINGS).for_each(|warning| say(format_args!("warning: {warning}")));
+    for warning in warnings.iter().take(MAX_WARNINGS) {
+        say(format_args!("warning: {warning}"));
+    }
     if warnings.len() > MAX_WARNINGS {
         say(format_args!("and {}", counted((warnings.len() - MAX_WARNINGS) as u64, "more warning")));
     }

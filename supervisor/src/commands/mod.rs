@@ -7,7 +7,7 @@ pub mod launch;
 pub mod manual;
 pub mod merge;
 pub mod profile;
-mod recipe;
+mod record_options;
 pub mod release;
 pub mod session;
 pub mod sessions;
@@ -24,7 +24,7 @@ use forkline_formats::{Recording, Selection, report, text};
 
 use crate::cli::{Explain, Filter, Input};
 use crate::failure::say;
-use crate::record::EXTENSION;
+use crate::output::reservation::EXTENSION;
 
 pub fn tree(input: &Input) -> Result<ExitCode> {
     input.read(|recording| Ok(report::tree::write(recording, io::stdout().lock(), terminal_width())?))
@@ -54,7 +54,9 @@ impl Input {
         let path = self.path();
         let recording = Recording::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
         command(&recording)?;
-        recording.damage().warnings().for_each(|warning| say(format_args!("warning: {warning}")));
+        for warning in recording.damage().warnings() {
+            say(format_args!("warning: {warning}"));
+        }
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -5,47 +5,50 @@ use forkline_formats::Session;
 use forkline_formats::capture::Scope;
 
 use super::summary;
-use crate::cli::{self, Profile, RangeEnd, Wait, When};
+use crate::cli::{self, CaptureArgs, Profile, RangeEnd, Wait};
 use crate::failure::say;
-use crate::record::{Claim, Destination, Job, Plan, Schedule};
+use crate::output::reservation::Reservation;
+use crate::recorder::capture::{Plan, Schedule};
+use crate::recorder::writer::Destination;
+use crate::target::launch::ForkedJob;
 
-pub fn run(Profile { output, keep, summary, job, when, what }: Profile) -> Result<ExitCode> {
-    let trigger = when.trigger().unwrap_or_else(|message| cli::refuse(message));
-    let plan = plan(&when, trigger.is_some());
-    let mut recipe = what.recipe(trigger, &job.inert.0)?;
-    recipe
-        .hooks
-        .iter_mut()
-        .for_each(|hooks| hooks.trigger_never_ends = when.capture_range_end == Some(RangeEnd::Ignore));
+pub fn run(Profile { output, keep, summary, job, capture, record }: Profile) -> Result<ExitCode> {
+    let trigger = capture.trigger().unwrap_or_else(|message| cli::refuse(message));
+    let plan = plan(&capture, trigger.is_some());
+    let mut options = record.options(trigger, &job.ignored.0)?;
+    if let Some(hooks) = &mut options.hooks {
+        hooks.trigger_never_ends = capture.capture_range_end == Some(RangeEnd::Ignore);
+    }
 
-    let forked = Job::fork(job.command)?;
-    let claim = Claim::new(output.name.as_deref(), output.force_overwrite, forked.pid())?.fit_for(keep)?;
-    let started = forked.start(recipe, plan)?;
-    let file = claim.commit()?;
+    let forked = ForkedJob::new(job.command)?;
+    let reservation =
+        Reservation::new(output.name.as_deref(), output.force_overwrite, forked.pid())?.check_keep(keep)?;
+    let started = forked.start(options, plan)?;
+    let file = reservation.commit()?;
     let scope = if plan.schedule().is_some() { Scope::Windows } else { Scope::Whole };
     let session = Session { keep_ns: keep, ..started.session(scope) };
-    let destination = Destination { file, session, share: None };
-    let status = started.follow(Some(destination), job.wait == Wait::All, move |saved| {
-        summary.print_saved(&saved, keep.is_some());
-        summary::tell_of_detaching("the capture is over", &saved);
+    let destination = Destination { file, session, mapping: None };
+    let status = started.follow(Some(destination), job.wait == Wait::All, move |outcome| {
+        summary.print_outcome(&outcome, keep.is_some());
+        summary::report_detach("the capture is over", &outcome);
     });
     status.map(summary::exit_code)
 }
 
-fn plan(when: &When, has_trigger: bool) -> Plan {
-    let windows = match when.capture_range_end {
+fn plan(capture: &CaptureArgs, has_trigger: bool) -> Plan {
+    let windows = match capture.capture_range_end {
         Some(RangeEnd::Stop(windows)) => windows,
         None | Some(RangeEnd::Ignore) => 1,
     };
-    let (duration, signal) = (when.duration.filter(|&duration| duration > 0), when.kill.signal());
-    if when.capture_range_end.is_some() && !has_trigger {
+    let (duration, signal) = (capture.duration.filter(|&duration| duration > 0), capture.kill.signal());
+    if capture.capture_range_end.is_some() && !has_trigger {
         say("--capture-range-end has no effect without --capture-range");
     }
     if signal.is_some() && duration.is_none() && !has_trigger {
         say("--kill has no effect without --duration or --capture-range");
     }
-    if when.delay == 0 && duration.is_none() && !has_trigger {
+    if capture.delay == 0 && duration.is_none() && !has_trigger {
         return Plan::AtOnce;
     }
-    Plan::Windows(Schedule { delay: when.delay, duration, triggers: has_trigger.then_some(windows), signal })
+    Plan::Windows(Schedule { delay: capture.delay, duration, triggers: has_trigger.then_some(windows), signal })
 }

@@ -1,4 +1,4 @@
-//! Asks the forkline that is tracing a process to let go of it.
+//! Asks the forkline that is tracing a process to detach from it.
 //!
 //! The request is a queued signal that carries the pid. So there is no socket to find or to clean up, and the kernel
 //! decides who may ask.
@@ -14,9 +14,10 @@ use procfs::process::{FDTarget, Status};
 
 use crate::cli::Release;
 use crate::failure::say;
-use crate::record::{ARENA_NAME, release_signal};
+use crate::recorder::arenas::ARENA_NAME;
+use crate::signals::release;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// A traced thread may start another after it is listed and before it is read, so one clean listing proves only that the
 /// release has begun. A second covers the threads of that moment, and a third their children, which never run traced.
 const LISTINGS: usize = 3;
@@ -31,13 +32,13 @@ pub fn run(&Release { pid }: &Release) -> Result<ExitCode> {
     let known_as = status.pids().nth(depth.saturating_sub(1)).map_or(pid, Pid::as_raw);
     // SAFETY: the value is a number, which nobody uses as a pointer.
     Errno::result(unsafe {
-        libc::sigqueue(tracer.as_raw(), release_signal(), libc::sigval { sival_ptr: known_as as _ })
+        libc::sigqueue(tracer.as_raw(), release::signal(), libc::sigval { sival_ptr: known_as as _ })
     })
     .with_context(|| format!("cannot signal forkline (pid {tracer}); run this as its user"))?;
     let asked = Instant::now();
     while (0..LISTINGS).any(|_| has_traced_thread(&dir, status.number("TracerPid"))) {
         ensure!(
-            asked.elapsed() < PATIENCE,
+            asked.elapsed() < TIMEOUT,
             "forkline (pid {tracer}) has not let go yet; it or the process may be stopped or stuck"
         );
         std::thread::sleep(Duration::from_millis(2));

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::cli::Sessions;
 use crate::failure::say;
-use crate::session::{self, Folder, Launch, Reply, Request, Take, ask_all};
+use crate::session::{self, Folder, Launch, Reply, Request, SessionRecording, ask_all};
 
 struct Entry {
     name: String,
@@ -20,9 +20,11 @@ pub fn run(arguments: &Sessions) -> Result<ExitCode> {
     let mut entries = Vec::new();
     for name in session::names()? {
         let folder = Folder::lock(&name)?;
-        let output = Take::current(&folder).map(|take| take.path().display().to_string());
+        let output = SessionRecording::current(&folder).map(|recording| recording.path().display().to_string());
         let launches = ask_all(&folder, &Request::Describe);
-        entries.extend((output.is_some() || !launches.is_empty()).then_some(Entry { name, output, launches }));
+        if output.is_some() || !launches.is_empty() {
+            entries.push(Entry { name, output, launches });
+        }
     }
     let mut out = io::stdout().lock();
     if arguments.json {

@@ -9,7 +9,8 @@ use forkline_formats::text::{self, counted};
 
 use crate::cli::Summary;
 use crate::failure::say;
-use crate::record::{Saved, Totals};
+use crate::recorder::thread::Outcome;
+use crate::recorder::writer::Totals;
 
 const MAX_FINDING_LINES: usize = 5;
 
@@ -19,9 +20,9 @@ pub fn exit_code(status: Option<ExitStatus>) -> ExitCode {
     ExitCode::from(status.unwrap_or(0) as u8)
 }
 
-pub fn tell_of_detaching(what: &str, saved: &Saved) {
-    match saved.signal {
-        _ if !saved.has_detached => {}
+pub fn report_detach(what: &str, outcome: &Outcome) {
+    match outcome.signal {
+        _ if !outcome.has_detached => {}
         Some(signal) => say(format_args!("{what}; sent {signal} to the job's processes, and detached")),
         None => say(format_args!("{what}; detached. The job runs on, and forkline will exit with its status")),
     }
@@ -35,16 +36,20 @@ impl Summary {
         {
             say(format_args!("cannot read {} back for --stats: {error}", path.display()));
         }
-        match totals.ok_or_else(|| Recording::open(path)) {
-            Ok(totals) => summarise(totals),
-            Err(Ok(recording)) => summarise(&Totals::of(&recording, path)),
-            Err(Err(error)) => say(format_args!("cannot read {} back: {error}", path.display())),
+        if let Some(totals) = totals {
+            return summarise(totals);
+        }
+        match Recording::open(path) {
+            Ok(recording) => summarise(&Totals::of(&recording, path)),
+            Err(error) => say(format_args!("cannot read {} back: {error}", path.display())),
         }
     }
 
     /// `is_cut` says whether the file has lost its start, which the totals include.
-    pub fn print_saved(&self, saved: &Saved, is_cut: bool) {
-        saved.totals.iter().for_each(|totals| self.print(&totals.path, Some(totals).filter(|_| !is_cut)));
+    pub fn print_outcome(&self, outcome: &Outcome, is_cut: bool) {
+        if let Some(totals) = &outcome.totals {
+            self.print(&totals.path, Some(totals).filter(|_| !is_cut));
+        }
     }
 }
 
@@ -57,13 +62,13 @@ fn summarise(totals: &Totals) {
         lost => text::grouped(lost),
     };
     say(format_args!("recorded {processes} and {events}, {lost} lost, in {}", path.display()));
-    for (code, sighting) in totals.findings.iter().take(MAX_FINDING_LINES) {
-        let others = if sighting.processes > 1 {
-            format!(" and {} more", text::grouped(sighting.processes - 1))
+    for (code, count) in totals.findings.iter().take(MAX_FINDING_LINES) {
+        let others = if count.processes > 1 {
+            format!(" and {} more", text::grouped(count.processes - 1))
         } else {
             String::new()
         };
-        say(format_args!("{}: pid {}{others}: {}", code.name(), sighting.pid, sighting.headline));
+        say(format_args!("{}: pid {}{others}: {}", code.name(), count.pid, count.headline));
     }
     let next = if totals.findings.is_empty() { "tree" } else { "explain" };
     let name = path.to_string_lossy();

@@ -14,26 +14,28 @@ use anyhow::{Context, Result};
 use forkline_formats::export::html::SIGNATURE;
 use nix::unistd::{AccessFlags, access};
 
-use super::export::Job;
+use super::export::Exporter;
 use crate::cli::{Format, View};
 use crate::failure::say;
 
 /// A browser that has not failed by now is showing the page, and may run for days.
-const PATIENCE: Duration = Duration::from_secs(2);
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub fn run(View { filter, input }: &View) -> Result<ExitCode> {
     input.read(|recording| {
-        let job = Job::new(recording, Format::Html, filter.select(recording)?);
+        let exporter = Exporter::new(recording, Format::Html, filter.select(recording)?);
         let beside = input.path().with_extension("html");
-        let private_folder = (!may_write(&beside)).then(private_folder).transpose()?;
+        let mut private_folder = (!may_write(&beside)).then(private_folder).transpose()?;
         let path = match &private_folder {
             Some(folder) => folder.path().join(beside.file_name().unwrap_or("timeline.html".as_ref())),
             None => beside,
         };
-        job.write_to(&path).with_context(|| format!("cannot write {}", path.display()))?;
-        drop(job);
+        exporter.write_to(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        drop(exporter);
         // The browser reads the page after forkline has gone.
-        let _ = private_folder.map(tempfile::TempDir::keep);
+        if let Some(folder) = &mut private_folder {
+            folder.disable_cleanup(true);
+        }
         let path = std::path::absolute(&path).unwrap_or(path);
         io::stdout().write_all(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
         open(&path);
@@ -83,5 +85,5 @@ fn starts(browser: &str, page: &Path) -> bool {
     let Ok(mut child) = command.process_group(0).spawn() else { return false };
     let (sender, ending) = mpsc::channel();
     std::thread::spawn(move || sender.send(child.wait().is_ok_and(|status| status.success())));
-    ending.recv_timeout(PATIENCE).unwrap_or(true)
+    ending.recv_timeout(STARTUP_TIMEOUT).unwrap_or(true)
 }

@@ -7,34 +7,35 @@ use std::time::{Duration, Instant};
 
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, UnixAddr, connect, socket};
 
-use super::Folder;
-use super::protocol::{self, PATIENCE, Reply, Request};
-use super::server::ENDING;
+use super::folder::Folder;
+use super::protocol::{self, REPLY_TIMEOUT, Reply, Request};
+use super::server::SOCKET_SUFFIX;
 use crate::failure::say;
+use crate::output::draft::remove_if_present;
 
 const NOTICE: Duration = Duration::from_secs(3);
 /// A list is no reason to wait long.
-const PATIENCE_FOR_DESCRIPTION: Duration = Duration::from_secs(2);
+const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Launch {
-    /// That of its forkline.
+    /// The pid of the launch's forkline.
     pub pid: i32,
     pub reply: Reply,
 }
 
 /// Launches that have ended are left out, and their sockets removed. All are asked at once.
 pub fn ask_all(folder: &Folder, request: &Request) -> Vec<Launch> {
-    let mut names: Vec<_> = folder.files().into_iter().filter(|name| name.ends_with(ENDING)).collect();
+    let mut names: Vec<_> = folder.files().into_iter().filter(|name| name.ends_with(SOCKET_SUFFIX)).collect();
     names.sort_by_key(|name| pid_in(name));
     let asked: Vec<_> = names.iter().map(|name| (name, ask(folder, name, request))).collect();
-    let patience = if matches!(request, Request::Describe) { PATIENCE_FOR_DESCRIPTION } else { PATIENCE };
+    let timeout = if matches!(request, Request::Describe) { DESCRIBE_TIMEOUT } else { REPLY_TIMEOUT };
     let began = Instant::now();
-    let hear = |(name, stream): (&String, io::Result<UnixStream>)| {
+    let collect_reply = |(name, stream): (&String, io::Result<UnixStream>)| {
         let pid = pid_in(name);
-        let reply = match stream.and_then(|stream| await_reply(&stream, pid, began, patience)) {
+        let reply = match stream.and_then(|stream| await_reply(&stream, pid, began, timeout)) {
             Ok(reply) => reply?,
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
-                let _ = std::fs::remove_file(folder.path(name));
+                remove_if_present(&folder.path(name));
                 return None;
             }
             Err(error)
@@ -44,13 +45,13 @@ pub fn ask_all(folder: &Folder, request: &Request) -> Vec<Launch> {
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => Reply::Failed(format!(
                 "it did not answer in {} s; it may be stopped, as by Ctrl-Z, or its disk may have stalled",
-                patience.as_secs()
+                timeout.as_secs()
             )),
             Err(error) => Reply::Failed(error.to_string()),
         };
         Some(Launch { pid, reply })
     };
-    asked.into_iter().filter_map(hear).collect()
+    asked.into_iter().filter_map(collect_reply).collect()
 }
 
 fn pid_in(name: &str) -> i32 {
@@ -60,18 +61,18 @@ fn pid_in(name: &str) -> i32 {
 fn ask(folder: &Folder, name: &str, request: &Request) -> io::Result<UnixStream> {
     let stream = UnixStream::from(socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?);
     // This also limits the wait for a place in its queue.
-    stream.set_write_timeout(Some(PATIENCE_FOR_DESCRIPTION))?;
+    stream.set_write_timeout(Some(DESCRIBE_TIMEOUT))?;
     connect(stream.as_raw_fd(), &UnixAddr::new(&folder.short_path(name))?)?;
     protocol::check_peer(&stream)?;
     protocol::send(&stream, request).map(|()| stream)
 }
 
-fn await_reply(stream: &UnixStream, pid: i32, began: Instant, patience: Duration) -> io::Result<Option<Reply>> {
+fn await_reply(stream: &UnixStream, pid: i32, began: Instant, timeout: Duration) -> io::Result<Option<Reply>> {
     let within = |limit: Duration| protocol::receive(stream, limit.saturating_sub(began.elapsed()));
-    match within(NOTICE.min(patience)) {
-        Err(error) if error.kind() == ErrorKind::WouldBlock && began.elapsed() < patience => {
-            say(format_args!("waiting for the launch with pid {pid}, for up to {} s", patience.as_secs()));
-            within(patience)
+    match within(NOTICE.min(timeout)) {
+        Err(error) if error.kind() == ErrorKind::WouldBlock && began.elapsed() < timeout => {
+            say(format_args!("waiting for the launch with pid {pid}, for up to {} s", timeout.as_secs()));
+            within(timeout)
         }
         outcome => outcome,
     }

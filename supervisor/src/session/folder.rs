@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::fcntl::{Flock, FlockArg};
 use nix::unistd::{AccessFlags, access, geteuid};
 
-use super::protocol::PATIENCE;
+use super::protocol::REPLY_TIMEOUT;
 use crate::failure::say;
 
 const VARIABLE: &str = "FORKLINE_SESSIONS";
@@ -49,7 +49,7 @@ fn make_private(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Some of these may turn out to have only the sockets of launches that were killed.
+/// The names of the sessions. Some may turn out to have only the sockets of launches that were killed.
 pub fn names() -> Result<Vec<String>> {
     let folders = fs::read_dir(root()?)?
         .flatten()
@@ -65,7 +65,7 @@ impl Folder {
         loop {
             match try_lock(&path).with_context(|| format!("cannot open {}", path.display()))? {
                 Some(lock) => return Ok(Self { path, lock }),
-                None if began.elapsed() > 2 * PATIENCE => {
+                None if began.elapsed() > 2 * REPLY_TIMEOUT => {
                     bail!("another forkline command has held session '{name}' for too long; see whether it is stopped")
                 }
                 None if began.elapsed() > LOCK_NOTICE && !std::mem::replace(&mut has_said, true) => {
@@ -105,6 +105,7 @@ fn try_lock(path: &Path) -> io::Result<Option<Flock<File>>> {
 
 impl Drop for Folder {
     fn drop(&mut self) {
+        // This fails, as it should, while the session has a launch or a recording.
         let _ = fs::remove_dir(&self.path);
     }
 }

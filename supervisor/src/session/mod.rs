@@ -10,13 +10,13 @@
 mod client;
 mod folder;
 mod protocol;
+mod recording;
 mod server;
-mod take;
 
 pub use self::client::{Launch, ask_all};
 pub use self::folder::{Folder, names};
 pub use self::protocol::{Reply, Request};
+pub use self::recording::SessionRecording;
 pub use self::server::Socket;
-pub use self::take::Take;
 
 pub const DEFAULT_NAME: &str = "default";

@@ -8,17 +8,17 @@ use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Take;
+use super::recording::SessionRecording;
 
 /// Longer than a launch waits for CUPTI.
-pub(super) const PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_LINE_BYTES: u64 = 64 * 1024;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Request {
     Describe,
-    Start(Take),
+    Start(SessionRecording),
     Stop,
     Shutdown { signal: Option<i32> },
 }
@@ -42,14 +42,14 @@ pub(super) fn check_peer(stream: &UnixStream) -> io::Result<()> {
 }
 
 pub(super) fn send(mut stream: &UnixStream, message: &impl Serialize) -> io::Result<()> {
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_write_timeout(Some(REPLY_TIMEOUT))?;
     stream.write_all((serde_json::to_string(message)? + "\n").as_bytes())
 }
 
 /// Returns `None` if the other end has closed.
-pub(super) fn receive<T: DeserializeOwned>(stream: &UnixStream, patience: Duration) -> io::Result<Option<T>> {
+pub(super) fn receive<T: DeserializeOwned>(stream: &UnixStream, timeout: Duration) -> io::Result<Option<T>> {
     let mut line = String::new();
-    stream.set_read_timeout(Some(patience.max(Duration::from_millis(1))))?;
+    stream.set_read_timeout(Some(timeout.max(Duration::from_millis(1))))?;
     BufReader::new(stream.take(MAX_LINE_BYTES)).read_line(&mut line)?;
     (!line.is_empty()).then(|| Ok(serde_json::from_str(&line)?)).transpose()
 }

@@ -3,7 +3,6 @@
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
-use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,13 +10,18 @@ use forkline_formats::Session;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::Signal;
 
-use super::Folder;
+use super::folder::Folder;
 use super::protocol::{self, Reply, Request};
-use crate::record::{self, Controls, Order};
+use crate::logging::OrLog;
+use crate::output::draft::remove_if_present;
+use crate::recorder::capture::{self, Ending};
+use crate::recorder::message::{Controls, Message};
+use crate::sys::clock::monotonic_now;
+use crate::sys::thread::spawn;
 
-pub(super) const ENDING: &str = ".sock";
+pub(super) const SOCKET_SUFFIX: &str = ".sock";
 /// A command sends its request as soon as it has connected to every launch.
-const PATIENCE_FOR_REQUEST: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Dropping it takes the launch out of its session.
 pub struct Socket {
@@ -29,7 +33,7 @@ impl Socket {
     /// Requests wait until [`Self::serve`].
     pub fn bind(folder: &Folder) -> Result<Self> {
         // Launches in different PID namespaces may have the same pid.
-        let name = format!("{}-{}{ENDING}", std::process::id(), crate::record::monotonic_now().as_nanos());
+        let name = format!("{}-{}{SOCKET_SUFFIX}", std::process::id(), monotonic_now().as_nanos());
         let path = folder.path(&name);
         let listener = UnixListener::bind(folder.short_path(&name))
             .with_context(|| format!("cannot create {}", path.display()))?;
@@ -41,20 +45,21 @@ impl Socket {
         let (listener, server) = (self.listener.try_clone()?, Server { controls, own, command });
         let serve = move || {
             for stream in listener.incoming() {
-                match stream {
-                    Ok(stream) => drop(server.answer(&stream)),
-                    // It is out of descriptors or memory, for now.
-                    Err(_) => std::thread::sleep(Duration::from_millis(100)),
+                if let Some(stream) = stream.or_log("accept a session command") {
+                    server.answer(&stream).or_log("answer a session command");
+                } else {
+                    // We are out of descriptors or memory, for now.
+                    std::thread::sleep(Duration::from_millis(100));
                 }
             }
         };
-        record::spawn("control", serve).map(drop)
+        spawn("control", serve).map(drop)
     }
 }
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        let _ = std::fs::remove_file(&self.path);
+        remove_if_present(&self.path);
     }
 }
 
@@ -67,21 +72,15 @@ struct Server {
 impl Server {
     fn answer(&self, stream: &UnixStream) -> Result<()> {
         protocol::check_peer(stream)?;
-        let Some(request) = protocol::receive(stream, PATIENCE_FOR_REQUEST)? else { return Ok(()) };
-        // If we were stopped, it may have given up long ago and told the user that nothing happened.
+        let Some(request) = protocol::receive(stream, REQUEST_TIMEOUT)? else { return Ok(()) };
+        // If we were stopped, the command may have given up long ago and told the user that nothing happened.
         if has_hung_up(stream) {
             return Ok(());
         }
-        let (asker, answer) = mpsc::channel();
-        let order = match request {
-            Request::Describe => Ok(Order::Count(asker)),
-            Request::Start(take) => take.destination(&self.own).map(|it| Order::Start(Box::new(it), asker)),
-            Request::Stop => Ok(Order::Stop(asker)),
-            Request::Shutdown { signal } => Ok(Order::End(signal.map(Signal::try_from).transpose()?, Some(asker))),
-        };
-        let outcome = match order {
-            Ok(order) => {
-                self.controls.order(order);
+        let (reply, answer) = capture::Reply::channel();
+        let outcome = match self.translate(request, reply) {
+            Ok(request) => {
+                self.controls.send(Message::Request(request));
                 answer.recv()?
             }
             Err(error) => Err(format!("{error:#}")),
@@ -89,6 +88,17 @@ impl Server {
         let reply =
             outcome.map_or_else(Reply::Failed, |processes| Reply::Done { processes, command: self.command.clone() });
         Ok(protocol::send(stream, &reply)?)
+    }
+
+    fn translate(&self, request: Request, reply: capture::Reply) -> Result<capture::Request> {
+        Ok(match request {
+            Request::Describe => capture::Request::Count(reply),
+            Request::Start(recording) => capture::Request::Start(Box::new(recording.destination(&self.own)?), reply),
+            Request::Stop => capture::Request::Stop(reply),
+            Request::Shutdown { signal } => {
+                capture::Request::End(Ending { signal: signal.map(Signal::try_from).transpose()?, reply: Some(reply) })
+            }
+        })
     }
 }
 

@@ -46,7 +46,9 @@ pub fn run(Doctor { cupti, json }: &Doctor) -> Result<ExitCode> {
     } else {
         for Check { name, ok, detail, fix } in &checks {
             writeln!(out, "{:<4}  {name:<13}  {}", if *ok { "ok" } else { "FAIL" }, text::printable(detail))?;
-            fix.iter().try_for_each(|fix| writeln!(out, "{:21}fix: {}", "", text::printable(fix)))?;
+            if let Some(fix) = fix {
+                writeln!(out, "{:21}fix: {}", "", text::printable(fix))?;
+            }
         }
     }
     Ok(ExitCode::from(u8::from(!ok)))

@@ -51,8 +51,10 @@ pub fn run(is_child: bool) -> Result<ExitCode> {
     let now = || ClockId::CLOCK_MONOTONIC.now().map(|time| Duration::from(time).as_nanos());
     if let Some(mark) = load_mark_hook() {
         let before = now()?;
-        // SAFETY: the name is a C string.
-        (0..MARKS).for_each(|_| unsafe { mark(c"probe".as_ptr()) });
+        for _ in 0..MARKS {
+            // SAFETY: the name is a C string.
+            unsafe { mark(c"probe".as_ptr()) };
+        }
         println!("{before} {}", now()?);
     }
     if !is_child {

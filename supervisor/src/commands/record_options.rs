@@ -1,0 +1,92 @@
+//! Turns the command line's options into the recorder's.
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use forkline_shm_ring::arena;
+use forkline_tracer::{
+    CUDA_VARIABLE, Domains, INJECTION_VARIABLES, MAX_PATTERNS, NVTX_NAMES_BYTES, NVTX_VARIABLE, PATTERN_BYTES,
+    PayloadOptions, Trigger,
+};
+
+use crate::cli::{Family, OnFull, RecordArgs};
+use crate::failure::say;
+use crate::sources::SourceOptions;
+use crate::target::RecordOptions;
+
+const DEFAULT_PYTHON_FREQUENCY: u32 = 100;
+
+impl RecordArgs {
+    /// `ignored` are other options that have no effect, to be named along with these.
+    pub fn options(&self, trigger: Option<Trigger>, ignored: &[String]) -> Result<RecordOptions> {
+        self.warn_of_ignored_options(ignored);
+        Ok(RecordOptions {
+            hooks: self.hooks(trigger)?,
+            sources: SourceOptions { python_frequency: self.python_frequency() },
+            no_hook: self.no_hook.clone(),
+            ring_bytes: self.buffer_size,
+            on_full: match self.on_full {
+                OnFull::Wait => arena::OnFull::Wait,
+                OnFull::Drop => arena::OnFull::Drop,
+            },
+        })
+    }
+
+    /// A trigger brings its family with it.
+    fn hooks(&self, trigger: Option<Trigger>) -> Result<Option<PayloadOptions>> {
+        let patterns = self.hook.clone();
+        ensure!(
+            patterns.len() <= MAX_PATTERNS && patterns.join(",").len() < PATTERN_BYTES,
+            "--hook takes at most {MAX_PATTERNS} patterns, of {PATTERN_BYTES} bytes in all; cover more with each, using `*`"
+        );
+        let needed =
+            trigger.as_ref().map(|it| if matches!(it, Trigger::CudaProfiler) { Family::Cuda } else { Family::Nvtx });
+        let wants = |family| self.trace.is_empty() || self.trace.contains(&family) || needed == Some(family);
+        let variables: &[_] = match (wants(Family::Nvtx), wants(Family::Cuda)) {
+            (true, true) => &INJECTION_VARIABLES,
+            (true, false) => &[NVTX_VARIABLE],
+            (false, true) => &[CUDA_VARIABLE],
+            (false, false) => &[],
+        };
+        let (osrt_threshold_ns, opengl) = (wants(Family::Osrt).then_some(self.osrt_threshold), wants(Family::Opengl));
+        let wants_any = !variables.is_empty() || osrt_threshold_ns.is_some() || opengl || !patterns.is_empty();
+        let (cupti, domains, trigger_never_ends) = (self.cupti.clone(), self.domains()?, false);
+        let options = PayloadOptions {
+            variables,
+            cupti,
+            osrt_threshold_ns,
+            opengl,
+            patterns,
+            trigger,
+            trigger_never_ends,
+            domains,
+        };
+        Ok(wants_any.then_some(options))
+    }
+
+    fn domains(&self) -> Result<Domains> {
+        let lists = self.nvtx_domain_include.iter().chain(&self.nvtx_domain_exclude);
+        let names: Vec<_> = lists.flat_map(|list| list.0.clone()).collect();
+        ensure!(
+            names.join(",").len() < NVTX_NAMES_BYTES,
+            "the NVTX domains must be under {NVTX_NAMES_BYTES} bytes in all"
+        );
+        Ok(if self.nvtx_domain_include.is_empty() { Domains::AllBut(names) } else { Domains::Only(names) })
+    }
+
+    fn python_frequency(&self) -> Option<u32> {
+        if !self.python_sampling && self.python_sampling_frequency.is_some() {
+            say("--python-sampling-frequency has no effect without --python-sampling");
+        }
+        self.python_sampling.then(|| self.python_sampling_frequency.unwrap_or(DEFAULT_PYTHON_FREQUENCY))
+    }
+
+    fn warn_of_ignored_options(&self, others: &[String]) {
+        let unhooked = self.trace.iter().filter(|family| matches!(family, Family::Cudnn | Family::Cublas));
+        let families =
+            unhooked.filter_map(ValueEnum::to_possible_value).map(|value| format!("-t {}", value.get_name()));
+        let ignored: Vec<_> = families.chain(others.iter().cloned()).collect();
+        if !ignored.is_empty() {
+            say(format_args!("these have no effect in this version: {}", ignored.join(", ")));
+        }
+    }
+}

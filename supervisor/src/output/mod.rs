@@ -1,0 +1,6 @@
+//! The files that forkline writes: choosing a name, replacing a file safely, and surviving a job that removes it.
+
+pub mod draft;
+pub mod file;
+pub mod reservation;
+pub mod restore;

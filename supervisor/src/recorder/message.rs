@@ -1,0 +1,51 @@
+//! What other threads tell the drain.
+
+use std::sync::mpsc::Sender;
+
+use forkline_formats::Time;
+use forkline_tracer::{Event, Pid, Remote};
+
+use super::arenas::Arena;
+use super::capture::Request;
+
+pub enum Message {
+    Event {
+        pid: Pid,
+        time: Time,
+        event: Event,
+    },
+    /// How far the process's clock is ahead of ours. It follows a birth or an exec, unless it is 0.
+    Skew {
+        pid: Pid,
+        ns: i64,
+    },
+    /// The private arena that the process has been handed.
+    Arena {
+        pid: Pid,
+        arena: Arena,
+    },
+    Request(Request),
+    /// Once the tracer is done, do not wait for untraced processes.
+    StopWaiting,
+    TracerDone,
+}
+
+/// How other threads reach the drain and the tracer.
+#[derive(Clone)]
+pub struct Controls {
+    pub(super) drain: Sender<Message>,
+    pub tracer: Remote,
+}
+
+impl Controls {
+    pub fn send(&self, message: Message) {
+        // Once the drain has finished, the message is dropped, and with it any channel for a reply.
+        let _ = self.drain.send(message);
+    }
+
+    /// Ends the recording, and leaves what is left of the tree running.
+    pub fn finish(&self) {
+        self.send(Message::StopWaiting);
+        self.tracer.finish();
+    }
+}

@@ -1,0 +1,295 @@
+//! Makes a recording out of what the tracer, the rings and the sources report.
+//!
+//! ```text
+//! tracer ─ messages ─▶ process table ─ changes ─▶ sources, writer
+//! rings ─▶ ring reader ─┬─▶ timelines ─ chunks ─▶ writer ─ bounded queue ─▶ disk thread ─▶ file
+//! sources ─ samples ────┘
+//! ```
+//!
+//! [`drain`] runs the recorder on a thread of its own, one *round* at a time. The tracer never waits for the drain, and
+//! the drain waits for the disk only when the queue is full.
+
+pub mod arenas;
+mod bit_set;
+pub mod capture;
+mod drain;
+pub mod message;
+mod poll_interval;
+pub mod processes;
+mod rings;
+mod source_list;
+mod statements;
+pub mod thread;
+mod timelines;
+mod unmatched;
+pub mod writer;
+
+use std::io;
+
+use anyhow::Result;
+use forkline_formats::assemble::Assembler;
+use forkline_formats::process::Status;
+use forkline_formats::{Change, ProcessId, Time};
+use forkline_tracer::{Event, Pid};
+
+use self::arenas::{AnnouncedRing, Announcements, Arenas};
+use self::processes::{LiveProcess, ProcessTable, describe, identity, traced, untraced};
+use self::rings::{ReadProgress, RingReader};
+use self::source_list::SourceList;
+use self::timelines::Timelines;
+use self::unmatched::Unmatched;
+use self::writer::{Destination, Totals, Writer};
+use crate::sys::clock::Clock;
+
+/// Keeps its parts in step. Above all, whatever a thread or a program has published is read before it is ended.
+struct Recorder {
+    clock: Clock,
+    processes: ProcessTable,
+    arenas: Arenas,
+    announcements: Announcements,
+    rings: RingReader,
+    sources: SourceList,
+    timelines: Timelines,
+    writer: Writer,
+    unmatched: Unmatched,
+    /// When the round before this one began.
+    previous_round: Time,
+}
+
+impl Recorder {
+    fn apply(&mut self, pid: Pid, time: Time, event: Event) {
+        if let Some(id) = self.processes.find(pid) {
+            match &event {
+                // The pid was that of an untraced process, which must have exited unseen.
+                Event::Born(_) => self.end_process(id, time, Some(Status::Unknown)),
+                Event::Attached(arrival) if arrival.refusal.is_some() => return,
+                Event::Attached(_) => self.end_process(id, time, None),
+                Event::Exec(_) => {
+                    self.open_rings_of(id, false);
+                    self.close_rings(id, time, true);
+                }
+                &Event::ThreadEnded { tid } => self.end_thread(id, describe::number(tid), time),
+                &Event::Ended(status) => self.end_process(id, time, Some(describe::status(status))),
+                Event::Examined(examination) => {
+                    if let Some(lost @ 1..) = examination.payload.as_ref().map(|payload| payload.lost) {
+                        self.timelines.get_or_create(&self.processes[id]).tally().without_ring = lost;
+                    }
+                }
+                _ => {}
+            }
+        }
+        traced::apply(&mut self.processes, pid, time, event);
+        self.publish_changes();
+    }
+
+    fn publish_changes(&mut self) {
+        for (id, change) in self.processes.take_changes() {
+            self.sources.notify(id, &change, &self.processes);
+            self.writer.note_change(id, change);
+        }
+    }
+
+    /// Opens the rings that were announced before this round's messages, which must have been applied.
+    fn open_due_rings(&mut self) {
+        let is_of_unknown_process = |ring: &AnnouncedRing| {
+            ring.is_due && !ring.from.stamp_is_own && identity::find(&self.processes, &ring.from).is_none()
+        };
+        // A scan ends the processes that are gone, so it must come while their rings can still be found.
+        if self.announcements.rings().iter().any(is_of_unknown_process) {
+            self.scan_untraced();
+        }
+        for ring in self.announcements.take_rings(|ring| ring.is_due) {
+            match identity::find(&self.processes, &ring.from) {
+                Some(id) => self.open_ring(id, ring),
+                None if ring.from.stamp_is_own => log::debug!("ignored a ring with a stamp that no process has"),
+                None => {
+                    let id = untraced::add_announcer(&mut self.processes, &ring.from, self.previous_round);
+                    self.publish_changes();
+                    self.open_ring(id, ring);
+                }
+            }
+        }
+    }
+
+    /// Opens one process's new rings now, for when they cannot wait for the end of the round.
+    fn open_rings_of(&mut self, id: ProcessId, is_ending: bool) {
+        let (table, process) = (&self.processes, &self.processes[id]);
+        self.announcements.poll(process.arena.as_ref().unwrap_or(self.arenas.main()));
+        let is_its = |from| identity::may_be(process, &from, is_ending) && identity::find(table, &from) == Some(id);
+        for ring in self.announcements.take_rings(|ring| is_its(ring.from)) {
+            self.open_ring(id, ring);
+        }
+    }
+
+    fn open_ring(&mut self, announcer: ProcessId, ring: AnnouncedRing) {
+        let id = self.processes.memory_owner(announcer);
+        if !ring.from.stamp_is_own {
+            if let Some(time) = untraced::note_announcement(&mut self.processes, id, &ring.from, self.previous_round) {
+                self.close_rings(id, time, true);
+            }
+            self.processes[id].arena = Some(ring.arena.clone());
+        }
+        let process = &self.processes[id];
+        self.rings.open(process, ring, self.timelines.get_or_create(process));
+    }
+
+    fn scan_untraced(&mut self) {
+        let scan = untraced::scan(&mut self.processes, self.clock, self.previous_round);
+        self.publish_changes();
+        for (id, status) in scan.exited {
+            self.end_process(id, self.clock.now(), Some(status));
+        }
+        for id in scan.running {
+            let has_exited = |&tid: &u32| untraced::has_thread_exited(&self.processes[id], tid);
+            for tid in self.rings.tids(id).filter(has_exited).collect::<Vec<_>>() {
+                self.end_thread(id, tid, self.clock.now());
+            }
+        }
+    }
+
+    /// Gives a turn to every ring that may have records. `elapsed` is how many rounds have been merged into this one.
+    fn visit_rings(&mut self, elapsed: u64) -> ReadProgress {
+        let mut progress = ReadProgress::default();
+        for visit in self.rings.begin_round(elapsed) {
+            self.assemble(visit.id, |rings, process, assembler| progress += rings.visit(&visit, process, assembler));
+        }
+        progress
+    }
+
+    /// Reads everything that has been published, in every ring that has been announced.
+    fn catch_up(&mut self) {
+        for id in self.processes.ids() {
+            self.open_rings_of(id, false);
+            self.assemble(id, RingReader::read_all);
+        }
+    }
+
+    /// Has `feed` feed the process's assembler, if it has one, and passes on what comes out.
+    fn assemble(&mut self, id: ProcessId, feed: impl FnOnce(&mut RingReader, &LiveProcess, &mut Assembler)) {
+        let Some((process, assembler)) = self.processes.get(id).zip(self.timelines.get(id)) else { return };
+        feed(&mut self.rings, process, assembler);
+        assembler.settle_cuda(|inner| process.thread_ids.translate(inner));
+        self.writer.add_chunks(assembler.take_chunks());
+        for statement in assembler.take_statements() {
+            statements::apply(statement, id, &mut self.processes, &mut self.unmatched, self.previous_round);
+        }
+        self.publish_changes();
+    }
+
+    /// Later samples wait, since they may be of threads and programs that the tracer has yet to report.
+    fn poll_sources(&mut self, until: Time) {
+        self.sources.poll(until, &mut self.processes, &mut self.timelines);
+        self.publish_changes();
+    }
+
+    fn end_thread(&mut self, id: ProcessId, tid: u32, time: Time) {
+        self.poll_sources(time);
+        self.open_rings_of(id, false);
+        self.assemble(id, |rings, process, assembler| {
+            rings.end_thread(process, tid, time, assembler);
+            assembler.end_python_thread(tid, time);
+        });
+        self.processes.end_thread(id, tid, time);
+        self.publish_changes();
+    }
+
+    /// Ends what the process's program has left open. Unless that program `is_gone`, it still has its rings mapped.
+    fn close_rings(&mut self, id: ProcessId, time: Time, is_gone: bool) {
+        self.poll_sources(time);
+        let is_memory_in_use = self.processes.leave_memory(id);
+        self.assemble(id, |rings, process, assembler| {
+            rings.close(process, time, is_gone && !is_memory_in_use, assembler);
+            assembler.end_program(time);
+        });
+    }
+
+    /// With no status, the process lives on and only its recording ends.
+    fn end_process(&mut self, id: ProcessId, time: Time, status: Option<Status>) {
+        self.open_rings_of(id, true);
+        self.close_rings(id, time, status.is_some());
+        self.sources.remove(id, status.map(|_| time), &mut self.processes, &mut self.timelines);
+        if status.is_none() {
+            self.processes.examine(id, time);
+        }
+        let events = self.timelines.remove(id, &mut self.processes, &mut self.writer);
+        let process = self.processes.remove(id, time, status);
+        self.publish_changes();
+        if let Some(mut process) = process {
+            process.events = events;
+            self.writer.retire(&process);
+        }
+    }
+
+    /// Hands everything so far to the writer, and begins a new segment if one is due.
+    fn flush(&mut self) {
+        self.poll_sources(self.previous_round);
+        if self.writer.is_segment_due(self.processes.tree().len()) {
+            self.writer.start_segment(self.processes.restate());
+            self.timelines.restate();
+        }
+        self.timelines.flush(&mut self.processes, &mut self.writer);
+        self.publish_changes();
+        self.writer.flush();
+    }
+
+    /// Tells the sources whether a window is open.
+    fn set_sampling(&mut self, is_on: bool) {
+        if self.sources.is_sampling() != is_on {
+            let now = self.clock.now();
+            self.poll_sources(now);
+            self.sources.set_sampling(is_on);
+            self.timelines.end_sampled_stacks(now);
+        }
+    }
+
+    /// Begins a recording of a tree that is running already.
+    fn start_recording(&mut self, destination: Destination) -> Result<()> {
+        // If a recording is under way, its `stop` must have given up on us. The disk thread has reported any error.
+        let _ = self.stop_recording();
+        self.processes.reset_counters();
+        self.publish_changes();
+        self.sources.start_recording();
+        self.writer.open(destination, self.processes.restate())?;
+        self.timelines.begin_recording(self.writer.shift());
+        self.arenas.set_shut(false);
+        self.set_sampling(true);
+        Ok(())
+    }
+
+    /// Ends the recording, and keeps the processes for another. Returns once the file has everything.
+    fn stop_recording(&mut self) -> io::Result<Option<Totals>> {
+        self.catch_up();
+        let now = self.clock.now();
+        for id in self.processes.ids() {
+            if self.writer.is_open() {
+                self.processes.examine(id, now);
+            }
+            self.assemble(id, |_, _, assembler| assembler.end_recording(now));
+        }
+        self.writer.set_time(now);
+        self.flush();
+        self.report_unmatched_hooks();
+        self.writer.close()
+    }
+
+    /// Ends the recording of whatever is still running, for good. The writer is left open.
+    fn finish(&mut self) {
+        self.arenas.close();
+        self.announcements.poll_all(self.arenas.all());
+        self.open_due_rings();
+        let status = untraced::are_all_foreign(&self.processes).then_some(Status::Unknown);
+        for id in self.processes.ids() {
+            self.assemble(id, RingReader::read_all);
+            self.end_process(id, self.clock.now(), status);
+        }
+        self.writer.set_time(self.clock.now());
+        self.report_unmatched_hooks();
+    }
+
+    fn report_unmatched_hooks(&mut self) {
+        let hooks = if self.writer.is_open() { self.unmatched.hooks.unmatched() } else { Vec::new() };
+        if !hooks.is_empty() {
+            self.writer.note_of_whole_tree(Change::HooksUnmatched(hooks));
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The live processes, and what the recording is to say of them.
+
+pub mod describe;
+mod exit_watch;
+pub mod identity;
+mod table;
+mod thread_ids;
+pub mod traced;
+pub mod untraced;
+
+pub use self::table::{LiveProcess, ProcessTable};
+pub use self::thread_ids::ThreadIds;

@@ -1,0 +1,55 @@
+//! What the closing lines say of a recording.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use forkline_formats::findings::{Code, Finding, findings};
+use forkline_formats::{Process, Recording, Session};
+
+#[derive(Default)]
+pub struct Totals {
+    /// Where the file is, which is not where it was begun if the job has put a file of its own there.
+    pub path: PathBuf,
+    pub processes: u64,
+    pub events: u64,
+    pub lost: u64,
+    pub has_uncounted_loss: bool,
+    /// Only the findings that matter.
+    pub findings: BTreeMap<Code, FindingCount>,
+}
+
+/// The first process with some finding, and how many have it.
+pub struct FindingCount {
+    pub pid: u32,
+    pub headline: String,
+    pub processes: u64,
+}
+
+impl Totals {
+    /// For a file that has had other writers, or has lost its start.
+    pub fn of(recording: &Recording, path: &Path) -> Self {
+        let mut totals = Self { path: path.to_owned(), ..Self::default() };
+        for process in recording.tree().iter() {
+            totals.add(recording.session_of(process), process);
+        }
+        totals
+    }
+
+    pub(super) fn add(&mut self, session: &Session, process: &Process) {
+        self.processes += 1;
+        self.events += process.events;
+        self.lost = self.lost.saturating_add(process.tally.lost());
+        self.has_uncounted_loss |= process.tally.has_uncounted_loss();
+        self.add_findings(session, process, |finding| finding.matters);
+    }
+
+    pub(super) fn add_findings(&mut self, session: &Session, process: &Process, is_wanted: fn(&Finding) -> bool) {
+        let mut found = findings(session, process);
+        found.retain(is_wanted);
+        found.dedup_by_key(|finding| finding.code);
+        for finding in found {
+            let first = FindingCount { pid: process.pid(), headline: finding.headline().to_owned(), processes: 0 };
+            self.findings.entry(finding.code).or_insert(first).processes += 1;
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! What a source hears from the recorder, and what it may hand over.
+
+use forkline_formats::process::Birth;
+use forkline_formats::python::ThreadStack;
+use forkline_formats::{Change, Kind, Process, ProcessId, Time, Value};
+use forkline_tracer::{Examination, Pid};
+
+/// Every method is called on the drain's thread, and must not block. So a source reads `/proc` on a thread of its own.
+pub trait Source: Send {
+    fn on_birth(&mut self, id: ProcessId, pid: Pid, birth: &Birth);
+
+    /// The process has a new program as of `time`. For one that was not forked, this also follows its birth.
+    fn on_exec(&mut self, _id: ProcessId, _pid: Pid, _time: Time) {}
+
+    /// The process has left the recording. `exit` is when it exited, or `None` if it lives on.
+    fn on_end(&mut self, id: ProcessId, exit: Option<Time>, sink: &mut dyn Sink);
+
+    /// Samples are wanted only while a window is open. At first none is.
+    fn on_window(&mut self, is_open: bool);
+
+    /// A new recording begins, of processes that are running already.
+    fn on_recording_start(&mut self) {}
+
+    /// Hands over what was seen up to `until`.
+    fn poll(&mut self, until: Time, sink: &mut dyn Sink);
+}
+
+/// Whatever is said of a process that has left the recording is dropped.
+pub trait Sink {
+    /// What is known so far of a live process.
+    fn process(&self, id: ProcessId) -> Option<&Process>;
+
+    fn change(&mut self, id: ProcessId, change: Change);
+
+    /// The process's title, CPU time and peak memory at `time`.
+    fn examination(&mut self, id: ProcessId, time: Time, examination: &Examination);
+
+    fn counter(&mut self, id: ProcessId, kind: Kind, time: Time, value: Value);
+
+    /// `stacks` has every thread that has frames of this kind at `time`.
+    fn stacks(&mut self, id: ProcessId, kind: Kind, time: Time, stacks: &[ThreadStack]);
+}

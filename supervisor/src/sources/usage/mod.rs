@@ -1,0 +1,95 @@
+//! Each process's use of CPU and memory over time.
+
+mod sampler;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use forkline_formats::process::{Birth, Origin};
+use forkline_formats::{Kind, ProcessId, Time, Value};
+use forkline_tracer::{Pid, proc};
+use rustc_hash::FxHashMap;
+
+use self::sampler::Sampler;
+use super::source::{Sink, Source};
+use crate::sys::clock::Clock;
+
+pub fn start(clock: Clock) -> Result<Box<dyn Source>> {
+    let sampler = Sampler::start(clock)?;
+    Ok(Box::new(UsageSource { clock, sampler, processes: FxHashMap::default(), is_window_open: false }))
+}
+
+struct UsageSource {
+    clock: Clock,
+    sampler: Sampler,
+    processes: FxHashMap<ProcessId, Tracked>,
+    is_window_open: bool,
+}
+
+struct Tracked {
+    pid: Pid,
+    /// When its counters last got a value in this recording.
+    last_sampled: Option<Time>,
+}
+
+impl UsageSource {
+    /// Leaves out the CPU time that the process has used so far.
+    fn sample_from_now(&self, id: ProcessId, pid: Pid) {
+        let used = proc::cpu_time(pid).unwrap_or_default();
+        self.sampler.add(id, pid, self.clock.now(), used);
+    }
+}
+
+impl Source for UsageSource {
+    fn on_birth(&mut self, id: ProcessId, pid: Pid, birth: &Birth) {
+        self.processes.insert(id, Tracked { pid, last_sampled: None });
+        match birth.origin {
+            Origin::Attached => self.sample_from_now(id, pid),
+            _ => self.sampler.add(id, pid, birth.time, Duration::ZERO),
+        }
+    }
+
+    /// A viewer holds a counter's last value for ever, so that of a process that has exited is 0.
+    fn on_end(&mut self, id: ProcessId, exit: Option<Time>, sink: &mut dyn Sink) {
+        self.sampler.remove(id);
+        let last_sampled = self.processes.remove(&id).and_then(|process| process.last_sampled);
+        if let Some((exit, last_sampled)) = exit.zip(last_sampled) {
+            sink.counter(id, Kind::CpuUsage, exit.max(last_sampled), Value::F32(0.0));
+            sink.counter(id, Kind::Rss, exit.max(last_sampled), Value::U64(0));
+        }
+    }
+
+    fn on_window(&mut self, is_open: bool) {
+        self.is_window_open = is_open;
+        self.sampler.restate();
+    }
+
+    fn on_recording_start(&mut self) {
+        for (&id, process) in &self.processes {
+            self.sample_from_now(id, process.pid);
+        }
+        for process in self.processes.values_mut() {
+            process.last_sampled = None;
+        }
+    }
+
+    fn poll(&mut self, until: Time, sink: &mut dyn Sink) {
+        while let Some((time, sample)) = self.sampler.samples.pop_until(until) {
+            let Some(process) = self.processes.get_mut(&sample.id) else { continue };
+            if let Some(examination) = &sample.examination {
+                sink.examination(sample.id, time, examination);
+            }
+            if !self.is_window_open {
+                continue;
+            }
+            if let Some((since, percent)) = sample.cpu {
+                sink.counter(sample.id, Kind::CpuUsage, since, Value::F32(percent));
+                process.last_sampled = Some(time);
+            }
+            if let Some(bytes) = sample.rss_bytes {
+                sink.counter(sample.id, Kind::Rss, time, Value::U64(bytes));
+                process.last_sampled = Some(time);
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Reads each live process's CPU time and memory, on a thread of its own, since a read of `/proc` can block.
+//!
+//! An idle process costs one system call a round. A round is followed by a pause in proportion to what it cost, so a
+//! large tree is sampled less often rather than at a higher price.
+
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+use std::time::Duration;
+
+use anyhow::Result;
+use forkline_formats::{ProcessId, Time};
+use forkline_tracer::proc::{self, Dir};
+use forkline_tracer::{Examination, Pid};
+use nix::time::ClockId;
+use rustc_hash::FxHashMap;
+
+use crate::sources::queue::SampleQueue;
+use crate::sys::clock::Clock;
+use crate::sys::thread::spawn;
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+/// A pause is this many times as long as the round before it, which keeps the sampler to half a percent of a core.
+const PAUSE_FACTOR: u32 = 200;
+/// Titles and peaks are for a process that is never seen to exit, and change seldom.
+const EXAMINATION_INTERVAL: Time = 1_000_000_000;
+
+/// Only the figures that have changed.
+pub struct Sample {
+    pub id: ProcessId,
+    /// The start of the stretch that it is the average of, and the percentage of one core.
+    pub cpu: Option<(Time, f32)>,
+    pub rss_bytes: Option<u64>,
+    pub examination: Option<Examination>,
+}
+
+enum Command {
+    Add(ProcessId, LastSeen),
+    Remove(ProcessId),
+    Restate,
+}
+
+pub struct Sampler {
+    commands: Sender<Command>,
+    pub samples: SampleQueue<Sample>,
+}
+
+impl Sampler {
+    pub fn start(clock: Clock) -> Result<Self> {
+        let ((commands, inbox), (outbox, samples)) = (mpsc::channel(), mpsc::channel());
+        spawn("sampler", move || run(clock, &inbox, &outbox))?;
+        Ok(Self { commands, samples: SampleQueue::new(samples) })
+    }
+
+    /// The process had used `cpu_time` by `time`.
+    pub fn add(&self, id: ProcessId, pid: Pid, time: Time, cpu_time: Duration) {
+        let process = LastSeen { pid, cpu_clock: None, time, cpu_time, percent: None, rss_bytes: None, examine_at: 0 };
+        self.send(Command::Add(id, process));
+    }
+
+    pub fn remove(&self, id: ProcessId) {
+        self.send(Command::Remove(id));
+    }
+
+    /// Has the next samples give every figure, changed or not.
+    pub fn restate(&self) {
+        self.send(Command::Restate);
+    }
+
+    fn send(&self, command: Command) {
+        // The thread ends only once we have gone, or by a panic, which has been reported.
+        let _ = self.commands.send(command);
+    }
+}
+
+fn run(clock: Clock, commands: &Receiver<Command>, samples: &Sender<(Time, Sample)>) {
+    let own_cpu_time = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default();
+    let (mut processes, mut pause) = (FxHashMap::default(), SHORTEST_PAUSE);
+    loop {
+        std::thread::sleep(pause);
+        let began = own_cpu_time();
+        loop {
+            match commands.try_recv() {
+                Ok(Command::Add(id, process)) => drop(processes.insert(id, process)),
+                Ok(Command::Remove(id)) => drop(processes.remove(&id)),
+                Ok(Command::Restate) => {
+                    for process in processes.values_mut() {
+                        (process.percent, process.rss_bytes) = (None, None);
+                    }
+                }
+                Err(TryRecvError::Empty) => break,
+                Err(TryRecvError::Disconnected) => return,
+            }
+        }
+        for (&id, process) in &mut processes {
+            let time = clock.now();
+            if process.sample(id, time).is_some_and(|sample| samples.send((time, sample)).is_err()) {
+                return;
+            }
+        }
+        pause = SHORTEST_PAUSE.max((own_cpu_time() - began) * PAUSE_FACTOR);
+    }
+}
+
+/// A process, as it was last seen.
+struct LastSeen {
+    pid: Pid,
+    cpu_clock: Option<ClockId>,
+    time: Time,
+    cpu_time: Duration,
+    percent: Option<f32>,
+    rss_bytes: Option<u64>,
+    examine_at: Time,
+}
+
+impl LastSeen {
+    fn sample(&mut self, id: ProcessId, time: Time) -> Option<Sample> {
+        // A process that has only just been born would give a meaningless average, and most such are gone by the next round.
+        if time < self.time + SHORTEST_PAUSE.as_nanos() as u64 / 2 {
+            return None;
+        }
+        self.cpu_clock = self.cpu_clock.or_else(|| nix::time::clock_getcpuclockid(self.pid).ok());
+        let cpu_time = Duration::from(self.cpu_clock?.now().ok()?);
+        let used = cpu_time.saturating_sub(std::mem::replace(&mut self.cpu_time, cpu_time));
+        let since = std::mem::replace(&mut self.time, time);
+        let percent = (100.0 * used.as_nanos() as f32 / (time - since) as f32).round();
+        let cpu = (self.percent.replace(percent) != Some(percent)).then_some((since, percent));
+        let mut sample = Sample { id, cpu, rss_bytes: None, examination: None };
+        if !used.is_zero() || self.rss_bytes.is_none() {
+            let dir = Dir::of(self.pid);
+            sample.rss_bytes = dir.rss_bytes().filter(|&now| self.rss_bytes.replace(now) != Some(now));
+            if time >= self.examine_at {
+                self.examine_at = time + EXAMINATION_INTERVAL;
+                sample.examination = Some(proc::examine(self.pid, &dir, &dir.status().unwrap_or_default()));
+            }
+        }
+        (sample.cpu.is_some() || sample.rss_bytes.is_some() || sample.examination.is_some()).then_some(sample)
+    }
+}

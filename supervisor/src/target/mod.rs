@@ -1,0 +1,11 @@
+//! The two ways to come by a tree: launching a command, and attaching to processes that are running already.
+//!
+//! The tracer runs on the main thread, and the recorder on another.
+
+pub mod attach;
+pub mod launch;
+mod observer;
+mod robust_list;
+mod setup;
+
+pub use self::setup::{RecordOptions, new_session};

@@ -1,0 +1,58 @@
+//! Forwards the tracer's events to the threads that act on them.
+
+use std::fs::File;
+
+use forkline_tracer::{Event, Observer, Pid};
+
+use super::robust_list::RobustList;
+use crate::recorder::arenas::{Arena, ArenaConfig};
+use crate::recorder::message::{Controls, Message};
+use crate::signals::{RelayEvent, RelayHandle, Stop};
+use crate::sys::clock::Clock;
+
+pub struct Forwarder {
+    pub clock: Clock,
+    pub arenas: ArenaConfig,
+    pub robust_list: RobustList,
+    pub controls: Controls,
+    pub root: Option<RootWatch>,
+}
+
+/// The command that forkline has started, and who needs to hear of it.
+pub struct RootWatch {
+    pub pid: Pid,
+    pub relay: RelayHandle,
+    /// Whether its end is the end of the recording, as under `--wait primary`.
+    pub ends_recording: bool,
+}
+
+impl Observer for Forwarder {
+    fn observe(&mut self, pid: Pid, event: Event) {
+        let time = self.clock.now();
+        let starts_program = matches!(event, Event::Born(_) | Event::Attached(_) | Event::Exec(_));
+        match (&event, &mut self.root) {
+            (&Event::Stopped { signal, by_itself }, Some(root)) => {
+                root.relay.send(RelayEvent::Stopped(pid, Stop { signal, by_itself }))
+            }
+            (Event::Ended(_), Some(root)) if pid == root.pid => {
+                root.relay.send(RelayEvent::RootEnded);
+                if std::mem::take(&mut root.ends_recording) {
+                    self.controls.finish();
+                }
+            }
+            _ => {}
+        }
+        self.controls.send(Message::Event { pid, time, event });
+        let ns = if starts_program { self.clock.skew_of(pid) } else { 0 };
+        if ns != 0 {
+            self.controls.send(Message::Skew { pid, ns });
+        }
+    }
+
+    fn furnish_arena(&mut self, pid: Pid, file: File) -> std::io::Result<()> {
+        let arena = Arena::in_file(file, &self.arenas)?;
+        self.robust_list.add(&arena);
+        self.controls.send(Message::Arena { pid, arena });
+        Ok(())
+    }
+}

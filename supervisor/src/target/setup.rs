@@ -1,0 +1,113 @@
+//! What every recording needs, whether its processes were launched or attached to: an arena, a payload and a recorder.
+
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitStatus;
+
+use anyhow::{Context, Result};
+use forkline_formats::capture::Scope;
+use forkline_formats::{Session, privacy, text};
+use forkline_shm_ring::arena::OnFull;
+use forkline_shm_ring::gate::Policy;
+use forkline_tracer::{Domains, Inbox, Injector, Payload, PayloadOptions, Remote, Tracer};
+
+use super::observer::Forwarder;
+use super::robust_list::RobustList;
+use crate::failure::say;
+use crate::recorder::arenas::{Arena, ArenaConfig};
+use crate::recorder::capture::Plan;
+use crate::recorder::thread::{IdleRecorder, RecorderConfig, RunningRecorder};
+use crate::sources::SourceOptions;
+use crate::sys::clock::Clock;
+
+/// What to record.
+pub struct RecordOptions {
+    /// `None` to follow processes and inject nothing.
+    pub hooks: Option<PayloadOptions>,
+    pub no_hook: Vec<glob::Pattern>,
+    pub sources: SourceOptions,
+    pub ring_bytes: usize,
+    pub on_full: OnFull,
+}
+
+pub(super) struct Setup {
+    /// What the recording is to say of this run.
+    pub session: Session,
+    pub recorder: IdleRecorder,
+    pub payload: Option<Payload>,
+    pub no_hook: Vec<glob::Pattern>,
+    pub observer: Forwarder,
+    pub inbox: Inbox,
+}
+
+impl Setup {
+    /// Call it on the tracer's thread, before starting any other.
+    pub fn new(clock: Clock, options: RecordOptions, plan: Plan) -> Result<Self> {
+        let RecordOptions { hooks, no_hook, sources, ring_bytes, on_full } = options;
+        let (tracer, inbox) = Remote::new()?;
+        let policy = Policy {
+            triggers: plan.schedule().and_then(|schedule| schedule.triggers),
+            is_selective: hooks.as_ref().is_some_and(PayloadOptions::is_selective),
+        };
+        let arenas = ArenaConfig::new(ring_bytes, on_full, policy, plan.starts_shut(), &clock);
+        let arena = Arena::create(&arenas).context("cannot create shared memory")?;
+        let mut robust_list = RobustList::new();
+        robust_list.add(&arena);
+        let payload = hooks.clone().and_then(|hooks| set_up_payload(&arena, hooks));
+        let session =
+            Session { nvtx_filter: hooks.as_ref().and_then(nvtx_filter), ..new_session(&clock, Scope::Whole) };
+        let (hook_patterns, trigger) = hooks.map(|hooks| (hooks.patterns, hooks.trigger)).unwrap_or_default();
+        let config = RecorderConfig { clock, plan, arenas: arenas.clone(), sources, hook_patterns, trigger };
+        let recorder = IdleRecorder::new(config, arena, tracer);
+        let observer = Forwarder { clock, arenas, robust_list, controls: recorder.controls().clone(), root: None };
+        Ok(Self { session, recorder, payload, no_hook, observer, inbox })
+    }
+}
+
+fn set_up_payload(arena: &Arena, hooks: PayloadOptions) -> Option<Payload> {
+    let payload = Payload::new(arena.file(), hooks);
+    payload.inspect_err(|error| say(format_args!("recording processes only: cannot set up the hooks: {error}"))).ok()
+}
+
+pub(super) fn injector(payload: Option<Payload>, no_hook: Vec<glob::Pattern>) -> Option<Injector> {
+    payload.map(|payload| Injector::new(payload, no_hook))
+}
+
+/// Traces until the tree ends or the tracer is told to finish, waits for the file, and detaches from what is left.
+/// `signals` lives until the file is finished, and `requests_to_end` asks it how many signals such as INT have come.
+/// Returns the root's status, if there is a root and it has ended.
+pub(super) fn run<S>(
+    mut tracer: Tracer<Forwarder>,
+    recorder: RunningRecorder,
+    signals: S,
+    requests_to_end: fn(&S) -> usize,
+) -> Result<Option<ExitStatus>> {
+    let status = tracer.run();
+    let saved = recorder.wait(|| requests_to_end(&signals), || tracer.keep_moving());
+    drop(signals);
+    tracer.finish();
+    saved.map(|()| status)
+}
+
+/// Describes this host, and the time axis that `clock` begins.
+pub fn new_session(clock: &Clock, scope: Scope) -> Session {
+    Session {
+        forkline_version: env!("CARGO_PKG_VERSION").to_owned(),
+        hostname: text::from_bytes(nix::unistd::gethostname().unwrap_or_default().as_bytes()),
+        boot_id: procfs::sys::kernel::random::boot_id().unwrap_or_default().trim().to_owned(),
+        start_realtime_ns: clock.origin_realtime_ns,
+        start_monotonic_ns: clock.origin_monotonic_ns(),
+        clock: clock.source_name().to_owned(),
+        scope,
+        rank: privacy::RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()),
+        ..Session::default()
+    }
+}
+
+/// The option that chose NVTX domains, if one did.
+fn nvtx_filter(hooks: &PayloadOptions) -> Option<String> {
+    let (option, names) = match &hooks.domains {
+        Domains::Only(names) => ("include", names),
+        Domains::AllBut(names) => ("exclude", names),
+    };
+    (!names.is_empty()).then(|| format!("--nvtx-domain-{option} {}", names.join(",")))
+}
