@@ -6,7 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Finished, Job, Recorded, is_root};
+use super::job::{Finished, Job};
+use super::machine::{is_root, yama_scope};
+use super::recorded::Recorded;
 
 const NOBODY: u32 = 65534;
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs");
@@ -35,6 +37,11 @@ impl Lab {
     /// From now on, commands run as an ordinary user. The Python environment may be out of that user's reach.
     pub fn unprivileged(self) -> Self {
         Self { user: is_root().then_some(NOBODY), ..self }
+    }
+
+    /// Under Yama only root may attach, so there root stays root.
+    pub fn unprivileged_if_able_to_attach(self) -> Self {
+        if yama_scope() == 0 { self.unprivileged() } else { self }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -132,4 +139,18 @@ impl Lab {
         let explanation = self.sh(&format!("forkline explain --json {name}.forkline")).ok();
         Recorded::new(&self.path(&format!("{name}.sqlite")), &explanation.stdout)
     }
+}
+
+/// Runs the test as the current user and, if that is root, again as an ordinary one.
+pub fn as_each_user(lab: Lab, test: impl Fn(&Lab)) {
+    test(&lab);
+    if is_root() {
+        lab.sh("rm -f run.*").ok();
+        test(&lab.unprivileged());
+    }
+}
+
+/// Whether an ordinary user may make these namespaces here.
+pub fn may_unshare(flags: &str) -> bool {
+    Lab::new().unprivileged().sh(&format!("unshare -Ur {flags} true")).status.success()
 }

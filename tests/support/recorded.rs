@@ -57,6 +57,13 @@ impl Recorded {
         self.processes.iter().map(|process| process["lost"].as_u64().unwrap()).sum()
     }
 
+    /// The message of the only finding with this code.
+    #[track_caller]
+    pub fn finding(&self, code: &str) -> &str {
+        let [message] = self.findings(code)[..] else { panic!("not one {code} in {:#?}", self.processes) };
+        message
+    }
+
     /// The message of each finding with this code, in any process.
     pub fn findings(&self, code: &str) -> Vec<&str> {
         let all = self.processes.iter().flat_map(|process| process["findings"].as_array().unwrap());

@@ -1,0 +1,24 @@
+//! End-to-end tests, in a module for each feature. `tests/run --test e2e cuda::` runs one module.
+
+mod attach;
+mod calls;
+mod capture;
+mod cli;
+mod cuda;
+mod debuggers;
+mod doctor;
+mod explain;
+mod injection;
+mod merge;
+mod nvtx;
+mod opengl;
+mod output;
+mod page;
+mod process_tree;
+mod python;
+mod reports;
+mod secrets;
+mod signals;
+#[path = "../support/mod.rs"]
+mod support;
+mod undisturbed;

@@ -1,0 +1,5 @@
+//! Every process is in the recording, however it starts and ends.
+
+mod births;
+pub mod ranges;
+mod scale;

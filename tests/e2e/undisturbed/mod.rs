@@ -1,0 +1,7 @@
+//! The target cannot tell that it is being recorded.
+
+mod inheritance;
+mod interposition;
+mod outliving;
+mod restrictions;
+mod titles;
