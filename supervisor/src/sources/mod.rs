@@ -5,8 +5,6 @@ mod queue;
 mod source;
 mod usage;
 
-use anyhow::Result;
-
 pub use self::source::{Sink, Source};
 use crate::failure::say;
 use crate::sys::clock::Clock;
@@ -18,7 +16,7 @@ pub struct SourceOptions {
 
 /// A source that is off is left out. One that cannot start costs only its own samples.
 pub fn start_all(clock: Clock, options: &SourceOptions) -> Vec<Box<dyn Source>> {
-    let started: [(&str, Option<Result<Box<dyn Source>>>); _] = [
+    let started = [
         ("Python samples", options.python_frequency.map(|frequency| python::start(clock, frequency))),
         ("CPU and memory samples", Some(usage::start(clock))),
     ];

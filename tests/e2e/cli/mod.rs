@@ -1,4 +1,5 @@
 //! The command line: names, statuses, streams and bad input.
 
+mod log;
 mod profile;
 mod reading;

@@ -1,7 +1,7 @@
 //! A stand-in GPU, whose clock is 85 s ahead, drifts and wraps. Mesa's is the CPU's own.
 
-use super::LINKING;
-use crate::support::{Lab, Recorded};
+use super::{LINKING, MESA};
+use crate::support::{Lab, Recorded, needs};
 
 fn record(settings: &str, frames: u32) -> Recorded {
     let lab = Lab::new().with_build("stand_in_gl", "gcc -shared -fPIC", "libEGL.so.1");
@@ -13,6 +13,7 @@ fn record(settings: &str, frames: u32) -> Recorded {
 
 #[test]
 fn a_clock_that_is_offset_drifts_and_wraps_is_put_right() {
+    needs!(MESA);
     for bits in [30, 64] {
         let recorded = record(&format!("BITS={bits}"), 100);
         recorded.assert_nothing_is_missing();
@@ -35,6 +36,7 @@ fn a_clock_that_is_offset_drifts_and_wraps_is_put_right() {
 
 #[test]
 fn a_counter_of_no_bits_is_not_used() {
+    needs!(MESA);
     let recorded = record("BITS=0", 5);
     assert_eq!((recorded.frames(), recorded.findings("clock-skew")), ([5, 0], vec![]));
     assert!(recorded.findings("gpu-time-missing")[0].contains("10 OpenGL spans is missing: no timer"));
@@ -42,6 +44,7 @@ fn a_counter_of_no_bits_is_not_used() {
 
 #[test]
 fn gpu_work_outside_the_recording_is_a_finding_and_costs_nothing_else() {
+    needs!(MESA);
     for jump in [85, -85] {
         let recorded = record(&format!("BITS=64 JUMP={jump}"), 5);
         assert_eq!((recorded.frames(), recorded.groups()), ([5, 0], vec!["scene|0|5|0".to_owned()]));
@@ -56,6 +59,7 @@ fn gpu_work_outside_the_recording_is_a_finding_and_costs_nothing_else() {
 
 #[test]
 fn a_counter_sample_outside_the_recording_is_the_same_finding() {
+    needs!(MESA);
     let (_, recorded) = Lab::new().with("counter_from_future").profile("./counter_from_future");
     assert!(recorded.findings("clock-skew")[0].starts_with("1 event had a time outside the recording"));
     assert!(recorded.one::<bool>("SELECT c.start < p.end FROM FORKLINE_COUNTERS c, FORKLINE_PROCESSES p"));
@@ -63,6 +67,7 @@ fn a_counter_sample_outside_the_recording_is_the_same_finding() {
 
 #[test]
 fn a_program_that_lets_go_in_every_frame_is_waited_for_only_at_first() {
+    needs!(MESA);
     // Each wait for this GPU takes a second, so the test would run out of time.
     let recorded = record("BITS=64 STUCK=1 LET_GO=1", 200);
     assert_eq!(recorded.frames(), [200, 0]);
@@ -70,6 +75,7 @@ fn a_program_that_lets_go_in_every_frame_is_waited_for_only_at_first() {
 
 #[test]
 fn a_gpu_that_never_answers_holds_nothing_up() {
+    needs!(MESA);
     let recorded = record("BITS=64 STUCK=1", 600);
     assert_eq!(recorded.frames(), [600, 0]);
     let findings = recorded.findings("gpu-time-missing");
