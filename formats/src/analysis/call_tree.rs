@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Batch, Event, Kind, Time, Value};
+use crate::model::{Batch, Event, Kind, Shape, Time, Value};
 
 /// Trees are walked by recursion, so what nests deeper than this is split off as a tree of its own.
 const MAX_HEIGHT: u32 = 4096;
@@ -20,8 +20,9 @@ pub(crate) struct Forest {
 
 pub(crate) struct Node {
     pub total_ns: u64,
-    /// Of its own time, without its children's: when the thread was running, and when it was not.
+    /// The node's own time, without its children's, in which the thread was running.
     pub running_ns: u64,
+    /// The rest of the node's own time.
     pub waiting_ns: u64,
     pub children: Forest,
 }
@@ -31,7 +32,9 @@ impl Forest {
         self.height = self.height.max(other.height);
         for (name, node) in other.roots {
             match self.roots.entry(name) {
-                Entry::Vacant(place) => drop(place.insert(node)),
+                Entry::Vacant(place) => {
+                    place.insert(node);
+                }
                 Entry::Occupied(known) => {
                     let known = known.into_mut();
                     known.total_ns = known.total_ns.saturating_add(node.total_ns);
@@ -65,15 +68,16 @@ impl Siblings {
 /// Takes one process's batches in order. Its memory grows with the number of different stacks, not of events.
 pub(crate) struct Builder {
     kind: Kind,
-    /// Events are cut to it. Counted whole, a frame would take the time of its children outside it for its own.
+    /// Events are cut to this window. Counted whole, a frame would take the time of its children outside the window for
+    /// its own.
     window: RangeInclusive<Time>,
-    /// By thread and domain, shallowest first.
+    /// The events that await their parents, by thread and domain, shallowest first.
     pending: FxHashMap<(u32, Rc<str>), Vec<Siblings>>,
     done: Forest,
 }
 
 impl Builder {
-    /// `kind` is one whose events have a depth.
+    /// Builds a tree from the events of `kind`, which must be a kind whose events have a depth.
     pub fn new(kind: Kind, window: RangeInclusive<Time>) -> Self {
         Self { kind, window, pending: FxHashMap::default(), done: Forest::default() }
     }
@@ -94,7 +98,7 @@ impl Builder {
     fn add_event(&mut self, event: &Event, domain: Rc<str>, name: Rc<str>) {
         let total_ns = event.end.min(*self.window.end()).saturating_sub(event.start.max(*self.window.start()));
         let all_running_ns = match event.value {
-            Some(Value::U64(ns)) if self.kind == Kind::PythonFrame => {
+            Some(Value::U64(ns)) if self.kind.shape() == Shape::Sample => {
                 let whole = event.duration().max(1);
                 (u128::from(ns.min(whole)) * u128::from(total_ns) / u128::from(whole)) as u64
             }
@@ -103,7 +107,7 @@ impl Builder {
         let pending = self.pending.entry((event.tid, domain)).or_default();
         let mut children = Siblings::default();
         while let Some(deeper) = pending.pop_if(|siblings| siblings.depth > event.depth) {
-            // Those that began earlier had a parent that the recording lacks.
+            // Deeper events that began before this one had a parent that the recording lacks.
             if deeper.first_start >= event.start && deeper.forest.height < MAX_HEIGHT {
                 children.absorb(deeper);
             } else {
@@ -124,7 +128,9 @@ impl Builder {
     }
 
     pub fn finish(mut self) -> Forest {
-        self.pending.into_values().flatten().for_each(|siblings| self.done.merge(siblings.forest));
+        for siblings in self.pending.into_values().flatten() {
+            self.done.merge(siblings.forest);
+        }
         self.done
     }
 }

@@ -1,11 +1,12 @@
 //! The head of `explain`: where a recording comes from, and which stretches of time it holds.
 
-use crate::text::{counted, duration, instant, listed};
-use crate::{Part, Recording};
+use crate::file::Recording;
+use crate::model::Part;
+use crate::model::text::{counted, duration, instant, listed};
 
 const LISTED: usize = 4;
 
-/// Nothing, for the whole of one run.
+/// The sentences to print. There are none for a recording of one whole run.
 pub(super) fn sentences(recording: &Recording) -> Vec<String> {
     [sources(recording), damaged_sources(recording), windows(recording), kept(recording)]
         .into_iter()

@@ -8,11 +8,10 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
 use super::coverage;
-use crate::capture::Window;
-use crate::findings::{Code, Finding, findings_in};
-use crate::process::Origin;
-use crate::text::{self, counted};
-use crate::{Process, ProcessId, Recording};
+use super::findings::{Code, Finding, findings_in};
+use crate::file::Recording;
+use crate::model::text::{self, counted};
+use crate::model::{Origin, Process, ProcessId, Window};
 
 const MAX_INDENT_LEVELS: usize = 16;
 const LABEL_CHARS: usize = 80;
@@ -40,6 +39,7 @@ struct Source<'a> {
     rank: Option<&'a str>,
 }
 
+/// Writes the windows, and each process with its findings, as one JSON object.
 pub fn write_json(recording: &Recording, out: impl Write) -> io::Result<()> {
     let mut out = BufWriter::new(out);
     let ended = |window: Window| Window { end: window.end.or(Some(recording.end())), ..window };
@@ -56,37 +56,43 @@ pub fn write_json(recording: &Recording, out: impl Write) -> io::Result<()> {
             ppid: process.birth.ppid,
             argv: process.argv(),
             events: process.events,
-            lost: process.tally.lost(),
+            lost: process.losses.lost(),
             findings: findings_in(recording, process),
         };
-        write!(out, "{}\n{}", if index == 0 { "" } else { "," }, text::inert_json(&serde_json::to_string(&entry)?))?;
+        write!(
+            out,
+            "{}\n{}",
+            if index == 0 { "" } else { "," },
+            text::printable_json(&serde_json::to_string(&entry)?)
+        )?;
     }
     writeln!(out, "\n]}}")?;
     out.flush()
 }
 
-/// Siblings are folded into one entry if they ran the same programs with the same outcome, and so did their children.
+/// Writes the findings as an indented tree, wrapped to `width`. Siblings are folded into one entry if they ran the same
+/// programs with the same outcome, and so did their children.
 pub fn write(recording: &Recording, out: impl Write, width: usize) -> io::Result<()> {
-    let mut report = Report::new(recording, width);
+    let mut explanation = Explanation::new(recording, width);
     let mut out = BufWriter::new(out);
-    report.write_totals(&mut out)?;
-    let roots = report.children.get(&None).into_iter().flatten().copied();
-    let mut unwritten: Vec<_> = report.fold(roots).into_iter().rev().map(|group| (0, group)).collect();
+    explanation.write_totals(&mut out)?;
+    let roots = explanation.children.get(&None).into_iter().flatten().copied();
+    let mut unwritten: Vec<_> = explanation.fold(roots).into_iter().rev().map(|group| (0, group)).collect();
     while let Some((depth, group)) = unwritten.pop() {
-        report.write_group(&mut out, depth, &group)?;
-        let children = group.iter().filter_map(|parent| report.children.get(&Some(parent.id))).flatten().copied();
-        unwritten.extend(report.fold(children).into_iter().rev().map(|group| (depth + 1, group)));
+        explanation.write_group(&mut out, depth, &group)?;
+        let children = group.iter().filter_map(|parent| explanation.children.get(&Some(parent.id))).flatten().copied();
+        unwritten.extend(explanation.fold(children).into_iter().rev().map(|group| (depth + 1, group)));
     }
-    report.write_key(&mut out)?;
+    explanation.write_legend(&mut out)?;
     out.flush()
 }
 
-struct Report<'a> {
+struct Explanation<'a> {
     recording: &'a Recording,
     width: usize,
     children: BTreeMap<Option<ProcessId>, Vec<&'a Process>>,
-    /// Equal for processes that are folded together.
-    likeness: FxHashMap<ProcessId, u64>,
+    /// A hash that is equal for processes that are folded together.
+    fold_keys: FxHashMap<ProcessId, u64>,
     /// The codes that need attention, with how many processes have each.
     problems: BTreeMap<Code, u64>,
     /// Advice is given once, where it first applies.
@@ -94,33 +100,35 @@ struct Report<'a> {
     has_unannotated: bool,
 }
 
-impl<'a> Report<'a> {
+impl<'a> Explanation<'a> {
     fn new(recording: &'a Recording, width: usize) -> Self {
-        let (children, mut likeness) = (recording.tree().children(), FxHashMap::default());
+        let (children, mut fold_keys) = (recording.tree().children(), FxHashMap::default());
         let mut problems = BTreeMap::new();
         for process in recording.tree().iter().rev() {
             let mut below: Vec<u64> =
-                children.get(&Some(process.id)).into_iter().flatten().map(|child| likeness[&child.id]).collect();
+                children.get(&Some(process.id)).into_iter().flatten().map(|child| fold_keys[&child.id]).collect();
             below.sort_unstable();
             below.dedup();
             let programs: Vec<_> = process.images.iter().map(|image| image.program.name()).collect();
             let found = findings_in(recording, process);
-            for code in BTreeSet::from_iter(found.iter().filter(|it| it.matters).map(|it| it.code)) {
+            for code in
+                BTreeSet::from_iter(found.iter().filter(|finding| finding.needs_attention).map(|finding| finding.code))
+            {
                 *problems.entry(code).or_default() += 1;
             }
-            let codes: Vec<_> = found.iter().map(|finding| (finding.code, finding.matters)).collect();
-            likeness.insert(
+            let codes: Vec<_> = found.iter().map(|finding| (finding.code, finding.needs_attention)).collect();
+            fold_keys.insert(
                 process.id,
                 FxBuildHasher.hash_one((programs, codes, process.outcome(), process.events > 0, below)),
             );
         }
-        Self { recording, width, children, likeness, problems, advice_given: BTreeSet::new(), has_unannotated: false }
+        Self { recording, width, children, fold_keys, problems, advice_given: BTreeSet::new(), has_unannotated: false }
     }
 
     fn fold(&self, siblings: impl Iterator<Item = &'a Process>) -> Vec<Vec<&'a Process>> {
         let (mut groups, mut positions) = (Vec::<Vec<_>>::new(), FxHashMap::default());
         for process in siblings {
-            let position = *positions.entry(self.likeness[&process.id]).or_insert(groups.len());
+            let position = *positions.entry(self.fold_keys[&process.id]).or_insert(groups.len());
             groups.resize_with(groups.len().max(position + 1), Vec::new);
             groups[position].push(process);
         }
@@ -128,15 +136,17 @@ impl<'a> Report<'a> {
     }
 
     fn write_totals(&self, out: &mut impl Write) -> io::Result<()> {
-        let everyone: Vec<_> = self.recording.tree().iter().collect();
+        let processes: Vec<_> = self.recording.tree().iter().collect();
         let problems =
             self.problems.iter().map(|(code, &count)| format!("{} ({})", code.name(), counted(count, "process")));
         let verdict = match problems.collect::<Vec<_>>().join(", ") {
-            none if none.is_empty() && everyone.iter().all(|it| it.events == 0) => "No process emitted any.".to_owned(),
+            none if none.is_empty() && processes.iter().all(|process| process.events == 0) => {
+                "No process emitted any.".to_owned()
+            }
             none if none.is_empty() => "Nothing needs attention.".to_owned(),
             some => format!("Marked ! below: {some}."),
         };
-        let line = format!("{}, {}. {verdict}", counted(everyone.len() as u64, "process"), totals(&everyone));
+        let line = format!("{}, {}. {verdict}", counted(processes.len() as u64, "process"), totals(&processes));
         self.write_wrapped(out, "", &line)?;
         for sentence in coverage::sentences(self.recording) {
             self.write_wrapped(out, "", &text::printable(&sentence))?;
@@ -147,36 +157,38 @@ impl<'a> Report<'a> {
     fn write_group(&mut self, out: &mut impl Write, depth: usize, group: &[&Process]) -> io::Result<()> {
         let (first, indent) = (group[0], "  ".repeat(depth.min(MAX_INDENT_LEVELS)));
         let mut pids: Vec<_> = group.iter().take(LISTED_PIDS).map(|process| self.pid(process)).collect();
-        pids.extend((group.len() > LISTED_PIDS).then(|| "…".to_owned()));
+        if group.len() > LISTED_PIDS {
+            pids.push("…".to_owned());
+        }
         let found: Vec<_> = group.iter().map(|process| findings_in(self.recording, process)).collect();
-        // Most processes in most trees have none, and a line for each would bury the rest.
+        // Most processes have no annotations, and a finding for each would bury the rest.
         let is_unannotated = found[0].iter().any(|finding| finding.code == Code::NoAnnotations);
         self.has_unannotated |= is_unannotated;
         let events = if is_unannotated { "no annotations".to_owned() } else { totals(group) };
         let what = text::printable(&title(self.recording, group)).into_owned();
         writeln!(out, "{indent}{what} (pid {}): {events}, {}", pids.join(", "), first.outcome())?;
-        for (index, finding) in found[0].iter().enumerate().filter(|(_, it)| it.code != Code::NoAnnotations) {
+        for (index, finding) in found[0].iter().enumerate().filter(|(_, finding)| finding.code != Code::NoAnnotations) {
             let is_shared = found.iter().all(|theirs| theirs.get(index) == Some(finding));
             let whose = if is_shared { String::new() } else { format!(" (pid {})", self.pid(first)) };
             let is_first = self.advice_given.insert(finding.advice().to_owned());
-            // The line above has said as much.
-            if finding.code == Code::Killed && !is_first && !finding.matters {
+            // The group's own line has already named the signal.
+            if finding.code == Code::Killed && !is_first && !finding.needs_attention {
                 continue;
             }
             let message = if is_first { finding.message.clone() } else { format!("{}.", finding.headline()) };
-            let lead = format!("{indent}  {} ", if finding.matters { '!' } else { '-' });
+            let lead = format!("{indent}  {} ", if finding.needs_attention { '!' } else { '-' });
             self.write_wrapped(out, &lead, &format!("{}{whose}: {}", finding.code.name(), text::printable(&message)))?;
         }
         Ok(())
     }
 
-    /// As `--pid` takes it.
+    /// The process's pid, as `--pid` takes it.
     fn pid(&self, process: &Process) -> String {
         let host = self.recording.shown_host(process).map(|host| format!("{}:", text::printable(host)));
         format!("{}{}", host.unwrap_or_default(), process.pid())
     }
 
-    fn write_key(&self, out: &mut impl Write) -> io::Result<()> {
+    fn write_legend(&self, out: &mut impl Write) -> io::Result<()> {
         if !self.has_unannotated {
             return Ok(());
         }
@@ -196,12 +208,12 @@ impl<'a> Report<'a> {
     }
 }
 
-/// How many there are, the programs that they ran on the way, and what they ran last.
+/// A group's title: its size, the programs that its processes ran on the way, and what they ran last.
 fn title(recording: &Recording, group: &[&Process]) -> String {
     let (first, label) = (group[0], recording.label_without_host(group[0]));
     let count = if group.len() > 1 { format!("{} × ", text::grouped(group.len() as u64)) } else { String::new() };
     let names: Vec<_> = first.execs().map(|image| image.program.name()).collect();
-    let way = match names.split_last() {
+    let exec_chain = match names.split_last() {
         None if !first.images.is_empty() => "forked ".to_owned(),
         Some((_, earlier @ [_, ..])) if first.birth.origin != Origin::Found => {
             format!("{} → ", text::shorten(&earlier.join(" → "), LABEL_CHARS / 2))
@@ -213,19 +225,20 @@ fn title(recording: &Recording, group: &[&Process]) -> String {
     } else {
         common_start(group)
     };
-    format!("{count}{way}{}", text::shorten(&last, LABEL_CHARS))
+    format!("{count}{exec_chain}{}", text::shorten(&last, LABEL_CHARS))
 }
 
 /// The program's name, and the arguments before the first that differs.
 fn common_start(group: &[&Process]) -> String {
-    let is_shared = |(index, word): &(usize, &String)| group.iter().all(|it| it.argv().get(*index) == Some(word));
+    let is_shared =
+        |(index, word): &(usize, &String)| group.iter().all(|process| process.argv().get(*index) == Some(word));
     let shared = group[0].argv().iter().enumerate().skip(1).take_while(is_shared).map(|(_, word)| word.as_str());
     text::command_line([group[0].name()].into_iter().chain(shared)) + " …"
 }
 
 fn totals(group: &[&Process]) -> String {
     let events = counted(group.iter().map(|process| process.events).sum(), "event");
-    match group.iter().map(|process| process.tally.lost()).fold(0, u64::saturating_add) {
+    match group.iter().map(|process| process.losses.lost()).fold(0, u64::saturating_add) {
         0 => events,
         lost => format!("{events}, {} lost", text::grouped(lost)),
     }

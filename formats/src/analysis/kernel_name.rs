@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::text;
+use crate::model::text;
 
 /// The function alone: `k` for `void ns::k<float>(float*)`.
 pub(crate) fn short(name: &str) -> &str {

@@ -1,6 +1,14 @@
-//! Answers drawn from a recording.
+//! Answers drawn from a recording: the summary reports, the findings, and the text of `explain` and `tree`.
 
+pub(crate) mod call_tree;
 mod coverage;
 pub mod explain;
+pub mod findings;
+pub(crate) mod kernel_name;
+pub(crate) mod launches;
+pub mod reports;
+mod selection;
 pub mod stats;
 pub mod tree;
+
+pub use self::selection::{Pid, Selection};

@@ -2,7 +2,8 @@
 
 use std::io::{self, BufWriter, Write};
 
-use crate::{Process, Recording, Tree, text};
+use crate::file::Recording;
+use crate::model::{Process, Tree, text};
 
 /// Deeper processes state their depth instead, which keeps the output linear in their number.
 const MAX_INDENT: usize = 24;
@@ -11,7 +12,7 @@ const HOST: usize = 0;
 const LOST: usize = 5;
 const STATUS: usize = 6;
 
-/// Lines are cut to `max_width` characters, if that is given. `out` needs no buffering.
+/// Writes a line for each process. Lines are cut to `max_width` characters, if that is given. `out` needs no buffering.
 pub fn write(recording: &Recording, out: impl Write, max_width: Option<usize>) -> io::Result<()> {
     let tree = recording.tree();
     let mut widths = HEADINGS.map(str::len);
@@ -20,7 +21,7 @@ pub fn write(recording: &Recording, out: impl Write, max_width: Option<usize>) -
             *width = cell.chars().count().max(*width);
         }
     }
-    let shows_lost = tree.iter().any(|process| process.tally.lost() > 0 || process.tally.has_uncounted_loss());
+    let shows_lost = tree.iter().any(|process| process.losses.lost() > 0 || process.losses.has_uncounted_loss());
     let mut out = BufWriter::new(out);
     let mut write_line = |cells: [String; 7], command: &str| {
         let mut line = String::new();
@@ -45,7 +46,7 @@ pub fn write(recording: &Recording, out: impl Write, max_width: Option<usize>) -
     out.flush()
 }
 
-/// With each process, `visit` learns of every step down from its root whether a sibling is yet to come there.
+/// Calls `visit` with each process, and for each level below its root whether a later sibling follows at that level.
 fn depth_first(tree: &Tree, mut visit: impl FnMut(&Process, &[bool]) -> io::Result<()>) -> io::Result<()> {
     let children = tree.children();
     let children_of = |parent| children.get(&parent).map_or(&[][..], Vec::as_slice).iter();
@@ -76,7 +77,7 @@ fn branches(has_later_sibling: &[bool]) -> String {
 }
 
 fn cells(recording: &Recording, process: &Process) -> [String; 7] {
-    let lost = match (process.tally.lost(), process.tally.has_uncounted_loss()) {
+    let lost = match (process.losses.lost(), process.losses.has_uncounted_loss()) {
         (0, false) => String::new(),
         (0, true) => "some".to_owned(),
         (lost, false) => text::grouped(lost),

@@ -1,97 +1,61 @@
-//! Turns the records from one process's lanes into whole events, in chunks that each decode alone.
-
-mod calls;
-mod cuda;
-mod endings;
-mod fields;
-mod labels;
-mod leaf;
-mod open;
-mod opengl;
-mod output;
-mod python;
-mod ranges;
-mod records;
-mod statement;
+//! The state of one process's timeline while it is recorded. `records`, `leaf` and `endings` add to it.
 
 use forkline_wire::osrt::InFlight;
 use forkline_wire::{RawLabel, TimeSource};
 
-use self::calls::{BlockingLabels, Calls};
-use self::cuda::CudaAssembler;
-pub use self::cuda::CudaTracing;
-use self::labels::Labels;
-use self::leaf::Leaf;
-use self::open::Open;
-use self::opengl::GlSpans;
-use self::output::Output;
-use self::ranges::{Stacks, Started};
-pub use self::statement::Statement;
-use crate::cuda::Cuda;
+use super::calls::BlockingLabels;
+use super::cuda::{CudaAssembler, CudaTracing};
+use super::labels::Labels;
+use super::lane::{Lane, LaneId};
+use super::metadata::Metadata;
+use super::open::OpenEvent;
+use super::opengl::GlSpans;
+use super::output::Output;
+use super::ranges::StartedRanges;
+use super::sampled_stacks::SampledStacks;
+use super::timebase::Timebase;
 use crate::file::Chunk;
-use crate::process::Tally;
-use crate::{Kind, ProcessId, Time, Value};
+use crate::model::cuda::Cuda;
+use crate::model::{Kind, LossCounters, ProcessId, ThreadStack, Time, Value};
 
-/// Ranges begun while this many are open in one process are counted as lost.
-pub const MAX_OPEN_RANGES: usize = 1 << 20;
-
-/// Puts a target's timestamps on the recording's time axis.
-pub trait Timebase {
-    /// Returns `None` for a time at which nothing can have happened.
-    fn convert(&mut self, source: TimeSource, stamp: u64) -> Option<Time>;
-}
-
-/// A record that no hook would have written.
-#[derive(Debug, PartialEq, Eq)]
-pub struct Malformed;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LaneId(usize);
-
-#[derive(Default)]
-struct Lane {
-    tid: u32,
-    last_time: Time,
-    last_swap: Time,
-    stacks: Stacks,
-    calls: Calls,
-    in_flight: InFlight,
-}
-
+/// Builds the events chunks of one process.
 pub struct Assembler {
-    lanes: Vec<Lane>,
-    free_lanes: Vec<LaneId>,
-    labels: Labels,
-    blocking_labels: BlockingLabels,
-    started: Started,
-    open_count: usize,
-    cuda: Option<Box<CudaAssembler>>,
-    gl_spans: GlSpans,
-    python: python::Frames,
-    output: Output,
-    statements: Vec<Statement>,
+    pub(super) lanes: Vec<Lane>,
+    pub(super) free_lanes: Vec<LaneId>,
+    pub(super) labels: Labels,
+    pub(super) blocking_labels: BlockingLabels,
+    pub(super) started: StartedRanges,
+    /// Open ranges, hooked calls and debug groups, which together are limited to `MAX_OPEN_RANGES`.
+    pub(super) open_count: usize,
+    pub(super) cuda: Option<Box<CudaAssembler>>,
+    pub(super) gl_spans: GlSpans,
+    pub(super) sampled: SampledStacks,
+    pub(super) output: Output,
+    pub(super) metadata: Vec<Metadata>,
     /// Whether anything has happened since the last chunk.
-    dirty: bool,
+    pub(super) dirty: bool,
 }
 
 impl Assembler {
+    /// An assembler with no lanes, whose chunks belong to `process`.
     pub fn new(process: ProcessId, pid: u32) -> Self {
         Self {
             lanes: Vec::new(),
             free_lanes: Vec::new(),
             labels: Labels::default(),
             blocking_labels: BlockingLabels::default(),
-            started: Started::default(),
+            started: StartedRanges::default(),
             open_count: 0,
             cuda: None,
             gl_spans: GlSpans::default(),
-            python: python::Frames::default(),
+            sampled: SampledStacks::default(),
             output: Output::new(process, pid),
-            statements: Vec::new(),
+            metadata: Vec::new(),
             dirty: false,
         }
     }
 
+    /// Adds the lane of the thread `tid`. It lasts until [`Self::close_lane`].
     pub fn open_lane(&mut self, tid: u32) -> LaneId {
         let id = self.free_lanes.pop().unwrap_or_else(|| {
             // Most processes have one thread.
@@ -103,57 +67,56 @@ impl Assembler {
         id
     }
 
-    pub fn feed_all<'a>(
-        &mut self,
-        lane: LaneId,
-        records: &mut (impl Iterator<Item = &'a [u64]> + Clone),
-        timebase: &mut impl Timebase,
-    ) -> Result<(), Malformed> {
-        // A local copy stays in registers.
-        let mut rest = records.clone();
-        while let Some(words) = rest.next() {
-            let mut after_pair = rest.clone();
-            match after_pair.next().and_then(|next| Leaf::of(words, next)) {
-                Some(leaf) if self.open_count < MAX_OPEN_RANGES => {
-                    rest = after_pair;
-                    self.take_leaves(lane, leaf, &mut rest, timebase)?;
-                }
-                _ => self.feed(lane, words, timebase)?,
-            }
-        }
-        *records = rest;
-        Ok(())
-    }
-
-    /// Takes the lane's status word, as it was after its last record.
+    /// Notes which blocking call the lane's thread is in, from its status word as that was after its last record.
     #[inline]
     pub fn set_in_flight(&mut self, lane: LaneId, call: InFlight, timebase: &mut impl Timebase) {
         let lane = &mut self.lanes[lane.0];
         if std::mem::replace(&mut lane.in_flight, call) != call {
-            let start =
-                Some(call).filter(|call| call.0 != 0).and_then(|it| timebase.convert(TimeSource::Ticks, it.tick()));
+            let start = if call.0 == 0 { None } else { timebase.convert(TimeSource::Ticks, call.tick()) };
             lane.calls.blocked =
                 start.and_then(|start| self.blocking_labels.call(call.function(), lane.tid, start, None));
             self.dirty = true;
         }
     }
 
-    /// Adds a measurement that was taken of the process from outside.
-    pub fn sample(&mut self, kind: Kind, time: Time, value: Value) {
+    /// Adds a reading of a counter, such as CPU use, that was taken from outside the process.
+    pub fn sample_counter(&mut self, kind: Kind, time: Time, value: Value) {
         let label = self.labels.intern(kind, RawLabel::nameless(kind as u8));
         let tid = self.output.pid;
-        self.output.range(&Open { label, tid, start: time, depth: 0, attachments: value.into() }, time, None);
+        self.output.range(&OpenEvent { label, tid, start: time, depth: 0, extras: value.into() }, time, None);
         self.dirty = true;
     }
 
-    /// To be called after feeding, and after [`Self::end_program`]. `translate_tid` gives our id for a thread's own.
-    pub fn settle_cuda(&mut self, translate_tid: impl Fn(u32) -> u32) {
+    /// Adds a sample of stacks whose frames are events of `kind`. `stacks` has every thread that has such frames at
+    /// `time`, so the frames of any other thread end.
+    pub fn sample_stacks(&mut self, kind: Kind, time: Time, stacks: &[ThreadStack]) {
+        self.dirty |= self.sampled.add_sample(kind, time, stacks, &mut self.output);
+    }
+
+    /// Ends the sampled frames of a thread that ended at `time`.
+    pub fn end_sampled_thread(&mut self, tid: u32, time: Time) {
+        self.dirty |= self.sampled.end_threads(time, |_, other| other == tid, &mut self.output);
+    }
+
+    /// Ends the sampled frames of every thread, as when sampling stops.
+    pub fn end_sampled_stacks(&mut self, time: Time) {
+        self.dirty |= self.sampled.end_threads(time, |_, _| true, &mut self.output);
+    }
+
+    /// Whether any sampled frame is open.
+    pub fn has_sampled_stacks(&self) -> bool {
+        self.sampled.has_open()
+    }
+
+    /// Writes the CUDA events that have nothing more to wait for. Call it after feeding, and after
+    /// [`Self::end_program`]. `translate_tid` gives forkline's id for a thread's id in its own PID namespace.
+    pub fn write_pending_cuda(&mut self, translate_tid: impl Fn(u32) -> u32) {
         if let Some(cuda) = &mut self.cuda {
-            self.dirty |= cuda.settle(&mut self.output, translate_tid);
+            self.dirty |= cuda.write_pending(&mut self.output, translate_tid);
         }
     }
 
-    /// To be called whenever a pass has emptied every lane.
+    /// Forgets the ends of ranges whose starts never came. Call it whenever a pass has emptied every lane.
     pub fn caught_up(&mut self) {
         self.started.expire_early_ends();
         self.gl_spans.groups.expire_early_ends();
@@ -162,7 +125,7 @@ impl Assembler {
     /// Makes the next [`Self::flush`] list the open ranges even if they have not changed.
     pub fn restate(&mut self) {
         self.dirty |= self.open_count > 0 || self.lanes.iter().any(|lane| lane.calls.blocked.is_some());
-        self.dirty |= self.python.has_open();
+        self.dirty |= self.sampled.has_open();
     }
 
     /// Ends the current chunk with a list of the open ranges, which stands in for them if the file ends here.
@@ -172,13 +135,13 @@ impl Assembler {
                 self.lanes.iter().flat_map(|lane| lane.stacks.outermost_first().chain(lane.calls.outermost_first()));
             let pushed = pushed.map(|open| (None, open));
             let started = self.started.iter().chain(self.gl_spans.groups.iter());
-            let sampled = self.python.list_open().map(|open| (None, open));
+            let sampled = self.sampled.list_open().map(|open| (None, open));
             self.output.flush(pushed.chain(started.map(|(id, open)| (Some(id), open))).chain(sampled));
             self.labels.trim();
         }
     }
 
-    /// The chunks that have filled up or been flushed.
+    /// Takes the chunks that have filled up or been flushed.
     pub fn take_chunks(&mut self) -> Vec<Chunk> {
         let chunks = std::mem::take(&mut self.output.chunks);
         if !chunks.is_empty() {
@@ -187,24 +150,28 @@ impl Assembler {
         chunks
     }
 
-    pub fn take_statements(&mut self) -> Vec<Statement> {
-        std::mem::take(&mut self.statements)
+    /// Takes what the process has said about itself since the last call.
+    pub fn take_metadata(&mut self) -> Vec<Metadata> {
+        std::mem::take(&mut self.metadata)
     }
 
-    /// Finished events so far.
+    /// How many counted events have finished in this recording.
     pub fn events(&self) -> u64 {
         self.output.events
     }
 
+    /// The process's use of CUDA, if it has started CUDA.
     pub fn cuda(&self) -> Option<&Cuda> {
-        self.cuda.as_ref().map(|cuda| &cuda.facts)
+        self.cuda.as_ref().map(|cuda| &cuda.info)
     }
 
+    /// Whether CUPTI is recording in the process.
     pub fn cuda_tracing(&self) -> CudaTracing {
         self.cuda.as_ref().map_or(CudaTracing::Absent, |cuda| cuda.tracing())
     }
 
-    pub fn tally(&mut self) -> &mut Tally {
-        &mut self.output.tally
+    /// The process's loss counters, to which the reader of its rings adds too.
+    pub fn losses(&mut self) -> &mut LossCounters {
+        &mut self.output.losses
     }
 }

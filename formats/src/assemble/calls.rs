@@ -5,20 +5,21 @@ use std::rc::Rc;
 use forkline_wire::hook::Frame;
 use forkline_wire::osrt::FUNCTIONS;
 
-use super::labels::Interned;
-use super::open::{Attachments, Open};
+use super::labels::InternedLabel;
+use super::open::{BoxedExtras, OpenEvent};
 use super::output::Output;
-use crate::{Kind, Label, Time, Value};
+use crate::model::{Kind, Label, Time, Value};
 
 /// One thread's calls that have yet to return.
 #[derive(Default)]
 pub(super) struct Calls {
-    hooked: Vec<(Frame, Open)>,
-    pub blocked: Option<Open>,
+    hooked: Vec<(Frame, OpenEvent)>,
+    pub blocked: Option<OpenEvent>,
 }
 
 impl Calls {
-    /// Ends the calls that an exception or a jump has left, as one at `frame` shows. Returns how many they were.
+    /// Ends the calls that a new call at `frame` is not within: an exception or a jump has left them. Returns how many
+    /// they were.
     #[inline(always)]
     pub fn unwind_for_call(&mut self, frame: Frame, time: Time, output: &mut Output) -> usize {
         let before = self.hooked.len();
@@ -36,21 +37,24 @@ impl Calls {
     }
 
     #[inline(always)]
-    pub fn enter(&mut self, frame: Frame, label: Rc<Interned>, tid: u32, start: Time) {
+    pub fn enter(&mut self, frame: Frame, label: Rc<InternedLabel>, tid: u32, start: Time) {
         let depth = self.hooked.len() as u32;
-        self.hooked.push((frame, Open { label, tid, start, depth, attachments: Attachments::default() }));
+        self.hooked.push((frame, OpenEvent { label, tid, start, depth, extras: BoxedExtras::default() }));
     }
 
-    /// Returns how many calls have ended: none, if it was the parent of a fork that made this one.
+    /// Ends the call at `frame`, and returns how many calls ended with it. That is 0 if the call began before a fork,
+    /// in the parent.
     #[inline(always)]
     pub fn leave(&mut self, frame: Frame, since: std::ops::Range<Time>, output: &mut Output) -> usize {
         let before = self.hooked.len();
-        if !self.hooked.last().is_some_and(|(its, _)| its.is_at(frame)) {
+        if !self.hooked.last().is_some_and(|(open_frame, _)| open_frame.is_at(frame)) {
             let Some(inner) = self.calls_within(frame) else { return 0 };
-            (0..inner).for_each(|_| self.abandon_innermost(since.start + 1, output));
+            for _ in 0..inner {
+                self.abandon_innermost(since.start + 1, output);
+            }
         }
         let Some(((_, open), outer)) = self.hooked.split_last() else { return 0 };
-        if !is_passed_on(&open.label.label, outer) {
+        if !is_forwarded(&open.label.label, outer) {
             output.range(open, since.end, None);
         }
         self.hooked.truncate(outer.len());
@@ -60,44 +64,46 @@ impl Calls {
     /// How many open calls lie within the one at `frame`, if that is open.
     #[cold]
     fn calls_within(&self, frame: Frame) -> Option<usize> {
-        let frames = self.hooked.iter().rev().map(|(its, _)| *its);
-        frames.take_while(|its| its.is_at(frame) || its.is_within(frame)).position(|its| its.is_at(frame))
+        let frames = self.hooked.iter().rev().map(|(open_frame, _)| *open_frame);
+        frames
+            .take_while(|open_frame| open_frame.is_at(frame) || open_frame.is_within(frame))
+            .position(|open_frame| open_frame.is_at(frame))
     }
 
     pub fn hooked(&self) -> usize {
         self.hooked.len()
     }
 
-    pub fn outermost_first(&self) -> impl DoubleEndedIterator<Item = &Open> {
+    pub fn outermost_first(&self) -> impl DoubleEndedIterator<Item = &OpenEvent> {
         self.hooked.iter().map(|(_, open)| open).chain(&self.blocked)
     }
 }
 
 /// One OpenGL library may hand a call to another, and it is still one call.
 #[inline(always)]
-fn is_passed_on(call: &Label, outer: &[(Frame, Open)]) -> bool {
+fn is_forwarded(call: &Label, outer: &[(Frame, OpenEvent)]) -> bool {
     call.kind == Kind::GlCall && outer.last().is_some_and(|(_, outer)| outer.label.label == *call)
 }
 
 /// The labels of the [`FUNCTIONS`] that one process has blocked in.
 #[derive(Default)]
-pub(super) struct BlockingLabels(Vec<(u32, Rc<Interned>)>);
+pub(super) struct BlockingLabels(Vec<(u32, Rc<InternedLabel>)>);
 
 impl BlockingLabels {
-    /// Returns `None` if there is no such function.
-    pub fn call(&mut self, function: u32, tid: u32, start: Time, result: Option<Value>) -> Option<Open> {
+    /// A call to the entry `function` of [`FUNCTIONS`], or `None` if there is no such entry.
+    pub fn call(&mut self, function: u32, tid: u32, start: Time, result: Option<Value>) -> Option<OpenEvent> {
         let name = plain_name(str::from_utf8(FUNCTIONS.get(function as usize)?.name.bytes()).ok()?);
-        let known = self.0.iter().position(|(its, _)| *its == function).unwrap_or_else(|| {
-            self.0.push((function, Interned::single(Label::plain(Kind::BlockingCall, name.to_owned()))));
+        let known = self.0.iter().position(|(known, _)| *known == function).unwrap_or_else(|| {
+            self.0.push((function, InternedLabel::new(Label::plain(Kind::BlockingCall, name.to_owned()))));
             self.0.len() - 1
         });
         let returns_pointer = ["fgets", "fgets_unlocked", "fopen"].contains(&name);
-        let attachments = result.filter(|_| !returns_pointer).map(Attachments::from).unwrap_or_default();
-        Some(Open { label: self.0[known].1.clone(), tid, start, depth: 0, attachments })
+        let extras = result.filter(|_| !returns_pointer).map(BoxedExtras::from).unwrap_or_default();
+        Some(OpenEvent { label: self.0[known].1.clone(), tid, start, depth: 0, extras })
     }
 }
 
-/// As the programmer wrote it, before `_FORTIFY_SOURCE` and `_FILE_OFFSET_BITS` had their way.
+/// A function's name as in the source, without what `_FORTIFY_SOURCE` and `_FILE_OFFSET_BITS` add.
 fn plain_name(symbol: &str) -> &str {
     match symbol {
         "preadv64v2" => "preadv2",

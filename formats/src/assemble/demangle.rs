@@ -1,11 +1,11 @@
-//! C++ names as their authors wrote them.
+//! Demangles C++ symbols.
 
 use std::fmt::{self, Write};
 
 use forkline_wire::MAX_TEXT_BYTES;
 
-pub(crate) fn demangle(symbol: &str) -> Option<String> {
-    /// A short symbol can stand for an enormous name.
+pub(super) fn demangle(symbol: &str) -> Option<String> {
+    /// A string of limited length, because a short symbol can stand for an enormous name.
     struct Bounded(String);
 
     impl Write for Bounded {
@@ -14,8 +14,9 @@ pub(crate) fn demangle(symbol: &str) -> Option<String> {
         }
     }
 
-    // Any word of C may also read as a type: `f` is `float`.
+    // The prefix is required because a plain C name may also parse as a mangled type: `f` is `float`.
     let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
     let mut name = Bounded(String::new());
-    parsed.structured_demangle(&mut name, &Default::default()).ok().map(|()| name.0)
+    parsed.structured_demangle(&mut name, &Default::default()).ok()?;
+    Some(name.0)
 }

@@ -3,7 +3,7 @@
 use forkline_wire::fields::{self, Token};
 use serde_json::{Map, Value as Json};
 
-use crate::{Value, text};
+use crate::model::{Value, text};
 
 const MAX_NESTING: usize = 16;
 
@@ -12,7 +12,7 @@ pub(super) fn to_json(bytes: &[u8]) -> Option<String> {
     (!members.is_empty()).then(|| object(members).to_string())
 }
 
-/// Both are objects, and the later one's members win.
+/// Merges two JSON objects. The later one's members win.
 pub(super) fn merge(earlier: &str, later: &str) -> String {
     let parse = |json| serde_json::from_str::<Map<String, Json>>(json).unwrap_or_default();
     Json::Object(parse(earlier).into_iter().chain(parse(later)).collect()).to_string()

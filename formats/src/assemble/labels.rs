@@ -7,14 +7,14 @@ use std::rc::Rc;
 use forkline_wire::RawLabel;
 use hashbrown::HashTable;
 
-use crate::demangle::demangle;
-use crate::{Kind, Label, text};
+use super::demangle::demangle;
+use crate::model::{Kind, Label, text};
 
 /// A table past this size starts afresh: a target may never use the same name twice.
 const MAX_TABLE_BYTES: usize = 2 << 20;
 const ENTRY_OVERHEAD_BYTES: usize = 160;
 
-pub(super) struct Interned {
+pub(super) struct InternedLabel {
     pub label: Label,
     /// The last chunk that stored it, counting from 1, and its index there.
     pub stored: Cell<(u64, u32)>,
@@ -22,9 +22,9 @@ pub(super) struct Interned {
     words: Box<[u64]>,
 }
 
-impl Interned {
+impl InternedLabel {
     /// A label that is in no table.
-    pub fn single(label: Label) -> Rc<Self> {
+    pub fn new(label: Label) -> Rc<Self> {
         Rc::new(Self { label, stored: Cell::default(), shape: 0, words: Box::default() })
     }
 
@@ -32,9 +32,9 @@ impl Interned {
         RawLabel { shape: self.shape, words: &self.words }
     }
 
-    /// Names are a word or two long, and a loop beats a call to `memcmp` on those.
+    /// Names are a word or two long, and for so few words a loop beats a call to `memcmp`.
     #[inline(always)]
-    fn is(&self, raw: RawLabel) -> bool {
+    fn matches(&self, raw: RawLabel) -> bool {
         self.shape == raw.shape
             && self.words.len() == raw.words.len()
             && self.words.iter().zip(raw.words).all(|(known, new)| known == new)
@@ -43,35 +43,36 @@ impl Interned {
 
 #[derive(Default)]
 pub(super) struct Labels {
-    table: HashTable<Rc<Interned>>,
-    /// A tight loop repeats one name.
-    latest: Option<Rc<Interned>>,
+    table: HashTable<Rc<InternedLabel>>,
+    /// The label last looked up, which is tried first because a tight loop repeats one name.
+    latest: Option<Rc<InternedLabel>>,
     bytes: usize,
 }
 
 impl Labels {
     #[inline(always)]
-    pub fn intern(&mut self, kind: Kind, raw: RawLabel) -> Rc<Interned> {
+    pub fn intern(&mut self, kind: Kind, raw: RawLabel) -> Rc<InternedLabel> {
         match &self.latest {
-            Some(latest) if latest.is(raw) => latest.clone(),
+            Some(latest) if latest.matches(raw) => latest.clone(),
             _ => self.look_up(kind, raw.shape, raw.words),
         }
     }
 
     #[inline(never)]
-    fn look_up(&mut self, kind: Kind, shape: u64, words: &[u64]) -> Rc<Interned> {
+    fn look_up(&mut self, kind: Kind, shape: u64, words: &[u64]) -> Rc<InternedLabel> {
         let raw = RawLabel { shape, words };
-        let known = self.table.find(hash(raw), |known| known.is(raw)).cloned();
+        let known = self.table.find(hash(raw), |known| known.matches(raw)).cloned();
         let found = known.unwrap_or_else(|| self.insert(kind, raw));
         self.latest.insert(found).clone()
     }
 
     #[cold]
-    fn insert(&mut self, kind: Kind, raw: RawLabel) -> Rc<Interned> {
+    fn insert(&mut self, kind: Kind, raw: RawLabel) -> Rc<InternedLabel> {
         let (domain, name) = (text::from_wire(raw.domain()), text::from_wire(raw.text()));
-        let name = (kind == Kind::HookedCall).then(|| demangle(&name)).flatten().unwrap_or(name);
+        let name = if kind == Kind::HookedCall { demangle(&name).unwrap_or(name) } else { name };
         let label = Label { domain, category: raw.category(), color: raw.color(), ..Label::plain(kind, name) };
-        let interned = Rc::new(Interned { label, stored: Cell::default(), shape: raw.shape, words: raw.words.into() });
+        let interned =
+            Rc::new(InternedLabel { label, stored: Cell::default(), shape: raw.shape, words: raw.words.into() });
         self.bytes += ENTRY_OVERHEAD_BYTES + 2 * size_of_val(raw.words);
         self.table.insert_unique(hash(raw), interned, |known| hash(known.raw())).get().clone()
     }
@@ -86,6 +87,8 @@ impl Labels {
 #[inline(always)]
 fn hash(raw: RawLabel) -> u64 {
     let mut hasher = rustc_hash::FxHasher::with_seed(raw.shape as usize);
-    raw.words.iter().for_each(|&word| hasher.write_u64(word));
+    for &word in raw.words {
+        hasher.write_u64(word);
+    }
     hasher.finish()
 }

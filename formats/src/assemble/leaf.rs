@@ -1,14 +1,16 @@
-//! A short cut for a range or call with nothing inside it. Most are such, and they need never be put on a stack.
+//! The fast path for a leaf: a range or call with nothing inside it. Most are leaves, and need never go on a stack.
 //!
-//! The highest rates come from a loop around one of them, whose records differ only in their times.
+//! The highest event rates come from a loop around one leaf, whose records differ only in their times.
 
 use forkline_wire::hook::Frame;
 use forkline_wire::{self as wire, Decoded, RawLabel, TimeSource, tick_if_repeat};
 
-use super::open::{Attachments, Open};
-use super::{Assembler, LaneId, Malformed, Timebase};
+use super::assembler::Assembler;
+use super::lane::LaneId;
+use super::open::{BoxedExtras, OpenEvent};
+use super::timebase::{Malformed, Timebase};
 use crate::file::{MAX_REPEATS, Span};
-use crate::{Kind, Time};
+use crate::model::{Kind, Time};
 
 pub(super) struct Leaf<'a> {
     is_call: bool,
@@ -32,8 +34,8 @@ impl<'a> Leaf<'a> {
         };
         if let Some(push) = Decoded::parse_plain(wire::Kind::Push, first) {
             let pop = Decoded::parse_plain(wire::Kind::Pop, second)?;
-            let is_its = (pop.arg, pop.domain_handle) == (push.arg, push.domain_handle);
-            (is_its && pop.label.text().bytes.is_empty()).then_some(leaf(false, push, pop))
+            let is_its_pop = (pop.arg, pop.domain_handle) == (push.arg, push.domain_handle);
+            (is_its_pop && pop.label.text().bytes.is_empty()).then_some(leaf(false, push, pop))
         } else {
             let call = Decoded::parse_plain(wire::Kind::HookedCall, first)?;
             let end = Decoded::parse_plain(wire::Kind::Return, second)?;
@@ -42,7 +44,7 @@ impl<'a> Leaf<'a> {
     }
 }
 
-/// Takes the next two records if they are these again, and returns their ticks.
+/// If the next two records repeat `first` and `second`, consumes them and returns their ticks.
 #[inline(always)]
 fn take_repeat<'a>(
     [first, second]: [&[u64]; 2],
@@ -80,7 +82,7 @@ impl Assembler {
         };
         (lane.last_time, self.dirty) = (end, true);
         let label = self.labels.intern(kind, leaf.label);
-        let open = Open { label, tid: lane.tid, start, depth, attachments: Attachments::default() };
+        let open = OpenEvent { label, tid: lane.tid, start, depth, extras: BoxedExtras::default() };
         self.output.range(&open, end, None);
         if take_repeat(leaf.records, &mut rest.clone()).is_some() {
             *rest = self.take_repeats(id, leaf.records, &open, rest.clone(), timebase)?;
@@ -88,13 +90,14 @@ impl Assembler {
         Ok(())
     }
 
-    /// `first` has just been put out. Returns the records that are left, which may start with more repeats.
+    /// Writes the repeats of `first`, which has just been written. Returns the records that are left, which may start
+    /// with more repeats.
     #[inline(never)]
     fn take_repeats<'a, I: Iterator<Item = &'a [u64]> + Clone>(
         &mut self,
         lane: LaneId,
         records: [&[u64]; 2],
-        first: &Open,
+        first: &OpenEvent,
         mut rest: I,
         timebase: &mut impl Timebase,
     ) -> Result<I, Malformed> {

@@ -2,69 +2,79 @@
 
 use forkline_wire::{self as wire, Decoded, Text};
 
-use crate::process::{Category, Program};
-use crate::{privacy, text};
+use crate::model::{Category, Program, privacy, text};
 
 const SHORT_NAME_CHARS: usize = 256;
 
+/// A record that describes its process, and is no event.
 #[derive(Debug, PartialEq)]
-pub enum Statement {
-    /// The thread's id is that of the process's own PID namespace.
+pub enum Metadata {
+    /// A thread was named through NVTX.
     ThreadName {
+        /// The thread's id in the process's own PID namespace.
         tid: u32,
+        /// The name that it was given.
         name: String,
     },
+    /// An NVTX category was named.
     Category(Category),
-    Introduction {
+    /// A process that no tracer saw start says what it runs.
+    Program {
+        /// Its command line and executable.
         program: Program,
+        /// Its working directory.
         cwd: String,
     },
     /// A bit for each `--hook` pattern that has matched.
     HookMatched(u64),
-    /// The path of a library in which they were tried.
-    Library(Vec<u8>),
-    /// A range that is not the trigger. The default domain has no name.
+    /// The path of a library in which the `--hook` patterns were tried.
+    LibrarySearched(Vec<u8>),
+    /// A range began that is not the capture's trigger.
     NameSeen {
+        /// The range's name.
         name: String,
+        /// Its domain, which is empty for the default one.
         domain: String,
     },
     /// The path of a library whose NVTX was given the hooks late.
     Rearmed(String),
 }
 
-impl Statement {
-    /// Returns `None` if the record is no statement, or lacks a part.
+impl Metadata {
+    /// Returns `None` if the record is of another kind, or lacks a part.
     pub(super) fn of(record: &Decoded) -> Option<Self> {
         let (name, domain) = (record.label.text(), record.label.domain());
         Some(match record.kind {
-            wire::Kind::ThreadName => Self::ThreadName { tid: record.arg, name: short(name) },
+            wire::Kind::ThreadName => Self::ThreadName { tid: record.arg, name: short_name(name) },
             wire::Kind::CategoryName => {
-                Self::Category(Category { domain: text::from_wire(domain), id: record.arg, name: short(name) })
+                Self::Category(Category { domain: text::from_wire(domain), id: record.arg, name: short_name(name) })
             }
-            wire::Kind::Introduction => introduction(record.fields),
+            wire::Kind::Introduction => parse_program(record.fields),
             wire::Kind::HookMatched => Self::HookMatched(record.id?),
-            wire::Kind::Library => Self::Library(name.bytes.iter().copied().take_while(|&byte| byte != 0).collect()),
-            wire::Kind::NameSeen => Self::NameSeen { name: short(name), domain: short(domain) },
-            wire::Kind::Rearmed => Self::Rearmed(short(name)),
+            wire::Kind::Library => {
+                Self::LibrarySearched(name.bytes.iter().copied().take_while(|&byte| byte != 0).collect())
+            }
+            wire::Kind::NameSeen => Self::NameSeen { name: short_name(name), domain: short_name(domain) },
+            wire::Kind::Rearmed => Self::Rearmed(short_name(name)),
             _ => return None,
         })
     }
 }
 
-/// For the names that every segment restates.
-fn short(name: Text) -> String {
+/// These names are shortened because every segment restates them.
+fn short_name(name: Text) -> String {
     text::shorten(&text::from_wire(name), SHORT_NAME_CHARS).into_owned()
 }
 
-fn introduction(fields: &[u8]) -> Statement {
+fn parse_program(fields: &[u8]) -> Metadata {
     let field = |wanted: &[u8]| {
         let found = wire::fields::tokens(fields).find(|(name, _)| *name == wanted);
         if let Some((_, wire::fields::Token::Text(value))) = found { value.bytes } else { &[] }
     };
-    // A long command line is cut, and part of a secret may lack the shape that gives it away.
+    // A long command line is cut, and half a secret may not be recognised. So the last, partial word is dropped.
     let cmdline = field(b"cmdline");
-    let whole_words = cmdline.iter().rposition(|&byte| byte == 0 || byte == b' ').map_or(0, |gap| gap + 1);
-    let argv = privacy::mask_arguments(&cmdline[..whole_words]);
+    let whole_words_len = cmdline.iter().rposition(|&byte| byte == 0 || byte == b' ').map_or(0, |gap| gap + 1);
+    let argv = privacy::mask_arguments(&cmdline[..whole_words_len]);
     let program = Program { argv, executable: text::from_bytes(field(b"exe")), ..Program::default() };
-    Statement::Introduction { program, cwd: text::from_bytes(field(b"cwd")) }
+    Metadata::Program { program, cwd: text::from_bytes(field(b"cwd")) }
 }

@@ -4,59 +4,60 @@ use std::rc::Rc;
 
 use forkline_wire::{Decoded, UNKNOWN_DEPTH};
 
-use super::labels::Interned;
+use super::labels::InternedLabel;
 use crate::file::Extras;
-use crate::{Label, Time, Value, text};
+use crate::model::{Label, Time, Value, text};
 
-pub(super) struct Open {
-    pub label: Rc<Interned>,
+pub(super) struct OpenEvent {
+    pub label: Rc<InternedLabel>,
     pub tid: u32,
     pub start: Time,
     pub depth: u32,
-    pub attachments: Attachments,
+    pub extras: BoxedExtras,
 }
 
 /// What the call that ends a range adds to it.
-pub(super) struct Ending {
+pub(super) struct EndAttributes {
     name: String,
-    attachments: Attachments,
+    extras: BoxedExtras,
 }
 
-impl Ending {
+impl EndAttributes {
     #[inline(always)]
     pub fn of(record: &Decoded) -> Option<Self> {
         let name = record.label.text();
         let adds_something = !name.bytes.is_empty() || !record.fields.is_empty() || record.value.is_some();
-        adds_something.then(|| Self { name: text::from_wire(name), attachments: Attachments::of(record) })
+        adds_something.then(|| Self { name: text::from_wire(name), extras: BoxedExtras::of(record) })
     }
 }
 
-impl Open {
+impl OpenEvent {
     #[inline(always)]
     pub fn stored_depth(&self) -> u32 {
         if self.depth == UNKNOWN_DEPTH { 0 } else { self.depth }
     }
 
+    /// Applies the name, value and fields that came with the range's end.
     #[cold]
-    pub fn amend(&mut self, Ending { name, attachments }: Ending) {
+    pub fn amend(&mut self, EndAttributes { name, extras }: EndAttributes) {
         if !name.is_empty() {
-            self.label = Interned::single(Label { name, ..self.label.label.clone() });
+            self.label = InternedLabel::new(Label { name, ..self.label.label.clone() });
         }
-        self.attachments.extend(attachments);
+        self.extras.extend(extras);
     }
 }
 
-/// An event's payload. Most have none, so it is boxed to keep open ranges small.
+/// An event's value and fields. Most have neither, so they are boxed to keep open events small.
 #[derive(Default)]
-pub(super) struct Attachments(Option<Box<Extras>>);
+pub(super) struct BoxedExtras(Option<Box<Extras>>);
 
-impl From<Value> for Attachments {
+impl From<Value> for BoxedExtras {
     fn from(value: Value) -> Self {
         Self(Some(Box::new((Some(value), None))))
     }
 }
 
-impl Attachments {
+impl BoxedExtras {
     #[inline(always)]
     pub fn of(record: &Decoded) -> Self {
         let has_any = record.value.is_some() || !record.fields.is_empty();
@@ -64,7 +65,7 @@ impl Attachments {
     }
 
     #[inline(always)]
-    pub fn extras(&self) -> Option<&Extras> {
+    pub fn get(&self) -> Option<&Extras> {
         self.0.as_deref()
     }
 

@@ -1,10 +1,8 @@
 //! Collects finished events into chunks.
 
-use super::open::Open;
-use crate::cuda::GpuWork;
-use crate::file::{Chunk, Columns, MAX_REPEATS, Row, Span};
-use crate::process::Tally;
-use crate::{Kind, ProcessId, Time};
+use super::open::OpenEvent;
+use crate::file::{Chunk, Columns, EventRow, MAX_REPEATS, Span};
+use crate::model::{Detail, Kind, LossCounters, ProcessId, Time};
 
 const FULL_ROWS: u32 = 1 << 16;
 const FULL_VARIABLE_BYTES: usize = 1 << 20;
@@ -17,60 +15,61 @@ pub(super) struct Output {
     /// Added to each time. What would then begin before 0 belongs to an earlier recording, and is left out.
     pub shift: i64,
     columns: Columns,
-    /// Counts from 1.
+    /// The number of the chunk in the making, from 1.
     chunk_number: u64,
     events_before_chunk: u64,
     pub chunks: Vec<Chunk>,
     pub events: u64,
-    pub tally: Tally,
+    pub losses: LossCounters,
 }
 
 impl Output {
     pub fn new(process: ProcessId, pid: u32) -> Self {
-        let (columns, chunks, tally) = Default::default();
-        Self { process, pid, shift: 0, columns, chunk_number: 1, events_before_chunk: 0, chunks, events: 0, tally }
+        let (columns, chunks, losses) = Default::default();
+        Self { process, pid, shift: 0, columns, chunk_number: 1, events_before_chunk: 0, chunks, events: 0, losses }
     }
 
     #[inline(always)]
-    pub fn range(&mut self, open: &Open, end: Time, range: Option<(u64, u32)>) {
+    pub fn range(&mut self, open: &OpenEvent, end: Time, range: Option<(u64, u32)>) {
         self.finished_row(open, end, range, false);
     }
 
     /// How many [`Self::repeats`] may follow `first`, which was the last range given.
     #[inline(always)]
-    pub fn room_for_repeats(&self, first: &Open) -> usize {
+    pub fn room_for_repeats(&self, first: &OpenEvent) -> usize {
         match self.columns.rows() {
             rows @ 1.. if !self.is_too_early(first) => MAX_REPEATS.min((FULL_ROWS - 1 - rows) as usize),
             _ => 0,
         }
     }
 
-    /// Later ranges that differ from `first` only in their times.
+    /// Adds later ranges that differ from `first` only in their times.
     #[inline(always)]
-    pub fn repeats(&mut self, first: &Open, spans: &[Span]) {
+    pub fn repeats(&mut self, first: &OpenEvent, spans: &[Span]) {
         self.columns.add_repeats(first.label.stored.get().1, first.stored_depth(), spans, self.shift);
         self.events += spans.len() as u64;
     }
 
-    pub fn cuda(&mut self, open: &Open, end: Time, correlation: u32, work: Option<&GpuWork>) {
+    /// A finished event that has fields specific to its kind.
+    pub fn range_with_detail(&mut self, open: &OpenEvent, end: Time, detail: &Detail) {
         if !self.is_too_early(open) {
-            self.columns.cuda.add(correlation, work);
+            self.columns.add_detail(detail);
             self.finished_row(open, end, None, false);
         }
     }
 
-    pub fn unfinished(&mut self, open: &Open, end: Time, range_id: Option<u64>) {
-        self.tally.unfinished += u64::from(matches!(open.label.label.kind, Kind::PushPop | Kind::StartEnd));
+    pub fn unfinished(&mut self, open: &OpenEvent, end: Time, range_id: Option<u64>) {
+        self.losses.unfinished += u64::from(matches!(open.label.label.kind, Kind::PushPop | Kind::StartEnd));
         self.finished_row(open, end.max(open.start + 1), range_id.map(|id| (id, 0)), true);
     }
 
     #[inline(always)]
-    fn is_too_early(&self, open: &Open) -> bool {
+    fn is_too_early(&self, open: &OpenEvent) -> bool {
         (open.start as i64) < -self.shift
     }
 
     #[inline(always)]
-    fn finished_row(&mut self, open: &Open, end: Time, range: Option<(u64, u32)>, unfinished: bool) {
+    fn finished_row(&mut self, open: &OpenEvent, end: Time, range: Option<(u64, u32)>, unfinished: bool) {
         if self.is_too_early(open) {
             return;
         }
@@ -82,18 +81,19 @@ impl Output {
     }
 
     #[inline(always)]
-    fn row(&mut self, open: &Open, end: Time, range: Option<(u64, u32)>, unfinished: bool) {
+    fn row(&mut self, open: &OpenEvent, end: Time, range: Option<(u64, u32)>, unfinished: bool) {
         let (stored_in, mut label) = open.label.stored.get();
         if stored_in != self.chunk_number {
             label = self.columns.add_label(&open.label.label);
             open.label.stored.set((self.chunk_number, label));
         }
-        let (depth, extras) = (open.stored_depth(), open.attachments.extras());
+        let (depth, extras) = (open.stored_depth(), open.extras.get());
         let [start, end] = [open.start, end].map(|time| time.wrapping_add_signed(self.shift));
-        self.columns.add(Row { label, tid: open.tid, start, end, depth, unfinished, range, extras });
+        self.columns.add(EventRow { label, tid: open.tid, start, end, depth, unfinished, range, extras });
     }
 
-    pub fn flush<'a>(&mut self, still_open: impl Iterator<Item = (Option<u64>, &'a Open)>) {
+    /// Ends the chunk with a list of the events that are still open, each with its range id if it has one.
+    pub fn flush<'a>(&mut self, still_open: impl Iterator<Item = (Option<u64>, &'a OpenEvent)>) {
         let finished_rows = self.columns.rows();
         let listed: Vec<_> = still_open.filter(|(_, open)| !self.is_too_early(open)).take(MAX_LISTED_OPEN).collect();
         for &(range_id, open) in listed.iter().rev() {
@@ -104,7 +104,7 @@ impl Output {
         self.end_chunk(self.columns.rows() - finished_rows);
     }
 
-    /// To be called after a flush.
+    /// Discards the finished chunks and zeroes the count of events. Call it after a flush.
     pub fn forget_chunks(&mut self) {
         self.chunks.clear();
         (self.events, self.events_before_chunk) = (0, 0);

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
 
-use super::Error;
-use crate::call_tree::{Builder, Forest};
-use crate::{Kind, Recording, Selection, text};
+use super::error::Error;
+use crate::analysis::Selection;
+use crate::analysis::call_tree::{Builder, Forest};
+use crate::file::Recording;
+use crate::model::{Kind, text};
 
-/// The innermost frame of a Python thread that was not running.
+/// The innermost frame of a sampled thread that was not running.
 const WAITING: &str = ";[waiting]";
 
-/// A process gives its Python stacks, or its push/pop ranges if it has none. A host's processes of one program are
+/// Writes each process's sampled stacks, or its push/pop ranges if it has none. A host's processes of one program are
 /// added up.
 pub fn write(
     recording: &Recording,
@@ -20,11 +22,11 @@ pub fn write(
 ) -> Result<(), Error> {
     let mut programs: BTreeMap<_, Forest> = BTreeMap::new();
     for process in selection.processes(recording) {
-        let kind = if process.has_python_samples { Kind::PythonFrame } else { Kind::PushPop };
+        let kind = process.sampled_frame_kind().unwrap_or(Kind::PushPop);
         let mut builder = Builder::new(kind, selection.window());
         recording.read_window(process, selection.window(), |batch| {
             builder.add(batch);
-            progress(super::counted_events(batch));
+            progress(batch.counted_events());
             io::Result::Ok(())
         })?;
         programs.entry((recording.shown_host(process), process.name())).or_default().merge(builder.finish());

@@ -1,24 +1,17 @@
-//! The bytes of a recording. docs/recording-format.md is the specification.
+//! The recording file: writing it, reading it and merging several. docs/recording-format.md is the specification.
 
-mod chunk;
-mod columns;
-mod cuda_columns;
+mod encoding;
 mod lock;
-mod scan;
-mod shift;
-mod varint;
-mod writer;
+pub mod merge;
+mod read;
+mod write;
 
-pub use chunk::Chunk;
-pub(crate) use chunk::{ChunkKind, Header, decompress};
-pub(crate) use columns::{Columns, Extras, MAX_REPEATS, Row, Span, decode};
-pub(crate) use lock::is_being_written;
-pub use lock::mark_as_being_written;
-pub(crate) use scan::{Found, Scanner, read_chunk_at};
-pub(crate) use shift::retimed_chunk;
-pub use writer::{Notes, Writer};
-
-pub const MAGIC: [u8; 8] = *b"FORKLINE";
-/// Raised only for a change that an older reader could not skip.
-pub const VERSION: u32 = 1;
-pub const FILE_HEADER_BYTES: usize = MAGIC.len() + 4;
+pub use self::encoding::chunk::Chunk;
+pub(crate) use self::encoding::columns::{Columns, EventRow, Extras, MAX_REPEATS, Span};
+pub use self::encoding::file_header::{FILE_HEADER_BYTES, MAGIC};
+pub use self::lock::mark_as_being_written;
+pub use self::read::damage::Damage;
+pub(crate) use self::read::damage::Progress;
+pub use self::read::open::OpenError;
+pub use self::read::recording::Recording;
+pub use self::write::{Notes, Writer};

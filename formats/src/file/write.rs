@@ -1,7 +1,10 @@
+//! Compresses chunks and appends them to a recording.
+
 use std::io::{self, Write};
 
-use super::chunk::{Chunk, ChunkKind, Header};
-use crate::{Note, Time};
+use super::encoding::chunk::{Chunk, ChunkKind, Header};
+use super::encoding::file_header::{MAGIC, VERSION};
+use crate::model::{Note, Time};
 
 /// Compression competes with the target for CPU, and higher levels gain little on timing jitter.
 const ZSTD_LEVEL: i32 = 1;
@@ -14,12 +17,13 @@ pub struct Writer<W> {
 }
 
 impl<W: Write> Writer<W> {
+    /// Starts a recording by writing its file header to `out`.
     pub fn new(mut out: W) -> io::Result<Self> {
-        out.write_all(&[&super::MAGIC[..], &super::VERSION.to_le_bytes()].concat())?;
+        out.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
         Self::continuing(out)
     }
 
-    /// For a recording that has its file header already.
+    /// Continues a recording that has its file header already.
     pub fn continuing(out: W) -> io::Result<Self> {
         Ok(Self { out, compressor: zstd::bulk::Compressor::new(ZSTD_LEVEL)?, buffer: Vec::new() })
     }
@@ -36,6 +40,7 @@ impl<W: Write> Writer<W> {
         self.out.write_all(&self.buffer)
     }
 
+    /// The output that it writes to.
     pub fn get_mut(&mut self) -> &mut W {
         &mut self.out
     }
@@ -53,21 +58,23 @@ pub struct Notes {
 }
 
 impl Notes {
+    /// Adds a note as one line of JSON.
     pub fn push(&mut self, note: &Note) {
         serde_json::to_writer(&mut self.lines, note).expect("notes have only string keys, and a Vec takes any write");
         self.lines.push(b'\n');
     }
 
+    /// Whether no note was added since the last [`Self::take`].
     pub fn is_empty(&self) -> bool {
         self.lines.is_empty()
     }
 
-    /// Small chunks keep damage local.
+    /// Whether it is time for [`Self::take`]. Small chunks keep damage local.
     pub fn is_full(&self) -> bool {
         self.lines.len() >= 256 * 1024
     }
 
-    /// Even an empty chunk says that the recording was alive at `now`.
+    /// Ends the chunk and starts the next. Even an empty chunk says that the recording was alive at `now`.
     pub fn take(&mut self, now: Time) -> Chunk {
         let since = std::mem::replace(&mut self.since, now).min(now);
         Chunk { header: Header::new(ChunkKind::NOTES, since, now), body: std::mem::take(&mut self.lines) }

@@ -1,8 +1,8 @@
-//! What a recording knows about the parts of a job's life that it leaves out.
+//! Which parts of a job's life a recording covers: windows, triggers and attaches.
 
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
+use super::time::Time;
 
 /// How much of its processes' lives a recording was meant to cover.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,18 +12,21 @@ pub enum Scope {
     Windows,
     /// From `start` to `stop`.
     Session,
+    /// From an attach to a running tree, until the detach.
     Attach,
+    /// From the command's start to its end.
     #[default]
     #[serde(other)]
     Whole,
 }
 
-/// Events that begin in a window are recorded.
+/// A stretch of time. Only the events that begin in a window are recorded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Window {
+    /// When the window opened.
     pub start: Time,
-    /// `None` if it was open until the recording ended.
+    /// When the window closed, or `None` if it was open until the recording ended.
     pub end: Option<Time>,
 }
 
@@ -31,15 +34,19 @@ pub struct Window {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum NeverStarted {
+    /// The recording ended within a `--delay` of this length.
     Delay(Time),
-    /// Names are spelled as for `--nvtx-capture`. Those that were seen come nearest first.
+    /// No NVTX range matched the trigger. Names are spelled as for `--nvtx-capture`.
     NvtxRange {
+        /// The trigger's name.
         wanted: String,
+        /// The names of the ranges that did begin, the most similar first.
         seen: Vec<String>,
-        /// Ranges that began within this did not count.
+        /// The `--delay`, within which no range could be the trigger.
         #[serde(default)]
         delay: Time,
     },
+    /// No process called `cudaProfilerStart`.
     CudaProfilerStart,
 }
 
@@ -47,7 +54,7 @@ pub enum NeverStarted {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Attachment {
-    /// When it got them, if it did.
+    /// When the process got the hooks, if it did.
     pub hooked_at: Option<Time>,
     /// The libraries that had found no NVTX tool, and were given the hooks after all.
     pub rearmed: Vec<String>,

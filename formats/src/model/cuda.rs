@@ -2,41 +2,45 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Time;
+use super::time::Time;
 
 /// In place of a device or a stream, for a synchronisation that has none.
-pub const NONE: u32 = u32::MAX;
+pub const NO_ID: u32 = u32::MAX;
 
 /// One process's use of CUDA, over all of its programs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Cuda {
-    /// The path of the library that was last used. Empty if none could be.
+    /// The path of the CUPTI library that was last used. Empty if none could be.
     pub cupti: String,
-    /// Its API version.
+    /// CUPTI's API version.
     pub cupti_version: u32,
     /// Every GPU that the process could see. [`GpuWork::device`] is an index into these.
     pub devices: Vec<Device>,
+    /// The times from which activity is missing, and why.
     pub gaps: Vec<Gap>,
     /// GPU operations that seemed to start before their launch, and were moved to it.
     pub shifted: u64,
+    /// The furthest that one of the `shifted` operations was moved.
     pub max_shift_ns: u64,
 }
 
+/// A GPU, as one process sees it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Device {
-    /// What this process calls it. Each rank may call its own 0.
+    /// The process's own number for the GPU. Each rank may call its own GPU 0.
     pub id: u32,
-    /// As `nvidia-smi -L` spells it. Empty if CUPTI never described the device.
+    /// The UUID, as `nvidia-smi -L` spells it. Empty if CUPTI never described the device.
     pub uuid: String,
+    /// The model, such as `NVIDIA H100`.
     pub name: String,
-    /// Events on it while it was undescribed.
+    /// How many events ran on the device before CUPTI described it.
     pub unknown_events: u64,
 }
 
 impl Device {
-    /// The same for one GPU in every process: `GPU-332ee49e (NVIDIA H100)`.
+    /// A name that is the same for one GPU in every process: `GPU-332ee49e (NVIDIA H100)`.
     pub fn label(&self) -> String {
         match self.uuid.get(..12) {
             Some(start) => format!("{start} ({})", self.name),
@@ -48,19 +52,23 @@ impl Device {
 /// CUDA activity is missing from `time` on, until the program ends.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gap {
+    /// When the activity stops.
     pub time: Time,
-    pub cause: Cause,
+    /// Why it stops.
+    pub cause: GapCause,
 }
 
+/// Why CUDA activity is missing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Cause {
+pub enum GapCause {
+    /// No CUPTI library was found.
     NotFound,
-    /// What failed.
+    /// CUPTI could not be started. The text says what failed.
     Failed(String),
-    /// The CUPTI function that the target called, or nothing if it got there first.
+    /// The target took CUPTI for itself by calling this function. Empty if it was using CUPTI before forkline could.
     InUse(String),
-    /// The path of a CUPTI that the target loaded after forkline's. Here it is the target that goes without.
+    /// The target loaded the CUPTI at this path after forkline's, so the target's own profiler gets no activity.
     SecondCopy(String),
     /// The program ended at this time with no last flush.
     TailLost(Time),
@@ -69,45 +77,65 @@ pub enum Cause {
 /// Where a kernel, copy, memset or synchronisation took place, and what it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GpuWork {
-    /// For [`crate::Process::device`].
+    /// An index into [`Cuda::devices`], or [`NO_ID`].
     pub device: u32,
+    /// CUPTI's id of the context.
     pub context: u32,
+    /// CUPTI's id of the stream, or [`NO_ID`].
     pub stream: u32,
-    /// 0 unless it is part of a replayed graph.
+    /// The node's id if the work is part of a replayed graph, and otherwise 0.
     pub graph_node: u64,
-    pub detail: Detail,
+    /// The parameters of this kind of work.
+    pub detail: WorkDetail,
 }
 
-/// The small numbers are CUPTI's.
+/// The parameters of a piece of GPU work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Detail {
-    /// Shared memory is in bytes.
+pub enum WorkDetail {
+    /// A kernel launch.
     Kernel {
+        /// Blocks in x, y and z.
         grid: [u32; 3],
+        /// Threads of a block in x, y and z.
         block: [u32; 3],
+        /// Registers for each thread.
         registers: u32,
+        /// Bytes of shared memory that the kernel declares.
         static_shared: u32,
+        /// Bytes of shared memory that the launch asked for.
         dynamic_shared: u32,
     },
+    /// A memory copy.
     Memcpy {
+        /// How much was copied.
         bytes: u64,
+        /// The direction, as a `CUpti_ActivityMemcpyKind`.
         copy_kind: u8,
+        /// What was read, as a `CUpti_ActivityMemoryKind`.
         source_memory: u8,
+        /// What was written, as a `CUpti_ActivityMemoryKind`.
         destination_memory: u8,
     },
+    /// A memset.
     Memset {
+        /// How much was filled.
         bytes: u64,
+        /// What the memory was filled with.
         value: u32,
+        /// What was written, as a `CUpti_ActivityMemoryKind`.
         memory: u8,
     },
+    /// A synchronisation.
     Sync {
+        /// What was waited for, as a `CUpti_ActivitySynchronizationType`.
         sync_kind: u8,
+        /// CUPTI's id of the CUDA event, or [`NO_ID`].
         event: u32,
     },
 }
 
 /// `CUpti_ActivityMemcpyKind`
-pub const COPY_KINDS: [&str; 11] = [
+pub(crate) const COPY_KINDS: [&str; 11] = [
     "Unknown",
     "Host-to-Device",
     "Device-to-Host",
@@ -122,13 +150,14 @@ pub const COPY_KINDS: [&str; 11] = [
 ];
 
 /// `CUpti_ActivityMemoryKind`
-pub const MEMORY_KINDS: [&str; 8] =
+pub(crate) const MEMORY_KINDS: [&str; 8] =
     ["Unknown", "Pageable", "Pinned", "Device", "Array", "Managed", "Device Static", "Managed Static"];
 
 /// `CUpti_ActivitySynchronizationType`
-pub const SYNC_KINDS: [&str; 5] = ["Unknown sync", "Event sync", "Stream wait event", "Stream sync", "Context sync"];
+pub(crate) const SYNC_KINDS: [&str; 5] =
+    ["Unknown sync", "Event sync", "Stream wait event", "Stream sync", "Context sync"];
 
-/// `kinds` is one of the lists above. A number from a later CUPTI is unknown.
-pub fn kind_name(kinds: &[&'static str], number: u8) -> &'static str {
+/// The name of `number` in `kinds`, one of the lists above. A number from a later CUPTI is unknown.
+pub(crate) fn kind_name(kinds: &[&'static str], number: u8) -> &'static str {
     kinds.get(usize::from(number)).unwrap_or(&kinds[0])
 }

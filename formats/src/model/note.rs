@@ -2,12 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::capture::{Attachment, NeverStarted, Window};
-use crate::cuda::Cuda;
-use crate::process::{Birth, Category, Checkup, End, Image, Release, Tally, UnmatchedHook};
-use crate::python::PythonGap;
-use crate::{Part, Process, ProcessId, Session, Time};
+use super::capture::{Attachment, NeverStarted, Window};
+use super::cuda::Cuda;
+use super::label::Category;
+use super::lifecycle::{Birth, End, ProcessId, Release};
+use super::losses::LossCounters;
+use super::part::Part;
+use super::process::Process;
+use super::program::{Image, UnmatchedHook};
+use super::python::PythonGap;
+use super::session::Session;
+use super::snapshot::ProcessSnapshot;
+use super::time::Time;
 
+/// One line of a notes chunk. Notes apply in the order of the file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Note {
@@ -15,8 +23,9 @@ pub enum Note {
     Session(Session),
     /// The present state of a live process, so that a segment needs none of those before it.
     Restated(Box<Process>),
+    /// Something happened to a process.
     Process(ProcessId, Change),
-    /// Takes the place of an earlier note on a window with the same start.
+    /// A capture window. Takes the place of an earlier note on a window with the same start.
     Window(Window),
     /// One of the recordings that were merged. Takes the place of an earlier note with the same number.
     Part(Box<Part>),
@@ -27,7 +36,8 @@ pub enum Note {
 }
 
 impl Note {
-    /// The process that it is about, if any, and that one's birth if it tells of it: all that holds process ids.
+    /// The id of the process that the note is about, and its birth if the note has that. No other field holds a process
+    /// id, so renumbering needs only these.
     pub fn subject_mut(&mut self) -> Option<(&mut ProcessId, Option<&mut Birth>)> {
         match self {
             Self::Restated(process) => Some((&mut process.id, Some(&mut process.birth))),
@@ -38,46 +48,75 @@ impl Note {
     }
 }
 
+/// Something that happened to a process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Change {
-    /// If it was forked, it starts out with its parent's program, title and categories.
+    /// The process started. If it was forked, it has its parent's program, title and categories.
     Born(Birth),
+    /// The process loaded a new program, which ended its other threads.
     Exec(Image),
-    /// Its present program did not get the hooks after all, for this reason.
+    /// The present program did not get the hooks after all, for this reason.
     InjectionFailed(String),
+    /// The process rewrote its command line.
     Title(String),
+    /// A thread was created.
     ThreadStarted {
+        /// The new thread.
         tid: u32,
+        /// When it was created.
         time: Time,
     },
+    /// A thread ended.
     ThreadEnded {
+        /// The latest thread with this id.
         tid: u32,
+        /// When it ended.
         time: Time,
     },
+    /// The kernel's name for a thread changed.
     ThreadComm {
+        /// The latest thread with this id.
         tid: u32,
+        /// Its `comm`.
         name: String,
     },
+    /// A thread was named through NVTX.
     ThreadNamed {
+        /// The latest thread with this id.
         tid: u32,
+        /// The name, which takes precedence over any other.
         name: String,
     },
+    /// Sampling found the name that Python's `threading` has for a thread.
     ThreadPythonName {
+        /// The latest thread with this id.
         tid: u32,
+        /// The name, which takes precedence over the kernel's until an exec.
         name: String,
     },
+    /// An NVTX category was named.
     CategoryNamed(Category),
-    /// What it leaves out stays as it was.
-    Checkup(Checkup),
-    Tally(Tally),
+    /// forkline examined the process. Fields that are `None` stay as they were.
+    #[serde(rename = "checkup")]
+    Snapshot(ProcessSnapshot),
+    /// Replaces the running totals of losses.
+    #[serde(rename = "tally")]
+    Losses(LossCounters),
+    /// Replaces what is known of the process's use of CUDA.
     Cuda(Box<Cuda>),
+    /// These `--hook` patterns matched nowhere in the tree.
     HooksUnmatched(Vec<UnmatchedHook>),
+    /// The delay or the trigger never opened a window.
     NeverStarted(NeverStarted),
+    /// Replaces what is known of the attach to the process.
     Attached(Attachment),
-    /// Its first Python frame is on its timeline.
+    /// The process's first Python frame is on its timeline.
     PythonSampled,
+    /// Replaces the reason why Python samples are missing.
     PythonGap(Option<PythonGap>),
+    /// forkline stopped tracing the process.
     Released(Release),
+    /// The process ended, and so did its threads.
     Ended(End),
 }

@@ -1,30 +1,19 @@
-//! What sampling finds in a Python process.
+//! The notes that only Python sampling writes.
 
 use serde::{Deserialize, Serialize};
-
-/// One thread in one sample.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ThreadStack {
-    pub tid: u32,
-    /// Its name in Python, if that was looked up.
-    pub name: Option<String>,
-    /// It had a CPU or was queued for one. A thread that waits for the GIL is not running.
-    pub is_running: bool,
-    /// Outermost first.
-    pub frames: Vec<String>,
-}
 
 /// Why a process's Python stacks are missing, wholly or in part.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum PythonGap {
-    /// What it ran, such as `PyPy`.
+    /// The process ran this interpreter, such as `PyPy`, which cannot be sampled.
     Unsupported(String),
-    /// The kernel refused access to its memory.
+    /// The kernel refused access to the process's memory.
     Denied,
-    /// It has Python's code, but no interpreter was found. This and the next have py-spy's error.
+    /// The process has Python's code, but no interpreter was found. The text is py-spy's error.
     NoInterpreter(String),
+    /// The stacks could not be read for a time. The text is py-spy's error.
     Unreadable(String),
-    /// What the reader process did when it was given this one.
+    /// The reader process crashed or hung on this process. The text says how.
     ReaderFailed(String),
 }

@@ -1,18 +1,21 @@
 //! Moves notes to another time axis. Durations stay as they are.
 
-use crate::capture::{Attachment, Window};
-use crate::cuda::{Cause, Cuda};
-use crate::{Change, Note, Part, Process, Time};
+use super::capture::{Attachment, Window};
+use super::cuda::{Cuda, GapCause};
+use super::note::{Change, Note};
+use super::part::Part;
+use super::process::Process;
+use super::time::Time;
 
 impl Note {
-    /// A session's anchors are left to the caller.
+    /// Maps every time in the note through `new`. A session's start on the host's clocks is left to the caller.
     pub fn retime(&mut self, new: &impl Fn(Time) -> Time) {
         let mut visit = |time: &mut Time| *time = new(*time);
         match self {
             Self::Session(_) => {}
-            Self::Restated(process) => of_process(process, &mut visit),
-            Self::Process(_, change) => of_change(change, &mut visit),
-            Self::Window(window) | Self::PartWindow(_, window) => of_window(window, &mut visit),
+            Self::Restated(process) => visit_process(process, &mut visit),
+            Self::Process(_, change) => visit_change(change, &mut visit),
+            Self::Window(window) | Self::PartWindow(_, window) => visit_window(window, &mut visit),
             Self::Part(part) => part.retime(new),
             Self::Finished(time) => visit(time),
         }
@@ -22,31 +25,53 @@ impl Note {
 impl Part {
     pub(crate) fn retime(&mut self, new: &impl Fn(Time) -> Time) {
         let mut visit = |time: &mut Time| *time = new(*time);
-        self.kept_from.iter_mut().chain([&mut self.start, &mut self.end]).for_each(&mut visit);
-        self.windows.iter_mut().for_each(|window| of_window(window, &mut visit));
+        for time in self.kept_from.iter_mut().chain([&mut self.start, &mut self.end]) {
+            visit(time);
+        }
+        for window in &mut self.windows {
+            visit_window(window, &mut visit);
+        }
     }
 }
 
-fn of_window(Window { start, end }: &mut Window, visit: &mut impl FnMut(&mut Time)) {
-    end.iter_mut().chain([start]).for_each(visit);
+fn visit_window(Window { start, end }: &mut Window, visit: &mut impl FnMut(&mut Time)) {
+    visit(start);
+    visit_optional(end, visit);
 }
 
-fn of_process(process: &mut Process, visit: &mut impl FnMut(&mut Time)) {
+fn visit_optional(time: &mut Option<Time>, visit: &mut impl FnMut(&mut Time)) {
+    if let Some(time) = time {
+        visit(time);
+    }
+}
+
+fn visit_process(process: &mut Process, visit: &mut impl FnMut(&mut Time)) {
     visit(&mut process.birth.time);
-    process.images.iter_mut().for_each(|image| visit(&mut image.time));
-    process.threads.iter_mut().flat_map(|it| it.end.iter_mut().chain([&mut it.start])).for_each(&mut *visit);
-    process.end.iter_mut().for_each(|end| visit(&mut end.time));
-    process.attachment.iter_mut().flat_map(|it| &mut it.hooked_at).for_each(&mut *visit);
-    process.cuda.iter_mut().for_each(|cuda| of_cuda(cuda, visit));
+    for image in &mut process.images {
+        visit(&mut image.time);
+    }
+    for thread in &mut process.threads {
+        visit(&mut thread.start);
+        visit_optional(&mut thread.end, visit);
+    }
+    if let Some(end) = &mut process.end {
+        visit(&mut end.time);
+    }
+    if let Some(attachment) = &mut process.attachment {
+        visit_optional(&mut attachment.hooked_at, visit);
+    }
+    if let Some(cuda) = &mut process.cuda {
+        visit_cuda(cuda, visit);
+    }
 }
 
-fn of_change(change: &mut Change, visit: &mut impl FnMut(&mut Time)) {
+fn visit_change(change: &mut Change, visit: &mut impl FnMut(&mut Time)) {
     match change {
         Change::Born(birth) => visit(&mut birth.time),
         Change::Exec(image) => visit(&mut image.time),
         Change::ThreadStarted { time, .. } | Change::ThreadEnded { time, .. } => visit(time),
-        Change::Cuda(cuda) => of_cuda(cuda, visit),
-        Change::Attached(Attachment { hooked_at, .. }) => hooked_at.iter_mut().for_each(visit),
+        Change::Cuda(cuda) => visit_cuda(cuda, visit),
+        Change::Attached(Attachment { hooked_at, .. }) => visit_optional(hooked_at, visit),
         Change::Ended(end) => visit(&mut end.time),
         Change::InjectionFailed(_)
         | Change::Title(_)
@@ -54,8 +79,8 @@ fn of_change(change: &mut Change, visit: &mut impl FnMut(&mut Time)) {
         | Change::ThreadNamed { .. }
         | Change::ThreadPythonName { .. }
         | Change::CategoryNamed(_)
-        | Change::Checkup(_)
-        | Change::Tally(_)
+        | Change::Snapshot(_)
+        | Change::Losses(_)
         | Change::HooksUnmatched(_)
         | Change::NeverStarted(_)
         | Change::PythonSampled
@@ -64,10 +89,10 @@ fn of_change(change: &mut Change, visit: &mut impl FnMut(&mut Time)) {
     }
 }
 
-fn of_cuda(cuda: &mut Cuda, visit: &mut impl FnMut(&mut Time)) {
+fn visit_cuda(cuda: &mut Cuda, visit: &mut impl FnMut(&mut Time)) {
     for gap in &mut cuda.gaps {
         visit(&mut gap.time);
-        if let Cause::TailLost(end) = &mut gap.cause {
+        if let GapCause::TailLost(end) = &mut gap.cause {
             visit(end);
         }
     }

@@ -2,14 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::capture::Scope;
+use super::capture::Scope;
 
 /// One run of forkline on one host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Session {
+    /// The version of the forkline that wrote the file.
     pub forkline_version: String,
+    /// The host's name.
     pub hostname: String,
+    /// The kernel's boot id. Recordings that have the same share their clocks.
     pub boot_id: String,
     /// Time 0 on the wall clock, in nanoseconds from the Unix epoch.
     pub start_realtime_ns: u64,
@@ -19,8 +22,9 @@ pub struct Session {
     pub clock: String,
     /// Why ptrace was refused, and the fix, if it was.
     pub ptrace_denied: Option<String>,
-    /// What the launcher above forkline called it, as `mpirun` and `srun` do.
+    /// forkline's own rank, if a launcher such as `mpirun` or `srun` started it.
     pub rank: Option<String>,
+    /// How much of the job the recording was meant to cover.
     pub scope: Scope,
     /// Under `--keep`: what is older than this may have been discarded.
     pub keep_ns: Option<u64>,

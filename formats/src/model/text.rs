@@ -15,7 +15,7 @@ pub fn from_bytes(bytes: &[u8]) -> String {
     text
 }
 
-/// Ends at the first NUL.
+/// A name from a record, up to its first NUL.
 pub(crate) fn from_wire(text: forkline_wire::Text) -> String {
     if !text.wide {
         return from_bytes(text.bytes.split(|&byte| byte == 0).next().unwrap_or_default());
@@ -24,26 +24,27 @@ pub(crate) fn from_wire(text: forkline_wire::Text) -> String {
     units.map(|unit| char::from_u32(unit).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
 }
 
-fn acts(c: char) -> bool {
+/// Whether a terminal would act on `c` rather than show it.
+fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// The same value for compact JSON, with the characters escaped that JSON allows and a terminal would act on.
-pub fn inert_json(json: &str) -> Cow<'_, str> {
-    let escape = |c: char| if acts(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
-    if json.contains(acts) { json.chars().map(escape).collect::<String>().into() } else { json.into() }
+/// Escapes the characters in compact JSON that a terminal would act on. The JSON's value stays the same.
+pub fn printable_json(json: &str) -> Cow<'_, str> {
+    let escape = |c: char| if is_terminal_control(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    if json.contains(is_terminal_control) { json.chars().map(escape).collect::<String>().into() } else { json.into() }
 }
 
 /// Escapes whatever a terminal would act on rather than show: controls, line breaks and changes of direction.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(acts) {
+    if !text.contains(is_terminal_control) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len() + 8);
     for c in text.chars() {
         let _ = match c {
             '\n' | '\r' | '\t' => write!(shown, "{}", c.escape_default()),
-            _ if !acts(c) => shown.write_char(c),
+            _ if !is_terminal_control(c) => shown.write_char(c),
             _ if c.is_ascii() => write!(shown, "\\x{:02x}", u32::from(c)),
             _ => write!(shown, "{}", c.escape_unicode()),
         };
@@ -96,16 +97,17 @@ pub fn listed(items: &[impl AsRef<str>], max: usize) -> String {
 }
 
 /// A time, with enough digits to place something that lasts for `length`.
-pub fn instant(ns: u64, length: u64) -> String {
+pub(crate) fn instant(ns: u64, length: u64) -> String {
     let decimals = 9_u32.saturating_sub(length.max(1).ilog10()).clamp(2, 6) as usize;
     if ns < 1_000_000_000 { duration(ns) } else { format!("{:.decimals$} s", ns as f64 / 1e9) }
 }
 
-/// Three significant digits, in the unit that suits.
+/// A duration to three significant digits, in the unit that suits.
 pub fn duration(ns: u64) -> String {
     scaled(ns, 1000.0, &["ns", "µs", "ms", "s"])
 }
 
+/// A size to three significant digits, in the decimal unit that suits.
 pub fn bytes(count: u64) -> String {
     scaled(count, 1000.0, &["B", "kB", "MB", "GB", "TB"])
 }
@@ -119,7 +121,7 @@ fn scaled(number: u64, step: f64, units: &[&str]) -> String {
     format!("{value:.decimals$} {}", units[unit])
 }
 
-/// By Linux's numbering, whatever machine reads the recording.
+/// `SIGKILL` for 9, by Linux's numbering whatever machine reads the recording.
 pub fn signal_name(signal: i32) -> String {
     const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP \
                          TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";

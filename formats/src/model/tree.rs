@@ -5,50 +5,60 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::process::{Birth, Checkup, Hooks, Image, Origin, Thread};
-use crate::{Change, MAX_TIME, Process, ProcessId, Time};
+use super::lifecycle::{Birth, Origin, ProcessId};
+use super::note::Change;
+use super::process::Process;
+use super::program::{Hooks, Image};
+use super::snapshot::ProcessSnapshot;
+use super::thread::Thread;
+use super::time::{MAX_TIME, Time};
 
-/// More would only make each lookup slow.
+/// The most category names kept for a process. Each lookup searches them all.
 const MAX_CATEGORIES: usize = 4096;
-/// Up to this many, a search is quicker than an index.
+/// Up to this many threads, a search is quicker than an index.
 const FEW_THREADS: usize = 64;
 /// The kernel keeps this much of a program's name for its threads.
 const COMM_CHARS: usize = 15;
 
-/// Any series of changes gives a sound tree: a process that is mentioned exists, and a parent's id is lower than its
-/// child's.
+/// The processes of a recording. Any series of changes gives a sound tree: a process that is mentioned exists, and a
+/// parent's id is lower than its child's.
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
     processes: BTreeMap<ProcessId, Box<Process>>,
-    /// For processes with many threads, where the latest with each id is. An index is made when it is first needed.
+    /// An index for each process that has many threads, made when it is first needed.
     thread_indexes: FxHashMap<ProcessId, ThreadIndex>,
 }
 
 #[derive(Clone, Debug, Default)]
 struct ThreadIndex {
+    /// For each tid, the position in `Process::threads` of the latest thread that has it.
     positions: FxHashMap<u32, usize>,
-    /// How many of the threads it covers.
+    /// How many of the process's threads are indexed.
     len: usize,
 }
 
 impl Tree {
+    /// The process with this id.
     pub fn get(&self, id: ProcessId) -> Option<&Process> {
         self.processes.get(&id).map(|process| &**process)
     }
 
-    /// Parents come before their children.
+    /// Every process, with parents before their children.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Process> + ExactSizeIterator + Clone {
         self.processes.values().map(|process| &**process)
     }
 
+    /// The number of processes.
     pub fn len(&self) -> usize {
         self.processes.len()
     }
 
+    /// Whether there are no processes.
     pub fn is_empty(&self) -> bool {
         self.processes.is_empty()
     }
 
+    /// The process that created `process`, if the tree has that one.
     pub fn parent(&self, process: &Process) -> Option<&Process> {
         self.get(process.birth.parent?)
     }
@@ -62,6 +72,7 @@ impl Tree {
         children
     }
 
+    /// Takes a process out of the tree. Its children stay.
     pub fn remove(&mut self, id: ProcessId) -> Option<Box<Process>> {
         self.thread_indexes.remove(&id);
         self.processes.remove(&id)
@@ -71,7 +82,7 @@ impl Tree {
         self.processes.entry(id).or_insert_with(|| Box::new(Process { id, ..Process::default() }))
     }
 
-    /// The latest with this id. One that was never seen to start is added.
+    /// The latest thread with this tid. A thread that was never seen to start is added.
     fn thread(&mut self, id: ProcessId, tid: u32) -> &mut Thread {
         let process = self.processes.entry(id).or_insert_with(|| Box::new(Process { id, ..Process::default() }));
         let position = if process.threads.len() <= FEW_THREADS {
@@ -89,6 +100,7 @@ impl Tree {
         &mut process.threads[position]
     }
 
+    /// Applies a change to the process `id`, which is added if it is new.
     pub fn apply(&mut self, id: ProcessId, change: Change) {
         match change {
             Change::Born(birth) => self.add(id, birth),
@@ -107,10 +119,12 @@ impl Tree {
             Change::CategoryNamed(category) => {
                 let categories = &mut self.entry(id).categories;
                 categories.retain(|known| (known.id, &known.domain) != (category.id, &category.domain));
-                categories.extend((categories.len() < MAX_CATEGORIES).then_some(category));
+                if categories.len() < MAX_CATEGORIES {
+                    categories.push(category);
+                }
             }
-            Change::Checkup(checkup) => update(&mut self.entry(id).checkup, checkup),
-            Change::Tally(tally) => self.entry(id).tally = tally,
+            Change::Snapshot(snapshot) => self.entry(id).snapshot.update(snapshot),
+            Change::Losses(losses) => self.entry(id).losses = losses,
             Change::Cuda(cuda) => self.entry(id).cuda = Some(cuda),
             Change::HooksUnmatched(hooks) => self.entry(id).unmatched_hooks = hooks,
             Change::NeverStarted(awaited) => self.entry(id).never_started = Some(Box::new(awaited)),
@@ -121,14 +135,16 @@ impl Tree {
             Change::Ended(end) => {
                 let process = self.entry(id);
                 process.end = Some(end);
-                process.threads.iter_mut().for_each(|thread| thread.end = thread.end.or(Some(end.time)));
+                for thread in &mut process.threads {
+                    thread.end.get_or_insert(end.time);
+                }
             }
         }
     }
 
     fn add(&mut self, id: ProcessId, mut birth: Birth) {
         birth.parent = birth.parent.filter(|&parent| parent < id);
-        // A full chunk of its events may have reached the file first.
+        // A full chunk of the process's events may have reached the file before this note.
         let events = self.get(id).map_or(0, |known| known.events);
         let mut process = Process { id, events, ..Process::default() };
         let mut first = Thread { tid: birth.pid, start: birth.time, ..Thread::default() };
@@ -159,12 +175,13 @@ impl Tree {
             other.end = other.end.or(Some(image.time));
         }
         process.title = None;
-        process.checkup = Checkup { cpu_ns: process.checkup.cpu_ns, ..Checkup::default() };
+        process.snapshot = ProcessSnapshot { cpu_ns: process.snapshot.cpu_ns, ..ProcessSnapshot::default() };
         process.images.reserve_exact(1);
         process.images.push(image);
     }
 
-    /// A process without the history that earlier segments hold. The tree forgets its ended threads too.
+    /// A copy of the process for a new segment, without its earlier programs and ended threads. The tree forgets those
+    /// threads too.
     pub fn restate(&mut self, id: ProcessId) -> Process {
         self.thread_indexes.remove(&id);
         let process = self.entry(id);
@@ -175,7 +192,7 @@ impl Tree {
     }
 
     /// Takes in what [`Self::restate`] made, and keeps any history that is known already.
-    pub(crate) fn merge(&mut self, mut present: Process) {
+    pub(crate) fn apply_restated(&mut self, mut present: Process) {
         present.birth.parent = present.birth.parent.filter(|&parent| parent < present.id);
         self.thread_indexes.remove(&present.id);
         let known = self.entry(present.id);
@@ -192,14 +209,14 @@ impl Tree {
     }
 
     /// Bounds every time by the start of the process's recording and by [`MAX_TIME`], and returns the latest.
-    pub(crate) fn settle_times(&mut self, start_of: impl Fn(ProcessId) -> Time) -> Time {
+    pub(crate) fn clamp_times(&mut self, start_of: impl Fn(ProcessId) -> Time) -> Time {
         let mut latest = 0;
         for process in self.processes.values_mut() {
             let earliest = start_of(process.id);
             let threads = process.threads.iter_mut().flat_map(|thread| [Some(&mut thread.start), thread.end.as_mut()]);
             let images = process.images.iter_mut().map(|image| &mut image.time);
-            let life = [Some(&mut process.birth.time), process.end.as_mut().map(|end| &mut end.time)];
-            for time in threads.chain(life).flatten().chain(images) {
+            let birth_and_end = [Some(&mut process.birth.time), process.end.as_mut().map(|end| &mut end.time)];
+            for time in threads.chain(birth_and_end).flatten().chain(images) {
                 *time = (*time).max(earliest).min(MAX_TIME);
                 latest = latest.max(*time);
             }
@@ -211,15 +228,4 @@ impl Tree {
 fn start_thread(process: &mut Process, tid: u32, start: Time) {
     let comm = process.threads.first().map(|first| first.comm.clone()).unwrap_or_default();
     process.threads.push(Thread { tid, start, comm, ..Thread::default() });
-}
-
-fn update(known: &mut Checkup, new: Checkup) {
-    *known = Checkup {
-        cpu_ns: new.cpu_ns.or(known.cpu_ns),
-        peak_rss_bytes: new.peak_rss_bytes.max(known.peak_rss_bytes),
-        payload_loaded: new.payload_loaded.or(known.payload_loaded),
-        called_nvtx: new.called_nvtx.or(known.called_nvtx),
-        skipped_calls: new.skipped_calls.or(known.skipped_calls),
-        environment: new.environment.or(known.environment.take()),
-    };
 }

@@ -1,13 +1,15 @@
 //! Values over time in a bounded number of bins, which widen as they fill up.
 
+use std::collections::hash_map::Entry;
+
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::json::List;
-use crate::Time;
+use crate::model::{MAX_TIME, Time};
 
 pub(super) struct Bins<V> {
-    /// By series and by time.
+    /// The values, by series and by the number of the bin.
     bins: FxHashMap<(u32, u64), V>,
     /// A bin is 2 to the power of this many nanoseconds wide.
     shift: u32,
@@ -33,17 +35,26 @@ impl<V: Copy> Bins<V> {
     }
 
     fn put(&mut self, key: (u32, u64), value: V) {
-        let merge = |known: &mut V| (*known, self.has_merged) = ((self.merge)(*known, value), true);
-        self.bins.entry(key).and_modify(merge).or_insert(value);
+        match self.bins.entry(key) {
+            Entry::Occupied(mut known) => {
+                known.insert((self.merge)(*known.get(), value));
+                self.has_merged = true;
+            }
+            Entry::Vacant(empty) => {
+                empty.insert(value);
+            }
+        }
     }
 
     /// Returns false once one bin spans all of time.
     fn widen(&mut self) -> bool {
-        if self.width() > crate::MAX_TIME {
+        if self.width() > MAX_TIME {
             return false;
         }
         self.shift += 1;
-        std::mem::take(&mut self.bins).into_iter().for_each(|((series, bin), it)| self.put((series, bin / 2), it));
+        for ((series, bin), value) in std::mem::take(&mut self.bins) {
+            self.put((series, bin / 2), value);
+        }
         true
     }
 

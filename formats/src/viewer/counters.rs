@@ -3,14 +3,14 @@
 use rustc_hash::FxHashMap;
 
 use super::bins::Bins;
-use super::json::{List, shown};
+use super::json::{List, display_text};
 use crate::export::naming;
-use crate::{Event, Kind, Label, ProcessId, Time, text};
+use crate::model::{Event, Kind, Label, ProcessId, Row, Time, text};
 
 const SERIES_BYTES: usize = 600_000;
 const SAMPLE_BYTES: usize = 3_000_000;
 pub(super) const BYTES: usize = SERIES_BYTES + SAMPLE_BYTES;
-/// Several for each series that fits.
+/// Several samples for each series that fits.
 const MAX_SAMPLES: usize = 150_000;
 
 pub(super) struct Counters {
@@ -34,20 +34,19 @@ impl Counters {
             *series = series.or_else(|| self.series(process, label.kind, &naming::counter(label)));
             self.sample(*series, event.start, value.as_f64());
         }
-        for (path, value) in naming::field_samples(event, || shown(&naming::counter(label))) {
+        for (path, value) in naming::field_samples(event, || display_text(&naming::counter(label))) {
             let series = self.series(process, label.kind, &path);
             self.sample(series, event.start, value);
         }
     }
 
     fn series(&mut self, process: ProcessId, kind: Kind, name: &str) -> Option<u32> {
-        let key = (process, kind, shown(name));
+        let key = (process, kind, display_text(name));
         if let Some(&known) = self.numbers.get(&key) {
             return Some(known);
         }
-        let number = self.series.push(&match kind {
-            Kind::CpuUsage => (process, "cpu", ""),
-            Kind::Rss => (process, "rss", ""),
+        let number = self.series.push(&match kind.info().row {
+            Row::Usage => (process, kind.info().label, ""),
             _ => (process, "counter", &*key.2),
         })?;
         self.numbers.insert(key, number);

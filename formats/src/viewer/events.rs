@@ -1,19 +1,25 @@
 //! What the page is told of an event and of its label.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
-use super::json::shown;
-use super::kinds::{Family, Style};
-use crate::export::naming::{OWN_CATEGORY, STALL_NAME};
-use crate::{Event, Kind, Label, Process, ProcessId, text};
+use super::family::Family;
+use super::json::{display_text, to_script_json};
+use crate::model::{Event, Kind, Label, Process, ProcessId, Value, text};
 
 const SHORT_NAME_CHARS: usize = 80;
 
+/// An object with the shape of each kind, by the name that a [`PageLabel`] has for the kind.
+pub(super) fn shapes() -> String {
+    to_script_json(&BTreeMap::from_iter(Kind::ALL.iter().map(|kind| (kind.info().label, kind.shape()))))
+}
+
+/// A label as the page's scripts get it.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-pub(super) struct Look {
+pub(super) struct PageLabel {
     kind: &'static str,
     name: String,
     /// The name of its row beside the thread's own.
@@ -27,17 +33,21 @@ pub(super) struct Look {
     color: Option<u32>,
 }
 
-impl Look {
-    pub fn of(process: &Process, label: &Label, Style { family, kind, color }: Style) -> Rc<Self> {
-        let (domain, name) = match label.kind {
-            Kind::Stall => (OWN_CATEGORY, STALL_NAME),
-            _ => (&*label.domain, &*label.name),
+impl PageLabel {
+    pub fn of(process: &Process, label: &Label, family: Family) -> Rc<Self> {
+        let info = label.kind.info();
+        let (domain, name) = match info.fixed_name {
+            Some(name) => (info.category.unwrap_or_default(), name),
+            None => (&*label.domain, &*label.name),
         };
         let category = (label.category != 0).then(|| {
-            process.category_name(&label.domain, label.category).map_or_else(|| label.category.to_string(), shown)
+            process
+                .category_name(&label.domain, label.category)
+                .map_or_else(|| label.category.to_string(), display_text)
         });
         let row = if let Family::Beside(row) = family { Some(row) } else { None };
-        Rc::new(Self { kind, name: shown(name), row, domain: shown(domain), category, color: color.or(label.color) })
+        let (name, domain, color) = (display_text(name), display_text(domain), info.color.or(label.color));
+        Rc::new(Self { kind: info.label, name, row, domain, category, color })
     }
 
     pub fn with_short_name(&self) -> Rc<Self> {
@@ -45,17 +55,18 @@ impl Look {
     }
 }
 
-pub(super) struct Kept {
-    pub look: Rc<Look>,
+/// An event that may go on the page.
+pub(super) struct PageEvent {
+    pub label: Rc<PageLabel>,
     pub process: ProcessId,
-    /// Its fields are cut to the length that the page shows.
+    /// The event, with its fields cut to the length that the page shows.
     pub event: Event,
 }
 
-impl Kept {
-    pub fn new(look: Rc<Look>, process: ProcessId, event: &Event) -> Self {
-        let fields = event.fields.as_deref().map(|fields| shown(fields).into());
-        Self { look, process, event: Event { fields, ..event.clone() } }
+impl PageEvent {
+    pub fn new(label: Rc<PageLabel>, process: ProcessId, event: &Event) -> Self {
+        let fields = event.fields.as_deref().map(|fields| display_text(fields).into());
+        Self { label, process, event: Event { fields, ..event.clone() } }
     }
 
     /// `[label, process, tid, start, duration, depth, correlation, work]`, less those of the last two that it lacks,
@@ -63,18 +74,18 @@ impl Kept {
     pub fn element(&self, label: u32, work: Option<u32>) -> Vec<Json> {
         let event = &self.event;
         let place = [label.into(), self.process.0.into(), event.tid.into(), event.start, event.duration()];
-        let correlation = (event.correlation != 0 || work.is_some()).then_some(event.correlation);
+        let correlation = Some(event.detail.correlation()).filter(|&id| id != 0 || work.is_some());
         let rest = [Some(event.depth), correlation, work].into_iter().flatten().map(u64::from);
-        // As text, since JavaScript's numbers cannot hold every 64-bit integer.
-        let number = |value: crate::Value| match value.to_json() {
+        // A value is given as text, since JavaScript's numbers cannot hold every 64-bit integer.
+        let number = |value: Value| match value.to_json() {
             Json::Null => value.as_f64().to_string(),
             finite => finite.to_string(),
         };
-        let ender = event.range.map(|(_, tid)| tid).filter(|&tid| tid != 0 && tid != event.tid);
+        let end_tid = event.range.map(|(_, tid)| tid).filter(|&tid| tid != 0 && tid != event.tid);
         let more = [
             ("payload", event.value.map(|value| number(value).into())),
             ("fields", event.fields.as_deref().map(Json::from)),
-            ("endedBy", ender.map(Json::from)),
+            ("endedBy", end_tid.map(Json::from)),
             ("unfinished", event.unfinished.then_some(true.into())),
         ];
         let more: Map<_, _> = more.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();

@@ -1,19 +1,32 @@
-//! Where the page shows each kind of event. A kind with a row beside its thread needs only its line in [`place`].
+//! Groups the kinds of event into families, each with its own share of the page.
 
-use crate::Kind;
+use crate::model::{Kind, Shape};
 
 /// Events that compete with each other for room on the page, and with no others.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Family {
     Ranges,
     Marks,
-    /// It has a row for each device and stream.
+    /// Has a row for each device and stream.
     GpuWork,
-    /// It has a row of this name, a plural, beside each thread. Times settle the nesting, and depth breaks ties.
+    /// Has a row of this name, a plural, beside each thread. Times settle the nesting, and depth breaks ties.
     Beside(&'static str),
 }
 
 impl Family {
+    /// Returns `None` for a kind that is drawn as a chart, or not at all.
+    pub fn of(kind: Kind) -> Option<Self> {
+        Some(match (kind.shape(), kind.info().row.name()) {
+            (Shape::Counter | Shape::Metadata, _) => return None,
+            (Shape::GpuOperation, _) => Self::GpuWork,
+            // Unlike a trace viewer, the page can nest spans whose times tie, so these need no row each.
+            (Shape::GpuCall | Shape::GpuWait, _) => Self::Beside("CUDA calls"),
+            (Shape::Range | Shape::AsyncRange | Shape::Instant | Shape::Sample, Some(row)) => Self::Beside(row),
+            (Shape::Range | Shape::AsyncRange | Shape::Sample, None) => Self::Ranges,
+            (Shape::Instant, None) => Self::Marks,
+        })
+    }
+
     pub fn plural(self) -> &'static str {
         match self {
             Self::Ranges => "ranges",
@@ -37,54 +50,5 @@ impl Family {
             Self::Ranges | Self::GpuWork => 4,
             Self::Marks | Self::Beside(_) => 1,
         }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Style {
-    pub family: Family,
-    /// What one such event is called.
-    pub kind: &'static str,
-    /// RGB. With none, the label's colour or its name decides.
-    pub color: Option<u32>,
-}
-
-pub(super) enum Place {
-    Lane(Style),
-    Chart,
-    Nowhere,
-}
-
-const CUDA_CALLS: Family = Family::Beside("CUDA calls");
-const BLUE: Option<u32> = Some(0x3388ff);
-const ORANGE: Option<u32> = Some(0xffaa22);
-const PURPLE: Option<u32> = Some(0xbb44ff);
-const TEAL: Option<u32> = Some(0x22ccbb);
-const GREEN: Option<u32> = Some(0x66cc33);
-const GREY: Option<u32> = Some(0x888888);
-
-pub(super) fn place(kind: Kind) -> Place {
-    let lane = |family, kind, color| Place::Lane(Style { family, kind, color });
-    match kind {
-        Kind::PushPop => lane(Family::Ranges, "push/pop", None),
-        Kind::StartEnd => lane(Family::Ranges, "start/end", None),
-        Kind::Stall => lane(Family::Ranges, "stall", GREY),
-        Kind::Mark => lane(Family::Marks, "mark", None),
-        Kind::Kernel => lane(Family::GpuWork, "kernel", BLUE),
-        Kind::Memcpy => lane(Family::GpuWork, "copy", ORANGE),
-        Kind::Memset => lane(Family::GpuWork, "memset", PURPLE),
-        Kind::CudaRuntime => lane(CUDA_CALLS, "CUDA runtime call", TEAL),
-        Kind::CudaDriver => lane(CUDA_CALLS, "CUDA driver call", GREEN),
-        Kind::CudaSync => lane(CUDA_CALLS, "CUDA synchronisation", GREY),
-        Kind::BlockingCall => lane(Family::Beside("blocking calls"), "blocking call", None),
-        Kind::HookedCall => lane(Family::Beside("hooked calls"), "hooked call", None),
-        Kind::GlCall => lane(Family::Beside("OpenGL calls"), "OpenGL call", TEAL),
-        Kind::GlFrame => lane(Family::Beside("OpenGL frames"), "frame", GREEN),
-        Kind::GlGroup => lane(Family::Beside("OpenGL groups"), "debug group", None),
-        Kind::GlGpuFrame => lane(Family::Beside("GPU frames"), "frame on the GPU", BLUE),
-        Kind::GlGpuGroup => lane(Family::Beside("GPU groups"), "debug group on the GPU", None),
-        Kind::PythonFrame => lane(Family::Beside("Python frames"), "sampled Python frame", None),
-        Kind::Counter | Kind::CpuUsage | Kind::Rss => Place::Chart,
-        Kind::DomainCreate | Kind::DomainDestroy => Place::Nowhere,
     }
 }

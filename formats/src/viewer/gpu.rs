@@ -6,17 +6,18 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::bins::Bins;
-use super::events::Kept;
-use super::json::{List, shown};
-use crate::cuda::{Detail, GpuWork, MEMORY_KINDS, NONE, kind_name};
-use crate::{Event, ProcessId, Recording, Time, text};
+use super::events::PageEvent;
+use super::json::{List, display_text};
+use crate::file::Recording;
+use crate::model::cuda::{GpuWork, MEMORY_KINDS, NO_ID, WorkDetail, kind_name};
+use crate::model::{Event, ProcessId, Time, text};
 
 const BUSY_BYTES: usize = 500_000;
 const DEVICE_BYTES: usize = 100_000;
 pub(super) const BYTES: usize = BUSY_BYTES + DEVICE_BYTES;
 const MAX_BUSY_BINS: usize = 50_000;
 
-/// It has nothing that is unique to one event, so that many share it.
+/// The parameters of GPU work. Nothing here is unique to one event, so that many events share one entry.
 #[derive(PartialEq, Eq, Hash, Serialize)]
 pub(super) struct Work {
     device: Option<u32>,
@@ -31,7 +32,7 @@ impl Work {
     pub fn of(work: &GpuWork) -> Self {
         let memory_name = |number| kind_name(&MEMORY_KINDS, number);
         let (bytes, mut facts) = match work.detail {
-            Detail::Kernel { grid, block, registers, static_shared, dynamic_shared } => {
+            WorkDetail::Kernel { grid, block, registers, static_shared, dynamic_shared } => {
                 let [grid, block] = [grid, block].map(|[x, y, z]| format!("{x} × {y} × {z}"));
                 let [fixed, dynamic] = [static_shared, dynamic_shared].map(|bytes| text::grouped(bytes.into()));
                 let facts = vec![
@@ -42,29 +43,31 @@ impl Work {
                 ];
                 (None, facts)
             }
-            Detail::Memcpy { bytes, source_memory, destination_memory, .. } => {
+            WorkDetail::Memcpy { bytes, source_memory, destination_memory, .. } => {
                 let [source, destination] = [source_memory, destination_memory].map(memory_name);
                 (Some(bytes), vec![("Memory", format!("{source} to {destination}"))])
             }
-            Detail::Memset { bytes, value, memory } => {
+            WorkDetail::Memset { bytes, value, memory } => {
                 (Some(bytes), vec![("Memory", memory_name(memory).to_owned()), ("Value", value.to_string())])
             }
-            Detail::Sync { .. } => (None, Vec::new()),
+            WorkDetail::Sync { .. } => (None, Vec::new()),
         };
-        facts.extend((work.graph_node != 0).then(|| ("Part of", "a replayed graph".to_owned())));
-        let [device, stream] = [work.device, work.stream].map(|number| (number != NONE).then_some(number));
+        if work.graph_node != 0 {
+            facts.push(("Part of", "a replayed graph".to_owned()));
+        }
+        let [device, stream] = [work.device, work.stream].map(|number| (number != NO_ID).then_some(number));
         Self { device, stream, bytes, facts }
     }
 }
 
 /// `[process, device, label, uuid]`. A device for whose name there is no room goes by its number.
-pub(super) fn device_names<'a>(recording: &Recording, kept: impl Iterator<Item = &'a Kept>) -> String {
+pub(super) fn device_names<'a>(recording: &Recording, kept: impl Iterator<Item = &'a PageEvent>) -> String {
     let (mut names, mut seen) = (List::new(DEVICE_BYTES), BTreeSet::new());
-    for (id, work) in kept.filter_map(|it| Some((it.process, it.event.gpu.as_ref()?))) {
+    for (id, work) in kept.filter_map(|kept| Some((kept.process, kept.event.detail.gpu_work()?))) {
         if seen.insert((id, work.device))
             && let Some(device) = recording.tree().get(id).and_then(|process| process.device(work))
         {
-            names.push(&(id, work.device, shown(&device.label()), shown(&device.uuid)));
+            names.push(&(id, work.device, display_text(&device.label()), display_text(&device.uuid)));
         }
     }
     names.finish()

@@ -2,17 +2,18 @@
 
 use serde::Serialize;
 
-use crate::text;
+use crate::model::text;
 
 /// The page cuts any text from the target to this length.
 const MAX_CHARS: usize = 400;
 
-pub(super) fn shown(words: &str) -> String {
+/// Text from the target, shortened and with its control characters escaped.
+pub(super) fn display_text(words: &str) -> String {
     text::printable(&text::shorten(words, MAX_CHARS)).into_owned()
 }
 
-/// Without a `<`, nothing can end the element or open a comment in it.
-pub(super) fn inert(value: &impl Serialize) -> String {
+/// JSON with every `<` escaped, so that nothing in it can end the script element or open a comment.
+pub(super) fn to_script_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("the page's values have string keys").replace('<', r"\u003c")
 }
 
@@ -30,12 +31,13 @@ impl List {
 
     /// Returns the element's index, if there was room.
     pub fn push(&mut self, element: &impl Serialize) -> Option<u32> {
-        let (comma, element) = (if self.len == 0 { "" } else { "," }, inert(element));
-        (self.json.len() + comma.len() + element.len() < self.max_bytes).then(|| {
-            self.json.extend([comma, &element]);
-            self.len += 1;
-            self.len - 1
-        })
+        let (comma, element) = (if self.len == 0 { "" } else { "," }, to_script_json(element));
+        if self.json.len() + comma.len() + element.len() >= self.max_bytes {
+            return None;
+        }
+        self.json.extend([comma, &element]);
+        self.len += 1;
+        Some(self.len - 1)
     }
 
     pub fn bytes(&self) -> usize {

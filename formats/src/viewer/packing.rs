@@ -6,15 +6,15 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::events::{Kept, Look};
+use super::events::{PageEvent, PageLabel};
+use super::family::Family;
 use super::gpu::Work;
 use super::json::List;
-use super::kinds::Family;
-use super::sieve::Sieve;
-use crate::text::{duration, grouped};
+use super::top_events::TopEvents;
+use crate::model::text::{duration, grouped};
 
 pub(super) const BYTES: usize = 8_200_000;
-/// For the event that crosses the limit, with its label, and for the punctuation around each family.
+/// Room for the event that crosses the limit, with its label, and for the punctuation around each family.
 const SPARE_BYTES: usize = 32_000;
 /// Once a family's labels take this much, further names are kept short.
 const LONG_NAME_BYTES: usize = 1_000_000;
@@ -35,22 +35,22 @@ impl<T: Eq + Hash + Serialize> Distinct<T> {
     }
 }
 
-/// One family's events, the weightiest first.
-pub(super) struct Pack {
+/// One family's events, the highest priority first.
+pub(super) struct PackedFamily {
     pub family: Family,
     offered: u64,
-    candidates: Vec<Kept>,
+    candidates: Vec<PageEvent>,
     packed: usize,
     is_closed: bool,
-    labels: Distinct<Rc<Look>>,
+    labels: Distinct<Rc<PageLabel>>,
     works: Distinct<Work>,
     events: List,
 }
 
-impl Pack {
-    fn new((family, sieve): (Family, Sieve)) -> Self {
+impl PackedFamily {
+    fn new((family, top): (Family, TopEvents)) -> Self {
         let (labels, works, events) = (Distinct::new(), Distinct::new(), List::new(BYTES));
-        let (offered, candidates) = (sieve.offered, sieve.finish());
+        let (offered, candidates) = (top.offered, top.finish());
         Self { family, offered, candidates, packed: 0, is_closed: false, labels, works, events }
     }
 
@@ -60,9 +60,9 @@ impl Pack {
 
     fn pack_next(&mut self) -> Option<()> {
         let next = self.candidates.get(self.packed)?;
-        let is_whole = self.labels.list.bytes() < LONG_NAME_BYTES || self.labels.numbers.contains_key(&next.look);
-        let label = self.labels.number(if is_whole { next.look.clone() } else { next.look.with_short_name() })?;
-        let work = match &next.event.gpu {
+        let is_whole = self.labels.list.bytes() < LONG_NAME_BYTES || self.labels.numbers.contains_key(&next.label);
+        let label = self.labels.number(if is_whole { next.label.clone() } else { next.label.with_short_name() })?;
+        let work = match next.event.detail.gpu_work() {
             Some(work) => Some(self.works.number(Work::of(work))?),
             None => None,
         };
@@ -71,16 +71,16 @@ impl Pack {
         Some(())
     }
 
-    pub fn kept(&self) -> &[Kept] {
+    pub fn kept(&self) -> &[PageEvent] {
         &self.candidates[..self.packed]
     }
 
-    /// Those that the sieve kept and the page has no room for.
-    pub fn unpacked(&self) -> &[Kept] {
+    /// The candidates that the page has no room for.
+    pub fn unpacked(&self) -> &[PageEvent] {
         &self.candidates[self.packed..]
     }
 
-    /// `None` if it has them all.
+    /// A notice of what the page leaves out of this family, if anything.
     pub fn omission(&self) -> Option<String> {
         let part = format!("{} of {} {}", grouped(self.packed as u64), grouped(self.offered), self.family.plural());
         ((self.packed as u64) < self.offered).then(|| match self.kept().last() {
@@ -91,7 +91,7 @@ impl Pack {
         })
     }
 
-    /// A member of a JSON object.
+    /// The family as a member of a JSON object.
     pub fn into_json(self) -> String {
         let [labels, works, events] = [self.labels.list, self.works.list, self.events].map(List::finish);
         format!(r#""{}":{{"labels":{labels},"works":{works},"events":{events}}}"#, self.family.plural())
@@ -99,9 +99,9 @@ impl Pack {
 }
 
 /// The family that has had the least for its portion goes next.
-pub(super) fn pack(sieves: impl IntoIterator<Item = (Family, Sieve)>) -> Vec<Pack> {
-    let mut packs: Vec<_> = sieves.into_iter().map(Pack::new).collect();
-    while packs.iter().map(Pack::bytes).sum::<usize>() < BYTES - SPARE_BYTES {
+pub(super) fn pack(top_events: impl IntoIterator<Item = (Family, TopEvents)>) -> Vec<PackedFamily> {
+    let mut packs: Vec<_> = top_events.into_iter().map(PackedFamily::new).collect();
+    while packs.iter().map(PackedFamily::bytes).sum::<usize>() < BYTES - SPARE_BYTES {
         let open = packs.iter_mut().filter(|pack| !pack.is_closed);
         let Some(next) = open.min_by_key(|pack| pack.bytes() / pack.family.portion()) else { break };
         next.is_closed = next.pack_next().is_none();

@@ -6,18 +6,19 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::json::{inert, shown};
+use super::json::{display_text, to_script_json};
 use super::tables::Tables;
-use crate::findings::{Finding, findings_in};
-use crate::process::{Image, Origin, Status};
-use crate::text::{command_line, counted, grouped};
-use crate::{Process, ProcessId, Recording, Selection, Time};
+use crate::analysis::Selection;
+use crate::analysis::findings::{Finding, findings_in};
+use crate::file::Recording;
+use crate::model::text::{command_line, counted, grouped};
+use crate::model::{Image, Origin, Process, ProcessId, Status, Time};
 
 pub(super) const BYTES: usize = 5_000_000;
-/// Of a process that has more, the page has the last.
+/// The page has only a process's last execs, up to this many.
 const MAX_EXECS: usize = 16;
 const MAX_FINDINGS: usize = 16;
-/// So many of a notable process's ancestors come with it, however brief they were.
+/// This many of a notable process's ancestors come with it, however brief they were.
 const MAX_ANCESTORS: usize = 16;
 /// What `"parent":N` and a comma can add to an entry.
 const LINK_BYTES: usize = 16;
@@ -40,23 +41,25 @@ struct Entry {
     failed: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_on_path: bool,
-    /// Times and commands. The last has none if that is the label.
+    /// The time and command of each exec. A command that equals the label is left out.
     execs: Vec<(Time, Option<String>)>,
     cpu: Option<u64>,
     rss: Option<u64>,
     events: u64,
-    /// Headlines, with the advice of those that matter.
+    /// The findings' headlines, with the advice of those that need attention.
     findings: Vec<(String, Option<String>)>,
 }
 
 impl Entry {
     fn of(recording: &Recording, process: &Process, is_on_path: bool) -> Self {
-        let (status, label) = (process.end.map(|end| end.status), shown(&recording.label_of(process)));
+        let (status, label) = (process.end.map(|end| end.status), display_text(&recording.label_of(process)));
         let mut execs: Vec<_> = (process.images.iter().rev().filter(|image| !image.inherited).take(MAX_EXECS))
             .map(|image| (image.time, Some(command(image)).filter(|command| *command != label)))
             .collect();
         execs.reverse();
-        let told = |finding: &Finding| (shown(finding.headline()), finding.matters.then(|| shown(finding.advice())));
+        let headline_and_advice = |finding: &Finding| {
+            (display_text(finding.headline()), finding.needs_attention.then(|| display_text(finding.advice())))
+        };
         Self {
             id: process.id,
             parent: None,
@@ -70,22 +73,23 @@ impl Entry {
             failed: !matches!(status, None | Some(Status::Exited(0) | Status::Unknown)),
             is_on_path,
             execs,
-            cpu: process.checkup.cpu_ns,
-            rss: process.checkup.peak_rss_bytes,
+            cpu: process.snapshot.cpu_ns,
+            rss: process.snapshot.peak_rss_bytes,
             events: process.events,
-            findings: findings_in(recording, process).iter().take(MAX_FINDINGS).map(told).collect(),
+            findings: findings_in(recording, process).iter().take(MAX_FINDINGS).map(headline_and_advice).collect(),
         }
     }
 }
 
 pub(super) fn command(image: &Image) -> String {
     let arguments = image.program.argv.iter().skip(1).map(String::as_str);
-    shown(&command_line([image.program.name()].into_iter().chain(arguments)))
+    display_text(&command_line([image.program.name()].into_iter().chain(arguments)))
 }
 
-pub(super) struct Cast(BTreeMap<ProcessId, Entry>);
+/// The processes that the page shows.
+pub(super) struct ProcessList(BTreeMap<ProcessId, Entry>);
 
-impl Cast {
+impl ProcessList {
     /// The notable processes come first, and then the longest.
     pub fn choose(recording: &Recording, selection: &Selection, tables: &Tables, omissions: &mut Vec<String>) -> Self {
         let tree = recording.tree();
@@ -99,7 +103,7 @@ impl Cast {
                 continue;
             }
             let entry = Entry::of(recording, process, tables.path.contains(&process.id));
-            bytes += inert(&entry).len() + LINK_BYTES;
+            bytes += to_script_json(&entry).len() + LINK_BYTES;
             if bytes > BYTES {
                 let (kept, all) = (grouped(entries.len() as u64), counted(longest.len() as u64, "process"));
                 omissions.push(format!("It shows {kept} of {all}: those that stand out, and the longest."));
@@ -108,14 +112,16 @@ impl Cast {
             entries.insert(process.id, entry);
         }
 
-        let mut stand_ins = FxHashMap::default();
+        // For each process, itself if it is on the page, or else its nearest ancestor that is.
+        let mut nearest_shown = FxHashMap::default();
         for process in tree.iter() {
-            let above = process.birth.parent.and_then(|parent| stand_ins.get(&parent).copied());
-            let own = entries.get_mut(&process.id).map(|entry| {
+            let above = process.birth.parent.and_then(|parent| nearest_shown.get(&parent).copied());
+            if let Some(entry) = entries.get_mut(&process.id) {
                 entry.parent = above;
-                entry.id
-            });
-            stand_ins.extend(own.or(above).map(|stand_in| (process.id, stand_in)));
+                nearest_shown.insert(process.id, process.id);
+            } else if let Some(above) = above {
+                nearest_shown.insert(process.id, above);
+            }
         }
         Self(entries)
     }
@@ -126,6 +132,6 @@ impl Cast {
 
     /// Parents come before their children.
     pub fn into_json(self) -> String {
-        inert(&Vec::from_iter(self.0.into_values()))
+        to_script_json(&Vec::from_iter(self.0.into_values()))
     }
 }

@@ -6,28 +6,31 @@ use std::io;
 
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use super::about;
 use super::bins::Bins;
 use super::counters::{self, Counters};
-use super::events::{Kept, Look};
+use super::events::{PageEvent, PageLabel};
+use super::family::Family;
 use super::gpu::{self, Busy};
-use super::json::{List, shown};
-use super::kinds::{Family, Place, place};
-use super::packing::{self, Pack};
-use super::sieve::{Offer, Sieve};
-use crate::{Batch, Process, ProcessId, Recording, Selection};
+use super::json::{List, display_text};
+use super::packing::{self, PackedFamily};
+use super::top_events::{Offer, TopEvents};
+use crate::analysis::Selection;
+use crate::file::Recording;
+use crate::model::{Batch, Process, ProcessId, Shape};
 
 const REST_BYTES: usize = 1_000_000;
 const THREAD_BYTES: usize = 400_000;
 pub(super) const BYTES: usize = packing::BYTES + gpu::BYTES + counters::BYTES + REST_BYTES + THREAD_BYTES;
 
 const MAX_REST_BINS: usize = 50_000;
-/// About as many as a screen has pixels.
+/// About as many bins as a screen has pixels.
 const BINS_ACROSS: u64 = 2000;
 
 pub(super) struct Timelines<'a> {
     recording: &'a Recording,
     selection: &'a Selection,
-    sieves: BTreeMap<Family, Sieve>,
+    top_events: BTreeMap<Family, TopEvents>,
     counters: Counters,
     busy: Busy,
     /// How many events each process began that the page leaves out.
@@ -37,41 +40,38 @@ pub(super) struct Timelines<'a> {
 impl<'a> Timelines<'a> {
     pub fn new(recording: &'a Recording, selection: &'a Selection) -> Self {
         let window = *selection.window().start()..recording.end().min(*selection.window().end());
-        let captured = super::captured(recording, selection);
+        let captured = about::captured(recording, selection);
         let opens_on = captured.first().zip(captured.last()).map_or(window.clone(), |(first, last)| first.0..last.1);
         let bin_width = opens_on.end.saturating_sub(opens_on.start) / BINS_ACROSS;
         let (rest, busy) = (Bins::new(bin_width, MAX_REST_BINS, |a, b| a + b), Busy::new(window, bin_width));
-        Self { recording, selection, sieves: BTreeMap::new(), counters: Counters::new(), busy, rest }
+        Self { recording, selection, top_events: BTreeMap::new(), counters: Counters::new(), busy, rest }
     }
 
     pub fn read(&mut self, process: &Process, progress: &mut dyn FnMut(u64)) -> io::Result<()> {
         self.recording.read_window(process, self.selection.window(), |batch| {
             self.add(process, batch);
-            progress(crate::export::counted_events(batch));
+            progress(batch.counted_events());
             Ok(())
         })
     }
 
     fn add(&mut self, process: &Process, batch: &Batch) {
-        let (mut looks, mut series) = (vec![None; batch.labels.len()], vec![None; batch.labels.len()]);
+        let (mut page_labels, mut series) = (vec![None; batch.labels.len()], vec![None; batch.labels.len()]);
         for event in &batch.events {
             let (label, at) = (batch.label(event), event.label as usize);
-            let style = match place(label.kind) {
-                Place::Lane(style) => style,
-                Place::Chart => {
-                    self.counters.add(process.id, label, &mut series[at], event);
-                    continue;
-                }
-                Place::Nowhere => continue,
-            };
-            if style.family == Family::GpuWork {
+            if label.kind.shape() == Shape::Counter {
+                self.counters.add(process.id, label, &mut series[at], event);
+            }
+            let Some(family) = Family::of(label.kind) else { continue };
+            if family == Family::GpuWork {
                 self.busy.add(process.id, event);
             }
             // Of equally long events, such as marks, the hash takes an even sample.
-            let weight = (event.duration(), FxBuildHasher.hash_one(event.start));
-            let sieve = self.sieves.entry(style.family).or_insert_with(|| Sieve::new(style.family.max_events()));
-            let mut look = || looks[at].get_or_insert_with(|| Look::of(process, label, style)).clone();
-            match sieve.offer(weight, || Kept::new(look(), process.id, event)) {
+            let priority = (event.duration(), FxBuildHasher.hash_one(event.start));
+            let top = self.top_events.entry(family).or_insert_with(|| TopEvents::new(family.max_events()));
+            let mut page_label =
+                || page_labels[at].get_or_insert_with(|| PageLabel::of(process, label, family)).clone();
+            match top.offer(priority, || PageEvent::new(page_label(), process.id, event)) {
                 Offer::Taken => {}
                 Offer::Displaced(other, start) => self.rest.add(other.0, start, 1),
                 Offer::Refused => self.rest.add(process.id.0, event.start, 1),
@@ -81,16 +81,18 @@ impl<'a> Timelines<'a> {
 
     /// The parts of the page's data, by name.
     pub fn finish(mut self, omissions: &mut Vec<String>) -> Vec<(&'static str, String)> {
-        let packs = packing::pack(self.sieves);
-        omissions.extend(packs.iter().filter_map(Pack::omission));
-        packs.iter().flat_map(Pack::unpacked).for_each(|it| self.rest.add(it.process.0, it.event.start, 1));
-        let kept = || packs.iter().flat_map(Pack::kept);
+        let packs = packing::pack(self.top_events);
+        omissions.extend(packs.iter().filter_map(PackedFamily::omission));
+        for left_out in packs.iter().flat_map(PackedFamily::unpacked) {
+            self.rest.add(left_out.process.0, left_out.event.start, 1);
+        }
+        let kept = || packs.iter().flat_map(PackedFamily::kept);
         // A page that has all of the work tells from that, exactly, when a GPU was busy.
         let lacks_work = packs.iter().any(|pack| pack.family == Family::GpuWork && pack.omission().is_some());
         vec![
-            ("threads", thread_names(self.recording, kept().map(|it| (it.process, it.event.tid)).collect())),
+            ("threads", thread_names(self.recording, kept().map(|kept| (kept.process, kept.event.tid)).collect())),
             ("devices", gpu::device_names(self.recording, kept())),
-            ("families", format!("{{{}}}", Vec::from_iter(packs.into_iter().map(Pack::into_json)).join(","))),
+            ("families", format!("{{{}}}", Vec::from_iter(packs.into_iter().map(PackedFamily::into_json)).join(","))),
             ("busy", if lacks_work { self.busy.finish() } else { "null".to_owned() }),
             ("rest", self.rest.totals_within(REST_BYTES)),
             ("counters", self.counters.finish(omissions)),
@@ -102,8 +104,10 @@ impl<'a> Timelines<'a> {
 fn thread_names(recording: &Recording, mut wanted: FxHashSet<(ProcessId, u32)>) -> String {
     let mut names = List::new(THREAD_BYTES);
     for process in recording.tree().iter() {
-        for thread in process.threads.iter().rev().filter(|thread| wanted.remove(&(process.id, thread.tid))) {
-            names.push(&(process.id, thread.tid, shown(thread.name())));
+        for thread in process.threads.iter().rev() {
+            if wanted.remove(&(process.id, thread.tid)) {
+                names.push(&(process.id, thread.tid, display_text(thread.name())));
+            }
         }
     }
     names.finish()

@@ -1,7 +1,7 @@
 //! Records go in; the expected timeline comes out of the file.
 
-use forkline_formats::assemble::{Malformed, Statement};
-use forkline_formats::process::Category;
+use forkline_formats::assemble::{Malformed, Metadata};
+use forkline_formats::model::Category;
 use forkline_formats::{Recording, Value};
 use forkline_wire::fields::Token;
 use forkline_wire::{Kind, Record, Text};
@@ -72,7 +72,7 @@ fn pops_of_ranges_pushed_before_a_fork_end_nothing() {
 fn ranges_open_at_death_end_there() {
     let mut target = Target::new(0, 1);
     target.emit(1, [(10, push("a", 0)), (20, push("b", 1)), (30, start("c", 1))]).die(100);
-    assert_eq!(target.assembler.tally().unfinished, 3);
+    assert_eq!(target.assembler.losses().unfinished, 3);
     assert_eq!(timeline(&record(&mut target)), [">:b 20..100?", ":a 10..100?", ":c 30..100?"]);
 }
 
@@ -104,10 +104,10 @@ fn names_of_threads_and_categories_are_statements() {
     let thread = Record { arg: 7, ..named(Kind::ThreadName, "loader") };
     let category = Record { arg: 2, ..in_domain("io", named(Kind::CategoryName, "disk")) };
     let expected = [
-        Statement::ThreadName { tid: 7, name: "loader".into() },
-        Statement::Category(Category { domain: "io".into(), id: 2, name: "disk".into() }),
+        Metadata::ThreadName { tid: 7, name: "loader".into() },
+        Metadata::Category(Category { domain: "io".into(), id: 2, name: "disk".into() }),
     ];
-    assert_eq!(Target::new(0, 1).emit(1, [(1, thread), (2, category)]).assembler.take_statements(), expected);
+    assert_eq!(Target::new(0, 1).emit(1, [(1, thread), (2, category)]).assembler.take_metadata(), expected);
 }
 
 #[test]

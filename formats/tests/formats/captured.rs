@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use forkline_formats::capture::{Scope, Window};
-use forkline_formats::process::{Birth, Origin, Status};
-use forkline_formats::report::explain;
-use forkline_formats::report::stats::{Cell, Query, Report};
+use forkline_formats::analysis::explain;
+use forkline_formats::analysis::reports;
+use forkline_formats::analysis::stats::{Cell, Query};
+use forkline_formats::model::{Birth, Origin, Scope, Status, Window};
 use forkline_formats::{Change, Note, ProcessId, Recording, Selection, Session, Time};
 use serde_json::{Value, json};
 
@@ -91,7 +91,7 @@ fn a_recording_that_starts_at_a_later_segment_is_reported_and_merged() {
         let sql = "SELECT pid, parentId, e.end - e.start FROM NVTX_EVENTS e
                    JOIN FORKLINE_PROCESSES p ON p.globalPid = e.globalTid >> 24 << 24 WHERE text = 'step'";
         assert_eq!(Export::new(&recording, &Selection::default()).rows(sql), ["200||1000000000", "300||9000000000"]);
-        let stragglers = Report::find("nvtx_stragglers").unwrap().run(&recording, &Query::default()).unwrap();
+        let stragglers = reports::find("nvtx_stragglers").unwrap().run(&recording, &Query::default()).unwrap();
         assert_eq!(stragglers.rows[0].cells[5], Cell::Id(300), "8 s is little of the hour, but much of what was kept");
     }
 }
@@ -104,7 +104,7 @@ fn the_critical_path_leads_from_one_root_to_the_one_before() {
         recorder.ended(id, end, Status::Exited(0));
     }
     recorder.fork(5, 5, (2, 2), 50).ended(5, 350, Status::Exited(0));
-    let path = Report::find("critical_path").unwrap().run(&recorder.finish(900).open(), &Query::default()).unwrap();
+    let path = reports::find("critical_path").unwrap().run(&recorder.finish(900).open(), &Query::default()).unwrap();
     let steps = Vec::from_iter(path.rows.iter().map(|row| (row.process.unwrap().0, row.cells[1].clone())));
     assert_eq!(steps, [(2, 100), (5, 300), (1, 400)].map(|(id, own)| (id, Cell::Nanoseconds(own))));
 }

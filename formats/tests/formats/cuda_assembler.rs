@@ -1,8 +1,8 @@
 //! From CUPTI's records to events. The end-to-end tests replay real ones; these are the cases that a GPU seldom makes.
 
-use forkline_formats::cuda::{Cause, Detail, Gap, GpuWork};
-use forkline_formats::findings::{Code, findings};
-use forkline_formats::process::Status;
+use forkline_formats::analysis::findings::{Code, findings};
+use forkline_formats::model::Status;
+use forkline_formats::model::cuda::{Gap, GapCause, GpuWork, WorkDetail};
 use forkline_formats::{Process, Recording};
 use forkline_wire::cuda::{Activity, News};
 use forkline_wire::{Kind, Record};
@@ -45,17 +45,25 @@ fn each_kind_of_work_keeps_its_details() {
     assert_eq!(timeline(&recording), Vec::from_iter(names.map(|name| format!(":{name}"))));
 
     let at = |stream, detail| GpuWork { device: 0, context: CONTEXT, stream, graph_node: 0, detail };
-    let launched =
-        Detail::Kernel { grid: [4, 3, 2], block: [32, 2, 1], registers: 16, static_shared: 256, dynamic_shared: 512 };
+    let launched = WorkDetail::Kernel {
+        grid: [4, 3, 2],
+        block: [32, 2, 1],
+        registers: 16,
+        static_shared: 256,
+        dynamic_shared: 512,
+    };
     let expected = [
         (1, GpuWork { graph_node: 5, ..at(7, launched) }),
-        (2, at(7, Detail::Memcpy { bytes: 4096, copy_kind: 1, source_memory: 1, destination_memory: 3 })),
-        (3, at(8, Detail::Memset { bytes: 128, value: 7, memory: 3 })),
-        (4, at(9, Detail::Memcpy { bytes: 64, copy_kind: 10, source_memory: 3, destination_memory: 3 })),
-        (5, at(7, Detail::Sync { sync_kind: 3, event: u32::MAX })),
+        (2, at(7, WorkDetail::Memcpy { bytes: 4096, copy_kind: 1, source_memory: 1, destination_memory: 3 })),
+        (3, at(8, WorkDetail::Memset { bytes: 128, value: 7, memory: 3 })),
+        (4, at(9, WorkDetail::Memcpy { bytes: 64, copy_kind: 10, source_memory: 3, destination_memory: 3 })),
+        (5, at(7, WorkDetail::Sync { sync_kind: 3, event: u32::MAX })),
     ];
     let events = events(&recording);
-    assert_eq!(Vec::from_iter(events.iter().map(|(_, it)| (it.correlation, **it.gpu.as_ref().unwrap()))), expected);
+    assert_eq!(
+        Vec::from_iter(events.iter().map(|(_, it)| (it.detail.correlation(), *it.detail.gpu_work().unwrap()))),
+        expected
+    );
     assert_eq!(events[0].0.symbol, "_Z1kIfEvPT_");
     assert_eq!(root(&recording).device(&expected[0].1).unwrap().uuid, "GPU-abababab-abab-abab-abab-abababababab");
 }
@@ -84,13 +92,14 @@ fn a_record_with_no_time_or_no_device_costs_nothing_else() {
         ])
     });
     assert_eq!(timeline(&recording), [":early 40..50", ":stray 60..70"]);
-    let label =
-        |(_, event): (_, forkline_formats::Event)| root(&recording).device(&event.gpu.unwrap()).unwrap().label();
+    let label = |(_, event): (_, forkline_formats::Event)| {
+        root(&recording).device(event.detail.gpu_work().unwrap()).unwrap().label()
+    };
     assert_eq!(
         Vec::from_iter(events(&recording).into_iter().map(label)),
         ["GPU-01010101 (described late)", "unknown GPU 3"]
     );
-    assert_eq!(root(&recording).tally.lost(), 3);
+    assert_eq!(root(&recording).losses.lost(), 3);
     assert!(message(&recording, Code::EventsDropped).starts_with("lost 3 events because CUPTI gave no time"));
     assert!(message(&recording, Code::CuptiError).contains("device 3, which has 1 event"));
 }
@@ -99,7 +108,9 @@ fn a_record_with_no_time_or_no_device_costs_nothing_else() {
 fn an_exec_renumbers_neither_devices_nor_launches() {
     let program = |uuid, time| [device(0, uuid, "GPU"), kernel("k", 1, (0, 7), [time, time + 1])];
     let recording = record(|target| target.cuda(program(1, 10)).die(20).cuda(program(2, 30)));
-    let ids = |(_, event): (_, forkline_formats::Event)| (event.correlation, event.gpu.unwrap().device);
+    let ids = |(_, event): (_, forkline_formats::Event)| {
+        (event.detail.correlation(), event.detail.gpu_work().unwrap().device)
+    };
     assert_eq!(Vec::from_iter(events(&recording).into_iter().map(ids)), [(1, 0), (2, 1)]);
 }
 
@@ -110,7 +121,7 @@ fn only_an_ending_with_no_last_flush_loses_the_tail() {
             record(|target| target.cuda_news(5, News::Started, "/lib/libcupti.so").cuda_news(940, last, ""));
         root(&recording).cuda.as_ref().unwrap().gaps.clone()
     };
-    assert_eq!(gaps(News::Flushed), [Gap { time: 940, cause: Cause::TailLost(1000) }]);
+    assert_eq!(gaps(News::Flushed), [Gap { time: 940, cause: GapCause::TailLost(1000) }]);
     assert_eq!(gaps(News::FlushedAll), []);
 }
 
@@ -146,6 +157,6 @@ proptest! {
             expected += usize::from(Activity::ALL[kind].is_event());
         }
         let recording = Recorder::new().root(0, 100, "app").flush_cuda(0, target.die(9)).finish(9).open();
-        prop_assert_eq!(events(&recording).len() + root(&recording).tally.lost() as usize, expected);
+        prop_assert_eq!(events(&recording).len() + root(&recording).losses.lost() as usize, expected);
     }
 }

@@ -1,6 +1,6 @@
 //! A recording with one of everything from CUDA, for the exporters and the reports.
 
-use forkline_formats::process::Status;
+use forkline_formats::model::Status;
 use forkline_formats::{Change, Recording, Selection};
 
 use crate::cupti::*;

@@ -1,6 +1,8 @@
 //! The reports on CUDA: their exact figures, and their agreement with the exports.
 
-use forkline_formats::report::stats::{self, Cell, Query, REPORTS, Report, Table};
+use forkline_formats::analysis::reports;
+use forkline_formats::analysis::reports::REPORTS;
+use forkline_formats::analysis::stats::{self, Cell, Query, Table};
 use forkline_formats::{Recording, Selection};
 use serde_json::json;
 
@@ -14,7 +16,7 @@ use crate::support::*;
 const SPREAD: &str = "Avg (ns),Med (ns),Min (ns),Max (ns),StdDev (ns)";
 
 fn table(recording: &Recording, report: &str, selection: &Selection, by_process: bool) -> Table {
-    Report::find(report).unwrap().run(recording, &Query { selection: selection.clone(), by_process }).unwrap()
+    reports::find(report).unwrap().run(recording, &Query { selection: selection.clone(), by_process }).unwrap()
 }
 
 fn lines(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Vec<String> {
@@ -163,7 +165,7 @@ fn reports_run_together_as_they_do_alone_and_only_with_cuda() {
     let together = stats::run_all(&Vec::from_iter(REPORTS), &recording, &all).unwrap();
     let alone = Vec::from_iter(REPORTS.iter().map(|report| report.run(&recording, &all).unwrap()));
     assert_eq!(lines(|out| stats::write_json(&together, true, out)), lines(|out| stats::write_json(&alone, true, out)));
-    let without = stats::all_with_data(&crate::sample::recorder().open(), &all).unwrap();
+    let without = reports::all_with_data(&crate::sample::recorder().open(), &all).unwrap();
     assert_eq!(Vec::from_iter(without.iter().map(|it| it.report.name)), ["nvtx_sum", "process_sum", "critical_path"]);
 }
 

@@ -87,7 +87,7 @@ impl Target {
     }
 
     pub fn settle(&mut self) -> &mut Self {
-        self.assembler.settle_cuda(|tid| tid);
+        self.assembler.write_pending_cuda(|tid| tid);
         self
     }
 }
@@ -95,7 +95,7 @@ impl Target {
 impl Recorder {
     /// As [`Recorder::flush_events`], with the notes on the devices, losses and gaps of the process `id`.
     pub fn flush_cuda(&mut self, id: u32, target: &mut Target) -> &mut Self {
-        let (cuda, tally) = (target.settle().assembler.cuda().unwrap().clone(), *target.assembler.tally());
-        self.flush_events(target).change(id, Change::Cuda(Box::new(cuda))).change(id, Change::Tally(tally))
+        let (cuda, losses) = (target.settle().assembler.cuda().unwrap().clone(), *target.assembler.losses());
+        self.flush_events(target).change(id, Change::Cuda(Box::new(cuda))).change(id, Change::Losses(losses))
     }
 }

@@ -125,7 +125,7 @@ fn what_a_later_version_adds_is_skipped() {
     let recording = recorder.open();
     assert_eq!(timeline(&recording), [":a 10..10", ":b 20..20", ":c 30..30", ":old 36..36"]);
     let process = recording.tree().get(ProcessId(0)).unwrap();
-    assert_eq!((&*process.label(), process.tally.dropped), ("kept", 2));
+    assert_eq!((&*process.label(), process.losses.dropped), ("kept", 2));
     assert!(!warns(&recording));
 }
 

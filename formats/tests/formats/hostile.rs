@@ -4,7 +4,9 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::io;
 
-use forkline_formats::{MAX_TIME, Recording, Selection, export, merge, report};
+use forkline_formats::analysis::reports;
+use forkline_formats::file::merge;
+use forkline_formats::{MAX_TIME, Recording, Selection, analysis, export};
 use forkline_wire::{Domain, Kind, RawValue, Record, Text, ValueType};
 use proptest::collection::vec;
 use proptest::option;
@@ -47,7 +49,7 @@ fn read_everything(recorder: &Recorder) -> Recording {
     LARGEST_ALLOCATION.set(0);
     let (recording, all) = (recorder.open(), Selection::default());
     assert!(events(&recording).iter().all(|(_, event)| event.start <= event.end && event.end <= MAX_TIME));
-    report::tree::write(&recording, io::sink(), Some(80)).unwrap();
+    analysis::tree::write(&recording, io::sink(), Some(80)).unwrap();
     export::perfetto::write(&recording, &all, io::sink(), &mut |_| {}).unwrap();
     export::json::write(&recording, &all, io::sink(), &mut |_| {}).unwrap();
     export::sqlite::write(&recording, &all, tempfile::NamedTempFile::new().unwrap().path(), &mut |_| {}).unwrap();
@@ -153,7 +155,7 @@ proptest! {
         let mut body = zstd::decode_all(&recorder.chunks[0][CHUNK_HEADER_BYTES..]).unwrap();
         edits.into_iter().for_each(|(at, byte)| *at.get_mut(&mut body) = byte);
         recorder.chunks.insert(0, Forged { kind: 2, process: 1, last: 1000, body, ..Forged::default() }.bytes());
-        let tables = report::stats::all_with_data(&read_everything(&recorder), &Default::default()).unwrap();
+        let tables = reports::all_with_data(&read_everything(&recorder), &Default::default()).unwrap();
         prop_assert_eq!(tables.iter().filter(|table| table.report.name.contains("gpu")).count(), 4);
     }
 

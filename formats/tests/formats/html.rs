@@ -1,8 +1,7 @@
 //! The timeline page's data, for recordings that are too large for it.
 
-use forkline_formats::export::html;
-use forkline_formats::process::Status;
-use forkline_formats::{Recording, Selection};
+use forkline_formats::model::Status;
+use forkline_formats::{Recording, Selection, viewer};
 use forkline_wire::{Kind, Record};
 use serde_json::Value;
 
@@ -10,7 +9,7 @@ use crate::support::{Recorder, Target, int, mark, named, pop, push};
 
 pub fn page(recording: &Recording) -> String {
     let (mut page, mut done, everything) = (Vec::new(), 0, Selection::default());
-    html::write(recording, &everything, &mut page, &mut |events| done += events).unwrap();
+    viewer::write(recording, &everything, &mut page, &mut |events| done += events).unwrap();
     assert_eq!(done, everything.max_events(recording));
     assert!(page.len() < 20_000_000, "{} bytes", page.len());
     String::from_utf8(page).unwrap()

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use forkline_formats::process::Status;
+use forkline_formats::model::Status;
 use forkline_formats::{Recording, Time};
 
 use crate::cupti::*;

@@ -42,7 +42,7 @@ fn a_loop_that_fills_several_chunks_gives_the_same_together_as_one_by_one() {
 
 fn outcome(mut target: Target) -> (Vec<u8>, u64, u64) {
     let file = Recorder::new().flush_events(target.die(1000)).bytes();
-    (file, target.assembler.events(), target.assembler.tally().unfinished)
+    (file, target.assembler.events(), target.assembler.losses().unfinished)
 }
 
 proptest! {

@@ -3,11 +3,12 @@
 use std::io;
 use std::path::PathBuf;
 
-use forkline_formats::capture::{Scope, Window};
-use forkline_formats::merge::{Error, Merge, Offset};
-use forkline_formats::process::Status;
-use forkline_formats::report::stats::{self, Query, Report};
-use forkline_formats::{Change, Event, Note, Recording, Selection, Session, Time, export, report};
+use forkline_formats::analysis;
+use forkline_formats::analysis::reports;
+use forkline_formats::analysis::stats::{self, Query};
+use forkline_formats::file::merge::{Error, Merge, Offset};
+use forkline_formats::model::{Scope, Status, Window};
+use forkline_formats::{Change, Event, Note, Recording, Selection, Session, Time, export};
 use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
@@ -85,7 +86,7 @@ fn text_of(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> String {
 }
 
 fn explained(recording: &Recording) -> Value {
-    serde_json::from_str(&text_of(|out| report::explain::write_json(recording, out))).unwrap()
+    serde_json::from_str(&text_of(|out| analysis::explain::write_json(recording, out))).unwrap()
 }
 
 #[test]
@@ -152,7 +153,7 @@ fn every_kind_of_event_and_note_moves_with_its_recording() {
                 [before.birth.time, alone.end_of(before)].map(|it| it + LATER)
             );
             assert_eq!(after.birth.parent.map(|id| id.0), before.birth.parent.map(|id| id.0 + 1));
-            assert_eq!((after.label(), after.events, after.tally), (before.label(), before.events, before.tally));
+            assert_eq!((after.label(), after.events, after.losses), (before.label(), before.events, before.losses));
         }
         assert!(warnings.len() == 1 && warnings[0].starts_with("r1 starts 85.0 s after r0 ends"), "{warnings:?}");
     }
@@ -180,7 +181,7 @@ fn what_was_open_ends_with_its_own_recording_and_damage_is_remembered() {
         [(false, 50), (true, 1030)]
     );
     assert!(again.damage().unfinished && again.damage().skipped_bytes > 99);
-    let explanation = text_of(|out| report::explain::write(&again, out, 200));
+    let explanation = text_of(|out| analysis::explain::write(&again, out, 200));
     assert!(explanation.contains("Damaged or unfinished when merged: cut, damaged.\n"), "{explanation}");
 }
 
@@ -254,11 +255,11 @@ fn reports_show_the_host_and_the_rank() {
                 a     100  100 ns   1.00 µs       1  exit 0  [rank 0] app\n\
                 a     100  400 ns   1.00 µs       1  exit 0  [rank 1] app\n\
                 b     100    0 ns   1.00 µs       1  exit 0  [rank 2] app\n";
-    assert_eq!(text_of(|out| report::tree::write(&all, out, None)), tree);
+    assert_eq!(text_of(|out| analysis::tree::write(&all, out, None)), tree);
     let explanation = "3 processes, 3 events. Nothing needs attention.\nMerged from 3 recordings on 2 hosts: a, b.\n\n\
                        3 × app … (pid a:100, a:100, b:100): 3 events, exit 0\n";
-    assert_eq!(text_of(|out| report::explain::write(&all, out, 200)), explanation);
-    let table = Report::find("nvtx_sum").unwrap().run(&all, &Query { by_process: true, ..Query::default() }).unwrap();
+    assert_eq!(text_of(|out| analysis::explain::write(&all, out, 200)), explanation);
+    let table = reports::find("nvtx_sum").unwrap().run(&all, &Query { by_process: true, ..Query::default() }).unwrap();
     let csv = text_of(|out| stats::write_csv(&[table], out));
     let owners = Vec::from_iter(csv.lines().skip(1).map(|line| line.split_once(':').unwrap().1));
     assert_eq!(owners, ["r0,100,[a] [rank 0] app", "r1,100,[a] [rank 1] app", "r2,100,[b] [rank 2] app"]);
@@ -279,9 +280,9 @@ fn a_host_name_stays_text() {
         text_of(|out| export::folded::write(&all, &Selection::default(), out, &mut |_| {}).map_err(io::Error::other));
     assert_eq!(folded, "b\\x3b\\x1b[2J<script>;app;long 9\n");
     let outputs = [
-        text_of(|out| report::tree::write(&all, out, None)),
-        text_of(|out| report::explain::write(&all, out, 200)),
-        text_of(|out| report::explain::write_json(&all, out)),
+        text_of(|out| analysis::tree::write(&all, out, None)),
+        text_of(|out| analysis::explain::write(&all, out, 200)),
+        text_of(|out| analysis::explain::write_json(&all, out)),
         html::page(&all),
     ];
     assert!(outputs.iter().all(|it| it.contains("[2J") && !it.contains('\x1b')) && !outputs[3].contains("2J<"));

@@ -19,7 +19,7 @@ fn a_groups_pop_and_gpu_time_may_be_read_before_its_push() {
     let mut target = Target::new(0, 1);
     target.emit(2, [(30, span(Kind::GlPop, &[Timing::Queued as u64])), (60, span(Kind::GlGpuGroup, &[40, 50]))]);
     target.emit(1, [(10, span(Kind::GlPush, &[0]))]).die(100);
-    assert_eq!(target.assembler.tally().gl_untimed, Default::default());
+    assert_eq!(target.assembler.losses().gl_untimed, Default::default());
     assert_eq!(timeline(&record(&mut target)), ["context 1:shadows 10..30", "context 1:shadows 40..50"]);
 }
 
@@ -37,5 +37,5 @@ fn frames_never_overlap_whatever_their_records_claim() {
 fn a_gpu_time_outside_the_recording_is_counted_and_left_out() {
     let mut target = Target::new(0, 1);
     target.emit(1, [(60, span(Kind::GlGpuFrame, &[40, u64::MAX]))]).die(100);
-    assert_eq!((target.assembler.tally().skewed, timeline(&record(&mut target))), (1, vec![]));
+    assert_eq!((target.assembler.losses().skewed, timeline(&record(&mut target))), (1, vec![]));
 }

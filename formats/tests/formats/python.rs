@@ -1,10 +1,10 @@
 //! Python samples at chosen times: the frames, the report and the folded stacks.
 
+use forkline_formats::analysis::reports;
+use forkline_formats::analysis::stats::{self, Query};
 use forkline_formats::export::folded;
-use forkline_formats::process::Status;
-use forkline_formats::python::ThreadStack;
-use forkline_formats::report::stats::{self, Query, Report};
-use forkline_formats::{Change, Recording, Selection, Time};
+use forkline_formats::model::{Status, ThreadStack};
+use forkline_formats::{Change, Kind, Recording, Selection, Time};
 
 use crate::support::{Recorder, Target, in_domain, pop, push, timeline};
 
@@ -20,7 +20,7 @@ fn sampled(samples: &[(Time, &[ThreadStack])]) -> (Recorder, Target) {
     let (mut recorder, mut target) = (Recorder::new(), Target::new(0, 100));
     recorder.root(0, 100, "python").change(0, Change::PythonSampled).flush_notes(0);
     for (time, stacks) in samples {
-        target.assembler.python_sample(*time, stacks);
+        target.assembler.sample_stacks(Kind::PythonFrame, *time, stacks);
         recorder.flush_events(&mut target);
     }
     (recorder, target)
@@ -41,7 +41,7 @@ fn recursion() -> Recording {
 }
 
 fn report(recording: &Recording, selection: Selection) -> Vec<String> {
-    let table = Report::find("python_sum").unwrap().run(recording, &Query { selection, by_process: false }).unwrap();
+    let table = reports::find("python_sum").unwrap().run(recording, &Query { selection, by_process: false }).unwrap();
     let mut out = Vec::new();
     stats::write_csv(&[table], &mut out).unwrap();
     String::from_utf8(out).unwrap().lines().skip(1).map(|line| line.replace("000000,", "ms,")).collect()
@@ -63,7 +63,17 @@ fn runs_of_equal_frames_merge_and_nest_strictly() {
     let recording = ended(sampled(&samples), 400);
     let frames = [":run 101..201", ">>:x 103..301", ">:a 102..302", ">>:x 304..401", ">:b 303..402", ":main 101..403"];
     assert_eq!(timeline(&recording), frames);
-    assert!(recording.tree().iter().all(|process| process.events == 0 && process.tally.unfinished == 0));
+    assert!(recording.tree().iter().all(|process| process.events == 0 && process.losses.unfinished == 0));
+}
+
+#[test]
+fn frames_end_with_their_thread_or_when_sampling_stops() {
+    let (recorder, mut target) = sampled(&[(100, &[stack(100, RUNNING, "main"), stack(101, WAITING, "run")])]);
+    target.assembler.end_sampled_thread(101, 200);
+    assert!(target.assembler.has_sampled_stacks());
+    target.assembler.end_sampled_stacks(300);
+    assert!(!target.assembler.has_sampled_stacks());
+    assert_eq!(timeline(&ended((recorder, target), 400)), [":run 101..201", ":main 101..301"]);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A recording with one of everything, for the exporters.
 
 use forkline_formats::Change;
-use forkline_formats::process::{Birth, Category, Checkup, Origin, Status, Tally};
+use forkline_formats::model::{Birth, Category, LossCounters, Origin, ProcessSnapshot, Status};
 use forkline_wire::fields::Token;
 use forkline_wire::{Kind, RawValue, Record, Text, ValueType};
 
@@ -13,7 +13,8 @@ pub const EVENTS: u64 = 16;
 /// Pid 100 is the root. Pid 200 is its first child, then its second, and a process on another host all the while.
 pub fn recorder() -> Recorder {
     let mut recorder = Recorder::new();
-    let rank = Checkup { environment: Some([("RANK".into(), "3".into())].into()), ..Checkup::default() };
+    let rank =
+        ProcessSnapshot { environment: Some([("RANK".into(), "3".into())].into()), ..ProcessSnapshot::default() };
     let remote = Birth { time: 5, origin: Origin::Found, host: 1, pid: 200, ..Birth::default() };
     recorder
         .root(0, 100, "sh run.sh")
@@ -23,8 +24,8 @@ pub fn recorder() -> Recorder {
         .change(0, Change::CategoryNamed(Category { domain: "io".into(), id: 2, name: "disk".into() }))
         .fork(1, 200, (0, 100), 300)
         .change(1, Change::Title("worker".into()))
-        .change(1, Change::Checkup(rank))
-        .change(1, Change::Tally(Tally { dropped: 1200, ..Tally::default() }))
+        .change(1, Change::Snapshot(rank))
+        .change(1, Change::Losses(LossCounters { dropped: 1200, ..LossCounters::default() }))
         .ended(1, 400, Status::Signaled(9))
         .fork(2, 200, (0, 100), 500)
         .exec(2, 510, "gzip out")

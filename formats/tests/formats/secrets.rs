@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use forkline_formats::privacy::{Secrets, mask_arguments};
-use forkline_formats::text::command_line;
+use forkline_formats::model::privacy::{Secrets, mask_arguments};
+use forkline_formats::model::text::command_line;
 use proptest::prelude::*;
 
 const HARMLESS: &str = r#"

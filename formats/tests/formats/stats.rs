@@ -1,14 +1,15 @@
 //! Reports on timelines whose times are chosen.
 
-use forkline_formats::process::Status;
-use forkline_formats::report::stats::{self, Query, Report};
+use forkline_formats::analysis::reports;
+use forkline_formats::analysis::stats::{self, Query};
+use forkline_formats::model::Status;
 use forkline_formats::{Recording, Selection};
 
 use crate::support::{Recorder, Target, pop, push};
 
 fn csv(recording: &Recording, report: &str, selection: Selection) -> Vec<String> {
     let (table, mut out) =
-        (Report::find(report).unwrap().run(recording, &Query { selection, by_process: false }), Vec::new());
+        (reports::find(report).unwrap().run(recording, &Query { selection, by_process: false }), Vec::new());
     stats::write_csv(&[table.unwrap()], &mut out).unwrap();
     String::from_utf8(out).unwrap().lines().map(str::to_owned).collect()
 }
@@ -64,7 +65,7 @@ fn a_long_path_shows_people_only_its_major_steps() {
     let steps: Vec<_> = (1..=500).map(|id| (id, 0, u64::from(id) * 1000, u64::from(id) * 1001)).collect();
     let recording = tree(600_000, &steps).finish(0).open();
     let (table, mut out) =
-        (Report::find("critical_path").unwrap().run(&recording, &Query::default()).unwrap(), Vec::new());
+        (reports::find("critical_path").unwrap().run(&recording, &Query::default()).unwrap(), Vec::new());
     stats::write_columns(&[table], &mut out, Some(100)).unwrap();
     let text = String::from_utf8(out).unwrap();
     assert!(text.contains(" p500\n") && !text.contains(" p480\n") && text.contains("481 minor rows"), "{text}");

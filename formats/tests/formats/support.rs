@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use forkline_formats::assemble::{Assembler, LaneId, Timebase};
 use forkline_formats::file::{Chunk, Notes, Writer};
-use forkline_formats::process::{Birth, End, Image, Origin, Program, Status};
+use forkline_formats::model::{Birth, End, Image, Origin, Program, Status};
 use forkline_formats::{Change, Event, Label, MAX_TIME, Note, OpenError, ProcessId, Recording, Session, Time};
 use forkline_wire::fields::{self, Token};
 use forkline_wire::{Domain, Kind, RawValue, Record, Text, TimeSource, ValueType};

@@ -1,14 +1,14 @@
 //! The text of `forkline tree`.
 
-use forkline_formats::process::Status;
-use forkline_formats::{Change, report};
+use forkline_formats::model::Status;
+use forkline_formats::{Change, analysis};
 
 use crate::sample;
 use crate::support::*;
 
 fn lines(recorder: &Recorder, max_width: Option<usize>) -> Vec<String> {
     let mut out = Vec::new();
-    report::tree::write(&recorder.open(), &mut out, max_width).unwrap();
+    analysis::tree::write(&recorder.open(), &mut out, max_width).unwrap();
     String::from_utf8(out).unwrap().lines().map(str::to_owned).collect()
 }
 

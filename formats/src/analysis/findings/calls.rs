@@ -1,38 +1,37 @@
 //! Why blocking or hooked calls are missing.
 
-use super::{Code, Findings};
-use crate::Process;
-use crate::process::UnmatchedHook;
-use crate::text::counted;
+use super::code::Code;
+use super::finding::Findings;
+use crate::model::text::counted;
+use crate::model::{Process, UnmatchedHook};
 
-impl Findings {
-    pub(super) fn about_calls(&mut self, process: &Process) {
-        let tally = &process.tally;
-        if tally.dropped_blocking_calls > 0 {
-            let calls = counted(tally.dropped_blocking_calls, "blocking call");
-            let message = format!("lost {calls} because its ring was full. Raise --buffer-size or --osrt-threshold.");
-            self.add(Code::EventsDropped, true, message);
-        }
-        if tally.out_of_sites > 0 {
-            let calls = counted(tally.out_of_sites, "call");
-            let message =
-                format!("lost {calls} because hooked functions were called from too many places. Hook fewer.");
-            self.add(Code::EventsDropped, true, message);
-        }
-        if tally.out_of_thunks {
-            self.add(
-                Code::NotHooked,
-                true,
-                "it has more functions to hook than there is room for. Narrow --hook, or leave `opengl` out of -t.",
-            );
-        }
-        if process.checkup.skipped_calls == Some(true) {
-            let message = "some of its blocking calls went untimed. It was forked under a seccomp filter, may not \
-                           read the clock, ran under a tight `ulimit -v` or `-f`, or had more threads than its ring has \
-                           room for.";
-            self.add(Code::NotHooked, false, message);
-        }
-        process.unmatched_hooks.iter().for_each(|hook| self.add(Code::HookUnmatched, true, unmatched(hook)));
+pub(super) fn check_calls(found: &mut Findings, process: &Process) {
+    let losses = &process.losses;
+    if losses.dropped_blocking_calls > 0 {
+        let calls = counted(losses.dropped_blocking_calls, "blocking call");
+        let message = format!("lost {calls} because its ring was full. Raise --buffer-size or --osrt-threshold.");
+        found.add(Code::EventsDropped, true, message);
+    }
+    if losses.out_of_sites > 0 {
+        let calls = counted(losses.out_of_sites, "call");
+        let message = format!("lost {calls} because hooked functions were called from too many places. Hook fewer.");
+        found.add(Code::EventsDropped, true, message);
+    }
+    if losses.out_of_thunks {
+        found.add(
+            Code::NotHooked,
+            true,
+            "it has more functions to hook than there is room for. Narrow --hook, or leave `opengl` out of -t.",
+        );
+    }
+    if process.snapshot.skipped_calls == Some(true) {
+        let message = "some of its blocking calls went untimed. It was forked under a seccomp filter, may not \
+                       read the clock, ran under a tight `ulimit -v` or `-f`, or had more threads than its ring has \
+                       room for.";
+        found.add(Code::NotHooked, false, message);
+    }
+    for hook in &process.unmatched_hooks {
+        found.add(Code::HookUnmatched, true, unmatched(hook));
     }
 }
 

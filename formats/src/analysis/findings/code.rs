@@ -2,14 +2,15 @@
 
 macro_rules! codes {
     ($($variant:ident = $name:literal,)*) => {
-        /// The gravest first.
+        /// The kind of a finding. The gravest sorts first.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum Code { $($variant,)* }
+        pub enum Code { $(#[doc = concat!("`", $name, "` in docs/missing-events.md.")] $variant,)* }
 
         impl Code {
+            /// Every code, the gravest first.
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
-            /// The names are part of the JSON output.
+            /// The name that `explain` prints. It is part of the JSON output.
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name,)* }
             }

@@ -1,64 +1,64 @@
 //! Why CUDA activity is missing.
 
-use super::{Code, Findings};
-use crate::cuda::{Cause, Cuda, Gap};
-use crate::text::{counted, duration};
+use super::code::Code;
+use super::finding::Findings;
+use crate::model::cuda::{Cuda, Gap, GapCause};
+use crate::model::text::{counted, duration};
 
-impl Findings {
-    /// The tail of a process that outlived the recording is missing for that reason.
-    pub(super) fn about_cuda(&mut self, cuda: &Cuda, has_ended: bool) {
-        for gap in cuda.gaps.iter().filter(|gap| has_ended || !matches!(gap.cause, Cause::TailLost(_))) {
-            let (code, message) = explain(gap, &cuda.cupti);
-            self.add(code, true, message);
-        }
-        for device in cuda.devices.iter().filter(|device| device.unknown_events > 0) {
-            let (id, events) = (device.id, counted(device.unknown_events, "event"));
-            let message = format!(
-                "CUPTI did not describe device {id}, which has {events}. They are recorded, on an unknown GPU. \
-                 Name a CUPTI that is as new as the driver with --cupti."
-            );
-            self.add(Code::CuptiError, true, message);
-        }
+/// A lost tail is reported only if the process has ended. Otherwise the recording's end explains it.
+pub(super) fn check_cuda(found: &mut Findings, cuda: &Cuda, has_ended: bool) {
+    for gap in cuda.gaps.iter().filter(|gap| has_ended || !matches!(gap.cause, GapCause::TailLost(_))) {
+        let (code, message) = explain(gap, &cuda.cupti);
+        found.add(code, true, message);
+    }
+    for device in cuda.devices.iter().filter(|device| device.unknown_events > 0) {
+        let (id, events) = (device.id, counted(device.unknown_events, "event"));
+        let message = format!(
+            "CUPTI did not describe device {id}, which has {events}. They are recorded, on an unknown GPU. \
+             Name a CUPTI that is as new as the driver with --cupti."
+        );
+        found.add(Code::CuptiError, true, message);
     }
 }
 
 fn explain(Gap { time, cause }: &Gap, cupti: &str) -> (Code, String) {
     match cause {
-        Cause::NotFound => (
+        GapCause::NotFound => (
             Code::CuptiNotFound,
             "it started CUDA, but no libcupti was found, so its CUDA activity is missing. Install one with \
              `pip install nvidia-cuda-cupti` (for CUDA 12, `nvidia-cuda-cupti-cu12`), or name one with --cupti."
                 .to_owned(),
         ),
-        Cause::Failed(what) => (
+        GapCause::Failed(what) => (
             Code::CuptiError,
             format!(
                 "its CUDA activity is missing: {what}. CUPTI must be 11.8 or later and no newer than the driver; \
                  name another with --cupti."
             ),
         ),
-        Cause::InUse(function) if function.is_empty() => (
+        GapCause::InUse(function) if function.is_empty() => (
             Code::CuptiInUse,
             "it was using CUPTI before it started CUDA, so its CUDA activity is missing. CUPTI feeds only one \
              profiler, and forkline left it to that one. Turn the other off to see the activity here."
                 .to_owned(),
         ),
-        Cause::InUse(function) => (
+        GapCause::InUse(function) => (
             Code::CuptiInUse,
             format!(
                 "it called {function} at {}, so its CUDA activity from then on is missing. CUPTI feeds only one \
-                 profiler, and forkline stepped aside. Turn the other off, such as torch.profiler, to see the rest here.",
+                 profiler, and forkline stepped aside. Turn the other off, such as torch.profiler, to see the rest \
+                 here.",
                 duration(*time)
             ),
         ),
-        Cause::SecondCopy(path) => (
+        GapCause::SecondCopy(path) => (
             Code::CuptiInUse,
             format!(
                 "it loaded {path} after forkline had started {cupti}. The driver serves only the first, so if its own \
                  profiler failed, name its copy with --cupti or leave `cuda` out of -t."
             ),
         ),
-        Cause::TailLost(end) => (
+        GapCause::TailLost(end) => (
             Code::CudaTailLost,
             format!(
                 "CUDA activity from its last {} may be missing. It ended before CUPTI's buffers could be flushed, as \

@@ -1,6 +1,6 @@
-//! Clients that have a daemon start the real work, where no tracer of theirs can follow.
+//! Recognises clients that have a daemon start the real work, where the tracer cannot follow.
 
-use crate::process::Program;
+use crate::model::Program;
 
 const IN_CONTAINER: &str =
     "Run forkline inside the container: `docker run -v $(which forkline):/forkline IMAGE /forkline profile CMD`.";
@@ -25,7 +25,7 @@ const CLIENTS: &[(&str, &[&str], &str)] = &[
 ];
 
 /// Where to put forkline instead, if this program is such a client.
-pub(crate) fn advice(program: &Program) -> Option<&'static str> {
+pub(super) fn advice(program: &Program) -> Option<&'static str> {
     // A client that is a script shows up as its interpreter's first argument.
     let is_interpreter =
         ["sh", "bash", "dash", "perl"].contains(&program.name()) || program.name().starts_with("python");
@@ -40,8 +40,8 @@ pub(crate) fn advice(program: &Program) -> Option<&'static str> {
     ((subcommands.is_empty() || has(subcommands)) && !stays_here && !starts_nothing).then_some(advice)
 }
 
-/// Whether it is a forkline that records a tree of its own.
-pub(crate) fn is_forkline(program: &Program) -> bool {
+/// Whether `program` is a forkline that records a tree of its own.
+pub(super) fn is_forkline(program: &Program) -> bool {
     program.name() == "forkline"
         && program.argv.get(1).is_some_and(|command| command == "profile" || command == "launch")
 }

@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::{Batch, Event, Kind};
+use crate::model::{Batch, Event, Kind};
 
 /// Correlation ids are consecutive, so pages fill up.
 const PAGE_IDS: u32 = 64;
@@ -21,20 +21,15 @@ pub(crate) struct Launches {
     excess: FxHashMap<u32, u64>,
 }
 
-/// A synchronisation is not one: it is the CPU that waits.
-pub(crate) fn is_operation(kind: Kind) -> bool {
-    matches!(kind, Kind::Kernel | Kind::Memcpy | Kind::Memset)
-}
-
 impl Launches {
     pub fn count(&mut self, batch: &Batch) {
         for event in &batch.events {
             match batch.label(event).kind {
                 Kind::CudaRuntime => *self.entry(event) |= RUNTIME_CALL,
                 Kind::CudaDriver => *self.entry(event) |= DRIVER_CALL,
-                kind if is_operation(kind) => match self.entry(event) {
+                kind if kind.is_gpu_operation() => match self.entry(event) {
                     entry if *entry & OPERATIONS < OPERATIONS => *entry += 1,
-                    _ => *self.excess.entry(event.correlation).or_default() += 1,
+                    _ => *self.excess.entry(event.detail.correlation()).or_default() += 1,
                 },
                 _ => {}
             }
@@ -50,7 +45,7 @@ impl Launches {
             return None;
         }
         *self.entry(event) = 0;
-        Some(u64::from(entry & OPERATIONS) + self.excess.remove(&event.correlation).unwrap_or(0))
+        Some(u64::from(entry & OPERATIONS) + self.excess.remove(&event.detail.correlation()).unwrap_or(0))
     }
 
     /// Whether `operation` has a launch that has not been claimed yet.
@@ -58,11 +53,13 @@ impl Launches {
         self.get(operation) & (RUNTIME_CALL | DRIVER_CALL) != 0
     }
 
-    fn get(&self, &Event { correlation, .. }: &Event) -> u8 {
+    fn get(&self, event: &Event) -> u8 {
+        let correlation = event.detail.correlation();
         self.pages.get(&(correlation / PAGE_IDS)).map_or(0, |page| page[(correlation % PAGE_IDS) as usize])
     }
 
-    fn entry(&mut self, &Event { correlation, .. }: &Event) -> &mut u8 {
+    fn entry(&mut self, event: &Event) -> &mut u8 {
+        let correlation = event.detail.correlation();
         let page = self.pages.entry(correlation / PAGE_IDS).or_insert_with(|| Box::new([0; PAGE_IDS as usize]));
         &mut page[(correlation % PAGE_IDS) as usize]
     }

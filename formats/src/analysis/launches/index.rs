@@ -8,28 +8,28 @@ use std::ops::RangeInclusive;
 use prost::encoding::{decode_varint, encode_varint};
 use rustc_hash::FxHashMap;
 
-use crate::Time;
+use crate::model::Time;
 
 const RUN_LAUNCHES: usize = if cfg!(test) { 100 } else { 1 << 15 };
 const BLOCK_LAUNCHES: usize = 32;
 
 /// One or more GPU operations, from the first start to the last end.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Work {
+pub(crate) struct Work {
     pub start: Time,
     pub end: Time,
     pub operations: u64,
 }
 
 impl Work {
-    pub fn and(self, other: Option<Self>) -> Self {
+    pub fn combine(self, other: Option<Self>) -> Self {
         let Some(Self { start, end, operations }) = other else { return self };
         Self { start: start.min(self.start), end: end.max(self.end), operations: operations + self.operations }
     }
 }
 
 fn total(all: impl Iterator<Item = Work>) -> Option<Work> {
-    all.reduce(|sum, work| work.and(Some(sum)))
+    all.reduce(|sum, work| work.combine(Some(sum)))
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,7 +47,7 @@ struct Stretch<T> {
     parts: T,
 }
 
-/// Its parts start at this offset in its run's bytes.
+/// A block's `parts` is the offset of its launches in its run's bytes.
 type Block = Stretch<usize>;
 type Run = Stretch<(Vec<Block>, Vec<u8>)>;
 
@@ -123,9 +123,10 @@ fn unpack(block: &Block, bytes: &[u8]) -> impl Iterator<Item = (Time, Work)> {
     })
 }
 
-pub(super) struct LaunchIndex(FxHashMap<u32, Vec<Run>>);
+pub(crate) struct LaunchIndex(FxHashMap<u32, Vec<Run>>);
 
 impl LaunchIndex {
+    /// All the work that the thread `tid` launched within `times`.
     pub fn work(&self, tid: u32, times: RangeInclusive<Time>) -> Option<Work> {
         let of_block = |block: &Block, bytes| {
             let launches = unpack(block, bytes).take_while(|(time, _)| time <= times.end());
@@ -151,18 +152,22 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
 
         #[test]
         fn it_agrees_with_looking_at_every_launch(
-            launches in vec((0..2u32, 0..60u64, 0..crate::MAX_TIME, 0..1000u64, 1..300u64), 0..500),
+            launches in vec((0..2u32, 0..60u64, 0..crate::model::MAX_TIME, 0..1000u64, 1..300u64), 0..500),
             questions in vec((0..3u32, 0..300u64, 0..300u64), 20),
         ) {
             let launch = |(order, (tid, delay, start, length, operations)): (u64, (_, u64, u64, u64, _))| {
                 Launch { tid, time: order / 2 + delay, work: Work { start, end: start + length, operations } }
             };
             let (launches, mut builder) = (Vec::from_iter((0..).zip(launches).map(launch)), Builder::default());
-            launches.iter().for_each(|&launch| builder.add(launch));
+            for &launch in &launches {
+                builder.add(launch);
+            }
             let index = builder.finish();
             for (tid, from, length) in questions {
                 let inside = launches.iter().filter(|it| it.tid == tid && (from..=from + length).contains(&it.time));

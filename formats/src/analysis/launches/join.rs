@@ -4,24 +4,26 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 
+use super::counts::Launches;
 use super::index::{Builder, Launch, LaunchIndex, Work};
-use crate::launches::{Launches, is_operation};
-use crate::{Kind, Process, Recording, Time};
+use crate::file::Recording;
+use crate::model::{Kind, Process, Time};
 
 #[derive(Default)]
 struct InFlight {
-    /// Its thread, its start, and how many operations it has in all.
+    /// The call's thread, its start, and how many operations it launched in all.
     call: Option<(u32, Time, u64)>,
     work: Option<Work>,
 }
 
-/// Returns `None` if there is nothing to project: no range, or no operation.
-pub(super) fn index(recording: &Recording, process: &Process) -> io::Result<Option<LaunchIndex>> {
+/// Indexes the process's launches by thread and time. Returns `None` if it has no NVTX range or no GPU operation, so
+/// that there is nothing to project.
+pub(crate) fn index_launches(recording: &Recording, process: &Process) -> io::Result<Option<LaunchIndex>> {
     let (mut launches, mut has_ranges, mut has_operations) = (Launches::default(), false, false);
     recording.read_timeline(process, |batch| {
         launches.count(batch);
         has_ranges |= batch.labels.iter().any(|label| matches!(label.kind, Kind::PushPop | Kind::StartEnd));
-        has_operations |= batch.labels.iter().any(|label| is_operation(label.kind));
+        has_operations |= batch.labels.iter().any(|label| label.kind.is_gpu_operation());
         io::Result::Ok(())
     })?;
     if !(has_ranges && has_operations) {
@@ -30,15 +32,15 @@ pub(super) fn index(recording: &Recording, process: &Process) -> io::Result<Opti
     let (mut in_flight, mut builder) = (FxHashMap::<u32, InFlight>::default(), Builder::default());
     recording.read_timeline(process, |batch| {
         for event in batch.events.iter().filter(|event| batch.label(event).kind.is_cuda()) {
-            let (kind, id) = (batch.label(event).kind, event.correlation);
+            let (kind, id) = (batch.label(event).kind, event.detail.correlation());
             let joined = if let Some(operations) = launches.claim(kind, event) {
                 InFlight {
                     call: Some((event.tid, event.start, operations)),
                     ..in_flight.remove(&id).unwrap_or_default()
                 }
-            } else if is_operation(kind) && (launches.is_awaited_by(event) || in_flight.contains_key(&id)) {
+            } else if kind.is_gpu_operation() && (launches.is_awaited_by(event) || in_flight.contains_key(&id)) {
                 let InFlight { call, work } = in_flight.remove(&id).unwrap_or_default();
-                InFlight { call, work: Some(Work { start: event.start, end: event.end, operations: 1 }.and(work)) }
+                InFlight { call, work: Some(Work { start: event.start, end: event.end, operations: 1 }.combine(work)) }
             } else {
                 continue;
             };
@@ -46,7 +48,9 @@ pub(super) fn index(recording: &Recording, process: &Process) -> io::Result<Opti
                 InFlight { call: Some((tid, time, operations)), work: Some(work) } if work.operations == operations => {
                     builder.add(Launch { tid, time, work });
                 }
-                _ => _ = in_flight.insert(id, joined),
+                _ => {
+                    in_flight.insert(id, joined);
+                }
             }
         }
         io::Result::Ok(())

@@ -1,15 +1,13 @@
-//! Reports on the calls that the hooks timed.
+//! Time in the functions that `--hook` chose.
 
-use super::summary::{Measure, Summary, name_if};
-use crate::Kind;
+use crate::analysis::stats::summary::Summary;
+use crate::analysis::stats::{Report, ReportScope, Source};
+use crate::model::Kind;
 
-pub(super) const BLOCKING: Summary = Summary {
-    classify: |label| name_if(label, &[Kind::BlockingCall]),
-    measure: Measure::Time { count: "Num Calls" },
-    tail: &["Name"],
-    needs_cuda: false,
-    names_kernels: false,
+pub(super) const REPORT: Report = Report {
+    name: "call_sum",
+    title: "Time in each hooked function",
+    tab: "Hooked calls",
+    scope: ReportScope::OtherEvents,
+    source: Source::Summary(Summary::of_calls(&[Kind::HookedCall])),
 };
-
-pub(super) const HOOKED: Summary = Summary { classify: |label| name_if(label, &[Kind::HookedCall]), ..BLOCKING };
-pub(super) const OPENGL: Summary = Summary { classify: |label| name_if(label, &[Kind::GlCall]), ..BLOCKING };

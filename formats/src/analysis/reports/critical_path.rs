@@ -5,22 +5,32 @@
 //! such child is its own. So the own times on the path add up to the wall time. Of several roots, the path goes
 //! on from one's start to whichever ended last before that, and the time between them is nobody's.
 //!
-//! A pool's workers are all dismissed together, in no telling order. Of children that end together, the one that was
-//! waited for is the one whose last event is latest.
+//! A pool's workers are all told to exit together, so their order says nothing. Of children that end together, the one
+//! that was waited for is the one whose last event is latest.
 
 use std::collections::BTreeMap;
 use std::io;
 
-use super::Query;
-use super::table::{Cell, Contents, Row};
-use crate::{Process, ProcessId, Recording, Time};
+use crate::analysis::stats::{Cell, Query, Report, ReportScope, Row, Source};
+use crate::file::Recording;
+use crate::model::{Process, ProcessId, Time};
+
+pub(crate) const REPORT: Report = Report {
+    name: "critical_path",
+    title: "The chain of processes that set the wall time",
+    tab: "Critical path",
+    scope: ReportScope::Processes,
+    source: Source::Custom { columns: COLUMNS, adds_process_columns: false, rows },
+};
+
+const COLUMNS: &[&str] = &["Time (%)", "Own Time (ns)", "Start (ns)", "Wall Time (ns)", "PID", "Command"];
 
 /// In a path longer than this, a step is minor if it is not among as many that have the most time of their own.
 const MAJOR_STEPS: usize = 20;
 /// Children end together if they do so within this fraction of the last one's life.
 const TOGETHER: u64 = 10;
 
-pub(super) fn path(recording: &Recording, query: &Query) -> io::Result<Contents> {
+fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
     let own_times = own_times(recording, query)?;
     let whole: Time = own_times.values().sum();
     let mut ranked: Vec<_> = own_times.iter().map(|(&id, &own)| (own, id)).collect();
@@ -45,11 +55,10 @@ pub(super) fn path(recording: &Recording, query: &Query) -> io::Result<Contents>
     }
     // The ids of different roots say nothing of their order.
     rows.sort_by_key(|(start, _)| *start);
-    let rows = rows.into_iter().map(|(_, row)| row).collect();
-    Ok((vec!["Time (%)", "Own Time (ns)", "Start (ns)", "Wall Time (ns)", "PID", "Command"], rows))
+    Ok(rows.into_iter().map(|(_, row)| row).collect())
 }
 
-/// For each process on the path, within the window.
+/// The own time of each process on the path, within the window.
 fn own_times(recording: &Recording, query: &Query) -> io::Result<BTreeMap<ProcessId, Time>> {
     let (tree, window) = (recording.tree(), query.selection.window());
     let end = |process: &Process| recording.end_of(process).min(*window.end());
@@ -60,7 +69,7 @@ fn own_times(recording: &Recording, query: &Query) -> io::Result<BTreeMap<Proces
         siblings.sort_by_key(|child| end(child));
     }
     let mut own_times = BTreeMap::new();
-    // Of several that last to the end, the oldest leads back to the others.
+    // Of several processes that last to the end, the oldest leads back to the others.
     let mut current = tree.iter().filter(is_in_window).rev().max_by_key(|process| end(process));
     let mut now = current.map_or(0, end);
     while let Some(process) = current {
@@ -71,9 +80,11 @@ fn own_times(recording: &Recording, query: &Query) -> io::Result<BTreeMap<Proces
         let mut awaited = candidates.pop();
         if let Some(last) = awaited.filter(|last| last.events > 0) {
             let mut latest = last_event(recording, last)?;
-            for &rival in candidates.iter().rev().take_while(|rival| end(rival) >= together_from) {
-                (latest, awaited) =
-                    std::cmp::max_by_key((last_event(recording, rival)?, Some(rival)), (latest, awaited), |it| it.0);
+            for &sibling in candidates.iter().rev().take_while(|sibling| end(sibling) >= together_from) {
+                let its_latest = last_event(recording, sibling)?;
+                if its_latest > latest {
+                    (latest, awaited) = (its_latest, Some(sibling));
+                }
             }
         }
         let since = awaited.map_or(process.birth.time, end).min(now).max(*window.start());
@@ -90,7 +101,7 @@ fn own_times(recording: &Recording, query: &Query) -> io::Result<BTreeMap<Proces
     Ok(own_times)
 }
 
-/// Reads back from the process's end only as far as it must.
+/// When the process's last finished event ended. It reads back from the process's end only as far as it must.
 fn last_event(recording: &Recording, process: &Process) -> io::Result<Option<Time>> {
     let (end, mut last) = (recording.end_of(process), None);
     for fraction in [64, 8, 1] {

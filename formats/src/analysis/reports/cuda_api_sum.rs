@@ -1,30 +1,13 @@
-//! Reports on CUDA calls and on the work that GPUs did.
+//! The CPU's time in calls to the CUDA runtime and driver.
 
-use super::summary::{Measure, Summary, name_if};
-use crate::Kind;
+use crate::analysis::stats::summary::Summary;
+use crate::analysis::stats::{Report, ReportScope, Source};
+use crate::model::Kind;
 
-pub(super) const CALLS: Summary = Summary {
-    classify: |label| name_if(label, &[Kind::CudaRuntime, Kind::CudaDriver]),
-    measure: Measure::Time { count: "Num Calls" },
-    tail: &["Name"],
-    needs_cuda: true,
-    names_kernels: false,
+pub(super) const REPORT: Report = Report {
+    name: "cuda_api_sum",
+    title: "Time in each CUDA call",
+    tab: "CUDA calls",
+    scope: ReportScope::OtherEvents,
+    source: Source::Summary(Summary::of_calls(&[Kind::CudaRuntime, Kind::CudaDriver])),
 };
-
-pub(super) const KERNELS: Summary = Summary {
-    classify: |label| name_if(label, &[Kind::Kernel]),
-    measure: Measure::Time { count: "Instances" },
-    tail: &["Name"],
-    needs_cuda: true,
-    names_kernels: true,
-};
-
-pub(super) const MEMORY_TIME: Summary = Summary {
-    classify: |label| name_if(label, &[Kind::Memcpy, Kind::Memset]),
-    measure: Measure::Time { count: "Count" },
-    tail: &["Operation"],
-    needs_cuda: true,
-    names_kernels: false,
-};
-
-pub(super) const MEMORY_SIZE: Summary = Summary { measure: Measure::Size, ..MEMORY_TIME };

@@ -1,21 +1,27 @@
 //! NVTX ranges as a GPU saw them: from the first operation that a range launched to the end of the last.
 
-mod index;
-mod join;
-
 use std::io;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use self::index::LaunchIndex;
-use super::distribution::{self, Moments, Values};
-use super::summary::{Key, owner_cells, owner_headings, time_spread};
-use super::table::{Cell, Contents, Row};
-use super::{Query, nvtx};
-use crate::{Event, Kind, Process, Recording};
+use super::nvtx_sum::style_and_name;
+use crate::analysis::launches::{LaunchIndex, index_launches};
+use crate::analysis::stats::distribution::{self, Moments, Values};
+use crate::analysis::stats::summary::{Key, time_spread};
+use crate::analysis::stats::{Cell, Query, Report, ReportScope, Row, Source, process_cells};
+use crate::file::Recording;
+use crate::model::{Event, Kind, Process};
 
-const HEADINGS: [&str; 14] = [
+pub(super) const REPORT: Report = Report {
+    name: "nvtx_gpu_proj_sum",
+    title: "GPU time of the work that each NVTX range launched",
+    tab: "Ranges on GPU",
+    scope: ReportScope::Ranges,
+    source: Source::Custom { columns: COLUMNS, adds_process_columns: true, rows },
+};
+
+const COLUMNS: &[&str] = &[
     "Range",
     "Style",
     "Total Proj Time (ns)",
@@ -32,7 +38,7 @@ const HEADINGS: [&str; 14] = [
     "Avg Num Child",
 ];
 
-/// Over the ranges of a group that launched anything.
+/// Sums over the ranges of one group that launched any work.
 #[derive(Default)]
 struct Totals {
     range_time: u64,
@@ -49,9 +55,11 @@ struct Projections<'a> {
 
 impl Values for Projections<'_> {
     fn pass(&mut self, mut visit: impl FnMut(usize, u64)) -> io::Result<()> {
-        self.groups.values_mut().for_each(|totals| *totals = Totals::default());
+        for totals in self.groups.values_mut() {
+            *totals = Totals::default();
+        }
         for process in self.query.selection.processes(self.recording).filter(|process| process.cuda.is_some()) {
-            if let Some(launches) = join::index(self.recording, process)? {
+            if let Some(launches) = index_launches(self.recording, process)? {
                 self.project(process, &launches, &mut visit)?;
             }
         }
@@ -78,13 +86,12 @@ impl Projections<'_> {
                     Kind::StartEnd => 0,
                     _ => continue,
                 };
-                let is_selected = self.query.selection.overlaps(range.start, range.end);
-                let Some(work) = is_selected.then(|| launches.work(range.tid, range.start..=range.end)).flatten()
-                else {
+                if !self.query.selection.overlaps(range.start, range.end) {
                     continue;
-                };
+                }
+                let Some(work) = launches.work(range.tid, range.start..=range.end) else { continue };
                 let group = *groups[label_index].get_or_insert_with(|| {
-                    let names = nvtx::style_and_name(label).expect("it is a range");
+                    let names = style_and_name(label);
                     let entry = self.groups.entry(Key { names, process: owner });
                     let group = entry.index();
                     entry.or_default();
@@ -107,7 +114,7 @@ impl Projections<'_> {
 struct Nesting {
     domains: FxHashMap<String, usize>,
     /// For each thread and domain, shallowest first: a depth, and how many ranges at it await their parent.
-    orphans: FxHashMap<(u32, usize), Vec<(u32, u64)>>,
+    awaiting_parent: FxHashMap<(u32, usize), Vec<(u32, u64)>>,
 }
 
 impl Nesting {
@@ -118,18 +125,18 @@ impl Nesting {
 
     /// Returns how many children `range` has.
     fn close(&mut self, domain: usize, range: &Event) -> u64 {
-        let orphans = self.orphans.entry((range.tid, domain)).or_default();
-        let deeper = orphans.partition_point(|&(depth, _)| depth <= range.depth);
-        let children = orphans.drain(deeper..).next().map_or(0, |(_, count)| count);
-        match orphans.last_mut() {
+        let awaiting_parent = self.awaiting_parent.entry((range.tid, domain)).or_default();
+        let deeper = awaiting_parent.partition_point(|&(depth, _)| depth <= range.depth);
+        let children = awaiting_parent.drain(deeper..).next().map_or(0, |(_, count)| count);
+        match awaiting_parent.last_mut() {
             Some((depth, siblings)) if *depth == range.depth => *siblings += 1,
-            _ => orphans.push((range.depth, 1)),
+            _ => awaiting_parent.push((range.depth, 1)),
         }
         children
     }
 }
 
-pub(super) fn summary(recording: &Recording, query: &Query) -> io::Result<Contents> {
+fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
     let mut projections = Projections { recording, query, groups: IndexMap::default() };
     let figures = distribution::moments_and_medians(&mut projections)?;
     let mut groups = Vec::from_iter(projections.groups.into_iter().zip(figures));
@@ -143,8 +150,8 @@ pub(super) fn summary(recording: &Recording, query: &Query) -> io::Result<Conten
         cells.push(Cell::Count(totals.operations));
         let mean = |total: u64| Cell::Decimal(total as f64 / moments.count as f64);
         cells.extend([totals.operations, totals.levels, totals.children].map(mean));
-        cells.extend(owner_cells(recording, key.process));
+        cells.extend(process_cells(recording, key.process));
         Row::from(cells)
     };
-    Ok(([&HEADINGS, owner_headings(query)].concat(), groups.into_iter().map(row).collect()))
+    Ok(groups.into_iter().map(row).collect())
 }

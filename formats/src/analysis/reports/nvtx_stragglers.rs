@@ -1,41 +1,32 @@
-//! Reports on NVTX ranges.
+//! The NVTX ranges that take one process much longer than its peers.
 
 use std::collections::BTreeMap;
 use std::io;
 
-use super::Query;
-use super::distribution;
-use super::summary::{Grouping, Measure, Summary};
-use super::table::{Cell, Contents, Row};
-use crate::{Kind, Label, Recording};
+use super::nvtx_sum::SUMMARY;
+use crate::analysis::stats::summary::Grouping;
+use crate::analysis::stats::{Cell, Query, Report, ReportScope, Row, Source, distribution};
+use crate::file::Recording;
 
-/// A straggler takes this many times as long as the others do,
-const SLOWDOWN: f64 = 1.5;
-/// and that costs it at least this share of the time that was captured.
-const NOTABLE_SHARE: f64 = 0.01;
-
-pub(super) const SUMMARY: Summary = Summary {
-    classify: style_and_name,
-    measure: Measure::Time { count: "Instances" },
-    tail: &["Style", "Range"],
-    needs_cuda: false,
-    names_kernels: false,
+pub(super) const REPORT: Report = Report {
+    name: "nvtx_stragglers",
+    title: "Ranges that take one process much longer than the others",
+    tab: "Stragglers",
+    scope: ReportScope::RangesByProcess,
+    source: Source::Custom { columns: COLUMNS, adds_process_columns: false, rows },
 };
 
-pub(super) fn style_and_name(label: &Label) -> Option<Vec<String>> {
-    let style = match label.kind {
-        Kind::PushPop => "PushPop",
-        Kind::StartEnd => "StartEnd",
-        _ => return None,
-    };
-    Some(vec![style.to_owned(), format!("{}:{}", label.domain, label.name)])
-}
+const COLUMNS: &[&str] = &["Slowdown", "Avg (ns)", "Others' Avg (ns)", "Instances", "Range", "PID", "Process"];
+
+/// A straggler takes at least this many times as long as the other processes do.
+const SLOWDOWN: f64 = 1.5;
+/// A straggler's extra time is at least this share of the time that was captured.
+const NOTABLE_SHARE: f64 = 0.01;
 
 /// For each range, the process with the highest mean, against the median of the other processes' means.
-pub(super) fn stragglers(recording: &Recording, query: &Query) -> io::Result<Contents> {
-    let headings = vec!["Slowdown", "Avg (ns)", "Others' Avg (ns)", "Instances", "Range", "PID", "Process"];
+fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
     if query.selection.processes(recording).filter(|process| process.events > 0).nth(1).is_none() {
-        return Ok((headings, Vec::new()));
+        return Ok(Vec::new());
     }
     let query = Query { by_process: true, ..query.clone() };
     let mut grouping = Grouping::new(recording, &query, &[&SUMMARY]);
@@ -66,5 +57,5 @@ pub(super) fn stragglers(recording: &Recording, query: &Query) -> io::Result<Con
         }
     }
     found.sort_by(|(a, _), (b, _)| b.total_cmp(a));
-    Ok((headings, found.into_iter().map(|(_, row)| row).collect()))
+    Ok(found.into_iter().map(|(_, row)| row).collect())
 }

@@ -1,23 +1,24 @@
-//! The report on OpenGL frames and debug groups.
+//! OpenGL frames and debug groups, on the CPU and on the GPU.
 
-use super::summary::{Measure, Summary};
-use crate::{Kind, Label};
+use crate::analysis::stats::summary::{Measure, Summary};
+use crate::analysis::stats::{Report, ReportScope, Source};
+use crate::model::{Kind, Label};
 
-pub(super) const FRAMES: Summary = Summary {
-    classify,
-    measure: Measure::Time { count: "Instances" },
-    tail: &["Side", "Kind", "Name"],
-    needs_cuda: false,
-    names_kernels: false,
+pub(super) const REPORT: Report = Report {
+    name: "opengl_frame_sum",
+    title: "CPU and GPU time of OpenGL frames and debug groups",
+    tab: "Frames",
+    scope: ReportScope::OtherEvents,
+    source: Source::Summary(Summary {
+        kinds: &[Kind::GlFrame, Kind::GlGroup, Kind::GlGpuFrame, Kind::GlGpuGroup],
+        measure: Measure::Time { count: "Instances" },
+        key_columns: &["Side", "Kind", "Name"],
+        key: side_kind_and_name,
+    }),
 };
 
-fn classify(label: &Label) -> Option<Vec<String>> {
-    let (side, kind) = match label.kind {
-        Kind::GlFrame => ("CPU", "Frame"),
-        Kind::GlGroup => ("CPU", "Group"),
-        Kind::GlGpuFrame => ("GPU", "Frame"),
-        Kind::GlGpuGroup => ("GPU", "Group"),
-        _ => return None,
-    };
-    Some(vec![side.to_owned(), kind.to_owned(), label.name.clone()])
+fn side_kind_and_name(label: &Label) -> Vec<String> {
+    let side = if matches!(label.kind, Kind::GlGpuFrame | Kind::GlGpuGroup) { "GPU" } else { "CPU" };
+    let kind = if matches!(label.kind, Kind::GlFrame | Kind::GlGpuFrame) { "Frame" } else { "Group" };
+    vec![side.to_owned(), kind.to_owned(), label.name.clone()]
 }

@@ -6,17 +6,17 @@ use super::median::{self, Search};
 
 /// Up to this many values are kept, which gives the medians in one pass.
 const KEPT_VALUES: usize = 4 << 20;
-/// Past that, further passes find them by counting in this many buckets in all.
+/// With more values, further passes find the medians by counting in this many buckets in all.
 const BUCKETS: usize = 4 << 20;
 
-/// Gives the same values in each pass. None is above [`crate::MAX_TIME`].
-pub(super) trait Values {
+/// A source that gives the same values in each pass. None is above [`crate::MAX_TIME`].
+pub(crate) trait Values {
     /// Calls `visit` with each value's group and the value. A new group gets the next number.
     fn pass(&mut self, visit: impl FnMut(usize, u64)) -> io::Result<()>;
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Moments {
+pub(crate) struct Moments {
     pub count: u64,
     pub total: u64,
     pub min: u64,
@@ -43,15 +43,15 @@ impl Moments {
         self.total as f64 / self.count as f64
     }
 
-    /// Of a sample, so over n - 1.
+    /// The sample standard deviation, which divides by n - 1.
     pub fn standard_deviation(&self) -> f64 {
         let offsets = (i128::from(self.total) - i128::from(self.first) * i128::from(self.count)) as f64;
         ((self.squares - offsets * offsets / self.count as f64).max(0.0) / (self.count - 1).max(1) as f64).sqrt()
     }
 }
 
-/// Also passes on each value.
-pub(super) fn moments(values: &mut impl Values, mut also: impl FnMut(usize, u64)) -> io::Result<Vec<Moments>> {
+/// The moments of each group, from one pass. `also` sees each value on the way.
+pub(crate) fn moments(values: &mut impl Values, mut also: impl FnMut(usize, u64)) -> io::Result<Vec<Moments>> {
     let mut all: Vec<Moments> = Vec::new();
     values.pass(|group, value| {
         if group == all.len() {
@@ -63,7 +63,7 @@ pub(super) fn moments(values: &mut impl Values, mut also: impl FnMut(usize, u64)
     Ok(all)
 }
 
-pub(super) fn moments_and_medians(values: &mut impl Values) -> io::Result<Vec<(Moments, f64)>> {
+pub(crate) fn moments_and_medians(values: &mut impl Values) -> io::Result<Vec<(Moments, f64)>> {
     let (mut kept, mut seen) = (Vec::<Vec<u64>>::new(), 0);
     let moments = moments(values, |group, value| {
         seen += 1;
@@ -82,11 +82,19 @@ pub(super) fn moments_and_medians(values: &mut impl Values) -> io::Result<Vec<(M
 }
 
 fn search_medians(values: &mut impl Values, moments: &[Moments]) -> io::Result<Vec<f64>> {
-    let mut searches: Vec<_> = moments.iter().map(|it| Search::new(it.count, it.min, it.max)).collect();
+    let mut searches: Vec<_> = moments.iter().map(|group| Search::new(group.count, group.min, group.max)).collect();
     while let open @ 1.. = searches.iter().filter(|search| search.result().is_none()).count() {
-        searches.iter_mut().for_each(|search| search.begin_pass(BUCKETS / open));
-        values.pass(|group, value| searches.get_mut(group).map_or((), |search| search.count(value)))?;
-        searches.iter_mut().for_each(Search::end_pass);
+        for search in &mut searches {
+            search.begin_pass(BUCKETS / open);
+        }
+        values.pass(|group, value| {
+            if let Some(search) = searches.get_mut(group) {
+                search.count(value);
+            }
+        })?;
+        for search in &mut searches {
+            search.end_pass();
+        }
     }
     Ok(searches.iter().filter_map(Search::result).collect())
 }

@@ -1,10 +1,10 @@
 //! Exact medians, of values in memory or of more than would fit.
 
 const MIN_BUCKETS: usize = 4;
-/// More would miss the cache on every value, which costs more than another pass.
+/// More buckets would miss the cache on every value, which costs more than another pass.
 const MAX_BUCKETS: usize = 1 << 16;
 
-/// `values` is not empty.
+/// The median of `values`, which is not empty.
 pub(super) fn of_all(mut values: Vec<u64>) -> f64 {
     let count = values.len();
     let (below, &mut upper, _) = values.select_nth_unstable(count / 2);
@@ -19,7 +19,7 @@ pub(super) struct Search([Bracket; 2]);
 struct Bracket {
     low: u64,
     high: u64,
-    /// From 0, among the values in the interval.
+    /// The rank of the wanted value among those in the interval, from 0.
     rank: u64,
     shift: u32,
     counts: Vec<u64>,
@@ -75,18 +75,22 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
 
         #[test]
         fn both_ways_agree_with_sorting(
-            mut values in prop::collection::vec(prop_oneof![0..20u64, 0..crate::MAX_TIME], 1..60),
+            mut values in prop::collection::vec(prop_oneof![0..20u64, 0..crate::model::MAX_TIME], 1..60),
             buckets in 0..300usize,
         ) {
             let (low, high) = (*values.iter().min().unwrap(), *values.iter().max().unwrap());
             let mut search = Search::new(values.len() as u64, low, high);
             while search.result().is_none() {
                 search.begin_pass(buckets);
-                values.iter().for_each(|&value| search.count(value));
+                for &value in &values {
+                    search.count(value);
+                }
                 search.end_pass();
             }
             let in_memory = of_all(values.clone());

@@ -2,17 +2,19 @@
 
 use std::io::{self, BufWriter, Write};
 
-use super::{Cell, Row, Table};
-use crate::{kernel_name, text};
+use super::row::{Cell, Row};
+use super::table::Table;
+use crate::analysis::kernel_name;
+use crate::model::text;
 
 /// One long name must not widen a column in the middle of every row.
 const MAX_INNER_CHARS: usize = 60;
 const MIN_LAST_CHARS: usize = 30;
-/// Even in a pipe, where other names are whole.
+/// Kernel names are cut to this even in a pipe, where other names are whole.
 const MAX_KERNEL_CHARS: usize = 120;
 const MAX_INDENT: usize = 12;
 
-/// The last column is cut to fit `max_width`, if that is given.
+/// Writes aligned columns for people. The last column is cut to fit `max_width`, if that is given.
 pub fn write_columns(tables: &[Table], out: impl Write, max_width: Option<usize>) -> io::Result<()> {
     let mut out = BufWriter::new(out);
     for (index, table) in tables.iter().enumerate() {
@@ -45,7 +47,9 @@ fn write_table(table: &Table, out: &mut impl Write, max_width: Option<usize>) ->
     };
     let mut widths = vec![0; last + 1];
     for line in lines(MIN_LAST_CHARS) {
-        widths.iter_mut().zip(&line).for_each(|(width, cell)| *width = cell.chars().count().max(*width));
+        for (width, cell) in widths.iter_mut().zip(&line) {
+            *width = cell.chars().count().max(*width);
+        }
     }
     let used = widths[..last].iter().map(|width| width + 2).sum::<usize>() + 2;
     let room = max_width.map_or(usize::MAX, |width| width.saturating_sub(used).max(MIN_LAST_CHARS));
@@ -65,7 +69,7 @@ fn write_table(table: &Table, out: &mut impl Write, max_width: Option<usize>) ->
     }
 }
 
-/// Only headers and rows, with an empty line between tables.
+/// Writes CSV: only headers and rows, with an empty line between tables.
 pub fn write_csv(tables: &[Table], mut out: impl Write) -> io::Result<()> {
     for (index, table) in tables.iter().enumerate() {
         out.write_all(if index == 0 { b"" } else { b"\n" })?;
@@ -87,10 +91,10 @@ pub fn write_csv(tables: &[Table], mut out: impl Write) -> io::Result<()> {
 fn csv_field(cell: &Cell) -> String {
     match cell {
         Cell::Text(words) => {
-            // CSV can carry a line break. The rest could reach a terminal.
-            let inert = words.split('\n').map(text::printable).collect::<Vec<_>>().join("\n");
-            let is_formula = inert.trim_start().starts_with(['=', '+', '-', '@']);
-            if is_formula { format!("'{inert}") } else { inert }
+            // CSV can carry a line break. Other control characters are escaped, since they could reach a terminal.
+            let escaped = words.split('\n').map(text::printable).collect::<Vec<_>>().join("\n");
+            let is_formula = escaped.trim_start().starts_with(['=', '+', '-', '@']);
+            if is_formula { format!("'{escaped}") } else { escaped }
         }
         Cell::Decimal(number) => format!("{number:.1}"),
         Cell::Megabytes(bytes) => format!("{:.6}", bytes.round() / 1e6),
@@ -99,7 +103,8 @@ fn csv_field(cell: &Cell) -> String {
     }
 }
 
-/// A table is an array with an object for each row. If `keyed`, they are the members of an object, by report name.
+/// Writes each table as a JSON array with an object for each row. If `keyed`, the arrays are the members of one object,
+/// by report name.
 pub fn write_json(tables: &[Table], keyed: bool, out: impl Write) -> io::Result<()> {
     let mut out = BufWriter::new(out);
     let comma = |index: usize| if index == 0 { "" } else { "," };
@@ -115,7 +120,7 @@ pub fn write_json(tables: &[Table], keyed: bool, out: impl Write) -> io::Result<
                 .iter()
                 .zip(&row.cells)
                 .map(|(heading, cell)| format!("\"{heading}\":{}", cell.to_json()));
-            write!(out, "{}\n{{{}}}", comma(index), text::inert_json(&members.collect::<Vec<_>>().join(",")))?;
+            write!(out, "{}\n{{{}}}", comma(index), text::printable_json(&members.collect::<Vec<_>>().join(",")))?;
         }
         write!(out, "\n]")?;
     }

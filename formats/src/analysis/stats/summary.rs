@@ -5,29 +5,55 @@ use std::io;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use super::Query;
 use super::distribution::{self, Moments, Values};
-use super::table::{Cell, Contents, Row};
-use crate::cuda::Detail;
-use crate::{Event, Kind, Label, MAX_TIME, ProcessId, Recording};
+use super::query::{Query, process_cells};
+use super::row::{Cell, Row};
+use crate::file::Recording;
+use crate::model::cuda::WorkDetail;
+use crate::model::{Event, Kind, Label, MAX_TIME, ProcessId};
 
+/// A report with a row of statistics for each group of events.
 #[derive(Debug)]
-pub(super) struct Summary {
-    /// The cells that name a label's group, or `None` to leave its events out.
-    pub classify: fn(&Label) -> Option<Vec<String>>,
+pub(crate) struct Summary {
+    /// The events that it is about.
+    pub kinds: &'static [Kind],
     pub measure: Measure,
-    /// The headings of those cells.
-    pub tail: &'static [&'static str],
-    /// A process that never started CUDA need not be read.
-    pub needs_cuda: bool,
-    pub names_kernels: bool,
+    /// The headings of the last columns, which name a group.
+    pub key_columns: &'static [&'static str],
+    /// The cells under those headings for a label of one of `kinds`. Events with equal cells are one group.
+    pub key: fn(&Label) -> Vec<String>,
+}
+
+impl Summary {
+    /// The time in calls of `kinds`, by the function's name.
+    pub const fn of_calls(kinds: &'static [Kind]) -> Self {
+        Self { kinds, measure: Measure::Time { count: "Num Calls" }, key_columns: &["Name"], key: by_name }
+    }
+
+    pub(super) fn headings(&self) -> Vec<&'static str> {
+        [&self.measure.headings(), self.key_columns].concat()
+    }
+
+    fn covers(&self, label: &Label) -> bool {
+        self.kinds.contains(&label.kind)
+    }
+
+    /// If so, a process that never started CUDA need not be read.
+    fn needs_cuda(&self) -> bool {
+        self.kinds.iter().all(|kind| kind.is_cuda())
+    }
+}
+
+/// The key of a summary that groups events by their name alone.
+pub(crate) fn by_name(label: &Label) -> Vec<String> {
+    vec![label.name.clone()]
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Measure {
-    /// `count` heads the third column.
+pub(crate) enum Measure {
+    /// An event's duration. `count` is the heading of the third column.
     Time { count: &'static str },
-    /// Of a copy or a memset.
+    /// The bytes of a copy or a memset.
     Size,
 }
 
@@ -36,8 +62,8 @@ impl Measure {
     fn of(self, event: &Event) -> u64 {
         match self {
             Self::Time { .. } => event.duration(),
-            Self::Size => match event.gpu.as_ref().map(|work| work.detail) {
-                Some(Detail::Memcpy { bytes, .. } | Detail::Memset { bytes, .. }) => bytes.min(MAX_TIME),
+            Self::Size => match event.detail.gpu_work().map(|work| work.detail) {
+                Some(WorkDetail::Memcpy { bytes, .. } | WorkDetail::Memset { bytes, .. }) => bytes.min(MAX_TIME),
                 _ => 0,
             },
         }
@@ -78,33 +104,23 @@ impl Measure {
 }
 
 /// The mean, the median, the least, the most and the standard deviation.
-pub(super) fn time_spread(moments: &Moments, median: f64) -> [Cell; 5] {
+pub(crate) fn time_spread(moments: &Moments, median: f64) -> [Cell; 5] {
     let [mean, median, deviation] = [moments.mean(), median, moments.standard_deviation()].map(Cell::Decimal);
     [mean, median, Cell::Count(moments.min), Cell::Count(moments.max), deviation]
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Key {
+pub(crate) struct Key {
     pub names: Vec<String>,
     pub process: Option<ProcessId>,
 }
 
-/// What `--by process` adds at the end of a table.
-pub(super) fn owner_headings(query: &Query) -> &'static [&'static str] {
-    if query.by_process { &["PID", "Process"] } else { &[] }
-}
-
-pub(super) fn owner_cells(recording: &Recording, owner: Option<ProcessId>) -> impl Iterator<Item = Cell> {
-    let process = owner.and_then(|id| recording.tree().get(id));
-    process.into_iter().flat_map(|process| [Cell::Id(process.pid()), Cell::Text(recording.label_of(process))])
-}
-
 /// Numbers the groups of several summaries at once.
-pub(super) struct Grouping<'a> {
+pub(crate) struct Grouping<'a> {
     recording: &'a Recording,
     query: &'a Query,
     summaries: &'a [&'a Summary],
-    /// Each with the index of its summary.
+    /// The key of each group, with the index of its summary.
     pub keys: IndexSet<(usize, Key), FxBuildHasher>,
 }
 
@@ -119,20 +135,25 @@ impl Values for Grouping<'_> {
         let (selection, mut groups) = (&self.query.selection, Vec::new());
         for process in selection.processes(self.recording) {
             let owner = self.query.by_process.then_some(process.id);
-            let summaries =
-                self.summaries.iter().enumerate().filter(|(_, it)| process.cuda.is_some() || !it.needs_cuda);
+            let summaries = self
+                .summaries
+                .iter()
+                .enumerate()
+                .filter(|(_, summary)| process.cuda.is_some() || !summary.needs_cuda());
             if summaries.clone().next().is_none() {
                 continue;
             }
             self.recording.read_window(process, selection.window(), |batch| {
-                let applies = |summary: &Summary| batch.labels.iter().any(|label| (summary.classify)(label).is_some());
+                let applies = |summary: &Summary| batch.labels.iter().any(|label| summary.covers(label));
                 for (index, summary) in summaries.clone().filter(|(_, summary)| applies(summary)) {
                     groups.clear();
                     groups.resize(batch.labels.len(), None);
                     for event in &batch.events {
                         let find = || {
-                            (summary.classify)(batch.label(event))
-                                .map(|names| self.keys.insert_full((index, Key { names, process: owner })).0)
+                            let label = batch.label(event);
+                            let key =
+                                summary.covers(label).then(|| Key { names: (summary.key)(label), process: owner })?;
+                            Some(self.keys.insert_full((index, key)).0)
                         };
                         if let Some(group) = *groups[event.label as usize].get_or_insert_with(find) {
                             visit(group, summary.measure.of(event));
@@ -146,29 +167,25 @@ impl Values for Grouping<'_> {
     }
 }
 
-/// One for each summary.
-pub(super) fn contents(recording: &Recording, query: &Query, summaries: &[&Summary]) -> io::Result<Vec<Contents>> {
+/// The rows of each summary.
+pub(super) fn rows(recording: &Recording, query: &Query, summaries: &[&Summary]) -> io::Result<Vec<Vec<Row>>> {
     let mut grouping = Grouping::new(recording, query, summaries);
     let figures = distribution::moments_and_medians(&mut grouping)?;
     let mut groups = vec![Vec::new(); summaries.len()];
     for ((index, key), (moments, median)) in grouping.keys.into_iter().zip(figures) {
         groups[index].push((key, moments, median));
     }
-    Ok(summaries.iter().zip(groups).map(|(summary, groups)| table(recording, query, summary, groups)).collect())
+    Ok(summaries.iter().zip(groups).map(|(summary, groups)| rows_of(recording, summary, groups)).collect())
 }
 
-fn table(recording: &Recording, query: &Query, summary: &Summary, mut groups: Vec<(Key, Moments, f64)>) -> Contents {
+fn rows_of(recording: &Recording, summary: &Summary, mut groups: Vec<(Key, Moments, f64)>) -> Vec<Row> {
     let whole: f64 = groups.iter().map(|(_, moments, _)| moments.total as f64).sum();
     groups.sort_unstable_by(|(a_key, a, _), (b_key, b, _)| b.total.cmp(&a.total).then_with(|| a_key.cmp(b_key)));
     let row = |(key, moments, median): (Key, Moments, f64)| {
         let mut cells = summary.measure.cells(&moments, median, whole);
-        let kernel_column = summary.names_kernels.then_some(cells.len());
-        cells.extend(key.names.into_iter().map(Cell::Text).chain(owner_cells(recording, key.process)));
+        let kernel_column = (summary.kinds == [Kind::Kernel]).then_some(cells.len());
+        cells.extend(key.names.into_iter().map(Cell::Text).chain(process_cells(recording, key.process)));
         Row { kernel_column, ..Row::from(cells) }
     };
-    ([&summary.measure.headings(), summary.tail, owner_headings(query)].concat(), groups.into_iter().map(row).collect())
-}
-
-pub(super) fn name_if(label: &Label, kinds: &[Kind]) -> Option<Vec<String>> {
-    kinds.contains(&label.kind).then(|| vec![label.name.clone()])
+    groups.into_iter().map(row).collect()
 }

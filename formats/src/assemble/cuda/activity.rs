@@ -2,12 +2,12 @@
 
 use forkline_wire::cuda::Activity;
 
-use crate::Kind;
-use crate::cuda::{Detail, Device, GpuWork, NONE};
+use crate::model::Kind;
+use crate::model::cuda::{Device, GpuWork, NO_ID, WorkDetail};
 
-/// Stamps, ids and device numbers are still CUPTI's.
+/// One activity record. Its stamps, ids and device numbers are still CUPTI's.
 pub(super) enum Parsed {
-    /// `None` for one that `CUDA_VISIBLE_DEVICES` hides. The name comes separately.
+    /// `None` for a device that `CUDA_VISIBLE_DEVICES` hides. The name comes separately.
     Device(Option<Device>),
     Context {
         id: u32,
@@ -28,7 +28,7 @@ pub(super) enum Parsed {
     },
 }
 
-/// At least [`Activity::leading_bytes`] long.
+/// A record's bytes, at least [`Activity::leading_bytes`] long.
 struct Raw<'a>(&'a [u8]);
 
 impl Raw<'_> {
@@ -53,7 +53,7 @@ impl Raw<'_> {
     }
 
     /// The arguments are offsets. `place` is that of the device, which the context and the stream follow.
-    fn work(&self, place: usize, correlation: usize, graph_node: usize, detail: Detail) -> Parsed {
+    fn work(&self, place: usize, correlation: usize, graph_node: usize, detail: WorkDetail) -> Parsed {
         let [device, context, stream] = self.three(place);
         let work = GpuWork { device, context, stream, graph_node: self.u64(graph_node), detail };
         Parsed::Work { stamps: self.stamps(16), correlation: self.u32(correlation), work }
@@ -64,14 +64,14 @@ impl Raw<'_> {
         Parsed::Call { kind, stamps: self.stamps(8), correlation, function: self.u32(4), tid, result }
     }
 
-    fn memcpy(&self) -> Detail {
+    fn memcpy(&self) -> WorkDetail {
         let [copy_kind, source_memory, destination_memory] = self.bytes(4);
-        Detail::Memcpy { bytes: self.u64(8), copy_kind, source_memory, destination_memory }
+        WorkDetail::Memcpy { bytes: self.u64(8), copy_kind, source_memory, destination_memory }
     }
 
-    fn kernel(&self) -> Detail {
+    fn kernel(&self) -> WorkDetail {
         let (grid, block, registers) = (self.three(52), self.three(64), u16::from_le_bytes(self.bytes(6)).into());
-        Detail::Kernel { grid, block, registers, static_shared: self.u32(76), dynamic_shared: self.u32(80) }
+        WorkDetail::Kernel { grid, block, registers, static_shared: self.u32(76), dynamic_shared: self.u32(80) }
     }
 
     fn device(&self) -> Option<Device> {
@@ -95,12 +95,12 @@ pub(super) fn parse(bytes: &[u8]) -> Option<Parsed> {
         Activity::Memcpy => raw.work(32, 44, 64, raw.memcpy()),
         Activity::PeerMemcpy => raw.work(32, 60, 72, raw.memcpy()),
         Activity::Memset => {
-            raw.work(32, 44, 64, Detail::Memset { bytes: raw.u64(8), value: raw.u32(4), memory: raw.0[50] })
+            raw.work(32, 44, 64, WorkDetail::Memset { bytes: raw.u64(8), value: raw.u32(4), memory: raw.0[50] })
         }
         Activity::Synchronization => {
             let [context, stream, event] = raw.three(28);
-            let detail = Detail::Sync { sync_kind: raw.0[4], event };
-            let work = GpuWork { device: NONE, context, stream, graph_node: 0, detail };
+            let detail = WorkDetail::Sync { sync_kind: raw.0[4], event };
+            let work = GpuWork { device: NO_ID, context, stream, graph_node: 0, detail };
             Parsed::Work { stamps: raw.stamps(8), correlation: raw.u32(24), work }
         }
     })

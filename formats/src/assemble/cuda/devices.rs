@@ -1,8 +1,8 @@
-//! Turns one program's device and context numbers into places in its process's list of GPUs.
+//! Turns one program's device and context numbers into indexes into its process's list of GPUs.
 
 use rustc_hash::FxHashMap;
 
-use crate::cuda::{Device, NONE};
+use crate::model::cuda::{Device, NO_ID};
 
 const MAX_DEVICES: usize = 256;
 const MAX_CONTEXTS: usize = 1 << 16;
@@ -16,10 +16,11 @@ pub(super) struct Devices {
 impl Devices {
     pub fn describe(&mut self, device: Device, known: &mut Vec<Device>) {
         let id = device.id;
-        let stand_in = self.indexes.get(&id).map(|&index| &mut known[index as usize]).filter(|it| it.uuid.is_empty());
-        if let Some(stand_in) = stand_in {
-            *stand_in = device;
-        } else if let Some(index) = place(device, known) {
+        let placeholder =
+            self.indexes.get(&id).map(|&index| &mut known[index as usize]).filter(|other| other.uuid.is_empty());
+        if let Some(placeholder) = placeholder {
+            *placeholder = device;
+        } else if let Some(index) = find_or_add(device, known) {
             self.indexes.insert(id, index);
         }
     }
@@ -31,10 +32,12 @@ impl Devices {
         self.of_contexts.insert(context, device);
     }
 
-    /// For one event. A synchronisation gives only its context.
+    /// The index of an event's device, which gets a placeholder if CUPTI has not described it. A synchronisation gives
+    /// only its context.
     pub fn index(&mut self, id: u32, context: u32, known: &mut Vec<Device>) -> Option<u32> {
-        let id = if id == NONE { *self.of_contexts.get(&context)? } else { id };
-        let index = self.indexes.get(&id).copied().or_else(|| place(Device { id, ..Device::default() }, known))?;
+        let id = if id == NO_ID { *self.of_contexts.get(&context)? } else { id };
+        let index =
+            self.indexes.get(&id).copied().or_else(|| find_or_add(Device { id, ..Device::default() }, known))?;
         self.indexes.insert(id, index);
         let device = &mut known[index as usize];
         device.unknown_events += u64::from(device.uuid.is_empty());
@@ -42,9 +45,11 @@ impl Devices {
     }
 }
 
-fn place(device: Device, known: &mut Vec<Device>) -> Option<u32> {
-    let same = known.iter().position(|it| (it.id, &it.uuid) == (device.id, &device.uuid));
+fn find_or_add(device: Device, known: &mut Vec<Device>) -> Option<u32> {
+    let same = known.iter().position(|other| (other.id, &other.uuid) == (device.id, &device.uuid));
     let index = same.unwrap_or(known.len());
-    known.extend((same.is_none() && index < MAX_DEVICES).then_some(device));
+    if same.is_none() && index < MAX_DEVICES {
+        known.push(device);
+    }
     (index < MAX_DEVICES).then_some(index as u32)
 }

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::assemble::labels::Interned;
-use crate::cuda::{COPY_KINDS, Detail, SYNC_KINDS, kind_name};
-use crate::demangle::demangle;
-use crate::{Kind, Label, text};
+use crate::assemble::demangle::demangle;
+use crate::assemble::labels::InternedLabel;
+use crate::model::cuda::{COPY_KINDS, SYNC_KINDS, WorkDetail, kind_name};
+use crate::model::{Kind, Label, text};
 
-/// Past this, further names are kept short.
+/// Once the names take this much memory, further ones are kept short.
 const MAX_BYTES: usize = 32 << 20;
 const SHORT_CHARS: usize = 200;
 
@@ -17,7 +17,7 @@ const SHORT_CHARS: usize = 200;
 struct Name {
     symbol: String,
     demangled: Option<String>,
-    label: Option<Rc<Interned>>,
+    label: Option<Rc<InternedLabel>>,
 }
 
 impl Name {
@@ -30,13 +30,13 @@ impl Name {
 pub(super) struct Names {
     numbered: FxHashMap<u32, Name>,
     bytes: usize,
-    /// For work that CUPTI does not name.
-    fixed: FxHashMap<(Kind, &'static str), Rc<Interned>>,
+    /// The labels of work that CUPTI does not name.
+    fixed: FxHashMap<(Kind, &'static str), Rc<InternedLabel>>,
 }
 
 impl Names {
     pub fn define(&mut self, number: u32, symbol: String) {
-        let symbol = self.admit(symbol);
+        let symbol = self.count_and_limit(symbol);
         let old = self.numbered.insert(number, Name { symbol, ..Name::default() });
         self.bytes -= old.map_or(0, |old| old.bytes());
     }
@@ -44,12 +44,12 @@ impl Names {
     /// The target's own C++ library spells a name as its other tools do, so that one is preferred.
     pub fn set_demangled(&mut self, number: u32, demangled: String) {
         if self.numbered.get(&number).is_some_and(|name| name.demangled.is_none()) {
-            let demangled = Some(self.admit(demangled));
+            let demangled = Some(self.count_and_limit(demangled));
             self.numbered.entry(number).and_modify(|name| name.demangled = demangled);
         }
     }
 
-    fn admit(&mut self, name: String) -> String {
+    fn count_and_limit(&mut self, name: String) -> String {
         let name = if self.bytes > MAX_BYTES { text::shorten(&name, SHORT_CHARS).into_owned() } else { name };
         self.bytes += name.len();
         name
@@ -60,7 +60,7 @@ impl Names {
     }
 
     /// A CUPTI that is older than the program has no name for some functions.
-    pub fn of_call(&mut self, kind: Kind, number: u32, function: u32) -> Rc<Interned> {
+    pub fn of_call(&mut self, kind: Kind, number: u32, function: u32) -> Rc<InternedLabel> {
         self.label(kind, number, |symbol| {
             let api = if kind == Kind::CudaRuntime { "runtime" } else { "driver" };
             let name = Some(without_version(kind, symbol)).filter(|name| !name.is_empty());
@@ -68,18 +68,18 @@ impl Names {
         })
     }
 
-    pub fn of_work(&mut self, detail: &Detail, number: u32) -> Rc<Interned> {
+    pub fn of_work(&mut self, detail: &WorkDetail, number: u32) -> Rc<InternedLabel> {
         let (kind, variety) = match *detail {
-            Detail::Kernel { .. } => return self.of_kernel(number),
-            Detail::Memcpy { copy_kind, .. } => (Kind::Memcpy, kind_name(&COPY_KINDS, copy_kind)),
-            Detail::Memset { .. } => (Kind::Memset, "[CUDA memset]"),
-            Detail::Sync { sync_kind, .. } => (Kind::CudaSync, kind_name(&SYNC_KINDS, sync_kind)),
+            WorkDetail::Kernel { .. } => return self.of_kernel(number),
+            WorkDetail::Memcpy { copy_kind, .. } => (Kind::Memcpy, kind_name(&COPY_KINDS, copy_kind)),
+            WorkDetail::Memset { .. } => (Kind::Memset, "[CUDA memset]"),
+            WorkDetail::Sync { sync_kind, .. } => (Kind::CudaSync, kind_name(&SYNC_KINDS, sync_kind)),
         };
         let name = || if kind == Kind::Memcpy { format!("[CUDA memcpy {variety}]") } else { variety.to_owned() };
-        self.fixed.entry((kind, variety)).or_insert_with(|| Interned::single(Label::plain(kind, name()))).clone()
+        self.fixed.entry((kind, variety)).or_insert_with(|| InternedLabel::new(Label::plain(kind, name()))).clone()
     }
 
-    fn of_kernel(&mut self, number: u32) -> Rc<Interned> {
+    fn of_kernel(&mut self, number: u32) -> Rc<InternedLabel> {
         if let Some(Name { symbol, demangled: None, .. }) = self.numbered.get(&number) {
             self.set_demangled(number, demangle(symbol).unwrap_or_else(|| symbol.clone()));
         }
@@ -90,19 +90,24 @@ impl Names {
         })
     }
 
-    fn label(&mut self, kind: Kind, number: u32, make: impl FnOnce(&str) -> Label) -> Rc<Interned> {
+    fn label(&mut self, kind: Kind, number: u32, make: impl FnOnce(&str) -> Label) -> Rc<InternedLabel> {
         let Name { label, symbol, .. } = self.numbered.entry(number).or_default();
         reuse_or_make(label, kind, || make(symbol))
     }
 }
 
-fn reuse_or_make(known: &mut Option<Rc<Interned>>, kind: Kind, make: impl FnOnce() -> Label) -> Rc<Interned> {
-    known.take_if(|known| known.label.kind != kind);
-    known.get_or_insert_with(|| Interned::single(make())).clone()
+fn reuse_or_make(known: &mut Option<Rc<InternedLabel>>, kind: Kind, make: impl FnOnce() -> Label) -> Rc<InternedLabel> {
+    match known {
+        Some(label) if label.label.kind == kind => label.clone(),
+        _ => known.insert(InternedLabel::new(make())).clone(),
+    }
 }
 
 /// CUPTI adds the CUDA version to a runtime function's name: `cudaMalloc_v3020`. A driver function's `_v2` is its own.
 fn without_version(kind: Kind, symbol: &str) -> &str {
     let is_version = |digits: &str| digits.len() >= 4 && digits.bytes().all(|byte| byte.is_ascii_digit());
-    symbol.rsplit_once("_v").filter(|(_, end)| kind == Kind::CudaRuntime && is_version(end)).map_or(symbol, |it| it.0)
+    symbol
+        .rsplit_once("_v")
+        .filter(|(_, end)| kind == Kind::CudaRuntime && is_version(end))
+        .map_or(symbol, |(name, _)| name)
 }

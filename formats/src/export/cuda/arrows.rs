@@ -8,27 +8,30 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::launches::{Launches, is_operation};
-use crate::{Batch, Event, Label, Process, Recording, Selection};
+use crate::analysis::Selection;
+use crate::analysis::launches::Launches;
+use crate::file::Recording;
+use crate::model::{Batch, Event, Label, Process};
 
-/// Arrows from forks have the ids below.
+/// The id of the first arrow from a launch. Arrows from forks have lower ids.
 const FIRST_ID: u64 = 1 << 33;
 
 pub struct Slice<'a> {
     pub event: &'a Event,
     /// The ids of the arrows that start here.
     pub tails: Range<u64>,
-    /// The id of the one that ends here.
+    /// The id of the arrow that ends here.
     pub head: Option<u64>,
 }
 
 #[derive(Default)]
 pub struct Arrows {
     issued: u64,
-    /// This and the fields below are about the current process. The maps are by correlation id.
+    /// The current process's launches. The maps below are about that process too, and are keyed by correlation id.
     launches: Launches,
     /// The arrows whose tails are written and whose heads are not.
     in_flight: FxHashMap<u32, Range<u64>>,
+    /// The work that came before its launch, and waits for it.
     early_work: FxHashMap<u32, Vec<(Label, Event)>>,
 }
 
@@ -56,10 +59,12 @@ impl Arrows {
         }
         let mut events = Vec::from_iter(batch.events.iter().filter(|event| batch.label(event).kind.is_cuda()));
         events.sort_by_key(|event| event.start);
-        let (work, others): (Vec<_>, Vec<_>) = events.into_iter().partition(|it| is_operation(batch.label(it).kind));
+        let (work, others): (Vec<_>, Vec<_>) =
+            events.into_iter().partition(|event| batch.label(event).kind.is_gpu_operation());
 
         let mut released = Vec::new();
-        let others = Vec::from_iter(others.into_iter().map(|it| self.launch(batch.label(it), it, &mut released)));
+        let others =
+            Vec::from_iter(others.into_iter().map(|event| self.launch(batch.label(event), event, &mut released)));
         write(&batch.labels, &others)?;
 
         released.sort_by_key(|(_, event, _)| event.start);
@@ -67,10 +72,14 @@ impl Arrows {
             write(&[label], &[Slice { event: &Event { label: 0, ..event }, tails: 0..0, head }])?;
         }
 
-        write(&batch.labels, &Vec::from_iter(work.into_iter().filter_map(|it| self.operation(batch.label(it), it))))
+        write(
+            &batch.labels,
+            &Vec::from_iter(work.into_iter().filter_map(|event| self.operation(batch.label(event), event))),
+        )
     }
 
-    /// `event` may be no launch. The work that waited for it goes to `released`, with the heads of its arrows.
+    /// The slice of a call or a synchronisation. If it is a launch, the work that waited for it goes to `released`,
+    /// with the heads of its arrows.
     fn launch<'a>(
         &mut self,
         label: &Label,
@@ -79,7 +88,7 @@ impl Arrows {
     ) -> Slice<'a> {
         let first = FIRST_ID + self.issued;
         if let Some(operations) = self.launches.claim(label.kind, event) {
-            let early = self.early_work.remove(&event.correlation).unwrap_or_default();
+            let early = self.early_work.remove(&event.detail.correlation()).unwrap_or_default();
             let to_come = operations.saturating_sub(early.len() as u64);
             for (label, work) in early {
                 // Work that was stored before its launch was not moved to it, and no arrow can point back in time.
@@ -88,21 +97,23 @@ impl Arrows {
             }
             if to_come > 0 {
                 let ids = self.issue(to_come);
-                self.in_flight.insert(event.correlation, ids);
+                self.in_flight.insert(event.detail.correlation(), ids);
             }
         }
         Slice { event, tails: first..FIRST_ID + self.issued, head: None }
     }
 
-    /// Returns `None` if it has to wait.
+    /// The slice of an operation, or `None` if it has to wait for its launch.
     fn operation<'a>(&mut self, label: &Label, event: &'a Event) -> Option<Slice<'a>> {
         if self.launches.is_awaited_by(event) {
-            self.early_work.entry(event.correlation).or_default().push((label.clone(), event.clone()));
+            self.early_work.entry(event.detail.correlation()).or_default().push((label.clone(), event.clone()));
             return None;
         }
-        let mut ids = self.in_flight.remove(&event.correlation).unwrap_or_default();
+        let mut ids = self.in_flight.remove(&event.detail.correlation()).unwrap_or_default();
         let head = ids.next();
-        self.in_flight.extend((!ids.is_empty()).then_some((event.correlation, ids)));
+        if !ids.is_empty() {
+            self.in_flight.insert(event.detail.correlation(), ids);
+        }
         Some(Slice { event, tails: 0..0, head })
     }
 

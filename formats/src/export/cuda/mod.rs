@@ -1,4 +1,4 @@
-//! CUDA events as the trace viewers' formats show them, so that those agree: their tracks, arguments and arrows.
+//! The tracks, arguments and arrows of CUDA events, shared so that the exporters for trace viewers agree.
 
 mod args;
 mod arrows;

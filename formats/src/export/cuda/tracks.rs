@@ -5,44 +5,47 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 
-use crate::cuda::Device;
-use crate::{Event, Kind, Process, Time};
+use crate::model::cuda::Device;
+use crate::model::{Event, Kind, Process, Row, Time};
 
-/// Of one track. Past this, each new lane takes the place of the last, which costs only a looser packing.
+/// The most lanes remembered for one track. Past this, each new lane takes the place of the last, which costs only a
+/// looser packing.
 const MAX_LANES_SEARCHED: usize = 256;
 
-/// Within a process.
+/// A track within a process.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Track {
-    Runtime { tid: u32 },
-    Driver { tid: u32 },
-    Stream { device: u32, stream: u32 },
-    Sync,
+    /// The row that the table of kinds names, beside the thread `tid` if there is one.
+    Named {
+        kind: Kind,
+        tid: Option<u32>,
+    },
+    Stream {
+        device: u32,
+        stream: u32,
+    },
 }
 
 impl Track {
     pub fn of(kind: Kind, event: &Event) -> Self {
-        match &event.gpu {
-            Some(_) if kind == Kind::CudaSync => Self::Sync,
-            Some(work) => Self::Stream { device: work.device, stream: work.stream },
-            None if kind == Kind::CudaRuntime => Self::Runtime { tid: event.tid },
-            None => Self::Driver { tid: event.tid },
+        match (kind.info().row, event.detail.gpu_work()) {
+            (Row::GpuStream, Some(work)) => Self::Stream { device: work.device, stream: work.stream },
+            (Row::BesideThread(_), _) => Self::Named { kind, tid: Some(event.tid) },
+            _ => Self::Named { kind, tid: None },
         }
     }
 
-    /// The thread that it goes beside.
+    /// The thread that the track goes beside.
     pub fn tid(self) -> Option<u32> {
         match self {
-            Self::Runtime { tid } | Self::Driver { tid } => Some(tid),
-            Self::Stream { .. } | Self::Sync => None,
+            Self::Named { tid, .. } => tid,
+            Self::Stream { .. } => None,
         }
     }
 
     pub fn name(self, process: &Process) -> String {
         match self {
-            Self::Runtime { .. } => "CUDA runtime".to_owned(),
-            Self::Driver { .. } => "CUDA driver".to_owned(),
-            Self::Sync => "CUDA sync".to_owned(),
+            Self::Named { kind, .. } => kind.info().row.name().unwrap_or_default().to_owned(),
             Self::Stream { device, stream } => {
                 let device = process.cuda.as_ref().and_then(|cuda| cuda.devices.get(device as usize));
                 format!("{} stream {stream}", device.map_or("unknown GPU".to_owned(), Device::label))

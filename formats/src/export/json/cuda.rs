@@ -4,10 +4,10 @@ use std::io::{self, Write};
 
 use serde_json::Value as Json;
 
-use super::{Trace, members};
+use super::trace::{Trace, members};
 use crate::export::cuda::{self, Arg, Lanes, Slice, Track};
 use crate::export::naming;
-use crate::{Label, Process};
+use crate::model::{Label, Process};
 
 const ARROW: &str = r#""name":"launch","cat":"cuda""#;
 
@@ -27,7 +27,7 @@ pub(super) fn write(
             None => trace.invent_thread(&track.name(process)),
         })?;
         let members =
-            all_members[event.label as usize].get_or_insert_with(|| members(&label.name, naming::category(label)));
+            all_members[event.label as usize].get_or_insert_with(|| members(&label.name, &naming::category(label)));
         let args = cuda::args(process, event).into_iter().map(|(name, arg)| (name, to_json(arg))).collect();
         trace.event("X", row, event.start, Some(event.duration()), members, Some(&args))?;
         for id in tails.clone() {

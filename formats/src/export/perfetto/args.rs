@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 
 use super::proto::{DebugAnnotation, Scalar};
-use crate::{Event, Label, Process, Value};
+use crate::model::{Event, Label, Process, Value};
 
 pub(super) fn arg(name: &str, value: Scalar) -> DebugAnnotation {
     DebugAnnotation { name: name.to_owned(), value: Some(value), ..DebugAnnotation::default() }
@@ -27,13 +27,17 @@ pub(super) fn of_label(process: &Process, label: &Label) -> Vec<DebugAnnotation>
 pub(super) fn of_event(event: &Event) -> Vec<DebugAnnotation> {
     let mut args = Vec::new();
     if let Some((_, end_tid)) = event.range {
-        // The track is the process's, so it does not tell.
+        // A start/end range is on a track of the process, which does not say which thread began it.
         args.push(count("start_tid", event.tid));
-        args.extend((end_tid != 0).then(|| count("end_tid", end_tid)));
+        if end_tid != 0 {
+            args.push(count("end_tid", end_tid));
+        }
     }
     args.extend(event.value.map(|value| arg("value", scalar(value))));
     args.extend(fields(event).and_then(|fields| from_json("fields".to_owned(), fields)));
-    args.extend(event.unfinished.then(|| arg("unfinished", Scalar::Bool(true))));
+    if event.unfinished {
+        args.push(arg("unfinished", Scalar::Bool(true)));
+    }
     args
 }
 

@@ -9,7 +9,7 @@ use super::stream::Stream;
 use super::tracks::Tracks;
 use crate::export::cuda::{self, Arg, Slice, Track};
 use crate::export::naming;
-use crate::{Label, Process};
+use crate::model::{Label, Process};
 
 pub(super) fn write(
     stream: &mut Stream<impl Write>,
@@ -22,7 +22,7 @@ pub(super) fn write(
     let mut details = Vec::new();
     for Slice { event, tails, head } in slices {
         let label = &labels[event.label as usize];
-        let name = || stream.named(naming::category(label), &label.name).encode_to_vec();
+        let name = || stream.named(&naming::category(label), &label.name).encode_to_vec();
         details.clone_from(names[event.label as usize].get_or_insert_with(name));
         let own = Details {
             debug_annotations: cuda::args(process, event).into_iter().map(|arg| annotation(stream, arg)).collect(),
@@ -38,7 +38,7 @@ pub(super) fn write(
     Ok(())
 }
 
-/// Spelled out, a kernel's arguments would be most of the file.
+/// Interns the argument's name and text. Spelled out, a kernel's arguments would be most of the file.
 fn annotation(stream: &mut Stream<impl Write>, (name, arg): (&str, Arg)) -> DebugAnnotation {
     let of = |value| DebugAnnotation { value: Some(value), ..DebugAnnotation::default() };
     let unnamed = match arg {

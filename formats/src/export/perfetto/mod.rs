@@ -2,7 +2,7 @@
 
 mod args;
 mod cuda;
-mod life;
+mod process;
 mod proto;
 mod stream;
 mod timeline;
@@ -12,11 +12,13 @@ use std::io::Write;
 
 use self::stream::Stream;
 use self::tracks::Tracks;
-use super::Error;
 use super::cuda::Arrows;
-use crate::{Process, Recording, Selection};
+use super::error::Error;
+use crate::analysis::Selection;
+use crate::file::Recording;
+use crate::model::Process;
 
-/// `out` needs no buffering.
+/// Writes the selection as one Perfetto trace. `out` needs no buffering.
 pub fn write(
     recording: &Recording,
     selection: &Selection,
@@ -34,15 +36,15 @@ pub fn write(
     for process in selection.processes(recording) {
         stream.trim_names()?;
         tracks.enter(&mut stream, process, &recording.label_of(process))?;
-        life::write(&mut stream, &tracks, recording, process, has_arrow(process))?;
+        process::write(&mut stream, &tracks, recording, process, has_arrow(process))?;
         for child in children.get(&Some(process.id)).into_iter().flatten().filter(|child| has_arrow(child)) {
-            life::write_fork(&mut stream, &mut tracks, child)?;
+            process::write_fork(&mut stream, &mut tracks, child)?;
         }
         arrows.enter(recording, selection, process)?;
         recording.read_window(process, selection.window(), |batch| {
             timeline::write(&mut stream, &mut tracks, process, batch)?;
             arrows.arrange(batch, |labels, slices| cuda::write(&mut stream, &mut tracks, process, labels, slices))?;
-            progress(super::counted_events(batch));
+            progress(batch.counted_events());
             Ok::<_, Error>(())
         })?;
     }

@@ -1,4 +1,4 @@
-//! The slices that tell of a process itself: its life, its execs and its forks.
+//! The slices that tell of a process itself: its lifetime, its execs and its forks.
 
 use std::io::{self, Write};
 
@@ -8,10 +8,9 @@ use super::args::{arg, count, text};
 use super::proto::{DebugAnnotation, Details, EventType, Scalar};
 use super::stream::Stream;
 use super::tracks::Tracks;
-use crate::export::naming::OWN_CATEGORY;
-use crate::process::{Image, Status};
-use crate::text::{command_line, shorten};
-use crate::{Process, Recording};
+use crate::file::Recording;
+use crate::model::text::{command_line, shorten};
+use crate::model::{Image, OWN_CATEGORY, Process, Status};
 
 const MAX_NAME_CHARS: usize = 200;
 
@@ -24,12 +23,12 @@ pub(super) fn write(
     has_arrow: bool,
 ) -> io::Result<()> {
     let (birth, end) = (process.birth.time, recording.end_of(process));
-    let life = Details {
+    let lifetime = Details {
         debug_annotations: process_args(recording, process),
         terminating_flow_ids: has_arrow.then(|| flow_id(process)),
         ..stream.named(OWN_CATEGORY, &shorten(&recording.label_of(process), MAX_NAME_CHARS))
     };
-    stream.event(birth, EventType::SliceBegin, tracks.process, &life.encode_to_vec())?;
+    stream.event(birth, EventType::SliceBegin, tracks.process, &lifetime.encode_to_vec())?;
     let (mut execs, mut time) = (process.execs().peekable(), birth);
     while let Some(image) = execs.next() {
         let name = format!("exec {}", shorten(image.program.name(), MAX_NAME_CHARS));
@@ -68,7 +67,7 @@ fn process_args(recording: &Recording, process: &Process) -> Vec<DebugAnnotation
         count("ppid", process.birth.ppid),
         text("status", process.outcome()),
         count("events", process.events),
-        count("lost", process.tally.lost()),
+        count("lost", process.losses.lost()),
     ];
     match status {
         Some(Status::Exited(code)) => args.push(arg("exit_code", Scalar::Int(code.into()))),

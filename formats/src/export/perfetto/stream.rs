@@ -7,7 +7,7 @@ use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, k
 use rustc_hash::FxHashMap;
 
 use super::proto::{self, Details, EventType, InternedData, InternedName, Placement, TracePacket, TrackDescriptor};
-use crate::Time;
+use crate::model::Time;
 
 const SEQUENCE: u32 = 1;
 const BUFFER_BYTES: usize = 256 * 1024;
@@ -16,13 +16,13 @@ const MAX_INTERNED_BYTES: usize = 16 << 20;
 const ENTRY_OVERHEAD_BYTES: usize = 96;
 
 #[derive(Default)]
-struct Table {
+struct InternTable {
     ids: FxHashMap<Box<str>, u64>,
     unsent: Vec<InternedName>,
     bytes: usize,
 }
 
-impl Table {
+impl InternTable {
     fn intern(&mut self, name: &str) -> u64 {
         if let Some(&iid) = self.ids.get(name) {
             return iid;
@@ -36,15 +36,15 @@ impl Table {
 }
 
 #[derive(Default)]
-struct Tables {
-    categories: Table,
-    names: Table,
-    arg_names: Table,
-    arg_texts: Table,
+struct InternTables {
+    categories: InternTable,
+    names: InternTable,
+    arg_names: InternTable,
+    arg_texts: InternTable,
 }
 
-impl Tables {
-    fn all(&mut self) -> [&mut Table; 4] {
+impl InternTables {
+    fn all(&mut self) -> [&mut InternTable; 4] {
         [&mut self.categories, &mut self.names, &mut self.arg_names, &mut self.arg_texts]
     }
 }
@@ -52,17 +52,17 @@ impl Tables {
 pub(super) struct Stream<W> {
     out: W,
     buffer: Vec<u8>,
-    tables: Tables,
+    tables: InternTables,
 }
 
 impl<W: Write> Stream<W> {
     pub fn new(out: W) -> io::Result<Self> {
-        let mut stream = Self { out, buffer: Vec::new(), tables: Tables::default() };
+        let mut stream = Self { out, buffer: Vec::new(), tables: InternTables::default() };
         stream.packet(packet(0, proto::SEQ_INCREMENTAL_STATE_CLEARED))?;
         Ok(stream)
     }
 
-    /// The result holds until the next [`Self::trim_names`].
+    /// Interns an event's category and name. The ids hold until the next [`Self::trim_names`].
     pub fn named(&mut self, category: &str, name: &str) -> Details {
         let (category, name) = (self.tables.categories.intern(category), self.tables.names.intern(name));
         Details { category_iids: Some(category), name_iid: Some(name), ..Details::default() }
@@ -76,12 +76,12 @@ impl<W: Write> Stream<W> {
         self.tables.arg_texts.intern(text)
     }
 
-    /// No interned id may be used past this.
+    /// Starts the tables afresh if they are too large. No id from before this call may be used after it.
     pub fn trim_names(&mut self) -> io::Result<()> {
         if self.tables.all().iter().map(|table| table.bytes).sum::<usize>() <= MAX_INTERNED_BYTES {
             return Ok(());
         }
-        self.tables = Tables::default();
+        self.tables = InternTables::default();
         self.packet(packet(0, proto::SEQ_INCREMENTAL_STATE_CLEARED))
     }
 
@@ -105,7 +105,7 @@ impl<W: Write> Stream<W> {
         self.open_field(proto::TRACK_EVENT, event_len);
         placement.encode_raw(&mut self.buffer);
         self.buffer.extend_from_slice(details);
-        self.spill()
+        self.flush_if_full()
     }
 
     pub fn finish(mut self) -> io::Result<()> {
@@ -125,7 +125,7 @@ impl<W: Write> Stream<W> {
 
     fn packet(&mut self, packet: TracePacket) -> io::Result<()> {
         prost::encoding::message::encode(proto::TRACE_PACKET, &packet, &mut self.buffer);
-        self.spill()
+        self.flush_if_full()
     }
 
     fn open_field(&mut self, tag: u32, len: usize) {
@@ -133,7 +133,7 @@ impl<W: Write> Stream<W> {
         encode_varint(len as u64, &mut self.buffer);
     }
 
-    fn spill(&mut self) -> io::Result<()> {
+    fn flush_if_full(&mut self) -> io::Result<()> {
         if self.buffer.len() >= BUFFER_BYTES {
             self.out.write_all(&self.buffer)?;
             self.buffer.clear();

@@ -8,14 +8,14 @@ use super::args;
 use super::proto::{Details, EventType};
 use super::stream::Stream;
 use super::tracks::{TrackName, Tracks};
-use crate::export::naming::{self, DEFAULT_DOMAIN, OWN_CATEGORY, STALL_NAME};
-use crate::{Batch, Event, Kind, Label, Process, Time};
+use crate::export::naming::{self, DEFAULT_DOMAIN};
+use crate::model::{Batch, Event, Label, Process, Shape, Time};
 
 /// How the events of one label are shown.
 enum Style {
-    /// `domain` names a track beside the thread's own.
+    /// `row` names a track beside the thread's own.
     OnThread {
-        domain: Option<TrackName>,
+        row: Option<TrackName>,
         details: Vec<u8>,
     },
     InLanes {
@@ -41,9 +41,12 @@ pub(super) fn write(
     for event in &batch.events {
         let label = batch.label(event);
         let (track, shared) = match styles[event.label as usize].get_or_insert_with(|| style(stream, process, label)) {
-            Style::OnThread { domain, details } => {
+            Style::OnThread { row, details } => {
                 let thread = tracks.thread(stream, event.tid, event.start)?;
-                (domain.as_ref().map_or(Ok(thread), |domain| tracks.beside_thread(stream, thread, domain))?, details)
+                match row {
+                    Some(row) => (tracks.beside_thread(stream, thread, row)?, details),
+                    None => (thread, details),
+                }
             }
             Style::InLanes { lanes, details } => (tracks.lane(stream, lanes, event)?, details),
             Style::Counter { name, track } => {
@@ -53,7 +56,7 @@ pub(super) fn write(
             Style::Skipped => continue,
         };
         let details = with_own_args(shared, event, &mut scratch);
-        if label.kind == Kind::Mark {
+        if label.kind.shape() == Shape::Instant {
             stream.event(event.start, EventType::Instant, track, details)?;
         } else {
             // The trace processor sorts by time, and times alone settle the nesting.
@@ -65,40 +68,28 @@ pub(super) fn write(
 }
 
 fn style(stream: &mut Stream<impl Write>, process: &Process, label: &Label) -> Style {
-    let domain = Some(label.domain.as_str()).filter(|domain| !domain.is_empty());
     let mut details = || {
-        let category = naming::category(label);
-        Details { debug_annotations: args::of_label(process, label), ..stream.named(category, &label.name) }
-            .encode_to_vec()
-    };
-    match label.kind {
-        Kind::PushPop
-        | Kind::Mark
-        | Kind::BlockingCall
-        | Kind::HookedCall
-        | Kind::GlCall
-        | Kind::GlFrame
-        | Kind::GlGroup
-        | Kind::GlGpuFrame
-        | Kind::GlGpuGroup
-        | Kind::PythonFrame => {
-            Style::OnThread { domain: naming::row(label).as_deref().map(TrackName::new), details: details() }
+        let mut details = stream.named(&naming::category(label), naming::name(label));
+        // An event that forkline names has no NVTX attributes.
+        if label.kind.info().fixed_name.is_none() {
+            details.debug_annotations = args::of_label(process, label);
         }
-        Kind::StartEnd => {
-            let lanes = TrackName::new(&format!("{} start/end", domain.unwrap_or(DEFAULT_DOMAIN)));
+        details.encode_to_vec()
+    };
+    match label.kind.shape() {
+        Shape::Range | Shape::Instant | Shape::Sample => {
+            Style::OnThread { row: naming::row_beside_thread(label).as_deref().map(TrackName::new), details: details() }
+        }
+        Shape::AsyncRange => {
+            let domain = if label.domain.is_empty() { DEFAULT_DOMAIN } else { &label.domain };
+            let lanes = TrackName::new(&format!("{domain} {}", label.kind.info().label));
             Style::InLanes { lanes, details: details() }
         }
-        Kind::Stall => {
-            Style::OnThread { domain: None, details: stream.named(OWN_CATEGORY, STALL_NAME).encode_to_vec() }
-        }
-        Kind::Counter | Kind::CpuUsage | Kind::Rss => {
+        Shape::Counter => {
             let name = naming::counter(label);
             Style::Counter { track: TrackName::new(&name), name }
         }
-        Kind::DomainCreate | Kind::DomainDestroy => Style::Skipped,
-        Kind::CudaRuntime | Kind::CudaDriver | Kind::Kernel | Kind::Memcpy | Kind::Memset | Kind::CudaSync => {
-            Style::Skipped
-        }
+        Shape::GpuCall | Shape::GpuOperation | Shape::GpuWait | Shape::Metadata => Style::Skipped,
     }
 }
 
@@ -122,8 +113,10 @@ fn write_samples(
     if let Some(value) = event.value {
         write_sample(stream, tracks, track, event.start, value.as_f64())?;
     }
-    naming::field_samples(event, || name.to_owned())
-        .try_for_each(|(path, value)| write_sample(stream, tracks, &TrackName::new(&path), event.start, value))
+    for (path, value) in naming::field_samples(event, || name.to_owned()) {
+        write_sample(stream, tracks, &TrackName::new(&path), event.start, value)?;
+    }
+    Ok(())
 }
 
 fn write_sample(

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::proto::{CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use super::stream::Stream;
 use crate::export::cuda::{Lanes, Track};
-use crate::{Event, Process, Time, text};
+use crate::model::{Event, Process, Time, text};
 
 const MAX_NAME_CHARS: usize = 120;
 /// Past this many, child tracks are forgotten. That costs only repeated descriptors and a looser packing.
@@ -40,9 +40,9 @@ pub(super) struct Tracks {
     /// For each tid, the start and the track of each thread that had it.
     threads: FxHashMap<u32, Vec<(Time, u64)>>,
     described: FxHashSet<u64>,
-    /// The name's hash, the time from which the lane is free, and its track.
+    /// The lanes of start/end ranges: the name's hash, the time from which the lane is free, and its track.
     lanes: BTreeSet<(u64, Time, u64)>,
-    /// By parent too, since a tid may be reused.
+    /// Keyed by the parent's track too, since a tid may be reused.
     cuda_lanes: Lanes<(u64, Track)>,
 }
 
@@ -106,7 +106,7 @@ impl Tracks {
         Ok(uuid)
     }
 
-    /// The same for a CUDA event, beside its thread if it has one.
+    /// A track that is free for all of a CUDA event, beside its thread if it has one.
     pub fn cuda_lane(
         &mut self,
         stream: &mut Stream<impl Write>,
@@ -118,7 +118,8 @@ impl Tracks {
         self.cuda_lanes.place((parent_uuid, track), event, || {
             self.last_serial += 1;
             let (uuid, name) = (self.last_serial, track.name(process));
-            stream.describe(TrackDescriptor { uuid, parent_uuid, name, ..Default::default() }).map(|()| uuid)
+            stream.describe(TrackDescriptor { uuid, parent_uuid, name, ..Default::default() })?;
+            Ok(uuid)
         })
     }
 
@@ -157,7 +158,8 @@ impl Tracks {
     /// Returns the serial number that it gives the track.
     fn describe_new(&mut self, stream: &mut Stream<impl Write>, track: TrackDescriptor) -> io::Result<u64> {
         self.last_serial += 1;
-        stream.describe(TrackDescriptor { uuid: self.last_serial, ..track }).map(|()| self.last_serial)
+        stream.describe(TrackDescriptor { uuid: self.last_serial, ..track })?;
+        Ok(self.last_serial)
     }
 }
 

@@ -4,8 +4,9 @@ use rusqlite::{Connection, Result, ToSql, params, params_from_iter};
 
 use super::cuda_enums::{copy_kind, event_class, memory_kind, sync_type};
 use super::ids::{GlobalPid, string_id};
-use crate::cuda::{Detail, GpuWork, NONE};
-use crate::{Batch, Event, Kind, Label, Process, Value, kernel_name};
+use crate::analysis::kernel_name;
+use crate::model::cuda::{GpuWork, NO_ID, WorkDetail};
+use crate::model::{Batch, Event, Kind, Label, Process, Value};
 
 /// Added to a device's number for each other GPU that had the number in an earlier program of the process.
 const RENUMBERING_STEP: i64 = 1000;
@@ -28,7 +29,7 @@ struct Names {
 pub(super) struct CudaRows<'a> {
     db: &'a Connection,
     global: GlobalPid,
-    /// For each of the process's devices.
+    /// The `deviceId` of each of the process's devices.
     device_ids: Vec<i64>,
 }
 
@@ -56,7 +57,7 @@ impl<'a> CudaRows<'a> {
                 Some(names) => *names,
                 unknown => *unknown.insert(self.names(label)?),
             };
-            match &event.gpu {
+            match event.detail.gpu_work() {
                 Some(work) => self.insert_work(event, work, names)?,
                 None => self.insert_call(event, label.kind, names)?,
             }
@@ -80,22 +81,24 @@ impl<'a> CudaRows<'a> {
     fn insert_call(&self, event: &Event, kind: Kind, names: Names) -> Result<()> {
         let result = if let Some(Value::U32(result)) = event.value { result } else { 0 };
         let (start, end, thread) = (event.start as i64, event.end as i64, self.global.thread(event.tid));
-        let row = (start, end, event_class(kind), thread, event.correlation, names.full, result);
-        self.db.prepare_cached(INSERT_CALL)?.execute(row).map(drop)
+        let row = (start, end, event_class(kind), thread, event.detail.correlation(), names.full, result);
+        self.db.prepare_cached(INSERT_CALL)?.execute(row)?;
+        Ok(())
     }
 
     fn insert_work(&self, event: &Event, work: &GpuWork, names: Names) -> Result<()> {
-        let if_any = |id: u32| Some(id).filter(|&id| id != NONE);
-        let is_sync = matches!(work.detail, Detail::Sync { .. });
+        let if_any = |id: u32| Some(id).filter(|&id| id != NO_ID);
+        let is_sync = matches!(work.detail, WorkDetail::Sync { .. });
         let [context, stream] = [work.context, work.stream].map(|id| if is_sync { if_any(id) } else { Some(id) });
         let (start, end, device) = (event.start as i64, event.end as i64, self.device_ids.get(work.device as usize));
-        let leading = params![start, end, device, context, stream, event.correlation, self.global.0];
+        let leading = params![start, end, device, context, stream, event.detail.correlation(), self.global.0];
         let insert = |sql, rest: &[&dyn ToSql]| {
-            self.db.prepare_cached(sql)?.execute(params_from_iter(leading.iter().chain(rest))).map(drop)
+            self.db.prepare_cached(sql)?.execute(params_from_iter(leading.iter().chain(rest)))?;
+            Ok(())
         };
         let node = Some(work.graph_node as i64).filter(|&node| node != 0);
         match work.detail {
-            Detail::Kernel { grid, block, registers, static_shared, dynamic_shared } => {
+            WorkDetail::Kernel { grid, block, registers, static_shared, dynamic_shared } => {
                 let (Names { full, short, mangled }, [gx, gy, gz], [bx, by, bz]) = (names, grid, block);
                 let rest = params![
                     full,
@@ -114,14 +117,14 @@ impl<'a> CudaRows<'a> {
                 ];
                 insert(INSERT_KERNEL, rest)
             }
-            Detail::Memcpy { bytes, copy_kind: kind, source_memory, destination_memory } => {
+            WorkDetail::Memcpy { bytes, copy_kind: kind, source_memory, destination_memory } => {
                 let [source, destination] = [source_memory, destination_memory].map(memory_kind);
                 insert(INSERT_MEMCPY, params![bytes as i64, copy_kind(kind), source, destination, node])
             }
-            Detail::Memset { bytes, value, memory } => {
+            WorkDetail::Memset { bytes, value, memory } => {
                 insert(INSERT_MEMSET, params![value, bytes as i64, node, memory_kind(memory)])
             }
-            Detail::Sync { sync_kind, event } => insert(INSERT_SYNC, params![sync_type(sync_kind), if_any(event)]),
+            WorkDetail::Sync { sync_kind, event } => insert(INSERT_SYNC, params![sync_type(sync_kind), if_any(event)]),
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use rusqlite::{Connection, Result};
 
-use crate::Kind;
-use crate::cuda::{COPY_KINDS, MEMORY_KINDS, SYNC_KINDS};
+use crate::model::Kind;
+use crate::model::cuda::{COPY_KINDS, MEMORY_KINDS, SYNC_KINDS};
 
 /// Each list is in CUPTI's order, as the labels are.
 const COPY_NAMES: [&str; COPY_KINDS.len()] =
@@ -16,14 +16,13 @@ const SYNC_NAMES: [&str; SYNC_KINDS.len()] =
 pub(super) fn insert(db: &Connection) -> Result<()> {
     let fill = |table: &str, prefix: &str, names: &[&str], labels: &[&str], id: fn(u8) -> u8| {
         let mut insert = db.prepare(&format!("INSERT INTO {table} VALUES (?, ?, ?)"))?;
-        let mut rows = (0..).zip(names).zip(labels);
-        rows.try_for_each(|((number, name), label)| {
-            insert.execute((id(number), format!("{prefix}_{name}"), label)).map(drop)
-        })
+        for ((number, name), label) in (0..).zip(names).zip(labels) {
+            insert.execute((id(number), format!("{prefix}_{name}"), label))?;
+        }
+        Ok(())
     };
     let calls = ["CUDA runtime", "CUDA driver"];
     fill("ENUM_NSYS_EVENT_CLASS", "TRACE_PROCESS_EVENT_CUDA", &["RUNTIME", "DRIVER"], &calls, |class| class)?;
-    super::calls::insert_classes(db)?;
     fill("ENUM_CUDA_MEMCPY_OPER", "CUDA_MEMCPY_KIND", &COPY_NAMES, &COPY_KINDS, copy_kind)?;
     fill("ENUM_CUDA_MEM_KIND", "CUDA_MEMOPR_MEMORY_KIND", &MEMORY_NAMES, &MEMORY_KINDS, memory_kind)?;
     fill("ENUM_CUPTI_SYNC_TYPE", "CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE", &SYNC_NAMES, &SYNC_KINDS, sync_type)

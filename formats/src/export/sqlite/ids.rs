@@ -3,7 +3,7 @@
 use rusqlite::{Connection, OptionalExtension, Result};
 use rustc_hash::FxHashMap;
 
-use crate::{ProcessId, Tree};
+use crate::model::{ProcessId, Tree};
 
 /// Linux has no pid above 2²².
 const ID_MASK: u32 = (1 << 24) - 1;
@@ -12,14 +12,14 @@ const ID_MASK: u32 = (1 << 24) - 1;
 pub(super) struct GlobalPid(pub i64);
 
 impl GlobalPid {
-    /// Bits 48 and up number the pairs of a host and a turn at a pid, in order of appearance. The whole tree is
-    /// numbered, so that a selection does not change any id.
+    /// Gives each process a `globalPid`. Bits 48 and up number the pairs of a host and a generation of a reused pid, in
+    /// order of appearance. The whole tree is numbered, so that a selection does not change any id.
     pub fn of_all(tree: &Tree) -> FxHashMap<ProcessId, Self> {
-        let (mut turns, mut spaces) = (FxHashMap::default(), FxHashMap::default());
+        let (mut generations, mut spaces) = (FxHashMap::default(), FxHashMap::default());
         let mut number = |host: u16, pid: u32| {
-            let turn = *turns.entry((host, pid)).and_modify(|turn| *turn += 1).or_insert(0_u32);
+            let generation = *generations.entry((host, pid)).and_modify(|generation| *generation += 1).or_insert(0_u32);
             let unused = spaces.len() as i64;
-            Self(*spaces.entry((host, turn)).or_insert(unused) << 48 | i64::from(pid) << 24)
+            Self(*spaces.entry((host, generation)).or_insert(unused) << 48 | i64::from(pid) << 24)
         };
         tree.iter().map(|process| (process.id, number(process.birth.host, process.pid() & ID_MASK))).collect()
     }
@@ -29,7 +29,7 @@ impl GlobalPid {
     }
 }
 
-/// Ids count from 1. The table's own index finds them, so they take no memory here.
+/// The id of `value` in `StringIds`, from 1. The table's own index finds it, so ids take no memory here.
 pub(super) fn string_id(db: &Connection, value: &str) -> Result<i64> {
     let mut find = db.prepare_cached("SELECT id FROM StringIds WHERE value = ?")?;
     match find.query_row([value], |row| row.get(0)).optional()? {

@@ -3,26 +3,29 @@
 mod calls;
 mod cuda;
 mod cuda_enums;
-mod events;
 mod ids;
+mod nvtx;
 mod opengl;
 mod processes;
-mod python;
+mod sampled_frames;
+mod timeline;
 
 use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags};
 
 use self::cuda::CudaRows;
-use self::events::Timeline;
 use self::ids::GlobalPid;
-use super::Error;
-use crate::{Recording, Selection};
+use self::timeline::Timeline;
+use super::error::Error;
+use crate::analysis::Selection;
+use crate::file::Recording;
 
-/// More than there are, so that none is compiled twice.
+/// More than the number of statements, so that none is compiled twice.
 const CACHED_STATEMENTS: usize = 64;
 
-/// `path` is an existing, empty file. After an error it holds nothing of use.
+/// Writes the selection as a database at `path`, which is an existing, empty file. After an error the file holds
+/// nothing of use.
 pub fn write(
     recording: &Recording,
     selection: &Selection,
@@ -35,22 +38,25 @@ pub fn write(
     db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     // Nobody sees the file until it is whole, so it needs no journal.
     db.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN")?;
-    db.execute_batch(include_str!("schema.sql"))?;
+    db.execute_batch(include_str!("nsys.sql"))?;
+    calls::create_tables(&db)?;
+    db.execute_batch(include_str!("forkline.sql"))?;
     db.execute_batch(include_str!("cuda.sql"))?;
     db.execute_batch(include_str!("opengl.sql"))?;
-    events::insert_event_types(&db)?;
+    nvtx::insert_event_types(&db)?;
     cuda_enums::insert(&db)?;
+    calls::insert_classes(&db)?;
     processes::insert_hosts(&db, recording)?;
     let global_pids = GlobalPid::of_all(recording.tree());
     for process in selection.processes(recording) {
         let global = global_pids[&process.id];
         processes::insert(&db, recording, process, global)?;
-        let mut timeline = Timeline::new(&db, process, global);
+        let mut timeline = Timeline::begin(&db, process, global)?;
         let cuda = CudaRows::begin(&db, process, global)?;
         recording.read_window(process, selection.window(), |batch| {
             timeline.insert(batch)?;
             cuda.insert(batch)?;
-            progress(super::counted_events(batch));
+            progress(batch.counted_events());
             Ok::<_, Error>(())
         })?;
         timeline.finish()?;

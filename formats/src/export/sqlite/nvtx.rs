@@ -1,12 +1,12 @@
-//! The rows that hold one process's timeline, apart from its CUDA events.
+//! The rows of `NVTX_EVENTS`: ranges and marks, and the names of domains, categories and threads.
 
 use std::collections::BTreeMap;
 
 use rusqlite::types::Value as Sql;
-use rusqlite::{Connection, Result, Statement};
+use rusqlite::{CachedStatement, Connection, Result};
 
 use super::ids::{GlobalPid, string_id};
-use crate::{Batch, Event, Kind, Label, Process, Time, Value};
+use crate::model::{Event, Kind, Label, Process, Shape, Time, Value};
 
 #[derive(Clone, Copy)]
 enum EventType {
@@ -30,62 +30,73 @@ pub(super) fn insert_event_types(db: &Connection) -> Result<()> {
         (EventType::DomainDestroy, "NvtxDomainDestroy", "NVTX domain destruction"),
     ];
     let mut insert = db.prepare("INSERT INTO ENUM_NSYS_EVENT_TYPE VALUES (?, ?, ?)")?;
-    types.into_iter().try_for_each(|(id, name, label)| insert.execute((id as i64, name, label)).map(drop))
+    for (id, name, label) in types {
+        insert.execute((id as i64, name, label))?;
+    }
+    Ok(())
 }
 
-/// Most events have nothing more, and binding takes much of an insert's time.
+/// Most events need only these columns, and binding takes much of an insert's time.
 const INSERT_PLAIN: &str = "INSERT INTO NVTX_EVENTS (start, end, eventType, category, color, text, globalTid, domainId)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
 const INSERT_FULL: &str = "INSERT INTO NVTX_EVENTS (start, end, eventType, category, color, text, globalTid, domainId,
     rangeId, endGlobalTid, jsonText, uint64Value, int64Value, doubleValue, uint32Value, int32Value, floatValue)
     VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 
-pub(super) struct Timeline<'a> {
+pub(super) struct NvtxRows<'a> {
     db: &'a Connection,
     process: &'a Process,
     global: GlobalPid,
+    plain: CachedStatement<'a>,
+    full: CachedStatement<'a>,
     /// Each domain that the process used, with the time and thread of its creation if that was seen.
     domains: BTreeMap<i64, Option<(Time, u32)>>,
 }
 
-impl<'a> Timeline<'a> {
-    pub fn new(db: &'a Connection, process: &'a Process, global: GlobalPid) -> Self {
-        Self { db, process, global, domains: BTreeMap::new() }
+impl<'a> NvtxRows<'a> {
+    pub fn begin(db: &'a Connection, process: &'a Process, global: GlobalPid) -> Result<Self> {
+        let (plain, full) = (db.prepare_cached(INSERT_PLAIN)?, db.prepare_cached(INSERT_FULL)?);
+        Ok(Self { db, process, global, plain, full, domains: BTreeMap::new() })
     }
 
-    pub fn insert(&mut self, batch: &Batch) -> Result<()> {
-        let db = self.db;
-        super::calls::insert(db, self.global, batch)?;
-        let (mut plain, mut full) = (db.prepare_cached(INSERT_PLAIN)?, db.prepare_cached(INSERT_FULL)?);
-        let nvtx_domains = batch.labels.iter().map(|label| if label.kind.is_gl_span() { "" } else { &label.domain });
-        let domains: Vec<_> = nvtx_domains.map(|name| self.domain_id(name)).collect::<Result<_>>()?;
-        for event in &batch.events {
-            let (label, domain) = (batch.label(event), domains[event.label as usize]);
-            let (start, end, thread) = (event.start as i64, event.end as i64, self.global.thread(event.tid));
-            let (event_type, end) = match label.kind {
-                Kind::PushPop => (EventType::PushPop, Some(end)),
-                Kind::StartEnd => (EventType::StartEnd, Some(end)),
-                Kind::Mark => (EventType::Mark, None),
-                _ => {
-                    self.insert_other(event, label, domain)?;
-                    continue;
-                }
-            };
-            let category = Some(label.category).filter(|&category| category != 0);
-            let row = (start, end, event_type as i64, category, label.color, &label.name, thread, domain);
-            if event.range.is_none() && event.value.is_none() && event.fields.is_none() {
-                plain.execute(row)?;
-            } else {
-                self.insert_full(&mut full, row, event)?;
-            }
-            if event.unfinished {
-                db.prepare_cached("INSERT INTO FORKLINE_UNFINISHED VALUES (?)")?.execute([db.last_insert_rowid()])?;
-            }
+    /// `domain` is the [`Self::domain_id`] of the label's domain.
+    pub fn insert(&mut self, event: &Event, label: &Label, domain: i64) -> Result<()> {
+        let (event_type, end) = match label.kind.shape() {
+            Shape::Range => (EventType::PushPop, Some(event.end as i64)),
+            Shape::AsyncRange => (EventType::StartEnd, Some(event.end as i64)),
+            Shape::Instant => (EventType::Mark, None),
+            _ => return self.insert_domain_event(event, label.kind, domain),
+        };
+        let (start, thread) = (event.start as i64, self.global.thread(event.tid));
+        let category = Some(label.category).filter(|&category| category != 0);
+        let row = (start, end, event_type as i64, category, label.color, &label.name, thread, domain);
+        if event.range.is_none() && event.value.is_none() && event.fields.is_none() {
+            self.plain.execute(row)?;
+        } else {
+            self.insert_full(row, event)?;
+        }
+        if event.unfinished {
+            let rowid = self.db.last_insert_rowid();
+            self.db.prepare_cached("INSERT INTO FORKLINE_UNFINISHED VALUES (?)")?.execute([rowid])?;
         }
         Ok(())
     }
 
-    fn insert_full(&self, statement: &mut Statement, row: PlainRow, event: &Event) -> Result<()> {
+    /// A domain's creation is only noted here, since [`Self::finish`] writes exactly one for each domain.
+    fn insert_domain_event(&mut self, event: &Event, kind: Kind, domain: i64) -> Result<()> {
+        match kind {
+            Kind::DomainCreate if domain != 0 => {
+                self.domains.entry(domain).or_default().get_or_insert((event.start, event.tid));
+            }
+            Kind::DomainDestroy if domain != 0 => {
+                self.insert_metadata(EventType::DomainDestroy, event.start, event.tid, None, None, domain)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn insert_full(&mut self, row: PlainRow, event: &Event) -> Result<()> {
         let (start, end, event_type, category, color, text, thread, domain) = row;
         let range_id = event.range.map(|(id, _)| id as i64);
         let end_thread = event.range.filter(|&(_, tid)| tid != 0).map(|(_, tid)| self.global.thread(tid));
@@ -95,40 +106,7 @@ impl<'a> Timeline<'a> {
             start, end, event_type, category, color, text, thread, domain, range_id, end_thread, fields, u64, i64, f64,
             u32, i32, f32
         ];
-        statement.execute(row).map(drop)
-    }
-
-    fn insert_other(&mut self, event: &Event, label: &Label, domain: i64) -> Result<()> {
-        let (start, thread) = (event.start as i64, self.global.thread(event.tid));
-        match label.kind {
-            Kind::Counter => {
-                let row = (start, thread, domain, &label.name, event.value.map(number), event.fields.as_deref());
-                self.db.prepare_cached("INSERT INTO FORKLINE_COUNTERS VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
-            }
-            Kind::CpuUsage | Kind::Rss => {
-                let only = |kind| event.value.filter(|_| label.kind == kind).map(number);
-                let row = (start, self.global.0, only(Kind::CpuUsage), only(Kind::Rss));
-                self.db.prepare_cached("INSERT INTO FORKLINE_USAGE VALUES (?, ?, ?, ?)")?.execute(row)?;
-            }
-            Kind::Stall => {
-                let row = (start, event.end as i64, thread);
-                self.db.prepare_cached("INSERT INTO FORKLINE_STALLS VALUES (?, ?, ?)")?.execute(row)?;
-            }
-            Kind::DomainCreate if domain != 0 => {
-                self.domains.entry(domain).or_default().get_or_insert((event.start, event.tid));
-            }
-            Kind::DomainDestroy if domain != 0 => {
-                self.insert_notice(EventType::DomainDestroy, event.start, event.tid, None, None, domain)?;
-            }
-            Kind::DomainCreate | Kind::DomainDestroy | Kind::PushPop | Kind::StartEnd | Kind::Mark => {}
-            Kind::CudaRuntime | Kind::CudaDriver | Kind::Kernel | Kind::Memcpy | Kind::Memset | Kind::CudaSync => {}
-            Kind::BlockingCall | Kind::HookedCall | Kind::GlCall => {}
-            Kind::GlFrame | Kind::GlGroup | Kind::GlGpuFrame | Kind::GlGpuGroup => {
-                super::opengl::insert(self.db, thread, label, event)?;
-            }
-
-            Kind::PythonFrame => super::python::insert(self.db, self.global, event, label)?,
-        }
+        self.full.execute(row)?;
         Ok(())
     }
 
@@ -138,23 +116,23 @@ impl<'a> Timeline<'a> {
         let (birth, pid) = (process.birth.time, process.pid());
         for category in &process.categories {
             let domain = self.domain_id(&category.domain)?;
-            self.insert_notice(EventType::Category, birth, pid, Some(category.id), Some(&category.name), domain)?;
+            self.insert_metadata(EventType::Category, birth, pid, Some(category.id), Some(&category.name), domain)?;
         }
         for thread in process.threads.iter().filter(|thread| thread.given_name.is_some()) {
-            self.insert_notice(EventType::Thread, thread.start, thread.tid, None, Some(thread.name()), 0)?;
+            self.insert_metadata(EventType::Thread, thread.start, thread.tid, None, Some(thread.name()), 0)?;
         }
-        // Scripts find a domain's name by joining on these within the process, so there must be exactly one each.
+        // Scripts find a domain's name by joining on its creation within the process, so each must have exactly one.
         let mut find_name = self.db.prepare_cached("SELECT value FROM StringIds WHERE id = ?")?;
-        for (&domain, created) in &self.domains {
+        for (domain, created) in std::mem::take(&mut self.domains) {
             let (time, tid) = created.unwrap_or((birth, pid));
             let name: String = find_name.query_row([domain], |row| row.get(0))?;
-            self.insert_notice(EventType::DomainCreate, time, tid, None, Some(&name), domain)?;
+            self.insert_metadata(EventType::DomainCreate, time, tid, None, Some(&name), domain)?;
         }
         Ok(())
     }
 
-    fn insert_notice(
-        &self,
+    fn insert_metadata(
+        &mut self,
         event_type: EventType,
         time: Time,
         tid: u32,
@@ -164,10 +142,12 @@ impl<'a> Timeline<'a> {
     ) -> Result<()> {
         let row =
             (time as i64, Sql::Null, event_type as i64, category, Sql::Null, text, self.global.thread(tid), domain);
-        self.db.prepare_cached(INSERT_PLAIN)?.execute(row).map(drop)
+        self.plain.execute(row)?;
+        Ok(())
     }
 
-    fn domain_id(&mut self, name: &str) -> Result<i64> {
+    /// The id of a domain's name, or 0 for the default domain.
+    pub fn domain_id(&mut self, name: &str) -> Result<i64> {
         if name.is_empty() {
             return Ok(0);
         }
@@ -195,7 +175,8 @@ fn value_columns(value: Option<Value>) -> [Sql; 6] {
     columns
 }
 
-fn number(value: Value) -> Sql {
+/// A value as an integer where it fits one, and otherwise as a real.
+pub(super) fn number(value: Value) -> Sql {
     match value {
         Value::U64(number) => i64::try_from(number).map_or(Sql::Real(value.as_f64()), Sql::Integer),
         Value::I64(number) => number.into(),

@@ -3,12 +3,15 @@
 use rusqlite::{Connection, Result, params};
 
 use super::ids::{GlobalPid, string_id};
-use crate::process::{Status, Thread};
-use crate::{Process, Recording};
+use crate::file::Recording;
+use crate::model::{Process, Status, Thread};
 
 pub(super) fn insert_hosts(db: &Connection, recording: &Recording) -> Result<()> {
     let mut insert = db.prepare("INSERT INTO FORKLINE_HOSTS VALUES (?, ?)")?;
-    (0_i64..).zip(recording.hosts()).try_for_each(|row| insert.execute(row).map(drop))
+    for row in (0_i64..).zip(recording.hosts()) {
+        insert.execute(row)?;
+    }
+    Ok(())
 }
 
 pub(super) fn insert(db: &Connection, recording: &Recording, process: &Process, global: GlobalPid) -> Result<()> {
@@ -35,9 +38,9 @@ pub(super) fn insert(db: &Connection, recording: &Recording, process: &Process, 
         exit_code,
         signal,
         process.events as i64,
-        i64::try_from(process.tally.lost()).unwrap_or(i64::MAX),
-        process.checkup.cpu_ns.map(|ns| ns as i64),
-        process.checkup.peak_rss_bytes.map(|bytes| bytes as i64),
+        i64::try_from(process.losses.lost()).unwrap_or(i64::MAX),
+        process.snapshot.cpu_ns.map(|ns| ns as i64),
+        process.snapshot.peak_rss_bytes.map(|bytes| bytes as i64),
     ])?;
     for image in process.execs() {
         let program = &image.program;

@@ -2,7 +2,7 @@
 
 use zstd::bulk::Decompressor;
 
-use crate::{MAX_TIME, ProcessId, Time};
+use crate::model::{MAX_TIME, ProcessId, Time};
 
 pub(crate) const SYNC: [u8; 8] = *b"\xf0FLchnk\n";
 /// Bounds what a forged length can make a reader allocate.
@@ -42,11 +42,12 @@ pub struct Chunk {
 }
 
 impl Chunk {
+    /// The size of its body before compression.
     pub fn raw_bytes(&self) -> usize {
         self.body.len()
     }
 
-    /// Whose events it holds.
+    /// The process whose events it holds.
     pub fn process_mut(&mut self) -> &mut ProcessId {
         &mut self.header.process
     }

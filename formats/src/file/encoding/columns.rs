@@ -8,7 +8,7 @@ use forkline_wire::{RawValue, ValueType};
 use super::chunk::{Chunk, ChunkKind, Header, MAX_ROWS};
 use super::cuda_columns::{self, CudaColumns};
 use super::varint::{put, put_all, put_bytes, put_repeatedly, take, take_bytes, take_text, unzigzag, zigzag};
-use crate::{Batch, Event, Kind, Label, MAX_TIME, ProcessId, Time, Value};
+use crate::model::{Batch, Detail, Event, Kind, Label, MAX_TIME, ProcessId, Time, Value};
 
 const UNFINISHED: u64 = 1;
 const HAS_RANGE: u64 = 2;
@@ -18,7 +18,7 @@ const DEPTH_SHIFT: u32 = 4;
 
 /// An [`Event`] that borrows its fields.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Row<'a> {
+pub(crate) struct EventRow<'a> {
     pub label: u32,
     pub tid: u32,
     pub start: Time,
@@ -46,11 +46,12 @@ pub(crate) struct Columns {
     /// Runs of rows from one thread: its id and the run's length.
     threads: Vec<u8>,
     run: (u32, u32),
-    shapes: Vec<u8>,
+    /// Each row's depth and flags. The specification calls this column "shapes".
+    flags: Vec<u8>,
     ends: Vec<u8>,
     durations: Vec<u8>,
     extras: Vec<u8>,
-    pub cuda: CudaColumns,
+    cuda: CudaColumns,
     rows: u32,
     previous_end: Time,
     first: Time,
@@ -81,19 +82,19 @@ impl Columns {
     }
 
     #[inline(always)]
-    pub fn add(&mut self, row: Row) {
+    pub fn add(&mut self, row: EventRow) {
         if self.run.0 != row.tid {
             self.end_run();
             self.run.0 = row.tid;
         }
         self.run.1 += 1;
         self.rows += 1;
-        let mut shape = u64::from(row.depth) << DEPTH_SHIFT | u64::from(row.unfinished);
+        let mut flags = u64::from(row.depth) << DEPTH_SHIFT | u64::from(row.unfinished);
         if row.range.is_some() || row.extras.is_some() {
-            shape |= self.add_extras(row.range, row.extras);
+            flags |= self.add_extras(row.range, row.extras);
         }
         put(&mut self.label_of, row.label.into());
-        put(&mut self.shapes, shape);
+        put(&mut self.flags, flags);
         put(&mut self.ends, zigzag(row.end.wrapping_sub(self.previous_end)));
         put(&mut self.durations, row.end - row.start);
         self.previous_end = row.end;
@@ -101,12 +102,12 @@ impl Columns {
         self.last = self.last.max(row.end);
     }
 
-    /// Finished rows with no extras, in order, from the thread of the last row. `shift` is added to their times.
+    /// Adds finished rows with no extras, in order, from the thread of the last row. `shift` is added to their times.
     #[inline(always)]
     pub fn add_repeats(&mut self, label: u32, depth: u32, spans: &[Span], shift: i64) {
         let Some(&[_, last_end]) = spans.last() else { return };
         put_repeatedly(&mut self.label_of, label.into(), spans.len());
-        put_repeatedly(&mut self.shapes, u64::from(depth) << DEPTH_SHIFT, spans.len());
+        put_repeatedly(&mut self.flags, u64::from(depth) << DEPTH_SHIFT, spans.len());
         let mut previous_end = self.previous_end.wrapping_sub(shift as u64);
         put_all(
             &mut self.ends,
@@ -119,24 +120,34 @@ impl Columns {
         self.last = self.last.max(self.previous_end);
     }
 
+    /// Stores the detail of the row that is added next, in the columns that only its kind has.
+    pub fn add_detail(&mut self, detail: &Detail) {
+        match detail {
+            Detail::None => {}
+            Detail::CudaCall { correlation } => self.cuda.add(*correlation, None),
+            Detail::CudaWork { correlation, work } => self.cuda.add(*correlation, Some(work)),
+        }
+    }
+
+    /// Returns the flags that announce what it stored.
     fn add_extras(&mut self, range: Option<(u64, u32)>, extras: Option<&Extras>) -> u64 {
         let (value, fields) = extras.unwrap_or(&(None, None));
-        let mut shape = 0;
+        let mut flags = 0;
         if let Some((id, end_tid)) = range {
-            shape |= HAS_RANGE;
+            flags |= HAS_RANGE;
             put(&mut self.extras, id);
             put(&mut self.extras, end_tid.into());
         }
         if let Some(RawValue { of_type, bits }) = value.map(RawValue::from) {
-            shape |= HAS_VALUE;
+            flags |= HAS_VALUE;
             put(&mut self.extras, of_type as u64);
             put(&mut self.extras, bits);
         }
         if let Some(fields) = fields {
-            shape |= HAS_FIELDS;
+            flags |= HAS_FIELDS;
             put_bytes(&mut self.extras, fields.as_bytes());
         }
-        shape
+        flags
     }
 
     fn end_run(&mut self) {
@@ -149,7 +160,7 @@ impl Columns {
     /// `events` of the rows are counted, and the last `open` are ranges that have yet to end.
     pub fn finish(mut self, process: ProcessId, pid: u32, events: u32, open: u32) -> Chunk {
         self.end_run();
-        let columns = [self.labels, self.threads, self.label_of, self.shapes, self.ends, self.durations, self.extras];
+        let columns = [self.labels, self.threads, self.label_of, self.flags, self.ends, self.durations, self.extras];
         let mut body = Vec::with_capacity(columns.iter().map(|column| column.len() + 5).sum());
         for column in &columns {
             put_bytes(&mut body, column);
@@ -164,7 +175,7 @@ impl Columns {
 /// them. Returns `None` if the body is malformed.
 pub(crate) fn decode(header: &Header, mut body: &[u8], open_until: Option<Time>, batch: &mut Batch) -> Option<()> {
     let mut column = || take_bytes(&mut body);
-    let (labels, mut threads, mut label_of, mut shapes) = (column()?, column()?, column()?, column()?);
+    let (labels, mut threads, mut label_of, mut all_flags) = (column()?, column()?, column()?, column()?);
     let (mut ends, mut durations, mut extras) = (column()?, column()?, column()?);
     let indexes = decode_labels(labels, &mut batch.labels)?;
     batch.events.clear();
@@ -175,26 +186,30 @@ pub(crate) fn decode(header: &Header, mut body: &[u8], open_until: Option<Time>,
             return None;
         }
         for _ in 0..run {
-            let shape = take(&mut shapes)?;
+            let flags = take(&mut all_flags)?;
             end = end.wrapping_add(unzigzag(take(&mut ends)?));
             let mut event = Event {
                 label: *indexes.get(take(&mut label_of)? as usize)?,
                 tid,
                 start: end.checked_sub(take(&mut durations)?).filter(|_| end <= MAX_TIME)?,
                 end,
-                depth: (shape >> DEPTH_SHIFT) as u32,
-                unfinished: shape & UNFINISHED != 0,
+                depth: (flags >> DEPTH_SHIFT) as u32,
+                unfinished: flags & UNFINISHED != 0,
                 ..Event::default()
             };
-            if shape & (HAS_RANGE | HAS_VALUE | HAS_FIELDS) != 0 {
-                decode_extras(shape, &mut extras, &mut event)?;
+            if flags & (HAS_RANGE | HAS_VALUE | HAS_FIELDS) != 0 {
+                decode_extras(flags, &mut extras, &mut event)?;
             }
             batch.events.push(event);
         }
     }
     let finished = batch.events.len().checked_sub(header.open as usize)?;
     match open_until {
-        Some(time) => batch.events[finished..].iter_mut().for_each(|event| event.end = event.end.max(time)),
+        Some(time) => {
+            for event in &mut batch.events[finished..] {
+                event.end = event.end.max(time);
+            }
+        }
         None => batch.events.truncate(finished),
     }
     if indexes.len() != batch.labels.len() {
@@ -213,22 +228,25 @@ fn decode_labels(mut bytes: &[u8], labels: &mut Vec<Label>) -> Option<Vec<u32>> 
     while !bytes.is_empty() && indexes.len() < MAX_ROWS as usize {
         let (kind, category, color) = (take(&mut bytes)?, take(&mut bytes)? as u32, take(&mut bytes)?);
         let (domain, name) = (take_text(&mut bytes)?.to_owned(), take_text(&mut bytes)?.to_owned());
-        let kind = Kind::from_number(kind);
-        indexes.push(kind.map_or(UNKNOWN_KIND, |_| labels.len() as u32));
+        let Some(kind) = Kind::from_number(kind) else {
+            indexes.push(UNKNOWN_KIND);
+            continue;
+        };
+        indexes.push(labels.len() as u32);
         let color = color.checked_sub(1).map(|color| color as u32);
-        labels.extend(kind.map(|kind| Label { domain, category, color, ..Label::plain(kind, name) }));
+        labels.push(Label { domain, category, color, ..Label::plain(kind, name) });
     }
     Some(indexes)
 }
 
-fn decode_extras(shape: u64, extras: &mut &[u8], event: &mut Event) -> Option<()> {
-    if shape & HAS_RANGE != 0 {
+fn decode_extras(flags: u64, extras: &mut &[u8], event: &mut Event) -> Option<()> {
+    if flags & HAS_RANGE != 0 {
         event.range = Some((take(extras)?, take(extras)? as u32));
     }
-    if shape & HAS_VALUE != 0 {
+    if flags & HAS_VALUE != 0 {
         event.value = Some(RawValue { of_type: ValueType::from_number(take(extras)?)?, bits: take(extras)? }.into());
     }
-    if shape & HAS_FIELDS != 0 {
+    if flags & HAS_FIELDS != 0 {
         event.fields = Some(take_text(extras)?.into());
     }
     Some(())

@@ -1,8 +1,9 @@
-//! The three columns that follow the others in a chunk with CUDA events. They have entries only for those.
+//! The three columns that follow the others in a chunk with CUDA events. They have entries only for CUDA's labels and
+//! rows.
 
 use super::varint::{put, put_bytes, take, take_bytes, take_text, unzigzag, zigzag};
-use crate::cuda::{Detail, GpuWork};
-use crate::{Batch, Kind, Label};
+use crate::model::cuda::{GpuWork, WorkDetail};
+use crate::model::{Batch, Detail, Kind, Label};
 
 #[derive(Default)]
 pub(crate) struct CudaColumns {
@@ -23,30 +24,36 @@ impl CudaColumns {
         }
     }
 
-    /// Goes with the next row, whose kind must be the one that `work` is for.
+    /// Stores the CUDA fields of the next row, whose kind must be the one that `work` is for.
     pub fn add(&mut self, correlation: u32, work: Option<&GpuWork>) {
         let previous = std::mem::replace(&mut self.previous_correlation, correlation);
         put(&mut self.correlations, zigzag(u64::from(correlation).wrapping_sub(previous.into())));
         let Some(&GpuWork { device, context, stream, graph_node, detail }) = work else { return };
-        let mut add = |numbers: &[u64]| numbers.iter().for_each(|&number| put(&mut self.work, number));
+        let mut add = |numbers: &[u64]| {
+            for &number in numbers {
+                put(&mut self.work, number);
+            }
+        };
         add(&[device.into(), context.into(), stream.into(), graph_node]);
         match detail {
-            Detail::Kernel { grid, block, registers, static_shared, dynamic_shared } => {
+            WorkDetail::Kernel { grid, block, registers, static_shared, dynamic_shared } => {
                 add([grid, block, [registers, static_shared, dynamic_shared]]
-                    .map(|it| it.map(u64::from))
+                    .map(|three| three.map(u64::from))
                     .as_flattened())
             }
-            Detail::Memcpy { bytes, copy_kind, source_memory, destination_memory } => {
+            WorkDetail::Memcpy { bytes, copy_kind, source_memory, destination_memory } => {
                 add(&[bytes, copy_kind.into(), source_memory.into(), destination_memory.into()])
             }
-            Detail::Memset { bytes, value, memory } => add(&[bytes, value.into(), memory.into()]),
-            Detail::Sync { sync_kind, event } => add(&[sync_kind.into(), event.into()]),
+            WorkDetail::Memset { bytes, value, memory } => add(&[bytes, value.into(), memory.into()]),
+            WorkDetail::Sync { sync_kind, event } => add(&[sync_kind.into(), event.into()]),
         }
     }
 
     pub(super) fn finish(self, body: &mut Vec<u8>) {
         if !self.correlations.is_empty() {
-            [self.symbols, self.correlations, self.work].iter().for_each(|column| put_bytes(body, column));
+            for column in [self.symbols, self.correlations, self.work] {
+                put_bytes(body, &column);
+            }
         }
     }
 }
@@ -66,10 +73,11 @@ pub(super) fn decode(mut rest: &[u8], batch: &mut Batch) -> Option<()> {
         let kind = batch.labels[event.label as usize].kind;
         if kind.is_cuda() {
             correlation = correlation.wrapping_add(unzigzag(take(&mut correlations)?) as u32);
-            event.correlation = correlation;
-        }
-        if kind.has_gpu_work() {
-            event.gpu = Some(Box::new(decode_work(kind, &mut work)?));
+            event.detail = if kind.has_gpu_work() {
+                Detail::CudaWork { correlation, work: Box::new(decode_work(kind, &mut work)?) }
+            } else {
+                Detail::CudaCall { correlation }
+            };
         }
     }
     Some(())
@@ -81,17 +89,17 @@ fn decode_work(kind: Kind, column: &mut &[u8]) -> Option<GpuWork> {
         Kind::Kernel => {
             let mut three = || Some(take_several::<3>(column)?.map(|number| number as u32));
             let (grid, block, [registers, static_shared, dynamic_shared]) = (three()?, three()?, three()?);
-            Detail::Kernel { grid, block, registers, static_shared, dynamic_shared }
+            WorkDetail::Kernel { grid, block, registers, static_shared, dynamic_shared }
         }
         Kind::Memcpy => {
             let bytes = take(column)?;
             let [copy_kind, source_memory, destination_memory] = take_several(column)?.map(|number| number as u8);
-            Detail::Memcpy { bytes, copy_kind, source_memory, destination_memory }
+            WorkDetail::Memcpy { bytes, copy_kind, source_memory, destination_memory }
         }
         Kind::Memset => {
-            Detail::Memset { bytes: take(column)?, value: take(column)? as u32, memory: take(column)? as u8 }
+            WorkDetail::Memset { bytes: take(column)?, value: take(column)? as u32, memory: take(column)? as u8 }
         }
-        _ => Detail::Sync { sync_kind: take(column)? as u8, event: take(column)? as u32 },
+        _ => WorkDetail::Sync { sync_kind: take(column)? as u8, event: take(column)? as u32 },
     };
     Some(GpuWork { device: device as u32, context: context as u32, stream: stream as u32, graph_node, detail })
 }

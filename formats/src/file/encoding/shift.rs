@@ -2,11 +2,11 @@
 
 use super::chunk::{Chunk, Header, MAX_BODY_BYTES};
 use super::varint::{put, take, take_bytes, unzigzag, zigzag};
-use crate::{MAX_TIME, Time};
+use crate::model::{MAX_TIME, Time};
 
 const COLUMNS_BEFORE_ENDS: usize = 4;
 
-/// Returns `None` if the body is malformed, or a time would leave the axis.
+/// The chunk with `by` added to every time. Returns `None` if the body is malformed, or a time would leave the axis.
 pub(crate) fn retimed_chunk(header: Header, mut body: Vec<u8>, by: i64) -> Option<Chunk> {
     let shift = |time: Time| time.checked_add_signed(by).filter(|&time| time <= MAX_TIME);
     let header = Header { first: shift(header.first)?, last: shift(header.last)?, ..header };

@@ -1,4 +1,4 @@
-//! What columns are made of.
+//! The varints and length-prefixed bytes that columns are made of.
 
 #[inline(always)]
 pub(super) fn put(column: &mut Vec<u8>, number: u64) {
@@ -14,7 +14,8 @@ pub(super) fn put_repeatedly(column: &mut Vec<u8>, number: u64, times: usize) {
     }
 }
 
-/// Timing jitter makes one byte and two equally likely, so both take the same branch.
+/// Appends many numbers. Timing jitter makes varints of one byte and of two equally likely, so both take the same
+/// branch.
 #[inline(always)]
 pub(super) fn put_all(column: &mut Vec<u8>, numbers: impl Iterator<Item = u64>) {
     let (mut pending, mut len) = ([0; 258], 0);

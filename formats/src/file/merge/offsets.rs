@@ -5,22 +5,24 @@ use std::path::PathBuf;
 
 use rustc_hash::FxHashMap;
 
-use super::input::{Input, identity};
-use super::{Error, Member, hosts_of};
-use crate::{Part, text};
+use super::error::Error;
+use super::input::{Input, InputPart, hosts_of, identity};
+use crate::model::{Part, text};
 
 const LISTED_HOSTS: usize = 20;
 
+/// One `--offset`: a correction to the clock of a host or of an input.
 #[derive(Clone, Debug)]
 pub struct Offset {
+    /// The host's name or the input's path, as typed.
     pub who: String,
     /// The input that `who` stands for if no host has that name.
     pub path: PathBuf,
-    /// What its times gain.
+    /// The nanoseconds to add to its times.
     pub ns: i64,
 }
 
-/// The containers of one kernel have one wall clock, whatever their names.
+/// Identifies the kernel that recorded `part`. The containers of one kernel have one wall clock, whatever their names.
 fn kernel(part: &Part) -> String {
     if part.session.boot_id.is_empty() { &part.session.hostname } else { &part.session.boot_id }.clone()
 }
@@ -32,13 +34,13 @@ enum Target {
 }
 
 /// Adds the offsets to those of earlier merges. A host's holds for all of its parts, including any that are new.
-pub(super) fn apply(offsets: &[Offset], inputs: &[Input], members: &mut [Member]) -> Result<(), Error> {
-    let hosts = hosts_of(members);
+pub(super) fn apply(offsets: &[Offset], inputs: &[Input], parts: &mut [InputPart]) -> Result<(), Error> {
+    let hosts = hosts_of(parts);
     let mut given: FxHashMap<Target, &Offset> = FxHashMap::default();
     for offset in offsets {
-        let parts = members.iter().map(|member| &member.part).zip(&hosts.of_part);
+        let with_hosts = parts.iter().map(|input| &input.part).zip(&hosts.of_part);
         let named =
-            parts.filter(|&(part, &host)| hosts.names[host] == offset.who || part.session.hostname == offset.who);
+            with_hosts.filter(|&(part, &host)| hosts.names[host] == offset.who || part.session.hostname == offset.who);
         let mut targets: Vec<_> = named.map(|(part, _)| Target::Kernel(kernel(part))).collect();
         if targets.is_empty() {
             let file = fs::metadata(&offset.path).ok().map(|metadata| identity(&metadata));
@@ -54,11 +56,11 @@ pub(super) fn apply(offsets: &[Offset], inputs: &[Input], members: &mut [Member]
     }
 
     let mut earlier = FxHashMap::default();
-    for Member { part, .. } in members.iter().filter(|member| member.part.host_offset_ns != 0) {
+    for InputPart { part, .. } in parts.iter().filter(|input| input.part.host_offset_ns != 0) {
         earlier.entry(kernel(part)).or_insert(part.host_offset_ns);
     }
     let given_to = |target| given.get(&target).map_or(0, |offset| offset.ns);
-    for Member { input, part, .. } in members {
+    for InputPart { input, part, .. } in parts {
         let kernel = kernel(part);
         let before = earlier.get(&kernel).copied().unwrap_or(0);
         part.host_offset_ns = before.saturating_add(given_to(Target::Kernel(kernel)));

@@ -9,29 +9,38 @@ use std::path::Path;
 use rustc_hash::FxHashMap;
 use zstd::bulk::Decompressor;
 
-use super::{ChunkRef, Damage, Index, Recording};
-use crate::capture::Scope;
-use crate::file::{self, ChunkKind, FILE_HEADER_BYTES, Found, Header, MAGIC, Scanner, VERSION};
-use crate::part::{self, Hosts, Outline};
-use crate::process::Origin;
-use crate::{Batch, MAX_TIME, Note, Session, Time, Tree};
+use super::damage::Damage;
+use super::part_notes::PartNotes;
+use super::recording::{ChunkIndex, ChunkRef, Recording};
+use super::scan::{Scanned, Scanner, read_chunk_at};
+use crate::file::encoding::chunk::{ChunkKind, Header};
+use crate::file::encoding::columns;
+use crate::file::encoding::file_header::{FILE_HEADER_BYTES, MAGIC, VERSION};
+use crate::file::lock::is_being_written;
+use crate::model::{Batch, Hosts, MAX_TIME, Note, Origin, Part, Scope, Session, Time, Tree};
 
+/// Why a file cannot be opened as a recording.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
+    /// The file could not be read.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// The file is of another type.
     #[error("it is not a forkline recording; `forkline profile` makes one, named NAME.forkline")]
     NotARecording,
+    /// The file has no bytes.
     #[error(
-        "it is empty, so it holds no recording. Either forkline could write nothing, as on a full disk or past a quota, \
-         or the file was truncated or not fully copied. Copy it again, or make room and record again"
+        "it is empty, so it holds no recording. Either forkline could write nothing, as on a full disk or past a \
+         quota, or the file was truncated or not fully copied. Copy it again, or make room and record again"
     )]
     Empty,
+    /// The file has this version of the format, which is above this reader's.
     #[error("it is in format {0}, and this forkline reads up to format {VERSION}; install a newer forkline")]
     TooNew(u32),
 }
 
 impl Recording {
+    /// Reads the process tree and indexes the chunks. Damage is skipped, and [`Self::damage`] reports it.
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         // Opening a FIFO would wait for a writer.
         if !std::fs::metadata(path)?.is_file() {
@@ -39,7 +48,7 @@ impl Recording {
         }
         let file = File::open(path)?;
         // A writer that finishes between these two steps has left its closing note within `len`.
-        let is_live = file::is_being_written(&file);
+        let is_live = is_being_written(&file);
         let len = file.metadata()?.len();
         if len == 0 {
             return Err(OpenError::Empty);
@@ -60,34 +69,38 @@ impl Recording {
             decompressor: RefCell::new(Decompressor::new()?),
         };
         let mut scanner = Scanner::new(&file, FILE_HEADER_BYTES as u64, len);
-        let mut outline = Outline::default();
+        let mut part_notes = PartNotes::default();
         while let Some(found) = scanner.next()? {
             match found {
-                Found::Chunk { offset, header, stored } => recording.take_in(offset, &header, stored, &mut outline),
-                Found::Rubble { at_end: true, .. } if recording.own_damage().unfinished => {}
-                Found::Rubble { bytes, .. } => recording.damage.get_mut().skipped_bytes += bytes,
+                Scanned::Chunk { offset, header, stored } => {
+                    recording.add_chunk(offset, &header, stored, &mut part_notes)
+                }
+                Scanned::Damaged { at_end: true, .. } if recording.own_damage().unfinished => {}
+                Scanned::Damaged { bytes, .. } => recording.damage.get_mut().skipped_bytes += bytes,
             }
         }
-        recording.settle(outline);
-        let open: Vec<_> = recording.indexes.iter().map(|(&id, index)| (id, recording.open_events(index))).collect();
+        recording.build_parts(part_notes);
+        let open: Vec<_> =
+            recording.indexes.iter().map(|(&id, index)| (id, recording.count_open_events(index))).collect();
         for (id, events) in open {
             recording.tree.entry(id).events += events.unwrap_or(0);
         }
         Ok(recording)
     }
 
-    fn settle(&mut self, outline: Outline) {
+    /// Derives the parts, the hosts and the end time, once every note has been read.
+    fn build_parts(&mut self, part_notes: PartNotes) {
         let damage = self.damage.get_mut();
         damage.may_await_stop = damage.unfinished && self.session.scope == Scope::Session;
-        self.is_merged = !outline.parts.is_empty();
-        self.parts = outline.into_parts(&self.session);
+        self.is_merged = !part_notes.parts.is_empty();
+        self.parts = part_notes.into_parts(&self.session);
         self.hosts = Hosts::of(self.parts.iter());
-        let latest = self.tree.settle_times(|id| self.parts[part::index_of(&self.parts, id)].start);
+        let latest = self.tree.clamp_times(|id| self.parts[Part::index_of(&self.parts, id)].start);
         self.end = self.parts.iter().map(|part| part.end).fold(self.end.max(latest), Time::max);
         if self.is_merged {
-            // The note on a birth may be lost.
+            // A process's host comes from its part, because the note on its birth may be lost.
             for process in self.tree.iter_mut() {
-                process.birth.host = self.hosts.of_part[part::index_of(&self.parts, process.id)] as u16;
+                process.birth.host = self.hosts.of_part[Part::index_of(&self.parts, process.id)] as u16;
             }
         } else {
             self.parts[0].end = self.end;
@@ -95,23 +108,27 @@ impl Recording {
     }
 
     /// How many of the rows that are still open count as events.
-    fn open_events(&self, index: &Index) -> Option<u64> {
+    fn count_open_events(&self, index: &ChunkIndex) -> Option<u64> {
         let (mut stored, mut batch) = (Vec::new(), Batch::default());
         let last = index.chunks.last().filter(|_| index.open > 0)?;
-        let header = file::read_chunk_at(&self.file, last.offset, &mut stored).ok()?;
-        file::decode(&header, &self.decompress(&header, &stored)?, Some(0), &mut batch)?;
+        let header = read_chunk_at(&self.file, last.offset, &mut stored).ok()?;
+        columns::decode(&header, &self.decompress(&header, &stored)?, Some(0), &mut batch)?;
         let open = batch.events.iter().rev().take(index.open as usize);
         Some(open.filter(|event| batch.label(event).kind.is_counted()).count() as u64)
     }
 
-    fn take_in(&mut self, offset: u64, header: &Header, stored: &[u8], outline: &mut Outline) {
+    fn add_chunk(&mut self, offset: u64, header: &Header, stored: &[u8], part_notes: &mut PartNotes) {
         self.end = self.end.max(header.last);
         match header.kind {
             ChunkKind::NOTES => match self.decompress(header, stored) {
-                // A line that does not parse is a kind of note that a later version added.
-                Some(lines) => (lines.split(|&byte| byte == b'\n'))
-                    .filter_map(|line| serde_json::from_slice(line).ok())
-                    .for_each(|note| self.apply(note, header, outline)),
+                Some(lines) => {
+                    for line in lines.split(|&byte| byte == b'\n') {
+                        // A line that does not parse is a kind of note that a later version added.
+                        if let Ok(note) = serde_json::from_slice(line) {
+                            self.apply_note(note, header, part_notes);
+                        }
+                    }
+                }
                 None => self.damage.get_mut().skipped_bytes += stored.len() as u64,
             },
             ChunkKind::EVENTS => {
@@ -133,20 +150,26 @@ impl Recording {
         }
     }
 
-    fn apply(&mut self, note: Note, header: &Header, outline: &mut Outline) {
-        outline.first_noted.get_or_insert(header.first);
+    fn apply_note(&mut self, note: Note, header: &Header, part_notes: &mut PartNotes) {
+        part_notes.first_noted.get_or_insert(header.first);
         match note {
             Note::Session(session) => self.session = session,
             Note::Restated(process) => {
                 if self.tree.get(process.id).is_none_or(|known| known.birth.origin == Origin::Unknown) {
-                    outline.first_restated.get_or_insert(header.last);
+                    part_notes.first_restated.get_or_insert(header.last);
                 }
-                self.tree.merge(*process);
+                self.tree.apply_restated(*process);
             }
             Note::Process(id, change) => self.tree.apply(id, change),
-            Note::Window(window) => drop(outline.windows.insert((None, window.start), window)),
-            Note::Part(part) => drop(outline.parts.insert(part.number, *part)),
-            Note::PartWindow(part, window) => drop(outline.windows.insert((Some(part), window.start), window)),
+            Note::Window(window) => {
+                part_notes.windows.insert((None, window.start), window);
+            }
+            Note::Part(part) => {
+                part_notes.parts.insert(part.number, *part);
+            }
+            Note::PartWindow(part, window) => {
+                part_notes.windows.insert((Some(part), window.start), window);
+            }
             Note::Finished(time) => {
                 self.end = self.end.max(time.min(MAX_TIME));
                 self.damage.update(|damage| Damage { unfinished: false, is_live: false, ..damage });

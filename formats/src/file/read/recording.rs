@@ -1,7 +1,5 @@
 //! An open recording: the whole process tree in memory, and each timeline streamed from the file on demand.
 
-mod open;
-
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io;
@@ -10,97 +8,66 @@ use std::ops::RangeInclusive;
 use rustc_hash::FxHashMap;
 use zstd::bulk::Decompressor;
 
-pub use self::open::OpenError;
-use crate::capture::Window;
-use crate::file::{self, Header};
-use crate::part::{self, Hosts};
-use crate::{Batch, MAX_TIME, Part, Process, ProcessId, Session, Time, Tree, text};
+use super::damage::{Damage, Progress};
+use super::scan::read_chunk_at;
+use crate::file::encoding::chunk::{self, Header};
+use crate::file::encoding::columns;
+use crate::model::{Batch, Hosts, MAX_TIME, Part, Process, ProcessId, Session, Time, Tree, Window};
 
-/// What is wrong with a recording that opened all the same.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Damage {
-    /// It has no closing note: it is still being written, or was cut short.
-    pub unfinished: bool,
-    /// It is unfinished, and a forkline was writing it when it was opened.
-    pub is_live: bool,
-    /// It is an unfinished session's, which has no writer between its launches.
-    pub may_await_stop: bool,
-    /// Bytes that were skipped, not counting a half-written chunk at the end of an unfinished file.
-    pub skipped_bytes: u64,
+/// Where an events chunk is in the file, and the times that it covers.
+pub(super) struct ChunkRef {
+    pub offset: u64,
+    pub first: Time,
+    pub last: Time,
+    /// Set once the chunk has failed to decode, so that it counts as damage only once.
+    pub is_malformed: Cell<bool>,
 }
 
-impl Damage {
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        let unfinished = match self {
-            Self { is_live: true, .. } => "the recording is still being written; this is everything so far",
-            Self { may_await_stop: true, .. } => {
-                "the recording awaits `forkline stop`, or was cut short; this is everything up to that point"
-            }
-            _ => "the recording was cut short; this is everything up to that point",
-        };
-        let damaged = format!(
-            "the recording is damaged: skipped {}; everything else is intact",
-            text::counted(self.skipped_bytes, "byte")
-        );
-        [(self.skipped_bytes > 0).then_some(damaged), self.unfinished.then(|| unfinished.to_owned())]
-            .into_iter()
-            .flatten()
-    }
-}
-
-/// Why a recording ends where it does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Progress {
-    Live,
-    CutShort,
-    Finished,
-}
-
-struct ChunkRef {
-    offset: u64,
-    first: Time,
-    last: Time,
-    /// It has been counted as damage.
-    is_malformed: Cell<bool>,
-}
-
+/// The events chunks of one process.
 #[derive(Default)]
-struct Index {
-    chunks: Vec<ChunkRef>,
-    /// Ranges that the last chunk lists as open. Nothing later in the file ends them.
-    open: u32,
+pub(super) struct ChunkIndex {
+    pub chunks: Vec<ChunkRef>,
+    /// How many ranges the last chunk lists as open. Nothing later in the file ends them.
+    pub open: u32,
 }
 
+/// An open recording.
 pub struct Recording {
-    file: File,
-    len: u64,
-    session: Session,
-    tree: Tree,
-    end: Time,
-    is_merged: bool,
+    pub(super) file: File,
+    pub(super) len: u64,
+    pub(super) session: Session,
+    pub(super) tree: Tree,
+    pub(super) end: Time,
+    pub(super) is_merged: bool,
     /// In order of their first ids. There is at least one.
-    parts: Vec<Part>,
-    hosts: Hosts,
-    indexes: FxHashMap<ProcessId, Index>,
-    damage: Cell<Damage>,
-    decompressor: RefCell<Decompressor<'static>>,
+    pub(super) parts: Vec<Part>,
+    pub(super) hosts: Hosts,
+    pub(super) indexes: FxHashMap<ProcessId, ChunkIndex>,
+    pub(super) damage: Cell<Damage>,
+    pub(super) decompressor: RefCell<Decompressor<'static>>,
 }
 
 impl Recording {
-    fn decompress(&self, header: &Header, stored: &[u8]) -> Option<Vec<u8>> {
-        file::decompress(&mut self.decompressor.borrow_mut(), header, stored)
+    /// The original recording that `process` comes from.
+    fn part_of(&self, process: &Process) -> &Part {
+        &self.parts[Part::index_of(&self.parts, process.id)]
     }
 
-    /// That of a merged recording has only its version and the wall-clock time of its start.
+    pub(super) fn decompress(&self, header: &Header, stored: &[u8]) -> Option<Vec<u8>> {
+        chunk::decompress(&mut self.decompressor.borrow_mut(), header, stored)
+    }
+
+    /// The recording's session. That of a merged recording has only its version and the wall-clock time of its start.
     pub fn session(&self) -> &Session {
         &self.session
     }
 
-    /// That of the forkline which recorded the process.
+    /// The session of the forkline that recorded `process`.
     pub fn session_of(&self, process: &Process) -> &Session {
-        &self.parts[part::index_of(&self.parts, process.id)].session
+        &self.part_of(process).session
     }
 
+    /// Whether `forkline merge` wrote it.
     pub fn is_merged(&self) -> bool {
         self.is_merged
     }
@@ -110,21 +77,22 @@ impl Recording {
         &self.parts
     }
 
-    /// Their names. Hosts that share one have the start of their boot ids after it.
+    /// The names of its hosts. Hosts that share a name have the start of their boot ids after it.
     pub fn hosts(&self) -> &[String] {
         &self.hosts.names
     }
 
+    /// The name of the host that `process` ran on.
     pub fn host_of(&self, process: &Process) -> &str {
-        &self.hosts.names[self.hosts.of_part[part::index_of(&self.parts, process.id)]]
+        &self.hosts.names[self.hosts.of_part[Part::index_of(&self.parts, process.id)]]
     }
 
     /// The process's host, if there are several to tell apart.
-    pub fn shown_host(&self, process: &Process) -> Option<&str> {
+    pub(crate) fn shown_host(&self, process: &Process) -> Option<&str> {
         (self.hosts().len() > 1).then(|| self.host_of(process))
     }
 
-    /// In a merged recording, a process that has no rank of its own has that of its forkline.
+    /// The process's rank. In a merged recording, a process that has no rank of its own has that of its forkline.
     pub fn rank_of<'a>(&'a self, process: &'a Process) -> Option<&'a str> {
         process.rank().or_else(|| self.session_of(process).rank.as_deref().filter(|_| self.is_merged))
     }
@@ -135,26 +103,27 @@ impl Recording {
         self.shown_host(process).map(|host| format!("[{host}] {label}")).unwrap_or(label)
     }
 
-    /// For where the host is shown beside it.
+    /// The process's label, for output that shows the host separately.
     pub(crate) fn label_without_host(&self, process: &Process) -> String {
         process.label_with_rank(self.rank_of(process))
     }
 
     /// When the process ended, or else when its own recording did.
     pub fn end_of(&self, process: &Process) -> Time {
-        process.end_or(self.parts[part::index_of(&self.parts, process.id)].end)
+        process.end_or(self.part_of(process).end)
     }
 
+    /// All of its processes.
     pub fn tree(&self) -> &Tree {
         &self.tree
     }
 
-    /// The time of the last thing that it knows of.
+    /// The latest time in any chunk or note.
     pub fn end(&self) -> Time {
         self.end
     }
 
-    /// In order. There are none unless a delay, a duration or a trigger chose what to record.
+    /// The capture windows, in order. There are none unless a delay, a duration or a trigger chose what to record.
     /// Those of a merged recording are when any of its parts was capturing.
     pub fn windows(&self) -> impl Iterator<Item = Window> {
         let windows = match self.is_merged && self.parts.iter().any(|part| !part.windows.is_empty()) {
@@ -167,10 +136,11 @@ impl Recording {
     /// The starts and ends of the stretches that it has events for, in order. That leaves out what lies outside its
     /// windows, what `--keep` discarded, and any time between its parts.
     pub fn captured(&self) -> Vec<(Time, Time)> {
-        part::captured_by_any(&self.parts)
+        Part::captured_by_any(&self.parts)
     }
 
-    /// Includes that of the recordings that were merged. Reading a timeline can bring more to light, so ask afterwards.
+    /// The damage to this file and to the recordings that were merged into it. Reading a timeline can find more, so ask
+    /// afterwards.
     pub fn damage(&self) -> Damage {
         self.parts.iter().fold(self.own_damage(), |all, part| Damage {
             unfinished: all.unfinished || part.unfinished,
@@ -179,9 +149,9 @@ impl Recording {
         })
     }
 
-    /// That of the recording which the process was first in.
-    pub fn progress_of(&self, process: &Process) -> Progress {
-        let part = &self.parts[part::index_of(&self.parts, process.id)];
+    /// Whether the original recording of `process` was finished.
+    pub(crate) fn progress_of(&self, process: &Process) -> Progress {
+        let part = self.part_of(process);
         match self.own_damage() {
             Damage { is_live: true, .. } => Progress::Live,
             Damage { unfinished, .. } if unfinished || part.unfinished => Progress::CutShort,
@@ -189,11 +159,12 @@ impl Recording {
         }
     }
 
+    /// The damage to this file alone.
     pub(crate) fn own_damage(&self) -> Damage {
         self.damage.get()
     }
 
-    /// As of its opening.
+    /// The file's length when it was opened.
     pub(crate) fn file_bytes(&self) -> u64 {
         self.len
     }
@@ -207,7 +178,7 @@ impl Recording {
         self.read_window(process, 0..=MAX_TIME, visit)
     }
 
-    /// The same for the events that overlap `window`. They keep their own start and end.
+    /// Hands `visit` the process's events that overlap `window`. They keep their own start and end.
     pub fn read_window<E: From<io::Error>>(
         &self,
         process: &Process,
@@ -223,11 +194,11 @@ impl Recording {
             if !overlaps(chunk.first, last) {
                 continue;
             }
-            let header = file::read_chunk_at(&self.file, chunk.offset, &mut stored)?;
+            let header = read_chunk_at(&self.file, chunk.offset, &mut stored)?;
             let body = self.decompress(&header, &stored);
-            if body.and_then(|body| file::decode(&header, &body, open_until, &mut batch)).is_none() {
+            if body.and_then(|body| columns::decode(&header, &body, open_until, &mut batch)).is_none() {
                 if !chunk.is_malformed.replace(true) {
-                    self.damage.update(|it| Damage { skipped_bytes: it.skipped_bytes + stored.len() as u64, ..it });
+                    self.damage.update(|old| Damage { skipped_bytes: old.skipped_bytes + stored.len() as u64, ..old });
                 }
                 continue;
             }

@@ -4,15 +4,16 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::chunk::{Header, SYNC};
+use crate::file::encoding::chunk::{Header, SYNC};
 
 const READ_AHEAD: usize = 256 * 1024;
 
-pub(crate) enum Found<'a> {
+/// The next stretch of a file.
+pub(crate) enum Scanned<'a> {
     /// Both checksums hold. The body is still compressed.
     Chunk { offset: u64, header: Header, stored: &'a [u8] },
     /// Bytes that belong to no intact chunk.
-    Rubble { bytes: u64, at_end: bool },
+    Damaged { bytes: u64, at_end: bool },
 }
 
 pub(crate) struct Scanner<'a> {
@@ -20,16 +21,16 @@ pub(crate) struct Scanner<'a> {
     /// The file's length when the scan began. Anything appended later is ignored.
     len: u64,
     position: u64,
-    window: Vec<u8>,
-    window_at: u64,
+    buffer: Vec<u8>,
+    buffer_offset: u64,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(file: &'a File, position: u64, len: u64) -> Self {
-        Self { file, len, position, window: Vec::new(), window_at: 0 }
+        Self { file, len, position, buffer: Vec::new(), buffer_offset: 0 }
     }
 
-    pub fn next(&mut self) -> io::Result<Option<Found<'_>>> {
+    pub fn next(&mut self) -> io::Result<Option<Scanned<'_>>> {
         let offset = self.position;
         if offset >= self.len {
             return Ok(None);
@@ -37,10 +38,10 @@ impl<'a> Scanner<'a> {
         if let Some(header) = self.intact_chunk_at(offset)? {
             let (body_at, body_len) = (offset + Header::BYTES as u64, header.stored_bytes as usize);
             self.position = body_at + body_len as u64;
-            return Ok(Some(Found::Chunk { offset, header, stored: &self.bytes_at(body_at, body_len)?[..body_len] }));
+            return Ok(Some(Scanned::Chunk { offset, header, stored: &self.bytes_at(body_at, body_len)?[..body_len] }));
         }
         self.position = self.next_intact_chunk(offset + 1)?;
-        Ok(Some(Found::Rubble { bytes: self.position - offset, at_end: self.position == self.len }))
+        Ok(Some(Scanned::Damaged { bytes: self.position - offset, at_end: self.position == self.len }))
     }
 
     fn intact_chunk_at(&mut self, offset: u64) -> io::Result<Option<Header>> {
@@ -67,12 +68,12 @@ impl<'a> Scanner<'a> {
     /// At least `wanted` bytes from `offset` on, unless the file ends first.
     fn bytes_at(&mut self, offset: u64, wanted: usize) -> io::Result<&[u8]> {
         let end = self.len.min(offset + wanted as u64);
-        if offset < self.window_at || end > self.window_at + self.window.len() as u64 {
-            self.window.resize((self.len - offset).min(wanted.max(READ_AHEAD) as u64) as usize, 0);
-            self.file.read_exact_at(&mut self.window, offset)?;
-            self.window_at = offset;
+        if offset < self.buffer_offset || end > self.buffer_offset + self.buffer.len() as u64 {
+            self.buffer.resize((self.len - offset).min(wanted.max(READ_AHEAD) as u64) as usize, 0);
+            self.file.read_exact_at(&mut self.buffer, offset)?;
+            self.buffer_offset = offset;
         }
-        Ok(&self.window[(offset - self.window_at) as usize..])
+        Ok(&self.buffer[(offset - self.buffer_offset) as usize..])
     }
 }
 

@@ -27,7 +27,7 @@ impl Pattern {
     }
 }
 
-/// Written with spaces between the words.
+/// A set of words, written as one string with spaces between them.
 pub struct WordSet {
     source: &'static str,
     set: OnceLock<FxHashSet<&'static [u8]>>,

@@ -1,13 +1,13 @@
 //! Recordings get shared, and environments and command lines hold secrets. docs/secrets.md says what is masked.
 //!
 //! A command line is searched as one string, with a NUL between arguments. Three tables each find ranges in it:
-//! [`names`], [`shapes`] and [`tools`]. None parses the line: each looks only around what it has matched, so it works
-//! at any depth of `sh -c`, `ssh` and JSON, and a stray quote elsewhere does not mislead it.
+//! `names`, `signatures` and `tools`. None parses the line: each looks only around what it has matched, so it works at
+//! any depth of `sh -c`, `ssh` and JSON, and a stray quote elsewhere does not mislead it.
 
 mod lazy;
 mod names;
 mod quoting;
-mod shapes;
+mod signatures;
 mod tools;
 mod values;
 
@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use memchr::memmem;
 
-use crate::text;
+use super::text;
 
 /// The only variables whose values are stored.
 pub const KEPT_VARIABLES: [&str; 7] = [
@@ -35,9 +35,9 @@ pub const RANK_VARIABLES: [&str; 4] = ["RANK", "OMPI_COMM_WORLD_RANK", "SLURM_PR
 const MASK: &[u8] = b"***";
 /// Completes a token or a URL's password that was cut, so that it has its shape again.
 const CONTINUATION: &[u8] = b"A0A0A0A0A0A0A0A0A0A0A0A0A0A0A0A0A0A0A0A0@";
-/// Each is searched for in every title, so their number bounds the cost.
+/// How many of a program's secrets are remembered. Each is searched for in every title, so this bounds the cost.
 const MAX_KNOWN_SECRETS: usize = 32;
-/// A shorter one would turn up in a title by chance.
+/// A shorter secret would turn up in a title by chance.
 const MIN_KNOWN_SECRET_BYTES: usize = 4;
 
 /// The arguments in `cmdline`, where each ends with a NUL, with their secrets masked.
@@ -50,7 +50,7 @@ pub fn mask_arguments(cmdline: &[u8]) -> Vec<String> {
 pub struct Secrets(Arc<[Vec<u8>]>);
 
 impl Secrets {
-    /// Also returns what [`mask_arguments`] does.
+    /// Finds the secrets in `cmdline`. Also returns the masked arguments, as [`mask_arguments`] does.
     pub fn take_from(cmdline: &[u8]) -> (Self, Vec<String>) {
         let ranges = find_secrets(cmdline);
         let values = ranges.iter().map(|range| &cmdline[range.clone()]);
@@ -58,14 +58,14 @@ impl Secrets {
         (Self(known.map(<[u8]>::to_vec).collect()), split(&mask(cmdline, ranges)))
     }
 
-    /// For the `cmdline` of a process that has written over its arguments.
+    /// Masks the `cmdline` of a process that has written over its arguments.
     pub fn mask_title(&self, cmdline: &[u8]) -> String {
         let mut ranges = find_secrets(cmdline);
         ranges.extend(self.occurrences(cmdline));
         split(&mask(cmdline, ranges)).join(" ")
     }
 
-    /// For the start of a title, which may end in the middle of a secret.
+    /// Masks the start of a title, which may end in the middle of a secret.
     pub fn mask_cut_title(&self, start: &[u8]) -> String {
         let mut ranges = find_secrets(&[start, CONTINUATION].concat());
         ranges.extend(self.occurrences(start));
@@ -79,12 +79,12 @@ impl Secrets {
     }
 }
 
-/// In no order, and some may overlap.
+/// The ranges of the secrets in `line`, in no order. Some may overlap.
 fn find_secrets(line: &[u8]) -> Vec<Range<usize>> {
     let by_tool = tools::find(line);
     let mut secrets = values::find(line, &by_tool.harmless_options);
     secrets.extend(by_tool.secrets);
-    secrets.extend(shapes::find(line));
+    secrets.extend(signatures::find(line));
     secrets
 }
 

@@ -30,14 +30,14 @@ static ENDINGS: [(Kind, WordSet); 3] = [
     (Kind::Ambiguous, WordSet::new("key pass auth credential credentials creds secrets cookies signature bearer")),
 ];
 
-/// These count only as a whole last word: `spin` and `compat` are no secrets.
+/// Words that count only as the whole last word of a name: `spin` and `compat` are no secrets.
 static LAST_WORDS: [(Kind, WordSet); 3] = [
     (Kind::Secret, WordSet::new("pw pswd psw psk jwt otp totp")),
     (Kind::Ambiguous, WordSet::new("pat pin sas salt pepper")),
     (Kind::QueryParameter, WordSet::new("sig code session sid ticket hmac")),
 ];
 
-/// These count anywhere in a name, as in `SECRET_KEY_BASE`, unless its last word [`DESCRIBES`] the secret.
+/// Words that count anywhere in a name, as in `SECRET_KEY_BASE`, unless its last word [`DESCRIBES`] the secret.
 static ANYWHERE: WordSet = WordSet::new("password passwd passphrase secret apikey apitoken authtoken accesstoken");
 static DESCRIBES: WordSet = WordSet::new(
     "file files filename path dir directory folder fd stdin env var variable name names id ids arn ref url uri \
@@ -47,7 +47,7 @@ static DESCRIBES: WordSet = WordSet::new(
      authentication encryption algorithm rotation reset check scan scanning",
 );
 
-/// These are dropped from the end of a name, as in `HF_TOKEN_READ` and `API_KEY_2`.
+/// Words that are dropped from the end of a name, as in `HF_TOKEN_READ` and `API_KEY_2`.
 static VARIANTS: WordSet = WordSet::new(
     "prod production dev development staging stage test live ci old new primary secondary backup admin read write ro \
      rw value val string str text data content plain raw hex b64 base64 base v",
@@ -87,7 +87,7 @@ static PLAIN_VALUE: Pattern = Pattern::new(
     )$",
 );
 
-/// Every word in the tables above has one of these in it. Most names have none, and are not looked at again.
+/// A prefilter: every word in the tables above contains one of these stems, and most names contain none.
 fn has_stem(name: &[u8]) -> bool {
     static STEMS: WordSet = WordSet::new(
         "pas psw psk sec tok key aut cre coo sig bea ses mne phr jwt otp pat pin sas sal pep cod sid tic hma",
@@ -96,7 +96,7 @@ fn has_stem(name: &[u8]) -> bool {
         || name.windows(2).any(|window| window.eq_ignore_ascii_case(b"pw"))
 }
 
-/// In lower case, split at punctuation and where `camelCase` has a hump.
+/// The words of a name in lower case, split at punctuation and at the capitals of `camelCase`.
 fn words(name: &[u8]) -> Vec<Vec<u8>> {
     let is_same_word = |a: &u8, b: &u8| a.is_ascii_uppercase() || !b.is_ascii_uppercase();
     let words = name.split(|byte| !byte.is_ascii_alphanumeric()).flat_map(|part| part.chunk_by(is_same_word));

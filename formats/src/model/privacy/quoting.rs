@@ -2,17 +2,17 @@
 
 use std::ops::Range;
 
-/// How a shell writes a single quote inside single quotes, and the same inside double quotes.
+/// How a shell writes a single quote inside single quotes, both bare and within double quotes.
 const NESTED_SINGLE_QUOTES: [&[u8]; 4] = [br#"'"'"'"#, br"'\''", br#"'\"'\"'"#, br"'\\''"];
-/// A quote has this many before it at the fourth level of nesting.
+/// A quote has this many backslashes before it at the fourth level of nesting.
 const MAX_BACKSLASHES: usize = 7;
 
-/// The end of the line reads as the end of an argument.
+/// Returns NUL past the end of the line, which so reads as the end of an argument.
 pub fn byte_at(line: &[u8], at: usize) -> u8 {
     line.get(at).copied().unwrap_or(0)
 }
 
-/// So does its start.
+/// Returns NUL at the start of the line, which so reads as the start of an argument.
 pub fn byte_before(line: &[u8], at: usize) -> u8 {
     at.checked_sub(1).map_or(0, |before| byte_at(line, before))
 }
@@ -165,7 +165,7 @@ pub fn next_word(line: &[u8], mut at: usize) -> Option<Range<usize>> {
     Some(at..word_end(line, at, is_shell_operator)).filter(|word| !word.is_empty() && line[at] != b'#')
 }
 
-/// Skips blanks too.
+/// Skips redirections such as `2>&1`, and the blanks around them.
 fn skip_redirections(line: &[u8], mut at: usize) -> usize {
     loop {
         at = skip_blanks(line, at);

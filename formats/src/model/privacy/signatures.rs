@@ -1,4 +1,4 @@
-//! Secrets that can be told by their own shape, or by that of the text around them.
+//! Secrets that can be told by their own format, or by that of the text around them.
 
 use std::ops::Range;
 
@@ -6,66 +6,66 @@ use memchr::memmem;
 
 use super::lazy::{Pattern, WordSet};
 
-struct Shape {
-    /// The pattern is compiled and run only on a line that has one of these.
+struct Signature {
+    /// The pattern is compiled and run only on a line that has one of these words.
     triggers: WordSet,
     /// Each group that takes part in a match is a secret. An alternative with no group is an exception.
     pattern: Pattern,
 }
 
-const fn shape(triggers: &'static str, pattern: &'static str) -> Shape {
-    Shape { triggers: WordSet::new(triggers), pattern: Pattern::new(pattern) }
+const fn signature(triggers: &'static str, pattern: &'static str) -> Signature {
+    Signature { triggers: WordSet::new(triggers), pattern: Pattern::new(pattern) }
 }
 
 /// A token's prefix stays, since it says what the token was for.
-static SHAPES: [Shape; 27] = [
+static SIGNATURES: [Signature; 27] = [
     // Model hubs and inference services.
-    shape("hf_ api_org_ r8_ gsk_", r"\b(?:hf|api_org|r8|gsk)_([A-Za-z0-9]{20,})"),
-    shape("sk-", r"(?:^|[^\w-])sk-((?:proj|ant|or|svcacct|admin|lf)-[\w-]{12,}|[A-Za-z0-9_]{16}[\w-]*)"),
-    shape("xai- pplx- nvapi- tvly-", r"\b(?:xai|pplx|nvapi|tvly)-([\w-]{30,})"),
-    shape("wandb_v1_ lsv2_ pcsk_ dapi", r"\b(?:wandb_v1|lsv2|pcsk)_(\w{20,})|\bdapi([0-9a-f]{32})"),
+    signature("hf_ api_org_ r8_ gsk_", r"\b(?:hf|api_org|r8|gsk)_([A-Za-z0-9]{20,})"),
+    signature("sk-", r"(?:^|[^\w-])sk-((?:proj|ant|or|svcacct|admin|lf)-[\w-]{12,}|[A-Za-z0-9_]{16}[\w-]*)"),
+    signature("xai- pplx- nvapi- tvly-", r"\b(?:xai|pplx|nvapi|tvly)-([\w-]{30,})"),
+    signature("wandb_v1_ lsv2_ pcsk_ dapi", r"\b(?:wandb_v1|lsv2|pcsk)_(\w{20,})|\bdapi([0-9a-f]{32})"),
     // Code hosts and package registries.
-    shape("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"\b(?:gh[pousr]|github_pat)_(\w{16,})"),
-    shape("glpat- gldt- glrt- glptt- glcbt- glsa_", r"\b(?:gl(?:pat|dt|rt|ptt|cbt)-|glsa_)([\w.-]{16,})"),
-    shape("pypi- npm_", r"\bpypi-(Ag[\w-]{16,}|\w{24}[\w-]*)|\bnpm_([A-Za-z0-9]{24,})"),
-    shape("dckr_ rubygems_ ATATT ATBB AKCp", r"\b(?:dckr_[po]at_|rubygems_|ATATT|ATBB|AKCp)([\w=-]{20,})"),
+    signature("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"\b(?:gh[pousr]|github_pat)_(\w{16,})"),
+    signature("glpat- gldt- glrt- glptt- glcbt- glsa_", r"\b(?:gl(?:pat|dt|rt|ptt|cbt)-|glsa_)([\w.-]{16,})"),
+    signature("pypi- npm_", r"\bpypi-(Ag[\w-]{16,}|\w{24}[\w-]*)|\bnpm_([A-Za-z0-9]{24,})"),
+    signature("dckr_ rubygems_ ATATT ATBB AKCp", r"\b(?:dckr_[po]at_|rubygems_|ATATT|ATBB|AKCp)([\w=-]{20,})"),
     // Clouds.
-    shape("AKIA ASIA", r"\b(?:AKIA|ASIA)([A-Z0-9]{16,})"),
-    shape("AIza ya29. GOCSPX-", r"\b(?:AIza|ya29\.|GOCSPX-)([\w.-]{20,})"),
-    shape("_v1_ hvs. hvb. tskey- dp.", r"\b(?:do[por]_v1_|hv[sb]\.|tskey-|dp\.(?:st|pt)\.)([\w.-]{20,})"),
+    signature("AKIA ASIA", r"\b(?:AKIA|ASIA)([A-Z0-9]{16,})"),
+    signature("AIza ya29. GOCSPX-", r"\b(?:AIza|ya29\.|GOCSPX-)([\w.-]{20,})"),
+    signature("_v1_ hvs. hvb. tskey- dp.", r"\b(?:do[por]_v1_|hv[sb]\.|tskey-|dp\.(?:st|pt)\.)([\w.-]{20,})"),
     // Chat, mail and payments.
-    shape("xox xapp-", r"\b(?:xox[a-z]|xapp)-([\w-]{10,})"),
-    shape("k_live_ k_test_ whsec_", r"\b(?:[sr]k_(?:live|test)|whsec)_(\w{10,})"),
-    shape("shpat_ shpss_ sntrys_ lin_api_ PMAK-", r"\b(?:shpat_|shpss_|sntrys_|lin_api_|PMAK-)([\w=+/-]{20,})"),
-    shape("SG. :AA", r"\bSG\.([\w-]{16,}\.[\w-]{16,})|\d{6}:(AA[\w-]{30,})"),
-    shape(
+    signature("xox xapp-", r"\b(?:xox[a-z]|xapp)-([\w-]{10,})"),
+    signature("k_live_ k_test_ whsec_", r"\b(?:[sr]k_(?:live|test)|whsec)_(\w{10,})"),
+    signature("shpat_ shpss_ sntrys_ lin_api_ PMAK-", r"\b(?:shpat_|shpss_|sntrys_|lin_api_|PMAK-)([\w=+/-]{20,})"),
+    signature("SG. :AA", r"\bSG\.([\w-]{16,}\.[\w-]{16,})|\d{6}:(AA[\w-]{30,})"),
+    signature(
         "hooks.slack.com /api/webhooks/ webhook.office.com hooks.zapier.com api.telegram.org",
         r"(?x)(?: hooks\.slack\.com/\w+/ | /api/webhooks/ | webhook\.office\.com/\w+/ | hooks\.zapier\.com/hooks/
                 | api\.telegram\.org/bot ) ([\w/@:-]+)",
     ),
     // JSON Web Tokens, private keys and password hashes.
-    shape("eyJ", r"\b(eyJ[\w-]{8,}\.[\w.-]{8,})"),
-    shape("PRIVATE", r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----([^\x00]*?)(?:-----END|\x00|$)"),
-    shape("AGE-SECRET-KEY- LS0tLS1CRUdJT", r"AGE-SECRET-KEY-(\w+)|(LS0tLS1CRUdJT[\w+/=]+)"),
-    shape("$2a$ $2b$ $2y$ $5$ $6$ $y$ $argon2", r"\$(?:2[aby]|[56y]|argon2\w+)\$([\w./$=,+]{16,})"),
-    shape("Bearer bearer", r"\b[Bb]earer +([\w.~+/=-]{6,})"),
+    signature("eyJ", r"\b(eyJ[\w-]{8,}\.[\w.-]{8,})"),
+    signature("PRIVATE", r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----([^\x00]*?)(?:-----END|\x00|$)"),
+    signature("AGE-SECRET-KEY- LS0tLS1CRUdJT", r"AGE-SECRET-KEY-(\w+)|(LS0tLS1CRUdJT[\w+/=]+)"),
+    signature("$2a$ $2b$ $2y$ $5$ $6$ $y$ $argon2", r"\$(?:2[aby]|[56y]|argon2\w+)\$([\w./$=,+]{16,})"),
+    signature("Bearer bearer", r"\b[Bb]earer +([\w.~+/=-]{6,})"),
     // A URL's password, which may have a `/` or an `@` in it. A port or an image's tag is none.
-    shape(
+    signature(
         "://",
         r#"(?x) ://[\w.-]*:\d{1,5}[/?,;\\"'] | ://[\w.-]+:[\w.-]+@sha256:
               | ://([\w.~%-]+):(?:x-oauth-basic)?@
               | ://[^\s\x00/:\["']*:( (?:[^\s\x00@:]|:+[^\s\x00@:/])* :* (?:@[^\s\x00/@?,"']*)* )@
               | (?:http|redis)s?://([\w.~%+=-]+)@[\w.-]+(?::\d+)?(?:[^\w.:-]|$)"#,
     ),
-    // The same with no scheme, as in a proxy's address or a Go DSN.
-    shape(
+    // A password in an address with no scheme, as in a proxy's or a Go DSN.
+    signature(
         "@",
         r#"(?x) (?:^|[\s\x00="'])
                 (?: (?:mailto|npm|jsr|sip): | [\w.-]+:[\w.-]+@sha256: | [\w.-]+:([^\s\x00/:@"']+)@[A-Za-z\d] )"#,
     ),
-    shape("jdbc:oracle:", r"jdbc:oracle:\w+:\w+/([^\s\x00@]+)@"),
+    signature("jdbc:oracle:", r"jdbc:oracle:\w+:\w+/([^\s\x00@]+)@"),
     // SQL, and a line of .netrc.
-    shape(
+    signature(
         "IDENTIFIED identified PASSWORD password",
         r#"(?xi) (?: \bidentified\ (?:with\ \w+\ )?by\ + | (?:\s|=)password(?:\ +|\() )
                  (?: [\\'"]*'([^'\s\x00][^'\x00]*) | \\*"([^"\s\x00][^"\x00]*) )
@@ -73,13 +73,13 @@ static SHAPES: [Shape; 27] = [
                | \blogin\s+[^\s\x00-]\S*\s+password\s+([^\s\x00"']+)"#,
     ),
     // What a script feeds to a program that reads a password from stdin.
-    shape(
+    signature(
         "stdin --with-token chpasswd -S -fd",
         r#"(?x) \b(?:echo|printf)\ +(?:-[ne]+\ +|["']?%s\S*\ +)?(\\?"[^"\x00]*"|'[^'\x00]*'|[^\s\x00|]+)\ *\|\ *
                 (?: sudo\ (?:-\w\ )*-k?S | (?:sudo\ )?chpasswd
                   | [^|;&\n\x00]*?(?:password-stdin|passwd\ --stdin|--with-token|passphrase-fd[\ =]0) )"#,
     ),
-    shape(
+    signature(
         "<<<",
         r#"(?x) (?:password-stdin|--with-token|chpasswd|sudo\ -S)[^|;&<\n\x00]*<<<\ *
                 (\\?"[^"\x00]*"|'[^'\x00]*'|[^\s\x00;&|]+)"#,
@@ -88,9 +88,9 @@ static SHAPES: [Shape; 27] = [
 
 pub fn find(line: &[u8]) -> Vec<Range<usize>> {
     let mut secrets = Vec::new();
-    for shape in &SHAPES {
-        if shape.triggers.words().any(|trigger| memmem::find(line, trigger).is_some()) {
-            for groups in shape.pattern.regex().captures_iter(line) {
+    for signature in &SIGNATURES {
+        if signature.triggers.words().any(|trigger| memmem::find(line, trigger).is_some()) {
+            for groups in signature.pattern.regex().captures_iter(line) {
                 secrets.extend(groups.iter().skip(1).flatten().map(|group| group.range()));
             }
         }
@@ -104,6 +104,6 @@ mod tests {
 
     #[test]
     fn every_pattern_compiles_and_has_a_secret_in_it() {
-        assert!(SHAPES.iter().all(|shape| shape.pattern.regex().captures_len() > 1));
+        assert!(SIGNATURES.iter().all(|signature| signature.pattern.regex().captures_len() > 1));
     }
 }

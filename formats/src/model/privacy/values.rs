@@ -8,24 +8,25 @@ use super::quoting::{self, byte_at, byte_before, is_gap, quote_at};
 
 /// How far back a name's surroundings are looked at. It keeps the search linear.
 const LOOK_BEHIND: usize = 256;
-/// No longer value is taken for a path or a mode, so none is read twice.
+/// A value longer than this is never taken for a path or a mode, so it is not read twice.
 const MAX_HARMLESS_BYTES: usize = 512;
 
 /// What joins a name to its value, after the name's own closing quote.
 static ASSIGNMENT: Pattern = Pattern::new(r"^\]?(?:[ \t]*(?:=>|[:?]=|==?|:)[ \t]*|%3[Dd])");
-/// The same in `name=DB_PASSWORD,value=X`, `{"name": "TOKEN", "value": "X"}` and `--name TOKEN --value X`.
+/// What joins a name to its value in `name=DB_PASSWORD,value=X`, `{"name": "TOKEN", "value": "X"}` and `--name TOKEN
+/// --value X`.
 static VALUE_FIELD: Pattern =
     Pattern::new(r#"^(?:[ \x00]+--value[= \x00]|,\s*[\\"']*(?:Parameter)?[Vv]alue[\\"']*[=:] *)"#);
 /// The start of the next field in a query, a connection string or a list of settings.
 static NEXT_FIELD: Pattern = Pattern::new(r"^(?:; ?[A-Za-z]+ |[&;,] ?| )[A-Za-z_][\w.-]*(?:\[\w*\])?(?:=[^=]|: )");
 
-/// After these, a bare name is followed by its value: `aws configure set NAME X`.
+/// After one of these words, a bare name is followed by its value: `aws configure set NAME X`.
 static SETTERS: WordSet = WordSet::new("set SET setenv --global --local --system --add -x -gx -Ux ENV");
-/// The argument after one of these is a script.
+/// Options whose argument is a script.
 static SCRIPT_OPTIONS: WordSet = WordSet::new(
     "-c -lc -ic -ec -xc -uc -euc -exc -xec -euxc -lic -ilc -cl -ce -cx -S --command --cmd --wrap --run --exec",
 );
-/// So is any argument of one of these, unless it follows one of [`VARIABLE_OPTIONS`].
+/// Programs whose arguments are scripts, except those that follow one of [`VARIABLE_OPTIONS`].
 static SCRIPT_RUNNERS: WordSet = WordSet::new("ssh pdsh clush watch tmux screen parallel eval hyperfine su");
 static VARIABLE_OPTIONS: WordSet = WordSet::new("-e --env env export");
 
@@ -141,7 +142,7 @@ fn word_end(line: &[u8], start: usize) -> usize {
     })
 }
 
-/// The nearest first, without quotes.
+/// The words before position `at`, the nearest first, without quotes.
 fn words_before(line: &[u8], at: usize) -> impl Iterator<Item = &[u8]> {
     let nearby = &line[at.saturating_sub(LOOK_BEHIND)..at];
     nearby.rsplit(|&byte| is_gap(byte) || b"\"'\\=".contains(&byte)).filter(|word| !word.is_empty())

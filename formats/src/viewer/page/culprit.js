@@ -26,7 +26,7 @@ if (straggler) straggler.process.straggles = straggler;
 function isRange(label, range) {
   const own = `${label.domain ?? ""}:${label.name}`;
   const isStartOf = (whole, cut) => cut.endsWith("…") && whole.startsWith(cut.slice(0, -1));
-  return label.kind !== "mark" && (own === range || isStartOf(own, range) || isStartOf(range, own));
+  return label.shape !== "instant" && (own === range || isStartOf(own, range) || isStartOf(range, own));
 }
 
 for (const label of straggler ? labels.filter((label) => isRange(label, straggler.range)) : []) label.straggles = true;

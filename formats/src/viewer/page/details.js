@@ -73,8 +73,8 @@ const DETAILS = {
     return [
       label.name || "(no name)",
       ["Kind", (track.row || track.device) && label.kind],
-      ["Duration", label.kind !== "mark" && duration(end - start) + (more.unfinished ? ", unfinished" : "")],
-      [label.kind === "mark" ? "Mark at" : "Start", instant(start, (end - start) / 100)],
+      ["Duration", label.shape !== "instant" && duration(end - start) + (more.unfinished ? ", unfinished" : "")],
+      [label.shape === "instant" ? "Mark at" : "Start", instant(start, (end - start) / 100)],
       ["Domain", label.domain],
       ["Category", label.category],
       errorOf(event) ? ["Result", errorOf(event)] : ["Payload", more.payload],

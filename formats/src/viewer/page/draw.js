@@ -21,7 +21,7 @@ function drawLane(pen, lane, y) {
     const [x, width] = extentOf(event.start, event.end);
     [paintedTo, wasLit] = [x + width, isLit];
     pen.globalAlpha = isLit ? 1 : DIMMED;
-    if (label.kind === "mark") {
+    if (label.shape === "instant") {
       pen.fillStyle = event === view.selected ? colors.focus : colors.faint;
       pen.fill(new Path2D(`M${x} ${y + 3}l5 5.5l-5 5.5l-5 -5.5z`));
       continue;

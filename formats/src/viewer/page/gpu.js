@@ -14,7 +14,7 @@ const CUDA_ERRORS = {
 const MAX_LAUNCHED_CHARS = 120;
 
 // The start of a kernel's name is the part that says least.
-for (const label of labels.filter((label) => label.kind === "kernel")) {
+for (const label of labels.filter((label) => label.shape === "gpu-operation")) {
   label.caption = label.name.replace(/^(void )?(\w+::|\(anonymous namespace\)::)*/, "");
 }
 
@@ -61,7 +61,7 @@ function busyTimeOf({ busyTime, busyShare }) {
 
 /** Only a call that failed has a value. */
 function errorOf({ label, more }) {
-  if (!more?.payload || !label.kind.startsWith("CUDA ")) return;
+  if (!more?.payload || label.shape !== "gpu-call") return;
   return [`error ${more.payload}`, CUDA_ERRORS[more.payload]].filter(Boolean).join(", ");
 }
 

@@ -1,21 +1,6 @@
 // The heading and the cards above the timeline, and the tables below it.
 
-const TAB_NAMES = {
-  nvtx_sum: "Ranges",
-  nvtx_stragglers: "Stragglers",
-  nvtx_gpu_proj_sum: "Ranges on GPU",
-  cuda_gpu_kern_sum: "Kernels",
-  cuda_gpu_mem_time_sum: "Copy time",
-  cuda_gpu_mem_size_sum: "Copy size",
-  osrt_sum: "Blocking calls",
-  call_sum: "Hooked calls",
-  opengl_api_sum: "OpenGL calls",
-  opengl_frame_sum: "Frames",
-  python_sum: "Python",
-  cuda_api_sum: "CUDA calls",
-  process_sum: "Programs",
-  critical_path: "Critical path",
-};
+const TAB_NAMES = Object.fromEntries(tables.map(({ name, tab }) => [name, tab]));
 const MAX_FINDING_ROWS = 500;
 
 function card(className, kind, headline, explanation, onClick) {

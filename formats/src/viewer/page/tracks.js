@@ -16,7 +16,7 @@ function intoLanes(items, maxLanes, laneOf) {
 }
 
 const labels = Object.values(data.families).flatMap((family) => family.labels);
-for (const label of labels) label.events = [];
+for (const label of labels) Object.assign(label, { shape: data.shapes[label.kind], events: [] });
 for (const process of processes) process.ownEvents = [];
 
 for (const { labels, works, events } of Object.values(data.families)) {
@@ -49,11 +49,11 @@ const deviceOf = ({ process, work }) =>
 
 /** An event's track. A thread has one for each domain and each named row. Start/end ranges belong to no one thread. */
 function placeOfEvent(event) {
-  const { kind, domain = "", row } = event.label;
+  const { shape, domain = "", row } = event.label;
   const { tid, process, work } = event;
   const thread = tid === process.pid ? 0 : tid || Infinity;
   if (row) return { tid, row, order: [0, thread, 1, row] };
-  if (kind === "start/end") return { isShared: true, domain, order: [1, domain] };
+  if (shape === "async-range") return { isShared: true, domain, order: [1, domain] };
   if (!work) return { tid, domain, hasDepths: true, order: [0, thread, 0, domain] };
   const [device, stream] = [deviceOf(event), work.stream ?? "unknown"];
   return { device, stream, order: [2, device.label, device.uuid, work.stream ?? Infinity] };
@@ -76,8 +76,8 @@ for (const process of processes) {
   }
   process.tracks = [...tracks.values()].sort(byOrder);
   for (const track of process.tracks) {
-    const marks = track.events.filter((event) => event.label.kind === "mark");
-    const ranges = track.events.filter((event) => event.label.kind !== "mark");
+    const marks = track.events.filter((event) => event.label.shape === "instant");
+    const ranges = track.events.filter((event) => event.label.shape !== "instant");
     const rangeLanes = intoLanes(ranges, MAX_LANES, track.hasDepths ? (range) => range.depth : null);
     track.lanes = rangeLanes.concat(intoLanes(marks, 1));
   }

@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use self::table::{Place, RULES, Rule};
-use super::lazy::{Pattern, WordSet};
-use super::quoting::{self, byte_before, quote_at};
+use crate::model::privacy::lazy::{Pattern, WordSet};
+use crate::model::privacy::quoting::{self, byte_before, quote_at};
 
 /// How many commands with one rule may enclose each other. It keeps the search linear where a name is repeated.
 const MAX_NESTING: usize = 4;
@@ -18,12 +18,14 @@ const MAX_NESTING: usize = 4;
 static RULES_OF: LazyLock<FxHashMap<&[u8], Vec<usize>>> = LazyLock::new(|| {
     let mut rules_of = FxHashMap::<_, Vec<_>>::default();
     for (index, rule) in RULES.iter().enumerate() {
-        rule.programs.words().for_each(|program| rules_of.entry(program).or_default().push(index));
+        for program in rule.programs.words() {
+            rules_of.entry(program).or_default().push(index);
+        }
     }
     rules_of
 });
 
-/// After these, a program's name is that of a container, a file or a package.
+/// After one of these words, a program's name is that of a container, a file or a package.
 static NOT_RUNNERS: WordSet = WordSet::new("--name --network --link -name find install grep pgrep which");
 /// Options of the programs in the table whose value is no operand.
 static VALUED_OPTIONS: WordSet = WordSet::new("--host --registry --api -address -salt -C -P -f -d");
@@ -31,7 +33,7 @@ static VALUED_OPTIONS: WordSet = WordSet::new("--host --registry --api -address 
 #[derive(Default)]
 pub struct Found {
     pub secrets: Vec<Range<usize>>,
-    /// Where they start, in order.
+    /// Where the options start that look like secrets and are none, in order.
     pub harmless_options: Vec<usize>,
 }
 
@@ -81,7 +83,7 @@ struct Words<'a> {
 }
 
 impl Iterator for Words<'_> {
-    /// Without its quotes.
+    /// A word's range in the line, without its quotes.
     type Item = Range<usize>;
 
     fn next(&mut self) -> Option<Range<usize>> {
@@ -152,7 +154,8 @@ impl Found {
                     }
                 }
                 Place::After(separator, option) => {
-                    self.secrets.extend(words.value(&word, option).and_then(|it| password_in(line, it, *separator)));
+                    self.secrets
+                        .extend(words.value(&word, option).and_then(|value| password_in(line, value, *separator)));
                 }
                 Place::Operands(skipped) if is_operand && operands > *skipped && !is_setting(previous) => {
                     self.secrets.push(word);

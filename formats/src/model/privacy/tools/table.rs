@@ -1,9 +1,9 @@
 //! Where particular programs take a secret that no name gives away.
 
 use self::Place::{After, Glued, Harmless, Leading, Operands, Value};
-use crate::privacy::lazy::{Pattern, WordSet};
+use crate::model::privacy::lazy::{Pattern, WordSet};
 
-/// An option's pattern matches the start of a word.
+/// Where a command has its secret. An option's pattern matches the start of a word.
 pub enum Place {
     /// `-p X`, `-pX` or `--option=X`.
     Value(Pattern),
@@ -13,7 +13,7 @@ pub enum Place {
     Leading(Pattern),
     /// The part of the value after this byte, as in `-u user:X`.
     After(u8, Pattern),
-    /// Every operand but this many.
+    /// Every operand after the first this many.
     Operands(usize),
     /// An option that has a secret's name, and is none in this program.
     Harmless(Pattern),

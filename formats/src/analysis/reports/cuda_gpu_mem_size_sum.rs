@@ -1,0 +1,18 @@
+//! The bytes that copies and memsets wrote, by direction.
+
+use crate::analysis::stats::summary::{Measure, Summary, by_name};
+use crate::analysis::stats::{Report, ReportScope, Source};
+use crate::model::Kind;
+
+pub(super) const REPORT: Report = Report {
+    name: "cuda_gpu_mem_size_sum",
+    title: "Sizes of copies and memsets",
+    tab: "Copy size",
+    scope: ReportScope::OtherEvents,
+    source: Source::Summary(Summary {
+        kinds: &[Kind::Memcpy, Kind::Memset],
+        measure: Measure::Size,
+        key_columns: &["Operation"],
+        key: by_name,
+    }),
+};

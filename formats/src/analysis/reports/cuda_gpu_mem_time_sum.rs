@@ -1,0 +1,18 @@
+//! The GPUs' time in copies and memsets, by direction.
+
+use crate::analysis::stats::summary::{Measure, Summary, by_name};
+use crate::analysis::stats::{Report, ReportScope, Source};
+use crate::model::Kind;
+
+pub(super) const REPORT: Report = Report {
+    name: "cuda_gpu_mem_time_sum",
+    title: "GPU time in copies and memsets",
+    tab: "Copy time",
+    scope: ReportScope::OtherEvents,
+    source: Source::Summary(Summary {
+        kinds: &[Kind::Memcpy, Kind::Memset],
+        measure: Measure::Time { count: "Count" },
+        key_columns: &["Operation"],
+        key: by_name,
+    }),
+};

@@ -1,0 +1,50 @@
+//! The reports of `forkline stats`, each in the file of its name. A new one needs only its entry in [`REPORTS`].
+
+mod call_sum;
+pub(crate) mod critical_path;
+mod cuda_api_sum;
+mod cuda_gpu_kern_sum;
+mod cuda_gpu_mem_size_sum;
+mod cuda_gpu_mem_time_sum;
+mod nvtx_gpu_proj_sum;
+mod nvtx_stragglers;
+mod nvtx_sum;
+mod opengl_api_sum;
+mod opengl_frame_sum;
+mod osrt_sum;
+mod process_sum;
+mod python_sum;
+
+use std::io;
+
+use super::stats::{Query, Report, Table, run_all};
+use crate::file::Recording;
+
+/// Every report, in the order in which `stats` prints them and the page has their tabs.
+pub const REPORTS: &[Report] = &[
+    nvtx_sum::REPORT,
+    nvtx_stragglers::REPORT,
+    cuda_api_sum::REPORT,
+    cuda_gpu_kern_sum::REPORT,
+    cuda_gpu_mem_time_sum::REPORT,
+    cuda_gpu_mem_size_sum::REPORT,
+    nvtx_gpu_proj_sum::REPORT,
+    osrt_sum::REPORT,
+    call_sum::REPORT,
+    opengl_api_sum::REPORT,
+    opengl_frame_sum::REPORT,
+    python_sum::REPORT,
+    process_sum::REPORT,
+    critical_path::REPORT,
+];
+
+/// The report with this name.
+pub fn find(name: &str) -> Option<&'static Report> {
+    REPORTS.iter().find(|report| report.name == name)
+}
+
+/// The table of every report that has any rows.
+pub fn all_with_data(recording: &Recording, query: &Query) -> io::Result<Vec<Table>> {
+    let tables = run_all(&Vec::from_iter(REPORTS), recording, query)?;
+    Ok(tables.into_iter().filter(|table| !table.rows.is_empty()).collect())
+}

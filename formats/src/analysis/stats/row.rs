@@ -1,0 +1,82 @@
+//! The rows and cells of a report.
+
+use serde_json::Value as Json;
+
+use crate::model::{ProcessId, text};
+
+/// One row of a table.
+#[derive(Debug, Default)]
+pub struct Row {
+    /// A cell for each heading.
+    pub cells: Vec<Cell>,
+    /// The process that the row is about, in the reports that always name one. Its pid alone may be ambiguous.
+    pub process: Option<ProcessId>,
+    /// Whether output for people may leave the row out, and say so.
+    pub is_minor: bool,
+    /// How far output for people indents the last cell.
+    pub depth: usize,
+    /// The cell with a kernel's name, which output for people abbreviates.
+    pub kernel_column: Option<usize>,
+}
+
+/// A value in a table, whose type decides how it is shown.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cell {
+    /// A whole number, with its digits grouped for people.
+    Count(u64),
+    /// A number such as a pid, whose digits are not grouped.
+    Id(u32),
+    /// A number that is shown to one decimal place.
+    Decimal(f64),
+    /// A duration. People see it in the unit that suits, and scripts as a plain number.
+    Nanoseconds(u64),
+    /// A size. People see it in the unit that suits, and scripts as a plain number.
+    Bytes(u64),
+    /// A number of bytes, which scripts see in megabytes, exact to the byte.
+    Megabytes(f64),
+    /// Text from the target, not yet escaped.
+    Text(String),
+    /// A value that the recording lacks.
+    Unknown,
+}
+
+impl From<Vec<Cell>> for Row {
+    fn from(cells: Vec<Cell>) -> Self {
+        Self { cells, ..Self::default() }
+    }
+}
+
+impl Cell {
+    pub(crate) fn percent(part: f64, whole: f64) -> Self {
+        Self::Decimal(if whole > 0.0 { 100.0 * part / whole } else { 0.0 })
+    }
+
+    /// The cell as people read it, safe for a terminal.
+    pub fn for_people(&self) -> String {
+        match self {
+            Self::Count(number) => text::grouped(*number),
+            Self::Id(id) => id.to_string(),
+            Self::Decimal(number) => {
+                let tenths = (number * 10.0).round() as u64;
+                format!("{}.{}", text::grouped(tenths / 10), tenths % 10)
+            }
+            Self::Nanoseconds(ns) => text::duration(*ns),
+            Self::Bytes(count) => text::bytes(*count),
+            Self::Megabytes(bytes) => text::bytes(bytes.round() as u64),
+            Self::Text(words) => text::printable(words).into_owned(),
+            Self::Unknown => "-".to_owned(),
+        }
+    }
+
+    /// The cell as scripts read it.
+    pub fn to_json(&self) -> Json {
+        match self {
+            Self::Count(number) | Self::Nanoseconds(number) | Self::Bytes(number) => (*number).into(),
+            Self::Id(id) => (*id).into(),
+            Self::Decimal(number) => ((number * 10.0).round() / 10.0).into(),
+            Self::Megabytes(bytes) => (bytes.round() / 1e6).into(),
+            Self::Text(words) => words.as_str().into(),
+            Self::Unknown => Json::Null,
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! The data in a recording: processes, the notes that describe them, and their events. Nothing here does I/O.
+
+mod capture;
+pub mod cuda;
+mod event;
+mod hosts;
+mod kind;
+mod label;
+mod lifecycle;
+mod losses;
+mod note;
+mod opengl;
+mod part;
+pub mod privacy;
+mod process;
+mod program;
+mod python;
+mod retime;
+mod session;
+mod snapshot;
+pub mod text;
+mod thread;
+mod time;
+mod tree;
+mod value;
+
+pub use self::capture::{Attachment, NeverStarted, Scope, Window};
+pub use self::event::{Batch, Detail, Event};
+pub(crate) use self::hosts::Hosts;
+pub use self::kind::Kind;
+pub(crate) use self::kind::{OWN_CATEGORY, Row, Shape, SqlTable};
+pub use self::label::{Category, Label};
+pub use self::lifecycle::{Birth, End, Origin, ProcessId, Release, Status};
+pub use self::losses::LossCounters;
+pub use self::note::{Change, Note};
+pub use self::opengl::UntimedSpans;
+pub use self::part::Part;
+pub use self::process::Process;
+pub use self::program::{Hooks, Image, Program, UnmatchedHook, VariableChange};
+pub use self::python::PythonGap;
+pub use self::session::Session;
+pub use self::snapshot::ProcessSnapshot;
+pub use self::thread::{Thread, ThreadStack};
+pub use self::time::{MAX_TIME, Time};
+pub use self::tree::Tree;
+pub use self::value::Value;

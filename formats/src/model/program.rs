@@ -1,0 +1,96 @@
+//! The programs that a process ran, and whether each got the hooks.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::time::Time;
+
+/// Whether a program got the hooks, or why not.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hooks {
+    /// The tracer injected the hooks.
+    Injected,
+    /// `-t` asked for no hooks.
+    Off,
+    /// It matched `--no-hook`.
+    Excluded,
+    /// It is statically linked, so no loader can preload the hooks.
+    Static,
+    /// It is built for an architecture that the hooks are not.
+    UnsupportedArch,
+    /// It gains privilege, so its loader refuses preloads.
+    Setuid,
+    /// Its executable may be run but not read.
+    Unreadable,
+    /// The injection failed, for this reason.
+    Failed(String),
+    /// No tracer was there, so it has the hooks only if it inherited the injection variable.
+    #[default]
+    Inherited,
+}
+
+/// What an exec did to an environment variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum VariableChange {
+    /// The new program lacks the variable.
+    Cleared,
+    /// The new program has another value for the variable.
+    Replaced,
+}
+
+/// What one exec loaded. Forked children share it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Program {
+    /// Its arguments, with secrets masked.
+    pub argv: Vec<String>,
+    /// The path of its executable.
+    pub executable: String,
+    /// Whether it got the hooks.
+    pub hooks: Hooks,
+    /// The values of the [`KEPT_VARIABLES`](crate::model::privacy::KEPT_VARIABLES) at its exec.
+    pub environment: BTreeMap<String, String>,
+    /// The variables that profilers rely on, and that this exec cleared or changed.
+    pub changed_variables: BTreeMap<String, VariableChange>,
+    /// `NVTX_DISABLE` was set.
+    pub nvtx_disabled: bool,
+    /// The injection variables that named another tool, whose place forkline took.
+    pub injection_replaced: Vec<String>,
+}
+
+impl Program {
+    /// The last part of `argv[0]`, or of the executable's path.
+    pub fn name(&self) -> &str {
+        let paths = self.argv.first().into_iter().chain([&self.executable]);
+        paths.filter_map(|path| Path::new(path).file_name()?.to_str()).next().unwrap_or("?")
+    }
+}
+
+/// A stretch of a process's life in which it ran one program.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Image {
+    /// When the process began to run the program.
+    pub time: Time,
+    /// Whether the program is the parent's, from a fork, rather than the result of an exec.
+    pub inherited: bool,
+    /// The working directory at that time.
+    pub cwd: String,
+    /// The program that it ran.
+    pub program: Arc<Program>,
+}
+
+/// A `--hook` pattern that matched no function in any process.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UnmatchedHook {
+    /// The pattern, as typed.
+    pub pattern: String,
+    /// The functions that nearly matched, as `LIB:SYMBOL`, the nearest first.
+    pub near_misses: Vec<String>,
+}

@@ -1,0 +1,44 @@
+//! A thread, and its stack in one sample.
+
+use serde::{Deserialize, Serialize};
+
+use super::time::Time;
+
+/// One thread of a process.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Thread {
+    /// Its id, as forkline sees it.
+    pub tid: u32,
+    /// When it was created, or else when its process was.
+    pub start: Time,
+    /// When it ended, if it has.
+    pub end: Option<Time>,
+    /// The kernel's name for it, when last seen.
+    pub comm: String,
+    /// The name that it was given through NVTX.
+    pub given_name: Option<String>,
+    /// The name that Python's `threading` had for it, when last sampled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub python_name: Option<String>,
+}
+
+impl Thread {
+    /// Its best name: NVTX's, or else Python's, or else the kernel's.
+    pub fn name(&self) -> &str {
+        self.given_name.as_deref().or(self.python_name.as_deref()).unwrap_or(&self.comm)
+    }
+}
+
+/// The stack of one thread in one sample, in any language.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ThreadStack {
+    /// The thread's id, as forkline sees it.
+    pub tid: u32,
+    /// The name that the language's runtime has for the thread, if that was looked up.
+    pub name: Option<String>,
+    /// Whether the thread had a CPU or was queued for one. A thread that waits for a lock is not running.
+    pub is_running: bool,
+    /// The names of its frames, outermost first.
+    pub frames: Vec<String>,
+}
