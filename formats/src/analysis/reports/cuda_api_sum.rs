@@ -1,0 +1,13 @@
+//! The CPU's time in calls to the CUDA runtime and driver.
+
+use crate::analysis::stats::summary::Summary;
+use crate::analysis::stats::{Report, ReportScope, Source};
+use crate::model::Kind;
+
+pub(super) const REPORT: Report = Report {
+    name: "cuda_api_sum",
+    title: "Time in each CUDA call",
+    tab: "CUDA calls",
+    scope: ReportScope::OtherEvents,
+    source: Source::Summary(Summary::of_calls(&[Kind::CudaRuntime, Kind::CudaDriver])),
+};

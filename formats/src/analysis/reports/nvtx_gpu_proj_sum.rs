@@ -1,0 +1,157 @@
+//! NVTX ranges as a GPU saw them: from the first operation that a range launched to the end of the last.
+
+use std::io;
+
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::nvtx_sum::style_and_name;
+use crate::analysis::launches::{LaunchIndex, index_launches};
+use crate::analysis::stats::distribution::{self, Moments, Values};
+use crate::analysis::stats::summary::{Key, time_spread};
+use crate::analysis::stats::{Cell, Query, Report, ReportScope, Row, Source, process_cells};
+use crate::file::Recording;
+use crate::model::{Event, Kind, Process};
+
+pub(super) const REPORT: Report = Report {
+    name: "nvtx_gpu_proj_sum",
+    title: "GPU time of the work that each NVTX range launched",
+    tab: "Ranges on GPU",
+    scope: ReportScope::Ranges,
+    source: Source::Custom { columns: COLUMNS, adds_process_columns: true, rows },
+};
+
+const COLUMNS: &[&str] = &[
+    "Range",
+    "Style",
+    "Total Proj Time (ns)",
+    "Total Range Time (ns)",
+    "Range Instances",
+    "Proj Avg (ns)",
+    "Proj Med (ns)",
+    "Proj Min (ns)",
+    "Proj Max (ns)",
+    "Proj StdDev (ns)",
+    "Total GPU Ops",
+    "Avg GPU Ops",
+    "Avg Range Lvl",
+    "Avg Num Child",
+];
+
+/// Sums over the ranges of one group that launched any work.
+#[derive(Default)]
+struct Totals {
+    range_time: u64,
+    operations: u64,
+    levels: u64,
+    children: u64,
+}
+
+struct Projections<'a> {
+    recording: &'a Recording,
+    query: &'a Query,
+    groups: IndexMap<Key, Totals, FxBuildHasher>,
+}
+
+impl Values for Projections<'_> {
+    fn pass(&mut self, mut visit: impl FnMut(usize, u64)) -> io::Result<()> {
+        for totals in self.groups.values_mut() {
+            *totals = Totals::default();
+        }
+        for process in self.query.selection.processes(self.recording).filter(|process| process.cuda.is_some()) {
+            if let Some(launches) = index_launches(self.recording, process)? {
+                self.project(process, &launches, &mut visit)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Projections<'_> {
+    /// A range that overlaps the window counts whole, so this reads the children that lie outside it too.
+    fn project(
+        &mut self,
+        process: &Process,
+        launches: &LaunchIndex,
+        visit: &mut impl FnMut(usize, u64),
+    ) -> io::Result<()> {
+        let (owner, mut nesting) = (self.query.by_process.then_some(process.id), Nesting::default());
+        self.recording.read_timeline(process, |batch| {
+            let mut groups = vec![None; batch.labels.len()];
+            let domains = Vec::from_iter(batch.labels.iter().map(|label| nesting.domain_number(&label.domain)));
+            for range in &batch.events {
+                let (label, label_index) = (batch.label(range), range.label as usize);
+                let children = match label.kind {
+                    Kind::PushPop => nesting.close(domains[label_index], range),
+                    Kind::StartEnd => 0,
+                    _ => continue,
+                };
+                if !self.query.selection.overlaps(range.start, range.end) {
+                    continue;
+                }
+                let Some(work) = launches.work(range.tid, range.start..=range.end) else { continue };
+                let group = *groups[label_index].get_or_insert_with(|| {
+                    let names = style_and_name(label);
+                    let entry = self.groups.entry(Key { names, process: owner });
+                    let group = entry.index();
+                    entry.or_default();
+                    group
+                });
+                let totals = &mut self.groups[group];
+                totals.range_time = totals.range_time.saturating_add(range.duration());
+                totals.operations += work.operations;
+                totals.levels += u64::from(range.depth);
+                totals.children += children;
+                visit(group, work.end - work.start);
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Counts the push/pop ranges directly inside each, which come before it.
+#[derive(Default)]
+struct Nesting {
+    domains: FxHashMap<String, usize>,
+    /// For each thread and domain, shallowest first: a depth, and how many ranges at it await their parent.
+    awaiting_parent: FxHashMap<(u32, usize), Vec<(u32, u64)>>,
+}
+
+impl Nesting {
+    fn domain_number(&mut self, domain: &str) -> usize {
+        let unused = self.domains.len();
+        *self.domains.entry(domain.to_owned()).or_insert(unused)
+    }
+
+    /// Returns how many children `range` has.
+    fn close(&mut self, domain: usize, range: &Event) -> u64 {
+        let awaiting_parent = self.awaiting_parent.entry((range.tid, domain)).or_default();
+        let deeper = awaiting_parent.partition_point(|&(depth, _)| depth <= range.depth);
+        let children = awaiting_parent.drain(deeper..).next().map_or(0, |(_, count)| count);
+        match awaiting_parent.last_mut() {
+            Some((depth, siblings)) if *depth == range.depth => *siblings += 1,
+            _ => awaiting_parent.push((range.depth, 1)),
+        }
+        children
+    }
+}
+
+fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
+    let mut projections = Projections { recording, query, groups: IndexMap::default() };
+    let figures = distribution::moments_and_medians(&mut projections)?;
+    let mut groups = Vec::from_iter(projections.groups.into_iter().zip(figures));
+    groups.sort_unstable_by(|((a_key, _), (a, _)), ((b_key, _), (b, _))| {
+        b.total.cmp(&a.total).then_with(|| a_key.cmp(b_key))
+    });
+    let row = |((key, totals), (moments, median)): ((Key, Totals), (Moments, f64))| {
+        let mut cells = Vec::from_iter(key.names.into_iter().rev().map(Cell::Text));
+        cells.extend([moments.total, totals.range_time, moments.count].map(Cell::Count));
+        cells.extend(time_spread(&moments, median));
+        cells.push(Cell::Count(totals.operations));
+        let mean = |total: u64| Cell::Decimal(total as f64 / moments.count as f64);
+        cells.extend([totals.operations, totals.levels, totals.children].map(mean));
+        cells.extend(process_cells(recording, key.process));
+        Row::from(cells)
+    };
+    Ok(groups.into_iter().map(row).collect())
+}

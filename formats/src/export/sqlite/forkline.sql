@@ -1,0 +1,82 @@
+-- forkline's own tables. SQLite keeps the comments inside each statement, so `.schema` shows them to users.
+
+CREATE TABLE FORKLINE_HOSTS (
+    id   INTEGER NOT NULL PRIMARY KEY,
+    name TEXT NOT NULL
+);
+
+CREATE TABLE FORKLINE_PROCESSES (
+    id         INTEGER NOT NULL PRIMARY KEY,
+    parentId   INTEGER,
+    host       INTEGER NOT NULL, -- FORKLINE_HOSTS.id
+    pid        INTEGER NOT NULL,
+    ppid       INTEGER NOT NULL,
+    globalPid  INTEGER NOT NULL,
+    label      TEXT NOT NULL,
+    argv       TEXT NOT NULL,    -- of its last program, as a JSON array
+    executable TEXT,
+    cwd        TEXT NOT NULL,
+    title      TEXT,
+    rank       INTEGER,
+    start      INTEGER NOT NULL,
+    end        INTEGER,          -- null if it outlived the recording
+    exitCode   INTEGER,
+    signal     INTEGER,
+    events     INTEGER NOT NULL, -- in the whole recording
+    lost       INTEGER NOT NULL,
+    cpuTime    INTEGER,          -- user and system, without its children
+    peakRss    INTEGER           -- in bytes
+);
+
+CREATE TABLE FORKLINE_EXECS (
+    processId  INTEGER NOT NULL, -- FORKLINE_PROCESSES.id
+    start      INTEGER NOT NULL,
+    argv       TEXT NOT NULL,    -- a JSON array
+    executable TEXT NOT NULL,
+    cwd        TEXT NOT NULL
+);
+
+CREATE TABLE FORKLINE_THREADS (
+    processId INTEGER NOT NULL, -- FORKLINE_PROCESSES.id
+    tid       INTEGER NOT NULL,
+    globalTid INTEGER NOT NULL,
+    name      TEXT NOT NULL,
+    start     INTEGER NOT NULL,
+    end       INTEGER
+);
+
+CREATE TABLE FORKLINE_COUNTERS (
+    start     INTEGER NOT NULL,
+    globalTid INTEGER NOT NULL,
+    domainId  INTEGER NOT NULL,
+    name      TEXT NOT NULL,
+    value     NUMERIC,
+    jsonText  TEXT              -- a structured sample
+);
+
+CREATE TABLE FORKLINE_USAGE ( -- each row has one of the two figures, which holds until the process's next
+    start      INTEGER NOT NULL,
+    globalPid  INTEGER NOT NULL,
+    cpuPercent REAL,             -- of one core
+    rss        INTEGER           -- in bytes
+);
+
+CREATE TABLE FORKLINE_PYTHON_FRAMES ( -- a function, for as long as it was on the stack in one sample after another
+    start      INTEGER NOT NULL,
+    end        INTEGER NOT NULL,
+    globalTid  INTEGER NOT NULL,
+    nameId     INTEGER NOT NULL, -- StringIds.id of `function (file:line)`
+    depth      INTEGER NOT NULL, -- 0 for the outermost
+    running    INTEGER NOT NULL, -- for how much of that time the thread was running
+    unfinished INTEGER NOT NULL  -- 1 if the recording was cut short while it was on the stack
+);
+
+CREATE TABLE FORKLINE_STALLS ( -- a thread waited for room in its event buffer
+    start     INTEGER NOT NULL,
+    end       INTEGER NOT NULL,
+    globalTid INTEGER NOT NULL
+);
+
+CREATE TABLE FORKLINE_UNFINISHED ( -- ranges that end where their thread, their program or the recording did
+    eventRowid INTEGER NOT NULL PRIMARY KEY -- NVTX_EVENTS.rowid
+);

@@ -1,0 +1,212 @@
+//! An open recording: the whole process tree in memory, and each timeline streamed from the file on demand.
+
+use std::cell::{Cell, RefCell};
+use std::fs::File;
+use std::io;
+use std::ops::RangeInclusive;
+
+use rustc_hash::FxHashMap;
+use zstd::bulk::Decompressor;
+
+use super::damage::{Damage, Progress};
+use super::scan::read_chunk_at;
+use crate::file::encoding::chunk::{self, Header};
+use crate::file::encoding::columns;
+use crate::model::{Batch, Hosts, MAX_TIME, Part, Process, ProcessId, Session, Time, Tree, Window};
+
+/// Where an events chunk is in the file, and the times that it covers.
+pub(super) struct ChunkRef {
+    pub offset: u64,
+    pub first: Time,
+    pub last: Time,
+    /// Set once the chunk has failed to decode, so that it counts as damage only once.
+    pub is_malformed: Cell<bool>,
+}
+
+/// The events chunks of one process.
+#[derive(Default)]
+pub(super) struct ChunkIndex {
+    pub chunks: Vec<ChunkRef>,
+    /// How many ranges the last chunk lists as open. Nothing later in the file ends them.
+    pub open: u32,
+}
+
+/// An open recording.
+pub struct Recording {
+    pub(super) file: File,
+    pub(super) len: u64,
+    pub(super) session: Session,
+    pub(super) tree: Tree,
+    pub(super) end: Time,
+    pub(super) is_merged: bool,
+    /// In order of their first ids. There is at least one.
+    pub(super) parts: Vec<Part>,
+    pub(super) hosts: Hosts,
+    pub(super) indexes: FxHashMap<ProcessId, ChunkIndex>,
+    pub(super) damage: Cell<Damage>,
+    pub(super) decompressor: RefCell<Decompressor<'static>>,
+}
+
+impl Recording {
+    /// The original recording that `process` comes from.
+    fn part_of(&self, process: &Process) -> &Part {
+        &self.parts[Part::index_of(&self.parts, process.id)]
+    }
+
+    pub(super) fn decompress(&self, header: &Header, stored: &[u8]) -> Option<Vec<u8>> {
+        chunk::decompress(&mut self.decompressor.borrow_mut(), header, stored)
+    }
+
+    /// The recording's session. That of a merged recording has only its version and the wall-clock time of its start.
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// The session of the forkline that recorded `process`.
+    pub fn session_of(&self, process: &Process) -> &Session {
+        &self.part_of(process).session
+    }
+
+    /// Whether `forkline merge` wrote it.
+    pub fn is_merged(&self) -> bool {
+        self.is_merged
+    }
+
+    /// The recordings that it was merged from, or else itself.
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    /// The names of its hosts. Hosts that share a name have the start of their boot ids after it.
+    pub fn hosts(&self) -> &[String] {
+        &self.hosts.names
+    }
+
+    /// The name of the host that `process` ran on.
+    pub fn host_of(&self, process: &Process) -> &str {
+        &self.hosts.names[self.hosts.of_part[Part::index_of(&self.parts, process.id)]]
+    }
+
+    /// The process's host, if there are several to tell apart.
+    pub(crate) fn shown_host(&self, process: &Process) -> Option<&str> {
+        (self.hosts().len() > 1).then(|| self.host_of(process))
+    }
+
+    /// The process's rank. In a merged recording, a process that has no rank of its own has that of its forkline.
+    pub fn rank_of<'a>(&'a self, process: &'a Process) -> Option<&'a str> {
+        process.rank().or_else(|| self.session_of(process).rank.as_deref().filter(|_| self.is_merged))
+    }
+
+    /// [`Process::label`], after the host if there are several.
+    pub fn label_of(&self, process: &Process) -> String {
+        let label = self.label_without_host(process);
+        self.shown_host(process).map(|host| format!("[{host}] {label}")).unwrap_or(label)
+    }
+
+    /// The process's label, for output that shows the host separately.
+    pub(crate) fn label_without_host(&self, process: &Process) -> String {
+        process.label_with_rank(self.rank_of(process))
+    }
+
+    /// When the process ended, or else when its own recording did.
+    pub fn end_of(&self, process: &Process) -> Time {
+        process.end_or(self.part_of(process).end)
+    }
+
+    /// All of its processes.
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    /// The latest time in any chunk or note.
+    pub fn end(&self) -> Time {
+        self.end
+    }
+
+    /// The capture windows, in order. There are none unless a delay, a duration or a trigger chose what to record.
+    /// Those of a merged recording are when any of its parts was capturing.
+    pub fn windows(&self) -> impl Iterator<Item = Window> {
+        let windows = match self.is_merged && self.parts.iter().any(|part| !part.windows.is_empty()) {
+            true => self.captured().into_iter().map(|(start, end)| Window { start, end: Some(end) }).collect(),
+            false => self.parts[0].windows.clone(),
+        };
+        windows.into_iter()
+    }
+
+    /// The starts and ends of the stretches that it has events for, in order. That leaves out what lies outside its
+    /// windows, what `--keep` discarded, and any time between its parts.
+    pub fn captured(&self) -> Vec<(Time, Time)> {
+        Part::captured_by_any(&self.parts)
+    }
+
+    /// The damage to this file and to the recordings that were merged into it. Reading a timeline can find more, so ask
+    /// afterwards.
+    pub fn damage(&self) -> Damage {
+        self.parts.iter().fold(self.own_damage(), |all, part| Damage {
+            unfinished: all.unfinished || part.unfinished,
+            skipped_bytes: all.skipped_bytes.saturating_add(part.skipped_bytes),
+            ..all
+        })
+    }
+
+    /// Whether the original recording of `process` was finished.
+    pub(crate) fn progress_of(&self, process: &Process) -> Progress {
+        let part = self.part_of(process);
+        match self.own_damage() {
+            Damage { is_live: true, .. } => Progress::Live,
+            Damage { unfinished, .. } if unfinished || part.unfinished => Progress::CutShort,
+            _ => Progress::Finished,
+        }
+    }
+
+    /// The damage to this file alone.
+    pub(crate) fn own_damage(&self) -> Damage {
+        self.damage.get()
+    }
+
+    /// The file's length when it was opened.
+    pub(crate) fn file_bytes(&self) -> u64 {
+        self.len
+    }
+
+    /// Hands a process's whole timeline to `visit`, a bounded batch at a time.
+    pub fn read_timeline<E: From<io::Error>>(
+        &self,
+        process: &Process,
+        visit: impl FnMut(&Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.read_window(process, 0..=MAX_TIME, visit)
+    }
+
+    /// Hands `visit` the process's events that overlap `window`. They keep their own start and end.
+    pub fn read_window<E: From<io::Error>>(
+        &self,
+        process: &Process,
+        window: RangeInclusive<Time>,
+        mut visit: impl FnMut(&Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Some(index) = self.indexes.get(&process.id) else { return Ok(()) };
+        let overlaps = |start: Time, end: Time| start <= *window.end() && end >= *window.start();
+        let (mut stored, mut batch) = (Vec::new(), Batch::default());
+        for (number, chunk) in index.chunks.iter().enumerate() {
+            let open_until = (index.open > 0 && number + 1 == index.chunks.len()).then(|| self.end_of(process));
+            let last = chunk.last.max(open_until.unwrap_or(0));
+            if !overlaps(chunk.first, last) {
+                continue;
+            }
+            let header = read_chunk_at(&self.file, chunk.offset, &mut stored)?;
+            let body = self.decompress(&header, &stored);
+            if body.and_then(|body| columns::decode(&header, &body, open_until, &mut batch)).is_none() {
+                if !chunk.is_malformed.replace(true) {
+                    self.damage.update(|old| Damage { skipped_bytes: old.skipped_bytes + stored.len() as u64, ..old });
+                }
+                continue;
+            }
+            if !(window.contains(&chunk.first) && window.contains(&last)) {
+                batch.events.retain(|event| overlaps(event.start, event.end));
+            }
+            visit(&batch)?;
+        }
+        Ok(())
+    }
+}

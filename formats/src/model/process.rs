@@ -1,0 +1,155 @@
+//! Everything that a recording knows about one process, apart from its events.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::capture::{Attachment, NeverStarted};
+use super::cuda::{Cuda, Device, GpuWork};
+use super::kind::Kind;
+use super::label::Category;
+use super::lifecycle::{Birth, End, ProcessId, Release};
+use super::losses::LossCounters;
+use super::program::{Image, Program, UnmatchedHook};
+use super::python::PythonGap;
+use super::snapshot::ProcessSnapshot;
+use super::thread::Thread;
+use super::time::Time;
+use super::{privacy, text};
+
+/// One process, as the notes about it describe it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Process {
+    /// Its id in the recording.
+    pub id: ProcessId,
+    /// How and when it entered the recording.
+    pub birth: Birth,
+    /// The programs that it ran, oldest first.
+    pub images: Vec<Image>,
+    /// Its latest command line, if it has rewritten that since its last exec, as `setproctitle` does.
+    pub title: Option<String>,
+    /// Its threads, in order of start. A tid may recur.
+    pub threads: Vec<Thread>,
+    /// The NVTX categories that it has named.
+    pub categories: Vec<Category>,
+    /// Why forkline stopped tracing it, if that happened.
+    pub released: Option<Release>,
+    /// How it ended, or `None` if it outlived the recording.
+    pub end: Option<End>,
+    /// Its state when forkline last examined it.
+    #[serde(rename = "checkup")]
+    pub snapshot: ProcessSnapshot,
+    /// What is missing from its timeline.
+    #[serde(rename = "tally")]
+    pub losses: LossCounters,
+    /// The `--hook` patterns that matched nowhere in the tree. Only the root has any.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unmatched_hooks: Vec<UnmatchedHook>,
+    /// The delay or trigger that the recording waited for in vain. Only the root has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub never_started: Option<Box<NeverStarted>>,
+    /// How the attach went, if it was running without the hooks when forkline took it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attachment: Option<Box<Attachment>>,
+    /// Its use of CUDA, if it started CUDA.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cuda: Option<Box<Cuda>>,
+    /// Whether its timeline has any Python frames.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_python_samples: bool,
+    /// Why Python samples are missing, if any are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub python_gap: Option<PythonGap>,
+    /// How many counted events it has in the recording. See [`Kind::is_counted`].
+    #[serde(skip)]
+    pub events: u64,
+}
+
+impl Process {
+    /// Its pid, as forkline sees it.
+    pub fn pid(&self) -> u32 {
+        self.birth.pid
+    }
+
+    /// The last program that it ran.
+    pub fn program(&self) -> Option<&Program> {
+        self.images.last().map(|image| &*image.program)
+    }
+
+    /// The arguments of its last program.
+    pub fn argv(&self) -> &[String] {
+        self.program().map_or(&[], |program| &program.argv)
+    }
+
+    /// The short name of its last program.
+    pub fn name(&self) -> &str {
+        self.program().map_or("?", Program::name)
+    }
+
+    /// The programs that it loaded itself, without the one that it inherited from a fork.
+    pub fn execs(&self) -> impl Iterator<Item = &Image> {
+        self.images.iter().filter(|image| !image.inherited)
+    }
+
+    /// The kept variables, as last known.
+    pub fn environment(&self) -> Option<&BTreeMap<String, String>> {
+        self.snapshot.environment.as_ref().or(self.program().map(|program| &program.environment))
+    }
+
+    /// Its rank in a distributed job, from the variables that launchers set.
+    pub fn rank(&self) -> Option<&str> {
+        let environment = self.environment()?;
+        privacy::RANK_VARIABLES.iter().find_map(|&name| environment.get(name)).map(String::as_str)
+    }
+
+    /// What tells it from its siblings: its title or else its command line, after its rank if it has one.
+    pub fn label(&self) -> String {
+        self.label_with_rank(self.rank())
+    }
+
+    pub(crate) fn label_with_rank(&self, rank: Option<&str>) -> String {
+        let what = match (&self.title, self.argv()) {
+            (Some(title), _) => title.clone(),
+            (None, []) => self.name().to_owned(),
+            (None, [_, arguments @ ..]) => {
+                text::command_line([self.name()].into_iter().chain(arguments.iter().map(String::as_str)))
+            }
+        };
+        match rank {
+            Some(rank) => format!("[rank {rank}] {what}"),
+            None => what,
+        }
+    }
+
+    /// When it ended, or `recording_end` if it had not. [`crate::Recording::end_of`] knows which that is.
+    pub fn end_or(&self, recording_end: Time) -> Time {
+        self.end.map_or(recording_end, |end| end.time).max(self.birth.time)
+    }
+
+    /// How it ended, in a few words.
+    pub fn outcome(&self) -> String {
+        self.end.map_or_else(|| "still running".to_owned(), |end| end.status.to_string())
+    }
+
+    /// The kind of the frames that sampling has put on its timeline, if there are any.
+    pub(crate) fn sampled_frame_kind(&self) -> Option<Kind> {
+        self.has_python_samples.then_some(Kind::PythonFrame)
+    }
+
+    /// The latest thread with this id.
+    pub fn thread(&self, tid: u32) -> Option<&Thread> {
+        self.threads.iter().rfind(|thread| thread.tid == tid)
+    }
+
+    /// The GPU that `work` ran on. `None` for a synchronisation that names no context, or if the notes on the device
+    /// are damaged.
+    pub fn device(&self, work: &GpuWork) -> Option<&Device> {
+        self.cuda.as_ref()?.devices.get(work.device as usize)
+    }
+
+    /// The name that it gave to an NVTX category.
+    pub fn category_name(&self, domain: &str, id: u32) -> Option<&str> {
+        self.categories.iter().find(|known| known.id == id && known.domain == domain).map(|category| &*category.name)
+    }
+}
