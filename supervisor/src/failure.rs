@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use forkline_formats::{privacy, text};
+use forkline_formats::model::{privacy, text};
 
 /// As `env` does.
 const OWN_FAILURE: u8 = 125;

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 
-use forkline_formats::text;
+use forkline_formats::model::text;
 use log::LevelFilter;
 
 use crate::failure::say;

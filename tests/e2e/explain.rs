@@ -77,5 +77,8 @@ fn a_thousand_processes_fold_into_a_few_quiet_lines() {
 fn the_guide_has_an_entry_for_each_code() {
     let guide = include_str!("../../docs/missing-events.md");
     let entries = Vec::from_iter(guide.lines().filter_map(|line| line.strip_prefix("### ")));
-    assert_eq!(entries, forkline_formats::findings::Code::ALL.iter().map(|code| code.name()).collect::<Vec<_>>());
+    assert_eq!(
+        entries,
+        forkline_formats::analysis::findings::Code::ALL.iter().map(|code| code.name()).collect::<Vec<_>>()
+    );
 }

@@ -18,7 +18,9 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use forkline_formats::Time;
-use forkline_formats::report::stats::{REPORTS, Report};
+use forkline_formats::analysis::reports;
+use forkline_formats::analysis::reports::REPORTS;
+use forkline_formats::analysis::stats::Report;
 
 pub use self::attach::Attach;
 pub use self::capture::{CaptureArgs, Kill, RangeEnd};
@@ -145,7 +147,7 @@ pub struct Stats {
 
 fn report_parser() -> impl TypedValueParser<Value = &'static Report> {
     let names = REPORTS.iter().map(|report| PossibleValue::new(report.name).help(report.title));
-    PossibleValuesParser::new(names).try_map(|name| Report::find(&name).ok_or("unknown report"))
+    PossibleValuesParser::new(names).try_map(|name| reports::find(&name).ok_or("unknown report"))
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -3,7 +3,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use forkline_formats::text;
+use forkline_formats::model::text;
 use forkline_tracer::proc::{self, Dir};
 use forkline_tracer::{Pid, Refusal};
 use rustc_hash::FxHashSet;

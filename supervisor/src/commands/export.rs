@@ -83,9 +83,9 @@ impl<'a> Exporter<'a> {
             Format::Json => {
                 export::json::write(self.recording, &self.selection, out, &mut |events| self.progress.inc(events))
             }
-            Format::Html => {
-                export::html::write(self.recording, &self.selection, out, &mut |events| self.progress.inc(events))
-            }
+            Format::Html => forkline_formats::viewer::write(self.recording, &self.selection, out, &mut |events| {
+                self.progress.inc(events)
+            }),
             Format::Folded => {
                 export::folded::write(self.recording, &self.selection, out, &mut |events| self.progress.inc(events))
             }

@@ -2,8 +2,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use forkline_formats::capture::Scope;
-use forkline_formats::{privacy, text};
+use forkline_formats::model::{Scope, privacy, text};
 
 use super::session::command;
 use super::summary;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use forkline_formats::merge::{Merge, Offset, Summary};
-use forkline_formats::text::counted;
+use forkline_formats::file::merge::{Merge, Offset, Summary};
+use forkline_formats::model::text::counted;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::cli::{self, Input};

@@ -20,21 +20,22 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
-use forkline_formats::{Recording, Selection, report, text};
+use forkline_formats::model::text;
+use forkline_formats::{Recording, Selection, analysis};
 
 use crate::cli::{Explain, Filter, Input};
 use crate::failure::say;
 use crate::output::reservation::EXTENSION;
 
 pub fn tree(input: &Input) -> Result<ExitCode> {
-    input.read(|recording| Ok(report::tree::write(recording, io::stdout().lock(), terminal_width())?))
+    input.read(|recording| Ok(analysis::tree::write(recording, io::stdout().lock(), terminal_width())?))
 }
 
 pub fn explain(Explain { json, input }: &Explain) -> Result<ExitCode> {
     let out = io::stdout().lock();
     input.read(|recording| match json {
-        true => Ok(report::explain::write_json(recording, out)?),
-        false => Ok(report::explain::write(recording, out, terminal_width().unwrap_or(usize::MAX))?),
+        true => Ok(analysis::explain::write_json(recording, out)?),
+        false => Ok(analysis::explain::write(recording, out, terminal_width().unwrap_or(usize::MAX))?),
     })
 }
 

@@ -2,7 +2,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use forkline_formats::Session;
-use forkline_formats::capture::Scope;
+use forkline_formats::model::Scope;
 
 use super::summary;
 use crate::cli::{self, CaptureArgs, Profile, RangeEnd, Wait};

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use forkline_formats::text::{self, counted};
+use forkline_formats::model::text::{self, counted};
 
 use crate::cli::{Shutdown, Start, Stop, Summary};
 use crate::failure::say;

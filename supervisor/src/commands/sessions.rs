@@ -2,7 +2,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use forkline_formats::text::{self, counted};
+use forkline_formats::model::text::{self, counted};
 use serde_json::json;
 
 use crate::cli::Sessions;
@@ -29,7 +29,7 @@ pub fn run(arguments: &Sessions) -> Result<ExitCode> {
     let mut out = io::stdout().lock();
     if arguments.json {
         let all = json!({ "sessions": Vec::from_iter(entries.iter().map(as_json)) });
-        writeln!(out, "{}", text::inert_json(&all.to_string()))?;
+        writeln!(out, "{}", text::printable_json(&all.to_string()))?;
     } else if entries.is_empty() {
         say("you have no sessions; `forkline launch CMD` begins one");
     } else {

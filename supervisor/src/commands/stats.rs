@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use forkline_formats::Recording;
-use forkline_formats::report::stats::{self, Query};
+use forkline_formats::analysis::reports;
+use forkline_formats::analysis::stats::{self, Query};
 
 use crate::cli::{Stats, TableFormat};
 
@@ -12,7 +13,7 @@ pub fn run(arguments: &Stats) -> Result<ExitCode> {
     arguments.input.read(|recording| {
         let query = Query { selection: arguments.filter.select(recording)?, by_process: arguments.by.is_some() };
         let tables = match &arguments.report[..] {
-            [] => stats::all_with_data(recording, &query),
+            [] => reports::all_with_data(recording, &query),
             chosen => stats::run_all(chosen, recording, &query),
         }?;
         let out = io::stdout().lock();
@@ -26,7 +27,7 @@ pub fn run(arguments: &Stats) -> Result<ExitCode> {
 
 /// For `profile --stats`. stdout belongs to the target.
 pub fn print_all_to_stderr(path: &Path) -> Result<()> {
-    let tables = stats::all_with_data(&Recording::open(path)?, &Query::default())?;
+    let tables = reports::all_with_data(&Recording::open(path)?, &Query::default())?;
     let width = terminal_size::terminal_size_of(io::stderr()).map(|(width, _)| width.0.into());
     Ok(stats::write_columns(&tables, io::stderr().lock(), width)?)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use forkline_formats::Recording;
-use forkline_formats::text::{self, counted};
+use forkline_formats::model::text::{self, counted};
 
 use crate::cli::Summary;
 use crate::failure::say;

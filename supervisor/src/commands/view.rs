@@ -11,7 +11,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use forkline_formats::export::html::SIGNATURE;
+use forkline_formats::viewer::SIGNATURE;
 use nix::unistd::{AccessFlags, access};
 
 use super::export::Exporter;

@@ -3,7 +3,7 @@
 use std::sync::mpsc::Receiver;
 
 use forkline_formats::Time;
-use forkline_formats::text::{self, counted};
+use forkline_formats::model::text::{self, counted};
 use forkline_shm_ring::arena::{OnFull, Settings};
 
 use super::Recorder;

@@ -14,11 +14,11 @@ mod bit_set;
 pub mod capture;
 mod drain;
 pub mod message;
+mod metadata;
 mod poll_interval;
 pub mod processes;
 mod rings;
 mod source_list;
-mod statements;
 pub mod thread;
 mod timelines;
 mod unmatched;
@@ -28,7 +28,7 @@ use std::io;
 
 use anyhow::Result;
 use forkline_formats::assemble::Assembler;
-use forkline_formats::process::Status;
+use forkline_formats::model::Status;
 use forkline_formats::{Change, ProcessId, Time};
 use forkline_tracer::{Event, Pid};
 
@@ -72,7 +72,7 @@ impl Recorder {
                 &Event::Ended(status) => self.end_process(id, time, Some(describe::status(status))),
                 Event::Examined(examination) => {
                     if let Some(lost @ 1..) = examination.payload.as_ref().map(|payload| payload.lost) {
-                        self.timelines.get_or_create(&self.processes[id]).tally().without_ring = lost;
+                        self.timelines.get_or_create(&self.processes[id]).losses().without_ring = lost;
                     }
                 }
                 _ => {}
@@ -168,10 +168,10 @@ impl Recorder {
     fn assemble(&mut self, id: ProcessId, feed: impl FnOnce(&mut RingReader, &LiveProcess, &mut Assembler)) {
         let Some((process, assembler)) = self.processes.get(id).zip(self.timelines.get(id)) else { return };
         feed(&mut self.rings, process, assembler);
-        assembler.settle_cuda(|inner| process.thread_ids.translate(inner));
+        assembler.write_pending_cuda(|inner| process.thread_ids.translate(inner));
         self.writer.add_chunks(assembler.take_chunks());
-        for statement in assembler.take_statements() {
-            statements::apply(statement, id, &mut self.processes, &mut self.unmatched, self.previous_round);
+        for item in assembler.take_metadata() {
+            metadata::apply(item, id, &mut self.processes, &mut self.unmatched, self.previous_round);
         }
         self.publish_changes();
     }
@@ -187,7 +187,7 @@ impl Recorder {
         self.open_rings_of(id, false);
         self.assemble(id, |rings, process, assembler| {
             rings.end_thread(process, tid, time, assembler);
-            assembler.end_python_thread(tid, time);
+            assembler.end_sampled_thread(tid, time);
         });
         self.processes.end_thread(id, tid, time);
         self.publish_changes();

@@ -1,6 +1,6 @@
 //! Joins the sources, none of which the recorder knows by name, to the process table and the timelines.
 
-use forkline_formats::python::ThreadStack;
+use forkline_formats::model::ThreadStack;
 use forkline_formats::{Change, Kind, Process, ProcessId, Time, Value};
 use forkline_tracer::Examination;
 

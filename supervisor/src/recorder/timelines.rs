@@ -1,7 +1,7 @@
 //! Each live process's assembler, which turns records and samples into chunks for the writer.
 
 use forkline_formats::assemble::{Assembler, CudaTracing};
-use forkline_formats::process::Tally;
+use forkline_formats::model::LossCounters;
 use forkline_formats::{Change, ProcessId, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -19,7 +19,7 @@ pub struct Timelines {
 
 struct Timeline {
     assembler: Assembler,
-    reported_losses: Tally,
+    reported_losses: LossCounters,
 }
 
 impl Timelines {
@@ -38,7 +38,7 @@ impl Timelines {
         let timeline = self.by_process.entry(process.id).or_insert_with(|| {
             let mut assembler = Assembler::new(process.id, process.pid);
             assembler.begin_recording(self.shift);
-            Box::new(Timeline { assembler, reported_losses: Tally::default() })
+            Box::new(Timeline { assembler, reported_losses: LossCounters::default() })
         });
         &mut timeline.assembler
     }
@@ -52,14 +52,14 @@ impl Timelines {
         self.shift = shift;
         for timeline in self.by_process.values_mut() {
             timeline.assembler.begin_recording(shift);
-            timeline.reported_losses = Tally::default();
+            timeline.reported_losses = LossCounters::default();
         }
     }
 
     /// A sampled frame lasts no longer than the window that it was seen in.
     pub fn end_sampled_stacks(&mut self, time: Time) {
         for (&id, timeline) in &mut self.by_process {
-            timeline.assembler.python_sample(time, &[]);
+            timeline.assembler.end_sampled_stacks(time);
             self.unflushed.insert(id);
         }
     }
@@ -93,9 +93,9 @@ impl Timeline {
     fn flush(&mut self, id: ProcessId, processes: &mut ProcessTable, writer: &mut Writer) {
         self.assembler.flush();
         writer.add_chunks(self.assembler.take_chunks());
-        let losses = *self.assembler.tally();
+        let losses = *self.assembler.losses();
         if std::mem::replace(&mut self.reported_losses, losses) != losses {
-            processes.change(id, Change::Tally(losses));
+            processes.change(id, Change::Losses(losses));
         }
         let noted = processes.tree().get(id).and_then(|process| process.cuda.as_deref());
         if let Some(cuda) = self.assembler.cuda().filter(|&cuda| Some(cuda) != noted) {

@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use forkline_formats::capture::Scope;
 use forkline_formats::file::{FILE_HEADER_BYTES, Notes, Writer};
+use forkline_formats::model::Scope;
 use forkline_formats::{Note, Session};
 use serde::{Deserialize, Serialize};
 

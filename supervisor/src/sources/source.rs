@@ -1,7 +1,6 @@
 //! What a source hears from the recorder, and what it may hand over.
 
-use forkline_formats::process::Birth;
-use forkline_formats::python::ThreadStack;
+use forkline_formats::model::{Birth, ThreadStack};
 use forkline_formats::{Change, Kind, Process, ProcessId, Time, Value};
 use forkline_tracer::{Examination, Pid};
 

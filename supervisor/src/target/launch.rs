@@ -5,7 +5,7 @@ use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
 use forkline_formats::Session;
-use forkline_formats::capture::Scope;
+use forkline_formats::model::Scope;
 use forkline_tracer::launch::{Held, Root};
 use forkline_tracer::{Pid, Tracer};
 

@@ -4,8 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result};
-use forkline_formats::capture::Scope;
-use forkline_formats::{Session, privacy, text};
+use forkline_formats::Session;
+use forkline_formats::model::{Scope, privacy, text};
 use forkline_shm_ring::arena::OnFull;
 use forkline_shm_ring::gate::Policy;
 use forkline_tracer::{Domains, Inbox, Injector, Payload, PayloadOptions, Remote, Tracer};

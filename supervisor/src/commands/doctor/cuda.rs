@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use forkline_formats::findings::{Code, findings};
-use forkline_formats::text::counted;
+use forkline_formats::analysis::findings::{Code, findings};
+use forkline_formats::model::text::counted;
 
 use super::{Check, Trial};
 

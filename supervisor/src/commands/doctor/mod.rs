@@ -8,8 +8,9 @@ use std::io::{self, Write};
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use forkline_formats::findings::{Code, findings};
-use forkline_formats::{Kind, Process, Recording, text};
+use forkline_formats::analysis::findings::{Code, findings};
+use forkline_formats::model::text;
+use forkline_formats::{Kind, Process, Recording};
 use serde::Serialize;
 
 use crate::cli::Doctor;
@@ -109,7 +110,8 @@ impl Trial {
     fn injection(&self) -> Check {
         const NAME: &str = "injection";
         let all_findings = self.processes().flat_map(|process| findings(self.recording.session(), process));
-        let finding = all_findings.filter(|finding| finding.code != Code::NoPtrace).find(|finding| finding.matters);
+        let finding =
+            all_findings.filter(|finding| finding.code != Code::NoPtrace).find(|finding| finding.needs_attention);
         match self.windows().len() {
             2 => Check::passed(NAME, "hooked a program, and a child with an empty environment"),
             1 if self.recording.session().ptrace_denied.is_some() => {

@@ -11,7 +11,7 @@ use std::rc::Rc;
 
 use forkline_formats::Time;
 use forkline_formats::assemble::CudaTracing;
-use forkline_formats::capture::{NeverStarted, Window};
+use forkline_formats::model::{NeverStarted, Window};
 use forkline_tracer::Trigger;
 
 pub use self::request::{Ending, Reply, Request};

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use forkline_formats::Time;
-use forkline_formats::capture::Window;
+use forkline_formats::model::Window;
 use forkline_shm_ring::gate::LOGGED_WINDOWS;
 use nix::sys::signal::Signal;
 

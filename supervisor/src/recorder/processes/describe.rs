@@ -8,8 +8,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use forkline_formats::process::{Checkup, Hooks, Program, Release, Status, VariableChange};
-use forkline_formats::{privacy, text};
+use forkline_formats::model::{Hooks, ProcessSnapshot, Program, Release, Status, VariableChange, privacy, text};
 use forkline_tracer::{
     self as tracer, CUDA_VARIABLE, Examination, Exec, INJECTION_VARIABLES, NVTX_VARIABLE, Pid, ReleaseReason,
 };
@@ -149,9 +148,9 @@ fn hooks(hooks: &tracer::Hooks) -> Hooks {
     }
 }
 
-pub fn checkup(examination: &Examination, cpu_before: Duration) -> Checkup {
+pub fn checkup(examination: &Examination, cpu_before: Duration) -> ProcessSnapshot {
     let payload = examination.payload.as_ref();
-    Checkup {
+    ProcessSnapshot {
         cpu_ns: examination.cpu_time.map(|time| time.saturating_sub(cpu_before).as_nanos() as u64),
         peak_rss_bytes: examination.peak_rss_bytes,
         payload_loaded: payload.map(|payload| payload.loaded),

@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use forkline_formats::ProcessId;
-use forkline_formats::process::Status;
+use forkline_formats::model::Status;
 use forkline_shm_ring::arena::Identity;
 use forkline_tracer::Pid;
 use forkline_tracer::proc::{self, Dir};

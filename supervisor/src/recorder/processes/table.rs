@@ -3,8 +3,7 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use forkline_formats::capture::Attachment;
-use forkline_formats::process::{Birth, Checkup, End, Image, Program, Status};
+use forkline_formats::model::{Attachment, Birth, End, Image, ProcessSnapshot, Program, Status};
 use forkline_formats::{Change, Process, ProcessId, Time, Tree};
 use forkline_shm_ring::arena::Identity;
 use forkline_tracer::proc::{self, Dir};
@@ -191,7 +190,7 @@ impl ProcessTable {
     pub(super) fn note_examination(&mut self, id: ProcessId, time: Time, examination: &Examination) {
         self[id].examined_at = time;
         self.note_title(id, &examination.cmdline);
-        self.change(id, Change::Checkup(describe::checkup(examination, self[id].cpu_before)));
+        self.change(id, Change::Snapshot(describe::checkup(examination, self[id].cpu_before)));
     }
 
     /// For an examination from another thread, which a later one or an exec may have overtaken.
@@ -220,9 +219,9 @@ impl ProcessTable {
     /// Zeroes what each process has lost and used, for a new recording of a tree that is running already.
     pub fn reset_counters(&mut self) {
         for id in self.ids() {
-            self.change(id, Change::Tally(Default::default()));
+            self.change(id, Change::Losses(Default::default()));
             self.count_cpu_from_now(id);
-            self.change(id, Change::Checkup(Checkup { cpu_ns: Some(0), ..Checkup::default() }));
+            self.change(id, Change::Snapshot(ProcessSnapshot { cpu_ns: Some(0), ..ProcessSnapshot::default() }));
         }
     }
 }

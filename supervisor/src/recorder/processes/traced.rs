@@ -1,6 +1,6 @@
 //! Puts what the tracer reports in the process table.
 
-use forkline_formats::process::{Birth, Origin};
+use forkline_formats::model::{Birth, Origin};
 use forkline_formats::{Change, ProcessId, Time};
 use forkline_tracer::{self as tracer, Arrival, Event, Exec, Pid};
 

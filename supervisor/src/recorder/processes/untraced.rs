@@ -7,7 +7,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use forkline_formats::process::{Birth, Hooks, Origin, Program, Status};
+use forkline_formats::model::{Birth, Hooks, Origin, Program, Status};
 use forkline_formats::{ProcessId, Time};
 use forkline_shm_ring::arena::Identity;
 use forkline_tracer::proc::{self, Dir};

@@ -48,8 +48,8 @@ impl RingReader {
             Err(error) => {
                 log::debug!("cannot map the ring of process {}: {error}", process.pid);
                 match error.kind() {
-                    ErrorKind::InvalidData => assembler.tally().corrupt = true,
-                    _ => assembler.tally().unread = true,
+                    ErrorKind::InvalidData => assembler.losses().corrupt = true,
+                    _ => assembler.losses().unread = true,
                 }
             }
         }

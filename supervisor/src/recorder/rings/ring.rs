@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use forkline_formats::Time;
 use forkline_formats::assemble::{Assembler, LaneId, Timebase};
-use forkline_formats::process::Tally;
+use forkline_formats::model::LossCounters;
 use forkline_shm_ring::{LaneReader, MAX_RECORD_WORDS, Records, Ring};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
@@ -151,12 +151,12 @@ impl OpenRing {
                 lane.reader.answer_sleeper(&ring, has_no_filter);
             }
         }
-        self.count_losses(assembler.tally());
+        self.count_losses(assembler.losses());
         progress
     }
 
     /// Adds what writers have dropped since the last call. A count that has gone down means that the ring is corrupt.
-    fn count_losses(&mut self, losses: &mut Tally) {
+    fn count_losses(&mut self, losses: &mut LossCounters) {
         let ring = view(&self.memory);
         let Some(events) = ring.dropped().and_then(|total| total.checked_sub(self.dropped)).filter(|_| !self.corrupt)
         else {
@@ -189,7 +189,7 @@ impl OpenRing {
         let ring = view(&self.memory);
         for mut lane in ended {
             if self.corrupt || lane.read(&ring, usize::MAX, assembler, context).is_none() {
-                (self.corrupt, assembler.tally().corrupt) = (true, true);
+                (self.corrupt, assembler.losses().corrupt) = (true, true);
             }
             assembler.close_lane(lane.id, time);
             self.known_lanes.remove(lane.index);

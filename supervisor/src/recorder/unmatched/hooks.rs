@@ -7,8 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use forkline_formats::process::UnmatchedHook;
-use forkline_formats::text;
+use forkline_formats::model::{UnmatchedHook, text};
 use forkline_wire::hook::{self, Pattern};
 use goblin::elf::Elf;
 use goblin::elf::sym::{STT_FUNC, STT_GNU_IFUNC};

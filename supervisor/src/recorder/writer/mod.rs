@@ -8,10 +8,9 @@ mod totals;
 use std::io;
 
 use anyhow::Result;
-use forkline_formats::capture::Window;
+use forkline_formats::analysis::findings::{Code, Finding};
 use forkline_formats::file::Chunk;
-use forkline_formats::findings::{Code, Finding};
-use forkline_formats::process::Birth;
+use forkline_formats::model::{Birth, Window};
 use forkline_formats::{Change, Note, Process, ProcessId, Time, Tree};
 
 use self::batcher::Batcher;

@@ -1,5 +1,5 @@
 use forkline_formats::assemble::{Assembler, Timebase};
-use forkline_formats::process::{Birth, Origin};
+use forkline_formats::model::{Birth, Origin};
 use forkline_formats::{Damage, Recording, Session};
 use forkline_wire::{Kind, Record, Text, TimeSource};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use forkline_formats::findings::{Code, Finding, findings};
+use forkline_formats::analysis::findings::{Code, Finding, findings};
 use forkline_formats::{Process, Recording, Session};
 
 #[derive(Default)]
@@ -38,9 +38,9 @@ impl Totals {
     pub(super) fn add(&mut self, session: &Session, process: &Process) {
         self.processes += 1;
         self.events += process.events;
-        self.lost = self.lost.saturating_add(process.tally.lost());
-        self.has_uncounted_loss |= process.tally.has_uncounted_loss();
-        self.add_findings(session, process, |finding| finding.matters);
+        self.lost = self.lost.saturating_add(process.losses.lost());
+        self.has_uncounted_loss |= process.losses.has_uncounted_loss();
+        self.add_findings(session, process, |finding| finding.needs_attention);
     }
 
     pub(super) fn add_findings(&mut self, session: &Session, process: &Process, is_wanted: fn(&Finding) -> bool) {

@@ -8,7 +8,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use forkline_formats::text;
+use forkline_formats::model::text;
 use forkline_tracer::Pid;
 use nix::time::ClockId;
 

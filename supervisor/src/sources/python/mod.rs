@@ -15,8 +15,7 @@ pub mod reader;
 mod sampler;
 
 use anyhow::Result;
-use forkline_formats::process::{Birth, Origin};
-use forkline_formats::python::PythonGap;
+use forkline_formats::model::{Birth, Origin, PythonGap};
 use forkline_formats::{Change, Kind, ProcessId, Time};
 use forkline_tracer::Pid;
 

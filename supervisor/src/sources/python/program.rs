@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::ErrorKind;
 
-use forkline_formats::python::{PythonGap, ThreadStack};
+use forkline_formats::model::{PythonGap, ThreadStack};
 use forkline_formats::{ProcessId, Time};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;

@@ -5,7 +5,7 @@ mod sampler;
 use std::time::Duration;
 
 use anyhow::Result;
-use forkline_formats::process::{Birth, Origin};
+use forkline_formats::model::{Birth, Origin};
 use forkline_formats::{Kind, ProcessId, Time, Value};
 use forkline_tracer::{Pid, proc};
 use rustc_hash::FxHashMap;

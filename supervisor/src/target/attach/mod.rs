@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use forkline_formats::capture::Scope;
+use forkline_formats::model::Scope;
 use forkline_formats::{Session, Time};
 use forkline_tracer::{Pid, Tracer};
 

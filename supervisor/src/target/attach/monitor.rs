@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
-use forkline_formats::text::{self, counted};
+use forkline_formats::model::text::{self, counted};
 use forkline_tracer::{Pid, Remote};
 use libc::SIGHUP;
 

@@ -6,8 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use forkline_formats::python::ThreadStack;
-use forkline_formats::text;
+use forkline_formats::model::{ThreadStack, text};
 use forkline_tracer::proc::{Dir, OWN};
 use py_spy::config::{LineNo, LockingStrategy};
 use py_spy::{Config, Frame, PythonSpy, StackTrace};

@@ -106,5 +106,5 @@ impl Reader {
 }
 
 fn cause(error: &anyhow::Error) -> String {
-    forkline_formats::text::shorten(&error.root_cause().to_string(), 200).into_owned()
+    forkline_formats::model::text::shorten(&error.root_cause().to_string(), 200).into_owned()
 }
