@@ -1,29 +1,33 @@
 //! Follows a process tree under ptrace, and injects the payload into each program that it runs.
 //!
-//! [`launch::Held`] starts the root, and [`Tracer`] follows it or attaches to running processes, telling an [`Observer`]
-//! what happens. A tracee stops only to fork, exec, exit or take a signal. System calls are stepped just for a moment,
-//! and only in the odd cases that `inject::smuggle`, `inject::late`, `follow::privilege` and `repeat` describe.
+//! [`PendingRoot`] starts the root. [`Tracer`] follows the root or attaches to running processes, and tells an
+//! [`Observer`] what happens. A tracee stops only to fork, exec, exit or take a signal. System calls are stepped only
+//! briefly, in the cases that `inject::exec::memfd_injection`, `inject::attach`, `follow::setuid` and `ptrace::restart`
+//! describe.
+//!
+//! Each module uses only those to its right: `follow` → `inject` → `ptrace` → `proc` → `arch`.
+
+#![warn(missing_docs)]
 
 mod arch;
-pub mod denial;
-mod event;
 mod follow;
 mod inject;
-pub mod launch;
-mod memory;
 pub mod proc;
-mod refusal;
-mod remote_call;
-mod repeat;
-mod stop;
-mod trampoline;
+mod ptrace;
 
-pub use event::{Arrival, Birth, Event, Examination, Exec, Hooks, Observer, PayloadReport, ReleaseReason};
-pub use follow::{Inbox, Remote, Subject, Tracer};
-pub use forkline_payload::cpu_ticks;
+pub use arch::{COUNTER_CLOCK_SOURCE, PTHREAD_TID_OFFSETS, cpu_ticks};
+pub use follow::Tracer;
+pub use follow::event::{AttachedProcess, Birth, Event, Exec, Observer, ReleaseReason, Snapshot};
+pub use follow::launch::{PendingRoot, Root};
+pub use follow::requests::{RequestReceiver, ThreadRef, TracerHandle};
 pub use forkline_payload::handoff::{
     CUDA_VARIABLE, CUPTI_PATH_BYTES, INJECTION_VARIABLES, MAX_PATTERNS, NVTX_NAMES_BYTES, NVTX_VARIABLE, PATTERN_BYTES,
 };
-pub use inject::{Domains, Injector, Payload, PayloadOptions, Trigger};
+pub use inject::hooks::Hooks;
+pub use inject::injector::Injector;
+pub use inject::payload::Payload;
+pub use inject::payload::options::{Domains, PayloadOptions, Trigger};
+pub use inject::report::PayloadReport;
 pub use nix::unistd::Pid;
-pub use refusal::Refusal;
+pub use ptrace::attach_error::AttachError;
+pub use ptrace::denial::PtraceDenial;

@@ -6,133 +6,175 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use crate::{Pid, Refusal};
+use nix::unistd::Pid;
 
-/// Called on the tracer's thread while a tracee is stopped, so it should be quick.
+use crate::inject::hooks::Hooks;
+use crate::inject::report::PayloadReport;
+use crate::proc::failure::OrLog;
+use crate::proc::{self, Dir, Status};
+use crate::ptrace::attach_error::AttachError;
+
+/// Hears what happens in the tree. It is called on the tracer's thread while a tracee is stopped, so it must be quick.
 pub trait Observer {
     /// A process's events arrive in order, and none follows its [`Event::Ended`] or [`Event::Released`]. The exception
-    /// is a child of this process, whose end is always reported. Each arrives before the code that comes after it runs.
+    /// is a child of forkline, whose end is always reported. Each event arrives before the code after it runs.
     fn observe(&mut self, pid: Pid, event: Event);
 
-    /// Makes an arena of an empty file, for a program that cannot open the usual one, and for its forked children.
-    fn furnish_arena(&mut self, pid: Pid, file: File) -> io::Result<()>;
+    /// Makes an arena of an empty file, for a program that cannot open the usual arena, and for its forked children.
+    fn init_arena(&mut self, pid: Pid, file: File) -> io::Result<()>;
 }
 
+/// Something that has happened to one process.
 #[derive(Debug)]
 pub enum Event {
+    /// A traced process has started this one.
     Born(Birth),
-    /// It was running already. Its other threads follow, as if they had just started.
-    Attached(Box<Arrival>),
-    /// It is to get the hooks, once a thread of it is at a safe point.
+    /// The process was running already. Its other threads follow, as if they had just started.
+    Attached(Box<AttachedProcess>),
+    /// The process is to get the hooks, once one of its threads is at a safe point.
     AwaitsHooks,
-    HookedLate,
+    /// The process has got the hooks that it awaited.
+    HookedAfterAttach,
+    /// The process has started a new program.
     Exec(Box<Exec>),
-    /// The payload did not reach the program after all.
+    /// The payload did not reach the program after all, for this reason.
     InjectionFailed(String),
+    /// The process has a new thread.
     ThreadStarted {
+        /// The thread's id.
         tid: Pid,
+        /// The thread's id in its own PID namespace.
         inner_tid: Pid,
     },
+    /// A thread's name has been read, at an attach, an exit or a detach.
     ThreadNamed {
+        /// The thread's id.
         tid: Pid,
+        /// The thread's name.
         comm: Vec<u8>,
     },
+    /// A thread other than the leader has ended.
     ThreadEnded {
+        /// The thread's id.
         tid: Pid,
     },
-    /// The last look at a process before it ends or is released.
-    Examined(Box<Examination>),
+    /// The process's last state, before it ends or is released.
+    Snapshot(Box<Snapshot>),
+    /// The tracer has detached from the process, which runs on.
     Released(ReleaseReason),
+    /// The process has ended.
     Ended(ExitStatus),
     /// Job control has stopped the root, or the terminal has stopped any process.
     Stopped {
+        /// The stop signal.
         signal: i32,
+        /// Whether the process is the root, and sent the signal itself.
         by_itself: bool,
     },
 }
 
+impl Event {
+    /// Logs the failure too. The reason may be text from the target's loader.
+    pub(super) fn injection_failed(pid: Pid, reason: String) -> Self {
+        log::debug!("pid {pid}: cannot inject: {reason:?}");
+        Self::InjectionFailed(reason)
+    }
+}
+
+/// A new process.
 #[derive(Debug)]
 pub struct Birth {
-    /// The process and the thread that created it.
+    /// The process that created it.
     pub parent: Pid,
+    /// The thread that created it.
     pub parent_tid: Pid,
-    /// Its pid in its own PID namespace.
+    /// The child's pid in its own PID namespace.
     pub inner_pid: Pid,
-    /// Until it execs, it runs in its parent's memory, and so writes to its parent's ring.
+    /// Whether the child runs in its parent's memory until it execs, and so writes to its parent's ring.
     pub shares_memory: bool,
-    /// The serial number that it will give when it announces a ring.
-    pub stamp: u32,
+    /// The serial number that the child's payload will give when it announces a ring.
+    pub serial: u32,
     /// `None` for a vfork child, whose exec will tell. That also corrects `inner_pid`, if its parent had unshared.
     pub cwd: Option<PathBuf>,
 }
 
+/// A process that an attach has found.
 #[derive(Debug)]
-pub struct Arrival {
+pub struct AttachedProcess {
+    /// Its parent, if that is in our PID namespace.
     pub parent: Option<Pid>,
-    /// As far as `/proc` still has it.
+    /// Its program, as far as `/proc` still shows that.
     pub program: Exec,
-    /// Why it is not traced after all. Then nothing more is told of it.
-    pub refusal: Option<Refusal>,
+    /// Why the process is not traced after all. Then no more events follow for it.
+    pub refusal: Option<AttachError>,
 }
 
+/// A program that a process runs.
 #[derive(Debug, Default)]
 pub struct Exec {
-    /// Its pid in its own PID namespace, if that is not ours.
+    /// The process's pid in its own PID namespace, if that is not ours.
     pub inner_pid: Option<Pid>,
-    pub stamp: u32,
-    /// NUL-terminated strings, end to end, as the program was given them.
+    /// The serial number that the program's payload will give when it announces a ring.
+    pub serial: u32,
+    /// The arguments as the program was given them: NUL-terminated strings, end to end.
     pub argv: Vec<u8>,
-    /// Likewise. `None` if the program's memory cannot be read.
+    /// The environment in the same form, or `None` if the program's memory cannot be read.
     pub environment: Option<Vec<u8>>,
+    /// The executable's path, or an empty one if that cannot be read.
     pub executable: PathBuf,
+    /// The working directory, or an empty path if that cannot be read.
     pub cwd: PathBuf,
+    /// Whether the program gets the payload.
     pub hooks: Hooks,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Hooks {
-    Injected {
-        /// The injection variables that it was given.
-        variables: &'static [&'static str],
-        /// Those that named some other library.
-        replaced: Vec<&'static str>,
-    },
-    #[default]
-    Off,
-    Excluded,
-    Static,
-    UnsupportedArch,
-    Setuid,
-    Unreadable,
-    Failed(String),
+impl Exec {
+    /// The program that a process is running, as far as `/proc` still shows it. `None` in mid-exec or after the exit.
+    pub fn from_proc(dir: &Dir) -> Option<Self> {
+        let mut argv = dir.read("cmdline").ok().filter(|argv| !argv.is_empty())?;
+        // A title that has taken the place of the arguments is padded.
+        if argv.ends_with(&[0; 3]) {
+            argv.truncate(argv.iter().rposition(|&byte| byte != 0).map_or(1, |last| last + 2));
+        }
+        let (executable, cwd) = (dir.link("exe"), dir.link("cwd"));
+        Some(Self { argv, executable, cwd, environment: dir.read("environ").ok(), ..Self::default() })
+    }
 }
 
+/// A process's title and resource usage at one moment.
 #[derive(Debug, Default)]
-pub struct Examination {
+pub struct Snapshot {
+    /// The command line, which the program may have overwritten with a title.
     pub cmdline: Vec<u8>,
+    /// The CPU time of all threads so far.
     pub cpu_time: Option<Duration>,
+    /// The largest resident set so far.
     pub peak_rss_bytes: Option<u64>,
-    /// `None` if it has no mailbox that can be read.
+    /// `None` if the process has no mailbox that can be read.
     pub payload: Option<PayloadReport>,
 }
 
-/// From the target's memory, so it may be anything.
-#[derive(Debug)]
-pub struct PayloadReport {
-    pub loaded: bool,
-    pub called_nvtx: bool,
-    /// Events that had no ring to go to.
-    pub lost: u64,
-    /// Blocking calls went untimed for the same reason.
-    pub skipped_calls: bool,
-    /// The start of each variable as it is now. Read only if it called NVTX or started CUDA.
-    pub environment: Option<Vec<u8>>,
+impl Snapshot {
+    /// What can be read without stopping the process. `dir` and `status` are those of one of its live threads.
+    pub fn from_proc(pid: Pid, dir: &Dir, status: &Status) -> Self {
+        Self {
+            cmdline: dir.read("cmdline").or_log(pid, "read its command line").unwrap_or_default(),
+            cpu_time: proc::cpu_time(pid),
+            peak_rss_bytes: status.number("VmHWM").map(|kibibytes| kibibytes * 1024),
+            payload: None,
+        }
+    }
 }
 
+/// Why the tracer has detached from a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReleaseReason {
+    /// Another tracer, such as a debugger, has asked for the process.
     OtherTracer,
+    /// LeakSanitizer will trace the process when it exits.
     LeakSanitizer,
+    /// The program would not gain its privilege while traced.
     Setuid,
+    /// The user has asked for it, or the recording is over.
     Requested,
 }

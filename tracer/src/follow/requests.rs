@@ -1,57 +1,65 @@
-//! How other threads ask things of the tracer.
+//! How other threads make requests of the tracer.
 //!
-//! It sleeps by waiting for SIGCHLD, which stays blocked. So a request wakes it by raising that signal, and one that
-//! arrives just before it sleeps is not missed.
+//! The tracer sleeps by waiting for SIGCHLD, which stays blocked. So a request wakes the tracer by raising that signal,
+//! and a request that arrives just before the tracer sleeps is not missed.
 
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use nix::sys::signal::{SigSet, Signal, kill};
-use nix::unistd::getpid;
+use nix::unistd::{Pid, getpid};
 
-use crate::{Pid, ReleaseReason};
+use super::event::ReleaseReason;
+use crate::proc::failure::OrLog;
 
+/// A way to name a traced thread.
 #[derive(Clone, Copy, Debug)]
-pub enum Subject {
-    Thread(Pid),
-    /// As a process in the PID namespace with this inode knows it. 0 stands for any namespace.
+pub enum ThreadRef {
+    /// By its id in our PID namespace.
+    Tid(Pid),
+    /// By its id in its own PID namespace.
     InNamespace {
+        /// The id in that namespace.
         tid: Pid,
+        /// The namespace's inode, or 0 for any namespace.
         namespace: u32,
     },
 }
 
 pub(super) enum Request {
-    Release { subject: Subject, reason: ReleaseReason, done: Sender<()> },
+    Release { thread: ThreadRef, reason: ReleaseReason, done: Sender<()> },
     ReleaseAll { signal: Option<Signal>, done: Sender<()> },
     Attach { pids: Vec<Pid>, done: Sender<()> },
     Finish,
 }
 
+/// Sends requests to a tracer from any thread.
 #[derive(Clone)]
-pub struct Remote(Sender<Request>);
+pub struct TracerHandle(Sender<Request>);
 
-pub struct Inbox(Receiver<Request>);
+/// The tracer's end of a [`TracerHandle`].
+pub struct RequestReceiver(Receiver<Request>);
 
-impl Remote {
-    /// Call it before starting any thread, so that they all keep SIGCHLD blocked.
-    pub fn new() -> nix::Result<(Self, Inbox)> {
+impl TracerHandle {
+    /// Makes both ends. Call it before starting any thread, so that all threads keep SIGCHLD blocked.
+    pub fn new() -> nix::Result<(Self, RequestReceiver)> {
         SigSet::from(Signal::SIGCHLD).thread_block()?;
         let (sender, receiver) = mpsc::channel();
-        Ok((Self(sender), Inbox(receiver)))
+        Ok((Self(sender), RequestReceiver(receiver)))
     }
 
-    /// Lets go of the process that has this thread. The channel closes when that is done, or if there is none.
-    pub fn release(&self, subject: Subject, reason: ReleaseReason) -> Receiver<()> {
-        self.ask(|done| Request::Release { subject, reason, done })
+    /// Detaches from the process that has this thread. The channel closes when that is done, or if there is none.
+    pub fn release(&self, thread: ThreadRef, reason: ReleaseReason) -> Receiver<()> {
+        self.ask(|done| Request::Release { thread, reason, done })
     }
 
-    /// Sends every process the signal, if there is one, and lets go of them all. [`crate::Tracer::run`] then returns
-    /// when the root ends. The channel closes when none is traced.
+    /// Sends every process the signal, if there is one, and detaches from them all. `Tracer::run` then returns when the
+    /// root ends. The channel closes when no process is traced.
     pub fn release_all(&self, signal: Option<Signal>) -> Receiver<()> {
         self.ask(|done| Request::ReleaseAll { signal, done })
     }
 
-    /// A refusal is reported as an event. The channel closes when every process so far has had its hooks or its chance.
+    /// Attaches to more processes, and reports any refusal as an event. The channel closes when every process so far
+    /// has been injected, is stopped, or has timed out.
     pub fn attach(&self, pids: Vec<Pid>) -> Receiver<()> {
         self.ask(|done| Request::Attach { pids, done })
     }
@@ -62,19 +70,19 @@ impl Remote {
         receiver
     }
 
-    /// Makes [`crate::Tracer::run`] return, and leave what is left of the tree running.
+    /// Makes `Tracer::run` return, and leave the rest of the tree running.
     pub fn finish(&self) {
         self.send(Request::Finish);
     }
 
     fn send(&self, request: Request) {
         if self.0.send(request).is_ok() {
-            let _ = kill(getpid(), Signal::SIGCHLD);
+            kill(getpid(), Signal::SIGCHLD).or_log(getpid(), "wake the tracer");
         }
     }
 }
 
-impl Inbox {
+impl RequestReceiver {
     pub(super) fn next(&self) -> Option<Request> {
         self.0.try_recv().ok()
     }

@@ -1,5 +1,5 @@
-//! Under a tracer with no privilege, a setuid program silently gains none. So its first system call is turned into a
-//! repeat of its exec, and it is let go just before the kernel carries that out.
+//! Under a tracer with no privilege, a setuid program silently gains none. So the program's first system call is turned
+//! into a second exec of itself, and it is detached just before the kernel carries that out.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -9,39 +9,48 @@ use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 
-use crate::Payload;
 use crate::arch::{RED_ZONE_BYTES, Registers};
-use crate::inject::{InitialStack, variable_naming};
+use crate::inject::exec::environment::injection_variable_of;
+use crate::inject::exec::initial_stack::InitialStack;
+use crate::inject::payload::Payload;
+use crate::proc::failure::OrLog;
 use crate::proc::{Dir, OWN, Status};
-use crate::remote_call::{Boundary, RemoteCalls};
-use crate::stop::Tracee;
+use crate::ptrace::remote_syscalls::RemoteSyscalls;
+use crate::ptrace::stop::SyscallStop;
+use crate::ptrace::tracee::Tracee;
 
-pub(super) struct Attempt {
+pub struct SetuidReexec {
     initial_stack_pointer: u64,
+    /// Whether the tracer could read the program's memory at the exec stop.
     is_readable: bool,
+    /// Whether the first exec's own syscall-exit stop has passed.
     has_left_exec: bool,
 }
 
-impl Attempt {
-    /// `None` if our presence makes no difference to this program.
+impl SetuidReexec {
+    /// `None` if being traced makes no difference to this program.
     pub fn new(at_exec: Registers, status: &Status, is_readable: bool) -> Option<Self> {
-        let is_held_back = !OWN.status.may_trace_anything() && status.number("NoNewPrivs") != Some(1);
-        is_held_back.then_some(Self {
+        let loses_privilege = !OWN.status.has_cap_sys_ptrace() && status.number("NoNewPrivs") != Some(1);
+        loses_privilege.then_some(Self {
             initial_stack_pointer: at_exec.stack_pointer(),
             is_readable,
             has_left_exec: false,
         })
     }
 
-    /// Once it is over, returns whether the exec is being repeated.
+    /// Returns `None` until the program's first system call, and then whether that has become an exec.
     pub fn on_syscall(&mut self, tracee: &Tracee, payload: Option<&Payload>) -> Option<bool> {
-        std::mem::replace(&mut self.has_left_exec, true).then(|| self.repeat_exec(tracee, payload).unwrap_or(false))
+        if !self.has_left_exec {
+            self.has_left_exec = true;
+            return None;
+        }
+        Some(self.exec_again(tracee, payload).or_log(tracee.tid(), "make a setuid program exec again").unwrap_or(false))
     }
 
-    fn repeat_exec(&self, tracee: &Tracee, payload: Option<&Payload>) -> Result<bool, Errno> {
+    fn exec_again(&self, tracee: &Tracee, payload: Option<&Payload>) -> Result<bool, Errno> {
         let registers = tracee.registers()?;
-        let mut calls = RemoteCalls::begin(tracee, Boundary::Entry)?;
-        // Some systems install sudo as execute-only, which hides even its name until the process makes itself dumpable.
+        let mut calls = RemoteSyscalls::begin(tracee, SyscallStop::Entry)?;
+        // Some systems install sudo as execute-only, which hides even its name until the process is dumpable.
         let mut set_dumpable = |yes: bool| match self.is_readable {
             true => Ok(0),
             false => calls.call(libc::SYS_prctl, &[libc::PR_SET_DUMPABLE as u64, yes.into()]),
@@ -49,11 +58,14 @@ impl Attempt {
         set_dumpable(true)?;
         let arguments = self.exec_arguments(tracee, &registers, payload);
         set_dumpable(false)?;
-        let Ok(Some(arguments)) = arguments else { return Ok(false) };
-        calls.enter_instead(libc::SYS_execve, &arguments).map(|()| true)
+        let Some(Some(arguments)) = arguments.or_log(tracee.tid(), "prepare a setuid program's second exec") else {
+            return Ok(false);
+        };
+        calls.enter_instead(libc::SYS_execve, &arguments)?;
+        Ok(true)
     }
 
-    /// `None` if the executable grants nothing after all.
+    /// Writes the arguments for `execve`, and returns their addresses. `None` if the executable grants no privilege.
     fn exec_arguments(
         &self,
         tracee: &Tracee,
@@ -66,13 +78,12 @@ impl Attempt {
             return Ok(None);
         }
         let stack = InitialStack::read(tracee, self.initial_stack_pointer, registers.word_bytes())?;
-        let path =
-            [path_to_repeat(&dir, &executable, stack.path_given_to_exec()).as_os_str().as_bytes(), b"\0"].concat();
+        let path = [path_to_exec(&dir, &executable, stack.path_given_to_exec()).as_os_str().as_bytes(), b"\0"].concat();
         let path_at = (registers.stack_pointer() - RED_ZONE_BYTES - path.len() as u64 - 8) / 8 * 8;
         tracee.write(path_at, &path)?;
-        // It may start a daemon as root, which must never load a file that another user chooses.
+        // The program may start a daemon as root, which must never load a file that another user chooses.
         let is_kept =
-            |&entry: &u64| payload.is_none_or(|payload| variable_naming(payload, stack.string(entry)).is_none());
+            |&entry: &u64| payload.is_none_or(|payload| injection_variable_of(payload, stack.string(entry)).is_none());
         let envp = registers.encode_words(&Vec::from_iter(stack.envp.iter().copied().filter(is_kept).chain([0])));
         let envp_at = path_at - envp.len() as u64;
         tracee.write(envp_at, &envp)?;
@@ -88,8 +99,8 @@ fn grants_privilege(executable: &File) -> std::io::Result<bool> {
     Ok(executable.metadata()?.mode() & (libc::S_ISUID | libc::S_ISGID) != 0 || capabilities > 0)
 }
 
-/// The path that was given keeps the program's name. It will not do for a script, whose argv is already rewritten.
-fn path_to_repeat(dir: &Dir, executable: &File, given: &Path) -> PathBuf {
+/// The path given to the first exec keeps the program's name. It will not do for a script, whose argv is rewritten.
+fn path_to_exec(dir: &Dir, executable: &File, given: &Path) -> PathBuf {
     let identity = |file: std::fs::Metadata| (file.dev(), file.ino());
     let from_outside =
         dir.path(if given.is_absolute() { "root" } else { "cwd" }).join(given.strip_prefix("/").unwrap_or(given));

@@ -1,4 +1,4 @@
-//! What an executable needs from its injector.
+//! What the injector needs to know of an executable.
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -14,36 +14,36 @@ use crate::proc::Dir;
 
 const ADDRESS_SANITIZERS: [&str; 2] = ["libasan.so", "libclang_rt.asan"];
 pub(super) const LEAK_SANITIZERS: [&str; 3] = ["libasan.so", "libclang_rt.asan", "liblsan.so"];
-/// A program with more code is assumed to have anything.
+/// A program with more code than this is not searched, and is assumed to be able to install a seccomp filter.
 const MAX_SEARCHED_BYTES: usize = 2 << 20;
 const MAX_CACHED: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Loader {
+pub enum Loader {
     Glibc,
     Musl,
-    /// It is statically linked.
+    /// The program is statically linked.
     None,
-    /// It is for another CPU or word size.
+    /// The program is for another CPU or word size.
     #[default]
     Foreign,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Elf {
+pub struct Elf {
     pub loader: Loader,
     /// As in `ld.so ./program`.
     pub is_loader_itself: bool,
-    /// It aborts unless it is the first library loaded.
+    /// The AddressSanitizer runtime that the program needs, which aborts unless it is the first library loaded.
     pub asan_runtime: Option<String>,
     pub has_leak_sanitizer: bool,
-    /// It may install a seccomp filter without libc, and so unseen.
+    /// The program may install a seccomp filter by a raw system call, which the payload would not see.
     pub may_filter_unseen: bool,
 }
 
-/// A build or a script runs the same few programs thousands of times.
+/// Executables by device, inode and change time. A build or a script runs the same few thousands of times.
 #[derive(Default)]
-pub(crate) struct ElfCache(FxHashMap<(u64, u64, i64, i64), Rc<Elf>>);
+pub struct ElfCache(FxHashMap<(u64, u64, i64, i64), Rc<Elf>>);
 
 impl ElfCache {
     pub fn inspect(&mut self, dir: &Dir) -> io::Result<Rc<Elf>> {
@@ -74,7 +74,7 @@ fn parse(bytes: &[u8]) -> goblin::error::Result<Elf> {
     }
     let segments = ProgramHeader::parse(bytes, header.e_phoff as usize, header.e_phnum.into(), context)?;
     let interpreter =
-        segments.iter().find(|segment| segment.p_type == PT_INTERP).and_then(|it| bytes.get(it.file_range()));
+        segments.iter().find(|segment| segment.p_type == PT_INTERP).and_then(|segment| bytes.get(segment.file_range()));
     let Some(dynamic) = Dynamic::parse(bytes, &segments, context)? else {
         return Ok(Elf { loader: Loader::None, ..Elf::default() });
     };
@@ -92,17 +92,18 @@ fn parse(bytes: &[u8]) -> goblin::error::Result<Elf> {
         None if has(strings, "\0__dls3\0") => Loader::Musl,
         None => Loader::None,
     };
-    let mut code = segments.iter().filter(|it| it.is_executable()).filter_map(|it| bytes.get(it.file_range()));
+    let mut code =
+        segments.iter().filter(|segment| segment.is_executable()).filter_map(|segment| bytes.get(segment.file_range()));
     Ok(Elf {
         loader,
-        may_filter_unseen: code.any(|code| code.len() > MAX_SEARCHED_BYTES || arch::may_install_filter(code)),
+        may_filter_unseen: code.any(|code| code.len() > MAX_SEARCHED_BYTES || arch::may_install_seccomp_filter(code)),
         is_loader_itself: interpreter.is_none() && loader != Loader::None,
         asan_runtime: needed.first().filter(|first| is_one_of(first, &ADDRESS_SANITIZERS)).map(|name| name.to_string()),
         has_leak_sanitizer: needed.iter().any(|library| is_one_of(library, &LEAK_SANITIZERS))
             || ["__asan_init\0", "__lsan_init\0", "__asan_option_detect_stack_use_after_return\0"]
                 .iter()
                 .any(|symbol| has(strings, symbol))
-            // A runtime that GCC links statically exports nothing, and shows only in the optional hooks that it imports.
+// A runtime that GCC links statically exports nothing, and shows only in the optional hooks it imports.
             || ["__lsan_is_turned_off\0", "__sanitizer_symbolize_code\0"].iter().all(|symbol| has(strings, symbol)),
     })
 }

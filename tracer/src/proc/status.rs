@@ -1,15 +1,17 @@
 //! The fields of a `status` file.
 
-use super::{Dir, OWN};
-use crate::Pid;
+use nix::unistd::Pid;
+
+use super::dir::{Dir, OWN};
 
 const CAP_SYS_PTRACE: u32 = 19;
 
-/// The tracer reads one at most stops, and wants only a few of its lines.
+/// The text of a `status` file, parsed on demand: the tracer reads one at most stops, and wants only a few lines.
 #[derive(Default)]
 pub struct Status(pub(super) String);
 
 impl Status {
+    /// The value of a field, trimmed.
     pub fn field(&self, name: &str) -> Option<&str> {
         let text = self.0.as_bytes();
         let is_whole_name =
@@ -18,12 +20,13 @@ impl Status {
         self.0[at + name.len() + 1..].lines().next().map(str::trim)
     }
 
+    /// The first number in a field.
     pub fn number(&self, name: &str) -> Option<u64> {
         self.field(name)?.split_whitespace().next()?.parse().ok()
     }
 
     /// How many times the thread has gone to sleep.
-    pub fn sleep_count(&self) -> Option<u64> {
+    pub(crate) fn sleep_count(&self) -> Option<u64> {
         self.number("voluntary_ctxt_switches")
     }
 
@@ -32,7 +35,7 @@ impl Status {
         self.field("State")?.chars().next()
     }
 
-    /// Whether it is a zombie, or is being reaped. That may begin after the kernel has printed its state.
+    /// Whether the thread is a zombie or is being reaped. Reaping may begin after the kernel has printed the state.
     pub fn has_exited(&self) -> bool {
         matches!(self.state(), Some('Z' | 'X')) || self.pid().is_none()
     }
@@ -41,7 +44,7 @@ impl Status {
         self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).is_some_and(|mask| mask >> bit & 1 == 1)
     }
 
-    /// Its id in each PID namespace from that of `/proc` inwards. One that is being reaped has none, and shows 0.
+    /// The id in each PID namespace from that of `/proc` inwards. A thread that is being reaped shows 0, and has none.
     pub fn pids(&self) -> impl Iterator<Item = Pid> {
         self.field("NSpid")
             .or(self.field("Pid"))
@@ -52,31 +55,33 @@ impl Status {
             .map(Pid::from_raw)
     }
 
-    /// Its id in our PID namespace.
+    /// The id in our PID namespace.
     pub fn pid(&self) -> Option<Pid> {
         self.pids().nth(OWN.depth)
     }
 
+    /// The id in the thread's own PID namespace.
     pub fn inner_pid(&self) -> Option<Pid> {
         self.pids().last()
     }
 
-    /// The process that a field such as `PPid` names.
-    pub fn relative(&self, name: &str) -> Option<Pid> {
-        Dir::shown_as(self.number(name).filter(|&pid| pid != 0)?).status().ok()?.pid()
+    /// The process that a field such as `PPid` names, by its id in our PID namespace.
+    pub fn pid_field(&self, name: &str) -> Option<Pid> {
+        Dir::from_proc_id(self.number(name).filter(|&pid| pid != 0)?).status().ok()?.pid()
     }
 
     /// The process that the thread belongs to.
     pub fn process(&self) -> Option<Pid> {
-        if OWN.depth == 0 { Some(Pid::from_raw(self.number("Tgid")? as i32)) } else { self.relative("Tgid") }
+        if OWN.depth == 0 { Some(Pid::from_raw(self.number("Tgid")? as i32)) } else { self.pid_field("Tgid") }
     }
 
+    /// Whether this process is the thread's tracer.
     pub fn is_traced_by_us(&self) -> bool {
-        self.relative("TracerPid") == Some(nix::unistd::getpid())
+        self.pid_field("TracerPid") == Some(nix::unistd::getpid())
     }
 
-    /// gVisor's does not.
-    pub fn tells_of_handlers(&self) -> bool {
+    /// Whether the file says which signals are caught and ignored. gVisor's does not.
+    pub(crate) fn has_signal_masks(&self) -> bool {
         self.field("SigCgt").is_some()
     }
 
@@ -87,19 +92,19 @@ impl Status {
         self.has_bit("SigIgn", signal as u32 - 1) || (by_default && !self.catches(signal))
     }
 
-    /// Whether a signal that it would never have had untraced has woken it, and it has yet to take that.
-    pub fn is_woken_by_ignored_signal(&self) -> bool {
+    /// Whether the thread has been woken by a signal that is queued only because it is traced, and has yet to take it.
+    pub(crate) fn is_woken_by_ignored_signal(&self) -> bool {
         let is_pending = |bit| self.has_bit("SigPnd", bit) || self.has_bit("ShdPnd", bit);
         let wakes = |bit| is_pending(bit) && !self.has_bit("SigBlk", bit) && self.ignores(bit as i32 + 1);
         self.state() == Some('R') && (0..u64::BITS).any(wakes)
     }
 
-    pub fn catches(&self, signal: i32) -> bool {
+    pub(crate) fn catches(&self, signal: i32) -> bool {
         self.has_bit("SigCgt", signal as u32 - 1)
     }
 
-    /// How many seccomp filters it has that we do not have ourselves. Before Linux 5.9 it is at most 1.
-    pub fn own_seccomp_filters(&self) -> u64 {
+    /// How many seccomp filters the thread has that we do not have ourselves. Before Linux 5.9 the count is at most 1.
+    pub(crate) fn own_seccomp_filters(&self) -> u64 {
         match (self.number("Seccomp"), self.number("Seccomp_filters")) {
             (None | Some(0), _) => 0,
             (Some(2), Some(filters)) => filters.abs_diff(OWN.status.number("Seccomp_filters").unwrap_or(0)),
@@ -107,11 +112,12 @@ impl Status {
         }
     }
 
+    /// Whether the thread has a seccomp filter that we do not have ourselves.
     pub fn has_own_seccomp_filter(&self) -> bool {
         self.own_seccomp_filters() > 0
     }
 
-    pub fn may_trace_anything(&self) -> bool {
+    pub(crate) fn has_cap_sys_ptrace(&self) -> bool {
         self.has_bit("CapEff", CAP_SYS_PTRACE)
     }
 }

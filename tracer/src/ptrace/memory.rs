@@ -1,7 +1,7 @@
 //! A stopped thread's memory.
 //!
-//! The fast calls check access anew each time, and refuse once the tracee has another uid. A tracer may always peek
-//! and poke, word by word, unless the tracee is not dumpable.
+//! `process_vm_readv` and `process_vm_writev` check access each time, and refuse once the tracee has another uid. A
+//! tracer may always peek and poke, word by word, unless the tracee is not dumpable.
 
 use std::io::{IoSlice, IoSliceMut};
 
@@ -12,9 +12,8 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::sys::uio::{self, RemoteIoVec};
 
-use crate::arch::Registers;
-use crate::stop::Tracee;
-use crate::trampoline::Call;
+use super::tracee::Tracee;
+use crate::arch::{Registers, Syscall};
 
 impl Tracee {
     /// Returns fewer than `len` bytes if the mapping ends first.
@@ -42,8 +41,8 @@ impl Tracee {
         Ok(words.map(u64::from_ne_bytes))
     }
 
-    /// In the word size of the thread that has these registers.
-    pub fn read_own_words<const N: usize>(&self, registers: &Registers, address: u64) -> Result<[u64; N], Errno> {
+    /// Reads words in the word size of the thread that has these registers.
+    pub fn read_abi_words<const N: usize>(&self, registers: &Registers, address: u64) -> Result<[u64; N], Errno> {
         registers.decode_words(&self.read(address, N * registers.word_bytes())?).try_into().map_err(|_| Errno::EFAULT)
     }
 
@@ -56,23 +55,23 @@ impl Tracee {
     }
 
     /// The system call that the thread is at.
-    pub fn own_call(&self, registers: &Registers) -> Option<Call> {
+    pub fn current_syscall(&self, registers: &Registers) -> Option<Syscall> {
         let Some((number, address, count)) = registers.multiplexed_call() else {
-            return Some(Call { number: registers.syscall()?, arguments: registers.arguments() });
+            return Some(Syscall { number: registers.syscall()?, arguments: registers.arguments() });
         };
-        Some(Call::new(number, &registers.decode_words(&self.read(address, count * registers.word_bytes()).ok()?)))
+        Some(Syscall::new(number, &registers.decode_words(&self.read(address, count * registers.word_bytes()).ok()?)))
     }
 
     pub fn read_mailbox(&self, address: u64) -> Result<Mailbox<u64>, Errno> {
         self.read_words(address).map(Mailbox::from_words)
     }
 
-    /// Only for a process that has no other thread.
+    /// Overwrites the whole mailbox, so the process must have no other thread.
     pub fn write_mailbox(&self, address: u64, mailbox: Mailbox<u64>) -> Result<(), Errno> {
         self.write_words(address, &mailbox.into_words())
     }
 
-    /// Up to its terminator, or `max_len` bytes of it.
+    /// Reads a C string up to its terminator, or `max_len` bytes of it.
     pub fn read_string(&self, address: u64, max_len: usize) -> Result<Vec<u8>, Errno> {
         let mut bytes = self.read(address, max_len)?;
         bytes.truncate(memchr::memchr(0, &bytes).unwrap_or(bytes.len()));
@@ -88,7 +87,7 @@ impl Tracee {
         self.poke(address, bytes)
     }
 
-    /// It can write even to code.
+    /// Writes word by word, which works even on code.
     pub fn poke(&self, address: u64, bytes: &[u8]) -> Result<(), Errno> {
         for (chunk, at) in bytes.chunks(8).zip((address..).step_by(8)) {
             let mut word = if chunk.len() < 8 { ptrace::read(self.tid(), at as _)?.to_ne_bytes() } else { [0; 8] };

@@ -1,4 +1,4 @@
-//! Has a thread that is stopped at a system call make others first.
+//! Makes a tracee at a syscall-stop run system calls for the tracer.
 //!
 //! The tracer attends to nothing else meanwhile, so these must be calls that cannot block.
 
@@ -6,35 +6,40 @@ use libc::c_long;
 use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
+use super::stop::{OWN_TRACEES, SYSCALL_TRAP, SyscallStop};
+use super::tracee::Tracee;
 use crate::arch::Registers;
-use crate::stop::{OUR_TASKS, SYSCALL_TRAP, Tracee};
+use crate::proc::failure::OrLog;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Boundary {
-    Entry,
-    Exit,
-}
-
-/// Dropping it leaves the thread about to make its own call, or just after it if it had made it.
-pub struct RemoteCalls<'a> {
+/// Dropping this leaves the thread about to make its own call, or just after that call if it has a result.
+pub struct RemoteSyscalls<'a> {
     tracee: &'a Tracee,
     original: Registers,
     /// What the thread's own call returns, if that is settled.
     result: Option<i64>,
-    at: Boundary,
+    at: SyscallStop,
     signal_mask: u64,
-    owes_sigstop: bool,
+    has_deferred_sigstop: bool,
 }
 
-impl<'a> RemoteCalls<'a> {
-    pub fn begin(tracee: &'a Tracee, at: Boundary) -> Result<Self, Errno> {
+impl<'a> RemoteSyscalls<'a> {
+    /// Blocks the thread's signals until the drop. `at` is the stop that the thread is in.
+    pub fn begin(tracee: &'a Tracee, at: SyscallStop) -> Result<Self, Errno> {
         let original = tracee.registers()?;
-        let result = (at == Boundary::Exit).then(|| original.result());
-        Ok(Self { tracee, original, result, at, signal_mask: tracee.swap_signal_mask(u64::MAX)?, owes_sigstop: false })
+        let result = (at == SyscallStop::Exit).then(|| original.result());
+        Ok(Self {
+            tracee,
+            original,
+            result,
+            at,
+            signal_mask: tracee.swap_signal_mask(u64::MAX)?,
+            has_deferred_sigstop: false,
+        })
     }
 
-    pub fn tid(&self) -> crate::Pid {
+    pub fn tid(&self) -> Pid {
         self.tracee.tid()
     }
 
@@ -47,13 +52,13 @@ impl<'a> RemoteCalls<'a> {
         }
     }
 
-    /// Leaves the thread at the entry of this call, for good.
+    /// Leaves the thread at the entry of this call, in place of its own.
     pub fn enter_instead(mut self, number: c_long, arguments: &[u64]) -> Result<(), Errno> {
         self.enter(number, arguments)
     }
 
-    /// Has the thread's own call return this.
-    pub fn answer(mut self, result: u64) {
+    /// Makes the thread's own call return `result`.
+    pub fn set_result(mut self, result: u64) {
         self.result = Some(result as i64);
     }
 
@@ -61,17 +66,17 @@ impl<'a> RemoteCalls<'a> {
         let mut registers = self.original;
         registers.set_arguments(arguments);
         match self.at {
-            Boundary::Entry => registers.replace_syscall(number),
-            Boundary::Exit => registers.rewind_to_make(number),
+            SyscallStop::Entry => registers.replace_syscall(number),
+            SyscallStop::Exit => registers.rewind_to_make(number),
         }
         self.tracee.set_registers(&registers)?;
-        if self.at == Boundary::Exit { self.step() } else { Ok(()) }
+        if self.at == SyscallStop::Exit { self.step() } else { Ok(()) }
     }
 
     fn step(&mut self) -> Result<(), Errno> {
         loop {
-            self.tracee.restart(libc::PTRACE_SYSCALL as _, 0)?;
-            // Only look, so that a death stays for the main loop to collect.
+            self.tracee.end_stop(libc::PTRACE_SYSCALL as _, 0)?;
+            // WNOWAIT leaves a death for the main loop to collect.
             self.wait(libc::WEXITED | libc::WNOWAIT)?;
             // gVisor's `waitid` takes this stop for a death. After a real one, this call fails.
             let info = ptrace::getsiginfo(self.tracee.tid())?;
@@ -79,43 +84,41 @@ impl<'a> RemoteCalls<'a> {
                 (libc::SIGTRAP, SYSCALL_TRAP) => break,
                 (_, code) if code >> 8 == libc::PTRACE_EVENT_STOP => {}
                 // The one signal that cannot be blocked and leaves the thread alive.
-                (libc::SIGSTOP, _) => self.owes_sigstop = true,
+                (libc::SIGSTOP, _) => self.has_deferred_sigstop = true,
                 _ => return Err(Errno::ESRCH),
             }
         }
         self.wait(libc::WNOHANG)?;
-        self.at = if self.at == Boundary::Entry { Boundary::Exit } else { Boundary::Entry };
+        self.at = self.at.next();
         Ok(())
     }
 
     fn wait(&self, flags: i32) -> Result<(), Errno> {
-        // SAFETY: zeros are a valid siginfo, which the kernel then fills in as that of a child.
-        unsafe {
-            let (mut info, tid): (libc::siginfo_t, _) = (std::mem::zeroed(), self.tracee.tid().as_raw() as u32);
-            while libc::waitid(libc::P_PID, tid, &mut info, OUR_TASKS | libc::WSTOPPED | flags) != 0 {
-                if Errno::last() != Errno::EINTR {
-                    return Err(Errno::last());
-                }
+        let tid = self.tracee.tid().as_raw() as u32;
+        let mut info = std::mem::MaybeUninit::<libc::siginfo_t>::zeroed();
+        // SAFETY: `info` is writable, and is never read.
+        while unsafe { libc::waitid(libc::P_PID, tid, info.as_mut_ptr(), OWN_TRACEES | libc::WSTOPPED | flags) } != 0 {
+            if Errno::last() != Errno::EINTR {
+                return Err(Errno::last());
             }
-            Ok(())
         }
+        Ok(())
     }
 }
 
-impl Drop for RemoteCalls<'_> {
-    /// Each step fails only if the thread has been killed.
+impl Drop for RemoteSyscalls<'_> {
     fn drop(&mut self) {
         let mut registers = self.original;
         match self.result {
             Some(result) => registers.set_result(result),
             None => registers.rewind(),
         }
-        if self.at == Boundary::Exit {
-            let _ = self.tracee.set_registers(&registers);
+        if self.at == SyscallStop::Exit {
+            self.tracee.set_registers(&registers).or_log(self.tid(), "restore its registers");
         }
-        let _ = self.tracee.swap_signal_mask(self.signal_mask);
-        if self.owes_sigstop {
-            let _ = kill(self.tracee.tid(), Signal::SIGSTOP);
+        self.tracee.swap_signal_mask(self.signal_mask).or_log(self.tid(), "restore its signal mask");
+        if self.has_deferred_sigstop {
+            kill(self.tid(), Signal::SIGSTOP).or_log(self.tid(), "send it a deferred SIGSTOP");
         }
     }
 }

@@ -7,119 +7,62 @@ use std::process::ExitStatus;
 use libc::{c_int, c_uint};
 use nix::errno::Errno;
 use nix::sys::ptrace;
+use nix::unistd::Pid;
 
-use crate::Pid;
-use crate::arch::{Registers, VECTOR_STATE_BYTES, VECTOR_STATE_SET};
+use super::tracee::Tracee;
+use crate::proc::failure::OrLog;
 
-pub const SYSCALL_TRAP: c_int = libc::SIGTRAP | 0x80;
-/// Threads as well as processes, but not the children of this process's other threads.
-pub const OUR_TASKS: c_int = libc::__WALL | libc::__WNOTHREAD;
+/// The stop signal of a syscall-stop under `PTRACE_O_TRACESYSGOOD`.
+pub(super) const SYSCALL_TRAP: c_int = libc::SIGTRAP | 0x80;
+/// Wait flags for threads as well as processes, but not for the children of this process's other threads.
+pub const OWN_TRACEES: c_int = libc::__WALL | libc::__WNOTHREAD;
 
-pub enum Report {
+pub enum WaitStatus {
     Died(ExitStatus),
-    /// About to take a signal. An untraced child that job control stopped looks the same.
+    /// A signal-delivery-stop. An untraced child that job control stopped looks the same.
     Signal(Stopped<Signal>),
+    /// A group-stop, as after Ctrl-Z.
     Group(Stopped<Group>),
-    /// A newborn, an interrupt or a wake-up: only the tracer's own state tells which.
+    /// A first stop, an interrupt or the end of a group-stop: only the tracer's own state tells which.
     Trap(Stopped<Plain>),
     Syscall(Stopped<Plain>),
+    /// A fork, vfork or clone.
     Spawned(Stopped<WithTid>),
     Exec(Stopped<WithTid>),
     Exiting(Stopped<Plain>),
 }
 
-/// Returns `Ok(None)` if nothing is ready. The kernel looks at every tracee.
-pub fn next_report() -> Result<Option<(Pid, Report)>, Errno> {
-    report_of(Pid::from_raw(-1))
+/// The status of any tracee, or `Ok(None)` if none is ready. The kernel scans every tracee.
+pub fn try_wait_any() -> Result<Option<(Pid, WaitStatus)>, Errno> {
+    try_wait(Pid::from_raw(-1))
 }
 
-/// The same for one thread. nix's `waitpid` fails on real-time signals.
-pub fn report_of(tid: Pid) -> Result<Option<(Pid, Report)>, Errno> {
+/// The status of one tracee, or `Ok(None)` if it is not ready. nix's `waitpid` fails on real-time signals.
+pub fn try_wait(tid: Pid) -> Result<Option<(Pid, WaitStatus)>, Errno> {
     let mut status = 0;
     // SAFETY: `status` is writable.
     let tid = Errno::result(unsafe {
-        libc::waitpid(tid.as_raw(), &mut status, OUR_TASKS | libc::WUNTRACED | libc::WNOHANG)
+        libc::waitpid(tid.as_raw(), &mut status, OWN_TRACEES | libc::WUNTRACED | libc::WNOHANG)
     })?;
     Ok((tid != 0).then(|| (Pid::from_raw(tid), classify(Tracee(Pid::from_raw(tid)), status))))
 }
 
-fn classify(tracee: Tracee, status: c_int) -> Report {
+fn classify(tracee: Tracee, status: c_int) -> WaitStatus {
     if !libc::WIFSTOPPED(status) {
-        return Report::Died(ExitStatus::from_raw(status));
+        return WaitStatus::Died(ExitStatus::from_raw(status));
     }
     match (status >> 16, libc::WSTOPSIG(status)) {
-        (0, SYSCALL_TRAP) => Report::Syscall(Stopped { tracee, kind: Plain }),
-        (0, signal) => Report::Signal(Stopped { tracee, kind: Signal(signal) }),
+        (0, SYSCALL_TRAP) => WaitStatus::Syscall(Stopped { tracee, kind: Plain }),
+        (0, signal) => WaitStatus::Signal(Stopped { tracee, kind: Signal(signal) }),
         (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => {
-            Report::Group(Stopped { tracee, kind: Group(signal) })
+            WaitStatus::Group(Stopped { tracee, kind: Group(signal) })
         }
-        (libc::PTRACE_EVENT_FORK..=libc::PTRACE_EVENT_CLONE, _) => Report::Spawned(Stopped { tracee, kind: WithTid }),
-        (libc::PTRACE_EVENT_EXEC, _) => Report::Exec(Stopped { tracee, kind: WithTid }),
-        (libc::PTRACE_EVENT_EXIT, _) => Report::Exiting(Stopped { tracee, kind: Plain }),
-        _ => Report::Trap(Stopped { tracee, kind: Plain }),
-    }
-}
-
-/// A thread in a ptrace stop. Any call may find that it was killed meanwhile; its death is then reported as usual.
-pub struct Tracee(Pid);
-
-impl Tracee {
-    pub fn tid(&self) -> Pid {
-        self.0
-    }
-
-    pub fn registers(&self) -> Result<Registers, Errno> {
-        ptrace::getregs(self.0).map(Registers)
-    }
-
-    pub fn set_registers(&self, registers: &Registers) -> Result<(), Errno> {
-        ptrace::setregs(self.0, registers.0)
-    }
-
-    pub fn vector_state(&self) -> Result<Vec<u8>, Errno> {
-        let mut state = vec![0; VECTOR_STATE_BYTES];
-        let len = self.transfer_vector_state(libc::PTRACE_GETREGSET as c_uint, &mut state)?;
-        state.truncate(len);
-        Ok(state)
-    }
-
-    pub fn set_vector_state(&self, state: &mut [u8]) -> Result<(), Errno> {
-        self.transfer_vector_state(libc::PTRACE_SETREGSET as c_uint, state).map(drop)
-    }
-
-    fn transfer_vector_state(&self, request: c_uint, state: &mut [u8]) -> Result<usize, Errno> {
-        let mut buffer = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: state.len() };
-        // SAFETY: the kernel stays within the buffer, and shortens its length to what it used.
-        Errno::result(unsafe { libc::ptrace(request as _, self.0, VECTOR_STATE_SET, &raw mut buffer) })?;
-        Ok(buffer.iov_len)
-    }
-
-    /// Returns the mask that it had.
-    pub fn swap_signal_mask(&self, mask: u64) -> Result<u64, Errno> {
-        let old = self.signal_mask()?;
-        // SAFETY: the kernel reads 8 bytes at that address.
-        Errno::result(unsafe { libc::ptrace(libc::PTRACE_SETSIGMASK, self.0, 8usize, &raw const mask) }).map(|_| old)
-    }
-
-    pub fn signal_mask(&self) -> Result<u64, Errno> {
-        let mut mask = 0u64;
-        // SAFETY: the kernel writes 8 bytes at that address.
-        Errno::result(unsafe { libc::ptrace(libc::PTRACE_GETSIGMASK, self.0, 8usize, &raw mut mask) }).map(|_| mask)
-    }
-
-    /// Whether it has turned on syscall user dispatch. Kernels before 6.4 do not say.
-    pub fn dispatches_syscalls(&self) -> bool {
-        const GET_SYSCALL_USER_DISPATCH_CONFIG: c_uint = 0x4211;
-        let mut config = [0u64; 4];
-        // SAFETY: the kernel writes at most that many bytes. The mode comes first, and stays 0 if the call fails.
-        unsafe { libc::ptrace(GET_SYSCALL_USER_DISPATCH_CONFIG as _, self.0, size_of_val(&config), &raw mut config) };
-        config[0] != 0
-    }
-
-    /// For requests that take only a signal number. nix has neither `PTRACE_LISTEN` nor real-time signals.
-    pub fn restart(&self, request: c_uint, signal: c_int) -> Result<(), Errno> {
-        // SAFETY: these requests touch no memory of ours.
-        Errno::result(unsafe { libc::ptrace(request as _, self.0, 0usize, signal as usize) }).map(drop)
+        (libc::PTRACE_EVENT_FORK..=libc::PTRACE_EVENT_CLONE, _) => {
+            WaitStatus::Spawned(Stopped { tracee, kind: WithTid })
+        }
+        (libc::PTRACE_EVENT_EXEC, _) => WaitStatus::Exec(Stopped { tracee, kind: WithTid }),
+        (libc::PTRACE_EVENT_EXIT, _) => WaitStatus::Exiting(Stopped { tracee, kind: Plain }),
+        _ => WaitStatus::Trap(Stopped { tracee, kind: Plain }),
     }
 }
 
@@ -129,6 +72,24 @@ pub struct Stopped<K> {
     kind: K,
 }
 
+/// Which end of a system call a syscall-stop is at. The wait status does not say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SyscallStop {
+    Entry,
+    Exit,
+}
+
+impl SyscallStop {
+    /// The stop that follows this one.
+    pub fn next(self) -> Self {
+        match self {
+            Self::Entry => Self::Exit,
+            Self::Exit => Self::Entry,
+        }
+    }
+}
+
+/// A stop that carries nothing.
 pub struct Plain;
 pub struct Signal(c_int);
 pub struct Group(c_int);
@@ -170,13 +131,13 @@ impl<K: StopKind> Stopped<K> {
             Resume::Run => libc::PTRACE_CONT,
             Resume::ToNextSyscall => libc::PTRACE_SYSCALL,
         };
-        // It fails only for a thread that is no longer stopped.
-        let _ = self.tracee.restart(request as c_uint, self.kind.signal_to_deliver());
+        self.tracee.end_stop(request as c_uint, self.kind.signal_to_deliver()).or_log(self.tid(), "resume it");
     }
 
-    /// If it fails, the thread is dying and still ours.
-    pub fn detach(self) -> Result<(), Errno> {
-        self.tracee.restart(libc::PTRACE_DETACH as c_uint, self.kind.signal_to_deliver())
+    /// Returns false if the thread is dying, and so is still our tracee.
+    pub fn detach(self) -> bool {
+        let result = self.tracee.end_stop(libc::PTRACE_DETACH as c_uint, self.kind.signal_to_deliver());
+        result.or_log(self.tid(), "detach").is_some()
     }
 }
 
@@ -189,7 +150,7 @@ impl Stopped<Signal> {
         Stopped { tracee: self.tracee, kind: Plain }
     }
 
-    /// Fails for a child that is not traced.
+    /// The process that sent the signal, or `None` for the kernel. Fails for a child that is not traced.
     pub fn sender(&self) -> Result<Option<Pid>, Errno> {
         let info = ptrace::getsiginfo(self.tid())?;
         // SAFETY: a signal that a process sent carries that process's pid.
@@ -215,4 +176,9 @@ impl<K> Deref for Stopped<K> {
     fn deref(&self) -> &Tracee {
         &self.tracee
     }
+}
+
+/// Whether the signal's default action is a group-stop.
+pub fn is_stop_signal(signal: c_int) -> bool {
+    [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&signal)
 }

@@ -2,22 +2,19 @@
 
 use std::arch::x86_64::__cpuid_count;
 
-use super::Registers;
+use super::registers::Registers;
 
-/// The two spellings of libc's return from a signal handler.
-pub const SIGRETURN_CODE: [&[u8]; 2] = [b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", b"\xb8\x0f\0\0\0\x0f\x05"];
-
-/// A system call's instruction, and then a return.
-pub const SYSCALL_THEN_RETURN_CODE: &[u8] = b"\x0f\x05\xc3";
-
-/// `NT_X86_XSTATE`, and more room than any CPU needs for it.
+pub const SIGNAL_FRAME_ALIGNMENT: u64 = 64;
+/// `NT_X86_XSTATE`, the register set that has the vector state.
 pub const VECTOR_STATE_SET: usize = 0x202;
+/// More room than any CPU needs for the vector state.
 pub const VECTOR_STATE_BYTES: usize = 32 * 1024;
 
 /// `UC_FP_XSTATE`, `UC_SIGCONTEXT_SS` and `UC_STRICT_RESTORE_SS`
 const CONTEXT_FLAGS: u64 = 7;
 /// The kernel ignores a signal stack with flags that it does not know, and so keeps the thread's own.
 const INVALID_STACK_FLAGS: u64 = 3;
+/// `FP_XSTATE_MAGIC1` and `FP_XSTATE_MAGIC2`
 const FIRST_MAGIC: u64 = 0x4650_5853;
 const LAST_MAGIC: u32 = 0x4650_5845;
 /// In the vector state: the features that are enabled, as ptrace leaves them, and those that are in use.
@@ -26,11 +23,11 @@ const IN_USE_AT: usize = 512;
 const HEADER_END: usize = 576;
 /// A thread has room for AMX's tiles only once it has used them.
 const TILE_DATA: u64 = 1 << 18;
+/// Where the vector state is in the frame.
 const STATE_OFFSET: usize = 512;
 
-/// The frame's bytes, and the offset in them of a stack pointer from which a return leads to `sigreturn`. `address` is
-/// aligned to 64 bytes.
-pub fn signal_frame(
+/// The frame's bytes, and the offset in them of the return address, which is `sigreturn`.
+pub(super) fn build(
     mut registers: Registers,
     vector_state: &[u8],
     signal_mask: u64,
@@ -40,32 +37,34 @@ pub fn signal_frame(
     if registers.will_restart() {
         registers.rewind();
     }
-    let it = registers.0;
-    let general = [it.r8, it.r9, it.r10, it.r11, it.r12, it.r13, it.r14, it.r15];
-    let named = [it.rdi, it.rsi, it.rbp, it.rbx, it.rdx, it.rax, it.rcx, it.rsp, it.rip, it.eflags];
-    let rest = [it.cs | it.ss << 48, 0, 0, 0, 0, address + STATE_OFFSET as u64];
+    let raw = registers.0;
+    let general = [raw.r8, raw.r9, raw.r10, raw.r11, raw.r12, raw.r13, raw.r14, raw.r15];
+    let named = [raw.rdi, raw.rsi, raw.rbp, raw.rbx, raw.rdx, raw.rax, raw.rcx, raw.rsp, raw.rip, raw.eflags];
+    let rest = [raw.cs | raw.ss << 48, 0, 0, 0, 0, address + STATE_OFFSET as u64];
     let start = [0, sigreturn, CONTEXT_FLAGS, 0, 0, INVALID_STACK_FLAGS, 0];
     let words = [&start[..], &general, &named, &rest, &[0; 8], &[signal_mask]].concat();
     let mut frame = forkline_wire::bytes_of(&words).to_vec();
     frame.resize(STATE_OFFSET, 0);
-    frame.extend(as_in_a_frame(vector_state));
+    frame.extend(with_magic_numbers(vector_state));
     (frame, 8)
 }
 
-/// Where the signal came, if these words of a stack are the start of a frame that the kernel has made.
-pub fn interrupted_place(words: &[u64], sigreturn: u64) -> Option<u64> {
-    const PLACE_AT: usize = 22;
-    matches!(words, [restorer, 1..=CONTEXT_FLAGS, 0, ..] if *restorer == sigreturn)
-        .then(|| words.get(PLACE_AT).copied())?
+/// The saved instruction pointer, if these words of a stack start a frame that the kernel has made.
+pub(super) fn interrupted_address(words: &[u64], sigreturn: u64) -> Option<u64> {
+    const INSTRUCTION_POINTER_AT: usize = 22;
+    match words {
+        [restorer, 1..=CONTEXT_FLAGS, 0, ..] if *restorer == sigreturn => words.get(INSTRUCTION_POINTER_AT).copied(),
+        _ => None,
+    }
 }
 
-/// Without its two marks, the kernel would restore only what SSE has.
-fn as_in_a_frame(state: &[u8]) -> Vec<u8> {
+/// The vector state as a frame holds it. Without the two magic numbers, the kernel would restore only SSE's registers.
+fn with_magic_numbers(state: &[u8]) -> Vec<u8> {
     let word = |at: usize| state.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |bytes| u64::from_ne_bytes(*bytes));
     let features = word(SOFTWARE_BYTES_AT) & (!TILE_DATA | word(IN_USE_AT));
     let end_of = |feature: u32| {
         #[allow(unused_unsafe, reason = "it is safe only in later versions of Rust")]
-        // SAFETY: every CPU that has this state has the instruction.
+        // SAFETY: every CPU that has XSAVE state has the `cpuid` instruction.
         let leaf = unsafe { __cpuid_count(0xd, feature) };
         (leaf.ebx + leaf.eax) as usize
     };

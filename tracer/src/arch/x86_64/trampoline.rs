@@ -1,10 +1,11 @@
-//! The machine code of [`crate::trampoline`]. That for 64-bit programs is the payload's.
+//! The machine code behind `ptrace::trampoline`. The code for 64-bit programs is the payload's.
 
 use std::arch::global_asm;
 
-use super::{RED_ZONE_BYTES, Registers};
+use super::abi::RED_ZONE_BYTES;
+use super::registers::Registers;
 
-// It is only copied, and never runs in this process.
+// This code is only copied into tracees, and never runs in this process.
 global_asm!(
     r#"
     .pushsection .rodata.forkline_trampoline_32,"a",@progbits
@@ -50,4 +51,33 @@ pub fn trampoline_code(registers: &Registers) -> (&'static [u8], usize) {
     // SAFETY: the header is followed by as many bytes as it says.
     let code = unsafe { std::slice::from_raw_parts((&raw const forkline_trampoline_32).add(1).cast(), len.into()) };
     (code, after_syscall.into())
+}
+
+/// The registers that the code restores from its frame: six arguments, the flags and the instruction pointer.
+pub const TRAMPOLINE_SAVED_WORDS: usize = 8;
+
+impl Registers {
+    /// The words that a frame must hold for the trampoline to return to these registers.
+    pub fn saved_by_trampoline(&self) -> [u64; TRAMPOLINE_SAVED_WORDS] {
+        let [first, second, third, fourth, fifth, sixth] = self.arguments();
+        [first, second, third, fourth, fifth, sixth, self.0.eflags, self.0.rip]
+    }
+
+    /// Starts the trampoline at `code` on the step at `first_step`.
+    pub fn enter_trampoline(&mut self, code: u64, first_step: u64) {
+        self.jump(code, first_step);
+    }
+
+    /// After the trampoline's system call: the address of the words of its step that follow the arguments.
+    pub fn trampoline_cursor(&self) -> u64 {
+        self.stack_pointer()
+    }
+
+    /// Emulates the trampoline's return.
+    pub fn leave_trampoline(&mut self, saved: [u64; TRAMPOLINE_SAVED_WORDS], stack_pointer: u64) {
+        let [arguments @ .., flags, address] = saved;
+        self.jump(address, stack_pointer);
+        self.set_arguments(&arguments);
+        self.0.eflags = flags;
+    }
 }

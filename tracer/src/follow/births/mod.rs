@@ -1,227 +1,231 @@
 //! New threads and processes.
 //!
-//! The parent's event and the child's first stop come in either order. A child that comes first is held until its
-//! parent speaks, so that it is known before it runs. A parent that is killed in mid-fork never speaks.
+//! The parent's report of a fork and the child's first stop come in either order. A child that comes first is
+//! *unclaimed*, and stays stopped until the report, so that it is known before it runs. A parent that is killed in
+//! mid-fork never reports.
+
+pub mod parent_first;
 
 use std::collections::VecDeque;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use forkline_payload::handoff;
 use nix::errno::Errno;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
+use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 
-use super::head_start::HeadStarts;
-use super::safeguards::Fork;
-use super::{Mode, Process, Task, Tracer, is_stop_signal, safeguards};
-use crate::proc::Dir;
-use crate::stop::{OUR_TASKS, Report, Resume, Stopped, Tracee, WithTid};
-use crate::{Birth, Event, Observer, Pid};
+use self::parent_first::ParentFirst;
+use super::event::{Birth, Event, Observer};
+use super::tracees::{Process, State, Thread, Tracees, identity};
+use crate::arch::{CLONE_FLAGS_ARGUMENT, SYS_FORK, SYS_VFORK};
+use crate::inject::child::{self, Fork, Inheritance};
+use crate::proc::failure::OrLog;
+use crate::proc::{Dir, Status};
+use crate::ptrace::stop::{OWN_TRACEES, WaitStatus};
+use crate::ptrace::tracee::Tracee;
 
-/// After this, a held child is taken in without its parent's word.
-const LONGEST_HOLD: Duration = Duration::from_millis(100);
+/// After this long, an unclaimed child is added without its parent's report.
+const CLAIM_TIMEOUT: Duration = Duration::from_millis(100);
 const VFORK: i32 = libc::CLONE_VM | libc::CLONE_VFORK;
 const REMEMBERED_DEATHS: usize = 256;
 
-/// What a newborn has of the payload in its parent's memory.
+/// Who made a child, and how.
 #[derive(Clone, Copy)]
-pub(super) enum Kinship {
-    /// Nothing that needs the tracer.
-    Plain,
-    /// A copy.
-    Forked(Fork),
-    /// The same memory, while the parent waits. This is the address of their mailbox.
-    Borrower(u64),
-    /// The parent thread's own storage, while both run. This is the address of their mailbox.
-    Guest(u64),
+pub struct Origin {
+    parent_tid: Pid,
+    /// The flags of the `clone`.
+    flags: i32,
+    /// False if the flags were guessed from `/proc`.
+    flags_are_known: bool,
 }
 
-#[derive(Default)]
-pub(super) struct Births {
-    held: FxHashMap<Pid, (Report, Instant)>,
-    /// Deaths of threads that were not on the books. One may be a child whose parent has yet to speak.
-    deaths: VecDeque<(Pid, ExitStatus)>,
-    pub head_starts: HeadStarts,
-}
+impl Origin {
+    /// For a child that its parent has reported.
+    pub fn reported(child: Pid, parent_tid: Pid, flags: Option<i32>) -> Self {
+        Self { parent_tid, flags: flags.unwrap_or_else(|| guess_flags(child)), flags_are_known: flags.is_some() }
+    }
 
-impl Births {
-    pub fn holds_any(&self) -> bool {
-        !self.held.is_empty()
+    /// For a child whose parent's report has not come.
+    pub fn from_proc(child: Pid, root: Option<Pid>) -> Self {
+        let (status, flags) = (Dir::of(child).status_or_empty(), guess_flags(child));
+        let parent = status.pid_field(if flags & libc::CLONE_THREAD != 0 { "Tgid" } else { "PPid" });
+        Self { parent_tid: parent.or(root).unwrap_or(child), flags, flags_are_known: false }
+    }
+
+    pub fn shares_memory(self) -> bool {
+        self.has(libc::CLONE_VM)
+    }
+
+    fn has(self, any_of: i32) -> bool {
+        self.flags & any_of != 0
+    }
+
+    /// `status` is the child's.
+    fn inheritance(self, parents_mailbox: Option<u64>, status: &Status) -> Inheritance {
+        match (self.flags & (VFORK | libc::CLONE_SETTLS), parents_mailbox) {
+            (libc::CLONE_VM, Some(mailbox)) => Inheritance::SharedTls { mailbox },
+            (VFORK, Some(mailbox)) => Inheritance::SharedMemory { mailbox },
+            _ if !self.shares_memory() => Inheritance::Copy(Fork {
+                filters: status.own_seccomp_filters(),
+                has_parents_tls: !self.has(libc::CLONE_SETTLS),
+            }),
+            _ => Inheritance::Nothing,
+        }
     }
 }
 
+/// What has become of a child by the time its parent reports it.
+pub enum Fate {
+    Alive,
+    Died(ExitStatus),
+}
+
+#[derive(Default)]
+pub struct Births {
+    /// The first stop of each unclaimed child, and when it came.
+    unclaimed: FxHashMap<Pid, (WaitStatus, Instant)>,
+    /// Deaths of unknown threads, latest first. Any of them may be a child whose parent has yet to report it.
+    deaths: VecDeque<(Pid, ExitStatus)>,
+    /// A process that has just been born, and will most likely be the next to stop.
+    newest: Option<Pid>,
+    pub parent_first: ParentFirst,
+}
+
+impl Births {
+    pub fn hold_unclaimed(&mut self, child: Pid, first_stop: WaitStatus) {
+        self.unclaimed.insert(child, (first_stop, Instant::now()));
+    }
+
+    pub fn take_unclaimed(&mut self, child: Pid) -> Option<WaitStatus> {
+        self.unclaimed.remove(&child).map(|(first_stop, _)| first_stop)
+    }
+
+    pub fn has_unclaimed(&self) -> bool {
+        !self.unclaimed.is_empty()
+    }
+
+    pub fn overdue_unclaimed(&self) -> Vec<Pid> {
+        let overdue = self.unclaimed.iter().filter(|(_, (_, since))| since.elapsed() > CLAIM_TIMEOUT);
+        overdue.map(|(&child, _)| child).collect()
+    }
+
+    pub fn remember_death(&mut self, tid: Pid, status: ExitStatus) {
+        self.deaths.truncate(REMEMBERED_DEATHS - 1);
+        self.deaths.push_front((tid, status));
+    }
+
+    /// `None` if the child is not our tracee, and no death of it is remembered.
+    pub fn fate_of(&mut self, child: Pid) -> Option<Fate> {
+        if self.unclaimed.contains_key(&child) || is_waitable(child) {
+            return Some(Fate::Alive);
+        }
+        let index = self.deaths.iter().position(|(tid, _)| *tid == child)?;
+        self.deaths.remove(index).map(|(_, status)| Fate::Died(status))
+    }
+
+    /// Enters a child in the table and reports it. Returns the parent process if the child is a process, not a thread.
+    pub fn add(
+        &mut self,
+        child: Pid,
+        origin: Origin,
+        tracees: &mut Tracees,
+        observer: &mut impl Observer,
+    ) -> Option<Pid> {
+        let (parent_tid, shares_memory) = (origin.parent_tid, origin.shares_memory());
+        let parent_thread = tracees.thread(parent_tid);
+        let parent = parent_thread.map_or(parent_tid, |thread| thread.process);
+        let dir = Dir::of(child);
+        // A thread is in its process's PID namespace. A vfork child is about to exec, and `/proc` is read then.
+        let skips_proc = shares_memory
+            && origin.has(libc::CLONE_THREAD | libc::CLONE_VFORK)
+            && !origin.has(libc::CLONE_NEWPID)
+            && parent_thread.is_some_and(|thread| thread.inner_tid == parent_tid);
+        let status = if skips_proc { Status::default() } else { dir.status_or_empty() };
+        let inner_tid = status.inner_pid().unwrap_or(child);
+        let parents_mailbox = tracees.process(parent).and_then(|process| process.mailbox);
+        let parents_mailbox = parents_mailbox.filter(|_| origin.flags_are_known);
+        let state = State::Newborn(origin.inheritance(parents_mailbox, &status));
+        if origin.has(libc::CLONE_THREAD) {
+            tracees.add_thread(child, Thread { process: parent, inner_tid, state });
+            observer.observe(parent, Event::ThreadStarted { tid: child, inner_tid });
+            return None;
+        }
+        let serial = tracees.next_serial();
+        let process = tracees.add_thread(child, Thread { process: child, inner_tid, state });
+        process.serial = serial;
+        process.mailbox = parents_mailbox.filter(|_| !shares_memory);
+        process.inner_pid = (inner_tid != child).then_some(inner_tid);
+        let cwd = (!skips_proc).then(|| dir.link("cwd"));
+        let birth = Birth { parent, parent_tid, inner_pid: inner_tid, shares_memory, serial, cwd };
+        observer.observe(child, Event::Born(birth));
+        self.newest = Some(child);
+        Some(parent)
+    }
+
+    /// The newest process, once it is past its first stop and if it has yet to exec.
+    pub fn take_newest_if_running(&mut self, tracees: &Tracees) -> Option<Pid> {
+        self.newest.take_if(|pid| tracees.thread(*pid).is_some_and(|thread| thread.state.is_running()))
+    }
+
+    pub fn note_exec(&mut self, pid: Pid) {
+        if self.newest == Some(pid) {
+            self.newest = None;
+        }
+    }
+}
+
+/// Updates the payload in a new child. Returns whether this is the thread's first stop.
+pub fn init_if_newborn(tracee: &Tracee, tracees: &mut Tracees) -> bool {
+    let tid = tracee.tid();
+    let Some(thread) = tracees.thread_mut(tid) else { return false };
+    let State::Newborn(inheritance) = thread.state else { return false };
+    thread.state = State::Running;
+    let inner_tid = thread.inner_tid;
+    let result = match (inheritance, tracees.process(tid)) {
+        (Inheritance::SharedMemory { mailbox }, _) => child::init_sharing_memory(tracee, mailbox, inner_tid),
+        (Inheritance::SharedTls { mailbox }, _) => child::init_sharing_tls(tracee, mailbox, inner_tid),
+        (Inheritance::Copy(fork), Some(&Process { mailbox: Some(mailbox), serial, .. })) => {
+            child::init_forked(tracee, mailbox, identity(serial, inner_tid), fork)
+        }
+        _ => Ok(()),
+    };
+    // A child that is not dumpable keeps its parent's identity. Its payload sees that this is stale, and gives its pid.
+    result.or_log(tid, "update the payload in a new child");
+    true
+}
+
+/// A thread that was killed in mid-fork skips the fork's event, but at its exit stop it still has the fork's result.
+/// Returns that child and its flags.
+pub fn child_of_exiting(tracee: &Tracee, tracees: &Tracees) -> Option<(Pid, i32)> {
+    let sees_our_pids = tracees.thread(tracee.tid()).is_some_and(|thread| thread.inner_tid == tracee.tid());
+    let flags = clone_flags(tracee).filter(|_| sees_our_pids)?;
+    let child = tracee.registers().or_log(tracee.tid(), "read its registers")?.result() as i32;
+    (child > 0).then_some((Pid::from_raw(child), flags))
+}
+
 /// `None` if the thread is not in a fork. A child starts with its parent's registers, so either side will do.
-fn clone_flags(tracee: &Tracee) -> Option<i32> {
-    let registers = tracee.registers().ok()?;
+pub fn clone_flags(tracee: &Tracee) -> Option<i32> {
+    let registers = tracee.registers().or_log(tracee.tid(), "read its registers")?;
     match registers.syscall()? {
-        libc::SYS_clone => Some(registers.argument(0) as i32),
-        libc::SYS_clone3 => tracee.read_words(registers.argument(0)).ok().map(|[flags]| flags as i32),
-        libc::SYS_vfork => Some(VFORK),
-        libc::SYS_fork => Some(0),
+        libc::SYS_clone => Some(registers.argument(CLONE_FLAGS_ARGUMENT) as i32),
+        libc::SYS_clone3 => {
+            let [flags] = tracee.read_words(registers.argument(0)).or_log(tracee.tid(), "read its clone3 flags")?;
+            Some(flags as i32)
+        }
+        SYS_VFORK => Some(VFORK),
+        SYS_FORK => Some(0),
         _ => None,
     }
 }
 
-/// For when the flags cannot be read. Without a stamp of its own, a forked child is still known by its pid.
-fn flags_by_appearance(child: Pid) -> i32 {
+/// For when the flags cannot be read. A forked child's payload then gets no identity, but is still known by its pid.
+fn guess_flags(child: Pid) -> i32 {
     let is_thread = Dir::of(child).status().is_ok_and(|status| status.field("Tgid") != status.field("Pid"));
     if is_thread { libc::CLONE_THREAD } else { 0 }
 }
 
-fn is_ours_to_wait_for(tid: Pid) -> bool {
-    let flags = WaitPidFlag::from_bits_retain(OUR_TASKS | libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
+fn is_waitable(tid: Pid) -> bool {
+    let flags = WaitPidFlag::from_bits_retain(OWN_TRACEES | libc::WEXITED | libc::WNOHANG | libc::WNOWAIT);
     waitid(Id::Pid(tid), flags) != Err(Errno::ECHILD)
-}
-
-impl<O: Observer> Tracer<O> {
-    pub(super) fn on_spawned(&mut self, stop: Stopped<WithTid>) {
-        let child = stop.other_tid();
-        if let Ok(child) = child {
-            let flags = clone_flags(&stop);
-            self.claim(child, stop.tid(), flags);
-            if flags.is_some_and(|flags| flags & (libc::CLONE_VFORK | libc::CLONE_THREAD) == 0) {
-                self.births.head_starts.begin(stop.tid(), child);
-            }
-        }
-        self.resume(stop);
-        if let Ok(child) = child {
-            self.let_held_child_run(child);
-        }
-    }
-
-    fn let_held_child_run(&mut self, child: Pid) {
-        if let Some((report, _)) = self.births.held.remove(&child) {
-            self.dispatch(child, report);
-        }
-    }
-
-    /// A thread that was killed in mid-fork skips the event, but at its exit stop it still has the fork's result.
-    pub(super) fn claim_child_of_exiting(&mut self, tracee: &Tracee) {
-        let sees_our_pids = self.tasks.get(&tracee.tid()).is_some_and(|task| task.inner_tid == tracee.tid());
-        if let Some(flags) = clone_flags(tracee).filter(|_| sees_our_pids)
-            && let Some(child @ 1..) = tracee.registers().ok().map(|registers| registers.result() as i32)
-        {
-            self.claim(Pid::from_raw(child), tracee.tid(), Some(flags));
-            self.let_held_child_run(Pid::from_raw(child));
-        }
-    }
-
-    /// Lets children run that have waited for their parents, and takes in those whose parents keep silent for too long.
-    pub(super) fn claim_overdue(&mut self) {
-        self.births.head_starts.take_due().into_iter().for_each(|child| self.resume(child));
-        let is_overdue =
-            |(&child, (_, since)): (&Pid, &(Report, Instant))| (since.elapsed() > LONGEST_HOLD).then_some(child);
-        for child in self.births.held.iter().filter_map(is_overdue).collect::<Vec<_>>() {
-            let (status, flags) = (Dir::of(child).status().unwrap_or_default(), flags_by_appearance(child));
-            let parent = status.relative(if flags & libc::CLONE_THREAD != 0 { "Tgid" } else { "PPid" });
-            self.adopt(child, parent.or(self.root).unwrap_or(child), flags, false);
-            self.let_held_child_run(child);
-        }
-    }
-
-    fn claim(&mut self, child: Pid, parent_tid: Pid, flags: Option<i32>) {
-        if self.tasks.contains_key(&child) {
-            return;
-        }
-        let is_alive = self.births.held.contains_key(&child) || is_ours_to_wait_for(child);
-        let death = self.births.deaths.iter().position(|(tid, _)| *tid == child).filter(|_| !is_alive);
-        let death = death.and_then(|index| self.births.deaths.remove(index));
-        if is_alive || death.is_some() {
-            self.adopt(child, parent_tid, flags.unwrap_or_else(|| flags_by_appearance(child)), flags.is_some());
-        }
-        if let Some((_, status)) = death {
-            self.on_death(child, status);
-        }
-    }
-
-    fn adopt(&mut self, child: Pid, parent_tid: Pid, flags: i32, flags_are_sure: bool) {
-        let parent_task = self.tasks.get(&parent_tid);
-        let parent = parent_task.map_or(parent_tid, |task| task.process);
-        let dir = Dir::of(child);
-        // A thread is in its process's namespace. A vfork child is about to exec, and is looked at then.
-        let is_plain = flags & libc::CLONE_VM != 0
-            && flags & (libc::CLONE_THREAD | libc::CLONE_VFORK) != 0
-            && flags & libc::CLONE_NEWPID == 0
-            && parent_task.is_some_and(|task| task.inner_tid == parent_tid);
-        let status = (!is_plain).then(|| dir.status().ok()).flatten().unwrap_or_default();
-        let inner_tid = status.inner_pid().unwrap_or(child);
-        let parents_mailbox = self.processes.get(&parent).and_then(|it| it.mailbox).filter(|_| flags_are_sure);
-        let mode = Mode::Newborn(match (flags & (VFORK | libc::CLONE_SETTLS), parents_mailbox) {
-            (libc::CLONE_VM, Some(mailbox)) => Kinship::Guest(mailbox),
-            (VFORK, Some(mailbox)) => Kinship::Borrower(mailbox),
-            _ if flags & libc::CLONE_VM == 0 => Kinship::Forked(Fork {
-                filters: status.own_seccomp_filters(),
-                has_parents_storage: flags & libc::CLONE_SETTLS == 0,
-            }),
-            _ => Kinship::Plain,
-        });
-        if flags & libc::CLONE_THREAD != 0 {
-            self.add_task(child, Task { process: parent, inner_tid, mode });
-            self.observer.observe(parent, Event::ThreadStarted { tid: child, inner_tid });
-        } else {
-            let (inner_pid, shares_memory, stamp) = (inner_tid, flags & libc::CLONE_VM != 0, self.next_stamp());
-            let process = self.add_task(child, Task { process: child, inner_tid: inner_pid, mode });
-            (process.stamp, process.mailbox) = (stamp, parents_mailbox.filter(|_| !shares_memory));
-            process.inner_pid = (inner_pid != child).then_some(inner_pid);
-            let birth = Birth {
-                parent,
-                parent_tid,
-                inner_pid,
-                shares_memory,
-                stamp,
-                cwd: (!is_plain).then(|| dir.link("cwd")),
-            };
-            self.observer.observe(child, Event::Born(birth));
-            self.newest = Some(child);
-            if self.unhooked.contains(parent) && !shares_memory {
-                self.await_hooks(child);
-            }
-            self.part_with(child, true);
-        }
-    }
-
-    /// Gives a forked child its own stamp. Returns whether this is the thread's first stop.
-    pub(super) fn greet_if_newborn(&mut self, tracee: &Tracee) -> bool {
-        let Some(task) = self.tasks.get_mut(&tracee.tid()) else { return false };
-        let Mode::Newborn(kinship) = task.mode else { return false };
-        task.mode = Mode::Running;
-        // A child that is not dumpable keeps its parent's stamp, sees that it is stale, and gives its pid.
-        let _ = match (kinship, self.processes.get(&tracee.tid())) {
-            (Kinship::Borrower(mailbox), _) => safeguards::note_borrower(tracee, mailbox, task.inner_tid),
-            (Kinship::Guest(mailbox), _) => safeguards::note_guest(tracee, mailbox, task.inner_tid),
-            (Kinship::Forked(fork), Some(&Process { mailbox: Some(mailbox), stamp, .. })) => {
-                safeguards::greet_forked_child(
-                    tracee,
-                    mailbox,
-                    handoff::stamp(stamp, task.inner_tid.as_raw() as u32),
-                    fork,
-                )
-            }
-            _ => Ok(()),
-        };
-        true
-    }
-
-    /// For a report from a thread that is not on the books.
-    pub(super) fn on_stranger(&mut self, tid: Pid, report: Report) {
-        self.births.held.remove(&tid);
-        match report {
-            Report::Died(status) => {
-                self.births.deaths.truncate(REMEMBERED_DEATHS - 1);
-                self.births.deaths.push_front((tid, status));
-                self.report_end(tid, status);
-            }
-            Report::Trap(_) | Report::Group(_) => drop(self.births.held.insert(tid, (report, Instant::now()))),
-            Report::Exiting(stop) | Report::Syscall(stop) => stop.resume(Resume::Run),
-            Report::Signal(stop)
-                if Some(tid) == self.root && is_stop_signal(stop.signal()) && stop.sender().is_err() =>
-            {
-                self.report_root_stop(tid, stop.signal());
-            }
-            // A child that we released has asked its parent, which is us, to trace it.
-            Report::Signal(stop) => drop(stop.detach()),
-            Report::Spawned(stop) | Report::Exec(stop) => drop(stop.detach()),
-        }
-    }
 }

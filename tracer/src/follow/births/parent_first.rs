@@ -1,28 +1,31 @@
 //! Keeps a forked child at its first stop until its parent is running again.
 //!
-//! Untraced, the parent keeps its CPU and the child must wait for one, and programs have come to rely on that order. Here
-//! both stop and both must wait, so the child would often win.
+//! Untraced, the parent keeps its CPU and the child must wait for one, and programs have come to rely on that order.
+//! Under ptrace both stop and both must wait, so the child would often run first.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
+use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 
-use crate::Pid;
 use crate::proc::Dir;
-use crate::stop::{Plain, Stopped};
+use crate::ptrace::stop::{Plain, Stopped};
 
-pub(super) const POLL_INTERVAL: Duration = Duration::from_micros(20);
-const LONGEST: Duration = Duration::from_millis(20);
-/// Each has a descriptor open.
+const POLL_INTERVAL: Duration = Duration::from_micros(20);
+const MAX_DELAY: Duration = Duration::from_millis(20);
+/// A limit on delays, since each keeps a descriptor open.
 const MAX_AT_ONCE: usize = 4;
 
-/// The parent thread's `schedstat`, which changes when it gets a CPU.
-struct HeadStart {
-    file: File,
+/// One child's wait for its parent.
+struct Delay {
+    /// The parent thread's `schedstat`, which changes when the thread gets a CPU.
+    schedstat: File,
+    /// The contents of that file while the parent was stopped.
     while_stopped: [u8; 64],
     since: Instant,
+    /// The child's first stop, once it has come.
     child: Option<Stopped<Plain>>,
 }
 
@@ -31,46 +34,47 @@ fn read(file: &File) -> Option<[u8; 64]> {
     file.read_at(&mut text, 0).ok().map(|_| text)
 }
 
-impl HeadStart {
+impl Delay {
     fn is_over(&self) -> bool {
-        self.since.elapsed() > LONGEST || read(&self.file) != Some(self.while_stopped)
+        self.since.elapsed() > MAX_DELAY || read(&self.schedstat) != Some(self.while_stopped)
     }
 }
 
-/// By child.
+/// The delays, by child.
 #[derive(Default)]
-pub(super) struct HeadStarts(FxHashMap<Pid, HeadStart>);
+pub struct ParentFirst(FxHashMap<Pid, Delay>);
 
-impl HeadStarts {
+impl ParentFirst {
     /// Call it while the parent is stopped.
     pub fn begin(&mut self, parent_tid: Pid, child: Pid) {
         if self.0.len() < MAX_AT_ONCE
-            && let Ok(file) = File::open(Dir::of(parent_tid).path("schedstat"))
-            && let Some(while_stopped) = read(&file)
+            && let Ok(schedstat) = File::open(Dir::of(parent_tid).path("schedstat"))
+            && let Some(while_stopped) = read(&schedstat)
         {
-            self.0.insert(child, HeadStart { file, while_stopped, since: Instant::now(), child: None });
+            self.0.insert(child, Delay { schedstat, while_stopped, since: Instant::now(), child: None });
         }
     }
 
-    /// For a child's first stop. Returns that if it need not wait.
+    /// Takes a child's first stop, or returns it if the child need not wait.
     pub fn hold(&mut self, stop: Stopped<Plain>) -> Option<Stopped<Plain>> {
-        let Some(head_start) = self.0.get_mut(&stop.tid()) else { return Some(stop) };
-        head_start.child = Some(stop);
+        let Some(delay) = self.0.get_mut(&stop.tid()) else { return Some(stop) };
+        delay.child = Some(stop);
         None
     }
 
-    /// A child that reports again has been killed, and its first stop is over.
+    /// A held child that has another status has been killed, and its first stop is over.
     pub fn forget_stop(&mut self, child: Pid) {
-        if let Some(head_start) = self.0.get_mut(&child) {
-            head_start.child = None;
+        if let Some(delay) = self.0.get_mut(&child) {
+            delay.child = None;
         }
     }
 
-    pub fn holds_any(&self) -> bool {
-        self.0.values().any(|head_start| head_start.child.is_some())
+    /// How soon [`Self::take_due`] must be called, if any child is held.
+    pub fn time_to_poll(&self) -> Option<Duration> {
+        self.0.values().any(|delay| delay.child.is_some()).then_some(POLL_INTERVAL)
     }
 
     pub fn take_due(&mut self) -> Vec<Stopped<Plain>> {
-        self.0.extract_if(|_, head_start| head_start.is_over()).filter_map(|(_, head_start)| head_start.child).collect()
+        self.0.extract_if(|_, delay| delay.is_over()).filter_map(|(_, delay)| delay.child).collect()
     }
 }

@@ -1,22 +1,28 @@
-//! Processes that are waiting for the hooks. Their threads are interrupted in turn, until one is at a safe point.
+//! Attached processes that are waiting for the payload. Their threads are interrupted in turn, until one is at a safe
+//! point.
 
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use forkline_payload::handoff;
+use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 
-use super::{Mode, Tracer};
-use crate::inject::{Injection, Layout, Recipient, Verdict};
+use crate::follow::event::{Event, Observer};
+use crate::follow::signals::interrupts::Interrupts;
+use crate::follow::tracees::{Process, State, Tracees, identity};
+use crate::inject::attach::layout::Layout;
+use crate::inject::attach::{DlopenInjection, InjectionResult};
+use crate::inject::payload::Payload;
 use crate::proc::Dir;
-use crate::stop::Tracee;
-use crate::{Event, Observer, Pid};
+use crate::proc::failure::OrLog;
+use crate::ptrace::restart::Restarts;
+use crate::ptrace::tracee::Tracee;
 
 /// Tries come this often at first, and then less and less.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
-/// After this long, those who are waiting for an attach to settle go on without the process.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// After this long, a request to attach completes without waiting for the process's injection.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);
 const LAYOUT_LIFETIME: Duration = Duration::from_millis(100);
 const THREADS_TO_CONSIDER: usize = 16;
 
@@ -24,106 +30,151 @@ struct Candidate {
     since: Instant,
     next_try: Instant,
     tries: usize,
+    /// The process's layout, and when it was read.
     layout: Option<(Layout, Instant)>,
+    /// Whether the process is in a group-stop.
     is_stopped: bool,
-    /// One of its threads has been borrowed.
+    /// Whether one of its threads is making the injection's calls.
     is_under_way: bool,
 }
 
-#[derive(Default)]
-pub(super) struct Unhooked {
-    candidates: FxHashMap<Pid, Candidate>,
-    /// Dropping these tells that every process has had its hooks or its chance.
-    pub waiters: Vec<Sender<()>>,
+impl Candidate {
+    fn next_thread(&self, process: &Process) -> Option<Pid> {
+        let mut threads = process.threads().iter().copied();
+        if self.tries == 0 {
+            // A thread that is asleep is the least likely to hold a lock, or to be missed for a moment.
+            let is_asleep = |&tid: &Pid| Dir::of(tid).status().is_ok_and(|status| status.state() == Some('S'));
+            if let Some(tid) = threads.clone().take(THREADS_TO_CONSIDER).find(is_asleep) {
+                return Some(tid);
+            }
+        }
+        threads.nth(self.tries % process.threads().len().max(1))
+    }
+
+    fn fresh_layout(&mut self, tracee: &Tracee) -> &Layout {
+        let is_stale =
+            |(layout, read_at): &(Layout, Instant)| !layout.is_complete() || read_at.elapsed() > LAYOUT_LIFETIME;
+        if self.layout.as_ref().is_some_and(is_stale) {
+            self.layout = None;
+        }
+        &self.layout.get_or_insert_with(|| (Layout::read(tracee), Instant::now())).0
+    }
 }
 
-impl Unhooked {
+#[derive(Default)]
+pub struct PendingInjections {
+    candidates: FxHashMap<Pid, Candidate>,
+    /// Dropping these tells the requesters that every process has been injected, is stopped, or has timed out.
+    waiters: Vec<Sender<()>>,
+}
+
+impl PendingInjections {
+    pub fn add(&mut self, pid: Pid, observer: &mut impl Observer) {
+        let now = Instant::now();
+        let candidate =
+            Candidate { since: now, next_try: now, tries: 0, layout: None, is_stopped: false, is_under_way: false };
+        self.candidates.insert(pid, candidate);
+        observer.observe(pid, Event::AwaitsHooks);
+    }
+
     pub fn contains(&self, pid: Pid) -> bool {
         self.candidates.contains_key(&pid)
     }
 
-    pub fn forget(&mut self, pid: Pid) {
+    pub fn cancel(&mut self, pid: Pid) {
         self.candidates.remove(&pid);
+    }
+
+    pub fn notify_when_settled(&mut self, waiter: Sender<()>) {
+        self.waiters.push(waiter);
     }
 
     /// A process that job control has stopped gets its hooks once it is continued.
     pub fn set_stopped(&mut self, pid: Pid, is_stopped: bool) {
-        self.candidates.entry(pid).and_modify(|candidate| candidate.is_stopped = is_stopped);
+        if let Some(candidate) = self.candidates.get_mut(&pid) {
+            candidate.is_stopped = is_stopped;
+        }
     }
 
-    pub fn need_tries(&self) -> bool {
+    pub fn has_timed_work(&self) -> bool {
         self.candidates.values().any(|candidate| !candidate.is_stopped)
     }
-}
 
-impl<O: Observer> Tracer<O> {
-    pub(super) fn await_hooks(&mut self, pid: Pid) {
-        let now = Instant::now();
-        let candidate =
-            Candidate { since: now, next_try: now, tries: 0, layout: None, is_stopped: false, is_under_way: false };
-        self.unhooked.candidates.insert(pid, candidate);
-        self.observer.observe(pid, Event::AwaitsHooks);
-    }
-
-    pub(super) fn interrupt_unhooked(&mut self) {
-        let Unhooked { candidates, waiters } = &mut self.unhooked;
-        if self.finish_by.is_some() {
-            candidates.retain(|_, candidate| candidate.is_under_way);
+    /// Interrupts one thread of each process whose next try is due.
+    pub fn interrupt_if_due(&mut self, tracees: &Tracees, interrupts: &mut Interrupts, is_shutting_down: bool) {
+        if is_shutting_down {
+            self.candidates.retain(|_, candidate| candidate.is_under_way);
         }
-        if candidates.values().all(|it| it.is_stopped || it.since.elapsed() > PATIENCE) {
-            waiters.clear();
+        if self.candidates.values().all(|candidate| candidate.is_stopped || candidate.since.elapsed() > SETTLE_TIMEOUT)
+        {
+            self.waiters.clear();
         }
-        for (pid, candidate) in candidates.iter_mut().filter(|(_, it)| !it.is_stopped && !it.is_under_way) {
-            let now = Instant::now();
-            let Some(process) = self.processes.get(pid).filter(|_| now >= candidate.next_try) else { continue };
-            if process.threads.iter().any(|tid| self.interrupts.awaits(tid)) {
+        for (&pid, candidate) in &mut self.candidates {
+            if candidate.is_stopped || candidate.is_under_way {
                 continue;
             }
-            // A thread that is asleep is the least likely to hold a lock, or to be missed for a moment.
-            let is_asleep = |tid: &&Pid| Dir::of(**tid).status().is_ok_and(|status| status.state() == Some('S'));
-            let threads = process.threads.iter();
-            let asleep =
-                threads.clone().take(if candidate.tries == 0 { THREADS_TO_CONSIDER } else { 0 }).find(is_asleep);
-            if let Some(&tid) = asleep.or_else(|| threads.clone().nth(candidate.tries % threads.len().max(1))) {
-                self.interrupts.interrupt_if_harmless(tid);
+            let now = Instant::now();
+            let Some(process) = tracees.process(pid) else { continue };
+            if now < candidate.next_try || process.threads().iter().any(|&tid| interrupts.is_in_flight(tid)) {
+                continue;
+            }
+            if let Some(tid) = candidate.next_thread(process) {
+                interrupts.interrupt_if_harmless(tid);
             }
             candidate.tries += 1;
             candidate.next_try = now + ((now - candidate.since) / 200).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         }
     }
 
-    /// For a trap. The thread may be about to repeat a call, and then goes back to that.
-    pub(super) fn inject_if_safe(&mut self, tracee: &Tracee) {
-        let Some(task) = self.tasks.get_mut(&tracee.tid()) else { return };
-        let (pid, is_free) = (task.process, matches!(task.mode, Mode::Running));
-        self.unhooked.set_stopped(pid, false);
-        let (Some(candidate), Some(injector), Some(process)) =
-            (self.unhooked.candidates.get_mut(&pid), &self.injector, self.processes.get(&pid))
-        else {
+    /// The thread may be about to restart a system call, and goes back to that after the injection.
+    pub(super) fn inject_if_safe(
+        &mut self,
+        tracee: &Tracee,
+        payload: &Payload,
+        tracees: &mut Tracees,
+        restarts: &Restarts,
+        observer: &mut impl Observer,
+    ) {
+        let tid = tracee.tid();
+        let Some(thread) = tracees.thread(tid) else { return };
+        let pid = thread.process;
+        let Some(candidate) = self.candidates.get_mut(&pid) else { return };
+        candidate.is_stopped = false;
+        let Some(process) = tracees.process(pid) else { return };
+        if candidate.is_under_way || !thread.state.is_running() || process.detaching.is_some() {
+            return;
+        }
+        let layout = candidate.fresh_layout(tracee);
+        let before_restart = restarts.original_registers(tid);
+        let Some(registers) = before_restart.or_else(|| tracee.registers().or_log(tid, "read its registers")) else {
             return;
         };
-        if candidate.is_under_way || !is_free || process.leaving.is_some() {
+        if !layout.is_safe_point(tracee, &registers, before_restart.is_some()) {
             return;
         }
-        candidate.layout.take_if(|(layout, read_at)| !layout.is_complete() || read_at.elapsed() > LAYOUT_LIFETIME);
-        let (layout, _) = candidate.layout.get_or_insert_with(|| (Layout::read(tracee), Instant::now()));
-        let diverted_from = self.repeats.own_registers(tracee.tid());
-        let Some(own) = diverted_from.or_else(|| tracee.registers().ok()) else { return };
-        if !layout.is_safe_point(tracee, &own, diverted_from.is_some()) {
-            return;
-        }
-        let stamp = handoff::stamp(process.stamp, process.inner_pid.unwrap_or(pid).as_raw() as u32);
-        let recipient = Recipient { pid, stamp, payload: injector.payload() };
-        match Injection::begin(tracee, layout, &recipient, &mut self.observer) {
-            Ok(injection) => (task.mode, candidate.is_under_way) = (Mode::Injecting(Box::new(injection)), true),
-            Err(_) if tracee.registers().is_err() => {}
-            Err(error) => self.conclude_injection(pid, Err(error.to_string())),
+        let identity = identity(process.serial, process.inner_pid.unwrap_or(pid));
+        match DlopenInjection::begin(tracee, layout, payload, identity, |file| observer.init_arena(pid, file)) {
+            Ok(injection) => {
+                candidate.is_under_way = true;
+                if let Some(thread) = tracees.thread_mut(tid) {
+                    thread.state = State::DlopenInjection(Box::new(injection));
+                }
+            }
+            Err(_) if tracee.is_dead() => {}
+            Err(error) => self.complete(pid, Err(error.to_string()), tracees, observer),
         }
     }
 
-    pub(super) fn conclude_injection(&mut self, pid: Pid, verdict: Verdict) {
-        self.unhooked.forget(pid);
-        self.processes.entry(pid).and_modify(|process| process.mailbox = verdict.as_ref().ok().copied());
-        self.observer.observe(pid, verdict.map_or_else(Event::InjectionFailed, |_| Event::HookedLate));
+    /// Records and reports the end of a process's injection.
+    pub fn complete(&mut self, pid: Pid, result: InjectionResult, tracees: &mut Tracees, observer: &mut impl Observer) {
+        self.cancel(pid);
+        if let Some(process) = tracees.process_mut(pid) {
+            process.mailbox = result.as_ref().ok().copied();
+        }
+        let event = match result {
+            Ok(_) => Event::HookedAfterAttach,
+            Err(reason) => Event::injection_failed(pid, reason),
+        };
+        observer.observe(pid, event);
     }
 }

@@ -1,77 +1,81 @@
-//! Gathers the reports that are ready.
+//! Collects the wait statuses that are ready.
 //!
-//! To answer "whoever is ready", the kernel looks at every tracee, so in a crowd each stop would cost as much as the
-//! crowd is large. There the tracer asks by name for the few that are likely to be, and for the rest only now and then.
+//! `waitpid(-1)`, here called a *sweep*, makes the kernel scan every tracee, so in a large tree each stop would cost
+//! time in proportion to the tree. There the tracer waits by id for the few threads that are likely to be ready, and
+//! sweeps only now and then.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use nix::unistd::Pid;
 
-use crate::Pid;
-use crate::stop::{self, Report};
+use crate::ptrace::stop::{self, WaitStatus};
 
-const CROWD: usize = 512;
-const LIKELY: usize = 6;
-/// The pause between sweeps, for each tracee. It is a few times what the kernel takes to look at one.
-const PAUSE_FOR_EACH: Duration = Duration::from_nanos(400);
-/// When a sweep finds more than this, asking each tracee by name is cheaper than going on.
-const LONGEST_SWEEP: usize = 8;
+/// From this many threads on, sweeps are rationed.
+const LARGE_TREE: usize = 512;
+const MAX_LIKELY: usize = 6;
+/// The pause between sweeps, for each tracee. It is a few times what the kernel takes to scan one.
+const SWEEP_PAUSE_PER_TRACEE: Duration = Duration::from_nanos(400);
+/// When a sweep finds more statuses than this, waiting for each tracee by id is cheaper than going on.
+const MAX_SWEEP: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Collector {
-    /// The latest first.
+pub struct WaitQueue {
+    /// The threads that are likely to be ready, latest first.
     likely: VecDeque<Pid>,
     next_sweep: Option<Instant>,
-    owes_sweep: bool,
+    is_sweep_pending: bool,
 }
 
-impl Collector {
-    /// For a thread that has just been born or resumed, or that a SIGCHLD has named.
+impl WaitQueue {
+    /// Marks a thread as likely to be ready: it has just been born or resumed, or a SIGCHLD has named it.
     pub fn expect(&mut self, tid: Pid) {
         if tid.as_raw() <= 0 {
             return;
         }
         self.likely.retain(|&other| other != tid);
-        self.likely.truncate(LIKELY - 1);
+        self.likely.truncate(MAX_LIKELY - 1);
         self.likely.push_front(tid);
     }
 
-    /// How soon it must be called again even if no SIGCHLD comes, since those of several threads merge into one.
+    /// How soon to collect again even if no SIGCHLD comes, since the signals of several threads merge into one.
     pub fn time_to_sweep(&self) -> Option<Duration> {
-        self.next_sweep.filter(|_| self.owes_sweep).map(|at| at.saturating_duration_since(Instant::now()))
+        self.next_sweep.filter(|_| self.is_sweep_pending).map(|at| at.saturating_duration_since(Instant::now()))
     }
 
-    /// Takes all before any is resumed, or the kernel would favour the same few for ever. Fails if nobody is left.
+    /// Takes all statuses before any thread is resumed, or the kernel would favour the same few threads for ever.
+    /// Fails if no tracee and no child is left.
     pub fn collect(
         &mut self,
         known: impl ExactSizeIterator<Item = Pid>,
-        batch: &mut Vec<(Pid, Report)>,
+        batch: &mut Vec<(Pid, WaitStatus)>,
     ) -> Result<(), Errno> {
-        let (count, if_ready) = (known.len(), |tid| stop::report_of(tid).ok().flatten());
-        if count < CROWD {
-            self.owes_sweep = false;
-            return sweep(usize::MAX, batch).map(drop);
+        let (count, if_ready) = (known.len(), |tid| stop::try_wait(tid).ok().flatten());
+        if count < LARGE_TREE {
+            self.is_sweep_pending = false;
+            sweep(usize::MAX, batch)?;
+            return Ok(());
         }
         batch.extend(self.likely.iter().copied().filter_map(if_ready));
-        self.owes_sweep = self.next_sweep.is_some_and(|at| Instant::now() < at);
-        if !self.owes_sweep {
-            if !sweep(LONGEST_SWEEP, batch)? {
+        self.is_sweep_pending = self.next_sweep.is_some_and(|at| Instant::now() < at);
+        if !self.is_sweep_pending {
+            if !sweep(MAX_SWEEP, batch)? {
                 batch.extend(known.filter_map(if_ready));
-                // Newborns are not known by name yet.
-                self.owes_sweep = true;
+                // New children are not in the table yet, so only a sweep finds them.
+                self.is_sweep_pending = true;
             }
-            self.next_sweep = Some(Instant::now() + PAUSE_FOR_EACH * count as u32);
+            self.next_sweep = Some(Instant::now() + SWEEP_PAUSE_PER_TRACEE * count as u32);
         }
         Ok(())
     }
 }
 
-/// Returns whether it came to the end.
-fn sweep(limit: usize, batch: &mut Vec<(Pid, Report)>) -> Result<bool, Errno> {
+/// Returns whether it took every status that was ready.
+fn sweep(limit: usize, batch: &mut Vec<(Pid, WaitStatus)>) -> Result<bool, Errno> {
     for _ in 0..limit {
-        match stop::next_report()? {
-            Some(report) => batch.push(report),
+        match stop::try_wait_any()? {
+            Some(status) => batch.push(status),
             None => return Ok(true),
         }
     }

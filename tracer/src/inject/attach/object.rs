@@ -1,11 +1,11 @@
-//! A program or library in a tracee's memory. Its file may have been replaced since it was loaded, so that is not read.
+//! A program or library in a tracee's memory. Its file is not read, since that may have been replaced after loading.
 
 use goblin::elf::ProgramHeader;
 use goblin::elf::dynamic::{DT_GNU_HASH, DT_STRTAB, DT_SYMTAB};
 use goblin::elf::program_header::{PT_DYNAMIC, PT_LOAD};
 use goblin::elf::sym::sym64::SIZEOF_SYM;
 
-use crate::stop::Tracee;
+use crate::ptrace::tracee::Tracee;
 
 const HEADERS_BYTES: usize = 2048;
 const MAX_DYNAMIC_BYTES: usize = 4096;
@@ -29,7 +29,7 @@ impl Object {
         Some(Self { bias, tables })
     }
 
-    /// The address of a symbol that it exports.
+    /// The address of an exported symbol, by the object's GNU hash table.
     pub fn find(&self, tracee: &Tracee, name: &str) -> Option<u64> {
         let [hash_table, symbols, strings] = self.tables?;
         let half_word = |table: u64, index: u64| {
@@ -41,15 +41,15 @@ impl Object {
         let buckets_at = 4 + 2 * filter_words?;
         let first = half_word(hash_table, buckets_at + hash.checked_rem(buckets?)?).filter(|&index| index != 0)?;
         for index in first..first + MAX_CHAIN {
-            let its_hash = half_word(hash_table, buckets_at + buckets? + index.checked_sub(first_symbol?)?)?;
-            if its_hash | 1 == hash | 1 {
+            let symbol_hash = half_word(hash_table, buckets_at + buckets? + index.checked_sub(first_symbol?)?)?;
+            if symbol_hash | 1 == hash | 1 {
                 let [head, value] = tracee.read_words(symbols.wrapping_add(index * SIZEOF_SYM as u64)).ok()?;
-                let (its_name, is_defined) = (strings.wrapping_add(head & 0xffff_ffff), head >> 48 != 0);
-                if is_defined && tracee.read_string(its_name, name.len() + 1).ok()? == name.as_bytes() {
+                let (symbol_name, is_defined) = (strings.wrapping_add(head & 0xffff_ffff), head >> 48 != 0);
+                if is_defined && tracee.read_string(symbol_name, name.len() + 1).ok()? == name.as_bytes() {
                     return Some(self.bias.wrapping_add(value));
                 }
             }
-            if its_hash & 1 == 1 {
+            if symbol_hash & 1 == 1 {
                 break;
             }
         }
@@ -63,7 +63,7 @@ fn read_tables(tracee: &Tracee, bias: u64, dynamic: &ProgramHeader) -> Option<[u
     let words: Vec<_> = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
     let table = |wanted| {
         let &[_, address] = words.as_chunks().0.iter().find(|[tag, _]| *tag == wanted)?;
-        // The loader adds the bias to these, once it gets to the object.
+        // The loader adds the bias to these addresses in place, but may not have reached this object yet.
         Some(if address < bias { address.wrapping_add(bias) } else { address })
     };
     Some([table(DT_GNU_HASH)?, table(DT_SYMTAB)?, table(DT_STRTAB)?])

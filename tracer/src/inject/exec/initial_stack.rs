@@ -10,11 +10,12 @@ use std::path::Path;
 
 use nix::errno::Errno;
 
-use crate::stop::Tracee;
+use crate::arch;
+use crate::ptrace::tracee::Tracee;
 
 const FIRST_READ_BYTES: usize = 16 * 1024;
 
-pub(crate) struct InitialStack {
+pub struct InitialStack {
     pub pointer: u64,
     word_bytes: usize,
     bytes: Vec<u8>,
@@ -39,8 +40,7 @@ impl InitialStack {
 
     /// Returns `None` unless `bytes` reaches to the end of the last string.
     fn parse(pointer: u64, word_bytes: usize, bytes: Vec<u8>) -> Option<Self> {
-        let little_endian = |word: &[u8]| word.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte));
-        let mut words = bytes.chunks_exact(word_bytes).map(little_endian).skip(1);
+        let mut words = bytes.chunks_exact(word_bytes).map(arch::decode_word).skip(1);
         let argv = words.by_ref().take_while(|&word| word != 0).collect();
         let envp = words.by_ref().take_while(|&word| word != 0).collect();
         let auxv =
@@ -67,7 +67,7 @@ impl InitialStack {
         self.auxiliary(libc::AT_SECURE).is_some_and(|secure| secure != 0)
     }
 
-    /// For a script, it is the script's.
+    /// For a script, this is the script's path and not its interpreter's.
     pub fn path_given_to_exec(&self) -> &Path {
         OsStr::from_bytes(self.string(self.auxiliary(libc::AT_EXECFN).unwrap_or(0))).as_ref()
     }
@@ -98,7 +98,7 @@ impl InitialStack {
         addresses.iter().flat_map(|&address| [self.string(address), &[0]]).collect::<Vec<_>>().concat()
     }
 
-    /// That of the array itself.
+    /// The address of the `argv` array itself.
     pub fn argv_address(&self) -> u64 {
         self.pointer + self.word_bytes as u64
     }

@@ -1,60 +1,64 @@
-//! Hands the payload to a program that cannot open its path: in a chroot, in other namespaces, or as another user.
+//! Injects a program that cannot open the payload's path: in a chroot, in other namespaces, or as another user.
 //!
-//! The loader's system calls are stepped until it opens the payload. It gets a memory file of its own instead, which
-//! the tracer fills from outside. An arena arrives the same way. If that fails, the loader's complaint is kept off the
+//! The loader's system calls are stepped until it opens the payload. The open then returns a memfd, which the tracer
+//! fills from outside. An arena arrives the same way. If that fails, the loader's error message is kept off the
 //! program's stderr.
 
+use std::fs::File;
 use std::io;
 use std::mem::offset_of;
 
 use forkline_payload::handoff::Mailbox;
 
-use super::environment::Done;
-use super::{Payload, Reach, handover};
-use crate::Observer;
+use super::access::Access;
+use super::environment::Preloaded;
+use crate::inject::memfd;
+use crate::inject::payload::Payload;
 use crate::proc::Status;
-use crate::remote_call::{Boundary, RemoteCalls};
-use crate::stop::Tracee;
+use crate::ptrace::remote_syscalls::RemoteSyscalls;
+use crate::ptrace::stop::SyscallStop;
+use crate::ptrace::tracee::Tracee;
 
+/// What the payload is called in a musl program that cannot open its path.
 pub(super) const BARE_NAME: &str = "libforkline-payload.so";
-/// A loader that has made this many calls is not going to ask.
+/// A loader that has made this many calls is not going to open the payload.
 const MAX_CALLS: u32 = 5000;
 
-pub(crate) struct Smuggle {
+pub struct MemfdInjection {
     library: String,
     mailbox: u64,
-    label: u64,
+    memfd_name: u64,
     try_path_first: bool,
-    filtered: bool,
-    /// The boundary at which it will next stop. The first is the exit of the exec itself.
-    next: Boundary,
+    has_seccomp_filter: bool,
+    /// The thread's next stop. The first is the exit of the exec itself.
+    next: SyscallStop,
     is_opening_payload: bool,
     calls: u32,
     /// Why the loader's open has failed.
     failure: Option<io::Error>,
-    /// The number of pieces in the complaint that it is writing.
-    muted_pieces: Option<u64>,
+    /// The `iovcnt` of the loader's error message, while its `writev` runs with none.
+    suppressed_iov_count: Option<u64>,
 }
 
 #[derive(PartialEq, Eq)]
-pub(crate) enum Progress {
+pub enum Progress {
     KeepStepping,
     Done,
 }
 
-impl Smuggle {
-    pub(super) fn new(library: &str, done: &Done, reach: Reach, status: &Status) -> Self {
+impl MemfdInjection {
+    pub(super) fn new(library: &str, preloaded: &Preloaded, access: Access, status: &Status) -> Self {
         Self {
             library: library.to_owned(),
-            mailbox: done.mailbox,
-            label: done.label,
-            try_path_first: reach == Reach::Perhaps,
-            filtered: status.has_own_seccomp_filter(),
-            next: Boundary::Exit,
+            mailbox: preloaded.mailbox,
+            memfd_name: preloaded.memfd_name,
+            try_path_first: access == Access::Maybe,
+            has_seccomp_filter: status.has_own_seccomp_filter(),
+            next: SyscallStop::Exit,
             is_opening_payload: false,
             calls: 0,
             failure: None,
-            muted_pieces: None,
+            suppressed_iov_count: None,
         }
     }
 
@@ -62,42 +66,45 @@ impl Smuggle {
         &mut self,
         tracee: &Tracee,
         payload: &Payload,
-        observer: &mut impl Observer,
+        init_arena: impl FnOnce(File) -> io::Result<()>,
     ) -> io::Result<Progress> {
         let at = self.next;
-        self.next = if at == Boundary::Entry { Boundary::Exit } else { Boundary::Entry };
+        self.next = at.next();
         let progress = match self.failure.take() {
-            Some(failure) => self.mute_complaint(tracee, at, failure),
-            None => match self.watch_loader(tracee, at, payload, observer) {
-                Err(failure) if self.is_opening_payload && tracee.registers().is_ok() => {
+            Some(failure) => self.suppress_loader_error(tracee, at, failure),
+            None => match self.watch_loader(tracee, at, payload, init_arena) {
+                Err(failure) if self.is_opening_payload && !tracee.is_dead() => {
                     self.failure = Some(failure);
                     Ok(Progress::KeepStepping)
                 }
                 progress => progress,
             },
         };
-        // A program that was killed meanwhile has not failed to load.
-        progress.or_else(|error| if tracee.registers().is_ok() { Err(error) } else { Ok(Progress::Done) })
+        match progress {
+            // A program that was killed meanwhile has not failed to load.
+            Err(_) if tracee.is_dead() => Ok(Progress::Done),
+            progress => progress,
+        }
     }
 
-    /// glibc's loader complains with one `writev`, which is emptied. Returns the `failure` once that is over.
-    fn mute_complaint(&mut self, tracee: &Tracee, at: Boundary, failure: io::Error) -> io::Result<Progress> {
-        const PIECES: usize = 2;
+    /// glibc's loader prints its error with one `writev`, which is emptied. Returns the `failure` once that is over.
+    fn suppress_loader_error(&mut self, tracee: &Tracee, at: SyscallStop, failure: io::Error) -> io::Result<Progress> {
+        const IOV_COUNT: usize = 2;
         let mut registers = tracee.registers()?;
-        if let Some(pieces) = self.muted_pieces {
-            *registers.argument_mut(PIECES) = pieces;
+        if let Some(iov_count) = self.suppressed_iov_count {
+            *registers.argument_mut(IOV_COUNT) = iov_count;
             tracee.set_registers(&registers)?;
             return Err(failure);
         }
         match registers.syscall() {
-            _ if at == Boundary::Exit => {}
+            _ if at == SyscallStop::Exit => {}
             Some(libc::SYS_writev) if registers.argument(0) == 2 => {
-                self.muted_pieces = Some(std::mem::take(registers.argument_mut(PIECES)));
+                self.suppressed_iov_count = Some(std::mem::take(registers.argument_mut(IOV_COUNT)));
                 tracee.set_registers(&registers)?;
             }
-            // It may make room for the message, or be repeating the open that was put off.
+            // The loader may map memory for the message, or be making the open that was put off.
             Some(libc::SYS_mmap) => {}
-            _ if handover::opens(tracee, &self.library)? => {}
+            _ if memfd::opens(tracee, &self.library)? => {}
             _ => return Err(failure),
         }
         self.failure = Some(failure);
@@ -107,40 +114,40 @@ impl Smuggle {
     fn watch_loader(
         &mut self,
         tracee: &Tracee,
-        at: Boundary,
+        at: SyscallStop,
         payload: &Payload,
-        observer: &mut impl Observer,
+        init_arena: impl FnOnce(File) -> io::Result<()>,
     ) -> io::Result<Progress> {
-        if at == Boundary::Entry {
+        if at == SyscallStop::Entry {
             self.calls += 1;
-            self.is_opening_payload = handover::opens(tracee, &self.library)?;
+            self.is_opening_payload = memfd::opens(tracee, &self.library)?;
         }
         match at {
             _ if self.calls > MAX_CALLS => Err(io::Error::other("its loader never asked for the payload")),
             _ if !self.is_opening_payload => Ok(Progress::KeepStepping),
-            Boundary::Entry if self.try_path_first => Ok(Progress::KeepStepping),
-            Boundary::Exit if tracee.registers()?.result() >= 0 => Ok(Progress::Done),
-            _ if self.filtered => Err(io::Error::other("its sandbox refuses to let it open the payload")),
+            SyscallStop::Entry if self.try_path_first => Ok(Progress::KeepStepping),
+            SyscallStop::Exit if tracee.registers()?.result() >= 0 => Ok(Progress::Done),
+            _ if self.has_seccomp_filter => Err(io::Error::other("its sandbox refuses to let it open the payload")),
             _ => {
-                // The calls made for it leave it at an exit, whatever comes of them.
-                self.next = Boundary::Entry;
-                self.hand_over(tracee, at, payload, observer).map(|()| Progress::Done)
+                // The remote calls leave the thread at a syscall-exit stop, whatever comes of them.
+                self.next = SyscallStop::Entry;
+                self.substitute_memfd(tracee, at, payload, init_arena).map(|()| Progress::Done)
             }
         }
     }
 
-    fn hand_over(
+    fn substitute_memfd(
         &self,
         tracee: &Tracee,
-        at: Boundary,
+        at: SyscallStop,
         payload: &Payload,
-        observer: &mut impl Observer,
+        init_arena: impl FnOnce(File) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut calls = RemoteCalls::begin(tracee, at)?;
-        let anchor = handover::give_arena(&mut calls, self.label, tracee.tid(), observer)?;
-        tracee.write_words(self.mailbox + offset_of!(Mailbox, anchor) as u64, &[anchor])?;
-        let library = handover::give_file(&mut calls, self.label, |file| payload.copy_to(&file))?;
-        calls.answer(library);
+        let mut calls = RemoteSyscalls::begin(tracee, at)?;
+        let control_page = memfd::create_arena(&mut calls, self.memfd_name, init_arena)?;
+        tracee.write_words(self.mailbox + offset_of!(Mailbox, anchor) as u64, &[control_page])?;
+        let library = memfd::create_file(&mut calls, self.memfd_name, |file| payload.copy_to(&file))?;
+        calls.set_result(library);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! A second set of a new program's tables, below the kernel's.
 //!
 //! ```text
-//! new stack pointer ─▶ argc | argv | envp | auxv | our data | the strings, if they change | the kernel's stack, untouched
+//! new stack pointer ─▶ argc | argv | envp | auxv | our data | the strings, if changed | the kernel's stack, untouched
 //! ```
 //!
 //! One write of the registers switches over, so the program is never half patched.
@@ -15,16 +15,18 @@ use std::sync::LazyLock;
 
 use nix::errno::Errno;
 
-use super::NewProgram;
-use crate::trampoline::{Call, Frame, Step, Trampoline};
+use super::program::NewProgram;
+use crate::arch::{STACK_ALIGNMENT, Syscall};
+use crate::proc::failure::OrLog;
+use crate::ptrace::trampoline::{Frame, Step, Trampoline};
 
 /// The last word of a `prctl_mm_map`: no auxiliary vector, and no descriptor of an executable.
 const SAME_EXECUTABLE: u64 = (u32::MAX as u64) << 32;
 
-/// It takes a kernel with CONFIG_CHECKPOINT_RESTORE, and no privilege.
+/// Whether `PR_SET_MM_MAP` works. That takes a kernel with CONFIG_CHECKPOINT_RESTORE, and no privilege.
 static CAN_SET_MEMORY_MAP: LazyLock<bool> = LazyLock::new(|| {
     let mut size = 0u32;
-    // SAFETY: the kernel writes one `unsigned`.
+    // SAFETY: the kernel writes one `unsigned`, and `size` is one.
     unsafe { libc::prctl(libc::PR_SET_MM, libc::PR_SET_MM_MAP_SIZE as usize, &raw mut size, 0usize, 0usize) == 0 }
 });
 
@@ -33,9 +35,9 @@ pub(super) struct NewStack<'a> {
     argv: Vec<u64>,
     pub envp: Vec<u64>,
     pub auxv: Vec<[u64; 2]>,
-    /// If the strings have moved, the `prctl_mm_map` that says where to, and the code that will pass it on.
+    /// If the strings have moved: the `prctl_mm_map` that says where to, and the code that will pass it to the kernel.
     moved: Option<(Vec<u64>, Trampoline)>,
-    /// They grow downwards from the old stack pointer.
+    /// The new contents, which grow downwards from the old stack pointer.
     bytes: Vec<u8>,
     bottom: u64,
 }
@@ -47,7 +49,7 @@ impl<'a> NewStack<'a> {
         Self { program, argv, envp, auxv, moved: None, bytes: Vec::new(), bottom: old.pointer }
     }
 
-    /// Returns their address.
+    /// Returns the address of the bytes.
     pub fn push(&mut self, bytes: &[u8], alignment: u64) -> u64 {
         let address = (self.bottom - bytes.len() as u64) / alignment * alignment;
         let padding = (self.bottom - address) as usize - bytes.len();
@@ -60,7 +62,7 @@ impl<'a> NewStack<'a> {
         self.push(&[string, b"\0"].concat(), 1)
     }
 
-    /// Returns the address of each, and of them all.
+    /// Returns the address of each string, and the range that they fill.
     fn push_strings<'b>(&mut self, strings: impl Iterator<Item = &'b [u8]>) -> (Vec<u64>, Range<u64>) {
         let (mut joined, mut offsets, end) = (Vec::new(), Vec::new(), self.bottom);
         for string in strings {
@@ -71,7 +73,8 @@ impl<'a> NewStack<'a> {
         (offsets.iter().map(|offset| start + offset).collect(), start..end)
     }
 
-    /// Returns the entries that it now has. If the strings cannot move, it gets new ones only if they `are_needed`.
+    /// Returns the entries that the program will have. If the strings cannot move, new entries are added only if they
+    /// `are_needed`.
     pub fn set_environment(&mut self, entries: Vec<Vec<u8>>, are_needed: bool) -> Vec<Vec<u8>> {
         let old = self.program.stack;
         if old.environment().eq(&entries) || self.move_strings(&entries).is_some() {
@@ -80,10 +83,10 @@ impl<'a> NewStack<'a> {
         let added = entries.iter().filter(|entry| are_needed && old.environment().all(|known| known != *entry));
         let added: Vec<_> = added.map(|entry| (self.push_string(entry), entry.clone())).collect();
         let kept = old.envp.iter().map(|&address| (address, old.string(address).to_vec()));
-        // The last entry marks the end of the strings.
-        let now_has;
-        (self.envp, now_has) = added.into_iter().chain(kept.filter(|(_, entry)| entries.contains(entry))).unzip();
-        now_has
+        // New entries go first, because the last entry marks the end of the strings.
+        let final_entries;
+        (self.envp, final_entries) = added.into_iter().chain(kept.filter(|(_, entry)| entries.contains(entry))).unzip();
+        final_entries
     }
 
     fn move_strings(&mut self, entries: &[Vec<u8>]) -> Option<()> {
@@ -92,24 +95,30 @@ impl<'a> NewStack<'a> {
             return None;
         }
         let trampoline = Trampoline::install(tracee, &tracee.registers().ok()?, None)?;
-        let now = dir.process().and_then(|process| process.stat()).ok()?;
-        let (data, heap) = ([now.start_data?, now.end_data?], [now.start_brk?; 2]);
-        // The kernel ends the strings with this one and a null word.
+        let stat = dir.process().and_then(|process| process.stat()).or_log(tracee.tid(), "read its stat file")?;
+        let (data, heap) = ([stat.start_data?, stat.end_data?], [stat.start_brk?; 2]);
+        // The kernel ends the strings with the path given to exec and a null word.
         self.push(&[0; 8], 1);
         let path = self.push_string(old.path_given_to_exec().as_os_str().as_encoded_bytes());
-        self.auxv.iter_mut().filter(|[kind, _]| *kind == libc::AT_EXECFN).for_each(|[_, value]| *value = path);
+        for [kind, value] in &mut self.auxv {
+            if *kind == libc::AT_EXECFN {
+                *value = path;
+            }
+        }
         let (envp, environment) = self.push_strings(entries.iter().map(Vec::as_slice));
         let (argv, arguments) = self.push_strings(old.arguments());
         let strings = [arguments.start, arguments.end, environment.start, environment.end];
-        let map = [&[now.startcode, now.endcode][..], &data, &heap, &[now.startstack], &strings, &[0, SAME_EXECUTABLE]];
+        let map =
+            [&[stat.startcode, stat.endcode][..], &data, &heap, &[stat.startstack], &strings, &[0, SAME_EXECUTABLE]];
         (self.argv, self.envp, self.moved) = (argv, envp, Some((map.concat(), trampoline)));
         Some(())
     }
 
-    pub fn switch_over(mut self) -> Result<(), Errno> {
+    /// Writes the new stack, and points the program at it.
+    pub fn commit(mut self) -> Result<(), Errno> {
         let tables =
             [&[self.argv.len() as u64], &self.argv[..], &[0], &self.envp, &[0], self.auxv.as_flattened(), &[0, 0]];
-        let pointer = self.push(forkline_wire::bytes_of(&tables.concat()), 16);
+        let pointer = self.push(forkline_wire::bytes_of(&tables.concat()), STACK_ALIGNMENT);
         let tracee = self.program.tracee;
         tracee.write(pointer, &self.bytes)?;
         let mut registers = tracee.registers()?;
@@ -117,6 +126,6 @@ impl<'a> NewStack<'a> {
         let Some((map, trampoline)) = self.moved else { return tracee.set_registers(&registers) };
         let (mut frame, map) = (Frame::new(registers, 0, Default::default()), forkline_wire::bytes_of(&map));
         let arguments = [libc::PR_SET_MM as u64, libc::PR_SET_MM_MAP as u64, frame.put(map), map.len() as u64];
-        trampoline.start(tracee, frame, &[Step::unseen(Call::new(libc::SYS_prctl, &arguments), 0)])
+        trampoline.start(tracee, frame, &[Step::with_fixed_result(Syscall::new(libc::SYS_prctl, &arguments), 0)])
     }
 }

@@ -1,52 +1,51 @@
 //! The embedded payload, made ready for one run.
 
+pub(super) mod file;
+pub(super) mod image;
+pub mod options;
+
 use std::fs::File;
 use std::io;
-use std::mem::offset_of;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 
-use forkline_payload::handoff::Config;
-use forkline_wire::osrt::FUNCTIONS;
-use goblin::elf::sym::sym64::Sym;
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-
-use super::PayloadOptions;
-use super::location::{Location, path_in_proc};
+use self::file::{PayloadFile, path_in_proc};
+use self::image::{image_for, write_sealed};
+use self::options::PayloadOptions;
 use crate::proc::Dir;
 
-pub(super) static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/payload.so"));
-
+/// The payload's shared object, configured and written to a file that programs can load.
 pub struct Payload {
     options: PayloadOptions,
-    location: Location,
-    /// Programs may open it after the recording has ended, and must find no other file.
+    file: PayloadFile,
+    /// Kept open: programs may open the arena's path after the recording has ended, and must find no other file.
     _arena: File,
     /// The path, device and inode of each file that a program must be able to open.
     files: [(String, u64, u64); 2],
 }
 
 impl Payload {
-    /// Programs that load it will write to `arena`.
+    /// Writes the payload's file. Programs that load it will write to `arena`.
     pub fn new(arena: &File, options: PayloadOptions) -> io::Result<Self> {
         let arena = arena.try_clone()?;
         let arena_path = path_in_proc(&arena);
         let found =
             std::fs::metadata(&arena_path).map_err(|error| io::Error::new(error.kind(), "/proc is not mounted"))?;
         let image = image_for(&options, &arena_path, [found.dev(), found.ino(), found.uid().into()]);
-        let location = Location::create(&image).map_err(|error| match error.kind() {
+        let file = PayloadFile::create(&image).map_err(|error| match error.kind() {
             io::ErrorKind::FileTooLarge => io::Error::other("`ulimit -f` leaves no room for them; raise that limit"),
             _ => error,
         })?;
-        let file = std::fs::metadata(&location.path)?;
-        let files = [(location.path.clone(), file.dev(), file.ino()), (arena_path, found.dev(), found.ino())];
-        Ok(Self { options, location, _arena: arena, files })
+        let written = std::fs::metadata(&file.path)?;
+        let files = [(file.path.clone(), written.dev(), written.ino()), (arena_path, found.dev(), found.ino())];
+        Ok(Self { options, file, _arena: arena, files })
     }
 
-    pub fn path(&self) -> &str {
-        &self.location.path
+    pub(crate) fn path(&self) -> &str {
+        &self.file.path
     }
 
-    pub fn variables(&self) -> &'static [&'static str] {
+    /// The injection variables that are to name the payload.
+    pub(crate) fn variables(&self) -> &'static [&'static str] {
         self.options.variables
     }
 
@@ -54,76 +53,16 @@ impl Payload {
         &self.options
     }
 
-    /// Whether its files are found at their paths by the process that has this directory.
-    pub(super) fn is_seen_from(&self, dir: &Dir) -> bool {
+    /// Whether the process that has this directory finds the payload and the arena at their paths.
+    pub(super) fn is_visible_to(&self, dir: &Dir) -> bool {
         self.files.iter().all(|(path, device, inode)| {
             std::fs::metadata(dir.path(&format!("root{path}")))
                 .is_ok_and(|file| (file.dev(), file.ino()) == (*device, *inode))
         })
     }
 
-    /// Fills a target's own memory file. The arena reaches that target by another way.
+    /// Fills a tracee's memfd. The copy names no arena, because that tracee is given one by `memfd::create_arena`.
     pub(super) fn copy_to(&self, file: &File) -> io::Result<()> {
         write_sealed(file, &image_for(&self.options, "", [0; 3]))
-    }
-}
-
-/// A family that is off must not even be in a call's way. Loaders pass over a symbol whose value is 0.
-fn hide_unwanted_symbols(image: &mut [u8], options: &PayloadOptions) {
-    let is_timed = |name: &str| FUNCTIONS.iter().any(|function| function.name.bytes() == name.as_bytes());
-    let is_unwanted = |name: &str| match name {
-        "dlopen" => options.patterns.is_empty(),
-        _ => options.osrt_threshold_ns.is_none() && (is_timed(name) || name.contains("longjmp")),
-    };
-    let elf = goblin::elf::Elf::parse(IMAGE).expect("the payload is an ELF file");
-    let table = elf.dynamic.as_ref().expect("the payload is a shared object").info.symtab;
-    for (index, _) in elf.dynsyms.iter().enumerate().filter(|(_, it)| is_unwanted(&elf.dynstrtab[it.st_name])) {
-        image[table + index * size_of::<Sym>() + offset_of!(Sym, st_value)..][..8].fill(0);
-    }
-}
-
-fn image_for(options: &PayloadOptions, arena_path: &str, arena_identity: [u64; 3]) -> Vec<u8> {
-    let mut image = IMAGE.to_vec();
-    let at = memchr::memmem::find(IMAGE, &Config::BLANK.marker).expect("the payload has the marker");
-    options.write_to(&mut image[at..][..size_of::<Config>()], arena_path, arena_identity);
-    hide_unwanted_symbols(&mut image, options);
-    image
-}
-
-/// The first byte goes last: if we are killed meanwhile, a loader must refuse the file rather than map half of it.
-pub(super) fn write_sealed(file: &File, image: &[u8]) -> io::Result<()> {
-    file.write_all_at(&image[1..], 1)?;
-    file.write_all_at(&image[..1], 0)?;
-    let seals = SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL;
-    Ok(fcntl(file, FcntlArg::F_ADD_SEALS(seals)).map(drop)?)
-}
-
-#[cfg(test)]
-mod tests {
-    use memchr::memmem;
-
-    use super::*;
-
-    #[test]
-    fn the_payload_cannot_panic() {
-        assert_eq!(memmem::find(IMAGE, b"<forkline panic>"), None);
-    }
-
-    #[test]
-    fn the_payload_has_one_config() {
-        assert_eq!(memmem::find_iter(IMAGE, &Config::BLANK.marker).count(), 1);
-    }
-
-    #[test]
-    fn the_payload_asks_libc_for_nothing_that_allocates_or_locks_in_an_event() {
-        let harmless = "__errno_location _dl_debug_addr _r_debug clock_gettime environ getauxval gnu_get_libc_version \
-                        pthread_getcpuclockid pthread_self";
-        let only_at_setup = "__register_atfork dlsym pthread_atfork";
-        let elf = goblin::elf::Elf::parse(IMAGE).unwrap();
-        assert_eq!(elf.libraries, [""; 0]);
-        for symbol in elf.dynsyms.iter().filter(|symbol| symbol.st_shndx == 0 && symbol.st_name != 0) {
-            let name = &elf.dynstrtab[symbol.st_name];
-            assert!(harmless.split(' ').chain(only_at_setup.split(' ')).any(|known| known == name), "{name}");
-        }
     }
 }

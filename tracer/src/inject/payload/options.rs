@@ -6,39 +6,52 @@ use std::path::PathBuf;
 
 use forkline_payload::handoff::{CUDA_VARIABLE, Config, NVTX_VARIABLE, TriggerKind};
 
+/// What the payload is to record.
 #[derive(Clone)]
 pub struct PayloadOptions {
-    /// The injection variables that are to name it.
+    /// The injection variables that are to name the payload.
     pub variables: &'static [&'static str],
-    /// Shorter than [`crate::CUPTI_PATH_BYTES`].
+    /// The CUPTI library to load. The path is shorter than [`crate::CUPTI_PATH_BYTES`].
     pub cupti: Option<PathBuf>,
-    /// `None` to leave blocking calls alone.
+    /// The shortest blocking call that is recorded, or `None` to leave blocking calls alone.
     pub osrt_threshold_ns: Option<u64>,
+    /// Whether to hook OpenGL.
     pub opengl: bool,
-    /// At most [`crate::MAX_PATTERNS`], and with a byte between each two, shorter than [`crate::PATTERN_BYTES`].
+    /// The functions to hook: at most [`crate::MAX_PATTERNS`], and when joined, shorter than [`crate::PATTERN_BYTES`].
     pub patterns: Vec<String>,
+    /// What opens a capture window, if anything in the target does.
     pub trigger: Option<Trigger>,
     /// Whether the trigger's window stays open after its end.
     pub trigger_never_ends: bool,
+    /// The NVTX domains to record.
     pub domains: Domains,
 }
 
 /// What opens a window. Each name is shorter than [`crate::NVTX_NAMES_BYTES`].
 #[derive(Clone)]
 pub enum Trigger {
-    NvtxRange { name: String, domain: Option<String> },
+    /// An NVTX range.
+    NvtxRange {
+        /// The range's name.
+        name: String,
+        /// The range's domain, or `None` for any.
+        domain: Option<String>,
+    },
+    /// A call of `cudaProfilerStart`.
     CudaProfiler,
 }
 
-/// With a byte between each two, the names are shorter than [`crate::NVTX_NAMES_BYTES`].
+/// A choice of NVTX domains. When joined with newlines, the names are shorter than [`crate::NVTX_NAMES_BYTES`].
 #[derive(Clone)]
 pub enum Domains {
+    /// Only these domains.
     Only(Vec<String>),
+    /// Every domain except these.
     AllBut(Vec<String>),
 }
 
 impl PayloadOptions {
-    /// Whether an NVTX hook must look at an event before it records it.
+    /// Whether an NVTX hook must test an event before recording it.
     pub fn is_selective(&self) -> bool {
         let takes_all = matches!(&self.domains, Domains::AllBut(none) if none.is_empty());
         !takes_all
@@ -46,8 +59,8 @@ impl PayloadOptions {
             || matches!(self.trigger, Some(Trigger::NvtxRange { .. }))
     }
 
-    /// `config` is a blank [`Config`].
-    pub(super) fn write_to(&self, config: &mut [u8], arena_path: &str, arena_identity: [u64; 3]) {
+    /// Fills in `config`, which has the bytes of a blank [`Config`].
+    pub(crate) fn write_to(&self, config: &mut [u8], arena_path: &str, arena_identity: [u64; 3]) {
         let (trigger, name, domain) = match &self.trigger {
             None => (TriggerKind::None, "", None),
             Some(Trigger::NvtxRange { name, domain }) => (TriggerKind::NvtxRange, name.as_str(), domain.as_deref()),

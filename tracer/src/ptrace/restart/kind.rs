@@ -4,18 +4,18 @@
 
 use libc::*;
 
-use crate::arch::{Registers, SYS_IO_PGETEVENTS};
-use crate::stop::Tracee;
-use crate::trampoline::Call;
+use crate::arch::{Registers, SYS_EPOLL_WAIT, SYS_IO_PGETEVENTS, SYS_POLL, Syscall};
+use crate::ptrace::tracee::Tracee;
 
 const ERESTART_RESTARTBLOCK: i64 = -516;
+pub(super) const INTERRUPTED: i64 = -(EINTR as i64);
 pub(super) const WOULD_BLOCK: i64 = -(EAGAIN as i64);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
-    /// It waits for one thing, and has this result if its time runs out.
+    /// Waits for one thing, and has this result on a timeout.
     Wait(Timeout, i64),
-    /// The kernel goes on with it by a call of its own, `restart_syscall`, which a seccomp filter may punish.
+    /// A wait that the kernel resumes with `restart_syscall`, which a seccomp filter may forbid.
     Sleep(Timeout, i64),
     /// `io_getevents` waits for a number of events.
     AioEvents,
@@ -23,17 +23,17 @@ pub(super) enum Kind {
     Accept,
     Connect,
     Transfer(Direction, Buffer),
-    /// It moves data between the descriptors in these arguments, and has its count in that one.
+    /// Copies between descriptors. Each field is the index of an argument.
     Copy {
         input: usize,
         output: usize,
         count: usize,
     },
-    /// It fills the buffer in this argument, whose length is in the next, as far as it can with no wait.
+    /// Fills as much of a buffer as it can without waiting. This argument is the address, and the next the length.
     Fill(usize),
 }
 
-/// Where a call has its timeout.
+/// Which argument has a call's timeout, and in what form.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Timeout {
     Never,
@@ -65,12 +65,12 @@ impl Kind {
     pub fn of(number: c_long) -> Option<Self> {
         use Direction::{In, Out};
         Some(match number {
-            SYS_epoll_wait | SYS_epoll_pwait => Self::Wait(Timeout::Milliseconds(3), 0),
+            SYS_EPOLL_WAIT | SYS_epoll_pwait => Self::Wait(Timeout::Milliseconds(3), 0),
             SYS_epoll_pwait2 => Self::Wait(Timeout::Timespec(3), 0),
             SYS_rt_sigtimedwait => Self::Wait(Timeout::Timespec(2), WOULD_BLOCK),
             SYS_semtimedop => Self::Wait(Timeout::Timespec(3), WOULD_BLOCK),
             SYS_semop => Self::Wait(Timeout::Never, 0),
-            SYS_poll => Self::Sleep(Timeout::Milliseconds(2), 0),
+            SYS_POLL => Self::Sleep(Timeout::Milliseconds(2), 0),
             SYS_nanosleep => Self::Sleep(Timeout::Timespec(0), 0),
             SYS_clock_nanosleep => Self::Sleep(Timeout::Timespec(2), 0),
             SYS_futex => Self::Sleep(Timeout::Timespec(3), -i64::from(ETIMEDOUT)),
@@ -94,14 +94,14 @@ impl Kind {
         })
     }
 
-    pub fn of_own(tracee: &Tracee, own: &Registers) -> Option<Self> {
-        Self::of(tracee.own_call(own)?.number)
+    pub fn of_current(tracee: &Tracee, original: &Registers) -> Option<Self> {
+        Self::of(tracee.current_syscall(original)?.number)
     }
 }
 
 /// Which argument has a socket call's flags.
 #[allow(non_upper_case_globals)]
-pub(super) fn flags_at(call: &Call) -> Option<usize> {
+pub(super) fn flags_at(call: &Syscall) -> Option<usize> {
     match call.number {
         SYS_recvfrom | SYS_sendto | SYS_recvmmsg | SYS_sendmmsg => Some(3),
         SYS_recvmsg | SYS_sendmsg => Some(2),
@@ -109,23 +109,23 @@ pub(super) fn flags_at(call: &Call) -> Option<usize> {
     }
 }
 
-pub(super) fn has_flag(call: &Call, flag: c_int) -> bool {
+pub(super) fn has_flag(call: &Syscall, flag: c_int) -> bool {
     flags_at(call).is_some_and(|index| call.arguments[index] as c_int & flag != 0)
 }
 
-/// A first look, from the registers alone.
-pub(super) fn may_be_cut_short(tracee: &Tracee, own: &Registers) -> bool {
-    let (call, result) = (tracee.own_call(own), own.result());
-    if result == super::EINTR {
-        return own.is_at_syscall() && own.syscall() != Some(SYS_close);
+/// Whether a signal may have changed the call's result, judging from the registers alone.
+pub(super) fn may_be_interrupted(tracee: &Tracee, original: &Registers) -> bool {
+    let (call, result) = (tracee.current_syscall(original), original.result());
+    if result == INTERRUPTED {
+        return original.is_at_syscall() && original.syscall() != Some(SYS_close);
     }
     let Some((call, kind)) = call.and_then(|call| Some((call, Kind::of(call.number)?))) else { return false };
     match kind {
         Kind::Sleep(..) => result == ERESTART_RESTARTBLOCK,
         // A terminal's timeout starts again with the call, and so does that of `io_pgetevents`.
-        _ if own.will_restart() => [SYS_read, SYS_readv, SYS_IO_PGETEVENTS].contains(&call.number),
+        _ if original.will_restart() => [SYS_read, SYS_readv, SYS_IO_PGETEVENTS].contains(&call.number),
         // At the start of a handler the result reads 0 too.
-        Kind::UringEnter => result >= 0 && own.is_just_after_syscall(),
+        Kind::UringEnter => result >= 0 && original.is_just_after_syscall(),
         Kind::Wait(..) | Kind::Accept | Kind::Connect => false,
         Kind::Transfer(_, Buffer::Plain) => (1..call.arguments[2]).contains(&(result.max(0) as u64)),
         _ => result > 0,
@@ -133,24 +133,29 @@ pub(super) fn may_be_cut_short(tracee: &Tracee, own: &Registers) -> bool {
 }
 
 /// Whether the call has a signal mask of its own, which blocks this signal.
-pub(super) fn masks(tracee: &Tracee, own: &Registers, signal: c_int) -> bool {
-    let call = tracee.own_call(own).filter(|call| [SYS_epoll_pwait, SYS_epoll_pwait2].contains(&call.number));
+pub(super) fn blocks_signal(tracee: &Tracee, original: &Registers, signal: c_int) -> bool {
+    let call =
+        tracee.current_syscall(original).filter(|call| [SYS_epoll_pwait, SYS_epoll_pwait2].contains(&call.number));
     let can_be_blocked = signal != SIGSTOP;
     can_be_blocked
         && call
             .is_some_and(|call| tracee.read_words(call.arguments[4]).is_ok_and(|[mask]| mask >> (signal - 1) & 1 == 1))
 }
 
-/// Whether a repeat of the call has the result of the whole, and there is no telling if that was cut short too.
-pub(super) fn repeats_whole(tracee: &Tracee, own: &Registers) -> bool {
-    tracee.own_call(own).is_some_and(|call| call.number == SYS_io_uring_enter || is_peek(&call))
+/// Whether a restart gives the result of the whole call, with no sign of whether it was interrupted too.
+pub(super) fn restarts_from_beginning(tracee: &Tracee, original: &Registers) -> bool {
+    tracee.current_syscall(original).is_some_and(|call| call.number == SYS_io_uring_enter || is_peek(&call))
 }
 
-pub(super) fn is_peek(call: &Call) -> bool {
+pub(super) fn is_peek(call: &Syscall) -> bool {
     matches!(Kind::of(call.number), Some(Kind::Transfer(Direction::In, _))) && has_flag(call, MSG_PEEK)
 }
 
-/// The count that the call has reached, and that a repeat adds to.
-pub(super) fn progress(tracee: &Tracee, own: &Registers) -> u64 {
-    if tracee.own_call(own).is_some_and(|call| is_peek(&call)) { 0 } else { own.result().max(0) as u64 }
+/// The count that the call has reached, and that a restart adds to.
+pub(super) fn progress(tracee: &Tracee, original: &Registers) -> u64 {
+    if tracee.current_syscall(original).is_some_and(|call| is_peek(&call)) {
+        0
+    } else {
+        original.result().max(0) as u64
+    }
 }

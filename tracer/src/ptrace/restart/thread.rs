@@ -1,218 +1,238 @@
-//! One thread's way through the rest of its call.
+//! The state of one thread while the remainder of its call is made.
 
 use std::time::Duration;
 
 use nix::errno::Errno;
 
-use super::EINTR;
-use super::descriptor::{self, Answers, Question};
-use super::kind::{self, Kind};
-use super::plan::{self, Plan, Planner, Times};
-use super::sleeps::now;
+use super::descriptor::{self, Descriptors, Query};
+use super::kind::{self, INTERRUPTED, Kind};
+use super::plan::{self, Plan, Planner};
+use super::sleeps::{Times, now};
 use crate::arch::{RESTART_RESULTS, Registers};
+use crate::proc::failure::OrLog;
 use crate::proc::{Dir, Status};
-use crate::stop::Tracee;
-use crate::trampoline::{Frame, Outcome, Step, Trampoline};
+use crate::ptrace::tracee::Tracee;
+use crate::ptrace::trampoline::{Frame, Outcome, Step, Trampoline};
 
-/// A call that is ready to go on is given this long, however late it is.
+/// A call that can make progress is given this long, however late it is.
 const SHORTEST_ALARM: Duration = Duration::from_millis(1);
 
-pub(super) struct Repeat {
-    /// As the thread would see them if its call ended here.
-    pub own: Registers,
+pub(super) struct Restart {
+    /// The registers that the thread would see if its call ended here.
+    pub original: Registers,
     times: Times,
-    answers: Answers,
-    /// That of its program, once that has the payload.
+    descriptors: Descriptors,
+    /// The mailbox of the thread's program, once that has the payload.
     pub mailbox: Option<u64>,
-    /// Its seccomp filter may punish any call but the one that it made itself.
+    /// The thread has a seccomp filter, which may forbid any call but the one that it made itself.
     is_filtered: bool,
     pub phase: Phase,
-    /// When it must be interrupted, if its call would otherwise overrun its timeout.
+    /// When the thread must be interrupted, if its call would otherwise overrun its timeout.
     pub alarm: Option<Duration>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Phase {
-    /// Its registers lead to a call that it has yet to enter.
+    /// The thread's registers lead to a call that it has yet to enter.
     Ready(Purpose),
     InCall(Purpose),
-    /// The thread has its own registers. It may have been interrupted once more, and a stop then follows.
+    /// The thread has had its own registers since this time. If it was interrupted once more, a stop follows.
     Returned(Duration),
 }
 
-/// Of the call that is being made.
+/// Why the thread is making its current call.
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
-    /// Its answer is left at this address.
-    Ask(Question, u64),
-    /// This is the address of its `pollfd`.
+    /// To query a descriptor. The result is left at this address.
+    Query(Query, u64),
+    /// To wait for a descriptor. This is the address of the `pollfd`.
     Poll(u64),
-    Rest,
+    Remainder,
     /// The thread's own call, from its own instruction.
-    Whole,
+    Original,
 }
 
 /// What follows a call that was made for the thread.
 pub(super) enum Next {
-    GoOn {
+    Continue {
         may_poll: bool,
     },
-    /// It gets the result, unless a signal turns out to have caused that.
+    /// The thread gets the result, unless a signal turns out to have caused it.
     Return,
+    /// The result is final.
     End,
 }
 
-impl Repeat {
-    pub fn new(own: Registers, times: Times, status: &Status) -> Self {
-        let (answers, is_filtered) = (Answers::new(status), status.has_own_seccomp_filter());
-        Self { own, times, answers, mailbox: None, is_filtered, phase: Phase::Returned(now()), alarm: None }
+impl Restart {
+    pub fn new(original: Registers, times: Times, status: &Status) -> Self {
+        let (descriptors, is_filtered) = (Descriptors::new(status), status.has_own_seccomp_filter());
+        Self { original, times, descriptors, mailbox: None, is_filtered, phase: Phase::Returned(now()), alarm: None }
     }
 
-    /// For a thread that an earlier tracer left in the trampoline. Gives it its own registers.
+    /// For a thread that an earlier tracer left in the trampoline. Gives the thread its own registers.
     pub fn take_over(tracee: &Tracee, registers: &Registers) -> Result<Self, Errno> {
         let outcome = Trampoline::outcome(tracee, registers)?;
-        let ([_, interrupted, began, progressed], mut own) = (outcome.notes, own_after(&outcome));
-        // Only its poll has succeeded.
-        if outcome.is_as_wanted && outcome.total == 0 {
-            own.set_result(interrupted as i64);
+        let ([_, interrupted, began, progressed], mut original) = (outcome.metadata, original_after(&outcome));
+        // Only the poll step has succeeded.
+        if outcome.is_expected && outcome.total == 0 {
+            original.set_result(interrupted as i64);
         }
-        tracee.set_registers(&own)?;
+        tracee.set_registers(&original)?;
         let progressed = if outcome.result > 0 { now() } else { Duration::from_nanos(progressed) };
         let times = Times { began: Duration::from_nanos(began), progressed };
-        Ok(Self::new(own, times, &Dir::of(tracee.tid()).status().unwrap_or_default()))
+        Ok(Self::new(original, times, &Dir::of(tracee.tid()).status_or_empty()))
     }
 
     fn frame(&self, total: u64) -> Frame {
         let [began, progressed] = [self.times.began, self.times.progressed].map(|time| time.as_nanos() as u64);
-        Frame::new(self.own, total, [self.own.raw_syscall(), self.own.result() as u64, began, progressed])
+        Frame::new(
+            self.original,
+            total,
+            [self.original.raw_syscall(), self.original.result() as u64, began, progressed],
+        )
     }
 
     fn install_trampoline(&self, tracee: &Tracee) -> Option<Trampoline> {
-        Trampoline::install(tracee, &self.own, self.mailbox)
+        Trampoline::install(tracee, &self.original, self.mailbox)
     }
 
     /// Returns `None` if the thread's call is over.
-    pub fn start_rest(&mut self, tracee: &Tracee, may_poll: bool) -> Option<Purpose> {
-        let moved = kind::progress(tracee, &self.own);
-        let mut frame = self.frame(moved);
+    pub fn start_remainder(&mut self, tracee: &Tracee, may_poll: bool) -> Option<Purpose> {
+        let transferred = kind::progress(tracee, &self.original);
+        let mut frame = self.frame(transferred);
         let planner = Planner {
             tracee,
-            own: &self.own,
-            moved,
+            original: &self.original,
+            transferred,
             times: self.times,
             is_filtered: self.is_filtered,
-            answers: &mut self.answers,
+            descriptors: &mut self.descriptors,
             frame: &mut frame,
         };
-        match planner.rest() {
-            // The kernel restarts a call only on the way to a signal, and the thread has left that.
-            Ok(None) if self.own.will_restart() && matches!(self.phase, Phase::InCall(_)) => {
+        match planner.remainder() {
+            // The kernel restarts a call only during signal delivery, and the thread is past that.
+            Ok(None) if self.original.will_restart() && matches!(self.phase, Phase::InCall(_)) => {
                 self.start_steps(tracee, frame, Plan::default(), may_poll)
             }
             Ok(None) => None,
             Ok(Some(plan)) => self.start_steps(tracee, frame, plan, may_poll),
-            Err(question) => self.ask(tracee, question).or_else(|| {
-                self.answers.note(question, None);
-                self.start_rest(tracee, may_poll)
-            }),
+            Err(query) => {
+                if let Some(purpose) = self.start_query(tracee, query) {
+                    return Some(purpose);
+                }
+                self.descriptors.record(query, None);
+                self.start_remainder(tracee, may_poll)
+            }
         }
     }
 
-    fn ask(&mut self, tracee: &Tracee, question: Question) -> Option<Purpose> {
-        let trampoline = if self.is_filtered { None } else { self.install_trampoline(tracee) }?;
+    fn start_query(&mut self, tracee: &Tracee, query: Query) -> Option<Purpose> {
+        if self.is_filtered {
+            return None;
+        }
+        let trampoline = self.install_trampoline(tracee)?;
         let mut frame = self.frame(0);
-        let (call, answer_at) = question.call(&mut frame);
-        let result = if self.own.will_restart() { EINTR } else { self.own.result() };
-        trampoline.start(tracee, frame, &[Step::unseen(call, result)]).ok().map(|()| Purpose::Ask(question, answer_at))
+        let (call, answer_at) = query.call(&mut frame);
+        let result = if self.original.will_restart() { INTERRUPTED } else { self.original.result() };
+        let steps = [Step::with_fixed_result(call, result)];
+        trampoline.start(tracee, frame, &steps).or_log(tracee.tid(), "make it query a descriptor")?;
+        Some(Purpose::Query(query, answer_at))
     }
 
     fn start_steps(&mut self, tracee: &Tracee, mut frame: Frame, plan: Plan, may_poll: bool) -> Option<Purpose> {
         let Plan { mut steps, poll, timeout } = plan;
         let trampoline = if steps.is_empty() { None } else { self.install_trampoline(tracee) };
         let poll = poll.filter(|_| may_poll && !self.is_filtered && trampoline.is_some());
-        let mut purpose = Purpose::Rest;
+        let mut purpose = Purpose::Remainder;
         if let Some(poll) = poll {
             let (step, pollfd) = poll.step(&mut frame, timeout);
             steps.insert(0, step);
             purpose = Purpose::Poll(pollfd);
         } else if let Some(timeout) = timeout.filter(|timeout| trampoline.is_none() || !timeout.is_in_arguments) {
             if may_poll && timeout.deadline <= now() {
-                self.own.set_result(if self.own.result() > 0 { self.own.result() } else { timeout.result });
-                end_call(tracee, self.own);
+                let so_far = self.original.result();
+                self.original.set_result(if so_far > 0 { so_far } else { timeout.result });
+                finalize_result(tracee, self.original);
                 return None;
             }
             self.alarm = Some(timeout.deadline.max(now() + SHORTEST_ALARM));
         }
-        if trampoline.is_some_and(|trampoline| trampoline.start(tracee, frame, &steps).is_ok()) {
+        if let Some(trampoline) = trampoline
+            && trampoline.start(tracee, frame, &steps).or_log(tracee.tid(), "start the trampoline").is_some()
+        {
             return Some(purpose);
         }
-        let mut again = Some(self.own).filter(|own| own.result() < 0)?;
+        // Without the trampoline, only a call that has done nothing can be made again.
+        if self.original.result() >= 0 {
+            return None;
+        }
+        let mut again = self.original;
         again.rewind();
         again.forget_syscall();
-        tracee.set_registers(&again).ok().map(|()| Purpose::Whole)
+        tracee.set_registers(&again).or_log(tracee.tid(), "rewind its call")?;
+        Some(Purpose::Original)
     }
 
-    /// Gives the thread its own registers.
+    /// At the syscall-exit stop: reads the result, and gives the thread its own registers.
     pub fn take_result(&mut self, tracee: &Tracee, purpose: Purpose) -> Result<Next, Errno> {
-        let (registers, before) = (tracee.registers()?, self.own.result());
+        let (registers, before) = (tracee.registers()?, self.original.result());
         let outcome = match purpose {
-            Purpose::Whole => {
-                self.own = registers;
-                let may_have_more = Kind::of_own(tracee, &registers).is_some() && registers.result() != 0;
-                return Ok(if may_have_more { Next::GoOn { may_poll: true } } else { Next::Return });
+            Purpose::Original => {
+                self.original = registers;
+                let may_have_more = Kind::of_current(tracee, &registers).is_some() && registers.result() != 0;
+                return Ok(if may_have_more { Next::Continue { may_poll: true } } else { Next::Return });
             }
             _ => Trampoline::outcome(tracee, &registers)?,
         };
         let was_interrupted = is_interruption(outcome.result);
         let next = match purpose {
-            Purpose::Ask(question, at) => {
-                let answer = tracee.read(at, descriptor::ANSWER_BYTES).ok().filter(|_| outcome.result == 0);
-                self.answers.note(question, answer);
-                Next::GoOn { may_poll: true }
+            Purpose::Query(query, at) => {
+                let answer = tracee.read(at, descriptor::RESULT_BYTES).ok().filter(|_| outcome.result == 0);
+                self.descriptors.record(query, answer);
+                Next::Continue { may_poll: true }
             }
             Purpose::Poll(_) if outcome.result == 0 => {
-                self.own = own_after(&outcome);
+                self.original = original_after(&outcome);
                 Next::End
             }
-            // A call that has moved something leaves the connection's error for the next one, and a repeat would take it.
+            // A partial transfer leaves the connection's error for the next call, and a restart would consume it.
             Purpose::Poll(pollfd) if before > 0 && plan::is_broken(tracee, pollfd) => Next::End,
-            Purpose::Poll(_) => Next::GoOn { may_poll: was_interrupted },
-            Purpose::Rest | Purpose::Whole => {
-                self.own = own_after(&outcome);
+            Purpose::Poll(_) => Next::Continue { may_poll: was_interrupted },
+            Purpose::Remainder | Purpose::Original => {
+                self.original = original_after(&outcome);
                 match outcome.result {
-                    _ if was_interrupted => Next::GoOn { may_poll: true },
-                    _ if kind::repeats_whole(tracee, &self.own) => Next::Return,
+                    _ if was_interrupted => Next::Continue { may_poll: true },
+                    _ if kind::restarts_from_beginning(tracee, &self.original) => Next::Return,
                     1.. => {
                         self.times.progressed = now();
-                        Next::GoOn { may_poll: !outcome.is_as_wanted }
+                        Next::Continue { may_poll: !outcome.is_expected }
                     }
                     _ => Next::End,
                 }
             }
         };
-        tracee.set_registers(&self.own).map(|()| next)
+        tracee.set_registers(&self.original).map(|()| next)
     }
 }
 
 fn is_interruption(result: i64) -> bool {
-    result == EINTR || RESTART_RESULTS.contains(&result)
+    result == INTERRUPTED || RESTART_RESULTS.contains(&result)
 }
 
 /// An interrupted step leaves the result that the thread's own call had when it was interrupted.
-fn own_after(outcome: &Outcome) -> Registers {
-    let (mut own, [number, interrupted, ..]) = (outcome.own, outcome.notes);
-    own.set_raw_syscall(number);
+fn original_after(outcome: &Outcome) -> Registers {
+    let (mut original, [number, interrupted, ..]) = (outcome.original, outcome.metadata);
+    original.set_raw_syscall(number);
     if outcome.total == 0 && is_interruption(outcome.result) {
-        own.set_result(if interrupted == 0 { EINTR } else { interrupted as i64 });
+        original.set_result(if interrupted == 0 { INTERRUPTED } else { interrupted as i64 });
     }
-    own
+    original
 }
 
-/// Makes the result final, so that no later stop repeats the call.
-pub(super) fn end_call(tracee: &Tracee, mut own: Registers) {
-    if !own.will_restart() {
-        own.forget_syscall();
+/// Makes the result final, so that no later stop restarts the call.
+pub(super) fn finalize_result(tracee: &Tracee, mut original: Registers) {
+    if !original.will_restart() {
+        original.forget_syscall();
     }
-    // It fails only for a thread that has been killed.
-    let _ = tracee.set_registers(&own);
+    tracee.set_registers(&original).or_log(tracee.tid(), "set its call's result");
 }

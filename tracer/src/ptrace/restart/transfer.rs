@@ -1,29 +1,30 @@
-//! What is left of a read or a write.
+//! The remainder of a read or a write.
 //!
-//! Most short counts are not a signal's doing, and a repeat would wait for data that the caller never asked to wait for,
-//! or join two datagrams. So the kind of file decides how much the call would have moved.
+//! Most short counts are not caused by a signal, and a restart would wait for data that the caller never asked to wait
+//! for, or join two datagrams. So the kind of file decides how much the call would have transferred.
 
 use std::time::Duration;
 
 use libc::*;
 
-use super::descriptor::{self, FileType, Question};
+use super::descriptor::{self, FileType, Query};
 use super::kind::{self, Buffer, Direction, Kind};
-use super::plan::{Deadline, MAX_TRANSFER, Plan, Planner, Poll};
+use super::plan::{Deadline, Plan, Planner, Poll, max_transfer};
+use crate::arch::Syscall;
 use crate::proc::Dir;
-use crate::trampoline::{Call, Step};
+use crate::ptrace::trampoline::Step;
 
 const ALL: u64 = u64::MAX;
 /// The words of a `msghdr`. An `mmsghdr` has its count in the next.
 const HEADER_WORDS: usize = 7;
-/// A repeat must not connect again, nor add to the notifications that the caller counts on.
+/// A restart must not connect again, nor add to the notifications that the caller counts on.
 const ONLY_AT_FIRST: c_int = MSG_FASTOPEN | MSG_ZEROCOPY;
 const ONLY_AT_LAST: c_int = MSG_EOR | MSG_OOB;
 
-/// How a transfer waits.
+/// How a transfer blocks.
 #[derive(Default)]
-struct Waiting {
-    /// It returns once it has moved this many bytes, or all that it was asked to.
+struct Blocking {
+    /// The call returns once it has transferred this many bytes, or all that it was asked to.
     goal: u64,
     poll: Option<Poll>,
     timeout: Option<Deadline>,
@@ -31,61 +32,65 @@ struct Waiting {
 }
 
 impl Planner<'_> {
-    pub fn transfer(&mut self, call: Call, direction: Direction, buffer: Buffer) -> Result<Option<Plan>, Question> {
-        let Some(Waiting { goal, poll, timeout, is_socket }) = self.waiting(&call, direction)? else { return Ok(None) };
-        let sends_rest = is_socket && direction == Direction::Out && self.moved > 0 && buffer != Buffer::Messages;
+    pub fn transfer(&mut self, call: Syscall, direction: Direction, buffer: Buffer) -> Result<Option<Plan>, Query> {
+        let Some(Blocking { goal, poll, timeout, is_socket }) = self.blocking(&call, direction)? else {
+            return Ok(None);
+        };
+        let sends_rest = is_socket && direction == Direction::Out && self.transferred > 0 && buffer != Buffer::Messages;
         let call = if sends_rest { self.without_sigpipe(call, buffer) } else { call };
         let steps = match buffer {
-            _ if kind::is_peek(&call) && self.own.result() as u64 >= goal && self.own.result() > 0 => Vec::new(),
-            _ if self.moved == 0 => vec![self.counted(call)],
-            Buffer::Plain => Vec::from_iter(self.rest_of_buffer(without(call, ONLY_AT_FIRST), 1, goal)),
+            _ if kind::is_peek(&call) && self.original.result() as u64 >= goal && self.original.result() > 0 => {
+                Vec::new()
+            }
+            _ if self.transferred == 0 => vec![self.counted(call)],
+            Buffer::Plain => Vec::from_iter(self.rest_of_buffer(without_flags(call, ONLY_AT_FIRST), 1, goal)),
             Buffer::Vector if call.number == SYS_sendmsg => {
-                let [_, array, len, ..] = self.own.arguments();
-                self.messages_for(call, [array, len], (self.frame.total_at(), self.moved), goal)
+                let [_, array, len, ..] = self.original.arguments();
+                self.messages_for(call, [array, len], (self.frame.total_at(), self.transferred), goal)
             }
             Buffer::Vector => self.rest_of_vector(call, goal),
             Buffer::Message => {
-                self.rest_of_message(call, call.arguments[1], (self.frame.total_at(), self.moved), goal)?
+                self.rest_of_message(call, call.arguments[1], (self.frame.total_at(), self.transferred), goal)?
             }
             Buffer::Messages => self.rest_of_messages(call, direction, goal)?,
         };
         Ok((!steps.is_empty()).then_some(Plan { steps, poll, timeout }))
     }
 
-    /// A send that has moved something returns its count when the peer goes. A new one would raise SIGPIPE.
-    fn without_sigpipe(&self, call: Call, buffer: Buffer) -> Call {
+    /// A send that has transferred something returns its count when the peer closes. A new send would raise SIGPIPE.
+    fn without_sigpipe(&self, call: Syscall, buffer: Buffer) -> Syscall {
         let ([fd, address, len, ..], flag) = (call.arguments, MSG_NOSIGNAL as u64);
         match (kind::flags_at(&call), buffer) {
             (Some(index), _) => call.with(index, call.arguments[index] | flag),
             (None, _) if self.is_filtered => call,
-            (None, Buffer::Plain) => Call::new(SYS_sendto, &[fd, address, len, flag]),
-            (None, _) => Call::new(SYS_sendmsg, &[fd, 0, flag]),
+            (None, Buffer::Plain) => Syscall::new(SYS_sendto, &[fd, address, len, flag]),
+            (None, _) => Syscall::new(SYS_sendmsg, &[fd, 0, flag]),
         }
     }
 
-    /// `None` if a signal makes no difference to it, beyond EINTR.
-    fn waiting(&mut self, call: &Call, direction: Direction) -> Result<Option<Waiting>, Question> {
+    /// `None` if a signal makes no difference to the call, beyond EINTR.
+    fn blocking(&mut self, call: &Syscall, direction: Direction) -> Result<Option<Blocking>, Query> {
         let (tid, fd) = (self.tracee.tid(), call.arguments[0]);
-        // A handler ends a call that has moved something, whatever SA_RESTART says. It ends a poll too, but not a new write.
-        let all = Some(Waiting { goal: ALL, poll: Some(Poll(fd, direction)), ..Waiting::default() });
+        // A handler ends a partial transfer, whatever SA_RESTART says. It ends a poll too, but not a new write.
+        let all = Some(Blocking { goal: ALL, poll: Some(Poll(fd, direction)), ..Blocking::default() });
         match (FileType::of(tid, fd), direction) {
-            (FileType::Generator, _) => Ok(Some(Waiting { goal: ALL, ..Waiting::default() })),
+            (FileType::MemoryDevice, _) => Ok(Some(Blocking { goal: ALL, ..Blocking::default() })),
             (FileType::Other, _) | (FileType::Pipe, Direction::In) => Ok(None),
-            (FileType::Socket, _) if self.own.will_restart() => Ok(None),
+            (FileType::Socket, _) if self.original.will_restart() => Ok(None),
             _ if kind::has_flag(call, MSG_DONTWAIT | MSG_ERRQUEUE) || descriptor::is_nonblocking(tid, fd) => Ok(None),
             (FileType::Pipe, Direction::Out) => Ok(all),
-            (FileType::Device, Direction::Out) => Ok(self.answers.terminal(fd)?.and(all)),
-            (FileType::Device, Direction::In) => self.waiting_on_terminal(fd),
-            (FileType::Socket, _) => self.waiting_on_socket(call, direction).map(Some),
+            (FileType::Device, Direction::Out) => Ok(self.descriptors.terminal(fd)?.and(all)),
+            (FileType::Device, Direction::In) => self.blocking_on_terminal(fd),
+            (FileType::Socket, _) => self.blocking_on_socket(call, direction).map(Some),
         }
     }
 
-    fn waiting_on_terminal(&mut self, fd: u64) -> Result<Option<Waiting>, Question> {
-        let Some(terminal) = self.answers.terminal(fd)?.filter(|terminal| !terminal.is_canonical) else {
+    fn blocking_on_terminal(&mut self, fd: u64) -> Result<Option<Blocking>, Query> {
+        let Some(terminal) = self.descriptors.terminal(fd)?.filter(|terminal| !terminal.is_canonical) else {
             return Ok(None);
         };
-        // With a minimum, the time is that between bytes, and starts with the first.
-        let start = match (terminal.minimum, self.moved) {
+        // With a VMIN, VTIME is the time between bytes, and starts with the first byte.
+        let start = match (terminal.minimum, self.transferred) {
             (0, 0) => self.times.began,
             (0, _) | (_, 0) => return Ok(None),
             _ => self.times.progressed,
@@ -95,7 +100,7 @@ impl Planner<'_> {
             result: 0,
             is_in_arguments: false,
         });
-        Ok(Some(Waiting {
+        Ok(Some(Blocking {
             goal: terminal.minimum,
             poll: timeout.map(|_| Poll(fd, Direction::In)),
             timeout,
@@ -103,11 +108,11 @@ impl Planner<'_> {
         }))
     }
 
-    fn waiting_on_socket(&mut self, call: &Call, direction: Direction) -> Result<Waiting, Question> {
+    fn blocking_on_socket(&mut self, call: &Syscall, direction: Direction) -> Result<Blocking, Query> {
         let fd = call.arguments[0];
-        let is_stream = self.answers.socket_option(fd, SO_TYPE)?.map(|kind| kind == SOCK_STREAM);
+        let is_stream = self.descriptors.socket_option(fd, SO_TYPE)?.map(|kind| kind == SOCK_STREAM);
         let low_water = match (direction, is_stream) {
-            (Direction::In, Some(true)) => self.answers.socket_option(fd, SO_RCVLOWAT)?.unwrap_or(1).max(1) as u64,
+            (Direction::In, Some(true)) => self.descriptors.socket_option(fd, SO_RCVLOWAT)?.unwrap_or(1).max(1) as u64,
             _ => 1,
         };
         let goal = match direction {
@@ -118,21 +123,21 @@ impl Planner<'_> {
         let timeout = self.socket_deadline(fd, direction)?;
         // A poll would wait for the whole low-water mark again, and would not wait at all for what has been peeked at.
         // Unix datagrams wait for room at their destination.
-        let can_poll = (low_water == 1 || self.moved == 0)
-            && !(kind::is_peek(call) && self.own.result() > 0)
+        let can_poll = (low_water == 1 || self.transferred == 0)
+            && !(kind::is_peek(call) && self.original.result() > 0)
             && (direction == Direction::In || is_stream == Some(true));
-        Ok(Waiting { goal, poll: can_poll.then_some(Poll(fd, direction)), timeout, is_socket: true })
+        Ok(Blocking { goal, poll: can_poll.then_some(Poll(fd, direction)), timeout, is_socket: true })
     }
 
-    /// The arrays that cover bytes `done..goal` of one: the rest of an element, and all that follow it. Each comes with its
-    /// length and its bytes. The caller's array is not copied, so a frame stays small enough for any stack.
+    /// The `iovec` arrays that cover bytes `done..goal` of the caller's array: the rest of one element, and all later
+    /// elements. Each is an address, a length and a byte count. The array is not copied, so the frame fits any stack.
     fn split_vector(&mut self, [array, len]: [u64; 2], done: u64, goal: u64) -> Vec<[u64; 3]> {
-        let element_bytes = 2 * self.own.word_bytes();
+        let element_bytes = 2 * self.original.word_bytes();
         let bytes = self.tracee.read(array, len.min(UIO_MAXIOV as u64) as usize * element_bytes).unwrap_or_default();
-        let words = self.own.decode_words(&bytes);
+        let words = self.original.decode_words(&bytes);
         let elements: &[[u64; 2]] = words.as_chunks().0;
         let total = elements.iter().fold(0u64, |sum, [_, len]| sum.saturating_add(*len));
-        let (goal, mut end) = (goal.min(total).min(MAX_TRANSFER), 0u64);
+        let (goal, mut end) = (goal.min(total).min(max_transfer()), 0u64);
         for (index, &[address, element_len]) in elements.iter().enumerate() {
             let start = end;
             end = end.saturating_add(element_len);
@@ -147,7 +152,7 @@ impl Planner<'_> {
         Vec::new()
     }
 
-    /// `step_for` takes an array, its length, and whether it is the last.
+    /// One step for each part of a split vector. `step_for` takes an array, its length, and whether it is the last.
     fn steps_for(
         &mut self,
         vector: [u64; 2],
@@ -158,42 +163,43 @@ impl Planner<'_> {
         let (parts, mut steps) = (self.split_vector(vector, done, goal), Vec::new());
         for (index, &[array, len, bytes]) in parts.iter().enumerate() {
             let step = step_for(self, array, len, index + 1 == parts.len());
-            steps.push(Step { counter: Some((counter, done)), wanted: Some(bytes as i64), ..step });
+            steps.push(Step { counter: Some((counter, done)), expected: Some(bytes as i64), ..step });
             done += bytes;
         }
         steps
     }
 
-    fn rest_of_vector(&mut self, call: Call, goal: u64) -> Vec<Step> {
-        let (vector, counter) = ([call.arguments[1], call.arguments[2]], (self.frame.total_at(), self.moved));
+    fn rest_of_vector(&mut self, call: Syscall, goal: u64) -> Vec<Step> {
+        let (vector, counter) = ([call.arguments[1], call.arguments[2]], (self.frame.total_at(), self.transferred));
         self.steps_for(vector, counter, goal, |_, array, len, _| Step::new(call.with(1, array).with(2, len)))
     }
 
     /// `call` takes one message, or a batch of one. The message's name and control data went with its first part.
     fn rest_of_message(
         &mut self,
-        call: Call,
+        call: Syscall,
         header: u64,
         counter: (u64, u64),
         goal: u64,
-    ) -> Result<Vec<Step>, Question> {
-        let Ok([_, _, array, len, control, _, flags]) = self.tracee.read_own_words::<HEADER_WORDS>(self.own, header)
+    ) -> Result<Vec<Step>, Query> {
+        let Ok([_, _, array, len, control, _, flags]) =
+            self.tracee.read_abi_words::<HEADER_WORDS>(self.original, header)
         else {
             return Ok(Vec::new());
         };
-        // Descriptors end a receive, and would be lost if they came in a repeat: the kernel has overwritten the size of
-        // the buffer for them.
+        // Passed descriptors end a receive, and would be lost if they came in a restart: the kernel has overwritten the
+        // size of the buffer for them.
         let may_carry_descriptors = control != 0 || flags as c_int & MSG_CTRUNC != 0;
         let receives = matches!(Kind::of(call.number), Some(Kind::Transfer(Direction::In, _)));
-        if receives && may_carry_descriptors && self.answers.is_unix_socket(call.arguments[0])? {
+        if receives && may_carry_descriptors && self.descriptors.is_unix_socket(call.arguments[0])? {
             return Ok(Vec::new());
         }
         Ok(self.messages_for(call, [array, len], counter, goal))
     }
 
-    fn messages_for(&mut self, call: Call, vector: [u64; 2], counter: (u64, u64), goal: u64) -> Vec<Step> {
+    fn messages_for(&mut self, call: Syscall, vector: [u64; 2], counter: (u64, u64), goal: u64) -> Vec<Step> {
         self.steps_for(vector, counter, goal, |planner, array, len, is_last| {
-            let call = without(call, if is_last { ONLY_AT_FIRST } else { ONLY_AT_FIRST | ONLY_AT_LAST });
+            let call = without_flags(call, if is_last { ONLY_AT_FIRST } else { ONLY_AT_FIRST | ONLY_AT_LAST });
             let length_at = planner.frame.put_words(&[0]);
             let header = planner.frame.put_words(&[0, 0, array, len, 0, 0, 0]);
             let is_batch = matches!(Kind::of(call.number), Some(Kind::Transfer(_, Buffer::Messages)));
@@ -201,51 +207,52 @@ impl Planner<'_> {
         })
     }
 
-    fn rest_of_messages(&mut self, call: Call, direction: Direction, goal: u64) -> Result<Vec<Step>, Question> {
+    fn rest_of_messages(&mut self, call: Syscall, direction: Direction, goal: u64) -> Result<Vec<Step>, Query> {
         let [fd, headers, count, flags, timeout, _] = call.arguments;
-        let word_bytes = self.own.word_bytes() as u64;
+        let word_bytes = self.original.word_bytes() as u64;
         let header_at = |index: u64| headers.wrapping_add(index * (HEADER_WORDS as u64 + 1) * word_bytes);
-        let (last, mut steps) = (header_at(self.moved - 1), Vec::new());
+        let (last, mut steps) = (header_at(self.transferred - 1), Vec::new());
         let length_at = last.wrapping_add(HEADER_WORDS as u64 * word_bytes);
-        if let Ok([length]) = self.tracee.read_own_words(self.own, length_at)
-            && self.answers.socket_option(fd, SO_TYPE)? == Some(SOCK_STREAM)
+        if let Ok([length]) = self.tracee.read_abi_words(self.original, length_at)
+            && self.descriptors.socket_option(fd, SO_TYPE)? == Some(SOCK_STREAM)
         {
             // A seccomp filter may allow the batch call and not `sendmsg` or `recvmsg`.
-            let single = Call::new(call.number, &[fd, 0, 1, flags]);
+            let single = Syscall::new(call.number, &[fd, 0, 1, flags]);
             steps = self.rest_of_message(single, last, (length_at, u64::from(length as u32)), goal)?;
         }
-        let left = u64::from(count as u32).min(UIO_MAXIOV as u64).saturating_sub(self.moved);
-        let is_out_of_time = || self.tracee.read_own_words(self.own, timeout) == Ok([0, 0]);
+        let left = u64::from(count as u32).min(UIO_MAXIOV as u64).saturating_sub(self.transferred);
+        let is_out_of_time = || self.tracee.read_abi_words(self.original, timeout) == Ok([0, 0]);
         let has_enough = direction == Direction::In && (kind::has_flag(&call, MSG_WAITFORONE) || is_out_of_time());
         if left > 0 && !has_enough {
-            steps.push(self.counted(call.with(1, header_at(self.moved)).with(2, left)));
+            steps.push(self.counted(call.with(1, header_at(self.transferred)).with(2, left)));
         }
         Ok(steps)
     }
 }
 
-fn without(call: Call, flags: c_int) -> Call {
+fn without_flags(call: Syscall, flags: c_int) -> Syscall {
     kind::flags_at(&call).map_or(call, |index| call.with(index, call.arguments[index] & !(flags as u64)))
 }
 
+/// Whether a transfer could be finished if it were interrupted now.
 #[derive(PartialEq, Eq)]
-pub(crate) enum BlockedTransfer {
-    Repeatable,
+pub enum BlockedTransfer {
+    Restartable,
     /// A `recvmsg` that has room for descriptors.
-    Unrepeatable,
+    NotRestartable,
 }
 
-/// For a thread that is blocked in a call which may have moved a part of what it waits to move.
-pub(crate) fn blocked_transfer(thread: &Dir) -> Option<BlockedTransfer> {
-    let call = thread.blocked_call()?;
+/// `None` unless the thread is blocked in a call that may have transferred part of its data.
+pub fn blocked_transfer(thread: &Dir) -> Option<BlockedTransfer> {
+    let call = thread.blocked_syscall()?;
     let control =
         || thread.read_memory(call.arguments[1].wrapping_add(std::mem::offset_of!(msghdr, msg_control) as u64));
     match Kind::of(call.number)? {
         Kind::Transfer(Direction::In, _) if !kind::has_flag(&call, MSG_WAITALL) => None,
         Kind::Transfer(Direction::In, Buffer::Message) if control() != Some([0; 8]) => {
-            Some(BlockedTransfer::Unrepeatable)
+            Some(BlockedTransfer::NotRestartable)
         }
-        Kind::Transfer(..) | Kind::Copy { .. } => Some(BlockedTransfer::Repeatable),
+        Kind::Transfer(..) | Kind::Copy { .. } => Some(BlockedTransfer::Restartable),
         _ => None,
     }
 }
