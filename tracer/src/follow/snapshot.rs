@@ -1,0 +1,34 @@
+//! Reports the last state of a thread or a process, while its memory is still there.
+
+use nix::unistd::Pid;
+
+use super::event::{Event, Observer, Snapshot};
+use super::tracees::Tracees;
+use crate::inject::report::PayloadReport;
+use crate::proc::Dir;
+use crate::proc::failure::OrLog;
+use crate::ptrace::tracee::Tracee;
+
+/// At an exit stop: reports the whole process if this is its leader or its last thread, and else the thread's name.
+pub fn report_exiting(tracee: &Tracee, tracees: &Tracees, observer: &mut impl Observer) {
+    let tid = tracee.tid();
+    let pid = tracees[tid].process;
+    let is_other_live_thread = |&other: &Pid| other != tid && !tracees[other].state.has_exited();
+    if tid == pid || !tracees.processes()[&pid].threads().iter().any(is_other_live_thread) {
+        report(tracee, pid, tracees, observer);
+    } else if let Some(comm) = Dir::of(tid).comm().or_log(tid, "read its name") {
+        observer.observe(pid, Event::ThreadNamed { tid, comm });
+    }
+}
+
+/// Reports the stopped thread's name, and a snapshot of its process `pid`.
+pub fn report(tracee: &Tracee, pid: Pid, tracees: &Tracees, observer: &mut impl Observer) {
+    let (tid, dir) = (tracee.tid(), Dir::of(tracee.tid()));
+    let status = dir.status_or_empty();
+    if let Some(name) = status.field("Name") {
+        observer.observe(pid, Event::ThreadNamed { tid, comm: name.into() });
+    }
+    let payload = tracees.process(pid).and_then(|process| PayloadReport::read(tracee, process.mailbox?));
+    let snapshot = Snapshot { payload, ..Snapshot::from_proc(pid, &dir, &status) };
+    observer.observe(pid, Event::Snapshot(Box::new(snapshot)));
+}
