@@ -103,11 +103,6 @@ impl Assembler {
         self.dirty |= self.sampled.end_threads(time, |_, _| true, &mut self.output);
     }
 
-    /// Whether any sampled frame is open.
-    pub fn has_sampled_stacks(&self) -> bool {
-        self.sampled.has_open()
-    }
-
     /// Writes the CUDA events that have nothing more to wait for. Call it after feeding, and after
     /// [`Self::end_program`]. `translate_tid` gives forkline's id for a thread's id in its own PID namespace.
     pub fn write_pending_cuda(&mut self, translate_tid: impl Fn(u32) -> u32) {

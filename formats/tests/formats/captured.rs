@@ -119,9 +119,10 @@ fn the_page_knows_what_was_captured_in_bounded_room() {
 
 #[test]
 fn the_page_opens_on_the_windows_and_shades_the_rest() {
+    needs!(["chromium", "nodejs"]);
     let file = tempfile::Builder::new().suffix(".html").tempfile().unwrap();
     std::fs::write(&file, page(&windowed(3))).unwrap();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/page/scenarios.js");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/page/scenarios.js");
     let output = Command::new("node").args([script, "windows"]).arg(file.path()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }

@@ -1,4 +1,4 @@
-//! CUDA on the timeline page. No GPU is needed, so the browser is started from here: see tests/page/cuda.js.
+//! CUDA on the timeline page. No GPU is needed, so the browser is started from here: see tests/e2e/page/cuda.js.
 
 use std::path::Path;
 use std::process::Command;
@@ -8,7 +8,7 @@ use forkline_formats::{Recording, Time};
 
 use crate::cupti::*;
 use crate::html::{column, data_of, list, page};
-use crate::support::{Recorder, Target, pop, push};
+use crate::support::{Recorder, Target, needs, pop, push};
 
 const US: Time = 1000;
 const MS: Time = 1000 * US;
@@ -19,9 +19,10 @@ const RELU: &str = "_ZN2at6native29vectorized_elementwise_kernelILi4EfEEviPT0_";
 /// The page stays in cargo's folder for temporary files, to be looked at.
 #[track_caller]
 fn play(scenario: &str, page: &str) {
+    needs!(["chromium", "nodejs"]);
     let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("cuda-{scenario}.html"));
     std::fs::write(&file, page).unwrap();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/page/cuda.js");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/page/cuda.js");
     let output = Command::new("node").args([script, scenario]).arg(file).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }

@@ -19,6 +19,8 @@ mod perfetto;
 mod python;
 mod sample;
 mod secrets;
+#[path = "../../../tests/support/skip.rs"]
+mod skip;
 mod sqlite;
 mod stats;
 mod support;

@@ -1,6 +1,5 @@
 //! The Perfetto export, as Perfetto's own trace processor sees it.
 
-use std::io;
 use std::path::Path;
 use std::process::Command;
 
@@ -10,8 +9,7 @@ use serde_json::{Value as Json, json};
 use crate::sample;
 use crate::support::*;
 
-const ENGINE_VARIABLE: &str = "FORKLINE_TEST_PERFETTO";
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/tools/trace-query.js");
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/support/trace-query.js");
 const COMPLAINTS: &str = "SELECT name, value FROM stats WHERE severity IN ('error', 'data_loss') AND value > 0";
 
 /// Checks that the export loads with no complaint, and that each query gives its rows.
@@ -23,11 +21,9 @@ fn check(recorder: &Recorder, selection: &Selection, expectations: &[(&str, Json
 
 /// The same for a file in any format that the trace processor reads.
 pub fn check_trace(trace: &Path, expectations: &[(&str, Json)]) {
-    let Some(engine) = std::env::var_os(ENGINE_VARIABLE) else {
-        // Straight to stderr, since the harness hides what a passing test prints.
-        let reason = format!("skipped: {ENGINE_VARIABLE} does not name the folder of Perfetto's engine_bundle.js\n");
-        return io::Write::write_all(&mut io::stderr(), reason.as_bytes()).unwrap();
-    };
+    needs!(["nodejs"]);
+    let engine = std::env::var_os("FORKLINE_TEST_PERFETTO").unwrap_or_default();
+    skip_unless!(!engine.is_empty(), "it needs Perfetto's trace processor, from tests/requirements.txt");
     let expectations = [&[(COMPLAINTS, json!([]))], expectations].concat();
     let mut node = Command::new("node");
     node.arg(SCRIPT).arg(engine).arg(trace).args(expectations.iter().map(|(sql, _)| sql));
@@ -180,7 +176,7 @@ fn names_stay_right_when_there_are_too_many_to_remember() {
 #[test]
 fn progress_adds_up_and_a_failed_write_is_reported() {
     let (recording, all, mut done) = (sample::recorder().open(), Selection::default(), 0);
-    export::perfetto::write(&recording, &all, io::sink(), &mut |events| done += events).unwrap();
+    export::perfetto::write(&recording, &all, std::io::sink(), &mut |events| done += events).unwrap();
     assert_eq!([done, all.max_events(&recording)], [sample::EVENTS; 2]);
     let full = export::perfetto::write(&recording, &all, &mut [0; 100][..], &mut |_| {});
     assert!(matches!(full, Err(export::Error::Io(_))));

@@ -70,9 +70,7 @@ fn runs_of_equal_frames_merge_and_nest_strictly() {
 fn frames_end_with_their_thread_or_when_sampling_stops() {
     let (recorder, mut target) = sampled(&[(100, &[stack(100, RUNNING, "main"), stack(101, WAITING, "run")])]);
     target.assembler.end_sampled_thread(101, 200);
-    assert!(target.assembler.has_sampled_stacks());
     target.assembler.end_sampled_stacks(300);
-    assert!(!target.assembler.has_sampled_stacks());
     assert_eq!(timeline(&ended((recorder, target), 400)), [":run 101..201", ":main 101..301"]);
 }
 

@@ -10,6 +10,9 @@ use forkline_formats::model::{Birth, End, Image, Origin, Program, Status};
 use forkline_formats::{Change, Event, Label, MAX_TIME, Note, OpenError, ProcessId, Recording, Session, Time};
 use forkline_wire::fields::{self, Token};
 use forkline_wire::{Domain, Kind, RawValue, Record, Text, TimeSource, ValueType};
+
+pub use crate::skip::{first_missing, skip};
+pub(crate) use crate::skip::{needs, skip_unless};
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
 pub const FILE_HEADER: &[u8] = b"FORKLINE\x01\0\0\0";

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use forkline_formats::model::text;
-use forkline_tracer::proc::{self, Dir};
-use forkline_tracer::{Pid, Refusal};
+use forkline_tracer::proc::Dir;
+use forkline_tracer::{AttachError, Exec, Pid};
 use rustc_hash::FxHashSet;
 
 use crate::cli::Attach;
@@ -31,7 +31,10 @@ pub fn run(
 /// Each process, and after it its descendants.
 fn list(mut chosen: Vec<Pid>, selector: Option<Selector>) -> Result<ExitCode> {
     for pid in &chosen {
-        Dir::of(*pid).status().map_err(|_| Refusal::Gone).with_context(|| format!("cannot attach to process {pid}"))?;
+        Dir::of(*pid)
+            .status()
+            .map_err(|_| AttachError::Gone)
+            .with_context(|| format!("cannot attach to process {pid}"))?;
     }
     chosen.extend(selector.into_iter().flat_map(|mut selector| selector.new_matches()));
     if chosen.is_empty() {
@@ -41,7 +44,7 @@ fn list(mut chosen: Vec<Pid>, selector: Option<Selector>) -> Result<ExitCode> {
     let mut unlisted: Vec<_> = chosen.into_iter().rev().map(|pid| (pid, 0)).collect();
     while let Some((pid, depth)) = unlisted.pop() {
         let dir = Dir::of(pid);
-        if let Some(program) = proc::running_program(&dir).filter(|_| listed.insert(pid)) {
+        if let Some(program) = Exec::from_proc(&dir).filter(|_| listed.insert(pid)) {
             let command = text::command_line(arguments(&program.argv).iter().map(String::as_str));
             let line = format!("{pid:>7}  {}{}", "  ".repeat(depth), text::printable(&command));
             writeln!(out, "{}", text::shorten(&line, super::terminal_width().unwrap_or(usize::MAX)))?;

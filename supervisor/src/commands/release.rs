@@ -25,7 +25,7 @@ const LISTINGS: usize = 3;
 pub fn run(&Release { pid }: &Release) -> Result<ExitCode> {
     let dir = Dir::of(Pid::from_raw(pid));
     let status = dir.status().map_err(|_| anyhow!("there is no process {pid}"))?;
-    let Some(tracer) = status.relative("TracerPid") else { bail!("process {pid} is not being traced") };
+    let Some(tracer) = status.pid_field("TracerPid") else { bail!("process {pid} is not being traced") };
     ensure!(is_forkline(tracer)?, "process {pid} is being traced by process {tracer}, which is not forkline");
     // Both may be in a PID namespace below ours, as when the run is in a container.
     let depth = Dir::of(tracer).status()?.pids().count();

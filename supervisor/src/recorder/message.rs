@@ -3,7 +3,7 @@
 use std::sync::mpsc::Sender;
 
 use forkline_formats::Time;
-use forkline_tracer::{Event, Pid, Remote};
+use forkline_tracer::{Event, Pid, TracerHandle};
 
 use super::arenas::Arena;
 use super::capture::Request;
@@ -34,7 +34,7 @@ pub enum Message {
 #[derive(Clone)]
 pub struct Controls {
     pub(super) drain: Sender<Message>,
-    pub tracer: Remote,
+    pub tracer: TracerHandle,
 }
 
 impl Controls {

@@ -70,8 +70,8 @@ impl Recorder {
                 }
                 &Event::ThreadEnded { tid } => self.end_thread(id, describe::number(tid), time),
                 &Event::Ended(status) => self.end_process(id, time, Some(describe::status(status))),
-                Event::Examined(examination) => {
-                    if let Some(lost @ 1..) = examination.payload.as_ref().map(|payload| payload.lost) {
+                Event::Snapshot(snapshot) => {
+                    if let Some(lost @ 1..) = snapshot.payload.as_ref().map(|payload| payload.lost) {
                         self.timelines.get_or_create(&self.processes[id]).losses().without_ring = lost;
                     }
                 }
@@ -101,7 +101,7 @@ impl Recorder {
         for ring in self.announcements.take_rings(|ring| ring.is_due) {
             match identity::find(&self.processes, &ring.from) {
                 Some(id) => self.open_ring(id, ring),
-                None if ring.from.stamp_is_own => log::debug!("ignored a ring with a stamp that no process has"),
+                None if ring.from.stamp_is_own => log::debug!("ignored a ring with a serial that no process has"),
                 None => {
                     let id = untraced::add_announcer(&mut self.processes, &ring.from, self.previous_round);
                     self.publish_changes();
@@ -209,7 +209,7 @@ impl Recorder {
         self.close_rings(id, time, status.is_some());
         self.sources.remove(id, status.map(|_| time), &mut self.processes, &mut self.timelines);
         if status.is_none() {
-            self.processes.examine(id, time);
+            self.processes.take_snapshot(id, time);
         }
         let events = self.timelines.remove(id, &mut self.processes, &mut self.writer);
         let process = self.processes.remove(id, time, status);
@@ -262,7 +262,7 @@ impl Recorder {
         let now = self.clock.now();
         for id in self.processes.ids() {
             if self.writer.is_open() {
-                self.processes.examine(id, now);
+                self.processes.take_snapshot(id, now);
             }
             self.assemble(id, |_, _, assembler| assembler.end_recording(now));
         }

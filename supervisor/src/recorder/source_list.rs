@@ -2,7 +2,7 @@
 
 use forkline_formats::model::ThreadStack;
 use forkline_formats::{Change, Kind, Process, ProcessId, Time, Value};
-use forkline_tracer::Examination;
+use forkline_tracer::Snapshot;
 
 use super::processes::ProcessTable;
 use super::timelines::Timelines;
@@ -76,19 +76,19 @@ impl Sink for RecorderSink<'_> {
         }
     }
 
-    fn examination(&mut self, id: ProcessId, time: Time, examination: &Examination) {
-        self.table.note_examination_if_current(id, time, examination);
+    fn snapshot(&mut self, id: ProcessId, time: Time, snapshot: &Snapshot) {
+        self.table.note_snapshot_if_current(id, time, snapshot);
     }
 
     fn counter(&mut self, id: ProcessId, kind: Kind, time: Time, value: Value) {
         if let Some(process) = self.table.get(id) {
-            self.timelines.get_or_create(process).sample(kind, time, value);
+            self.timelines.get_or_create(process).sample_counter(kind, time, value);
         }
     }
 
-    fn stacks(&mut self, id: ProcessId, _kind: Kind, time: Time, stacks: &[ThreadStack]) {
+    fn stacks(&mut self, id: ProcessId, kind: Kind, time: Time, stacks: &[ThreadStack]) {
         if let Some(process) = self.table.get(id) {
-            self.timelines.get_or_create(process).python_sample(time, stacks);
+            self.timelines.get_or_create(process).sample_stacks(kind, time, stacks);
         }
     }
 }

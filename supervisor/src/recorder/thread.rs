@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use forkline_formats::Change;
-use forkline_tracer::{Pid, Remote, Trigger};
+use forkline_tracer::{Pid, TracerHandle, Trigger};
 use nix::sys::signal::{Signal, kill};
 
 use super::Recorder;
@@ -69,7 +69,7 @@ pub struct IdleRecorder {
 }
 
 impl IdleRecorder {
-    pub fn new(config: RecorderConfig, arena: Arena, tracer: Remote) -> Self {
+    pub fn new(config: RecorderConfig, arena: Arena, tracer: TracerHandle) -> Self {
         let (drain, messages) = mpsc::channel();
         Self { config, arena, controls: Controls { drain, tracer }, messages }
     }
@@ -133,7 +133,12 @@ fn add_root(recorder: &mut Recorder, root: RootProcess) {
 }
 
 /// Finishes the file, and detaches from the tree if that has outlasted the capture.
-fn conclude(mut drain: Drain, Ending { signal, reply }: Ending, trigger: Option<&Trigger>, tracer: &Remote) -> Outcome {
+fn conclude(
+    mut drain: Drain,
+    Ending { signal, reply }: Ending,
+    trigger: Option<&Trigger>,
+    tracer: &TracerHandle,
+) -> Outcome {
     let (has_tree_ended, recorder) = (drain.has_tree_ended(), &mut drain.recorder);
     let has_detached = !has_tree_ended && !recorder.processes.tree().is_empty();
     let untraced: Vec<_> = untraced::pids(&recorder.processes).collect();
@@ -153,7 +158,7 @@ fn conclude(mut drain: Drain, Ending { signal, reply }: Ending, trigger: Option<
 }
 
 /// The channel closes when no process is traced.
-fn signal_and_detach(signal: Option<Signal>, untraced: &[Pid], tracer: &Remote) -> Receiver<()> {
+fn signal_and_detach(signal: Option<Signal>, untraced: &[Pid], tracer: &TracerHandle) -> Receiver<()> {
     if let Some(signal) = signal {
         for &pid in untraced {
             kill(pid, signal).or_log(format_args!("send {signal} to process {pid}"));

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 
 use anyhow::Result;
-use forkline_tracer::{Pid, Remote};
+use forkline_tracer::{Pid, TracerHandle};
 use nix::unistd::{getpgid, getppid};
 
 use super::ending::{EndPolicy, asks_to_end};
@@ -49,7 +49,7 @@ pub struct Relay {
 impl Relay {
     /// Call it after `block_signals`, and before the root runs: until then a signal to the group looks like any other.
     /// `finish` is called if a signal ends the recording while part of the tree still runs.
-    pub fn start(root: Pid, tracer: Remote, finish: impl Fn() + Send + 'static) -> Result<Self> {
+    pub fn start(root: Pid, tracer: TracerHandle, finish: impl Fn() + Send + 'static) -> Result<Self> {
         let ((events, inbox), (ready, is_ready)) = (mpsc::channel(), mpsc::channel());
         let requests_to_end = Arc::<AtomicUsize>::default();
         let relay = RelayThread {
@@ -93,7 +93,7 @@ impl Drop for Relay {
 struct RelayThread {
     /// `None` once the root has ended.
     root: Option<Pid>,
-    tracer: Remote,
+    tracer: TracerHandle,
     finish: Box<dyn Fn() + Send>,
     terminal: Terminal,
     job_control: JobControl,

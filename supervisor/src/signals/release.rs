@@ -1,14 +1,14 @@
 //! The signal by which `forkline release` asks a supervisor to detach from a process. It is queued with the pid.
 
-use forkline_tracer::{Pid, ReleaseReason, Remote, Subject};
+use forkline_tracer::{Pid, ReleaseReason, ThreadRef, TracerHandle};
 
 pub fn signal() -> i32 {
     libc::SIGRTMAX() - 3
 }
 
 /// If the signal is such a request, passes it to the tracer and returns true.
-pub fn handle(received: i32, value: Option<u64>, tracer: &Remote) -> bool {
+pub fn handle(received: i32, value: Option<u64>, tracer: &TracerHandle) -> bool {
     let Some(pid) = value.filter(|_| received == signal()) else { return false };
-    tracer.release(Subject::Thread(Pid::from_raw(pid as i32)), ReleaseReason::Requested);
+    tracer.release(ThreadRef::Tid(Pid::from_raw(pid as i32)), ReleaseReason::Requested);
     true
 }

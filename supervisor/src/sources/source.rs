@@ -2,7 +2,7 @@
 
 use forkline_formats::model::{Birth, ThreadStack};
 use forkline_formats::{Change, Kind, Process, ProcessId, Time, Value};
-use forkline_tracer::{Examination, Pid};
+use forkline_tracer::{Pid, Snapshot};
 
 /// Every method is called on the drain's thread, and must not block. So a source reads `/proc` on a thread of its own.
 pub trait Source: Send {
@@ -32,7 +32,7 @@ pub trait Sink {
     fn change(&mut self, id: ProcessId, change: Change);
 
     /// The process's title, CPU time and peak memory at `time`.
-    fn examination(&mut self, id: ProcessId, time: Time, examination: &Examination);
+    fn snapshot(&mut self, id: ProcessId, time: Time, snapshot: &Snapshot);
 
     fn counter(&mut self, id: ProcessId, kind: Kind, time: Time, value: Value);
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use forkline_formats::Time;
 use forkline_formats::assemble::Timebase;
-use forkline_tracer::cpu_ticks;
 use forkline_tracer::proc::Dir;
+use forkline_tracer::{COUNTER_CLOCK_SOURCE, cpu_ticks};
 use forkline_wire::TimeSource;
 use nix::time::ClockId;
 
@@ -61,7 +61,7 @@ impl Clock {
 
     /// What stamps the events.
     pub fn source_name(&self) -> &'static str {
-        if self.uses_cpu_ticks { "tsc" } else { "monotonic" }
+        if self.uses_cpu_ticks { COUNTER_CLOCK_SOURCE } else { "monotonic" }
     }
 
     pub fn origin_monotonic_ns(&self) -> u64 {
@@ -96,7 +96,7 @@ impl Clock {
 /// The kernel tests the counter for steadiness and for agreement between CPUs, and withdraws it if it fails.
 fn is_counter_reliable() -> bool {
     let sources = std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/available_clocksource");
-    sources.is_ok_and(|names| names.split_whitespace().any(|name| name == "tsc"))
+    sources.is_ok_and(|names| names.split_whitespace().any(|name| name == COUNTER_CLOCK_SOURCE))
 }
 
 /// Converts stamps by interpolating between points, and measures a new point whenever a stamp is later than the last.

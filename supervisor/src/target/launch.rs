@@ -6,8 +6,7 @@ use std::process::ExitStatus;
 use anyhow::{Context, Result};
 use forkline_formats::Session;
 use forkline_formats::model::Scope;
-use forkline_tracer::launch::{Held, Root};
-use forkline_tracer::{Pid, Tracer};
+use forkline_tracer::{PendingRoot, Pid, Root, Tracer};
 
 use super::observer::RootWatch;
 use super::setup::{self, RecordOptions, Setup};
@@ -24,7 +23,7 @@ use crate::sys::inherited;
 /// A child that has been forked, and has yet to run its command.
 pub struct ForkedJob {
     clock: Clock,
-    held: Held,
+    child: PendingRoot,
     command: Vec<OsString>,
 }
 
@@ -41,22 +40,22 @@ impl ForkedJob {
     pub fn new(command: Vec<OsString>) -> Result<Self> {
         let (clock, mask) = (Clock::start(), signals::block_signals()?);
         // SAFETY: no thread has been started.
-        let held = unsafe { Held::fork(&command, || inherited::restore(&mask)) }.context("cannot fork")?;
-        Ok(Self { clock, held, command })
+        let child = unsafe { PendingRoot::fork(&command, || inherited::restore(&mask)) }.context("cannot fork")?;
+        Ok(Self { clock, child, command })
     }
 
     pub fn pid(&self) -> Pid {
-        self.held.pid()
+        self.child.pid()
     }
 
     /// It closes the descriptors that forkline inherited, so a name such as /dev/stdout must be opened first.
     pub fn start(self, options: RecordOptions, plan: Plan) -> Result<StartedJob> {
-        let Self { clock, held, command } = self;
+        let Self { clock, child, command } = self;
         inherited::discard()?;
         let setup = Setup::new(clock, options, plan)?;
         let controls = setup.recorder.controls().clone();
-        let relay = Relay::start(held.pid(), controls.tracer.clone(), move || controls.finish())?;
-        let root = held
+        let relay = Relay::start(child.pid(), controls.tracer.clone(), move || controls.finish())?;
+        let root = child
             .start(setup.payload.as_ref())
             .map_err(|error| CannotRun { program: command[0].clone().into(), error })?;
         relay.handle().send(RelayEvent::RootStarted);
@@ -83,11 +82,12 @@ impl StartedJob {
         waits_for_all: bool,
         report: impl FnOnce(Outcome) + Send + 'static,
     ) -> Result<Option<ExitStatus>> {
-        let Self { root, command, setup: Setup { recorder, payload, no_hook, mut observer, inbox, .. }, relay } = self;
+        let Self { root, command, setup: Setup { recorder, payload, no_hook, mut observer, requests, .. }, relay } =
+            self;
         let process = RootProcess { pid: root.pid, untraced_command: root.denial.is_some().then_some(command) };
         let recorder = recorder.start(destination, Some(process), report)?;
         observer.root = Some(RootWatch { pid: root.pid, relay: relay.handle(), ends_recording: !waits_for_all });
-        let tracer = Tracer::new(&root, setup::injector(payload, no_hook), observer, inbox);
+        let tracer = Tracer::new(&root, setup::injector(payload, no_hook), observer, requests);
         setup::run(tracer, recorder, relay, Relay::requests_to_end)
     }
 }

@@ -49,7 +49,7 @@ impl Observer for Forwarder {
         }
     }
 
-    fn furnish_arena(&mut self, pid: Pid, file: File) -> std::io::Result<()> {
+    fn init_arena(&mut self, pid: Pid, file: File) -> std::io::Result<()> {
         let arena = Arena::in_file(file, &self.arenas)?;
         self.robust_list.add(&arena);
         self.controls.send(Message::Arena { pid, arena });

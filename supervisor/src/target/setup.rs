@@ -8,7 +8,7 @@ use forkline_formats::Session;
 use forkline_formats::model::{Scope, privacy, text};
 use forkline_shm_ring::arena::OnFull;
 use forkline_shm_ring::gate::Policy;
-use forkline_tracer::{Domains, Inbox, Injector, Payload, PayloadOptions, Remote, Tracer};
+use forkline_tracer::{Domains, Injector, Payload, PayloadOptions, RequestReceiver, Tracer, TracerHandle};
 
 use super::observer::Forwarder;
 use super::robust_list::RobustList;
@@ -36,14 +36,14 @@ pub(super) struct Setup {
     pub payload: Option<Payload>,
     pub no_hook: Vec<glob::Pattern>,
     pub observer: Forwarder,
-    pub inbox: Inbox,
+    pub requests: RequestReceiver,
 }
 
 impl Setup {
     /// Call it on the tracer's thread, before starting any other.
     pub fn new(clock: Clock, options: RecordOptions, plan: Plan) -> Result<Self> {
         let RecordOptions { hooks, no_hook, sources, ring_bytes, on_full } = options;
-        let (tracer, inbox) = Remote::new()?;
+        let (tracer, requests) = TracerHandle::new()?;
         let policy = Policy {
             triggers: plan.schedule().and_then(|schedule| schedule.triggers),
             is_selective: hooks.as_ref().is_some_and(PayloadOptions::is_selective),
@@ -59,7 +59,7 @@ impl Setup {
         let config = RecorderConfig { clock, plan, arenas: arenas.clone(), sources, hook_patterns, trigger };
         let recorder = IdleRecorder::new(config, arena, tracer);
         let observer = Forwarder { clock, arenas, robust_list, controls: recorder.controls().clone(), root: None };
-        Ok(Self { session, recorder, payload, no_hook, observer, inbox })
+        Ok(Self { session, recorder, payload, no_hook, observer, requests })
     }
 }
 
@@ -82,7 +82,7 @@ pub(super) fn run<S>(
     requests_to_end: fn(&S) -> usize,
 ) -> Result<Option<ExitStatus>> {
     let status = tracer.run();
-    let saved = recorder.wait(|| requests_to_end(&signals), || tracer.keep_moving());
+    let saved = recorder.wait(|| requests_to_end(&signals), || tracer.poll());
     drop(signals);
     tracer.finish();
     saved.map(|()| status)

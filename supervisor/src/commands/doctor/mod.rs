@@ -95,7 +95,7 @@ impl Trial {
             let (cause, fix) = denial.split_once("; ").unwrap_or((denial, ""));
             return Check::failed(NAME, cause, fix);
         }
-        let yama = forkline_tracer::denial::yama_scope().is_some_and(|scope| scope != 0);
+        let yama = forkline_tracer::proc::yama_scope().is_some_and(|scope| scope != 0);
         let note = if yama { "; with Yama on, a debugger needs sudo after `forkline release`" } else { "" };
         match self.processes().filter(|process| process.execs().count() == 1 && process.end.is_some()).count() {
             2 => Check::passed(NAME, format!("followed a fork, an exec and an exit{note}")),

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 
 use forkline_shm_ring::arena::{Identity, Message};
-use forkline_tracer::{Pid, ReleaseReason, Remote, Subject};
+use forkline_tracer::{Pid, ReleaseReason, ThreadRef, TracerHandle};
 
 use super::arena::Arena;
 
@@ -28,14 +28,14 @@ struct DetachRequest {
 }
 
 pub struct Announcements {
-    tracer: Remote,
+    tracer: TracerHandle,
     /// Rings that have yet to be matched with a process.
     rings: Vec<AnnouncedRing>,
     requests: Vec<DetachRequest>,
 }
 
 impl Announcements {
-    pub fn new(tracer: Remote) -> Self {
+    pub fn new(tracer: TracerHandle) -> Self {
         Self { tracer, rings: Vec::new(), requests: Vec::new() }
     }
 
@@ -58,7 +58,8 @@ impl Announcements {
             match announcement.message {
                 Message::Ring { bytes } => self.rings.push(AnnouncedRing { arena, slot, bytes, from, is_due: false }),
                 Message::LetGo { tid } => {
-                    let thread = Subject::InNamespace { tid: Pid::from_raw(tid as i32), namespace: from.pid_namespace };
+                    let thread =
+                        ThreadRef::InNamespace { tid: Pid::from_raw(tid as i32), namespace: from.pid_namespace };
                     let done = self.tracer.release(thread, ReleaseReason::OtherTracer);
                     self.requests.push(DetachRequest { done, arena, slot });
                 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use forkline_formats::model::{Hooks, ProcessSnapshot, Program, Release, Status, VariableChange, privacy, text};
 use forkline_tracer::{
-    self as tracer, CUDA_VARIABLE, Examination, Exec, INJECTION_VARIABLES, NVTX_VARIABLE, Pid, ReleaseReason,
+    self as tracer, CUDA_VARIABLE, Exec, INJECTION_VARIABLES, NVTX_VARIABLE, Pid, ReleaseReason, Snapshot,
 };
 
 /// Variables that profilers and GPU jobs pass down, and that scripts lose. Only their names are ever stored.
@@ -148,11 +148,11 @@ fn hooks(hooks: &tracer::Hooks) -> Hooks {
     }
 }
 
-pub fn checkup(examination: &Examination, cpu_before: Duration) -> ProcessSnapshot {
-    let payload = examination.payload.as_ref();
+pub fn snapshot(snapshot: &Snapshot, cpu_before: Duration) -> ProcessSnapshot {
+    let payload = snapshot.payload.as_ref();
     ProcessSnapshot {
-        cpu_ns: examination.cpu_time.map(|time| time.saturating_sub(cpu_before).as_nanos() as u64),
-        peak_rss_bytes: examination.peak_rss_bytes,
+        cpu_ns: snapshot.cpu_time.map(|time| time.saturating_sub(cpu_before).as_nanos() as u64),
+        peak_rss_bytes: snapshot.peak_rss_bytes,
         payload_loaded: payload.map(|payload| payload.loaded),
         skipped_calls: payload.map(|payload| payload.skipped_calls),
         called_nvtx: payload.map(|payload| payload.called_nvtx),

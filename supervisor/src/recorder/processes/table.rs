@@ -7,7 +7,7 @@ use forkline_formats::model::{Attachment, Birth, End, Image, ProcessSnapshot, Pr
 use forkline_formats::{Change, Process, ProcessId, Time, Tree};
 use forkline_shm_ring::arena::Identity;
 use forkline_tracer::proc::{self, Dir};
-use forkline_tracer::{Examination, Pid};
+use forkline_tracer::{Pid, Snapshot};
 use rustc_hash::FxHashMap;
 
 use super::describe::{self, Fingerprint};
@@ -25,14 +25,14 @@ pub struct LiveProcess {
     pub pid: u32,
     pub inner_pid: u32,
     /// The tracer's serial number for its present program, which the payload gives when it announces a ring.
-    pub stamp: u32,
+    pub serial: u32,
     pub thread_ids: ThreadIds,
     /// How far its time namespace puts its clock ahead of ours, in nanoseconds.
     pub skew: i64,
     /// The arena that its program was handed or has inherited, which this keeps alive.
     pub arena: Option<Rc<Arena>>,
     pub(super) fingerprint: Fingerprint,
-    examined_at: Time,
+    snapshot_time: Time,
     /// CPU time used before the recording took the process in.
     cpu_before: Duration,
 }
@@ -43,7 +43,7 @@ pub struct ProcessTable {
     tree: Tree,
     live: FxHashMap<ProcessId, LiveProcess>,
     by_pid: FxHashMap<u32, ProcessId>,
-    by_stamp: FxHashMap<u32, ProcessId>,
+    by_serial: FxHashMap<u32, ProcessId>,
     /// For each vfork child, the process in whose memory it runs.
     memory_owners: FxHashMap<ProcessId, ProcessId>,
     pub(super) untraced: Untraced,
@@ -75,8 +75,8 @@ impl ProcessTable {
         self.by_pid.get(&describe::number(pid)).copied()
     }
 
-    pub(super) fn find_by_stamp(&self, stamp: u32) -> Option<ProcessId> {
-        self.by_stamp.get(&stamp).copied()
+    pub(super) fn find_by_serial(&self, serial: u32) -> Option<ProcessId> {
+        self.by_serial.get(&serial).copied()
     }
 
     /// `None` if the process is gone, or if its pid is of another namespace and means nothing in our `/proc`.
@@ -141,15 +141,15 @@ impl ProcessTable {
         if self.by_pid.get(&process.pid) == Some(&id) {
             self.by_pid.remove(&process.pid);
         }
-        self.by_stamp.remove(&process.stamp);
+        self.by_serial.remove(&process.serial);
         self.untraced.remove(id, process.pid);
         self.tree.remove(id)
     }
 
-    pub(super) fn set_stamp(&mut self, id: ProcessId, stamp: u32) {
-        let old = std::mem::replace(&mut self[id].stamp, stamp);
-        self.by_stamp.remove(&old);
-        self.by_stamp.insert(stamp, id);
+    pub(super) fn set_serial(&mut self, id: ProcessId, serial: u32) {
+        let old = std::mem::replace(&mut self[id].serial, serial);
+        self.by_serial.remove(&old);
+        self.by_serial.insert(serial, id);
     }
 
     pub(super) fn share_memory(&mut self, child: ProcessId, parent: ProcessId) {
@@ -187,25 +187,25 @@ impl ProcessTable {
         }
     }
 
-    pub(super) fn note_examination(&mut self, id: ProcessId, time: Time, examination: &Examination) {
-        self[id].examined_at = time;
-        self.note_title(id, &examination.cmdline);
-        self.change(id, Change::Snapshot(describe::checkup(examination, self[id].cpu_before)));
+    pub(super) fn note_snapshot(&mut self, id: ProcessId, time: Time, snapshot: &Snapshot) {
+        self[id].snapshot_time = time;
+        self.note_title(id, &snapshot.cmdline);
+        self.change(id, Change::Snapshot(describe::snapshot(snapshot, self[id].cpu_before)));
     }
 
-    /// For an examination from another thread, which a later one or an exec may have overtaken.
-    pub fn note_examination_if_current(&mut self, id: ProcessId, time: Time, examination: &Examination) {
+    /// For a snapshot from another thread, which a later one or an exec may have overtaken.
+    pub fn note_snapshot_if_current(&mut self, id: ProcessId, time: Time, snapshot: &Snapshot) {
         let image = self.tree.get(id).and_then(|process| process.images.last());
-        if image.is_some_and(|image| image.time < time) && self[id].examined_at < time {
-            self.note_examination(id, time, examination);
+        if image.is_some_and(|image| image.time < time) && self[id].snapshot_time < time {
+            self.note_snapshot(id, time, snapshot);
         }
     }
 
     /// Reads the process's title, CPU time and peak memory from `/proc`.
-    pub fn examine(&mut self, id: ProcessId, time: Time) {
+    pub fn take_snapshot(&mut self, id: ProcessId, time: Time) {
         if let Some(pid) = self.visible_pid(id) {
             let dir = Dir::of(pid);
-            self.note_examination(id, time, &proc::examine(pid, &dir, &dir.status().unwrap_or_default()));
+            self.note_snapshot(id, time, &Snapshot::from_proc(pid, &dir, &dir.status().unwrap_or_default()));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use forkline_formats::model::{Birth, Origin};
 use forkline_formats::{Change, ProcessId, Time};
-use forkline_tracer::{self as tracer, Arrival, Event, Exec, Pid};
+use forkline_tracer::{self as tracer, AttachedProcess, Event, Exec, Pid};
 
 use super::describe::{self, number};
 use super::table::ProcessTable;
@@ -30,7 +30,7 @@ pub fn apply(table: &mut ProcessTable, pid: Pid, time: Time, event: Event) {
 fn update(table: &mut ProcessTable, id: ProcessId, time: Time, event: Event) {
     match event {
         Event::AwaitsHooks => table.amend_attachment(id, |_| {}),
-        Event::HookedLate => table.amend_attachment(id, |attachment| attachment.hooked_at = Some(time)),
+        Event::HookedAfterAttach => table.amend_attachment(id, |attachment| attachment.hooked_at = Some(time)),
         Event::Exec(exec) => start_program(table, id, time, &exec),
         Event::InjectionFailed(why) => table.change(id, Change::InjectionFailed(why)),
         Event::ThreadStarted { tid, inner_tid } => {
@@ -41,7 +41,7 @@ fn update(table: &mut ProcessTable, id: ProcessId, time: Time, event: Event) {
             let name = table[id].fingerprint.thread_name(&comm);
             table.change(id, Change::ThreadComm { tid: number(tid), name });
         }
-        Event::Examined(examination) => table.note_examination(id, time, &examination),
+        Event::Snapshot(snapshot) => table.note_snapshot(id, time, &snapshot),
         Event::Released(reason) => {
             table.change(id, Change::Released(describe::release(reason)));
             table.untraced.watch(id, table[id].pid);
@@ -65,7 +65,7 @@ fn add_child(table: &mut ProcessTable, pid: Pid, time: Time, birth: tracer::Birt
         cwd,
         ..Birth::default()
     });
-    table.set_stamp(id, birth.stamp);
+    table.set_serial(id, birth.serial);
     if let Some(parent) = parent {
         table[id].fingerprint = table[parent].fingerprint.clone();
         table[id].arena = table[parent].arena.clone();
@@ -76,7 +76,12 @@ fn add_child(table: &mut ProcessTable, pid: Pid, time: Time, birth: tracer::Birt
 }
 
 /// Adds a process that was running before forkline took it.
-fn add_attached(table: &mut ProcessTable, pid: Pid, time: Time, Arrival { parent, program, refusal }: Arrival) {
+fn add_attached(
+    table: &mut ProcessTable,
+    pid: Pid,
+    time: Time,
+    AttachedProcess { parent, program, refusal }: AttachedProcess,
+) {
     let cwd = describe::path(&program.cwd);
     let id = table.add(Birth {
         time,
@@ -97,7 +102,7 @@ fn add_attached(table: &mut ProcessTable, pid: Pid, time: Time, Arrival { parent
             say(format_args!("cannot attach to process {pid}: {refusal}"));
             table.untraced.watch(id, number(pid));
         }
-        None => table.set_stamp(id, program.stamp),
+        None => table.set_serial(id, program.serial),
     }
 }
 
@@ -107,6 +112,6 @@ fn start_program(table: &mut ProcessTable, id: ProcessId, time: Time, exec: &Exe
     (process.arena, process.skew) = (None, 0);
     process.inner_pid = exec.inner_pid.map_or(process.pid, number);
     process.thread_ids.reset(process.pid, exec.inner_pid.map(number));
-    table.set_stamp(id, exec.stamp);
+    table.set_serial(id, exec.serial);
     table.start_program(id, time, program, describe::path(&exec.cwd));
 }

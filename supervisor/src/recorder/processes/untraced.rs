@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use forkline_formats::model::{Birth, Hooks, Origin, Program, Status};
 use forkline_formats::{ProcessId, Time};
 use forkline_shm_ring::arena::Identity;
-use forkline_tracer::proc::{self, Dir};
+use forkline_tracer::proc::Dir;
 use forkline_tracer::{Exec, Pid};
 use nix::errno::Errno;
 
@@ -35,7 +35,7 @@ pub fn are_all_foreign(table: &ProcessTable) -> bool {
 pub fn watch_root(table: &mut ProcessTable, id: ProcessId, command: &[OsString]) {
     let argv = command.iter().flat_map(|word| word.as_bytes().iter().copied().chain([0])).collect();
     let asked = Exec { argv, cwd: std::env::current_dir().unwrap_or_default(), ..Exec::default() };
-    let running = table.visible_pid(id).and_then(|pid| proc::running_program(&Dir::of(pid)));
+    let running = table.visible_pid(id).and_then(|pid| Exec::from_proc(&Dir::of(pid)));
     start_program(table, id, 0, &running.unwrap_or(asked));
     table.untraced.watch(id, table[id].pid);
 }
@@ -52,7 +52,7 @@ pub fn scan(table: &mut ProcessTable, clock: Clock, since: Time) -> Scan {
     let mut unvisited: Vec<_> = table.untraced.watched.keys().copied().collect();
     if nix::sys::prctl::get_child_subreaper() == Ok(true) {
         // Orphans come to our main thread.
-        for pid in Dir::of(nix::unistd::getpid()).first_threads_children() {
+        for pid in Dir::of(nix::unistd::getpid()).main_thread_children() {
             unvisited.extend(add_if_new(table, pid, FIRST, clock, since));
         }
     }
@@ -106,7 +106,7 @@ pub fn add_announcer(table: &mut ProcessTable, from: &Identity, since: Time) -> 
     let ended_parent = table.untraced.recently_ended.iter().find(|(pid, _)| *pid == from.parent_pid && uses_our_pids);
     let ancestor = identity::find(table, &Identity { pid: from.parent_pid, ..*from })
         .or(ended_parent.map(|&(_, id)| id))
-        .or(table.find_by_stamp(from.stamp))
+        .or(table.find_by_serial(from.stamp))
         .or(table.untraced.watched.keys().copied().min())
         .unwrap_or(FIRST);
     let birth = birth(table, from.pid, ancestor, since);
@@ -138,7 +138,7 @@ fn start_program(table: &mut ProcessTable, id: ProcessId, time: Time, exec: &Exe
 
 /// Notes an exec or a new title.
 fn refresh_program(table: &mut ProcessTable, id: ProcessId, dir: &Dir, since: Time) {
-    let Some(exec) = proc::running_program(dir) else { return };
+    let Some(exec) = Exec::from_proc(dir) else { return };
     let known = table.tree().get(id).and_then(|process| process.program());
     let executable = describe::path(&exec.executable);
     if known.is_none_or(|program| program.executable != executable && !executable.is_empty()) {

@@ -76,8 +76,8 @@ impl Source for UsageSource {
     fn poll(&mut self, until: Time, sink: &mut dyn Sink) {
         while let Some((time, sample)) = self.sampler.samples.pop_until(until) {
             let Some(process) = self.processes.get_mut(&sample.id) else { continue };
-            if let Some(examination) = &sample.examination {
-                sink.examination(sample.id, time, examination);
+            if let Some(snapshot) = &sample.snapshot {
+                sink.snapshot(sample.id, time, snapshot);
             }
             if !self.is_window_open {
                 continue;

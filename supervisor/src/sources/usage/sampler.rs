@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use forkline_formats::{ProcessId, Time};
-use forkline_tracer::proc::{self, Dir};
-use forkline_tracer::{Examination, Pid};
+use forkline_tracer::proc::Dir;
+use forkline_tracer::{Pid, Snapshot};
 use nix::time::ClockId;
 use rustc_hash::FxHashMap;
 
@@ -21,7 +21,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// A pause is this many times as long as the round before it, which keeps the sampler to half a percent of a core.
 const PAUSE_FACTOR: u32 = 200;
 /// Titles and peaks are for a process that is never seen to exit, and change seldom.
-const EXAMINATION_INTERVAL: Time = 1_000_000_000;
+const SNAPSHOT_INTERVAL: Time = 1_000_000_000;
 
 /// Only the figures that have changed.
 pub struct Sample {
@@ -29,7 +29,7 @@ pub struct Sample {
     /// The start of the stretch that it is the average of, and the percentage of one core.
     pub cpu: Option<(Time, f32)>,
     pub rss_bytes: Option<u64>,
-    pub examination: Option<Examination>,
+    pub snapshot: Option<Snapshot>,
 }
 
 enum Command {
@@ -52,7 +52,8 @@ impl Sampler {
 
     /// The process had used `cpu_time` by `time`.
     pub fn add(&self, id: ProcessId, pid: Pid, time: Time, cpu_time: Duration) {
-        let process = LastSeen { pid, cpu_clock: None, time, cpu_time, percent: None, rss_bytes: None, examine_at: 0 };
+        let process =
+            LastSeen { pid, cpu_clock: None, time, cpu_time, percent: None, rss_bytes: None, next_snapshot: 0 };
         self.send(Command::Add(id, process));
     }
 
@@ -108,7 +109,7 @@ struct LastSeen {
     cpu_time: Duration,
     percent: Option<f32>,
     rss_bytes: Option<u64>,
-    examine_at: Time,
+    next_snapshot: Time,
 }
 
 impl LastSeen {
@@ -123,15 +124,15 @@ impl LastSeen {
         let since = std::mem::replace(&mut self.time, time);
         let percent = (100.0 * used.as_nanos() as f32 / (time - since) as f32).round();
         let cpu = (self.percent.replace(percent) != Some(percent)).then_some((since, percent));
-        let mut sample = Sample { id, cpu, rss_bytes: None, examination: None };
+        let mut sample = Sample { id, cpu, rss_bytes: None, snapshot: None };
         if !used.is_zero() || self.rss_bytes.is_none() {
             let dir = Dir::of(self.pid);
             sample.rss_bytes = dir.rss_bytes().filter(|&now| self.rss_bytes.replace(now) != Some(now));
-            if time >= self.examine_at {
-                self.examine_at = time + EXAMINATION_INTERVAL;
-                sample.examination = Some(proc::examine(self.pid, &dir, &dir.status().unwrap_or_default()));
+            if time >= self.next_snapshot {
+                self.next_snapshot = time + SNAPSHOT_INTERVAL;
+                sample.snapshot = Some(Snapshot::from_proc(self.pid, &dir, &dir.status().unwrap_or_default()));
             }
         }
-        (sample.cpu.is_some() || sample.rss_bytes.is_some() || sample.examination.is_some()).then_some(sample)
+        (sample.cpu.is_some() || sample.rss_bytes.is_some() || sample.snapshot.is_some()).then_some(sample)
     }
 }

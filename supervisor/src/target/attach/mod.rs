@@ -46,11 +46,11 @@ pub fn run(mut options: Options, report: impl FnOnce(Outcome) + Send + 'static) 
     inherited::discard()?;
     let first_matches = first_matches(&mut options)?;
 
-    let Setup { session, recorder, payload, no_hook, observer, inbox } =
+    let Setup { session, recorder, payload, no_hook, observer, requests } =
         Setup::new(Clock::start(), options.record, Plan::AtOnce)?;
     let controls = recorder.controls().clone();
     let mut tracer =
-        Tracer::without_root(setup::injector(payload, no_hook), observer, inbox, options.selector.is_some());
+        Tracer::without_root(setup::injector(payload, no_hook), observer, requests, options.selector.is_some());
     // No process has been touched until the tracer runs, so a refusal leaves them all as they were.
     options.pids.sort_by_cached_key(|&pid| selector::identity(pid));
     for pid in options.pids {

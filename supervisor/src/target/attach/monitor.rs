@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use forkline_formats::model::text::{self, counted};
-use forkline_tracer::{Pid, Remote};
+use forkline_tracer::{Pid, TracerHandle};
 use libc::SIGHUP;
 
 use super::selector::Selector;
@@ -25,7 +25,7 @@ const WAIT_STEP: Duration = Duration::from_millis(1);
 
 /// Waits for a signal that asks forkline to end, and returns whether one came. Any other is dropped, unless it is a
 /// request for the tracer. A stop would hold up every traced process at its next fork.
-fn is_told_to_end(limit: Option<Duration>, tracer: Option<&Remote>) -> bool {
+fn is_told_to_end(limit: Option<Duration>, tracer: Option<&TracerHandle>) -> bool {
     let Some((signal, value)) = signals::next_signal(limit) else { return false };
     if tracer.is_some_and(|tracer| release::handle(signal, value, tracer)) {
         return false;
@@ -37,7 +37,7 @@ fn is_told_to_end(limit: Option<Duration>, tracer: Option<&Remote>) -> bool {
 pub(super) fn search(
     selector: &mut Selector,
     until: Option<Instant>,
-    tracer: Option<&Remote>,
+    tracer: Option<&TracerHandle>,
     mut found: impl FnMut(Vec<Pid>) -> ControlFlow<()>,
 ) {
     loop {

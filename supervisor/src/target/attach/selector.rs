@@ -24,14 +24,14 @@ impl Selector {
     /// A process must meet both conditions.
     pub fn new(pattern: Option<Regex>, needs_cuda: bool) -> Self {
         // The shell that started us may have the pattern in its own command line.
-        let parent = |&pid: &Pid| Dir::of(pid).status().ok()?.relative("PPid");
+        let parent = |&pid: &Pid| Dir::of(pid).status().ok()?.pid_field("PPid");
         Self { pattern, needs_cuda, excluded: std::iter::successors(Some(getpid()), parent).map(identity).collect() }
     }
 
     /// The processes that match now and have not before, oldest first.
     pub fn new_matches(&mut self) -> Vec<Pid> {
         let shown = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        let dirs = shown.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Dir::shown_as);
+        let dirs = shown.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Dir::from_proc_id);
         let mut matches: Vec<_> = dirs.filter_map(|dir| self.if_new_match(&dir)).collect();
         matches.sort_unstable();
         self.excluded.extend(&matches);

@@ -1,13 +1,11 @@
 //! Finds the kernel's thread behind each of Python's, and whether it is running.
 
+use forkline_tracer::PTHREAD_TID_OFFSETS;
 use forkline_tracer::proc::Dir;
 use py_spy::StackTrace;
 use rustc_hash::FxHashMap;
 
 use super::memory;
-
-/// Where the thread id is in what a `pthread_t` points to on x86-64: for glibc, for musl, and for musl before 1.2.2.
-const TID_OFFSETS: [usize; 3] = [0x2d0, 0x30, 0x38];
 
 #[derive(Clone, Copy)]
 struct Task {
@@ -44,7 +42,7 @@ impl Threads {
     fn state(&self, trace: &StackTrace) -> Option<(u32, bool)> {
         let in_libc = |offset| memory::read_u32((trace.thread_id as usize).checked_add(offset)?);
         let in_python = trace.os_thread_id.map(|id| id as u32);
-        let mut candidates = in_python.into_iter().chain(TID_OFFSETS.into_iter().filter_map(in_libc));
+        let mut candidates = in_python.into_iter().chain(PTHREAD_TID_OFFSETS.into_iter().filter_map(in_libc));
         let task = candidates.find_map(|id| self.tasks.get(&id))?;
         let stat = self.dir.read(&format!("task/{}/stat", task.entry)).ok()?;
         let state = stat.get(memchr::memrchr(b')', &stat)? + 2)?;
@@ -62,7 +60,7 @@ impl Threads {
 }
 
 fn look_up(entry: u32) -> Option<(u32, Task)> {
-    let status = Dir::shown_as(entry.into()).status().ok()?;
+    let status = Dir::from_proc_id(entry.into()).status().ok()?;
     let number = |pid: Option<forkline_tracer::Pid>| pid.map_or(entry, |pid| pid.as_raw() as u32);
     Some((number(status.inner_pid()), Task { entry, tid: number(status.pid()) }))
 }
