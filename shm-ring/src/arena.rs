@@ -1,4 +1,5 @@
-//! The front of the arena: what the supervisor tells every target, and how a target announces itself.
+//! The *front* of the arena: the control page, which has the supervisor's settings, and the directory, in which each
+//! target announces its ring.
 //!
 //! A target keeps the control page mapped read-only. It maps the directory only for the moment of an announcement
 //! or a trigger, and after that only its own ring, so stray writes cannot reach another process's events.
@@ -6,13 +7,14 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+pub use crate::arch::PAGE_BYTES;
 use crate::bitmap::{self, Bitmap};
 
-/// The unit of mapping. A multiple of every page size in use would do; this is x86-64's.
-pub const PAGE_BYTES: usize = 4096;
-/// Rings are a power of two in size, between these bounds.
+/// The smallest ring. A ring's size is a power of two.
 pub const MIN_RING_BYTES: usize = 1 << 14;
+/// The largest ring.
 pub const MAX_RING_BYTES: usize = 1 << 30;
+/// The most rings in one arena.
 pub const MAX_SLOTS: usize = 1 << 15;
 
 const MAGIC: u64 = u64::from_le_bytes(*b"fl-aren1");
@@ -24,19 +26,24 @@ const DIRECTORY_HEADER_WORDS: usize = 8;
 /// What a writer does when the pool is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnFull {
+    /// Waits for the reader to free a block.
     Wait,
+    /// Drops the event and counts it.
     Drop,
 }
 
 /// Fixed for the life of an arena.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
+    /// How many rings the arena has room for.
     pub slots: usize,
+    /// The size of each slot. A process may use a smaller ring at the start of its slot.
     pub ring_bytes: usize,
+    /// What a writer does when its ring is full.
     pub on_full: OnFull,
     /// Whether records are stamped with the CPU's counter rather than the monotonic clock.
     pub cpu_clock: bool,
-    /// Roughly; it only times waits.
+    /// An estimate of the clock's rate, for timeouts and thresholds.
     pub ticks_per_ms: u64,
 }
 
@@ -47,17 +54,19 @@ impl Settings {
         PAGE_BYTES + (words * 8).next_multiple_of(PAGE_BYTES)
     }
 
+    /// Where a slot begins in the arena.
     pub fn ring_offset(&self, slot: usize) -> usize {
         self.front_bytes() + slot * self.ring_bytes
     }
 
+    /// The size of the whole arena.
     pub fn arena_bytes(&self) -> usize {
         self.ring_offset(self.slots)
     }
 }
 
-/// The start of the control page, which the [`crate::gate`] follows. Only the supervisor writes it, and it never reads
-/// it back.
+/// The first words of the control page; the [`crate::gate`] comes after them. Only the supervisor writes them, and it
+/// never reads them back.
 #[derive(Clone, Copy)]
 pub struct Control<'a>(&'a [AtomicU64; 7]);
 
@@ -67,6 +76,7 @@ impl<'a> Control<'a> {
         front.first_chunk().map(Self)
     }
 
+    /// Makes the settings visible to targets.
     pub fn publish(&self, settings: &Settings) {
         let [_, magic, slots, ring_bytes, drops, cpu_clock, ticks_per_ms] = self.0;
         slots.store(settings.slots as u64, Relaxed);
@@ -77,6 +87,7 @@ impl<'a> Control<'a> {
         magic.store(MAGIC, Release);
     }
 
+    /// Returns `None` unless valid settings have been published.
     pub fn settings(&self) -> Option<Settings> {
         let [_, magic, slots, ring_bytes, drops, cpu_clock, ticks_per_ms] = self.0;
         if magic.load(Acquire) != MAGIC {
@@ -92,32 +103,38 @@ impl<'a> Control<'a> {
         (settings.slots <= MAX_SLOTS && is_ring_size(settings.ring_bytes)).then_some(settings)
     }
 
-    /// The word that the supervisor may register as a robust futex, so that even SIGKILL sets "gone".
-    pub fn lifeline(&self) -> &'a AtomicU64 {
+    /// The word that the supervisor may register as a robust futex, so that even SIGKILL sets
+    /// [`Self::supervisor_gone`].
+    pub fn liveness_futex(&self) -> &'a AtomicU64 {
         &self.0[0]
     }
 
+    /// Tells every writer that nobody reads any more.
     pub fn close(&self) {
-        self.lifeline().store(OWNER_DIED, Relaxed);
+        self.liveness_futex().store(OWNER_DIED, Relaxed);
     }
 
+    /// Whether the supervisor has closed the arena or died.
     pub fn supervisor_gone(&self) -> bool {
-        self.lifeline().load(Relaxed) & OWNER_DIED != 0
+        self.liveness_futex().load(Relaxed) & OWNER_DIED != 0
     }
 }
 
+/// Whether a ring may have this size.
 pub fn is_ring_size(bytes: usize) -> bool {
     bytes.is_power_of_two() && (MIN_RING_BYTES..=MAX_RING_BYTES).contains(&bytes)
 }
 
-/// Who is speaking, by its own account. Ids are those of its own PID namespace.
+/// The process that made an announcement, as it reports itself. Ids are those of its own PID namespace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
     /// The serial number that a tracer left in this process or in an ancestor, or 0.
     pub stamp: u32,
-    /// Whether the stamp was meant for this very process. If so, nothing below it is needed.
+    /// Whether the stamp was meant for this very process. If so, the ids below are not needed.
     pub stamp_is_own: bool,
+    /// Its process id, or 0 if it cannot tell.
     pub pid: u32,
+    /// Its parent's process id, or 0 if it cannot tell.
     pub parent_pid: u32,
     /// The inode of its PID namespace, or 0 if it cannot tell.
     pub pid_namespace: u32,
@@ -125,21 +142,32 @@ pub struct Identity {
     pub image: u32,
 }
 
+/// What a process tells the supervisor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Message {
     /// The first `bytes` of the slot are now this process's ring.
-    Ring { bytes: usize },
-    /// This process is about to trace the thread `tid`, which can have only one tracer. Freeing the slot answers.
-    LetGo { tid: u32 },
+    Ring {
+        /// The ring's size.
+        bytes: usize,
+    },
+    /// This process is about to trace a thread, which can have only one tracer. The supervisor detaches from the
+    /// thread, and then frees the slot.
+    Detach {
+        /// The thread, in the sender's PID namespace.
+        tid: u32,
+    },
 }
 
+/// One entry of the [`Directory`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Announcement {
+    /// The sender.
     pub from: Identity,
+    /// What the sender has to say.
     pub message: Message,
 }
 
-/// One entry for each slot.
+/// Says which slots are taken, and holds an [`Announcement`] for each.
 pub struct Directory<'a> {
     posted: &'a AtomicU64,
     bitmap: &'a [AtomicU64],
@@ -156,7 +184,7 @@ fn unpack(word: &AtomicU64) -> (u32, u32) {
 }
 
 const RING: u32 = 1;
-const LET_GO: u32 = 2;
+const DETACH: u32 = 2;
 
 impl<'a> Directory<'a> {
     /// `front` starts at the beginning of the arena.
@@ -170,10 +198,12 @@ impl<'a> Directory<'a> {
         Bitmap { words: self.bitmap, len: self.entries.len() }
     }
 
+    /// Takes a free slot, if there is one.
     pub fn claim(&self) -> Option<usize> {
         self.slots().claim()
     }
 
+    /// Publishes the announcement for a slot that the caller has claimed.
     pub fn post(&self, slot: usize, Announcement { from, message }: Announcement) {
         let Some([what, stamp, pids, context]) = self.entries.get(slot) else { return };
         stamp.store(pack(from.stamp, from.stamp_is_own.into()), Relaxed);
@@ -181,7 +211,7 @@ impl<'a> Directory<'a> {
         context.store(pack(from.pid_namespace, from.image), Relaxed);
         let message = match message {
             Message::Ring { bytes } => pack(RING, bytes as u32),
-            Message::LetGo { tid } => pack(LET_GO, tid),
+            Message::Detach { tid } => pack(DETACH, tid),
         };
         what.store(message, Release);
         self.posted.fetch_add(1, Release);
@@ -192,11 +222,12 @@ impl<'a> Directory<'a> {
         self.posted.load(Acquire)
     }
 
+    /// The slots that are taken.
     pub fn claimed(&self) -> impl Iterator<Item = usize> + 'a {
         self.claimed_except(&[])
     }
 
-    /// Leaves out those whose bit is set in `known`, at no cost for each.
+    /// Like [`Self::claimed`], but skips the slots whose bit is set in `known`, a word at a time.
     pub fn claimed_except(&self, known: &'a [u64]) -> impl Iterator<Item = usize> + 'a {
         self.slots().taken_except(known)
     }
@@ -206,7 +237,7 @@ impl<'a> Directory<'a> {
         let [what, stamp, pids, context] = self.entries.get(slot)?;
         let message = match unpack(what) {
             (RING, bytes) if is_ring_size(bytes as usize) => Message::Ring { bytes: bytes as usize },
-            (LET_GO, tid) => Message::LetGo { tid },
+            (DETACH, tid) => Message::Detach { tid },
             _ => return None,
         };
         let ((stamp, is_own), (pid, parent_pid), (pid_namespace, image)) =

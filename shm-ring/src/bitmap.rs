@@ -1,6 +1,8 @@
+//! A lock-free allocator of indexes.
+
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::Word;
+use crate::word::Word;
 
 /// Which of `len` things are taken. The lowest free one goes first, which keeps the touched pages few and warm.
 pub(crate) struct Bitmap<'a, W> {

@@ -6,7 +6,7 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-/// Where its word is in the control page. It has a cache line to itself.
+/// The index of the gate's word in the control page. The word has a cache line to itself.
 pub const WORD_INDEX: usize = 8;
 /// The times of this many of the latest windows are kept.
 pub const LOGGED_WINDOWS: u32 = 128;
@@ -26,28 +26,30 @@ const ONE_WINDOW: u64 = 1 << 32;
 pub struct State(pub u64);
 
 impl State {
+    /// Whether events are being recorded.
     #[inline(always)]
     pub fn is_open(self) -> bool {
         self.0 & (SHUT | UNHELD) == 0
     }
 
-    /// Not even a trigger would open it.
+    /// Whether the supervisor has shut the gate, so that not even a trigger opens it.
     #[inline(always)]
     pub fn is_shut(self) -> bool {
         self.0 & SHUT != 0
     }
 
-    /// It is open, and names make no difference.
+    /// Whether the gate is open for every event, whatever its name.
     #[inline(always)]
     pub fn admits_all(self) -> bool {
         self.0 & (SHUT | UNHELD | SELECTIVE) == 0
     }
 
+    /// Whether any target holds the gate open.
     pub fn is_held(self) -> bool {
         self.0 & HOLDS != 0
     }
 
-    /// How many have been opened by holds.
+    /// How many windows holds have opened so far.
     pub fn windows(self) -> u32 {
         (self.0 / ONE_WINDOW) as u32
     }
@@ -66,6 +68,7 @@ pub struct Policy {
     pub is_selective: bool,
 }
 
+/// A writable view of the gate.
 #[derive(Clone, Copy)]
 pub struct Gate<'a> {
     word: &'a AtomicU64,
@@ -81,6 +84,7 @@ impl<'a> Gate<'a> {
         Some(Self { word, max_windows, log: front.get(LOG_INDEX..)?.as_chunks().0.get(..LOGGED_WINDOWS as usize)? })
     }
 
+    /// The present value of the word.
     pub fn state(&self) -> State {
         State(self.word.load(Acquire))
     }
@@ -91,21 +95,23 @@ impl<'a> Gate<'a> {
         self.word.fetch_update(AcqRel, Acquire, |word| change(State(word)).map(settle)).ok().map(State)
     }
 
+    /// Sets the policy, before any target runs.
     pub fn set_policy(&self, Policy { triggers, is_selective }: Policy) {
         self.max_windows.store(triggers.unwrap_or(0).into(), Relaxed);
         self.update(|state| Some(state.with(NEEDS_HOLD, triggers.is_some()).with(SELECTIVE, is_selective)));
     }
 
+    /// Shuts or opens the gate, for the supervisor.
     pub fn set_shut(&self, is_shut: bool) {
         self.set_flag(SHUT, is_shut);
     }
 
-    /// For a window that a process with another arena has opened.
+    /// Keeps the gate open during a window that a process with another arena has opened.
     pub fn set_held_elsewhere(&self, is_held: bool) {
         self.set_flag(HELD_ELSEWHERE, is_held);
     }
 
-    /// Every hook reads this line, so it is written only for a change.
+    /// Every hook reads this cache line, so it is written only for a change.
     fn set_flag(&self, flag: u64, is_set: bool) {
         self.update(|state| Some(state.with(flag, is_set)).filter(|&new| new != state));
     }
@@ -115,7 +121,7 @@ impl<'a> Gate<'a> {
         has_window && !state.is_shut() && state.0 & HOLDS != HOLDS
     }
 
-    /// Returns whether it did. `tick` is from just before the call.
+    /// Opens a window or joins the open one, and returns whether that was allowed. `tick` is from just before the call.
     pub fn hold(&self, tick: u64) -> bool {
         let before = self.update(|state| {
             if !self.may_hold(state) {
@@ -131,7 +137,8 @@ impl<'a> Gate<'a> {
         before.is_some()
     }
 
-    pub fn let_go(&self, tick: u64) {
+    /// Ends one hold. The last one closes the window.
+    pub fn release(&self, tick: u64) {
         self.update(|state| {
             // Each holder leaves its time first, so the last one's is there by the time that the window is seen to end.
             self.entry(state.windows().checked_sub(1)?)?[1].fetch_max(tick, Release);
@@ -139,7 +146,8 @@ impl<'a> Gate<'a> {
         });
     }
 
-    /// The ticks at which a window opened and closed, counting from 0. They may be those of another, or anything.
+    /// The ticks at which a window opened and closed; windows count from 0. Untrusted: a later window or a stray write
+    /// may have replaced them.
     pub fn ticks_of(&self, window: u32) -> [u64; 2] {
         self.entry(window).map_or([0; 2], |entry| entry.each_ref().map(|tick| tick.load(Acquire)))
     }
@@ -162,15 +170,15 @@ mod tests {
         gate.set_policy(Policy { triggers: Some(2), is_selective: false });
         assert!(!gate.state().is_open());
         assert!(gate.hold(10) && gate.hold(11));
-        gate.let_go(12);
+        gate.release(12);
         assert!(gate.state().is_open());
-        gate.let_go(13);
+        gate.release(13);
         assert!(!gate.state().is_open());
         gate.set_shut(true);
         assert!(!gate.hold(14));
         gate.set_shut(false);
         assert!(gate.hold(15));
-        gate.let_go(16);
+        gate.release(16);
         assert!(!gate.hold(17));
         assert_eq!((gate.state().windows(), gate.ticks_of(0), gate.ticks_of(1)), (2, [10, 13], [15, 16]));
     }
@@ -185,7 +193,7 @@ mod tests {
             scope.spawn(|| {
                 for tick in 1..=u64::from(WINDOWS) {
                     gate.hold(tick);
-                    gate.let_go(tick);
+                    gate.release(tick);
                 }
             });
             for opened in std::iter::repeat_with(|| gate.state().windows()).take_while(|&opened| opened < WINDOWS) {

@@ -1,6 +1,6 @@
 //! Lock-free event rings in memory that a target shares with its supervisor.
 //!
-//! One sparse file, the *arena*, has a slot for each process that has something to say:
+//! One sparse file, the *arena*, has a slot for each process that records anything:
 //!
 //! ```text
 //! arena   | control page | directory | ring 0 | ring 1 | ...
@@ -28,7 +28,9 @@
 
 #![no_std]
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
+mod arch;
 pub mod arena;
 mod bitmap;
 pub mod gate;
@@ -38,11 +40,6 @@ mod word;
 mod writer;
 
 pub use reader::{Corrupt, LaneReader, Records};
-pub use ring::{Geometry, Owner, Ring};
+pub use ring::{Geometry, LENGTH_MASK, MAX_RECORD_WORDS, Owner, Ring};
 pub use word::Word;
 pub use writer::{LaneWriter, NoLane};
-
-/// The low bits of a record's first word: its length in words, that word included.
-pub const LENGTH_MASK: u64 = 0xffff;
-/// The most words in one record.
-pub const MAX_RECORD_WORDS: usize = LENGTH_MASK as usize;

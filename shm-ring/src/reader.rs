@@ -2,8 +2,8 @@
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::ring::{header, lane};
-use crate::{LENGTH_MASK, MAX_RECORD_WORDS, Owner, Ring, Word};
+use crate::ring::{LENGTH_MASK, MAX_RECORD_WORDS, Owner, Ring, header, lane};
+use crate::word::Word;
 
 /// The lane holds something that no writer following the protocol would have left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,11 +56,12 @@ impl LaneReader {
         })
     }
 
+    /// The thread that writes the lane.
     pub fn owner(&self) -> Owner {
         self.owner
     }
 
-    /// It is no older than the records that have been read.
+    /// The writer's status word, which is no older than the records that have been read.
     pub fn status<W: Word>(&self, ring: &Ring<W>) -> u64 {
         ring.lane(self.index).map_or(0, |entry| entry[lane::STATUS].load(Relaxed))
     }
@@ -93,11 +94,14 @@ impl LaneReader {
             let piece;
             (piece, room) = room.split_at(wanted.min(room.len()));
             let filled = carried + piece.len();
-            scratch[carried..filled].iter_mut().zip(piece).for_each(|(copy, word)| *copy = word.load(Relaxed));
+            for (copy, word) in scratch[carried..filled].iter_mut().zip(piece) {
+                *copy = word.load(Relaxed);
+            }
             read += piece.len();
 
             let mut records = Records(&scratch[..filled]);
             visit(&mut records);
+            // Skip what `visit` has left, to find the incomplete record at the end.
             records.by_ref().for_each(drop);
             carried = records.0.len();
             missing = records.0.first().map_or(0, |first| ((first & LENGTH_MASK) as usize).saturating_sub(carried));
@@ -124,7 +128,7 @@ impl LaneReader {
         Ok(room)
     }
 
-    /// Answers the writer's request for leave to sleep, if it has a new one, with what `is_safe` says.
+    /// If the writer has newly asked for permission to sleep, grants it if `is_safe` says so.
     pub fn answer_sleeper<W: Word>(&mut self, ring: &Ring<W>, is_safe: impl FnOnce() -> bool) {
         let Some(entry) = ring.lane(self.index) else { return };
         let ticket = entry[lane::ASKED].load(Acquire);

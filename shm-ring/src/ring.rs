@@ -4,7 +4,12 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use crate::bitmap::{self, Bitmap};
-use crate::{MAX_RECORD_WORDS, Word};
+use crate::word::Word;
+
+/// The low bits of a record's first word: its length in words, that word included.
+pub const LENGTH_MASK: u64 = 0xffff;
+/// The most words in one record.
+pub const MAX_RECORD_WORDS: usize = LENGTH_MASK as usize;
 
 /// Words of the ring's header. Writers and the reader store to separate cache lines.
 pub(crate) mod header {
@@ -14,7 +19,7 @@ pub(crate) mod header {
     pub const OPENED: usize = 1;
     /// Events that found no room.
     pub const DROPPED: usize = 2;
-    /// Other records that found none, and that the caller wants counted apart.
+    /// Records other than events that found no room, and that the caller wants counted separately.
     pub const DROPPED_EXTRAS: usize = 3;
     /// Changes when the reader returns blocks.
     pub const BLOCKS_FREED: usize = 8;
@@ -31,7 +36,7 @@ pub(crate) mod lane {
     pub const OWNER: usize = 1;
     pub const FIRST: usize = 2;
     pub const BORN: usize = 3;
-    /// The writer's latest request for leave to sleep.
+    /// The writer's latest request for permission to sleep.
     pub const ASKED: usize = 4;
     /// A word of the writer's that says what it is doing now.
     pub const STATUS: usize = 5;
@@ -47,9 +52,10 @@ pub(crate) mod lane {
 const SEAL: u64 = u64::from_le_bytes(*b"fl-ring1");
 const CACHE_LINE_PAIR_WORDS: usize = 16;
 
-/// The thread that writes a lane, by its own account.
+/// The thread that writes a lane, as it reports itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Owner {
+    /// Its id, in its own PID namespace.
     pub tid: u32,
     /// When it opened the lane, which tells it from an earlier thread with the same id.
     pub born: u64,
@@ -58,21 +64,24 @@ pub struct Owner {
 /// How a ring is divided. Both sides derive it from the ring's size, so neither reads it from shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
+    /// The most writers at one time.
     pub lanes: usize,
+    /// The size of the pool.
     pub blocks: usize,
-    /// The last word of a block links to the next block.
+    /// The size of a block, whose last word links to the next block.
     pub block_words: usize,
 }
 
 impl Geometry {
     /// Divides `words` so that there are two blocks for each lane: idle lanes can then hold only half of the pool.
-    pub fn fitting(words: usize) -> Self {
+    fn fitting(words: usize) -> Self {
         let block_words = (words / 4096).clamp(32, 256);
         let lanes = words / (2 * block_words + lane::WORDS);
         let upper_bound = Self { lanes, blocks: words / block_words, block_words };
         Self { blocks: words.saturating_sub(upper_bound.blocks_at()) / block_words, ..upper_bound }
     }
 
+    /// The size of the whole ring.
     pub fn words(&self) -> usize {
         self.blocks_at() + self.blocks * self.block_words
     }
@@ -122,11 +131,13 @@ impl<'a, W: Word> Ring<'a, W> {
         Self::with_geometry(words, Geometry::fitting(words.len()))
     }
 
+    /// Returns `None` if `geometry` has no lane or does not fit in `words`.
     pub fn with_geometry(words: &'a [W], geometry: Geometry) -> Option<Self> {
         let usable = geometry.lanes > 0 && geometry.block_words > 1 && geometry.words() <= words.len();
         usable.then_some(Self { header: words.first_chunk()?, words, geometry })
     }
 
+    /// How the ring is divided.
     pub fn geometry(&self) -> Geometry {
         self.geometry
     }
@@ -136,14 +147,17 @@ impl<'a, W: Word> Ring<'a, W> {
         self.header[header::SEAL].store(SEAL, Relaxed);
     }
 
+    /// Counts events that found no room.
     pub fn count_dropped(&self, events: u64) {
         self.header[header::DROPPED].fetch_add(events, Relaxed);
     }
 
+    /// Counts a dropped record separately from events. The payload uses this for blocking calls.
     pub fn count_dropped_extra(&self) {
         self.header[header::DROPPED_EXTRAS].fetch_add(1, Relaxed);
     }
 
+    /// The count that [`Self::count_dropped_extra`] keeps.
     pub fn dropped_extras(&self) -> u64 {
         self.header[header::DROPPED_EXTRAS].load(Relaxed)
     }
@@ -164,14 +178,14 @@ impl<'a, W: Word> Ring<'a, W> {
         self.open_lanes_except(&[])
     }
 
-    /// Leaves out those whose bit is set in `known`, at no cost for each.
+    /// Like [`Self::open_lanes`], but skips the lanes whose bit is set in `known`, a word at a time.
     pub fn open_lanes_except(&self, known: &'a [u64]) -> impl Iterator<Item = usize> + 'a {
         self.lane_bitmap().taken_except(known)
     }
 
-    /// The index and value of some words. While they all keep those values, a reader that has caught up since this
-    /// call will find nothing new.
-    pub fn telltales(&self) -> impl Iterator<Item = (usize, u64)> + 'a {
+    /// The index and value of each word that a writer would change. While they all keep these values, a reader that has
+    /// caught up since this call will find nothing new.
+    pub fn watched_words(&self) -> impl Iterator<Item = (usize, u64)> + 'a {
         // The count comes first: a lane that the list misses is counted later.
         let opened = (header::OPENED, self.lanes_opened());
         let (words, table) = (self.words, self.geometry.lane_table_at());

@@ -1,11 +1,18 @@
+//! The unit of shared memory.
+
 use core::sync::atomic::{AtomicU64, Ordering};
 
 /// One shared 64-bit cell. It is a trait so that a model checker's atomics can stand in for the real ones.
 pub trait Word {
+    /// As [`AtomicU64::load`].
     fn load(&self, order: Ordering) -> u64;
+    /// As [`AtomicU64::store`].
     fn store(&self, value: u64, order: Ordering);
+    /// As [`AtomicU64::fetch_add`].
     fn fetch_add(&self, value: u64, order: Ordering) -> u64;
+    /// As [`AtomicU64::fetch_or`].
     fn fetch_or(&self, value: u64, order: Ordering) -> u64;
+    /// As [`AtomicU64::fetch_and`].
     fn fetch_and(&self, value: u64, order: Ordering) -> u64;
 }
 

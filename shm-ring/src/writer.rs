@@ -3,13 +3,15 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::ring::{Block, header, lane};
-use crate::{Owner, Ring, Word};
+use crate::ring::{Block, Owner, Ring, header, lane};
+use crate::word::Word;
 
 /// Why a lane could not be opened. Either may pass once the reader catches up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoLane {
+    /// Every lane is taken.
     TableFull,
+    /// There is no block to start the lane with.
     PoolEmpty,
 }
 
@@ -23,6 +25,7 @@ pub struct LaneWriter<'a, W = AtomicU64> {
 }
 
 impl<'a, W: Word> LaneWriter<'a, W> {
+    /// Claims a lane and its first block, and shows the lane to the reader.
     pub fn open(ring: &Ring<'a, W>, owner: Owner) -> Result<Self, NoLane> {
         let index = ring.lane_bitmap().claim().ok_or(NoLane::TableFull)?;
         let entry = ring.lane(index).ok_or(NoLane::TableFull)?;
@@ -132,6 +135,7 @@ impl<'a, W: Word> LaneWriter<'a, W> {
         self.entry[lane::ASKED].fetch_add(1, Release).wrapping_add(1)
     }
 
+    /// Whether the reader has granted the request with this ticket.
     pub fn may_sleep(&self, ticket: u64) -> bool {
         self.entry[lane::GRANTED].load(Acquire) == ticket
     }

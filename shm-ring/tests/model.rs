@@ -155,11 +155,11 @@ fn nothing_is_unread_while_the_telltales_keep_their_values() {
     model(3, || {
         let memory = Memory::new(1, 2);
         let producer = spawn_producer(&memory, 1, &[1, 2]);
-        let telltales: Vec<_> = memory.ring().telltales().collect();
+        let watched_words: Vec<_> = memory.ring().watched_words().collect();
         let mut drain = Drain::new();
         drain.poll(&memory.ring());
         let written = producer.join().unwrap();
-        let has_changed = telltales.iter().any(|&(at, value)| memory.words[at].0.load(Relaxed) != value);
+        let has_changed = watched_words.iter().any(|&(at, value)| memory.words[at].0.load(Relaxed) != value);
         assert!(has_changed || drain.seen == written);
     });
 }
