@@ -1,23 +1,36 @@
+//! Unpacks a record from words.
+
 use crate::{Kind, RawValue, ValueType, header};
 
 /// A record that has been copied out of a lane. Only its structure is checked.
 #[derive(Clone, Copy, Debug)]
 pub struct Decoded<'a> {
+    /// What the record means.
     pub kind: Kind,
+    /// See [`crate::Record::arg`].
     pub arg: u32,
+    /// When the record was written.
     pub tick: u64,
+    /// See [`crate::Record::id`].
     pub id: Option<u64>,
+    /// See [`crate::Record::value`].
     pub value: Option<RawValue>,
+    /// See [`crate::Record::fields`].
     pub fields: &'a [u8],
+    /// The handle of the NVTX domain, or 0 for the default one.
     pub domain_handle: u32,
+    /// The name, domain and style.
     pub label: RawLabel<'a>,
+    /// Whether the text or the fields are incomplete.
     pub cut: bool,
 }
 
 /// A record's kind, style, domain and text, still packed: cheap to compare and hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RawLabel<'a> {
+    /// The header's bits that say how to read `words`.
     pub shape: u64,
+    /// The style, the domain and the text.
     pub words: &'a [u64],
 }
 
@@ -28,6 +41,7 @@ struct LabelParts<'a> {
     text: &'a [u64],
 }
 
+/// The same memory, as little-endian bytes.
 pub fn bytes_of(words: &[u64]) -> &[u8] {
     const { assert!(cfg!(target_endian = "little")) };
     // SAFETY: the same memory for the same lifetime; u64 has no padding and u8 needs no alignment.
@@ -43,14 +57,15 @@ pub fn tick_if_repeat(record: &[u64], earlier: &[u64]) -> Option<u64> {
 }
 
 impl<'a> Decoded<'a> {
+    /// Returns `None` if `words` is not a well-formed record.
     #[inline(always)]
     pub fn parse(words: &'a [u64]) -> Option<Self> {
         let (&[head, tick], rest) = words.split_first_chunk()?;
         Self::parse_parts(head, tick, rest)
     }
 
-    /// Returns `None` unless the record is of this kind and has nothing but a label. Most are like that, and a caller
-    /// that is inlined after this compiles to only what they need.
+    /// Returns `None` unless the record is of this kind and has nothing but a label. That is the common case, and a
+    /// caller that inlines this compiles to only the code for it.
     #[inline(always)]
     pub fn parse_plain(kind: Kind, words: &'a [u64]) -> Option<Self> {
         let (&[head, tick], rest) = words.split_first_chunk()?;
@@ -104,20 +119,22 @@ impl<'a> RawLabel<'a> {
         Some(LabelParts { style, domain_handle: domain as u32, domain: name, text: rest })
     }
 
+    /// The NVTX category, or 0.
     pub fn category(&self) -> u32 {
         self.parts().map_or(0, |parts| parts.style as u32)
     }
 
+    /// The NVTX colour, as ARGB.
     pub fn color(&self) -> Option<u32> {
         self.parts().filter(|_| self.shape & header::COLORED != 0).map(|parts| (parts.style >> 32) as u32)
     }
 
-    /// Padded with zeros.
+    /// The domain's name, padded with zeros.
     pub fn domain(&self) -> crate::Text<'a> {
         crate::Text::narrow(self.parts().map_or(&[], |parts| bytes_of(parts.domain)))
     }
 
-    /// Padded with zeros.
+    /// The record's name, padded with zeros.
     #[inline(always)]
     pub fn text(&self) -> crate::Text<'a> {
         let bytes = self.parts().map_or(&[][..], |parts| bytes_of(parts.text));

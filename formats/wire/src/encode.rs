@@ -1,23 +1,34 @@
+//! Packs a record into words.
+
 use crate::{Domain, Kind, RawValue, Text, header};
 
 /// A record about to be written. Everything is inlined, so a hook pays only for the parts that it fills in.
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a> {
+    /// What the record means.
     pub kind: Kind,
+    /// A small number, whose meaning depends on the kind.
     pub arg: u32,
+    /// A large number, whose meaning depends on the kind.
     pub id: Option<u64>,
+    /// A number that the target attached, or a call's result.
     pub value: Option<RawValue>,
-    /// As [`crate::fields::Writer`] makes them.
+    /// Structured values, as [`crate::fields::Writer`] encodes them, or the bytes that the kind describes.
     pub fields: &'a [u8],
+    /// The NVTX category, or 0.
     pub category: u32,
+    /// The NVTX colour, as ARGB.
     pub color: Option<u32>,
+    /// The NVTX domain.
     pub domain: Domain<'a>,
+    /// The name.
     pub text: Text<'a>,
     /// Whether the text or the fields are incomplete.
     pub cut: bool,
 }
 
 impl Record<'_> {
+    /// A record with nothing but its kind.
     #[inline(always)]
     pub const fn new(kind: Kind) -> Self {
         Self {
@@ -39,6 +50,7 @@ impl Record<'_> {
         self.category != 0 || self.color.is_some()
     }
 
+    /// The length of the encoded record.
     #[inline(always)]
     pub fn words(&self) -> usize {
         let counted = |present: bool, bytes: &[u8]| if present { 1 + bytes.len().div_ceil(8) } else { 0 };

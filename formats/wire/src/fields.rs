@@ -13,11 +13,16 @@ const OPEN_STRUCT: u8 = 10;
 const OPEN_ARRAY: u8 = 11;
 const CLOSE: u8 = 12;
 
+/// One value, or a bracket around several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Token<'a> {
+    /// A number.
     Number(RawValue),
+    /// A string.
     Text(Text<'a>),
+    /// Begins a struct, whose members follow.
     OpenStruct,
+    /// Begins an array, whose elements follow.
     OpenArray,
     /// Ends the innermost struct or array. So does the end of the list.
     Close,
@@ -31,10 +36,12 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
+    /// A writer that has written nothing to `buffer`.
     pub fn new(buffer: &'a mut [u8]) -> Self {
         Self { buffer, len: 0, cut: false }
     }
 
+    /// Appends a token. Its name is cut to 255 bytes.
     pub fn push(&mut self, name: &[u8], token: Token) {
         let name = name.get(..usize::from(u8::MAX)).unwrap_or(name);
         let (tag, bits, bits_len, text): (u8, u64, usize, &[u8]) = match token {
@@ -49,7 +56,9 @@ impl<'a> Writer<'a> {
             Some(room) if !self.cut && text.len() <= usize::from(u16::MAX) => {
                 let (head, bits) = ([tag, name.len() as u8], bits.to_le_bytes());
                 let bytes = head.iter().chain(name).chain(bits.iter().take(bits_len)).chain(text);
-                room.iter_mut().zip(bytes).for_each(|(to, from)| *to = *from);
+                for (to, from) in room.iter_mut().zip(bytes) {
+                    *to = *from;
+                }
                 self.len = end;
             }
             _ => self.cut = true,
@@ -57,14 +66,16 @@ impl<'a> Writer<'a> {
     }
 
     /// Records that something was left out.
-    pub fn give_up(&mut self) {
+    pub fn mark_cut(&mut self) {
         self.cut = true;
     }
 
+    /// Whether anything was left out.
     pub fn is_cut(&self) -> bool {
         self.cut
     }
 
+    /// The encoded tokens.
     pub fn written(&self) -> &[u8] {
         self.buffer.get(..self.len).unwrap_or(&[])
     }

@@ -1,22 +1,27 @@
 //! What `--hook` means, for the payload that applies it and the supervisor that checks it.
 
-/// These return twice, look at their caller's address or stack, or are called in a way of their own.
+/// Globs for the functions that return twice, look at their caller's address or stack, or have their own calling
+/// convention.
 const REFUSED: &str = "*setjmp savectx vfork __vfork getcontext setcontext swapcontext dlopen dlmopen dlsym dlvsym \
                        dl_iterate_phdr _dl_* __tls_get_addr _Unwind_* unw_* mcount _mcount __fentry__ __morestack* \
                        __cyg_profile_* __?san_* __sanitizer_* __gmon_start__ _init _fini InitializeInjection*";
 
+/// Whether the function cannot be hooked safely, whatever a pattern says.
 pub fn is_refused(symbol: &[u8]) -> bool {
     REFUSED.as_bytes().split(|&byte| byte == b' ').any(|glob| matches(glob, symbol))
 }
 
-/// `[LIB:]SYMBOL`
+/// One `--hook` pattern: `[LIB:]SYMBOL`.
 #[derive(Clone, Copy)]
 pub struct Pattern<'a> {
+    /// A glob for the library, or empty for any.
     pub library: &'a [u8],
+    /// A glob for the function.
     pub symbol: &'a [u8],
 }
 
 impl<'a> Pattern<'a> {
+    /// Splits `text` at its first colon.
     pub fn parse(text: &'a [u8]) -> Self {
         let mut parts = text.splitn(2, |&byte| byte == b':');
         match (parts.next().unwrap_or(&[]), parts.next()) {
@@ -32,18 +37,20 @@ impl<'a> Pattern<'a> {
         self.library.is_empty() || stems.any(|end| matches(self.library, name.get(..end).unwrap_or(&[])))
     }
 
+    /// Whether the pattern names this function, and the function may be hooked.
     pub fn matches_symbol(&self, symbol: &[u8]) -> bool {
         matches(self.symbol, symbol) && !is_refused(symbol)
     }
 }
 
+/// The last component of `path`.
 pub fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
-/// A shell's `*`, `?` and `[...]`.
+/// Whether `text` matches `glob`, which may use a shell's `*`, `?` and `[...]`.
 pub fn matches(mut glob: &[u8], mut text: &[u8]) -> bool {
-    // Only the latest star need ever take more.
+    // On a mismatch, only the latest star needs to be retried.
     let mut at_star = None;
     loop {
         if let [b'*', rest @ ..] = glob {
@@ -90,6 +97,7 @@ impl Frame {
         Self(address as u32 & !1 | u32::from(is_tail_call))
     }
 
+    /// Whether both frames are at the same place on the stack.
     pub fn is_at(self, other: Self) -> bool {
         self.0 >> 1 == other.0 >> 1
     }

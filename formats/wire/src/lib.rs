@@ -18,6 +18,7 @@
 //! Both sides come from one build, so this layout has no version and may change freely.
 
 #![no_std]
+#![warn(missing_docs)]
 
 /// Longer names are cut.
 pub const MAX_TEXT_BYTES: usize = 128 * 1024;
@@ -33,6 +34,7 @@ macro_rules! numbered {
         pub enum $name { $($(#[$doc])* $variant = $number,)* }
 
         impl $name {
+            /// The variant with this number, if there is one.
             #[inline]
             pub fn from_number(number: u64) -> Option<Self> {
                 match number {
@@ -58,6 +60,7 @@ pub use encode::{Record, pack_bytes};
 
 numbered! {
     /// What a record means, and what its `arg` and `id` hold.
+    #[repr(u8)]
     pub enum Kind {
         /// `arg` is the range's depth in its thread and domain.
         Push = 1,
@@ -67,6 +70,7 @@ numbered! {
         Start = 3,
         /// Ends the range `id`, from any thread. A text renames it.
         End = 4,
+        /// An instant.
         Mark = 5,
         /// A sample. If it has an `id`, that is its time, on the [`TimeSource`] in `arg`.
         Counter = 6,
@@ -76,7 +80,9 @@ numbered! {
         StrayPop = 8,
         /// The thread has been waiting for room since tick `id`.
         Stall = 9,
+        /// The target has created the record's domain.
         DomainCreate = 10,
+        /// The target has destroyed the record's domain.
         DomainDestroy = 11,
         /// Names the category `arg`.
         CategoryName = 12,
@@ -85,22 +91,22 @@ numbered! {
         /// `arg` events were submitted in a form that the hooks cannot read.
         Unsupported = 14,
         /// A process that no tracer saw gives its own command line, as the fields `exe`, `cwd` and `cmdline`.
-        Introduction = 15,
+        ProcessInfo = 15,
         /// The text is the name of a kernel, a function or a device, and `arg` the number that it goes by.
         CudaSymbol = 16,
         /// The text is the demangled form of the name `arg`.
         CudaDemangled = 17,
         /// The fields are the start of a CUPTI record, and `arg` is the number of its name.
         CudaActivity = 18,
-        /// `arg` is a [`cuda::News`].
-        CudaNews = 19,
-        /// Nothing. It gets a thread its lane.
-        Hello = 20,
+        /// `arg` is a [`cuda::Status`].
+        CudaStatus = 19,
+        /// Carries nothing. Writing it opens the thread's lane.
+        OpenLane = 20,
         /// The [`osrt::FUNCTIONS`] entry `arg` was called at tick `id`, and has returned the value.
         BlockingCall = 21,
         /// The function in the text has been called, at the [`hook::Frame`] in `arg`.
         HookedCall = 22,
-        /// The same for a function of OpenGL's.
+        /// Like [`Self::HookedCall`], for an OpenGL function.
         GlCall = 23,
         /// The latest call at the [`hook::Frame`] in `arg` has returned.
         Return = 24,
@@ -114,7 +120,7 @@ numbered! {
         OutOfThunks = 28,
         /// A range has begun that is not the trigger, before any window.
         NameSeen = 29,
-        /// The text is the path of a library whose NVTX was given the hooks late.
+        /// The text is the path of a library whose NVTX tables an attach has filled in.
         Rearmed = 30,
 
         /// A frame has ended. The [`opengl`] fields are the tick at which it began, and its [`opengl::Timing`].
@@ -125,18 +131,20 @@ numbered! {
         GlPop = 34,
         /// The fields are when the GPU began and ended a frame, on the monotonic clock.
         GlGpuFrame = 35,
-        /// The same for a group.
+        /// Like [`Self::GlGpuFrame`], for a debug group.
         GlGpuGroup = 36,
-        /// Stands in for either, if the GPU gave an impossible time. The field is how many nanoseconds off that was.
+        /// Replaces a GPU frame or group whose time is impossible. The field is the error, in nanoseconds.
         GlSkew = 37,
     }
 }
 
 impl Kind {
+    /// Whether the record comes from CUDA tracing.
     pub fn is_cuda(self) -> bool {
-        matches!(self, Self::CudaSymbol | Self::CudaDemangled | Self::CudaActivity | Self::CudaNews)
+        matches!(self, Self::CudaSymbol | Self::CudaDemangled | Self::CudaActivity | Self::CudaStatus)
     }
 
+    /// Whether the record is about an OpenGL frame or debug group.
     pub fn is_gl_span(self) -> bool {
         matches!(self, Self::GlSwap | Self::GlPush | Self::GlPop | Self::GlGpuFrame | Self::GlGpuGroup | Self::GlSkew)
     }
@@ -145,8 +153,11 @@ impl Kind {
 numbered! {
     /// The clock behind a time that the target supplied.
     pub enum TimeSource {
+        /// The clock that stamps records.
         Ticks = 0,
+        /// `CLOCK_MONOTONIC`, in nanoseconds.
         Monotonic = 1,
+        /// `CLOCK_REALTIME`, in nanoseconds.
         Realtime = 2,
     }
 }
@@ -154,11 +165,17 @@ numbered! {
 numbered! {
     /// Numbered as NVTX numbers its payload types.
     pub enum ValueType {
+        /// `uint64_t`
         U64 = 1,
+        /// `int64_t`
         I64 = 2,
+        /// `double`
         F64 = 3,
+        /// `uint32_t`
         U32 = 4,
+        /// `int32_t`
         I32 = 5,
+        /// `float`
         F32 = 6,
     }
 }
@@ -166,30 +183,37 @@ numbered! {
 /// A number. A 32-bit one is in the low half of `bits`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RawValue {
+    /// How to read `bits`.
     pub of_type: ValueType,
+    /// The number's representation.
     pub bits: u64,
 }
 
 /// A name as the target gave it, with no terminator.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Text<'a> {
+    /// The characters, which need not be valid.
     pub bytes: &'a [u8],
     /// Whether `bytes` holds 4-byte characters.
     pub wide: bool,
 }
 
 impl<'a> Text<'a> {
+    /// No text.
     pub const EMPTY: Self = Self::narrow(&[]);
 
+    /// Text with 1-byte characters.
     pub const fn narrow(bytes: &'a [u8]) -> Self {
         Self { bytes, wide: false }
     }
 }
 
-/// Handle 0 is the default domain. Only records that open something need the name.
+/// An NVTX domain.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Domain<'a> {
+    /// 0 for the default domain.
     pub handle: u32,
+    /// Only records that open something need the name.
     pub name: &'a [u8],
 }
 

@@ -6,6 +6,7 @@
 numbered! {
     /// Whether a frame's or a group's time on the GPU is to follow.
     pub enum Timing {
+        /// A query has been made, and a record with its result will follow.
         Queued = 1,
         /// Its context has no timer, or could not be given a query at that point.
         NoTimer = 2,
@@ -14,7 +15,7 @@ numbered! {
     }
 }
 
-/// `None` unless the fields are exactly `N` words.
+/// The fields as words, or `None` unless there are exactly `N`.
 pub fn words<const N: usize>(fields: &[u8]) -> Option<[u64; N]> {
     let (words, []) = fields.as_chunks() else { return None };
     Some(<[[u8; 8]; N]>::try_from(words).ok()?.map(u64::from_le_bytes))

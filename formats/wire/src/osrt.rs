@@ -1,6 +1,6 @@
-//! The libc functions that `-t osrt` times. A record calls one by its place in the list.
+//! The libc functions that `-t osrt` times.
 
-use crate::symbol::Name;
+use crate::symbol::{Name, gnu_hash};
 
 /// When a call of a function may block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,80 +13,201 @@ pub enum Blocks {
     OnMutex,
     /// If a writer has the read-write lock in its first argument.
     OnWriter,
-    /// If anybody has that lock.
+    /// If a reader or a writer has the read-write lock in its first argument.
     OnAnyHolder,
     /// If the `FILE` in the argument with this index has an empty buffer.
     OnStream(u8),
 }
 
-/// Which of a name's definitions a function is.
+/// The symbol under which the payload exports its hook for a function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Version {
+pub enum Export {
+    /// The version that newly linked programs get.
     Default,
-    /// Or the only one, in a library that has no other.
+    /// An incompatible earlier version, which glibc keeps for old programs.
     Old,
+    /// libc has no such function, so there is no symbol.
+    None,
 }
 
+/// Describes one blocking function.
 pub struct Function {
+    /// The name of its symbol.
     pub name: Name,
-    pub version: Version,
+    /// How to tell that a call cannot block.
     pub blocks: Blocks,
+    /// Which version of the symbol it is.
+    pub export: Export,
 }
 
-/// Passes the functions to a macro. The payload exports a symbol for each.
+/// Passes the table of blocking functions to a macro: one builds [`FUNCTIONS`], and one the payload's symbols.
+///
+/// A row is the name and its [`Blocks`], followed by whichever of these apply:
+///
+/// - `since`: the glibc version that added the symbol, unless every CPU's oldest glibc has it;
+/// - `moved`: the second version that the symbol got when it moved to libc from libpthread or librt;
+/// - `export`: its [`Export`], unless that is the default.
 #[macro_export]
 macro_rules! with_osrt_functions {
-    ($take:ident) => {
+    ($take:path) => {
         $take! {
-            Blocks::OnMutex =>
-                "pthread_mutex_lock" "pthread_mutex_timedlock" "pthread_mutex_clocklock" "mtx_lock" "mtx_timedlock";
-            Blocks::OnWriter => "pthread_rwlock_rdlock" "pthread_rwlock_timedrdlock" "pthread_rwlock_clockrdlock";
-            Blocks::OnAnyHolder => "pthread_rwlock_wrlock" "pthread_rwlock_timedwrlock" "pthread_rwlock_clockwrlock";
-            Blocks::OnStream(2) => "fgets" "fgets_unlocked" "getline";
-            Blocks::OnStream(3) =>
-                "fread" "fread_unlocked" "getdelim" "__getdelim" "__fgets_chk" "__fgets_unlocked_chk";
-            Blocks::OnStream(4) => "__fread_chk" "__fread_unlocked_chk";
-            Blocks::InSyscall =>
-                "read" "readv" "pread" "pread64" "preadv" "preadv64" "preadv2" "preadv64v2"
-                "__read_chk" "__pread_chk" "__pread64_chk"
-                "write" "writev" "pwrite" "pwrite64" "pwritev" "pwritev64" "pwritev2" "pwritev64v2"
-                "sendfile" "sendfile64" "splice" "copy_file_range" "fsync" "fdatasync" "msync" "flock" "lockf" "lockf64"
-                "open" "open64" "openat" "openat64" "creat" "creat64" "__open_2" "__open64_2" "__openat_2" "__openat64_2"
-                "poll" "ppoll" "__poll_chk" "__ppoll_chk" "select" "pselect" "epoll_wait" "epoll_pwait" "epoll_pwait2"
-                "sleep" "usleep" "nanosleep" "clock_nanosleep" "thrd_sleep" "pause" "sigsuspend"
-                "sigwait" "sigwaitinfo" "sigtimedwait" "wait" "waitpid" "waitid" "wait3" "wait4"
-                "accept" "accept4" "connect" "send" "sendto" "sendmsg" "sendmmsg"
-                "recv" "recvfrom" "recvmsg" "recvmmsg" "__recv_chk" "__recvfrom_chk" "semop" "semtimedop";
-            Blocks::Anywhere =>
-                "fopen" "fopen64" "system" "pclose" "getaddrinfo"
-                "pthread_join" "pthread_timedjoin_np" "pthread_clockjoin_np" "thrd_join" "pthread_barrier_wait"
-                "pthread_cond_clockwait" "cnd_wait" "cnd_timedwait" "sem_wait" "sem_timedwait" "sem_clockwait";
+            "pthread_mutex_lock": OnMutex;
+            "pthread_mutex_timedlock": OnMutex, moved "2.34";
+            "pthread_mutex_clocklock": OnMutex, since "2.30", moved "2.34";
+            "mtx_lock": OnMutex, since "2.28", moved "2.34";
+            "mtx_timedlock": OnMutex, since "2.28", moved "2.34";
+            "pthread_rwlock_rdlock": OnWriter, moved "2.34";
+            "pthread_rwlock_timedrdlock": OnWriter, moved "2.34";
+            "pthread_rwlock_clockrdlock": OnWriter, since "2.30", moved "2.34";
+            "pthread_rwlock_wrlock": OnAnyHolder, moved "2.34";
+            "pthread_rwlock_timedwrlock": OnAnyHolder, moved "2.34";
+            "pthread_rwlock_clockwrlock": OnAnyHolder, since "2.30", moved "2.34";
+            "fgets": OnStream(2);
+            "fgets_unlocked": OnStream(2);
+            "getline": OnStream(2);
+            "fread": OnStream(3);
+            "fread_unlocked": OnStream(3);
+            "getdelim": OnStream(3);
+            "__getdelim": OnStream(3);
+            "__fgets_chk": OnStream(3), since "2.4";
+            "__fgets_unlocked_chk": OnStream(3), since "2.4";
+            "__fread_chk": OnStream(4), since "2.7";
+            "__fread_unlocked_chk": OnStream(4), since "2.7";
+            "read": InSyscall;
+            "readv": InSyscall;
+            "pread": InSyscall;
+            "pread64": InSyscall;
+            "preadv": InSyscall, since "2.10";
+            "preadv64": InSyscall, since "2.10";
+            "preadv2": InSyscall, since "2.26";
+            "preadv64v2": InSyscall, since "2.26";
+            "__read_chk": InSyscall, since "2.4";
+            "__pread_chk": InSyscall, since "2.4";
+            "__pread64_chk": InSyscall, since "2.4";
+            "write": InSyscall;
+            "writev": InSyscall;
+            "pwrite": InSyscall;
+            "pwrite64": InSyscall;
+            "pwritev": InSyscall, since "2.10";
+            "pwritev64": InSyscall, since "2.10";
+            "pwritev2": InSyscall, since "2.26";
+            "pwritev64v2": InSyscall, since "2.26";
+            "sendfile": InSyscall;
+            "sendfile64": InSyscall, since "2.3";
+            "splice": InSyscall, since "2.5";
+            "copy_file_range": InSyscall, since "2.27";
+            "fsync": InSyscall;
+            "fdatasync": InSyscall;
+            "msync": InSyscall;
+            "flock": InSyscall;
+            "lockf": InSyscall;
+            "lockf64": InSyscall;
+            "open": InSyscall;
+            "open64": InSyscall;
+            "openat": InSyscall, since "2.4";
+            "openat64": InSyscall, since "2.4";
+            "creat": InSyscall;
+            "creat64": InSyscall;
+            "__open_2": InSyscall, since "2.7";
+            "__open64_2": InSyscall, since "2.7";
+            "__openat_2": InSyscall, since "2.7";
+            "__openat64_2": InSyscall, since "2.7";
+            "poll": InSyscall;
+            "ppoll": InSyscall, since "2.4";
+            "__poll_chk": InSyscall, since "2.16";
+            "__ppoll_chk": InSyscall, since "2.16";
+            "select": InSyscall;
+            "pselect": InSyscall;
+            "epoll_wait": InSyscall, since "2.3.2";
+            "epoll_pwait": InSyscall, since "2.6";
+            "epoll_pwait2": InSyscall, since "2.35";
+            "sleep": InSyscall;
+            "usleep": InSyscall;
+            "nanosleep": InSyscall;
+            "clock_nanosleep": InSyscall, moved "2.17";
+            "thrd_sleep": InSyscall, since "2.28";
+            "pause": InSyscall;
+            "sigsuspend": InSyscall;
+            "sigwait": InSyscall;
+            "sigwaitinfo": InSyscall;
+            "sigtimedwait": InSyscall;
+            "wait": InSyscall;
+            "waitpid": InSyscall;
+            "waitid": InSyscall;
+            "wait3": InSyscall;
+            "wait4": InSyscall;
+            "accept": InSyscall;
+            "accept4": InSyscall, since "2.10";
+            "connect": InSyscall;
+            "send": InSyscall;
+            "sendto": InSyscall;
+            "sendmsg": InSyscall;
+            "sendmmsg": InSyscall, since "2.14";
+            "recv": InSyscall;
+            "recvfrom": InSyscall;
+            "recvmsg": InSyscall;
+            "recvmmsg": InSyscall, since "2.12";
+            "__recv_chk": InSyscall, since "2.4";
+            "__recvfrom_chk": InSyscall, since "2.4";
+            "semop": InSyscall;
+            "semtimedop": InSyscall, since "2.3.3";
+            "fopen": Anywhere;
+            "fopen64": Anywhere;
+            "system": Anywhere;
+            "pclose": Anywhere;
+            "getaddrinfo": Anywhere;
+            "pthread_join": Anywhere, moved "2.34";
+            "pthread_timedjoin_np": Anywhere, since "2.3.3", moved "2.34";
+            "pthread_clockjoin_np": Anywhere, since "2.31", moved "2.34";
+            "thrd_join": Anywhere, since "2.28", moved "2.34";
+            "pthread_barrier_wait": Anywhere, moved "2.34";
+            "pthread_cond_clockwait": Anywhere, since "2.30", moved "2.34";
+            "cnd_wait": Anywhere, since "2.28", moved "2.34";
+            "cnd_timedwait": Anywhere, since "2.28", moved "2.34";
+            "sem_wait": Anywhere, moved "2.34";
+            "sem_timedwait": Anywhere, moved "2.34";
+            "sem_clockwait": Anywhere, since "2.30", moved "2.34";
+            "pthread_cond_wait": Anywhere, since "2.3.2";
+            "pthread_cond_timedwait": Anywhere, since "2.3.2";
+            // A condition variable had another layout before glibc 2.3.2, and programs still link against both.
+            "pthread_cond_wait": Anywhere, export Old;
+            "pthread_cond_timedwait": Anywhere, export Old;
+            // The hook on `syscall` sees these waits.
+            "futex": InSyscall, export None;
         }
     };
 }
 
-macro_rules! list {
-    ($($blocks:expr => $($name:literal)*;)*) => {
-        /// The payload exports the two condition waits in two versions each, and sees `futex` through `syscall`.
+macro_rules! define_functions {
+    ($(
+        $name:literal: $blocks:ident $(($argument:literal))?
+        $(, since $since:literal)? $(, moved $moved:literal)? $(, export $export:ident)?;
+    )*) => {
+        /// Every blocking function. Its index here is its id in records; a recording stores only the name.
         pub const FUNCTIONS: &[Function] = &[
-            $($(Function::new($name, Version::Default, $blocks),)*)*
-            Function::new("pthread_cond_wait", Version::Default, Blocks::Anywhere),
-            Function::new("pthread_cond_timedwait", Version::Default, Blocks::Anywhere),
-            Function::new("pthread_cond_wait", Version::Old, Blocks::Anywhere),
-            Function::new("pthread_cond_timedwait", Version::Old, Blocks::Anywhere),
-            Function::new("futex", Version::Default, Blocks::InSyscall),
+            $(Function::new($name, Blocks::$blocks $(($argument))?) $(.exported_as(Export::$export))?,)*
         ];
     };
 }
-with_osrt_functions!(list);
-
-/// The place of the one function that is no symbol of libc's.
-pub const FUTEX: usize = FUNCTIONS.len() - 1;
+with_osrt_functions!(define_functions);
 
 impl Function {
-    const fn new(name: &str, version: Version, blocks: Blocks) -> Self {
-        Self { name: Name::new(name), version, blocks }
+    const fn new(name: &str, blocks: Blocks) -> Self {
+        Self { name: Name::new(name), blocks, export: Export::Default }
     }
+
+    const fn exported_as(self, export: Export) -> Self {
+        Self { export, ..self }
+    }
+}
+
+/// The id of the function with this name. For constants, where an unknown name fails the build.
+pub const fn id_of(name: &str) -> usize {
+    let mut id = 0;
+    while FUNCTIONS[id].name.gnu_hash() != gnu_hash(name.as_bytes()) {
+        id += 1;
+    }
+    id
 }
 
 /// A call that has yet to return, in one word: when it began, to 256 ticks, and which function it is. 0 is none.
@@ -96,17 +217,19 @@ pub struct InFlight(pub u64);
 impl InFlight {
     const FUNCTION_MASK: u64 = 0xff;
 
+    /// Packs a function's id with the tick at which it was called.
     #[inline(always)]
     pub fn new(function: usize, tick: u64) -> Self {
         const { assert!(FUNCTIONS.len() as u64 <= Self::FUNCTION_MASK) };
         Self(tick & !Self::FUNCTION_MASK | function as u64)
     }
 
+    /// The function's id.
     pub fn function(self) -> u32 {
         (self.0 & Self::FUNCTION_MASK) as u32
     }
 
-    /// Rounded up, so that it follows the thread's previous call.
+    /// When the call began. It is rounded up, so that it follows the thread's previous call.
     pub fn tick(self) -> u64 {
         self.0 | Self::FUNCTION_MASK
     }

@@ -2,6 +2,7 @@
 
 const MAX_BYTES: usize = 27;
 
+/// The hash that a `DT_GNU_HASH` table keeps for `name`.
 pub const fn gnu_hash(mut name: &[u8]) -> u32 {
     let mut hash = 5381u32;
     while let [byte, rest @ ..] = name {
@@ -10,6 +11,7 @@ pub const fn gnu_hash(mut name: &[u8]) -> u32 {
     hash
 }
 
+/// A symbol's name, stored inline with its hash.
 pub struct Name {
     hash: u32,
     len: u8,
@@ -24,11 +26,13 @@ impl Name {
         Self { hash: gnu_hash(name.as_bytes()), len: name.len() as u8, bytes }
     }
 
+    /// The name, with no terminator.
     pub fn bytes(&self) -> &[u8] {
         self.bytes.get(..self.len.into()).unwrap_or(&[])
     }
 
-    pub fn gnu_hash(&self) -> u32 {
+    /// The name's [`gnu_hash`].
+    pub const fn gnu_hash(&self) -> u32 {
         self.hash
     }
 }
