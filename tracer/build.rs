@@ -13,16 +13,16 @@ const COMMON_FLAGS: &[&str] =
 /// Cancellation and exceptions unwind through the hooks.
 const PAYLOAD_FLAGS: &[&str] = &["--crate-type=staticlib", "--cfg=in_target", "-Clto=fat", "-Cforce-unwind-tables=yes"];
 
-/// rustc cannot link it: its own version script leaves no room for one that names versions.
+/// rustc cannot link the payload: its own version script cannot be combined with one that names versions.
 const LINK_FLAGS: &[&str] = &[
     "-shared",
     "-nostdlib",
-    // Any of its symbols brings in all of it, which is one object.
+    // The payload is one object in the archive, so any one of its symbols pulls in all of it.
     "-Wl,--undefined=InitializeInjection",
     "-Wl,--gc-sections,--strip-debug,--eh-frame-hdr,--hash-style=gnu,--build-id,-z,noexecstack",
     // Calls between our own functions must not be open to interposition.
     "-Wl,-Bsymbolic",
-    // Every program in the tree loads it, so it is kept to few segments, with nothing left to bind later.
+    // Every program in the tree loads the payload, so it has few segments and nothing left to bind later.
     "-Wl,-z,norelro,-z,now,-z,noseparate-code",
     // NVTX's tables keep pointing here after any `dlclose`.
     "-Wl,-z,nodelete",
@@ -37,9 +37,11 @@ fn main() {
         flags.push(format!("--extern={name}={rlib}"));
     }
     compile("forkline_payload", &format!("{out}/payload.a"), &flags);
+    let cpu = var("CARGO_CFG_TARGET_ARCH").expect("cargo sets it");
+    let version_script = format!("{}/arch/{cpu}/exports.map", source("forkline_payload"));
     let status = Command::new(var("RUSTC_LINKER").unwrap_or("cc".to_owned()))
         .args(LINK_FLAGS)
-        .args(["-Xlinker", &format!("--version-script={}/exports.map", source("forkline_payload"))])
+        .args(["-Xlinker", &format!("--version-script={version_script}")])
         .args([&format!("{out}/payload.a"), "-o", &format!("{out}/payload.so")])
         .status()
         .expect("the C compiler can be run");

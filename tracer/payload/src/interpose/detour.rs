@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use crate::arch::{self, Code};
 use crate::sys;
 
-const MAX_NAPS: usize = 1000;
+const MAX_SLEEPS: usize = 1000;
 
 /// Two patches in one page must not make it read-only under each other.
 static IS_PATCHING: AtomicBool = AtomicBool::new(false);
@@ -25,34 +25,42 @@ impl Detour {
     }
 
     /// # Safety
-    /// `function` is a function that stays loaded, and `hook` can stand in for it.
+    /// `function` is a function that stays loaded, and `hook` can replace it.
     pub unsafe fn install(&self, function: usize, hook: usize) -> Option<()> {
         // The next function is aligned too, so all of the patch falls within this one.
-        let code = function.is_multiple_of(size_of::<Code>()).then_some(function as *const Code)?;
-        // SAFETY: code is readable.
-        let original = unsafe { code.read() };
-        self.original.iter().zip(original).for_each(|(cell, word)| cell.store(word, Relaxed));
+        if !function.is_multiple_of(size_of::<Code>()) {
+            return None;
+        }
+        // SAFETY: a function's code is readable.
+        let original = unsafe { (function as *const Code).read() };
+        for (cell, word) in self.original.iter().zip(original) {
+            cell.store(word, Relaxed);
+        }
         self.function.store(function, Release);
-        // SAFETY: the caller's promise.
+        // SAFETY: the function is aligned, and the caller vouches for it and for the hook.
         unsafe { overwrite(function, arch::with_jump(original, function, hook)) }
     }
 
-    /// Returns the function once it is whole again. It may be called more than once.
+    /// Restores the function, and returns its address. It may be called more than once.
     pub fn remove(&self) -> Option<usize> {
         let function = Some(self.function.load(Acquire)).filter(|&address| address != 0)?;
         // SAFETY: these are the function's own bytes.
-        unsafe { overwrite(function, self.original.each_ref().map(|word| word.load(Relaxed))) }.map(|()| function)
+        unsafe { overwrite(function, self.original.each_ref().map(|word| word.load(Relaxed))) }?;
+        Some(function)
     }
 }
 
 /// # Safety
 /// `address` is aligned and in a library's code, and `code` may run there.
 unsafe fn overwrite(address: usize, code: Code) -> Option<()> {
-    // A holder that never lets go was left behind by a fork.
-    for _ in (0..MAX_NAPS).take_while(|_| IS_PATCHING.swap(true, Acquire)) {
+    // The wait is bounded, since a fork may have copied the flag while another thread had it set.
+    for _ in 0..MAX_SLEEPS {
+        if !IS_PATCHING.swap(true, Acquire) {
+            break;
+        }
         sys::sleep_micros(100);
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: a library's code is read-only and executable, and `address` is aligned.
     let done =
         unsafe { sys::with_writable(address..address + size_of::<Code>(), true, || arch::store_code(address, code)) };
     IS_PATCHING.store(false, Release);

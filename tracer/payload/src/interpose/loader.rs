@@ -5,8 +5,9 @@
 use core::ffi::{CStr, c_char, c_int};
 use core::ops::Range;
 
-use crate::line::Line;
-use crate::{arch, elf, libc};
+use super::elf;
+use crate::sys::fixed_string::FixedString;
+use crate::sys::libc;
 
 const RTLD_LAZY: c_int = 1;
 const RTLD_NOLOAD: c_int = 4;
@@ -19,7 +20,7 @@ impl Library {
     /// Looks where the program's own references do.
     pub const DEFAULT: Self = Self(0);
 
-    pub fn open(path: &CStr) -> Result<Self, Line> {
+    pub fn open(path: &CStr) -> Result<Self, FixedString> {
         Self::open_with(path, RTLD_LAZY)
     }
 
@@ -27,7 +28,7 @@ impl Library {
         Self::open_with(name, RTLD_LAZY | RTLD_NOLOAD).ok()
     }
 
-    fn open_with(path: &CStr, flags: c_int) -> Result<Self, Line> {
+    fn open_with(path: &CStr, flags: c_int) -> Result<Self, FixedString> {
         // SAFETY: this is the type of `dlopen`, and the path is a C string.
         unsafe {
             let open = Self::DEFAULT.function::<unsafe extern "C" fn(*const c_char, c_int) -> usize>(c"dlopen");
@@ -40,12 +41,14 @@ impl Library {
     pub unsafe fn close(self) {
         // SAFETY: this is the type of `dlclose`, and the handle is from `dlopen`.
         unsafe {
-            Self::DEFAULT.function::<unsafe extern "C" fn(usize) -> c_int>(c"dlclose").map(|close| close(self.0))
-        };
+            if let Some(close) = Self::DEFAULT.function::<unsafe extern "C" fn(usize) -> c_int>(c"dlclose") {
+                close(self.0);
+            }
+        }
     }
 
     pub fn address(self, name: &CStr) -> Option<usize> {
-        let dlsym = arch::dlsym()?;
+        let dlsym = libc::dlsym()?;
         // SAFETY: the handle is valid, and the name a C string.
         checked(|| unsafe { dlsym(self.0, name.as_ptr()) }).ok()
     }
@@ -54,27 +57,28 @@ impl Library {
     /// `F` is the function's pointer type.
     pub unsafe fn function<F: Copy>(self, name: &CStr) -> Option<F> {
         const { assert!(size_of::<F>() == size_of::<usize>()) };
-        // SAFETY: the caller's promise.
+        // SAFETY: `F` is a function pointer of the right type, and has the size of an address.
         self.address(name).map(|address| unsafe { (&raw const address).cast::<F>().read() })
     }
 }
 
-/// Returns the loader's error if `call` returns 0. Taking it also keeps the program from finding it as its own.
-fn checked(call: impl FnOnce() -> usize) -> Result<usize, Line> {
-    // SAFETY: this is the type of `dlerror`, which returns null or a C string. Looking it up later would clear that.
+/// Returns the loader's error if `call` returns 0. Fetching the error clears it, so the program never sees it.
+fn checked(call: impl FnOnce() -> usize) -> Result<usize, FixedString> {
+    // SAFETY: this is the type of `dlerror`, which returns null or a C string. It is looked up before `call`, since
+    // `dlsym` clears the error.
     unsafe {
-        let address = arch::dlsym().map_or(0, |dlsym| dlsym(Library::DEFAULT.0, c"dlerror".as_ptr()));
+        let address = libc::dlsym().map_or(0, |dlsym| dlsym(Library::DEFAULT.0, c"dlerror".as_ptr()));
         let error = core::mem::transmute::<usize, Option<unsafe extern "C" fn() -> *const c_char>>(address);
         match call() {
-            0 => Err(Line::of(&[error.map_or(&[], |error| libc::narrow_text(error()).bytes)])),
+            0 => Err(FixedString::of(&[error.map_or(&[], |error| libc::narrow_text(error()).bytes)])),
             result => Ok(result),
         }
     }
 }
 
-/// A loaded program or library.
+/// A copy of the path and the extent of a loaded program or library.
 pub struct Object {
-    pub path: Line,
+    pub path: FixedString,
     /// From its first segment to the end of its last.
     pub extent: Range<usize>,
 }
@@ -91,11 +95,11 @@ impl Object {
     }
 
     fn copy_of(object: &elf::Object) -> Self {
-        Self { path: Line::of(&[object.path()]), extent: object.extent() }
+        Self { path: FixedString::of(&[object.path()]), extent: object.extent() }
     }
 }
 
-/// Copies, oldest first. The loader is not locked between them, so the caller may use it.
+/// Each object, oldest first. The loader is not locked between items, so the caller may use it.
 pub fn objects() -> impl Iterator<Item = Object> {
     (0..).map_while(|wanted| {
         let (mut indexes, mut found) = (0.., None);

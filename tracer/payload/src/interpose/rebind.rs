@@ -3,48 +3,64 @@
 //! The library's own symbol table is changed, so the loader does the rest by its usual rules of scope and version: for
 //! lazy binding, for `dlsym`, and for libraries that come later. Only what it has bound already is changed by hand.
 
-use crate::elf::{self, Dynamic, Object, Symbol};
-use crate::stand_ins;
+use core::ops::Range;
 
-/// `replace` takes a name and its function, and must give the same answer each time. Functions that have been
-/// replaced already are left alone. `object` is one that the loader has finished relocating.
-pub fn rebind(
+use super::elf::{self, Object, Symbol};
+use super::thunks;
+
+/// Replaces each function of `object` whose name is wanted, unless it has been replaced already.
+///
+/// `replace` takes a name and its function, and must give the same answer each time. The loader has finished
+/// relocating `object`.
+pub fn rebind(object: &Object, is_wanted: impl Fn(&[u8]) -> bool, replace: impl FnMut(&[u8], usize) -> Option<usize>) {
+    rebind_over(object, 0..0, is_wanted, replace);
+}
+
+/// Like [`rebind`], but also replaces functions whose symbols lead to `earlier_hooks`.
+pub fn rebind_over(
     object: &Object,
+    earlier_hooks: Range<usize>,
     is_wanted: impl Fn(&[u8]) -> bool,
     mut replace: impl FnMut(&[u8], usize) -> Option<usize>,
 ) {
     let (Some(exports), extent) = (object.dynamic(), object.extent()) else { return };
-    // After an attach, libc's blocking functions are the payload's, and `--hook` must still come before those.
-    let is_its = |address: usize| object.contains(address) || stand_ins::is_timed_stand_in(address);
-    let is_original = |symbol: &Symbol| is_its(symbol.address()) && !super::is_thunk(symbol.address());
+    let is_original = |symbol: &Symbol| {
+        let address = symbol.address();
+        (object.contains(address) || earlier_hooks.contains(&address)) && !thunks::is_thunk(address)
+    };
     let pending = || exports.functions().filter(|symbol| is_original(symbol) && is_wanted(symbol.name()));
     if pending().next().is_none() {
         return;
     }
     elf::for_each_object(&mut |user| {
-        let imports = user.dynamic().filter(|_| !user.is_payload());
+        let Some(imports) = user.dynamic().filter(|_| !user.is_payload()) else { return };
         // Most of a large library's slots lead back into it, and their names are not worth reading.
-        let elsewhere = Some(user.extent()).filter(|its| !its.contains(&extent.start)).unwrap_or(0..0);
-        for (slot, symbol) in
-            imports.iter().flat_map(Dynamic::references).filter_map(|it| Some((it.slot()?, it.symbol)))
-        {
-            // SAFETY: a slot is readable, both objects are relocated, and the replacement stands in for what it held.
+        let skipped = Some(user.extent()).filter(|own| !own.contains(&extent.start)).unwrap_or(0..0);
+        for reference in imports.references() {
+            let Some(slot) = reference.slot() else { continue };
+            // SAFETY: a slot is readable, both objects are relocated, and the new function can replace the old.
             unsafe {
                 let bound = slot.read_unaligned();
-                let name = (!elsewhere.contains(&bound)).then(|| symbol.name());
-                let Some(name) = name.filter(|name| is_wanted(name)) else { continue };
-                let is_bound_here = exports.functions_named(name).any(|it| is_original(&it) && it.resolve() == bound);
-                if let Some(new) = is_bound_here.then(|| replace(name, bound)).flatten() {
+                if skipped.contains(&bound) {
+                    continue;
+                }
+                let name = reference.symbol.name();
+                if is_wanted(name)
+                    && exports.functions_named(name).any(|symbol| is_original(&symbol) && symbol.resolve() == bound)
+                    && let Some(new) = replace(name, bound)
+                {
                     user.with_writable(slot as usize..slot.add(1) as usize, || slot.write_unaligned(new));
                 }
             }
         }
     });
-    // SAFETY: the object is relocated, and each replacement stands in for its function.
+    // SAFETY: the object is relocated, and each new function can replace the old.
     unsafe {
         object.with_writable(exports.symbol_bytes(), || {
             for symbol in pending() {
-                replace(symbol.name(), symbol.resolve()).inspect(|&new| symbol.point_to(new));
+                if let Some(new) = replace(symbol.name(), symbol.resolve()) {
+                    symbol.point_to(new);
+                }
             }
         });
     }

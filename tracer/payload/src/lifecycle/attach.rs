@@ -9,84 +9,92 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use forkline_shm_ring::arena::PAGE_BYTES;
 
-use crate::elf;
-use crate::handoff::{LateRequest, Mailbox};
-use crate::loader::Library;
-use crate::thread::Thread;
-use crate::{config, cuda, hooks, link, nvtx, osrt, stand_ins, startup, sys};
+use super::libraries;
+use crate::families::Family;
+use crate::interpose::loader::Library;
+use crate::interpose::{elf, libc_hooks};
+use crate::runtime::abi::{LateRequest, Mailbox};
+use crate::runtime::thread::Thread;
+use crate::runtime::{config, ring, startup};
+use crate::sys;
 
-// SAFETY: it is all numbers.
+// SAFETY: a mailbox is nothing but atomic numbers.
 static MAILBOX: Mailbox = unsafe { core::mem::zeroed() };
-static RETIRED_ANCHOR: AtomicUsize = AtomicUsize::new(0);
+/// The control page that the last attach replaced. A hook may still be reading it, so the next attach unmaps it.
+static RETIRED_CONTROL_PAGE: AtomicUsize = AtomicUsize::new(0);
 /// The request that [`with_loader_locked`] is to serve.
 static PENDING: AtomicPtr<LateRequest> = AtomicPtr::new(core::ptr::null_mut());
 
-/// `dlsym` runs this symbol's resolver under the loader's lock, and there is no other way to take that.
+/// The symbol whose resolver is [`with_loader_locked`]. `dlsym` runs a resolver under the loader's lock, and there is
+/// no other way to take that lock.
 const LOCKED_ENTRY: &CStr = c"InitializeInjectionLocked";
 
 /// The tracer calls this where libc may be called, with signals blocked, and puts `errno` back afterwards.
-#[cfg_attr(in_target, unsafe(export_name = "InitializeInjectionLate"))]
-unsafe extern "C" fn attach(request: *mut LateRequest) {
-    if link::reach_arena().is_some() {
+///
+/// # Safety
+/// `request` is valid, and names a control page that the tracer has mapped.
+pub unsafe fn on_attach<F: Family>(request: *mut LateRequest) {
+    // Another forkline is still recording this process.
+    if startup::connect().is_some() {
         return;
     }
-    let was_ours = Thread::current().is_ours.replace(true);
+    let was_in_profiler = Thread::current().is_in_profiler.replace(true);
     PENDING.store(request, Release);
-    let mut own_path = None;
-    elf::for_each_object(&mut |object| own_path = own_path.or(object.is_payload().then(|| object.c_path())));
-    own_path.and_then(Library::if_loaded).and_then(|payload| payload.address(LOCKED_ENTRY));
-    // Before glibc 2.34, a program without libdl has no `dlsym`, and loads no library of its own.
-    with_loader_locked();
-    if config::get().cuda {
-        cuda::start_late();
+    if let Some(payload) = own_path().and_then(Library::if_loaded) {
+        payload.address(LOCKED_ENTRY);
     }
-    Thread::current().is_ours.set(was_ours);
+    // Before glibc 2.34, a program without libdl has no `dlsym`. It loads no library either, so it needs no lock.
+    with_loader_locked::<F>();
+    F::after_attach();
+    Thread::current().is_in_profiler.set(was_in_profiler);
 }
 
-/// No library is half loaded meanwhile. It returns what a resolver must, which is any function.
-pub extern "C" fn with_loader_locked() -> usize {
-    // SAFETY: it is null, or the request that this thread's `attach` was given.
+/// Serves the pending request, if any, while no library is half loaded. As a resolver, it must return some function.
+pub extern "C" fn with_loader_locked<F: Family>() -> usize {
+    // SAFETY: the pointer is null, or the request that this thread's `on_attach` was given.
     if let Some(request) = unsafe { PENDING.swap(core::ptr::null_mut(), Acquire).as_mut() } {
-        take_up(request);
-        startup::get_ring_early();
-        hook_everything();
-        // The program may have had every later mapping locked.
-        stand_ins::unlock_own_mappings();
+        config::count_attach();
+        ring::retire();
+        F::reset(&request.config);
+        switch_to(request);
+        ring::acquire_early();
+        libc_hooks::resolve_all(F::libc_hooks());
+        libc_hooks::install_in_libc(F::libc_hooks().filter(|hook| hook.is_installed_at_attach));
+        libraries::scan::<F>(0);
+        F::on_attach();
         request.mailbox = &raw const MAILBOX as u64;
     }
-    attach as *const () as usize
+    with_loader_locked::<F> as *const () as usize
 }
 
-fn take_up(request: &LateRequest) {
-    config::count_attach();
-    link::retire_ring();
-    nvtx::forget_names_told();
-    osrt::forget_threshold();
-    cuda::forget_start();
-    let Mailbox { stamp, lost, skipped_calls, called_nvtx, anchor, injection_paths, cuda_doorbell, .. } = &MAILBOX;
-    [lost, skipped_calls, called_nvtx, cuda_doorbell].into_iter().for_each(|word| word.store(0, Relaxed));
-    stamp.store(request.stamp, Relaxed);
-    anchor.store(request.anchor, Relaxed);
+fn own_path() -> Option<&'static CStr> {
+    let mut path = None;
     elf::for_each_object(&mut |object| {
-        let wanted = injection_paths.iter().zip([request.config.nvtx, request.config.cuda]);
-        for (path, is_wanted) in wanted.filter(|_| object.is_payload()) {
-            path.store(if is_wanted { object.c_path().as_ptr() as u64 } else { 0 }, Relaxed);
+        if object.is_payload() {
+            path = Some(object.c_path());
         }
     });
-    // SAFETY: the loader's lock keeps out any other call, the tracer has mapped the new page, and the one that goes
-    // has been out of use for a whole recording.
-    unsafe {
-        config::replace(&request.config);
-        if let oldest @ 1.. = RETIRED_ANCHOR.swap(startup::start_again(&MAILBOX), Relaxed) {
-            sys::unmap(oldest, PAGE_BYTES);
-        }
-    }
+    path
 }
 
-fn hook_everything() {
-    stand_ins::take_libcs_place(|stand_in| stand_in.is_wanted_after_attach());
-    hooks::examine_afresh();
-    if config::get().nvtx {
-        elf::for_each_object(&mut nvtx::rearm);
+/// Switches to the new tracer's options and arena, with a fresh mailbox.
+fn switch_to(request: &LateRequest) {
+    for word in [&MAILBOX.lost, &MAILBOX.skipped_calls, &MAILBOX.called_nvtx, &MAILBOX.cuda_doorbell] {
+        word.store(0, Relaxed);
+    }
+    MAILBOX.stamp.store(request.stamp, Relaxed);
+    MAILBOX.control_page.store(request.control_page, Relaxed);
+    if let Some(own_path) = own_path() {
+        for (path, is_wanted) in MAILBOX.injection_paths.iter().zip([request.config.nvtx, request.config.cuda]) {
+            path.store(if is_wanted { own_path.as_ptr() as u64 } else { 0 }, Relaxed);
+        }
+    }
+    // SAFETY: the loader's lock keeps out any other call, the tracer has mapped the new page, and the page that is
+    // unmapped has been out of use for a whole recording.
+    unsafe {
+        config::replace(&request.config);
+        if let oldest @ 1.. = RETIRED_CONTROL_PAGE.swap(startup::restart(&MAILBOX), Relaxed) {
+            sys::unmap(oldest, PAGE_BYTES);
+        }
     }
 }

@@ -1,63 +1,27 @@
-//! Hooks on any library's functions, put in as the library is loaded.
-//!
-//! ```text
-//! caller ─▶ its slot, or dlsym ─▶ thunk ─▶ records the call ─▶ the call site's stub ─▶ function
-//! caller ◀──────────────────────── records the return ◀────────────────┘
-//! ```
+//! Shows the target's libraries to the families that hook functions in them.
 
-mod chosen;
-mod rebind;
-mod thunks;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 
-use forkline_wire::Kind;
+use crate::families::Family;
+use crate::interpose::{elf, libc_hooks};
+use crate::runtime::startup;
+use crate::sys::libc;
 
-pub use self::rebind::rebind;
-pub use self::thunks::{enter, is_thunk, leave, thunk};
-pub use crate::elf::Object;
-use crate::stand_ins::Untimed;
-use crate::{arch, config, elf, libc, opengl, startup};
-
-/// To be called when libraries may have been loaded, while the loader lets no other thread load any.
+/// Call it when libraries may have been loaded, while the loader lets no other thread load any.
 ///
-/// `newcomer` is an address in one that is new, even if it lies where an earlier one did.
-pub fn examine_libraries(newcomer: usize) {
-    let (wants_opengl, wants_chosen) = (config::get().opengl, chosen::are_any());
-    if !(wants_opengl || wants_chosen) {
+/// `newcomer` is 0, or an address in a library that is new even if it lies where an earlier one did.
+pub fn scan<F: Family>(newcomer: usize) {
+    static HAS_RESOLVED_HOOKS: AtomicBool = AtomicBool::new(false);
+    if !F::wants_libraries() {
         return;
     }
     let errno = libc::errno();
     startup::start();
-    elf::for_each_object(&mut |object| {
-        if wants_opengl {
-            opengl::examine(object);
-        }
-        if wants_chosen {
-            chosen::examine(object, object.contains(newcomer));
-        }
-    });
+    // The libc hooks must go on to libc's own functions, not to replacements, or a call would be recorded twice.
+    if F::may_rebind_libc() && !HAS_RESOLVED_HOOKS.swap(true, Relaxed) {
+        libc_hooks::resolve_all(F::libc_hooks());
+    }
+    elf::for_each_object(&mut |object| F::on_library(object, object.contains(newcomer)));
     libc::set_errno(errno);
-}
-
-/// For an attach, which may want other functions than the one before it.
-pub fn examine_afresh() {
-    thunks::mute_all_but(config::get().opengl.then_some(Kind::GlCall));
-    chosen::forget_matches();
-    examine_libraries(0);
-}
-
-arch::jump_to_result!(
-    #[cfg_attr(in_target, unsafe(export_name = "dlopen"))]
-    dlopen => choose_dlopen
-);
-
-/// musl's libraries announce nothing, but its `dlopen` does not care who calls it.
-extern "C" fn choose_dlopen() -> usize {
-    if libc::is_glibc() { Untimed::Dlopen.next() as usize } else { dlopen_and_examine as *const () as usize }
-}
-
-unsafe extern "C" fn dlopen_and_examine(path: usize, flags: usize) -> isize {
-    // SAFETY: it is the target's own call.
-    let handle = unsafe { Untimed::Dlopen.next()(path, flags, 0, 0, 0, 0, 0) };
-    examine_libraries(0);
-    handle
 }

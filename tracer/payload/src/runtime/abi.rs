@@ -1,57 +1,78 @@
-//! What the tracer and the payload agree on.
+//! The binary interface between the tracer and the payload: variables, symbols and shared structs.
 
 use core::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 
 /// NVTX loads the library that this variable names.
 pub const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
-/// So does the CUDA driver.
+/// The CUDA driver loads the library that this variable names.
 pub const CUDA_VARIABLE: &str = "CUDA_INJECTION64_PATH";
+/// Both variables, in the order of [`Mailbox::injection_paths`].
 pub const INJECTION_VARIABLES: [&str; 2] = [NVTX_VARIABLE, CUDA_VARIABLE];
 
 /// The auxiliary vector entry that holds the address of the [`Mailbox`]. Loaders skip types that they do not know.
 pub const AT_MAILBOX: u64 = 0x666f_726b_6c69;
 
+/// The room for the path of CUPTI, with its NUL.
 pub const CUPTI_PATH_BYTES: usize = 1024;
+/// The room for all `--hook` patterns together.
 pub const PATTERN_BYTES: usize = 4096;
+/// The most `--hook` patterns. Each has a bit in one word.
 pub const MAX_PATTERNS: usize = 64;
+/// The room for a trigger's name, or for the list of domains.
 pub const NVTX_NAMES_BYTES: usize = 1024;
 
 /// What holds the gate open.
 #[repr(u8)]
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TriggerKind {
+    /// There is no trigger.
     None,
+    /// The NVTX range that [`Config::trigger_name`] names.
     NvtxRange,
+    /// The time from `cuProfilerStart` to `cuProfilerStop`.
     CudaProfiler,
 }
 
-/// The supervisor finds this in the payload's bytes by its marker, and fills it in. Text ends with a NUL.
+/// The user's options. The tracer finds this struct in the payload's bytes by its marker, and fills it in. Text ends
+/// with a NUL.
 #[repr(C)]
 pub struct Config {
+    /// Occurs nowhere else in the payload.
     pub marker: [u8; 17],
+    /// Whether to time blocking calls.
     pub osrt: bool,
+    /// Whether to record OpenGL.
     pub opengl: bool,
+    /// Whether to record NVTX.
     pub nvtx: bool,
+    /// Whether to record CUDA.
     pub cuda: bool,
+    /// What opens a window.
     pub trigger: TriggerKind,
+    /// Whether a window stays open after its trigger has ended.
     pub trigger_never_ends: bool,
     /// Whether `domains` are the only ones to record, rather than those to leave out.
     pub includes_domains: bool,
+    /// A blocking call that returns sooner than this is not recorded.
     pub osrt_threshold_ns: u64,
+    /// Where the arena can be opened, or empty if the tracer hands it over.
     pub arena_path: [u8; 64],
     /// The device, inode and owner of the file at that path. Once forkline has gone, the path may be anybody's.
     pub arena_identity: [u64; 3],
     /// The patterns of `--hook`, one on each line.
     pub patterns: [u8; PATTERN_BYTES],
+    /// The CUPTI library to load, or empty to search for one.
     pub cupti_path: [u8; CUPTI_PATH_BYTES],
+    /// The name of the NVTX range that is the trigger.
     pub trigger_name: [u8; NVTX_NAMES_BYTES],
-    /// Empty for any.
+    /// The domain of that range, or empty for any.
     pub trigger_domain: [u8; NVTX_NAMES_BYTES],
-    /// One on each line.
+    /// The NVTX domains to include or leave out, one on each line.
     pub domains: [u8; NVTX_NAMES_BYTES],
 }
 
 impl Config {
+    /// The marker, with everything off.
     pub const BLANK: Self = Self {
         marker: *b"<forkline config>",
         osrt: false,
@@ -75,17 +96,22 @@ impl Config {
 /// The function that the tracer calls, with a [`LateRequest`], in a process that it has attached to.
 pub const LATE_ENTRY: &str = "InitializeInjectionLate";
 
+/// What the tracer gives a process that it has attached to.
 #[repr(C)]
 pub struct LateRequest {
-    /// As in the [`Mailbox`].
+    /// See [`Mailbox::stamp`].
     pub stamp: u64,
-    pub anchor: u64,
+    /// The address at which the tracer has mapped the new arena's control page.
+    pub control_page: u64,
     /// From the payload: the address of its mailbox. It stays 0 if another forkline is still recording the process.
     pub mailbox: u64,
+    /// The options of this recording.
     pub config: Config,
 }
 
-/// Lies on a program's initial stack, where the tracer put it at the exec, so a forked child has its own copy at the
+/// Words that the tracer and the payload write for each other. The tracer writes those that are not marked otherwise.
+///
+/// It lies on a program's initial stack, where the tracer put it at the exec, so a forked child has its own copy at the
 /// same address. A program that started with no tracer has none until one attaches, and then it is in the payload.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
@@ -97,21 +123,21 @@ pub struct Mailbox<W = AtomicU64> {
     pub lost: W,
     /// From the payload: whether it has left a blocking call untimed, for want of a ring.
     pub skipped_calls: W,
-    /// How many seccomp filters that forkline does not have the process had at its fork,
+    /// How many seccomp filters the process had at its fork, beyond those that forkline itself has.
     pub filters_at_birth: W,
-    /// and whether the payload has yet to hear of that fork.
+    /// Whether the payload's fork handler has yet to run for that fork.
     pub is_newborn: W,
-    /// How many such filters the program had at its exec.
+    /// The same count as `filters_at_birth`, at the program's exec.
     pub filters_at_exec: W,
-    /// Whether the program's own code, or a library that it has loaded since its start, may install a filter without libc.
+    /// Whether the program, or a library that it has loaded, may install a filter without going through libc.
     pub may_filter_unseen: W,
-    /// The pid of the latest child to run in this very memory.
-    pub borrower: W,
+    /// The pid of the latest child to share this process's memory, as after `vfork`.
+    pub clone_vm_child: W,
     /// From the payload: the offset of each thread's [`ThreadNotes`] from its thread pointer.
     pub thread_notes: W,
-    /// From the payload: the address of its trampoline,
+    /// From the payload: the address of its trampoline.
     pub trampoline: W,
-    /// and of the code that gets a forked child its ring at once.
+    /// From the payload: the address of the code that gets a forked child its ring at once.
     pub newborn_entry: W,
     /// From the payload: the start and end of its code.
     pub code: [W; 2],
@@ -124,10 +150,10 @@ pub struct Mailbox<W = AtomicU64> {
     /// From the payload: whether the program has called NVTX.
     pub called_nvtx: W,
     /// The address of an arena's control page, if the tracer mapped one because the usual path leads nowhere here.
-    pub anchor: W,
-    /// The address of the `LD_PRELOAD=` string that the tracer put in the environment,
+    pub control_page: W,
+    /// The address of the `LD_PRELOAD=` string that the tracer put in the environment.
     pub preload_entry: W,
-    /// and of the string that is to take its place. If that is 0, the entry is there twice, and both are to go.
+    /// The address of the user's own `LD_PRELOAD=` string. If 0, the tracer's entry is there twice, and both go.
     pub displaced_entry: W,
     /// The addresses of the values of the [`INJECTION_VARIABLES`], or 0 for one that `-t` left out.
     pub injection_paths: [W; INJECTION_VARIABLES.len()],
@@ -135,22 +161,26 @@ pub struct Mailbox<W = AtomicU64> {
     pub cuda_doorbell: W,
 }
 
+/// The size of a [`Mailbox`].
 pub const MAILBOX_WORDS: usize = size_of::<Mailbox>() / 8;
 
 /// A copy, as the tracer has it.
 impl Mailbox<u64> {
+    /// Reads the words as a mailbox.
     pub fn from_words(words: [u64; MAILBOX_WORDS]) -> Self {
-        // SAFETY: it is nothing but words.
+        // SAFETY: a mailbox is nothing but words.
         unsafe { core::mem::transmute(words) }
     }
 
+    /// The mailbox as it lies in memory.
     pub fn into_words(self) -> [u64; MAILBOX_WORDS] {
-        // SAFETY: as above.
+        // SAFETY: a mailbox is nothing but words.
         unsafe { core::mem::transmute(self) }
     }
 }
 
-/// A signal handler that interrupts an event writes to its thread's next lane, and so may one that interrupts that.
+/// A signal handler that interrupts a write uses its thread's next lane, and so does a handler that interrupts that
+/// one.
 pub const LANES_PER_THREAD: usize = 3;
 
 /// The part of a thread's own storage that the tracer looks at.
@@ -159,21 +189,21 @@ pub struct ThreadNotes<W = AtomicUsize> {
     /// For each lane, the stack pointer of the call that is writing to it, or 0.
     pub held_at: [W; LANES_PER_THREAD],
     /// From the tracer: whether a `CLONE_VM` child runs beside the thread with this same storage.
-    pub has_guests: W,
+    pub is_shared: W,
     /// The stack pointer of the blocking call that the thread is in, or 0.
     pub called_at: W,
     /// The CPU's counter when that call began, if it is one system call. Otherwise 0.
     pub syscall_began: W,
 }
 
-/// How the thread that flushes CUPTI is asked to flush everything.
+/// How a caller asks the thread that flushes CUPTI for a full flush.
 #[repr(C)]
 pub struct Doorbell<W = AtomicU32> {
     /// A caller adds one, and wakes the thread.
     pub rung: W,
     /// What `rung` was when the last flush began.
     pub answered: W,
-    /// The thread, in its own PID namespace.
+    /// The id of the flushing thread, in its own PID namespace.
     pub tid: W,
 }
 
@@ -184,6 +214,7 @@ impl Doorbell {
     }
 }
 
+/// The value of [`Mailbox::stamp`].
 pub const fn stamp(serial: u32, pid: u32) -> u64 {
     serial as u64 | (pid as u64) << 32
 }

@@ -3,7 +3,8 @@
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::{arch, libc};
+use crate::arch;
+use crate::sys::libc;
 
 const CLOCK_REALTIME: i32 = 0;
 const CLOCK_MONOTONIC: i32 = 1;
@@ -18,6 +19,7 @@ pub fn uses_cpu_ticks() -> bool {
     USES_CPU_TICKS.load(Relaxed)
 }
 
+/// The tick for a record: the CPU's counter, or else the monotonic clock.
 #[inline(always)]
 pub fn now() -> u64 {
     if uses_cpu_ticks() { arch::cpu_ticks() } else { read_ns(CLOCK_MONOTONIC) }

@@ -6,11 +6,12 @@ use core::sync::atomic::compiler_fence;
 use forkline_shm_ring::{LaneWriter, NoLane, Owner};
 use forkline_wire::{Kind, Record};
 
-use crate::hold::Hold;
-use crate::link::{self, Link};
-use crate::thread::{self, Lane, Thread};
-use crate::wait::{Need, Wait};
-use crate::{arch, clock, startup};
+use super::backpressure::{Backpressure, Need};
+use super::lane_guard::LaneGuard;
+use super::ring::RingHandle;
+use super::thread::{Lane, Thread};
+use super::{clock, mailbox, process, tid};
+use crate::arch;
 
 /// A lane's next block is usually the next in memory.
 const PREFETCH_WORDS: usize = 64;
@@ -20,50 +21,51 @@ const PREFETCH_WORDS: usize = 64;
 /// The slow path gets a rebuilt record, so that only it pays for putting one in memory.
 #[inline(always)]
 pub fn event(record: Record) -> bool {
-    quickly(&record, clock::now) || slowly(Record { ..record }, true)
+    write_fast(&record, clock::now) || write_slow(Record { ..record }, true)
 }
 
-/// Writes any other record. Returns whether it was published.
+/// Writes a record whose loss is not a lost event, such as an end or a name. Returns whether it was published.
 #[inline(always)]
-pub fn aside(record: Record) -> bool {
-    quickly(&record, clock::now) || slowly(Record { ..record }, false)
+pub fn record(record: Record) -> bool {
+    write_fast(&record, clock::now) || write_slow(Record { ..record }, false)
 }
 
-/// Writes the record only if that takes no call, so that a hook whose usual path this is needs no stack frame.
-/// `commit` runs once the write is certain, before it is published.
+/// Writes the record only if that takes no function call, so that a hook's usual path needs no stack frame. `commit`
+/// runs once the write is certain, before it is published.
 #[inline(always)]
-pub fn at_once(record: &Record, commit: impl FnOnce()) -> bool {
+pub fn try_fast(record: &Record, commit: impl FnOnce()) -> bool {
     let committed_tick = || {
         commit();
         arch::cpu_ticks()
     };
-    clock::uses_cpu_ticks() && quickly(record, committed_tick)
+    clock::uses_cpu_ticks() && write_fast(record, committed_tick)
 }
 
-/// Writes a record without which a gap would go unexplained, and so waits for room whatever `--on-full` says.
+/// Writes a record that explains a gap in the recording. It waits for room whatever `--on-full` says.
 #[inline(never)]
-pub fn news(record: Record) -> bool {
+pub fn diagnostic(record: Record) -> bool {
     let never_dropped = Thread::current().never_drops.replace(true);
-    let written = slowly(record, false);
+    let written = write_slow(record, false);
     Thread::current().never_drops.set(never_dropped);
     written
 }
 
-/// Returns `None` if the thread has no lane yet, or is in a signal handler that interrupted a write to it. The caller is
-/// no guest of the thread.
+/// Runs `work` on the thread's first lane. Returns `None` if the thread has no lane yet, or is in a signal handler that
+/// interrupted a write to it. The caller has ruled out [`Thread::is_other_task`].
 #[inline(always)]
 pub fn with_first_lane<T>(work: impl FnOnce(&mut LaneWriter<'static>) -> T) -> Option<T> {
-    // The hold comes first, so that a handler's fork either is seen in the token or sees the hold.
-    let hold = Hold::first_if_free(Thread::current())?;
-    let lane = hold.lane;
-    if lane.not_token.get() != !link::ring_token() {
+    // The guard comes first, so that a handler's fork either is seen in the token or sees the guard.
+    let guard = LaneGuard::first_if_free(Thread::current())?;
+    let lane = guard.lane;
+    if lane.inverted_token.get() != !process::ring_token() {
         return None;
     }
-    // SAFETY: the token shows that the writer is initialised, and the hold that nothing else uses it.
+    // SAFETY: the token shows that the writer is initialised, and the guard that nothing else uses it.
     Some(work(unsafe { (*lane.writer.get()).assume_init_mut() }))
 }
 
-/// Shows the thread as in no blocking call. For a handler that will never return, even to a write that it interrupted.
+/// Shows the thread as in no blocking call. It is for a signal handler that jumps away, so it also takes the lane from
+/// a write that the handler interrupted.
 pub fn clear_status() {
     let [held_at, ..] = &Thread::current().notes.held_at;
     let abandoned_at = held_at.swap(0, Relaxed);
@@ -73,8 +75,8 @@ pub fn clear_status() {
 }
 
 #[inline(always)]
-fn quickly(record: &Record, now: impl FnOnce() -> u64) -> bool {
-    if Thread::current().has_guests() {
+fn write_fast(record: &Record, now: impl FnOnce() -> u64) -> bool {
+    if Thread::current().is_shared() {
         return false;
     }
     let written = with_first_lane(
@@ -90,7 +92,7 @@ fn try_write(writer: &mut LaneWriter, record: &Record, now: impl FnOnce() -> u64
         record.words(),
         #[inline(always)]
         |cells| {
-            // The drain has read these lines since we last wrote them, so they are in its cache, not ours.
+            // The drain has read these lines since this thread last wrote them, so they are in the drain's cache.
             arch::prefetch_for_write(cells.as_ptr().wrapping_add(PREFETCH_WORDS));
             let mut cell = cells.as_ptr();
             record.encode(now(), |word| {
@@ -104,53 +106,57 @@ fn try_write(writer: &mut LaneWriter, record: &Record, now: impl FnOnce() -> u64
 
 #[cold]
 #[inline(never)]
-fn slowly(mut record: Record, is_event: bool) -> bool {
-    let (link, hold) = link_and_hold();
-    let written = link.as_ref().zip(hold.as_ref()).is_some_and(|(link, hold)| {
-        record.cut_to(link.ring.geometry().max_record_words().saturating_sub(stall(0).words()));
-        write(link, hold.lane, &record).is_some()
-    });
+fn write_slow(mut record: Record, is_event: bool) -> bool {
+    let (handle, guard) = handle_and_guard();
+    let mut written = false;
+    if let (Some(handle), Some(guard)) = (&handle, &guard) {
+        record.cut_to(handle.ring.geometry().max_record_words().saturating_sub(stall(0).words()));
+        written = write(handle, guard.lane, &record).is_some();
+    }
     if is_event && !written {
-        count_lost_in(link.as_ref());
+        count_lost_in(handle.as_ref());
     }
     written
 }
 
-/// The ring may be touched only while some lane is held: see [`crate::fork`].
+/// The ring may be touched only while some lane's guard is held: see [`super::fork`].
 #[inline(always)]
-fn link_and_hold() -> (Option<Link>, Option<Hold<'static>>) {
+fn handle_and_guard() -> (Option<RingHandle>, Option<LaneGuard<'static>>) {
     let thread = Thread::current();
-    let link = if thread.may_read_clock() { Link::get() } else { None };
-    let hold = Hold::first_available(thread);
+    let handle = if thread.may_read_clock() { RingHandle::get() } else { None };
+    let guard = LaneGuard::first_available(thread);
     // A handler may have forked since.
-    let link = link.and_then(|link| if link.is_current() { Some(link) } else { Link::get() });
-    if let Some(Hold { lane, was_abandoned: true, .. }) = hold {
-        match link.as_ref().filter(|link| lane.not_token.get() == !link.token) {
-            // SAFETY: the token shows that the writer is initialised, and the hold that nothing else uses it.
-            Some(link) => unsafe { (*lane.writer.get()).assume_init_mut() }.recover(&link.ring),
-            None => lane.not_token.set(0),
+    let handle = handle.and_then(|handle| if handle.is_current() { Some(handle) } else { RingHandle::get() });
+    if let Some(LaneGuard { lane, was_abandoned: true, .. }) = guard {
+        match handle.as_ref().filter(|handle| lane.inverted_token.get() == !handle.token) {
+            // SAFETY: the token shows that the writer is initialised, and the guard that nothing else uses it.
+            Some(handle) => unsafe { (*lane.writer.get()).assume_init_mut() }.recover(&handle.ring),
+            None => lane.inverted_token.set(0),
         }
     }
-    (link, hold)
+    (handle, guard)
 }
 
+/// Counts an event that was not written.
 #[cold]
 #[inline(never)]
 pub fn count_lost() {
-    let (link, _hold) = link_and_hold();
-    count_lost_in(link.as_ref());
+    let (handle, _guard) = handle_and_guard();
+    count_lost_in(handle.as_ref());
 }
 
 pub fn count_lost_blocking_call() {
-    let (link, _hold) = link_and_hold();
-    link.inspect(|link| link.ring.count_dropped_extra());
+    let (handle, _guard) = handle_and_guard();
+    if let Some(handle) = handle {
+        handle.ring.count_dropped_extra();
+    }
 }
 
-fn count_lost_in(link: Option<&Link>) {
-    match (link, startup::mailbox()) {
-        (Some(link), _) => link.ring.count_dropped(1),
-        (None, Some(mailbox)) => drop(mailbox.lost.fetch_add(1, Relaxed)),
-        (None, None) => {}
+fn count_lost_in(handle: Option<&RingHandle>) {
+    if let Some(handle) = handle {
+        handle.ring.count_dropped(1);
+    } else if let Some(mailbox) = mailbox::get() {
+        mailbox.lost.fetch_add(1, Relaxed);
     }
 }
 
@@ -158,40 +164,40 @@ fn stall(since: u64) -> Record<'static> {
     Record { id: Some(since), ..Record::new(Kind::Stall) }
 }
 
-fn write(link: &Link, lane: &Lane, record: &Record) -> Option<()> {
-    let mut wait = Wait::new(link);
+fn write(handle: &RingHandle, lane: &Lane, record: &Record) -> Option<()> {
+    let mut wait = Backpressure::new(handle);
     // SAFETY: the caller holds this lane, so nothing else uses the writer.
     let slot = unsafe { &mut *lane.writer.get() };
-    if lane.not_token.get() != !link.token {
-        slot.write(open_lane(link, &mut wait, record.kind)?);
+    if lane.inverted_token.get() != !handle.token {
+        slot.write(open_lane(handle, &mut wait, record.kind)?);
         compiler_fence(SeqCst);
-        lane.not_token.set(!link.token);
+        lane.inverted_token.set(!handle.token);
     }
-    // SAFETY: the token now shows that it is initialised.
+    // SAFETY: the token now shows that the writer is initialised.
     let writer = unsafe { slot.assume_init_mut() };
-    while !writer.reserve(&link.ring, record.words() + wait.since().map_or(0, |since| stall(since).words())) {
-        wait.for_room(writer)?;
+    while !writer.reserve(&handle.ring, record.words() + wait.since().map_or(0, |since| stall(since).words())) {
+        wait.wait_for_room(writer)?;
     }
     // A writer that is abandoned between two blocks cannot be recovered, and the thread then opens another lane.
-    lane.not_token.set(0);
+    lane.inverted_token.set(0);
     compiler_fence(SeqCst);
     for record in wait.since().map(stall).iter().chain([record]) {
-        writer.write(&link.ring, |put| record.encode(clock::now(), put));
+        writer.write(&handle.ring, |put| record.encode(clock::now(), put));
     }
     compiler_fence(SeqCst);
-    lane.not_token.set(!link.token);
+    lane.inverted_token.set(!handle.token);
     Some(())
 }
 
-fn open_lane(link: &Link, wait: &mut Wait, purpose: Kind) -> Option<LaneWriter<'static>> {
-    let owner = Owner { tid: thread::tid(), born: clock::now() };
+fn open_lane(handle: &RingHandle, wait: &mut Backpressure, purpose: Kind) -> Option<LaneWriter<'static>> {
+    let owner = Owner { tid: tid::current(), born: clock::now() };
     loop {
-        match LaneWriter::open(&link.ring, owner) {
+        match LaneWriter::open(&handle.ring, owner) {
             Ok(writer) => return Some(writer),
             // A thread that has no event to lose is not held up.
-            Err(NoLane::TableFull) if purpose == Kind::Hello => return None,
-            Err(NoLane::TableFull) => wait.briefly(Need::Lane, false)?,
-            Err(NoLane::PoolEmpty) => wait.briefly(Need::Block, false)?,
+            Err(NoLane::TableFull) if purpose == Kind::OpenLane => return None,
+            Err(NoLane::TableFull) => wait.pause(Need::Lane, false)?,
+            Err(NoLane::PoolEmpty) => wait.pause(Need::Block, false)?,
         }
     }
 }

@@ -3,8 +3,8 @@
 use core::ffi::c_char;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::handoff::Mailbox;
-use crate::libc;
+use super::abi::Mailbox;
+use crate::sys::libc;
 
 fn slots() -> impl Iterator<Item = *mut *const c_char> {
     // SAFETY: `environ` is null or a null-terminated array, and the walk stops at the terminator.
@@ -14,11 +14,14 @@ fn slots() -> impl Iterator<Item = *mut *const c_char> {
     }
 }
 
-/// Some runtimes find the auxiliary vector just past the array's end. So our `LD_PRELOAD` is either swapped for the
-/// user's, or leaves a gap of two words that reads as an entry to be ignored.
+/// Takes the tracer's `LD_PRELOAD` out of the environment.
+///
+/// Some runtimes find the auxiliary vector just past the array's end, so the array keeps its length: the entry is
+/// either swapped for the user's, or leaves a gap of two words that reads as an `AT_IGNORE` entry.
 pub fn remove_preload(mailbox: &Mailbox) {
     const AT_IGNORE: usize = 1;
-    let [ours, theirs] = [&mailbox.preload_entry, &mailbox.displaced_entry].map(|it| it.load(Relaxed) as *const c_char);
+    let [ours, theirs] =
+        [&mailbox.preload_entry, &mailbox.displaced_entry].map(|word| word.load(Relaxed) as *const c_char);
     // SAFETY: these are slots of `environ`, which is writable, and the tracer's strings live as long as the program.
     unsafe {
         let Some(slot) = slots().find(|slot| slot.read() == ours) else { return };
@@ -32,9 +35,9 @@ pub fn remove_preload(mailbox: &Mailbox) {
     }
 }
 
-/// `None` if it is unset or empty. The value lasts until the program changes its environment.
+/// `None` if the variable is unset or empty. The value lasts until the program changes its environment.
 pub fn variable<'a>(name: &[u8]) -> Option<&'a [u8]> {
-    // SAFETY: it is the end of an entry, which is a C string.
+    // SAFETY: the value is the tail of an entry, which is a C string.
     Some(unsafe { libc::narrow_text(find(name)?) }.bytes).filter(|value| !value.is_empty())
 }
 

@@ -1,4 +1,4 @@
-//! A stack for the work of getting a ring. A child of `clone` may make its first call on one of a few kilobytes.
+//! A stack on which to get a ring. A child of `clone` may make its first call on a stack of a few kilobytes.
 
 use core::cell::UnsafeCell;
 use core::sync::atomic::AtomicBool;
@@ -16,14 +16,14 @@ unsafe impl Sync for Stack {}
 
 static STACK: Stack = Stack(UnsafeCell::new([0; BYTES]));
 
-/// Runs `work` with signals blocked, if it may block them. `is_taken` is a flag that a fork clears.
+/// Runs `work` on the spare stack, with signals blocked if that is allowed. `is_taken` is a flag that a fork clears.
 pub fn run(is_taken: &AtomicBool, mut work: &mut dyn FnMut()) {
     extern "C" fn call(work: &mut &mut dyn FnMut()) {
         work();
     }
 
     let _blocked = sys::BlockedSignals::new();
-    // A second thread has a stack of libc's making.
+    // A second thread at once must come from libc, so its own stack is large enough.
     if is_taken.swap(true, Acquire) {
         return work();
     }

@@ -1,4 +1,4 @@
-//! Things that the target registers: strings, domains, schemas and counters.
+//! An intern table for what the target registers (strings, domains, schemas, counters) and for hooked functions.
 //!
 //! It is private memory that only grows, so a forked child inherits every handle, and a fork in mid-insertion leaves
 //! nothing locked. Equal contents get equal handles, so a target may register the same name again and again.
@@ -19,7 +19,8 @@ const HEADER_WORDS: usize = 4;
 static FIRST_REGION: [AtomicU64; FIRST_REGION_WORDS] = [const { AtomicU64::new(0) }; FIRST_REGION_WORDS];
 static REGION_ADDRESSES: [AtomicU64; REGIONS] = [const { AtomicU64::new(0) }; REGIONS];
 static USED_WORDS: AtomicUsize = AtomicUsize::new(0);
-/// Each is the root of a binary tree, in which the further bits of a hash choose the way. So no table has to grow.
+/// Each bucket is the root of a binary tree, in which further bits of the hash choose the child. So no table has to
+/// grow.
 static BUCKETS: [AtomicU64; 1 << 12] = [const { AtomicU64::new(0) }; 1 << 12];
 
 /// Keeps a handle of one kind from being read as another. The values are unlikely to occur in contents.
@@ -34,7 +35,7 @@ pub enum Tag {
     Alias,
     /// Its value is the address of its thunk.
     Hook,
-    /// Its value tells when `--hook` last looked in it.
+    /// Its value is one more than the attach count when `--hook` last searched the library.
     Library,
 }
 
@@ -98,6 +99,7 @@ pub fn find_words(tag: Tag, words: &[u64]) -> Option<Entry> {
     get(search(tag, forkline_wire::bytes_of(words).iter().copied())?.ok()?.into(), tag)
 }
 
+/// The handle of the entry with these contents, which is created if need be. `None` if memory has run out.
 pub fn intern(tag: Tag, bytes: impl Iterator<Item = u8> + Clone) -> Option<Handle> {
     let mut created = None;
     loop {
@@ -116,12 +118,12 @@ pub fn intern(tag: Tag, bytes: impl Iterator<Item = u8> + Clone) -> Option<Handl
 /// The entry with these contents, or else the empty link where it belongs.
 fn search(tag: Tag, bytes: impl Iterator<Item = u8> + Clone) -> Option<Result<Handle, &'static AtomicU64>> {
     let hash = hash(bytes.clone());
-    let (mut link, mut way) = (&BUCKETS[hash as usize % BUCKETS.len()], hash / BUCKETS.len() as u32);
+    let (mut link, mut path) = (&BUCKETS[hash as usize % BUCKETS.len()], hash / BUCKETS.len() as u32);
     while let handle @ 1.. = link.load(Acquire) {
         if get(handle, tag).is_some_and(|entry| entry.bytes().iter().copied().eq(bytes.clone())) {
             return Some(Ok(handle as Handle));
         }
-        (link, way) = (cells_from(handle as usize)?.get(way as usize % 2)?, way / 2);
+        (link, path) = (cells_from(handle as usize)?.get(path as usize % 2)?, path / 2);
     }
     Some(Err(link))
 }
@@ -156,14 +158,13 @@ fn allocate(words: usize) -> Option<(Handle, &'static [AtomicU64])> {
 #[inline]
 fn cells_from(position: usize) -> Option<&'static [AtomicU64]> {
     let region = (position / FIRST_REGION_WORDS).checked_ilog2()? as usize;
-    let address = Some(REGION_ADDRESSES.get(region)?.load(Acquire));
+    let address = REGION_ADDRESSES.get(region)?.load(Acquire);
     let words = FIRST_REGION_WORDS << region;
-    let cells = match region {
-        0 => &FIRST_REGION,
-        // SAFETY: an address that is not 0 is of a mapping of this size, which stays for ever.
-        _ => unsafe {
-            core::slice::from_raw_parts(address.filter(|&address| address != 0)? as *const AtomicU64, words)
-        },
+    let cells = match (region, address) {
+        (0, _) => &FIRST_REGION,
+        (_, 0) => return None,
+        // SAFETY: the address is that of a mapping of this size, which is never unmapped.
+        _ => unsafe { core::slice::from_raw_parts(address as *const AtomicU64, words) },
     };
     cells.get(position - words..)
 }

@@ -7,24 +7,46 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use forkline_shm_ring::LaneWriter;
 
-use crate::handoff::{LANES_PER_THREAD, ThreadNotes};
-use crate::{arch, libc, link, nvtx, opengl, sys};
+use super::abi::{LANES_PER_THREAD, ThreadNotes};
+use super::tid;
+use crate::{arch, sys};
 
-/// A new thread inherits the ban on the CPU's counter, but not its parent's [`Thread`].
+/// Whether any thread has denied itself the CPU's counter. A new thread inherits that ban, but starts with a blank
+/// [`Thread`], so it must then ask the kernel.
 static CLOCK_HAS_BEEN_DENIED: AtomicBool = AtomicBool::new(false);
+
+arch::define_tls!("forkline_thread": Thread);
+
+/// Gives a family its own state in each thread, as `State::current()`. `$symbol` is any unique name.
+///
+/// All zeros must be the initial value of the type, which must not be `Sync`.
+macro_rules! thread_state {
+    ($symbol:literal: $type:ty) => {
+        $crate::arch::define_tls!($symbol: $type);
+
+        impl $type {
+            #[inline(always)]
+            pub fn current<'a>() -> &'a Self {
+                let thread = core::ptr::from_ref($crate::runtime::thread::Thread::current()) as usize;
+                let address = $crate::arch::tls_address!($symbol, given "forkline_thread" at thread);
+                // SAFETY: the storage lives as long as the thread, zeros are valid, and the type is not `Sync`.
+                unsafe { &*(address as *const Self) }
+            }
+        }
+    };
+}
+pub(crate) use thread_state;
 
 /// All zeros is the initial state.
 #[repr(C)]
 pub struct Thread {
     pub notes: ThreadNotes,
-    pub lanes: [Lane; LANES_PER_THREAD],
+    pub(super) lanes: [Lane; LANES_PER_THREAD],
     clock: Cell<Clock>,
-    /// Whether it waits for room even under `--on-full drop`.
+    /// Whether the thread waits for room even under `--on-full drop`.
     pub never_drops: Cell<bool>,
-    /// The calls that it is making are forkline's own, and are not to be recorded.
-    pub is_ours: Cell<bool>,
-    pub nvtx: nvtx::ThreadState,
-    pub opengl: opengl::ThreadState,
+    /// Whether the thread is doing forkline's own work, whose calls are not recorded.
+    pub is_in_profiler: Cell<bool>,
 }
 
 #[repr(u8)]
@@ -35,20 +57,21 @@ enum Clock {
     Denied,
 }
 
-pub struct Lane {
-    /// The complement of the [`link::ring_token`] that `writer` belongs to. So zeros match no token, not even 0.
-    pub not_token: Cell<u64>,
+pub(super) struct Lane {
+    /// The complement of the ring token that `writer` belongs to, so that a zeroed lane matches no token, not even 0.
+    pub inverted_token: Cell<u64>,
     pub writer: UnsafeCell<MaybeUninit<LaneWriter<'static>>>,
 }
 
 impl Thread {
     #[inline(always)]
     pub fn current<'a>() -> &'a Self {
-        // SAFETY: the block lives as long as the thread, zeros are valid, and `Thread` is not `Sync`.
-        unsafe { &*arch::thread_block() }
+        let address = arch::tls_address!("forkline_thread");
+        // SAFETY: the storage lives as long as the thread, zeros are valid, and `Thread` is not `Sync`.
+        unsafe { &*(address as *const Self) }
     }
 
-    /// If not, reading it would raise SIGSEGV, and this thread's events can only be counted.
+    /// Whether the thread may read the clock. If not, a read would raise SIGSEGV, and its events can only be counted.
     pub fn may_read_clock(&self) -> bool {
         if self.clock.get() == Clock::Unknown && CLOCK_HAS_BEEN_DENIED.load(Relaxed) {
             self.deny_clock(!sys::may_read_cpu_counter());
@@ -60,45 +83,26 @@ impl Thread {
         self.clock.set(if denied { Clock::Denied } else { Clock::Allowed });
         if denied {
             CLOCK_HAS_BEEN_DENIED.store(true, Relaxed);
-            self.lanes.iter().for_each(|lane| lane.not_token.set(0));
+            for lane in &self.lanes {
+                lane.inverted_token.set(0);
+            }
         }
     }
 
+    /// Whether a `CLONE_VM` child runs beside this thread with this same storage.
     #[inline(always)]
-    pub fn has_guests(&self) -> bool {
-        self.notes.has_guests.load(Relaxed) != 0
+    pub fn is_shared(&self) -> bool {
+        self.notes.is_shared.load(Relaxed) != 0
     }
 
-    /// Whether the caller is a `CLONE_VM` child that runs beside this thread and has no storage of its own.
+    /// Whether the caller is such a child, rather than the thread itself.
     #[inline(always)]
-    pub fn is_guest(&self) -> bool {
-        self.has_guests() && is_other_task()
+    pub fn is_other_task(&self) -> bool {
+        self.is_shared() && has_other_tid()
     }
 }
 
 #[cold]
-fn is_other_task() -> bool {
-    sys::tid() != Some(tid())
-}
-
-/// The calling thread's id, without a system call if that is known: a filter that we have not seen may forbid one.
-pub fn tid() -> u32 {
-    let believed = libc_tid();
-    link::corrected_tid(believed).or(believed).or_else(sys::tid).unwrap_or(0)
-}
-
-/// Stale in the first thread of a child that was forked behind libc's back.
-pub fn libc_tid() -> Option<u32> {
-    // SAFETY: the calling thread is alive.
-    unsafe { tid_of(libc::pthread_self()) }
-}
-
-/// # Safety
-/// `pthread` is a live thread.
-pub unsafe fn tid_of(pthread: usize) -> Option<u32> {
-    let mut clock = 0;
-    // SAFETY: the caller's promise, and `clock` is writable.
-    let failed = unsafe { arch::pthread_getcpuclockid()?(pthread, &mut clock) };
-    // The kernel's encoding of a thread's CPU clock.
-    (failed == 0).then_some(!(clock >> 3) as u32)
+fn has_other_tid() -> bool {
+    sys::tid() != Some(tid::current())
 }

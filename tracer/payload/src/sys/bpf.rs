@@ -13,11 +13,13 @@ const DATA_BYTES: u32 = 64;
 pub fn allows(filter: &[AtomicU64], number: usize, arguments: &[usize; 6]) -> bool {
     // `struct seccomp_data`. Any address in the payload will do as the caller's.
     let mut data = [number as u64 | u64::from(arch::AUDIT_ARCH) << 32, allows as *const () as u64, 0, 0, 0, 0, 0, 0];
-    data.iter_mut().skip(2).zip(arguments).for_each(|(word, &argument)| *word = argument as u64);
+    for (word, &argument) in data.iter_mut().skip(2).zip(arguments) {
+        *word = argument as u64;
+    }
     run(filter, &data).is_some_and(|verdict| matches!(verdict & ACTION_MASK, ALLOW | LOG))
 }
 
-/// Jumps only go forward, so it ends.
+/// Returns the filter's verdict. Jumps only go forward, so the loop ends.
 fn run(filter: &[AtomicU64], data: &[u64; 8]) -> Option<u32> {
     let (mut a, mut x, mut memory, mut next) = (0u32, 0u32, [0u32; 16], 0);
     loop {

@@ -6,13 +6,14 @@ const CAPACITY: usize = 1024;
 
 /// A path or a message. What does not fit is left out.
 #[derive(Clone)]
-pub struct Line {
+pub struct FixedString {
     /// Always with a NUL after the text.
     bytes: [u8; CAPACITY],
     len: usize,
 }
 
-impl Line {
+impl FixedString {
+    /// Concatenates `parts`.
     #[inline(never)]
     pub fn of(parts: &[&[u8]]) -> Self {
         let mut line = Self { bytes: [0; CAPACITY], len: 0 };
@@ -30,14 +31,4 @@ impl Line {
     pub fn c_str(&self) -> &CStr {
         CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
     }
-}
-
-/// Where `part` last begins in `text`.
-pub fn rfind(text: &[u8], part: &[u8]) -> Option<usize> {
-    (0..text.len()).rfind(|&at| text.get(at..).is_some_and(|rest| rest.starts_with(part)))
-}
-
-/// What comes before the last `part` in `text`.
-pub fn before<'a>(text: &'a [u8], part: &[u8]) -> Option<&'a [u8]> {
-    text.get(..rfind(text, part)?)
 }

@@ -2,34 +2,29 @@
 
 use core::ops::Range;
 
-use super::{File, call, limit};
+use super::call::call;
+use super::file::File;
 use crate::arch::nr;
 
-const RLIMIT_MEMLOCK: usize = 8;
-
-pub fn locked_memory_limit() -> Option<usize> {
-    limit(RLIMIT_MEMLOCK)
-}
-
 pub fn lock_all(flags: usize) -> Option<()> {
-    // SAFETY: it changes no contents.
+    // SAFETY: locking and unlocking change no contents.
     unsafe { call(nr::MLOCKALL, [flags]) }.map(drop)
 }
 
-/// Pages that cannot be read fail to be brought in, as they do under `mlockall`, which ignores that too.
+/// Ignores pages that cannot be faulted in, as `mlockall` does.
 pub fn lock(pages: Range<usize>, on_fault: bool) {
-    // SAFETY: it changes no contents.
+    // SAFETY: locking and unlocking change no contents.
     unsafe { call(if on_fault { nr::MLOCK2 } else { nr::MLOCK }, [pages.start, pages.len(), on_fault.into()]) };
 }
 
 pub fn unlock(pages: Range<usize>) {
     if !pages.is_empty() {
-        // SAFETY: it changes no contents.
+        // SAFETY: locking and unlocking change no contents.
         unsafe { call(nr::MUNLOCK, [pages.start, pages.len()]) };
     }
 }
 
-/// Those in the process's own half of the address space, lowest first.
+/// Visits each mapping in the user half of the address space, lowest first.
 pub fn for_each_mapping(visit: &mut dyn FnMut(Range<usize>)) -> Option<()> {
     let (file, mut buffer) = (File::open(c"/proc/self/maps", 0)?, [0; 512]);
     // Each line begins with `start-end `, in hexadecimal.

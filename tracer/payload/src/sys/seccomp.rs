@@ -4,12 +4,12 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::bpf;
-use crate::arch::nr;
-use crate::libc;
+use super::libc;
+use crate::arch;
 
 /// Each filter is its length, stored last, and then its instructions.
 static FILTERS: [AtomicU64; 8192] = [const { AtomicU64::new(0) }; 8192];
-// In .data for the reason that `startup` gives.
+// In .data, so that loading dirties no page of .bss.
 #[unsafe(link_section = ".data")]
 static USED: AtomicUsize = AtomicUsize::new(0);
 #[unsafe(link_section = ".data")]
@@ -26,7 +26,7 @@ pub struct Program {
 
 /// Whether every filter so far lets this call through. One thread's filter is taken to bind them all.
 pub(super) fn permits(number: usize, arguments: &[usize; 6]) -> bool {
-    if HAS_INHERITED.load(Relaxed) && !is_made_by_loader(number) {
+    if HAS_INHERITED.load(Relaxed) && !arch::is_loader_call(libc::is_glibc(), number) {
         return false;
     }
     let Some(mut rest) = FILTERS.get(..USED.load(Acquire)) else { return false };
@@ -39,21 +39,17 @@ pub(super) fn permits(number: usize, arguments: &[usize; 6]) -> bool {
     true
 }
 
-fn is_made_by_loader(number: usize) -> bool {
-    let its_own = if libc::is_glibc() { [nr::OPENAT, nr::MUNMAP] } else { [nr::OPEN; 2] };
-    [nr::READ, nr::MMAP, nr::MPROTECT, nr::CLOSE].contains(&number) || its_own.contains(&number)
-}
-
-/// For a filter from before the program's exec. Nobody can read it, but the loader has come through it.
+/// For a filter from before the program's exec. The payload cannot read it, but knows that the loader got through it.
 pub fn allow_only_loader_calls() {
     HAS_INHERITED.store(true, Relaxed);
 }
 
-/// For a program that turns out to need far more of the kernel than the payload does.
+/// Undoes [`allow_only_loader_calls`], for a program that itself needs far more system calls than the payload does.
 pub fn trust_inherited() {
     HAS_INHERITED.store(false, Relaxed);
 }
 
+/// For strict mode, or a filter that the payload has not seen.
 pub fn forbid_everything() {
     USED.fetch_add(FILTERS.len() + 1, Release);
 }
@@ -63,7 +59,7 @@ pub fn remembered() -> u64 {
     REMEMBERED.load(Relaxed)
 }
 
-/// A filter that does not fit, or is not yet copied, forbids everything.
+/// Keeps a copy of a filter. One that does not fit, or is not yet copied, forbids everything.
 ///
 /// # Safety
 /// The kernel has accepted the program.

@@ -1,19 +1,22 @@
-//! System calls for a thread of our own.
+//! Sleeping, signal masks and other state of threads.
 
 use core::ffi::CStr;
 use core::sync::atomic::AtomicU32;
 
-use super::{File, call};
-use crate::arch::nr;
+use super::call::call;
+use super::file::File;
+use crate::arch::{self, nr};
 
+const CLOCK_MONOTONIC: usize = 1;
+const SS_ONSTACK: usize = 1;
 const FUTEX_WAIT_PRIVATE: usize = 128;
 const FUTEX_WAKE_PRIVATE: usize = 129;
 const SIG_SETMASK: usize = 2;
 const PR_SET_NAME: usize = 15;
-/// glibc's own two, which every thread must take for `setuid` to return.
+/// glibc's two internal signals. Every thread must take them, or `setuid` never returns.
 const LIBC_SIGNALS: u64 = 3 << 31;
 
-/// It may return early.
+/// Sleeps while `word` holds `value`, for at most `limit_ms`. It may return early.
 pub fn wait_while(word: &AtomicU32, value: u32, limit_ms: u32) {
     let limit = [i64::from(limit_ms / 1000), i64::from(limit_ms % 1000) * 1_000_000];
     // SAFETY: the kernel only reads the word and the limit.
@@ -21,11 +24,11 @@ pub fn wait_while(word: &AtomicU32, value: u32, limit_ms: u32) {
 }
 
 pub fn wake(word: &AtomicU32) {
-    // SAFETY: it touches no memory.
+    // SAFETY: a wake touches no memory.
     unsafe { call(nr::FUTEX, [word.as_ptr() as usize, FUTEX_WAKE_PRIVATE, i32::MAX as usize]) };
 }
 
-/// They stay blocked until it is dropped.
+/// Blocks the calling thread's signals until it is dropped.
 pub struct BlockedSignals(u64);
 
 impl BlockedSignals {
@@ -76,4 +79,27 @@ pub fn newest_thread() -> Option<[u8; 8]> {
             newest = Some(core::array::from_fn(|_| digits.next().unwrap_or(0)));
         }
     }
+}
+
+pub fn sleep_micros(micros: u32) {
+    let time = [0, i64::from(micros) * 1000];
+    // SAFETY: the kernel only reads `time`.
+    unsafe { call(nr::CLOCK_NANOSLEEP, [CLOCK_MONOTONIC, 0, &raw const time as usize]) };
+}
+
+/// Whether the calling thread may read the CPU's counter. False if the kernel cannot be asked.
+pub fn may_read_cpu_counter() -> bool {
+    arch::is_counter_allowed(|option| {
+        let mut value = 0i32;
+        // SAFETY: for this option, the kernel writes an `int` to `value`.
+        unsafe { call(nr::PRCTL, [option, &raw mut value as usize]) }?;
+        Some(value)
+    })
+}
+
+/// Whether the calling thread is known not to be on its alternate signal stack.
+pub fn is_off_signal_stack() -> bool {
+    let mut stack = [0usize; 3];
+    // SAFETY: the kernel writes a `stack_t` to `stack`: an address, flags and a size.
+    unsafe { call(nr::SIGALTSTACK, [0, &raw mut stack as usize]) }.is_some() && stack[1] & SS_ONSTACK == 0
 }

@@ -1,31 +1,32 @@
-//! Ways into the payload that must leave the caller's stack as it is.
+//! Entry points that must leave the caller's stack as it is.
 
-/// Defines a hook for a function of no argument or one, which calls `handler` with that and with the address that it
-/// will return to.
-macro_rules! with_caller {
-    ($(#[$meta:meta])* $name:ident() => $handler:ident) => {
-        $crate::arch::with_caller!($(#[$meta])* $name, "mov rdi, [rsp]", $handler);
+/// Defines a hook for a function of no argument or one. It jumps to `handler`, with the hook's return address as one
+/// more argument.
+macro_rules! pass_return_address {
+    ($(#[$meta:meta])* $name:ident() => $handler:path) => {
+        $(#[$meta])*
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(".cfi_startproc", "mov rdi, [rsp]", "jmp {}", ".cfi_endproc", sym $handler)
+        }
     };
-    ($(#[$meta:meta])* $name:ident(_) => $handler:ident) => {
-        $crate::arch::with_caller!($(#[$meta])* $name, "mov rsi, [rsp]", $handler);
-    };
-    ($(#[$meta:meta])* $name:ident, $pass:literal, $handler:ident) => {
+    ($(#[$meta:meta])* $name:ident(_) => $handler:path) => {
         $(#[$meta])*
         #[unsafe(naked)]
         unsafe extern "C" fn $name(_: usize, _: usize, _: usize, _: usize) -> u32 {
-            core::arch::naked_asm!(".cfi_startproc", $pass, "jmp {}", ".cfi_endproc", sym $handler)
+            core::arch::naked_asm!(".cfi_startproc", "mov rsi, [rsp]", "jmp {}", ".cfi_endproc", sym $handler)
         }
     };
 }
-pub(crate) use with_caller;
+pub(crate) use pass_return_address;
 
-/// Defines a hook that passes its integer arguments to `choose`, and jumps with them to the address that it returns.
-/// The function there sees the hook's caller as its own.
-macro_rules! jump_to_result {
+/// Defines a hook that passes its integer arguments to `choose`, and jumps with them to the address that `choose`
+/// returns. The function at that address sees the hook's caller as its own.
+macro_rules! tail_call_result {
     ($(#[$meta:meta])* $name:ident => $choose:path) => {
         $(#[$meta])*
         #[unsafe(naked)]
-        pub unsafe extern "C" fn $name() {
+        unsafe extern "C" fn $name() {
             core::arch::naked_asm!(
                 ".cfi_startproc",
                 "sub rsp, 56", ".cfi_def_cfa_offset 64",
@@ -43,12 +44,36 @@ macro_rules! jump_to_result {
         }
     };
 }
-pub(crate) use jump_to_result;
+pub(crate) use tail_call_result;
 
-/// The payload's stand-in for the blocking function at this index.
-pub fn osrt_stub(index: usize) -> usize {
-    unsafe extern "C" {
-        safe static forkline_osrt_stubs: u8;
-    }
-    &raw const forkline_osrt_stubs as usize + 16 * index
+/// Defines `count` entry points for functions of up to five integers, and `$name(index)`, which gives their addresses.
+/// Each jumps to `handler`, with its index as a sixth argument.
+macro_rules! indexed_entries {
+    ($name:ident[$count:expr] => $handler:path) => {
+        fn $name(index: usize) -> usize {
+            const ENTRY_BYTES: usize = 11;
+
+            // SAFETY: each entry is a whole function, and the handler returns to its caller.
+            #[unsafe(naked)]
+            extern "C" fn entries() {
+                core::arch::naked_asm!(
+                    r#"
+                    .cfi_startproc
+                    .set forkline_entry, 0
+                    .rept {count}
+                        .byte 0x41, 0xb9; .long forkline_entry    // mov r9d, index
+                        .byte 0xe9; .long {handler} - . - 4       // jmp
+                        .set forkline_entry, forkline_entry + 1
+                    .endr
+                    .cfi_endproc
+                    "#,
+                    count = const $count,
+                    handler = sym $handler,
+                )
+            }
+
+            entries as *const () as usize + index * ENTRY_BYTES
+        }
+    };
 }
+pub(crate) use indexed_entries;

@@ -1,109 +1,89 @@
-//! Symbols that only the shared object defines.
+//! Exported symbols that Rust cannot define: versioned ones, and indirect functions.
 
-use core::arch::global_asm;
+/// Exports a stub for each row, and defines `stub_address(index)`. A stub calls `handler` with six integer arguments
+/// and then the row's index. The rows' keywords are those of `forkline_wire::with_osrt_functions`.
+///
+/// A stub has no size, so the loader copies nothing from it if a program has a library's variable of the same name.
+macro_rules! export_libc_stubs {
+    ($handler:path; $($name:literal $(since $since:literal)? $(moved $moved:literal)? $(export $export:ident)?;)*) => {
+        fn stub_address(index: usize) -> usize {
+            const STUB_BYTES: usize = 16;
+            unsafe extern "C" {
+                safe static forkline_libc_stubs: u8;
+            }
+            &raw const forkline_libc_stubs as usize + index * STUB_BYTES
+        }
 
-// A stub has no size, so the loader copies nothing from it if a program has a library's variable of the same name.
-macro_rules! export_osrt {
-    ($($blocks:expr => $($name:literal)*;)*) => {
-        global_asm!(
+        core::arch::global_asm!(
             r#"
-            .pushsection .text.forkline_osrt,"ax",@progbits
-            .set forkline_function, 0
-            .macro forkline_osrt name
-                .globl \name; .type \name, @function
-                .balign 16
-            \name:
-                .byte 0x41, 0xbb; .long forkline_function   // mov r11d, function
-                jmp forkline_osrt_call
-                .set forkline_function, forkline_function + 1
+            .pushsection .text.forkline_libc_stubs,"ax",@progbits
+            .macro forkline_export label, symbol
+                .if {is_exported}
+                    .globl \label; .type \label, @function
+                    .symver \label, \symbol
+                .endif
             .endm
-            .globl forkline_osrt_stubs; .hidden forkline_osrt_stubs
+
+            // GLIBC_2.2.5 is this CPU's oldest version.
+            .set forkline_row, 0
+            .macro forkline_stub name, since=GLIBC_2.2.5, export=Default
+                .balign 16
+                .ifc \export,Default
+                forkline_stub_\name:
+                    forkline_export forkline_stub_\name, \name@@\since
+                .endif
+                .ifc \export,Old
+                forkline_old_\name:
+                    forkline_export forkline_old_\name, \name@\since
+                .endif
+                .byte 0x41, 0xbb; .long forkline_row    // mov r11d, row
+                jmp forkline_libc_call
+                .set forkline_row, forkline_row + 1
+            .endm
+
+            // A second version needs an address of its own, or the linker would drop the first.
+            .macro forkline_moved name, moved
+                .ifnb \moved
+                forkline_moved_\name:
+                    forkline_export forkline_moved_\name, \name@\moved
+                    jmp forkline_stub_\name
+                .endif
+            .endm
+
+            .globl forkline_libc_stubs; .hidden forkline_libc_stubs
             .balign 16
-        forkline_osrt_stubs:
+        forkline_libc_stubs:
             .cfi_startproc
             "#,
-            $($(concat!("forkline_osrt ", $name),)*)*
-            // A condition variable had another layout before glibc 2.3.2, and both versions are still linked against.
+            $(concat!("forkline_stub ", $name $(, ", since=GLIBC_", $since)? $(, ", export=", stringify!($export))?),)*
             r#"
-            forkline_osrt forkline_cond_wait;          .symver forkline_cond_wait, pthread_cond_wait@@GLIBC_2.3.2
-            forkline_osrt forkline_cond_timedwait;     .symver forkline_cond_timedwait, pthread_cond_timedwait@@GLIBC_2.3.2
-            forkline_osrt forkline_old_cond_wait;      .symver forkline_old_cond_wait, pthread_cond_wait@GLIBC_2.2.5
-            forkline_osrt forkline_old_cond_timedwait; .symver forkline_old_cond_timedwait, pthread_cond_timedwait@GLIBC_2.2.5
-        forkline_osrt_call:
+        forkline_libc_call:
             push r11; .cfi_def_cfa_offset 16
-            call {call}
+            call {handler}
             pop r11; .cfi_def_cfa_offset 8
             ret
-
-            // glibc gave a function a second version when it moved it to libc from another of its libraries. The
-            // linker would drop the first if both had one address.
-            .macro forkline_moved version, names:vararg
-                .irp name, \names
-                    .globl forkline_moved_\name; .type forkline_moved_\name, @function
-                forkline_moved_\name:
-                    jmp \name
-                    .symver forkline_moved_\name, \name\version
-                .endr
-            .endm
-            forkline_moved @GLIBC_2.17, clock_nanosleep
-            forkline_moved @GLIBC_2.34, pthread_mutex_timedlock, pthread_mutex_clocklock, mtx_lock, mtx_timedlock
-            forkline_moved @GLIBC_2.34, pthread_rwlock_rdlock, pthread_rwlock_timedrdlock, pthread_rwlock_clockrdlock
-            forkline_moved @GLIBC_2.34, pthread_rwlock_wrlock, pthread_rwlock_timedwrlock, pthread_rwlock_clockwrlock
-            forkline_moved @GLIBC_2.34, pthread_join, pthread_timedjoin_np, pthread_clockjoin_np, thrd_join
-            forkline_moved @GLIBC_2.34, pthread_barrier_wait, pthread_cond_clockwait, cnd_wait, cnd_timedwait
-            forkline_moved @GLIBC_2.34, sem_wait, sem_timedwait, sem_clockwait
-            .cfi_endproc
-            .popsection
             "#,
-            call = sym crate::osrt::call,
+            $(concat!("forkline_moved ", $name $(, ", GLIBC_", $moved)?),)*
+            ".cfi_endproc",
+            ".popsection",
+            handler = sym $handler,
+            is_exported = const cfg!(in_target) as u8,
         );
     };
 }
-forkline_wire::with_osrt_functions!(export_osrt);
+pub(crate) use export_libc_stubs;
 
-global_asm!(
-    r#"
-    .pushsection .text.forkline_late,"ax",@progbits
-    .globl InitializeInjectionLocked; .type InitializeInjectionLocked, @gnu_indirect_function
-InitializeInjectionLocked:
-    jmp {resolver}
-    .popsection
-    "#,
-    resolver = sym crate::late::with_loader_locked,
-);
-
-// What the compiler calls. libc's would clear the upper halves of a hooked function's vector arguments, and a
-// sanitizer's may be called before it is ready.
-global_asm!(
-    r#"
-    .pushsection .text.forkline_memory,"ax",@progbits
-    .globl memcpy, memmove, memset, memcmp, bcmp, strlen
-    .hidden memcpy, memmove, memset, memcmp, bcmp, strlen
-    .cfi_startproc
-memmove:
-    mov rax, rdi; sub rax, rsi; cmp rax, rdx; jae memcpy
-    mov rax, rdi
-2:  mov cl, [rsi + rdx - 1]; mov [rdi + rdx - 1], cl; dec rdx; jnz 2b
-    ret
-memcpy:
-    mov rax, rdi; mov rcx, rdx; rep movsb
-    ret
-memset:
-    mov r8, rdi; mov eax, esi; mov rcx, rdx; rep stosb
-    mov rax, r8
-    ret
-memcmp:
-bcmp:
-    xor eax, eax; xor ecx, ecx
-2:  cmp rcx, rdx; je 3f
-    movzx eax, byte ptr [rdi + rcx]; movzx r8d, byte ptr [rsi + rcx]; inc rcx
-    sub eax, r8d; jz 2b
-3:  ret
-strlen:
-    mov rax, -1
-2:  inc rax; cmp byte ptr [rdi + rax], 0; jne 2b
-    ret
-    .cfi_endproc
-    .popsection
-    "#
-);
+/// Exports an `STT_GNU_IFUNC` symbol, for which the loader calls `resolver` at each lookup.
+macro_rules! export_ifunc {
+    ($symbol:literal => $resolver:path) => {
+        #[cfg(in_target)]
+        core::arch::global_asm!(
+            ".pushsection .text.forkline_ifunc,\"ax\",@progbits",
+            concat!(".globl ", $symbol, "; .type ", $symbol, ", @gnu_indirect_function"),
+            concat!($symbol, ": jmp {}"),
+            ".popsection",
+            sym $resolver,
+        );
+    };
+}
+pub(crate) use export_ifunc;

@@ -21,13 +21,14 @@ pub fn with_jump(code: Code, address: usize, target: usize) -> Code {
     [patched as u64, (patched >> 64) as u64]
 }
 
-/// In one store, so that another thread runs all of the old code or all of the new.
+/// Writes `code` in one store, so that another thread runs all of the old code or all of the new.
 ///
 /// # Safety
 /// `address` is writable, and aligned to the size of the code.
 pub unsafe fn store_code(address: usize, code: Code) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `address` is writable and aligned, as `movdqa` needs.
     unsafe {
-        asm!("movdqu {0}, [{1}]", "movdqa [{2}], {0}", out(xmm_reg) _, in(reg) &raw const code, in(reg) address, options(nostack));
+        asm!("movdqu {0}, [{1}]", "movdqa [{2}], {0}", out(xmm_reg) _, in(reg) &raw const code,
+             in(reg) address, options(nostack));
     }
 }

@@ -1,15 +1,15 @@
-//! Code that the tracer sends a thread to from a system call, and that takes it back there.
+//! Code to which the tracer diverts a thread at a system call, and which then returns to the program.
 //!
 //! `syscall` overwrites rcx, so the way back may use it: a `ret` would trip a shadow stack.
 
 use core::arch::global_asm;
 
-/// Every copy of the trampoline starts at a multiple of this, and is no longer.
+/// Every copy of the trampoline starts at a multiple of this many bytes, and fits in as many.
 pub const TRAMPOLINE_ALIGNMENT: usize = 128;
 
-// The tracer's `trampoline` module describes the frame, and copies this code into programs that have no payload. A
-// thread may be cancelled while it is blocked here, so unwinders are told of its caller: at the system call, the frame's
-// seventh word leads to nine words that end with the return address, and the red zone follows.
+// The tracer describes the frame, and copies this code into programs that have no payload. A thread may be cancelled
+// while it is blocked here, so unwinders are told of its caller: at the system call, the frame's seventh word leads to
+// nine words that end with the return address, and the red zone follows.
 global_asm!(
     r#"
     .pushsection .text.forkline_trampoline,"ax",@progbits
@@ -56,7 +56,7 @@ unsafe extern "C" {
     safe static forkline_trampoline_end: u8;
 }
 
-/// The code, and the offset in it of the end of its system call.
+/// The code that repeats an interrupted system call, and the offset in it of the end of its `syscall` instruction.
 pub fn trampoline() -> (&'static [u8], usize) {
     let start = &raw const forkline_trampoline;
     let offset = |label: *const u8| label.addr().wrapping_sub(start.addr());
@@ -65,32 +65,39 @@ pub fn trampoline() -> (&'static [u8], usize) {
     (code, offset(&raw const forkline_trampoline_after_syscall))
 }
 
-/// For a child at the end of its fork, with the address to go back to in rcx. The payload has no AVX in it.
-#[unsafe(naked)]
-pub unsafe extern "C" fn newborn_entry() {
-    core::arch::naked_asm!(
-        r#"
-        lea rsp, [rsp - 128]
-        pushfq
-        .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, rbp
-            push \register
-        .endr
-        mov rbp, rsp; and rsp, -16; sub rsp, 256
-        .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-            movaps [rsp + 16 * \n], xmm\n
-        .endr
-        call {on_birth}
-        .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
-            movaps xmm\n, [rsp + 16 * \n]
-        .endr
-        mov rsp, rbp
-        .irp register, rbp, r10, r9, r8, rdi, rsi, rdx, rcx, rax
-            pop \register
-        .endr
-        popfq
-        lea rsp, [rsp + 128]
-        jmp rcx
-        "#,
-        on_birth = sym crate::fork::on_birth,
-    )
+/// Defines code for a child at the end of its fork. It calls `handler` with every register saved, and then jumps to the
+/// address that the tracer put in rcx. The payload has no AVX in it, so the xmm registers are enough.
+macro_rules! diverted_entry {
+    ($(#[$meta:meta])* $name:ident => $handler:path) => {
+        $(#[$meta])*
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                r#"
+                lea rsp, [rsp - 128]
+                pushfq
+                .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, rbp
+                    push \register
+                .endr
+                mov rbp, rsp; and rsp, -16; sub rsp, 256
+                .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+                    movaps [rsp + 16 * \n], xmm\n
+                .endr
+                call {handler}
+                .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+                    movaps xmm\n, [rsp + 16 * \n]
+                .endr
+                mov rsp, rbp
+                .irp register, rbp, r10, r9, r8, rdi, rsi, rdx, rcx, rax
+                    pop \register
+                .endr
+                popfq
+                lea rsp, [rsp + 128]
+                jmp rcx
+                "#,
+                handler = sym $handler,
+            )
+        }
+    };
 }
+pub(crate) use diverted_entry;

@@ -1,29 +1,46 @@
-//! A signal handler may leave a blocking call by a jump, and the thread must not then seem to be in it still.
+//! A signal handler may leave a blocking call by a jump, and the thread must not then seem to be in that call still.
 
-use super::Untimed;
-use crate::{arch, osrt};
+use super::in_flight;
+use crate::arch;
+use crate::interpose::libc_hooks::{Hooks, LibcHook, libc_hook};
+use crate::sys::libc;
 
-macro_rules! stand_in {
-    ($function:ident = $symbol:literal, $id:ident) => {
-        pub mod $function {
-            pub extern "C" fn choose(buffer: *const usize) -> usize {
-                super::on_jump(super::Untimed::$id, buffer)
+/// Defines a module with the hook for each name, and `hooks()`, which lists them.
+macro_rules! jump_hooks {
+    ($($module:ident = $name:literal,)*) => {
+        $(mod $module {
+            use super::*;
+
+            #[inline(always)]
+            pub fn hook() -> LibcHook {
+                libc_hook!($name => entry)
             }
+
+            arch::tail_call_result!(
+                #[cfg_attr(in_target, unsafe(export_name = $name))]
+                entry => choose
+            );
+
+            extern "C" fn choose(buffer: *const usize) -> usize {
+                on_jump(buffer);
+                hook().next() as usize
+            }
+        })*
+
+        pub fn hooks() -> impl Hooks {
+            [$($module::hook()),*].into_iter()
         }
-        arch::jump_to_result!(
-            #[cfg_attr(in_target, unsafe(export_name = $symbol))]
-            $function => $function::choose
-        );
     };
 }
 
-stand_in!(longjmp = "longjmp", Longjmp);
-stand_in!(bsd_longjmp = "_longjmp", BsdLongjmp);
-stand_in!(siglongjmp = "siglongjmp", Siglongjmp);
-stand_in!(fortified_longjmp = "__longjmp_chk", FortifiedLongjmp);
+jump_hooks! {
+    plain_longjmp = "longjmp",
+    bsd_longjmp = "_longjmp",
+    siglongjmp = "siglongjmp",
+    fortified_longjmp = "__longjmp_chk",
+}
 
-fn on_jump(function: Untimed, buffer: *const usize) -> usize {
-    // SAFETY: each of these functions takes a `jmp_buf`.
-    osrt::leave_by_jump(|| unsafe { arch::stack_pointer_in_jump_buffer(buffer) });
-    function.next() as usize
+fn on_jump(buffer: *const usize) {
+    // SAFETY: each of these functions takes a `jmp_buf` that has been filled in.
+    in_flight::leave_by_jump(|| unsafe { arch::stack_pointer_in_jump_buffer(libc::is_glibc(), buffer) });
 }

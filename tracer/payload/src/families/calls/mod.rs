@@ -1,89 +1,114 @@
-//! `--hook`: the functions that the user's patterns match.
+//! `--hook`: records each call of the library functions that the user's patterns match.
 
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use forkline_wire::hook::Pattern;
 use forkline_wire::{Kind, Record, Text};
 
-use super::{Object, rebind, thunk, thunks};
-use crate::handoff::MAX_PATTERNS;
-use crate::store::{self, Tag};
-use crate::{config, emit, libc, stand_ins};
+use super::Family;
+use crate::families::blocking;
+use crate::interpose::elf::Object;
+use crate::interpose::rebind::rebind_over;
+use crate::interpose::thunks;
+use crate::runtime::abi::{Config, MAX_PATTERNS};
+use crate::runtime::store::{self, Tag};
+use crate::runtime::{config, emit};
+use crate::sys::libc;
 
 const AT_BASE: u64 = 7;
 const AT_SYSINFO_EHDR: u64 = 33;
 
-/// A bit for each pattern that the supervisor has been told of.
+/// A bit for each pattern that the supervisor knows to have matched.
 static MATCHED: AtomicU64 = AtomicU64::new(0);
 
-pub fn are_any() -> bool {
-    config::text(&config::get().patterns).is_some()
+pub struct Calls;
+
+impl Family for Calls {
+    fn wants_libraries() -> bool {
+        config::text(&config::get().patterns).is_some()
+    }
+
+    fn may_rebind_libc() -> bool {
+        Self::wants_libraries()
+    }
+
+    fn on_library(object: &Object, is_new: bool) {
+        let was_seen = mark_seen(object);
+        if (is_new || !was_seen) && is_hookable(object) {
+            let (matched, is_out_of_thunks) = hook_matches(object);
+            report(object, matched, is_out_of_thunks, !was_seen);
+        }
+    }
+
+    fn reset(_: &Config) {
+        // The scan that follows unmutes the thunks that the new patterns match.
+        thunks::set_muted(Kind::HookedCall, true);
+        MATCHED.store(0, Relaxed);
+    }
 }
 
-pub fn forget_matches() {
-    MATCHED.store(0, Relaxed);
-}
-
-/// Each with its bit.
+/// Each pattern, with its bit.
 fn patterns() -> impl Iterator<Item = (u64, Pattern<'static>)> + Clone {
     let lines = config::bytes(&config::get().patterns);
     (0..MAX_PATTERNS).map(|index| 1 << index).zip(lines.split(|&byte| byte == b'\n').map(Pattern::parse))
 }
 
-pub fn examine(object: &Object, is_new: bool) {
-    let extent = object.extent();
-    let seen = store::intern_words(Tag::Library, [extent.start as u64, extent.end as u64].into_iter());
-    let visit = config::attaches() + 1;
-    let was_seen = seen
-        .and_then(|it| store::get(it.into(), Tag::Library))
-        .is_some_and(|it| it.value.swap(visit, Relaxed) == visit);
-    // glibc's loader and the kernel's own library are called before anything can be recorded. musl's loader is its libc.
-    let is_at = |kind| libc::auxiliary_value(kind) as usize == extent.start;
-    if (was_seen && !is_new) || is_at(AT_SYSINFO_EHDR) || (is_at(AT_BASE) && libc::is_glibc()) {
-        return;
-    }
-    // Some of libc's functions are ours by now. Those must go on to the real ones, or a call would count twice.
-    static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
-    if !HAS_BEGUN.swap(true, Relaxed) {
-        stand_ins::find_all_next();
-    }
+/// The bits of the patterns that satisfy `test`.
+fn pattern_bits(test: impl Fn(u64, Pattern) -> bool) -> u64 {
+    patterns().filter(|&(bit, pattern)| test(bit, pattern)).fold(0, |bits, (bit, _)| bits | bit)
+}
+
+/// Returns whether an object at the same addresses has been seen since the last attach.
+fn mark_seen(object: &Object) -> bool {
+    let (extent, recording) = (object.extent(), config::attach_count() + 1);
+    let handle = store::intern_words(Tag::Library, [extent.start as u64, extent.end as u64].into_iter());
+    let Some(entry) = handle.and_then(|handle| store::get(handle.into(), Tag::Library)) else { return false };
+    entry.value.swap(recording, Relaxed) == recording
+}
+
+/// The vDSO and glibc's loader are called before anything can be recorded. musl's loader is its libc, and is hooked.
+fn is_hookable(object: &Object) -> bool {
+    let is_at = |kind| libc::auxiliary_value(kind) as usize == object.extent().start;
+    !(is_at(AT_SYSINFO_EHDR) || (is_at(AT_BASE) && libc::is_glibc()))
+}
+
+/// Returns the bits of the patterns that matched, and whether a function was left unhooked for want of a thunk.
+fn hook_matches(object: &Object) -> (u64, bool) {
+    // The payload's exports are libc's functions, as far as the user is concerned.
     let path = if object.is_payload() { b"libc.so.6" } else { object.path() };
-    let applying = patterns().filter(|(_, it)| it.matches_library(path)).fold(0, |bits, (bit, _)| bits | bit);
-    let matching = |name: &[u8]| {
-        patterns()
-            .filter(|(bit, it)| applying & bit != 0 && it.matches_symbol(name))
-            .fold(0, |bits, (bit, _)| bits | bit)
-    };
-    let (mut matched, mut unhooked) = (0, 0);
-    if let Some(exports) = object.dynamic().filter(|_| applying != 0) {
-        // This counts those that `-t opengl` has taken, since their calls are recorded too.
-        for (function, bits) in exports.functions().map(|it| (it, matching(it.name()))).filter(|(_, bits)| *bits != 0) {
+    let applying = pattern_bits(|_, pattern| pattern.matches_library(path));
+    let Some(exports) = object.dynamic().filter(|_| applying != 0) else { return (0, false) };
+    let matching = |name: &[u8]| pattern_bits(|bit, pattern| applying & bit != 0 && pattern.matches_symbol(name));
+    let (mut matched, mut is_out_of_thunks) = (0, false);
+    // A function that has a thunk already counts as matched too, since its calls are recorded.
+    for function in exports.functions() {
+        let bits = matching(function.name());
+        if bits != 0 {
             matched |= bits;
             thunks::unmute(function.address());
         }
-        rebind(
-            object,
-            |name| matching(name) != 0,
-            |name, function| {
-                let thunk = thunk(function, name, Kind::HookedCall);
-                unhooked += u32::from(thunk.is_none());
-                thunk
-            },
-        );
     }
-    report(object, matched, unhooked, !was_seen);
+    let replace = |name: &[u8], function| {
+        let thunk = thunks::thunk(function, name, Kind::HookedCall);
+        is_out_of_thunks |= thunk.is_none();
+        thunk
+    };
+    // After an attach, libc's symbols for blocking functions lead to the payload, and a thunk must still come first.
+    rebind_over(object, blocking::stub_addresses(), |name| matching(name) != 0, replace);
+    (matched, is_out_of_thunks)
 }
 
-fn report(object: &Object, matched: u64, unhooked: u32, is_first_look: bool) {
+/// Tells the supervisor what matched. While a pattern has not, it also names each library, for the report's hints.
+fn report(object: &Object, matched: u64, is_out_of_thunks: bool, is_first_look: bool) {
     let known = MATCHED.load(Relaxed);
-    if matched & !known != 0 && emit::news(Record { id: Some(matched), ..Record::new(Kind::HookMatched) }) {
+    if matched & !known != 0 && emit::diagnostic(Record { id: Some(matched), ..Record::new(Kind::HookMatched) }) {
         MATCHED.fetch_or(matched, Relaxed);
     }
-    if unhooked > 0 {
-        emit::news(Record::new(Kind::OutOfThunks));
+    if is_out_of_thunks {
+        emit::diagnostic(Record::new(Kind::OutOfThunks));
     }
     if is_first_look && !object.is_payload() && patterns().any(|(bit, _)| (known | matched) & bit == 0) {
-        emit::news(Record { text: Text::narrow(object.path()), ..Record::new(Kind::Library) });
+        emit::diagnostic(Record { text: Text::narrow(object.path()), ..Record::new(Kind::Library) });
     }
 }

@@ -6,16 +6,14 @@ use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 use super::cupti::Cupti;
 use crate::sys::Mapping;
 
-/// About 800 launches. CUPTI clears each on the thread that asks for it, so a larger one would be a hiccup there.
+/// Room for about 800 launches. CUPTI clears a buffer on the thread that asks for it, so a larger one would delay that
+/// thread noticeably.
 const BUFFER_BYTES: usize = 256 * 1024;
 const FREE: u64 = 0;
-/// In place of the number of bytes used.
+/// The value of [`Header::used`] until CUPTI gives the buffer back.
 const STILL_LENT: usize = usize::MAX;
 
-pub type Lend = unsafe extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
-pub type TakeBack = unsafe extern "C" fn(usize, u32, *mut u8, usize, usize);
-
-/// Lies just before the buffer's bytes.
+/// Lies just before each buffer's bytes.
 #[repr(C, align(64))]
 struct Header {
     next: AtomicPtr<Header>,
@@ -30,7 +28,7 @@ static NEWEST: AtomicPtr<Header> = AtomicPtr::new(core::ptr::null_mut());
 static LOANS: AtomicU64 = AtomicU64::new(0);
 
 fn all() -> impl Iterator<Item = &'static Header> {
-    // SAFETY: each link is null or a header that stays mapped for ever.
+    // SAFETY: each link is null or a header that is never unmapped.
     let follow = |link: &AtomicPtr<Header>| unsafe { link.load(Acquire).as_ref() };
     core::iter::successors(follow(&NEWEST), move |header| follow(&header.next))
 }
@@ -38,7 +36,7 @@ fn all() -> impl Iterator<Item = &'static Header> {
 impl Header {
     fn create(loan: u64) -> Option<&'static Self> {
         let address = Mapping::anonymous(size_of::<Self>() + BUFFER_BYTES)?.leak() as *mut Self;
-        // SAFETY: the mapping is aligned and stays for ever, and zeros are a valid header.
+        // SAFETY: the mapping is aligned and is never unmapped, and zeros are a valid header.
         let header = unsafe { &*address };
         header.loan.store(loan, Relaxed);
         header.used.store(STILL_LENT, Relaxed);
@@ -53,9 +51,9 @@ impl Header {
         (core::ptr::from_ref(self) as usize + size_of::<Self>()) as *mut u8
     }
 
-    /// Cleared here, since a look into a lent buffer must not find old records.
+    /// Clears the buffer, so that reading it in place during its next loan finds no old records.
     fn recycle(&self, used: usize) {
-        // SAFETY: CUPTI has given the buffer back, and this is within it.
+        // SAFETY: CUPTI has given the buffer back, and `used` is at most its size.
         unsafe { self.bytes().write_bytes(0, used) };
         self.last_read.store(core::ptr::null_mut(), Relaxed);
         self.used.store(STILL_LENT, Relaxed);
@@ -63,6 +61,7 @@ impl Header {
     }
 }
 
+/// CUPTI's `BufferRequested` callback.
 pub unsafe extern "C" fn lend(buffer: &mut *mut u8, size: &mut usize, max_records: &mut usize) {
     let loan = LOANS.fetch_add(1, Relaxed) + 1;
     let free = all().find(|header| header.loan.compare_exchange(FREE, loan, Acquire, Relaxed).is_ok());
@@ -71,6 +70,7 @@ pub unsafe extern "C" fn lend(buffer: &mut *mut u8, size: &mut usize, max_record
     *max_records = 0;
 }
 
+/// CUPTI's `BufferCompleted` callback.
 pub unsafe extern "C" fn take_back(_context: usize, _stream: u32, buffer: *mut u8, _size: usize, used: usize) {
     if let Some(header) = all().find(|header| header.bytes() == buffer) {
         header.used.store(used.min(BUFFER_BYTES), Release);
@@ -85,7 +85,7 @@ pub fn loans_so_far() -> u64 {
     LOANS.load(Relaxed)
 }
 
-/// Hands over each new record, oldest buffer first. For the flusher alone.
+/// Passes each new record to `forward`, oldest buffer first. Only the flusher calls this.
 ///
 /// One running kernel makes CUPTI keep its whole buffer, however long it runs. So the finished records at the front of
 /// a kept buffer are read in place, if it is one of the first `flushed_loans`, which CUPTI no longer adds to.
@@ -100,15 +100,19 @@ pub fn read_new(cupti: &Cupti, flushed_loans: u64, mut forward: impl FnMut(*cons
         // SAFETY: the buffer has been lent to CUPTI, and `last_read` is from this loan.
         let records = unsafe { cupti.records(header.bytes(), used.min(BUFFER_BYTES), header.last_read.load(Relaxed)) };
         if used != STILL_LENT {
-            records.for_each(&mut forward);
+            for record in records {
+                forward(record);
+            }
             header.recycle(used);
         } else if loan <= flushed_loans {
-            // The last one is left, in case CUPTI is still writing it.
-            records.reduce(|record, next| {
-                forward(record);
-                header.last_read.store(record.cast_mut(), Relaxed);
-                next
-            });
+            // The last record is left, in case CUPTI is still writing it.
+            let mut previous = None;
+            for record in records {
+                if let Some(finished) = previous.replace(record) {
+                    forward(finished);
+                    header.last_read.store(finished.cast_mut(), Relaxed);
+                }
+            }
         }
     }
 }

@@ -6,12 +6,12 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use forkline_wire::cuda::Activity;
 
-use super::buffers;
-use crate::line::Line;
-use crate::loader::{Library, Object};
-use crate::{clock, config, libc};
+use crate::interpose::loader::{Library, Object};
+use crate::runtime::{clock, config};
+use crate::sys::fixed_string::FixedString;
+use crate::sys::libc;
 
-/// That of CUDA 11.8.
+/// The API version of CUDA 11.8.
 const OLDEST_VERSION: u32 = 18;
 const SUCCESS: u32 = 0;
 const MULTIPLE_SUBSCRIBERS: u32 = 39;
@@ -20,12 +20,16 @@ const KERNEL_THREAD_IDS: u32 = 1;
 pub const DRIVER_API: u32 = 1;
 const RUNTIME_API: u32 = 2;
 
-pub enum Refusal {
+type Lend = unsafe extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
+type TakeBack = unsafe extern "C" fn(usize, u32, *mut u8, usize, usize);
+
+/// Why a copy of CUPTI cannot be used.
+pub enum CuptiError {
     /// This copy will not start, though another may.
-    Unusable(Line),
-    /// It started, and then failed. The driver will serve no other copy.
-    Failed(Line),
-    /// Another profiler has it.
+    Unusable(FixedString),
+    /// This copy started, and then failed. The driver will serve no other copy.
+    Failed(FixedString),
+    /// Another profiler is using CUPTI.
     Taken,
 }
 
@@ -39,7 +43,7 @@ macro_rules! functions {
         }
 
         impl Cupti {
-            /// The error is the name of a function that it lacks.
+            /// The error is the name of a function that the library lacks.
             fn resolve(library: Library) -> Result<Self, &'static CStr> {
                 // SAFETY: the types are those of CUPTI's headers.
                 Ok(unsafe { Self { library, version: 0, $($field: library.function($name).ok_or($name)?,)* } })
@@ -55,7 +59,7 @@ functions! {
     get_thread_id_type = c"cuptiGetThreadIdType": fn(&mut u32);
     set_thread_id_type = c"cuptiSetThreadIdType": fn(u32);
     set_clock = c"cuptiActivityRegisterTimestampCallback": fn(extern "C" fn() -> u64);
-    set_buffers = c"cuptiActivityRegisterCallbacks": fn(buffers::Lend, buffers::TakeBack);
+    set_buffers = c"cuptiActivityRegisterCallbacks": fn(Lend, TakeBack);
     enable = c"cuptiActivityEnable": fn(u32);
     disable = c"cuptiActivityDisable": fn(u32);
     flush_all = c"cuptiActivityFlushAll": fn(u32);
@@ -63,7 +67,7 @@ functions! {
     dropped_records = c"cuptiActivityGetNumDroppedRecords": fn(usize, u32, &mut usize);
 }
 
-/// A clock cannot be unregistered, so ours turns into CUPTI's default.
+/// A clock cannot be unregistered, so once this is set [`timestamp`] acts as CUPTI's default clock.
 static HAS_STOPPED: AtomicBool = AtomicBool::new(false);
 
 pub extern "C" fn timestamp() -> u64 {
@@ -71,10 +75,10 @@ pub extern "C" fn timestamp() -> u64 {
 }
 
 impl Cupti {
-    pub fn load(library: Library) -> Result<Self, Refusal> {
-        let unusable = |why: &[u8], name: &[u8]| Refusal::Unusable(Line::of(&[why, name]));
+    pub fn load(library: Library) -> Result<Self, CuptiError> {
+        let unusable = |why: &[u8], name: &[u8]| CuptiError::Unusable(FixedString::of(&[why, name]));
         let mut cupti = Self::resolve(library).map_err(|name| unusable(b"the library has no ", name.to_bytes()))?;
-        // SAFETY: it writes the version.
+        // SAFETY: the function writes only the version.
         unsafe { (cupti.get_version)(&mut cupti.version) };
         if cupti.version < OLDEST_VERSION { Err(unusable(cupti.path().bytes(), b" is too old")) } else { Ok(cupti) }
     }
@@ -83,65 +87,71 @@ impl Cupti {
         Object::at(self.get_version as usize)
     }
 
-    pub fn path(&self) -> Line {
-        self.object().map_or(Line::of(&[]), |object| object.path)
+    pub fn path(&self) -> FixedString {
+        self.object().map_or(FixedString::of(&[]), |object| object.path)
     }
 
-    pub fn check(&self, what: &[u8], refusal: fn(Line) -> Refusal, result: u32) -> Result<(), Refusal> {
+    /// Turns a CUPTI result into an error that says that the library could not do `what`.
+    pub fn check(&self, what: &[u8], error: fn(FixedString) -> CuptiError, result: u32) -> Result<(), CuptiError> {
         let mut name = core::ptr::null();
         match result {
             SUCCESS => Ok(()),
-            MULTIPLE_SUBSCRIBERS => Err(Refusal::Taken),
-            // SAFETY: it leaves null, or points to a static C string.
+            MULTIPLE_SUBSCRIBERS => Err(CuptiError::Taken),
+            // SAFETY: the function leaves `name` null, or points it to a static C string.
             _ => unsafe {
                 (self.result_name)(result, &mut name);
                 let (path, name) = (self.path(), libc::narrow_text(name).bytes);
-                Err(refusal(Line::of(&[path.bytes(), b" could not ", what, b" (", name, b")"])))
+                Err(error(FixedString::of(&[path.bytes(), b" could not ", what, b" (", name, b")"])))
             },
         }
     }
 
     /// Has CUPTI connect to the driver, and changes no setting.
-    pub fn wake(&self) -> Result<(), Refusal> {
-        // SAFETY: it writes one number.
-        self.check(b"start", Refusal::Unusable, unsafe { (self.get_thread_id_type)(&mut 0) })
+    pub fn connect(&self) -> Result<(), CuptiError> {
+        // SAFETY: the function writes one number.
+        self.check(b"start", CuptiError::Unusable, unsafe { (self.get_thread_id_type)(&mut 0) })
     }
 
-    /// Activity needs no `cuptiSubscribe`, so the one subscriber's place stays free for the target.
-    /// The target's own events are left for [`Self::resume`].
-    pub fn start(&self) -> Result<(), Refusal> {
-        let check = |what: &[u8], result| self.check(what, Refusal::Failed, result);
+    /// Sets up tracing, but enables only devices and contexts: [`Self::resume`] enables the events. Activity needs no
+    /// `cuptiSubscribe`, so the only subscriber slot stays free for the target.
+    pub fn start(&self, lend: Lend, take_back: TakeBack) -> Result<(), CuptiError> {
+        let check = |what: &[u8], result| self.check(what, CuptiError::Failed, result);
         HAS_STOPPED.store(false, Relaxed);
         // SAFETY: the callbacks have the right types, and the payload is never unloaded.
         unsafe {
-            check(b"take buffers", (self.set_buffers)(buffers::lend, buffers::take_back))?;
+            check(b"take buffers", (self.set_buffers)(lend, take_back))?;
             check(b"take a clock", (self.set_clock)(timestamp))?;
             check(b"give thread ids", (self.set_thread_id_type)(KERNEL_THREAD_IDS))?;
-            // This one also describes the devices and contexts that there are already.
-            let dump = (config::attaches() > 0).then(|| self.library.function(c"cuptiActivityEnableAndDump")).flatten();
-            let (enable, mut kinds) =
-                (dump.unwrap_or(self.enable), Activity::ALL.into_iter().filter(|it| !it.is_event()));
-            kinds.try_for_each(|kind| check(b"enable tracing", enable(kind as u32)))
+            // After an attach, this variant also reports the devices and contexts that exist already.
+            let dump =
+                (config::attach_count() > 0).then(|| self.library.function(c"cuptiActivityEnableAndDump")).flatten();
+            let enable = dump.unwrap_or(self.enable);
+            for kind in Activity::ALL.into_iter().filter(|kind| !kind.is_event()) {
+                check(b"enable tracing", enable(kind as u32))?;
+            }
+            Ok(())
         }
     }
 
-    pub fn resume(&self) -> Result<(), Refusal> {
-        // SAFETY: it takes a number.
-        let enable = |kind| self.check(b"enable tracing", Refusal::Failed, unsafe { (self.enable)(kind as u32) });
-        Activity::ALL.into_iter().filter(|kind| kind.is_event()).try_for_each(enable)
+    pub fn resume(&self) -> Result<(), CuptiError> {
+        for kind in Activity::ALL.into_iter().filter(|kind| kind.is_event()) {
+            // SAFETY: the function takes no pointer.
+            self.check(b"enable tracing", CuptiError::Failed, unsafe { (self.enable)(kind as u32) })?;
+        }
+        Ok(())
     }
 
-    /// Work that has been launched is still reported.
+    /// Disables the events. Work that has been launched is still reported.
     pub fn pause(&self) {
         for kind in Activity::ALL.into_iter().filter(|kind| kind.is_event()) {
-            // SAFETY: it takes a number.
+            // SAFETY: the function takes no pointer.
             unsafe { (self.disable)(kind as u32) };
         }
     }
 
-    /// Leaves CUPTI as it was found, holding none of our buffers: a later profiler would take them for its own.
+    /// Restores CUPTI's defaults and takes back every buffer, which a later profiler would mistake for its own.
     pub fn stop(&self) {
-        // SAFETY: as in `start`.
+        // SAFETY: the only pointer that is passed is the clock, and the payload is never unloaded.
         unsafe {
             for kind in Activity::ALL {
                 (self.disable)(kind as u32);
@@ -156,7 +166,7 @@ impl Cupti {
 
     /// Unless `is_forced`, CUPTI keeps any buffer that has unfinished work in it. If forced, that work gets no time.
     pub fn flush(&self, is_forced: bool) {
-        // SAFETY: it takes a flag, and we are in no callback.
+        // SAFETY: the function takes no pointer, and the caller is in no CUPTI callback.
         unsafe { (self.flush_all)(is_forced.into()) };
     }
 
@@ -170,22 +180,22 @@ impl Cupti {
         len: usize,
         mut last: *const u8,
     ) -> impl Iterator<Item = *const u8> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the buffer is one that CUPTI has written to, and `last` is null or one of its records.
         core::iter::from_fn(move || (unsafe { (self.next_record)(buffer, len, &mut last) } == SUCCESS).then_some(last))
     }
 
-    /// Since this was last asked.
+    /// How many records CUPTI has dropped since the last call.
     pub fn dropped(&self) -> u64 {
         let mut count = 0;
-        // SAFETY: with no context, it writes the count for the whole process.
+        // SAFETY: with no context, the function writes the count for the whole process.
         unsafe { (self.dropped_records)(0, 0, &mut count) };
         count as u64
     }
 
-    /// Empty for a function that is newer than this CUPTI.
+    /// The name of an API function, or empty for a function that is newer than this CUPTI.
     pub fn name_of_call(&self, activity: Activity, function: u32) -> &'static [u8] {
         let mut name = core::ptr::null();
-        // SAFETY: it leaves null, or points to a static C string.
+        // SAFETY: the function leaves `name` null, or points it to a static C string.
         unsafe {
             (self.function_name)(
                 if activity == Activity::DriverCall { DRIVER_API } else { RUNTIME_API },

@@ -1,4 +1,4 @@
-//! Copies CUPTI's records into the ring, each after its name if that is new. For the flusher alone.
+//! Copies CUPTI's records into the ring, each after its name if that is new. Only the flusher does this.
 
 use core::ffi::{c_char, c_int};
 use core::sync::atomic::AtomicU64;
@@ -8,12 +8,14 @@ use forkline_wire::cuda::{Activity, MAX_NAMES};
 use forkline_wire::{Kind, Record, Text};
 
 use super::cupti::Cupti;
-use crate::loader::Library;
-use crate::{config, emit, libc};
+use crate::interpose::loader::Library;
+use crate::runtime::{config, emit};
+use crate::sys::libc;
 
 const KERNEL_NAME_OFFSET: usize = 104;
 const DEVICE_NAME_OFFSET: usize = 136;
 const FUNCTION_ID_OFFSET: usize = 4;
+/// The table of names is cleared when it has this many.
 const FULL: u32 = MAX_NAMES / 4 * 3;
 
 /// An open-addressed set of the names that have been sent, by their hashes. A name's place is its number.
@@ -30,13 +32,14 @@ pub struct Forwarder {
 }
 
 impl Forwarder {
-    /// It uses the program's C++ library only if that is loaded already: another might not be the one that it needs.
+    /// Demangles with the program's C++ library only if that is loaded already: loading one might pick another version
+    /// than the program needs.
     pub fn new(cupti: Cupti) -> Self {
         let library = Library::if_loaded(c"libstdc++.so.6").unwrap_or(Library::DEFAULT);
-        // SAFETY: these are their types.
+        // SAFETY: `Demangler` has the types of these two functions.
         let demangler = unsafe { library.function(c"__cxa_demangle").zip(Library::DEFAULT.function(c"free")) };
-        // After an attach, the table is that of an earlier recording, and starts afresh as a full one does.
-        Self { cupti, demangler, names_sent: if config::attaches() > 0 { FULL } else { 0 } }
+        // After an attach the table has an earlier recording's names, so it is marked as full to be cleared.
+        Self { cupti, demangler, names_sent: if config::attach_count() > 0 { FULL } else { 0 } }
     }
 
     /// # Safety
@@ -49,8 +52,8 @@ impl Forwarder {
             (core::slice::from_raw_parts(record, activity.leading_bytes()), self.name_number(activity, record))
         };
         match name.map(|arg| Record { arg, fields, ..Record::new(Kind::CudaActivity) }) {
-            Some(record) if activity.is_event() => drop(emit::event(record)),
-            Some(record) => drop(emit::aside(record)),
+            Some(record) if activity.is_event() => _ = emit::event(record),
+            Some(record) => _ = emit::record(record),
             None if activity.is_event() => emit::count_lost(),
             None => {}
         }
@@ -62,7 +65,7 @@ impl Forwarder {
         let Self { cupti, demangler, .. } = *self;
         match activity {
             Activity::DriverCall | Activity::RuntimeCall => {
-                // SAFETY: the caller's promise.
+                // SAFETY: the record of an API call has the function's id at this offset.
                 let function = unsafe { record.add(FUNCTION_ID_OFFSET).cast::<u32>().read() };
                 let key = hash(activity, &function.to_le_bytes());
                 self.number(key, |number| send(Kind::CudaSymbol, number, cupti.name_of_call(activity, function)))
@@ -81,9 +84,12 @@ impl Forwarder {
         }
     }
 
+    /// The number of the name whose hash is `key`. A new name is first sent, by `send_as`.
     fn number(&mut self, key: u64, send_as: impl FnOnce(u32) -> Option<()>) -> Option<u32> {
         if self.names_sent == FULL {
-            SENT.iter().for_each(|slot| slot.store(0, Relaxed));
+            for slot in &SENT {
+                slot.store(0, Relaxed);
+            }
             self.names_sent = 0;
         }
         let numbers = (0..MAX_NAMES).map(|step| ((key >> 32) as u32).wrapping_add(step) % MAX_NAMES);
@@ -99,14 +105,14 @@ impl Forwarder {
 }
 
 fn send(kind: Kind, number: u32, name: &[u8]) -> Option<()> {
-    emit::aside(Record { arg: number, text: Text::narrow(name), ..Record::new(kind) }).then_some(())
+    emit::record(Record { arg: number, text: Text::narrow(name), ..Record::new(kind) }).then_some(())
 }
 
 /// # Safety
 /// A NUL follows `symbol`.
 unsafe fn send_demangled(demangler: Option<Demangler>, number: u32, symbol: &[u8]) -> Option<()> {
     let Some((demangle, free)) = demangler else { return Some(()) };
-    // SAFETY: the caller's promise. The result is null or a C string from `malloc`.
+    // SAFETY: `symbol` is a C string, and the result is null or a C string from `malloc`.
     unsafe {
         let name = demangle(symbol.as_ptr().cast(), 0, 0, &mut 0);
         let sent =

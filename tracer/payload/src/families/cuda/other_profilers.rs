@@ -1,81 +1,129 @@
-//! CUPTI has one set of buffers and one clock for a whole process. If the target wants them, it gets them.
+//! Hands CUPTI over when the target starts a profiler of its own: CUPTI has one set of buffers and one clock for a
+//! whole process.
 
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use forkline_wire::cuda::News;
+use forkline_wire::cuda::Status;
 
-use super::cupti::{self, Cupti, Refusal};
-use super::flusher::{self, Then};
-use super::{search, tell, trigger};
-use crate::detour::Detour;
-use crate::thread::Thread;
+use super::cupti::{self, Cupti, CuptiError};
+use super::flusher::{self, AfterFlush};
+use super::status::report;
+use super::{search, trigger};
+use crate::interpose::detour::Detour;
+use crate::runtime::thread::Thread;
 use crate::{arch, sys};
 
 const CUPTI_ERROR_UNKNOWN: u32 = 999;
 
-/// None takes more than this, or anything but integers and pointers.
+/// No watched function takes more arguments than this, or anything but integers and pointers.
 type Function = unsafe extern "C" fn(usize, usize, usize, usize) -> u32;
 
-/// The calls with which a profiler starts, or which our settings would give a wrong answer. The last is watched only
-/// while we are the subscriber.
-const WATCHED: [(&CStr, Function); 10] = [
-    (c"cuptiActivityRegisterCallbacks", on_call::<0>),
-    (c"cuptiActivityRegisterTimestampCallback", on_call::<1>),
-    (c"cuptiActivityEnable", on_call::<2>),
-    (c"cuptiActivityEnableContext", on_call::<3>),
-    (c"cuptiActivitySetAttribute", on_call::<4>),
-    (c"cuptiSetThreadIdType", on_call::<5>),
-    (c"cuptiGetTimestamp", get_timestamp),
-    (c"cuptiProfilerInitialize", on_call::<7>),
-    (c"cuptiFinalize", on_call::<8>),
-    (c"cuptiSubscribe", on_call::<9>),
-];
+/// Describes a CUPTI function whose call by the target makes forkline hand CUPTI over.
+#[derive(Clone, Copy)]
+struct Watched {
+    name: &'static CStr,
+    need: Need,
+    hook: Function,
+    detour: &'static Detour,
+}
 
-static DETOURS: [Detour; WATCHED.len()] = [const { Detour::new() }; WATCHED.len()];
-/// Where CUPTI begins and ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Need {
+    /// Every profiler calls the function, so forkline does not trace unless it can watch it.
+    Required,
+    Optional,
+    /// The function conflicts with forkline only while forkline is CUPTI's subscriber.
+    WhileSubscribed,
+}
+
+macro_rules! watched {
+    ($name:literal, $need:ident) => {{
+        static DETOUR: Detour = Detour::new();
+
+        fn descriptor() -> Watched {
+            Watched { name: $name, need: Need::$need, hook, detour: &DETOUR }
+        }
+
+        unsafe extern "C" fn hook(a: usize, b: usize, c: usize, d: usize) -> u32 {
+            // SAFETY: these are the arguments of a call of the watched function.
+            unsafe { on_call(descriptor(), [a, b, c, d]) }
+        }
+
+        descriptor()
+    }};
+}
+
+/// The functions with which a profiler starts, or to which forkline's settings would give a wrong answer.
+fn watched_functions() -> [Watched; 10] {
+    [
+        watched!(c"cuptiActivityRegisterCallbacks", Required),
+        watched!(c"cuptiActivityRegisterTimestampCallback", Optional),
+        watched!(c"cuptiActivityEnable", Optional),
+        watched!(c"cuptiActivityEnableContext", Optional),
+        watched!(c"cuptiActivitySetAttribute", Optional),
+        watched!(c"cuptiSetThreadIdType", Optional),
+        watched_get_timestamp(),
+        watched!(c"cuptiProfilerInitialize", Optional),
+        watched!(c"cuptiFinalize", Optional),
+        watched!(c"cuptiSubscribe", WhileSubscribed),
+    ]
+}
+
+/// CUPTI also calls this function itself, so its hook needs to know the caller.
+fn watched_get_timestamp() -> Watched {
+    static DETOUR: Detour = Detour::new();
+    Watched { name: c"cuptiGetTimestamp", need: Need::Optional, hook: get_timestamp, detour: &DETOUR }
+}
+
+/// The addresses at which CUPTI begins and ends.
 static EXTENT: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+/// How many copies of CUPTI were loaded when tracing began.
 static COPIES_AT_START: AtomicUsize = AtomicUsize::new(0);
 /// The watch outlasts a recording, so that a later attach knows that nobody else has had CUPTI since.
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 
-/// No call tells whether CUPTI is in use. But the first call of all starts its worker thread, so if ours starts none,
-/// it was not the first.
-pub fn wake_unless_taken(cupti: &Cupti, was_loaded: bool) -> Result<(), Refusal> {
+/// Connects CUPTI to the driver, unless the target is using it. No call tells that. But the first call into CUPTI
+/// starts its worker thread, so if forkline's call starts no thread, it was not the first.
+pub fn connect_unless_taken(cupti: &Cupti, was_loaded: bool) -> Result<(), CuptiError> {
     let is_still_ours = IS_WATCHING.load(Relaxed);
     stop_watching();
     let newest = (was_loaded && !is_still_ours).then(sys::newest_thread).flatten();
-    cupti.wake()?;
-    if newest.is_some() && newest == sys::newest_thread() { Err(Refusal::Taken) } else { Ok(()) }
+    cupti.connect()?;
+    if newest.is_some() && newest == sys::newest_thread() { Err(CuptiError::Taken) } else { Ok(()) }
 }
 
-/// It fails unless at least the call that no profiler can do without is watched.
+/// Puts a detour on each watched function. Fails if a required one cannot be watched.
 pub fn watch(cupti: &Cupti) -> Option<()> {
     let extent = cupti.object()?.extent;
-    EXTENT.iter().zip([extent.start, extent.end]).for_each(|(cell, address)| cell.store(address, Relaxed));
+    EXTENT[0].store(extent.start, Relaxed);
+    EXTENT[1].store(extent.end, Relaxed);
     COPIES_AT_START.store(search::loaded_copies().count(), Relaxed);
-    let count = WATCHED.len() - usize::from(!trigger::is_subscribed());
-    let mut outcomes = WATCHED.iter().zip(&DETOURS).take(count).map(|(&(name, hook), detour)| {
-        // SAFETY: we keep the library loaded, and the hook ends by calling the function.
-        unsafe { detour.install(cupti.library.address(name)?, hook as usize) }
-    });
-    outcomes.next()??;
-    outcomes.for_each(drop);
+    for Watched { name, need, hook, detour } in watched_functions() {
+        if need == Need::WhileSubscribed && !trigger::is_subscribed() {
+            continue;
+        }
+        // SAFETY: the library stays loaded, and the hook ends by calling the function.
+        let installed =
+            cupti.library.address(name).and_then(|function| unsafe { detour.install(function, hook as usize) });
+        if need == Need::Required {
+            installed?;
+        }
+    }
     IS_WATCHING.store(true, Relaxed);
     Some(())
 }
 
 pub fn stop_watching() {
     IS_WATCHING.store(false, Relaxed);
-    for detour in &DETOURS {
-        detour.remove();
+    for function in watched_functions() {
+        function.detour.remove();
     }
 }
 
-arch::with_caller!(get_timestamp(_) => on_get_timestamp);
+arch::pass_return_address!(get_timestamp(_) => on_get_timestamp);
 
-/// CUPTI also calls this one itself.
 unsafe extern "C" fn on_get_timestamp(stamp: *mut u64, caller: usize) -> u32 {
     // SAFETY: CUPTI passes a place for the stamp, and any other call goes on as it was made.
     unsafe {
@@ -83,33 +131,38 @@ unsafe extern "C" fn on_get_timestamp(stamp: *mut u64, caller: usize) -> u32 {
             stamp.write(cupti::timestamp());
             return 0;
         }
-        on_call::<6>(stamp as usize, 0, 0, 0)
+        on_call(watched_get_timestamp(), [stamp as usize, 0, 0, 0])
     }
 }
 
-unsafe extern "C" fn on_call<const INDEX: usize>(a: usize, b: usize, c: usize, d: usize) -> u32 {
-    let ((name, hook), is_ours) = (WATCHED[INDEX], Thread::current().is_ours.get());
+/// Hands CUPTI over unless the call is forkline's own, and then makes the call.
+///
+/// # Safety
+/// The arguments are those of a call of the watched function.
+#[inline(never)]
+unsafe fn on_call(Watched { name, hook, detour, .. }: Watched, [a, b, c, d]: [usize; 4]) -> u32 {
+    let is_ours = Thread::current().is_in_profiler.get();
     if !is_ours {
         if flusher::is_running() {
-            tell(News::InUse, 0, name.to_bytes());
-            flusher::flush_all(Then::HandCuptiOver);
+            report(Status::InUse, 0, name.to_bytes());
+            flusher::flush_all(AfterFlush::HandOver);
         }
         IS_WATCHING.store(false, Relaxed);
     }
-    let Some(function) = DETOURS[INDEX].remove() else { return CUPTI_ERROR_UNKNOWN };
-    // SAFETY: it is the caller's own call, and the jump goes back as it was.
+    let Some(function) = detour.remove() else { return CUPTI_ERROR_UNKNOWN };
+    // SAFETY: the caller's own arguments are passed on unchanged, and the detour is put back as it was.
     unsafe {
         let result = core::mem::transmute::<usize, Function>(function)(a, b, c, d);
         if is_ours {
-            DETOURS[INDEX].install(function, hook as usize);
+            detour.install(function, hook as usize);
         }
         result
     }
 }
 
-/// The driver serves one copy of CUPTI for good, so there is no stepping aside for a second. It can only be reported.
+/// Reports a second copy of CUPTI. The driver serves only the first copy, so forkline cannot hand over to a second.
 pub fn look_for_second_copy() {
     if let Some(path) = search::loaded_copies().nth(COPIES_AT_START.load(Relaxed)) {
-        tell(News::SecondCopy, 0, path.bytes());
+        report(Status::SecondCopy, 0, path.bytes());
     }
 }

@@ -5,10 +5,14 @@ use core::mem::offset_of;
 use forkline_wire::{RawValue, Record, Text, ValueType};
 
 use super::structured::{self, Blob};
-use crate::store::{self, Tag};
-use crate::{config, libc};
+use crate::runtime::config;
+use crate::runtime::store::{self, Tag};
+use crate::sys::libc;
 
 const COLOR_ARGB: i32 = 1;
+const MESSAGE_ASCII: i32 = 1;
+const MESSAGE_UNICODE: i32 = 2;
+const MESSAGE_REGISTERED: i32 = 3;
 const STRUCTURED_PAYLOAD: u32 = 0xdfbd_0009;
 
 #[repr(C)]
@@ -37,14 +41,16 @@ impl Message {
     /// `value` is what `of_type` says.
     #[inline(always)]
     pub unsafe fn text<'a>(self) -> Text<'a> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `value` is a string of the kind that `of_type` says, or a handle, which is checked.
         unsafe {
             match self.of_type {
-                1 => libc::narrow_text(self.value as _),
-                2 => libc::wide_text(self.value as _),
+                MESSAGE_ASCII => libc::narrow_text(self.value as _),
+                MESSAGE_UNICODE => libc::wide_text(self.value as _),
                 // NVTX gives a null handle while it has no tool.
-                3 if self.value == 0 && config::attaches() > 0 => Text::narrow(b"[registered before attach]"),
-                3 => Text::narrow(store::text(self.value, Tag::String)),
+                MESSAGE_REGISTERED if self.value == 0 && config::attach_count() > 0 => {
+                    Text::narrow(b"[registered before attach]")
+                }
+                MESSAGE_REGISTERED => Text::narrow(store::text(self.value, Tag::String)),
                 _ => Text::EMPTY,
             }
         }
@@ -58,7 +64,7 @@ impl Message {
 #[inline(always)]
 pub unsafe fn read_sized<T: Default>(from: *const T) -> T {
     let mut value = T::default();
-    // SAFETY: the caller's promise.
+    // SAFETY: no more bytes are read than the `size` field covers, and any bytes are a valid `T`.
     unsafe {
         let size = if from.is_null() { 0 } else { from.byte_add(offset_of!(Attributes, size)).cast::<u16>().read() };
         match usize::from(size) {
@@ -77,7 +83,7 @@ pub unsafe fn read_sized<T: Default>(from: *const T) -> T {
 /// `attributes` is null or valid.
 #[inline(always)]
 pub unsafe fn with_record<T>(attributes: *const Attributes, base: Record, send: impl FnOnce(Record) -> T) -> T {
-    // SAFETY: the caller's promise, which covers what the attributes point to.
+    // SAFETY: the attributes are null or valid, and so is what they point to.
     unsafe {
         let attributes = read_sized(attributes);
         let value = |of_type| match of_type {

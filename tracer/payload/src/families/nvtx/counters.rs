@@ -5,12 +5,13 @@ use core::ffi::c_char;
 use forkline_wire::fields::Token;
 use forkline_wire::{Domain, Kind, RawValue, Record, Text, TimeSource, ValueType};
 
+use super::domain::DomainHandle;
 use super::layout::Walk;
 use super::schema::{self, Field, Schema};
-use super::{DomainHandle, select, structured};
-use crate::store::{self, Tag};
-use crate::thread::Thread;
-use crate::{clock, emit, link};
+use super::{select, structured};
+use crate::runtime::store::{self, Tag};
+use crate::runtime::thread::Thread;
+use crate::runtime::{clock, emit, startup};
 
 const TIME_SEMANTICS: u16 = 2;
 const TIMESTAMP_FIELD: u64 = 2 << 10;
@@ -55,7 +56,7 @@ struct Counter {
     domain: Domain<'static>,
     name: &'static [u8],
     schema_id: u64,
-    /// `None` for a clock that we cannot read. Such samples get the time of their submission.
+    /// `None` for a clock that forkline cannot read. Such samples get the time of their submission.
     time_source: Option<TimeSource>,
 }
 
@@ -64,6 +65,7 @@ impl Counter {
         let domain = domain.resolve();
         let words = schema::find(domain.handle, id, Tag::Counter).and_then(<[u64]>::first_chunk);
         let &[name, schema_id, clock_id] = words.unwrap_or(&[0; 3]);
+        // The ids are NVTX's `NVTX_TIMESTAMP_TYPE_*`.
         let time_source = match clock_id {
             0 | 1 => Some(TimeSource::Ticks),
             10 if clock::uses_cpu_ticks() => Some(TimeSource::Ticks),
@@ -82,7 +84,11 @@ impl Counter {
         let mut buffer = [0; NAME_BYTES];
         let dot: &[u8] = if self.name.is_empty() { b"" } else { b"." };
         let joined = self.name.iter().chain(dot).chain(member);
-        let len = buffer.iter_mut().zip(joined).map(|(to, from)| *to = *from).count();
+        let mut len = 0;
+        for (to, from) in buffer.iter_mut().zip(joined) {
+            *to = *from;
+            len += 1;
+        }
         emit::event(Record {
             arg: self.time_source.map_or(0, |source| source as u32),
             id: self.time_source.and(time),
@@ -94,6 +100,9 @@ impl Counter {
     }
 
     /// Calls `visit` with each number in the sample at the start of `bytes`, and returns the sample's size.
+    ///
+    /// # Safety
+    /// `bytes` starts with a sample of this counter.
     unsafe fn numbers(&self, bytes: &[u8], mut visit: impl FnMut(&Field, RawValue)) -> Option<usize> {
         let mut visit_token = |field: &Field, token| {
             if let Token::Number(value) = token {
@@ -106,10 +115,14 @@ impl Counter {
             .filter(|&size| size > 0)
     }
 
-    /// Returns the sample's size.
+    /// Records each number in a sample, and returns the sample's size.
+    ///
+    /// # Safety
+    /// `bytes` starts with a sample of this counter.
     unsafe fn send_sample(&self, bytes: &[u8], given_time: Option<u64>) -> Option<usize> {
         // Python's `nvtx` describes even a plain number as a struct with one member.
-        let is_group = Schema::find(self.domain.handle, self.schema_id).is_some_and(|it| it.fields().nth(1).is_some());
+        let is_group =
+            Schema::find(self.domain.handle, self.schema_id).is_some_and(|schema| schema.fields().nth(1).is_some());
         let (is_time, mut own_time) = (|field: &Field| field.flags & TIMESTAMP_FIELD != 0, None);
         // SAFETY: the caller has a sample of this counter.
         unsafe {
@@ -128,15 +141,15 @@ fn count_unreadable() {
 }
 
 pub extern "C" fn timestamp() -> u64 {
-    if Thread::current().may_read_clock() { link::reach_arena().map_or(0, |_| clock::now()) } else { 0 }
+    if Thread::current().may_read_clock() { startup::connect().map_or(0, |_| clock::now()) } else { 0 }
 }
 
 pub unsafe extern "C" fn register(domain: DomainHandle, attributes: Option<&CounterAttributes>) -> u64 {
     let Some(given) = attributes else { return 0 };
-    // SAFETY: NVTX's contract.
+    // SAFETY: each pointer that NVTX passes is null or valid.
     let (name, clock_id) = unsafe {
-        let mut semantics = core::iter::successors(given.semantics.as_ref(), |it| it.next.as_ref());
-        let time = semantics.find(|it| it.kind == TIME_SEMANTICS).map(core::ptr::from_ref);
+        let mut semantics = core::iter::successors(given.semantics.as_ref(), |header| header.next.as_ref());
+        let time = semantics.find(|header| header.kind == TIME_SEMANTICS).map(core::ptr::from_ref);
         (schema::intern_name(given.name), time.map_or(0, |time| time.add(1).cast::<u64>().read()))
     };
     let handle = store::intern_words(Tag::Counter, [name, given.schema_id, clock_id].into_iter());
@@ -157,7 +170,7 @@ pub extern "C" fn sample_f64(domain: DomainHandle, id: u64, value: f64) {
 }
 
 pub unsafe extern "C" fn sample(domain: DomainHandle, id: u64, value: *const u8, size: usize) {
-    // SAFETY: NVTX's contract.
+    // SAFETY: each pointer that NVTX passes is null or valid.
     if unsafe { Counter::find(domain, id).send_sample(schema::array(value, size), None) }.is_none() {
         count_unreadable();
     }
@@ -175,7 +188,7 @@ pub extern "C" fn sample_without_value(domain: DomainHandle, id: u64, reason: u8
 pub unsafe extern "C" fn submit_batch(domain: DomainHandle, batch: Option<&CounterBatch>) {
     let Some(batch) = batch else { return };
     let counter = Counter::find(domain, batch.id);
-    // SAFETY: NVTX's contract.
+    // SAFETY: each pointer that NVTX passes is null or valid.
     unsafe {
         let (samples, times) =
             (schema::array(batch.samples, batch.samples_bytes), schema::array(batch.times, batch.times_bytes / 8));

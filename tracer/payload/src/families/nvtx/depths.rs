@@ -6,9 +6,9 @@ use core::sync::atomic::compiler_fence;
 
 use forkline_wire::{Domain, Kind, Record, UNKNOWN_DEPTH};
 
-use crate::{emit, gate};
+use crate::runtime::{emit, gate, window};
 
-/// Named domains in which one thread can have ranges open and be told their depth. Further ones are still recorded.
+/// In how many named domains a thread's depth is tracked at once. Ranges in further domains are still recorded.
 const TRACKED_DOMAINS: usize = 24;
 const NO_PUSH_POP_TRACKING: i32 = -2;
 const NOTHING_TO_POP: i32 = -1;
@@ -17,15 +17,17 @@ const NOTHING_TO_POP: i32 = -1;
 pub struct Depths {
     default: Stack,
     named: [Stack; TRACKED_DOMAINS],
+    /// How many ranges are open in domains that got no stack.
     untracked: Cell<u32>,
 }
 
+/// A thread's pushed ranges in one domain.
 struct Stack {
     domain: Cell<u32>,
     depth: Cell<u32>,
     /// One more than the lowest depth whose pop was dropped and has yet to be reported, or 0.
     unreported: Cell<u32>,
-    /// No range at this depth or deeper is being recorded. One that began in a window is followed to its end.
+    /// No range at this depth or deeper is being recorded. A range that began in a window is recorded to its end.
     recorded: Cell<u32>,
     /// One more than the depth of the range that holds the gate open, or 0.
     trigger: Cell<u32>,
@@ -36,9 +38,10 @@ impl Stack {
         self.depth.get() | self.unreported.get() != 0
     }
 
-    /// Until the decoder knows of dropped pops, it would pair later ones with the wrong pushes.
+    /// Reports any dropped pops, and returns whether the decoder now knows of all. Until it does, it would pair later
+    /// pops with the wrong pushes.
     #[inline(always)]
-    fn is_in_step(&self) -> bool {
+    fn is_synced(&self) -> bool {
         self.unreported.get() == 0 || self.report_dropped_pops()
     }
 
@@ -46,7 +49,7 @@ impl Stack {
     fn report_dropped_pops(&self) -> bool {
         let domain = Domain { handle: self.domain.get(), name: &[] };
         let reported =
-            emit::aside(Record { arg: self.unreported.get().wrapping_sub(1), domain, ..Record::new(Kind::Unwind) });
+            emit::record(Record { arg: self.unreported.get().wrapping_sub(1), domain, ..Record::new(Kind::Unwind) });
         if reported {
             self.unreported.set(0);
         }
@@ -78,12 +81,13 @@ impl Depths {
         Some((stack, depth))
     }
 
-    /// For a push that is not recorded. It and the next return what NVTX's push returns.
+    /// Counts a push that is not recorded. Returns what NVTX's push returns.
     #[inline(always)]
     pub fn skip(&self, domain: u32) -> i32 {
         self.deepen(domain).map_or(NO_PUSH_POP_TRACKING, |(_, depth)| depth as i32)
     }
 
+    /// Records a push. Returns what NVTX's push returns.
     #[inline(always)]
     pub fn push(&self, record: Record) -> i32 {
         let Some((stack, depth)) = self.deepen(record.domain.handle) else {
@@ -91,7 +95,7 @@ impl Depths {
             return NO_PUSH_POP_TRACKING;
         };
         stack.recorded.set(depth.wrapping_add(1));
-        if stack.is_in_step() {
+        if stack.is_synced() {
             emit::event(Record { arg: depth, ..record });
         } else {
             emit::count_lost();
@@ -99,9 +103,9 @@ impl Depths {
         depth as i32
     }
 
-    /// [`Self::push`] in the default domain, if [`emit::at_once`] will do it.
+    /// The fast path of [`Self::push`], for the default domain. Returns `None` if the slow path is needed.
     #[inline(always)]
-    pub fn push_at_once(&self, record: Record) -> Option<i32> {
+    pub fn push_fast(&self, record: Record) -> Option<i32> {
         let stack = Some(&self.default).filter(|stack| stack.unreported.get() == 0)?;
         let depth = stack.depth.get();
         let deepen = || {
@@ -109,28 +113,32 @@ impl Depths {
             compiler_fence(SeqCst);
             stack.recorded.set(depth.wrapping_add(1));
         };
-        emit::at_once(&Record { arg: depth, ..record }, deepen).then_some(depth as i32)
+        emit::try_fast(&Record { arg: depth, ..record }, deepen).then_some(depth as i32)
     }
 
-    /// The same for [`Self::pop`].
+    /// The fast path of [`Self::pop`], for the default domain. Returns `None` if the slow path is needed.
     #[inline(always)]
-    pub fn pop_at_once(&self) -> Option<i32> {
+    pub fn pop_fast(&self) -> Option<i32> {
         let stack = &self.default;
         let depth = stack.depth.get().checked_sub(1).filter(|&depth| depth >= stack.trigger.get())?;
         if depth < stack.recorded.get() {
             let record = Record { arg: depth, ..Record::new(Kind::Pop) };
-            (stack.unreported.get() == 0 && emit::at_once(&record, || ())).then(|| stack.recorded.set(depth))?;
+            if stack.unreported.get() != 0 || !emit::try_fast(&record, || ()) {
+                return None;
+            }
+            stack.recorded.set(depth);
         }
         stack.depth.set(depth);
         Some(depth as i32)
     }
 
-    /// The range that has just been pushed holds the gate. If one around it does too, that is enough.
+    /// Notes that the range that has just been pushed holds the gate. If an outer range does too, the new hold is
+    /// released.
     pub fn mark_trigger(&self, domain: u32) {
-        // One that a forked child has inherited holds nothing.
-        match self.stack_of(domain).filter(|stack| stack.trigger.get() == 0 || gate::holds() == 1) {
+        // A trigger range that a forked child has inherited holds nothing, so the new range replaces it.
+        match self.stack_of(domain).filter(|stack| stack.trigger.get() == 0 || window::own_holds() == 1) {
             Some(stack) => stack.trigger.set(stack.depth.get()),
-            None => gate::let_go(),
+            None => window::release(),
         }
     }
 
@@ -142,7 +150,7 @@ impl Depths {
         };
         let depth = stack.depth.get().wrapping_sub(1);
         if depth < stack.recorded.get() {
-            if !(stack.is_in_step() && emit::aside(Record { arg: depth, ..record })) {
+            if !(stack.is_synced() && emit::record(Record { arg: depth, ..record })) {
                 stack.unreported.set(stack.unreported.get().wrapping_sub(1).min(depth).wrapping_add(1));
             }
             stack.recorded.set(depth);
@@ -150,7 +158,7 @@ impl Depths {
         stack.depth.set(depth);
         if depth < stack.trigger.get() {
             stack.trigger.set(0);
-            gate::let_go();
+            window::release();
         }
         depth as i32
     }
@@ -160,12 +168,12 @@ impl Depths {
         match self.untracked.get().checked_sub(1).filter(|_| record.domain.handle != 0) {
             Some(fewer) => {
                 self.untracked.set(fewer);
-                emit::aside(Record { arg: UNKNOWN_DEPTH, ..record });
+                emit::record(Record { arg: UNKNOWN_DEPTH, ..record });
                 NO_PUSH_POP_TRACKING
             }
             None => {
                 if gate::is_open() {
-                    emit::aside(Record::new(Kind::StrayPop));
+                    emit::record(Record::new(Kind::StrayPop));
                 }
                 NOTHING_TO_POP
             }

@@ -5,8 +5,8 @@ use forkline_wire::fields::Token;
 use forkline_wire::{RawValue, Text, ValueType};
 
 use super::schema::{Enumeration, FIRST_STATIC_ID, Field, Schema};
-use crate::libc;
-use crate::store::{self, Tag};
+use crate::runtime::store::{self, Tag};
+use crate::sys::libc;
 
 const POINTER: u64 = 1 << 1;
 const RELATIVE: u64 = 3 << 2;
@@ -40,6 +40,8 @@ impl Type {
     /// By the numbering in nvToolsExtPayload.h.
     fn find(domain: u32, id: u64) -> Option<Self> {
         Some(match id {
+            // Whether `char` is signed depends on the CPU.
+            1 if core::ffi::c_char::MIN == 0 => Self::Unsigned(1),
             1 | 11 => Self::Signed(1),
             3 | 13 => Self::Signed(2),
             5 | 15 | 24 => Self::Signed(4),
@@ -65,6 +67,7 @@ impl Type {
     }
 }
 
+/// The domain whose schemas are used, and how deep in nested structs the walk is.
 #[derive(Clone, Copy)]
 pub struct Walk {
     domain: u32,
@@ -76,7 +79,7 @@ impl Walk {
         Self { domain, nesting: 0 }
     }
 
-    /// Visits a struct's fields, or a lone value. Returns the bytes that it takes up, or `None` if the walk ended early.
+    /// Visits a struct's fields, or a lone value. Returns its size in bytes, or `None` if the walk ended early.
     ///
     /// # Safety
     /// Any pointer that the schema marks for a deep copy is null or valid.
@@ -147,7 +150,8 @@ impl Walk {
             _ if field.flags & RELATIVE != 0 => None,
             (Type::Text(unit), array) if is_pointer || (array == 0 && field.detail == 0) => {
                 let address = unsigned(bytes, 8)?;
-                // SAFETY: the promise made to `payload`: with no length, the string is terminated.
+                // SAFETY: `payload` requires such a pointer to be null or valid. With no length, the string is
+                // terminated.
                 let text = unsafe {
                     match (unit, count.filter(|&count| count > 0 || array == LENGTH_INDEX)) {
                         (_, Some(count)) => text(super::schema::array(address as _, count.checked_mul(unit)?), unit),

@@ -5,9 +5,11 @@ use core::ffi::c_char;
 use forkline_wire::{Kind, Record, Text};
 
 use super::attributes::{self, Message};
-use super::{DomainHandle, select};
-use crate::store::{self, Tag};
-use crate::{emit, libc, thread};
+use super::domain::DomainHandle;
+use super::select;
+use crate::runtime::store::{self, Tag};
+use crate::runtime::{emit, tid};
+use crate::sys::libc;
 
 const NATIVE_THREAD: i32 = 0x1_0003;
 const POSIX_THREAD: i32 = 0x1_0004;
@@ -26,8 +28,8 @@ pub struct Resource {
 }
 
 #[inline(never)]
-fn say(kind: Kind, domain: DomainHandle, arg: u32, text: Text) {
-    emit::aside(Record { arg, domain: domain.resolve(), text, ..Record::new(kind) });
+fn send(kind: Kind, domain: DomainHandle, arg: u32, text: Text) {
+    emit::record(Record { arg, domain: domain.resolve(), text, ..Record::new(kind) });
 }
 
 fn name_category(id: u32, name: Text) {
@@ -35,13 +37,13 @@ fn name_category(id: u32, name: Text) {
 }
 
 fn domain_name_category(domain: DomainHandle, id: u32, name: Text) {
-    say(Kind::CategoryName, domain, id, name);
+    send(Kind::CategoryName, domain, id, name);
 }
 
 /// The header asks for a tid, but many programs pass `pthread_self()`.
 fn name_thread(id: u32, name: Text) {
-    let tid = if id == libc::pthread_self() as u32 { thread::tid() } else { id };
-    say(Kind::ThreadName, DomainHandle::DEFAULT, tid, name);
+    let tid = if id == libc::pthread_self() as u32 { tid::current() } else { id };
+    send(Kind::ThreadName, DomainHandle::DEFAULT, tid, name);
 }
 
 fn register_string(_: DomainHandle, text: Text) -> u64 {
@@ -50,14 +52,15 @@ fn register_string(_: DomainHandle, text: Text) -> u64 {
 
 fn create_domain(name: Text) -> u64 {
     let handle = store::intern_text(Tag::Domain, name).map_or(BLANK_HANDLE, u64::from);
-    say_if_admitted(Kind::DomainCreate, DomainHandle(handle));
+    send_if_admitted(Kind::DomainCreate, DomainHandle(handle));
     handle
 }
 
-/// These are rows of the timeline. Names are told outside a window too, since they outlast it.
-fn say_if_admitted(kind: Kind, domain: DomainHandle) {
+/// A domain is a row of the timeline, so it is sent only if its events are wanted. Other names are sent outside a
+/// window too, since they outlast it.
+fn send_if_admitted(kind: Kind, domain: DomainHandle) {
     if select::admits(&domain.resolve()) {
-        say(kind, domain, 0, Text::EMPTY);
+        send(kind, domain, 0, Text::EMPTY);
     }
 }
 
@@ -65,12 +68,12 @@ fn say_if_admitted(kind: Kind, domain: DomainHandle) {
 macro_rules! spellings {
     ($call:ident($($argument:ident: $type:ty),*) -> $result:ty: $a:ident, $w:ident) => {
         pub unsafe extern "C" fn $a($($argument: $type,)* name: *const c_char) -> $result {
-            // SAFETY: NVTX's contract.
+            // SAFETY: each pointer that NVTX passes is null or valid.
             $call($($argument,)* unsafe { libc::narrow_text(name) })
         }
 
         pub unsafe extern "C" fn $w($($argument: $type,)* name: *const u32) -> $result {
-            // SAFETY: NVTX's contract.
+            // SAFETY: each pointer that NVTX passes is null or valid.
             $call($($argument,)* unsafe { libc::wide_text(name) })
         }
     };
@@ -82,10 +85,10 @@ spellings!(name_thread(id: u32) -> (): name_thread_a, name_thread_w);
 spellings!(register_string(domain: DomainHandle) -> u64: register_string_a, register_string_w);
 spellings!(create_domain() -> u64: create_domain_a, create_domain_w);
 
-/// The handle stays good: other code may hold the same one.
+/// The handle stays valid: equal names share one handle, so other code may still hold it.
 pub extern "C" fn destroy_domain(domain: DomainHandle) {
     if domain.resolve().handle != 0 {
-        say_if_admitted(Kind::DomainDestroy, domain);
+        send_if_admitted(Kind::DomainDestroy, domain);
     }
 }
 
@@ -95,12 +98,12 @@ pub extern "C" fn is_domain_enabled(_: DomainHandle) -> u8 {
 
 /// Of the things that a resource can name, only threads appear in a recording.
 pub unsafe extern "C" fn create_resource(_: DomainHandle, resource: *const Resource) -> u64 {
-    // SAFETY: NVTX's contract, by which a POSIX identifier is a live thread.
+    // SAFETY: NVTX passes null or valid attributes, and a POSIX identifier in them is a live thread.
     unsafe {
         let Resource { identifier_type, identifier, message, .. } = attributes::read_sized(resource);
         let tid = match identifier_type {
             NATIVE_THREAD => Some(identifier as u32),
-            POSIX_THREAD if identifier != 0 => thread::tid_of(identifier as usize),
+            POSIX_THREAD if identifier != 0 => tid::of_pthread(identifier as usize),
             _ => None,
         };
         if let Some(tid) = tid {

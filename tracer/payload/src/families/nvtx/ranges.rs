@@ -9,27 +9,32 @@ use forkline_wire::{Domain, Kind, Record, Text};
 
 use super::attributes::{self, Attributes};
 use super::depths::Depths;
+use super::domain::DomainHandle;
+use super::select;
 use super::structured::{self, Blob};
-use super::{DomainHandle, select};
-use crate::thread::Thread;
-use crate::{arch, emit, gate, libc};
+use crate::arch;
+use crate::runtime::thread::thread_state;
+use crate::runtime::{emit, gate, window};
+use crate::sys::libc;
 
 /// Each thread numbers its ranges from a base of its own, so that starting one shares nothing.
 static RANGE_ID_BASES: AtomicU64 = AtomicU64::new(1);
 
-/// A range may end on another thread, so its id says what its end is to do.
+/// A range may end on another thread, so flags in its id say what its end must do.
 const UNRECORDED: u64 = 1 << 62;
 const TRIGGER: u64 = 1 << 61;
 
+thread_state!("forkline_nvtx_thread": ThreadState);
+
 /// All zeros is the initial state.
-pub struct ThreadState {
+struct ThreadState {
     depths: Depths,
     next_range_id: Cell<u64>,
 }
 
 #[inline(always)]
 fn depths<'a>() -> &'a Depths {
-    &Thread::current().nvtx.depths
+    &ThreadState::current().depths
 }
 
 #[inline(always)]
@@ -68,7 +73,7 @@ fn send_pop(record: Record) -> i32 {
 
 #[inline(always)]
 fn new_range_id() -> u64 {
-    let next_id = &Thread::current().nvtx.next_range_id;
+    let next_id = &ThreadState::current().next_range_id;
     if next_id.get() == 0 {
         next_id.set(RANGE_ID_BASES.fetch_add(1, Relaxed) << 32 & !(UNRECORDED | TRIGGER));
     }
@@ -93,10 +98,10 @@ fn skip_start(_: DomainHandle) -> u64 {
 #[inline(always)]
 fn send_end(id: u64, record: Record) {
     if id & UNRECORDED == 0 {
-        emit::aside(Record { kind: Kind::End, id: Some(id & !TRIGGER), ..record });
+        emit::record(Record { kind: Kind::End, id: Some(id & !TRIGGER), ..record });
     }
     if id & TRIGGER != 0 {
-        gate::let_go();
+        window::release();
     }
 }
 
@@ -110,15 +115,18 @@ fn in_domain(kind: Kind, domain: DomainHandle) -> Record<'static> {
     Record { domain: domain.resolve(), ..Record::new(kind) }
 }
 
-/// The five ways to begin one kind of event. While the gate is shut, none so much as reads the name.
+/// Defines the five hooks that begin one kind of event. While the gate is shut, none of them even reads the name.
 macro_rules! spellings {
-    ($kind:ident, $send:ident, $skip:ident -> $result:ty: $a:ident, $w:ident, $ex:ident, $domain_ex:ident, $payload:ident) => {
+    (
+        $kind:ident, $send:ident, $skip:ident -> $result:ty:
+        $a:ident, $w:ident, $ex:ident, $domain_ex:ident, $payload:ident
+    ) => {
         #[inline(never)]
         pub unsafe extern "C" fn $a(name: *const c_char) -> $result {
             if gate::state().is_shut() {
                 return $skip(DomainHandle::DEFAULT);
             }
-            // SAFETY: NVTX's contract.
+            // SAFETY: each pointer that NVTX passes is null or valid.
             $send(named(Kind::$kind, unsafe { libc::narrow_text(name) }))
         }
 
@@ -126,12 +134,12 @@ macro_rules! spellings {
             if gate::state().is_shut() {
                 return $skip(DomainHandle::DEFAULT);
             }
-            // SAFETY: NVTX's contract.
+            // SAFETY: each pointer that NVTX passes is null or valid.
             $send(named(Kind::$kind, unsafe { libc::wide_text(name) }))
         }
 
         pub unsafe extern "C" fn $ex(attributes: *const Attributes) -> $result {
-            // SAFETY: NVTX's contract.
+            // SAFETY: each pointer that NVTX passes is null or valid.
             unsafe { $domain_ex(DomainHandle::DEFAULT, attributes) }
         }
 
@@ -140,7 +148,7 @@ macro_rules! spellings {
             if gate::state().is_shut() {
                 return $skip(domain);
             }
-            // SAFETY: NVTX's contract.
+            // SAFETY: each pointer that NVTX passes is null or valid.
             unsafe { attributes::with_record(attributes, in_domain(Kind::$kind, domain), $send) }
         }
 
@@ -148,42 +156,40 @@ macro_rules! spellings {
             if gate::state().is_shut() {
                 return $skip(domain);
             }
-            // SAFETY: NVTX's contract.
+            // SAFETY: each pointer that NVTX passes is null or valid.
             unsafe { structured::with_record(blobs, count, in_domain(Kind::$kind, domain), $send) }
         }
     };
 }
 
 spellings!(Mark, send_mark, skip_mark -> (): mark_a, mark_w, mark_ex, domain_mark_ex, mark_payload);
-spellings!(Push, send_push, skip_push -> i32: push_a_in_any_case, push_w, push_ex, domain_push_ex, push_payload);
+spellings!(Push, send_push, skip_push -> i32: push_a_slow, push_w, push_ex, domain_push_ex, push_payload);
 spellings!(Start, send_start, skip_start -> u64: start_a, start_w, start_ex, domain_start_ex, start_payload);
 
-/// This spelling and [`pop`] are by far the commonest. Each of their usual cases makes no call and saves no register.
+/// This hook and [`pop`] are by far the commonest. Their usual paths make no call and save no register.
 pub unsafe extern "C" fn push_a(name: *const c_char) -> i32 {
     let state = gate::state();
     if state.is_shut() {
         return skip_push(DomainHandle::DEFAULT);
     }
-    // SAFETY: NVTX's contract.
+    // SAFETY: each pointer that NVTX passes is null or valid.
     unsafe { if state.admits_all() { push_a_admitted(name) } else { push_a_by_name(name) } }
 }
 
 #[inline(never)]
 unsafe extern "C" fn push_a_admitted(name: *const c_char) -> i32 {
-    // SAFETY: NVTX's contract.
-    unsafe {
-        depths().push_at_once(named(Kind::Push, libc::narrow_text(name))).unwrap_or_else(|| push_a_in_any_case(name))
-    }
+    // SAFETY: each pointer that NVTX passes is null or valid.
+    unsafe { depths().push_fast(named(Kind::Push, libc::narrow_text(name))).unwrap_or_else(|| push_a_slow(name)) }
 }
 
 #[inline(never)]
 unsafe extern "C" fn push_a_by_name(name: *const c_char) -> i32 {
-    // SAFETY: NVTX's contract.
+    // SAFETY: each pointer that NVTX passes is null or valid.
     unsafe {
-        if select::passes_over(libc::narrow_text(name).bytes) {
+        if select::can_skip(libc::narrow_text(name).bytes) {
             skip_push(DomainHandle::DEFAULT)
         } else {
-            push_a_in_any_case(name)
+            push_a_slow(name)
         }
     }
 }
@@ -194,11 +200,11 @@ fn pop_record(domain: DomainHandle) -> Record<'static> {
 }
 
 pub extern "C" fn pop() -> i32 {
-    depths().pop_at_once().unwrap_or_else(|| pop_in_any_case())
+    depths().pop_fast().unwrap_or_else(|| pop_slow())
 }
 
 #[inline(never)]
-extern "C" fn pop_in_any_case() -> i32 {
+extern "C" fn pop_slow() -> i32 {
     send_pop(Record::new(Kind::Pop))
 }
 
@@ -207,7 +213,7 @@ pub extern "C" fn domain_pop(domain: DomainHandle) -> i32 {
 }
 
 pub unsafe extern "C" fn pop_payload(domain: DomainHandle, blobs: *const Blob, count: usize) -> i32 {
-    // SAFETY: NVTX's contract.
+    // SAFETY: each pointer that NVTX passes is null or valid.
     unsafe { structured::with_record(blobs, count, pop_record(domain), send_pop) }
 }
 
@@ -220,6 +226,6 @@ pub extern "C" fn domain_end(_: DomainHandle, id: u64) {
 }
 
 pub unsafe extern "C" fn end_payload(domain: DomainHandle, id: u64, blobs: *const Blob, count: usize) {
-    // SAFETY: NVTX's contract.
+    // SAFETY: each pointer that NVTX passes is null or valid.
     unsafe { structured::with_record(blobs, count, pop_record(domain), |record| send_end(id, record)) };
 }

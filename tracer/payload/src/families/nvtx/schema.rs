@@ -3,9 +3,9 @@
 use core::ffi::c_char;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use super::DomainHandle;
-use crate::libc;
-use crate::store::{self, Handle, Tag};
+use super::domain::DomainHandle;
+use crate::runtime::store::{self, Handle, Tag};
+use crate::sys::libc;
 
 /// Ids from here on are handed out by the tool. Those from [`FIRST_STATIC_ID`] up to here are the target's choice.
 const FIRST_DYNAMIC_ID: u64 = 1 << 32;
@@ -129,7 +129,7 @@ pub fn find(domain: u32, id: u64, tag: Tag) -> Option<&'static [u64]> {
     store::get(handle, tag).map(|entry| entry.words)
 }
 
-/// Returns the id that a registration answers to: the target's own choice if it made a valid one, and 0 on failure.
+/// Returns the id that a registration is known by: the target's own choice if it made a valid one, and 0 on failure.
 pub fn assign_id(domain: DomainHandle, tag: Tag, handle: Option<Handle>, chosen: u64) -> u64 {
     let assign = |handle: Handle| {
         if !(FIRST_STATIC_ID..FIRST_DYNAMIC_ID).contains(&chosen) {
@@ -145,25 +145,26 @@ pub fn assign_id(domain: DomainHandle, tag: Tag, handle: Option<Handle>, chosen:
 /// # Safety
 /// `name` is null or a C string.
 pub unsafe fn intern_name(name: *const c_char) -> u64 {
-    // SAFETY: the caller's promise.
+    // SAFETY: `name` is null or a C string.
     store::intern_text(Tag::String, unsafe { libc::narrow_text(name) }).map_or(0, u64::from)
 }
 
 /// # Safety
 /// `first` is null or the first of `count` values.
 pub unsafe fn array<'a, T>(first: *const T, count: usize) -> &'a [T] {
-    // SAFETY: the caller's promise.
+    // SAFETY: a pointer that is not null leads to `count` values.
     if first.is_null() { &[] } else { unsafe { core::slice::from_raw_parts(first, count) } }
 }
 
 pub unsafe extern "C" fn register_schema(domain: DomainHandle, attributes: Option<&SchemaAttributes>) -> u64 {
     let Some(given) = attributes else { return 0 };
     let masked = |bit: u32, value: u64| if given.field_mask & 1 << bit != 0 { value } else { 0 };
-    // SAFETY: NVTX's contract.
+    // SAFETY: each pointer that NVTX passes is null or valid.
     let entries = unsafe { array(given.entries, masked(5, given.entry_count as u64) as usize) };
-    // SAFETY: NVTX's contract.
-    let fields =
-        entries.iter().flat_map(|it| [it.flags, it.of_type, unsafe { intern_name(it.name) }, it.detail, it.offset]);
+    // SAFETY: each pointer that NVTX passes is null or valid.
+    let fields = entries
+        .iter()
+        .flat_map(|entry| [entry.flags, entry.of_type, unsafe { intern_name(entry.name) }, entry.detail, entry.offset]);
     let words = [given.of_type, masked(6, given.static_size), masked(7, given.pack_align)].into_iter().chain(fields);
     assign_id(domain, Tag::Schema, store::intern_words(Tag::Schema, words), masked(8, given.id))
 }
@@ -171,10 +172,10 @@ pub unsafe extern "C" fn register_schema(domain: DomainHandle, attributes: Optio
 pub unsafe extern "C" fn register_enumeration(domain: DomainHandle, attributes: Option<&EnumerationAttributes>) -> u64 {
     let Some(given) = attributes else { return 0 };
     let masked = |bit: u32, value: u64| if given.field_mask & 1 << bit != 0 { value } else { 0 };
-    // SAFETY: NVTX's contract.
+    // SAFETY: each pointer that NVTX passes is null or valid.
     let entries = unsafe { array(given.entries, masked(3, given.entry_count as u64) as usize) };
-    // SAFETY: NVTX's contract.
-    let enumerators = entries.iter().flat_map(|it| [it.value, unsafe { intern_name(it.name) }]);
+    // SAFETY: each pointer that NVTX passes is null or valid.
+    let enumerators = entries.iter().flat_map(|entry| [entry.value, unsafe { intern_name(entry.name) }]);
     let handle = store::intern_words(Tag::Enumeration, [given.size].into_iter().chain(enumerators));
     assign_id(domain, Tag::Enumeration, handle, masked(5, given.id))
 }

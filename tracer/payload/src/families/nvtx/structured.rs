@@ -3,10 +3,11 @@
 use forkline_wire::fields::{Token, Writer};
 use forkline_wire::{Kind, Record, Text};
 
-use super::DomainHandle;
+use super::domain::DomainHandle;
 use super::layout::Walk;
 use super::schema::{self, Field, Schema};
-use crate::{emit, gate};
+use crate::runtime::{emit, gate};
+use crate::sys::libc;
 
 /// The fields of one event are gathered on the stack, which may be a signal handler's small one.
 const FIELDS_BYTES: usize = 2048;
@@ -38,10 +39,10 @@ impl Blob {
     /// # Safety
     /// `data` is null or has `size` bytes. The largest size stands for a C string.
     unsafe fn bytes(&self) -> &[u8] {
-        // SAFETY: the caller's promise.
+        // SAFETY: `data` is null, a C string or `size` bytes, as `size` says.
         unsafe {
             match self.size {
-                usize::MAX => crate::libc::narrow_text(self.data.cast()).bytes,
+                usize::MAX => libc::narrow_text(self.data.cast()).bytes,
                 size => schema::array(self.data, size),
             }
         }
@@ -56,11 +57,15 @@ impl Blob {
 pub unsafe fn with_record<T>(blobs: *const Blob, count: usize, base: Record, send: impl FnOnce(Record) -> T) -> T {
     let mut buffer = [0; FIELDS_BYTES];
     let (mut record, mut fields) = (base, Writer::new(&mut buffer));
-    // SAFETY: the caller's promise.
+    // SAFETY: `blobs` is null or the first of `count` valid blobs.
     unsafe { gather(schema::array(blobs, count), &mut record, &mut fields) };
     send(Record { fields: fields.written(), cut: record.cut || fields.is_cut(), ..record })
 }
 
+/// Adds the blobs' fields to `fields`, or to `record` if they are its name, category or colour.
+///
+/// # Safety
+/// The blobs are valid.
 unsafe fn gather<'a>(blobs: &'a [Blob], record: &mut Record<'a>, fields: &mut Writer) {
     let walk = Walk::new(record.domain.handle);
     for blob in blobs.iter().filter(|blob| blob.schema_id != REFERENCED_BLOB) {
@@ -81,14 +86,14 @@ unsafe fn gather<'a>(blobs: &'a [Blob], record: &mut Record<'a>, fields: &mut Wr
         };
         // SAFETY: the blob is valid, and so are the pointers that its schema says to follow.
         if unsafe { walk.payload(blob.schema_id, blob.bytes(), &mut visit) }.is_none() {
-            fields.give_up();
+            fields.mark_cut();
         }
     }
 }
 
 pub fn count_unsupported(events: usize) {
     if gate::is_open() {
-        emit::aside(Record { arg: events as u32, ..Record::new(Kind::Unsupported) });
+        emit::record(Record { arg: events as u32, ..Record::new(Kind::Unsupported) });
     }
 }
 

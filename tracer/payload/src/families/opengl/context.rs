@@ -9,23 +9,29 @@ use forkline_wire::{Kind, Record, Text, bytes_of};
 
 use super::api::Api;
 use super::timer::{FRAME_LEVEL, LEVELS, Storage, Timer};
-use crate::{emit, libc};
+use crate::runtime::{config, emit, gate};
+use crate::sys::libc;
 
 const DEBUG_SOURCE_THIRD_PARTY: u32 = 0x8249;
 const DEBUG_SOURCE_APPLICATION: u32 = 0x824A;
 const MAX_DEBUG_GROUP_STACK_DEPTH: u32 = 0x826C;
 const MAX_DEBUG_MESSAGE_LENGTH: u32 = 0x9143;
-/// A context that is let go may be about to be destroyed, so its results are waited for. But some programs let go in
-/// every frame, and after this many waits they are left to run.
+/// A context that is released may be about to be destroyed, so its results are waited for. But some programs release
+/// theirs in every frame, so the waiting stops after this many times.
 const WAITS_ON_LEAVING: u32 = 3;
 
 static CONTEXTS: AtomicU32 = AtomicU32::new(0);
 static GROUPS: AtomicU64 = AtomicU64::new(0);
 
-/// A stretch of the target's calls in which ours would go wrong.
+/// Whether a frame or a group that begins now is to be recorded.
+pub fn is_wanted() -> bool {
+    gate::is_open() && config::get().opengl
+}
+
+/// A stretch of the target's calls in which the payload must make no query.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pause {
-    /// From `glBegin` to `glEnd` they are errors.
+    /// From `glBegin` to `glEnd` a query is an error.
     Primitive,
     /// From `glNewList` to `glEndList` a query would become part of the list.
     DisplayList,
@@ -37,12 +43,12 @@ pub struct Context {
     timer: Option<Timer>,
     pauses: [bool; 2],
     waits_left: u32,
-    /// The tick at which the frame began that it last took part in, and whether that has a beginning on the GPU.
+    /// The latest frame that the context worked on: the tick at which it began, and whether that beginning has a query.
     frame: (u64, Timing),
-    /// The open groups' numbers, or 0 for one that is not recorded, and the same for them.
+    /// For each open group, its number (0 if it is not recorded), and whether its beginning has a query.
     groups: [(u64, Timing); LEVELS - 1],
     depth: usize,
-    /// A push that OpenGL refuses opens no group. Both are 0 without `KHR_debug`.
+    /// OpenGL refuses a push beyond these limits, which then opens no group. Both are 0 without `KHR_debug`.
     stack_limit: usize,
     name_limit: usize,
 }
@@ -71,7 +77,7 @@ impl Context {
         self.pauses[pause as usize] = is_paused;
     }
 
-    /// `None` while it may not be used.
+    /// `None` if the context has no timer, or during a [`Pause`].
     pub fn timer(&mut self) -> Option<&mut Timer> {
         self.timer.as_mut().filter(|_| self.pauses == [false; 2])
     }
@@ -87,7 +93,7 @@ impl Context {
         }
     }
 
-    /// Its work on the frame that began at tick `began` starts here, unless it has already.
+    /// Starts the context's work on the frame that began at tick `began`, unless that work has started already.
     pub fn join_frame(&mut self, began: u64) {
         if self.frame.0 != began {
             self.frame = (began, self.begin(FRAME_LEVEL));
@@ -119,8 +125,11 @@ impl Context {
         }
         let depth = self.depth;
         self.depth += 1;
-        if !super::is_wanted() {
-            return self.groups.get_mut(depth).map_or((), |group| *group = (0, Timing::NoTimer));
+        if !is_wanted() {
+            if let Some(group) = self.groups.get_mut(depth) {
+                *group = (0, Timing::NoTimer);
+            }
+            return;
         }
         if depth >= self.groups.len() {
             return emit::count_lost();
@@ -136,7 +145,7 @@ impl Context {
         self.depth = depth;
         if let Some(&(number @ 1.., beginning)) = self.groups.get(depth) {
             let timing = self.end(depth + 1, number, beginning);
-            emit::aside(Record { fields: bytes_of(&[timing as u64]), ..self.record(Kind::GlPop, number) });
+            emit::record(Record { fields: bytes_of(&[timing as u64]), ..self.record(Kind::GlPop, number) });
         }
     }
 
@@ -144,12 +153,12 @@ impl Context {
         Record { arg: self.number, id: Some(number), ..Record::new(kind) }
     }
 
-    /// It is about to stop being current, and its results can be read only while it is.
+    /// Collects results before the context stops being current, after which they cannot be read.
     pub fn leave(&mut self) {
         let may_wait = self.waits_left > 0;
         let Some(timer) = self.timer() else { return };
         timer.collect();
-        if may_wait && timer.owes_times() {
+        if may_wait && timer.has_pending_ends() {
             timer.drain();
             self.waits_left -= 1;
         }

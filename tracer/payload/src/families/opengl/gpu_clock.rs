@@ -1,7 +1,8 @@
 //! Puts a GPU's timestamps on the monotonic clock.
 //!
 //! The GPU's clock has any origin, drifts, and may wrap every second. So each timestamp is placed between two readings
-//! of both clocks: one from before its query was made, and one from after its result was ready. Nothing is extrapolated.
+//! of both clocks: one from before its query was made, and one from after its result was ready. Nothing is
+//! extrapolated.
 
 /// For a coarse counter, or two ways of reading it that disagree a little.
 const SLACK_NS: i64 = 1_000_000;
@@ -37,8 +38,8 @@ impl Counter {
         expected.wrapping_add(excess as i64 >> self.unused_bits)
     }
 
-    /// The time of `timestamp`, whose query was made at `asked`.
-    pub fn place(self, timestamp: u64, asked: u64, [before, after]: [Reading; 2]) -> Result<u64, Skew> {
+    /// The time of `timestamp`, whose query was made at `issued`.
+    pub fn place(self, timestamp: u64, issued: u64, [before, after]: [Reading; 2]) -> Result<u64, Skew> {
         let slack = SLACK_NS + (before.error + after.error) as i64;
         let cpu_span = after.cpu.wrapping_sub(before.cpu) as i64;
         let gpu_span = self.difference(before.gpu, after.gpu, cpu_span);
@@ -47,14 +48,14 @@ impl Counter {
         }
         let rate = gpu_span.max(1) as f64 / cpu_span.max(1) as f64;
         // A result may be read many wraps late, so it is taken to be the first that fits after its query.
-        let earliest = (asked.wrapping_sub(before.cpu) as f64 * rate) as i64 - slack;
+        let earliest = (issued.wrapping_sub(before.cpu) as f64 * rate) as i64 - slack;
         let half_wrap = (u64::MAX >> self.unused_bits >> 1).min(1 << 61) as i64;
         let since = self.difference(before.gpu, timestamp, earliest + half_wrap);
         if since < earliest || since > gpu_span + slack {
             return Err(Skew(self.difference(after.gpu, timestamp, 0).unsigned_abs()));
         }
         let time = before.cpu.saturating_add_signed((since as f64 / rate) as i64);
-        Ok(time.min(after.cpu + after.error).max(asked))
+        Ok(time.min(after.cpu + after.error).max(issued))
     }
 }
 
@@ -77,9 +78,9 @@ mod tests {
     #[test]
     fn offset_drift_and_wraps_cancel_however_late_a_result_is_read() {
         for (bits, read_after) in [(30, 20 * MS), (30, 7 * SECOND), (36, 100 * SECOND), (64, 20 * MS)] {
-            for asked in (SECOND..3 * SECOND).step_by(7_000_001) {
-                let (done, around) = (asked + 9 * MS, readings([asked - 30 * MS, asked + read_after], bits));
-                let placed = Counter::with_bits(bits).unwrap().place(gpu_at(done, bits), asked, around).unwrap();
+            for issued in (SECOND..3 * SECOND).step_by(7_000_001) {
+                let (done, around) = (issued + 9 * MS, readings([issued - 30 * MS, issued + read_after], bits));
+                let placed = Counter::with_bits(bits).unwrap().place(gpu_at(done, bits), issued, around).unwrap();
                 assert!(placed.abs_diff(done) < 5, "{bits} bits: {placed} for {done}");
             }
         }

@@ -10,65 +10,62 @@
 
 mod api;
 mod context;
-mod current;
-mod farewell;
+mod context_table;
+mod exit_flush;
 mod gpu_clock;
 mod queries;
 mod roles;
-mod seats;
+mod thread_state;
 mod timer;
 mod wrappers;
 
-use forkline_wire::{Kind, Record};
+use forkline_wire::Kind;
 
 use self::api::Resolver;
-pub use self::current::ThreadState;
 use self::roles::Role;
-pub use self::wrappers::run;
-use crate::hooks::{self, Object};
-use crate::{config, emit, gate};
+use super::Family;
+use crate::interpose::elf::Object;
+use crate::interpose::rebind::rebind;
+use crate::interpose::thunks;
+use crate::runtime::abi::Config;
+use crate::runtime::config;
 
-/// Whether a frame or a group that begins now is to be recorded.
-fn is_wanted() -> bool {
-    gate::is_open() && config::get().opengl
+pub struct OpenGl;
+
+impl Family for OpenGl {
+    fn wants_libraries() -> bool {
+        config::get().opengl
+    }
+
+    fn on_library(object: &Object, _: bool) {
+        if is_api_library(object) {
+            let resolver = find_resolver(object);
+            rebind(object, wrappers::is_api_name, |name, function| Some(wrappers::hook(name, function, resolver)));
+        }
+    }
+
+    fn reset(new: &Config) {
+        thunks::set_muted(Kind::GlCall, !new.opengl);
+    }
 }
 
-/// The libraries that programs call. The vendors' behind them, such as `libGLX_mesa`, would count each call again.
-fn is_front(object: &Object) -> bool {
+/// Whether programs call this library directly. Hooks on a vendor's library behind it, such as `libGLX_mesa`, would
+/// count each call again.
+fn is_api_library(object: &Object) -> bool {
     let stem = object.file_name().split(|&byte| byte == b'.').next().unwrap_or(&[]);
-    let exports = |name: &[u8]| object.dynamic().is_some_and(|it| it.functions_named(name).next().is_some());
+    let exports = |name: &[u8]| object.dynamic().is_some_and(|symbols| symbols.functions_named(name).next().is_some());
     // ANGLE calls the system's OpenGL under a lock of its own, which a query from there would take again.
     let is_angle = || exports(b"EGL_GetDisplay") || exports(b"eglProgramCacheQueryANGLE");
     matches!(stem, b"libGL" | b"libOpenGL" | b"libGLX" | b"libEGL" | b"libGLESv2" | b"libGLESv1_CM") && !is_angle()
 }
 
-fn is_api_name(name: &[u8]) -> bool {
-    matches!(name, [b'g', b'l', b'A'..=b'Z', ..] | [b'e', b'g', b'l', b'A'..=b'Z', ..])
-}
-
-pub fn examine(object: &Object) {
-    if !is_front(object) {
-        return;
-    }
+/// The library's own `GetProcAddress`, unless that has been hooked already.
+fn find_resolver(object: &Object) -> Resolver {
     let (mut resolver, is_resolver) = (Resolver(0), |name: &[u8]| Role::of(name) == Some(Role::GetProcAddress));
-    hooks::rebind(object, is_resolver, |_, function| {
+    // `rebind` visits only functions that are still the library's own, and here it replaces none.
+    rebind(object, is_resolver, |_, function| {
         resolver = Resolver(function);
         None
     });
-    hooks::rebind(object, is_api_name, |name, function| Some(hook(name, function, resolver)));
-}
-
-/// What the target is to call in place of `function`.
-fn hook(name: &[u8], function: usize, resolver: Resolver) -> usize {
-    if function == 0 || !is_api_name(name) || hooks::is_thunk(function) || wrappers::is_wrapper(function) {
-        return function;
-    }
-    let or_tell = |better: Option<usize>, lesser| {
-        better.unwrap_or_else(|| {
-            emit::news(Record::new(Kind::OutOfThunks));
-            lesser
-        })
-    };
-    let recorded = or_tell(hooks::thunk(function, name, Kind::GlCall), function);
-    Role::of(name).map_or(recorded, |role| or_tell(wrappers::wrap(recorded, role, resolver), recorded))
+    resolver
 }

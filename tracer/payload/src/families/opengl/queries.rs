@@ -6,7 +6,7 @@ use core::ffi::CStr;
 
 use super::api::Api;
 use super::gpu_clock::{Counter, Reading};
-use crate::clock;
+use crate::runtime::clock;
 
 const TIMESTAMP: u32 = 0x8E28;
 const QUERY_COUNTER_BITS: u32 = 0x8864;
@@ -14,7 +14,7 @@ const QUERY_RESULT: u32 = 0x8866;
 const QUERY_RESULT_AVAILABLE: u32 = 0x8867;
 const QUERY_BUFFER: u32 = 0x9192;
 const QUERY_BUFFER_BINDING: u32 = 0x9193;
-/// Old programs number their queries themselves, from 1. Ours stay clear of this many.
+/// Old programs number their queries themselves, from 1. The payload leaves this many names free for them.
 const SPARE_NAMES: usize = 256;
 
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ pub struct Queries {
 }
 
 impl Queries {
-    /// Fills `names` with new queries, which go when the context does. Returns `None` if it has no timer.
+    /// Fills `names` with new queries, which last as long as the context. Returns `None` if the context has no timer.
     pub fn create(api: Api, names: &mut [u32]) -> Option<Self> {
         let has_64_bit_state = || api.is_desktop_from((3, 2)) || api.has(b"GL_ARB_sync");
         let has_timer = match api.is_embedded {
@@ -49,7 +49,7 @@ impl Queries {
             || api.has(b"GL_AMD_query_buffer_object");
         let resolver = Some(api.resolver).filter(|_| has_timer)?;
         let name = |desktop: &'static CStr, embedded| if api.is_embedded { embedded } else { desktop };
-        // SAFETY: the context has these functions, these are their types, and each array is as long as it is said to be.
+        // SAFETY: the context has these functions with these types, and each count is the length of its array.
         unsafe {
             let describe: unsafe extern "C" fn(u32, u32, *mut i32) =
                 resolver.function(name(c"glGetQueryiv", c"glGetQueryivEXT"))?;
@@ -78,17 +78,17 @@ impl Queries {
         }
     }
 
-    /// Has the GPU note the time at which it gets this far.
-    pub fn ask(&self, name: u32) {
-        // SAFETY: it takes no pointer.
+    /// Has the GPU note the time at which it reaches this point.
+    pub fn issue(&self, name: u32) {
+        // SAFETY: the function takes no pointer.
         unsafe { (self.query_counter)(name, TIMESTAMP) }
     }
 
-    /// It does not wait for the GPU. Of two tries, the one that was less interrupted.
+    /// Reads both clocks without waiting for the GPU. Of two tries, it keeps the one that took less time.
     pub fn read_clocks(&self) -> Reading {
         let [first, second] = [(); 2].map(|()| {
             let (before, mut gpu) = (clock::monotonic_ns(), 0);
-            // SAFETY: it writes one value.
+            // SAFETY: the function writes one value.
             unsafe { (self.get_time)(TIMESTAMP, &mut gpu) };
             let error = clock::monotonic_ns().saturating_sub(before) / 2;
             Reading { cpu: before + error, gpu, error }
@@ -96,37 +96,42 @@ impl Queries {
         if first.error < second.error { first } else { second }
     }
 
-    /// With a query buffer bound, a result would be written into that, at the pointer's value. So it is set aside.
-    /// Returns `None` if it could not be put back, since another context has deleted it.
+    /// Unbinds the target's query buffer, into which a result would otherwise be written. Returns `None` if the buffer
+    /// could not be bound again, because another context has deleted it.
     pub fn results(&self) -> Option<Results<'_>> {
         let bound = self.buffers.map(|buffers| (buffers, self.api.integer(QUERY_BUFFER_BINDING) as u32));
-        let set_aside = bound.filter(|&(_, name)| name != 0);
-        if let Some((buffers, name)) = set_aside {
-            // SAFETY: they take no pointer.
-            unsafe { ((buffers.exists)(name) != 0).then(|| (buffers.bind)(QUERY_BUFFER, 0)) }?;
+        let unbound = bound.filter(|&(_, name)| name != 0);
+        if let Some((buffers, name)) = unbound {
+            // SAFETY: neither function takes a pointer.
+            unsafe {
+                if (buffers.exists)(name) == 0 {
+                    return None;
+                }
+                (buffers.bind)(QUERY_BUFFER, 0);
+            }
         }
-        Some(Results { queries: self, set_aside })
+        Some(Results { queries: self, unbound })
     }
 }
 
-/// While it lives, no query buffer is bound.
+/// Reads results. No query buffer is bound until it is dropped.
 pub struct Results<'a> {
     queries: &'a Queries,
-    set_aside: Option<(Buffers, u32)>,
+    unbound: Option<(Buffers, u32)>,
 }
 
 impl Results<'_> {
     pub fn is_ready(&self, name: u32) -> bool {
         let mut is_ready = 0;
-        // SAFETY: it writes one value.
+        // SAFETY: the function writes one value.
         unsafe { (self.queries.get_flag)(name, QUERY_RESULT_AVAILABLE, &mut is_ready) };
         is_ready != 0
     }
 
-    /// It would wait for one that is not ready.
+    /// This blocks if the result is not ready.
     pub fn timestamp(&self, name: u32) -> u64 {
         let mut timestamp = 0;
-        // SAFETY: it writes one value.
+        // SAFETY: the function writes one value.
         unsafe { (self.queries.get_result)(name, QUERY_RESULT, &mut timestamp) };
         timestamp
     }
@@ -134,8 +139,8 @@ impl Results<'_> {
 
 impl Drop for Results<'_> {
     fn drop(&mut self) {
-        if let Some((buffers, name)) = self.set_aside {
-            // SAFETY: it takes no pointer.
+        if let Some((buffers, name)) = self.unbound {
+            // SAFETY: the function takes no pointer.
             unsafe { (buffers.bind)(QUERY_BUFFER, name) };
         }
     }

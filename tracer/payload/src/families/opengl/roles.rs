@@ -1,8 +1,8 @@
-//! The functions that mean more to the payload than a call to be timed.
+//! The functions that need more than timing: they change the current context, the frame or the debug groups.
 
 use super::context::Pause;
 
-/// Each takes at most five arguments, and neither those nor its result are floating-point.
+/// What such a function does. Each takes at most five arguments, and none of its values is floating-point.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     GetProcAddress,

@@ -9,7 +9,8 @@ use forkline_wire::{Kind, Record, bytes_of};
 use super::api::Api;
 use super::gpu_clock::{Reading, Skew};
 use super::queries::Queries;
-use crate::{clock, emit, sys};
+use crate::runtime::{clock, emit};
+use crate::sys;
 
 pub const FRAME_LEVEL: usize = 0;
 /// OpenGL promises 64 groups, of which the default one is the first.
@@ -17,21 +18,22 @@ pub const LEVELS: usize = 65;
 const CAPACITY: usize = 2048;
 /// Some GPUs stop their clock while they are idle, so an older reading says little.
 const FRESH_NS: u64 = 100_000_000;
-/// The GPU may be waiting for something that this thread has yet to do.
-const PATIENCE_NS: u64 = 1_000_000_000;
+/// Bounds a wait for results: the GPU may itself be waiting for something that this thread has yet to do.
+const TIMEOUT_NS: u64 = 1_000_000_000;
 const POLL_MICROS: u32 = 100;
 
+/// A query whose result is outstanding.
 #[derive(Clone, Copy)]
 struct Stamp {
     query: u32,
     level: u32,
-    /// The number of the span that it ends, or 0 if it begins one.
+    /// The number of the span that the query ends, or 0 if it begins one.
     ends: u64,
-    asked: u64,
+    issued: u64,
     reading_before: Reading,
 }
 
-/// Any bits are valid.
+/// The timer's large arrays. Any bits are valid.
 pub struct Storage {
     stamps: [Stamp; CAPACITY],
     /// A stack, so that the driver sets up only as many queries as are ever outstanding together.
@@ -73,7 +75,8 @@ impl Timer {
 
     /// Marks the end of the span numbered `ends`, or with 0, a beginning.
     pub fn stamp(&mut self, level: usize, ends: u64) -> Timing {
-        // Asking for a result may flush, so that waits for a swap unless none seems to be coming.
+        // Reading a result may flush, so results are normally read at a swap. A half-full queue suggests that none is
+        // coming.
         if self.outstanding >= CAPACITY / 2 {
             self.collect();
         }
@@ -82,11 +85,11 @@ impl Timer {
             self.reading = self.queries.read_clocks();
         }
         let stamp =
-            Stamp { query, level: level as u32, ends, asked: clock::monotonic_ns(), reading_before: self.reading };
+            Stamp { query, level: level as u32, ends, issued: clock::monotonic_ns(), reading_before: self.reading };
         self.storage.stamps[(self.oldest + self.outstanding) % CAPACITY] = stamp;
         self.outstanding += 1;
         self.outstanding_ends += usize::from(ends != 0);
-        self.queries.ask(query);
+        self.queries.issue(query);
         Timing::Queued
     }
 
@@ -103,27 +106,27 @@ impl Timer {
             let stamp = self.storage.stamps[self.oldest % CAPACITY];
             (self.oldest, self.outstanding) = (self.oldest + 1, self.outstanding - 1);
             self.storage.free_queries[self.outstanding % CAPACITY] = stamp.query;
-            self.take(stamp, results.timestamp(stamp.query));
+            self.record(stamp, results.timestamp(stamp.query));
         }
     }
 
-    pub fn owes_times(&self) -> bool {
+    pub fn has_pending_ends(&self) -> bool {
         self.outstanding_ends > 0
     }
 
     /// Waits a bounded time for the spans that have ended.
     pub fn drain(&mut self) {
         let began = clock::monotonic_ns();
-        while self.owes_times() && self.api().answers() && clock::monotonic_ns() - began < PATIENCE_NS {
+        while self.has_pending_ends() && self.api().is_alive() && clock::monotonic_ns() - began < TIMEOUT_NS {
             self.collect();
-            if self.owes_times() {
+            if self.has_pending_ends() {
                 sys::sleep_micros(POLL_MICROS);
             }
         }
     }
 
-    fn take(&mut self, stamp: Stamp, timestamp: u64) {
-        let placed = self.queries.counter.place(timestamp, stamp.asked, [stamp.reading_before, self.reading]);
+    fn record(&mut self, stamp: Stamp, timestamp: u64) {
+        let placed = self.queries.counter.place(timestamp, stamp.issued, [stamp.reading_before, self.reading]);
         // Times alone must settle the nesting, though a GPU may give a whole batch one timestamp.
         let time = placed.map(|time| time.max(self.latest_time + 1));
         self.latest_time = time.unwrap_or(self.latest_time);
@@ -136,9 +139,9 @@ impl Timer {
         let kind = if stamp.level as usize == FRAME_LEVEL { Kind::GlGpuFrame } else { Kind::GlGpuGroup };
         let record = |kind| Record { arg: self.context, id: Some(stamp.ends), ..Record::new(kind) };
         match (*beginning, time) {
-            (Ok(start), Ok(end)) => emit::aside(Record { fields: bytes_of(&[start, end]), ..record(kind) }),
+            (Ok(start), Ok(end)) => emit::record(Record { fields: bytes_of(&[start, end]), ..record(kind) }),
             (Err(Skew(ns)), _) | (_, Err(Skew(ns))) => {
-                emit::aside(Record { fields: bytes_of(&[ns]), ..record(Kind::GlSkew) })
+                emit::record(Record { fields: bytes_of(&[ns]), ..record(Kind::GlSkew) })
             }
         };
     }

@@ -1,16 +1,23 @@
-//! NVTX and CUDA read their variables at their first call, and by then a worker may have cleared its environment.
+//! Answers for the injection variables. NVTX and CUDA read theirs at their first call, and by then a worker may have
+//! cleared its environment.
 
 use core::ffi::c_char;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::Untimed;
-use crate::handoff::INJECTION_VARIABLES;
-use crate::{libc, startup};
+use crate::interpose::libc_hooks::{LibcHook, libc_hook};
+use crate::runtime::abi::INJECTION_VARIABLES;
+use crate::runtime::{mailbox, startup};
+use crate::sys::libc;
+
+#[inline(always)]
+pub fn hook() -> LibcHook {
+    libc_hook!("getenv" => getenv)
+}
 
 #[cfg_attr(in_target, unsafe(no_mangle))]
-pub unsafe extern "C" fn getenv(name: *const c_char) -> usize {
-    // SAFETY: it is the target's own call.
-    let value = unsafe { Untimed::Getenv.next()(name as usize, 0, 0, 0, 0, 0, 0) };
+unsafe extern "C" fn getenv(name: *const c_char) -> usize {
+    // SAFETY: the target's own arguments are passed on unchanged.
+    let value = unsafe { hook().next()(name as usize, 0, 0, 0, 0, 0, 0) };
     if value > 0 {
         return value as usize;
     }
@@ -21,5 +28,5 @@ pub unsafe extern "C" fn getenv(name: *const c_char) -> usize {
 fn injection_path(variable: &[u8]) -> Option<usize> {
     let index = INJECTION_VARIABLES.iter().position(|known| known.as_bytes() == variable)?;
     startup::start();
-    Some(startup::mailbox()?.injection_paths.get(index)?.load(Relaxed) as usize)
+    Some(mailbox::get()?.injection_paths.get(index)?.load(Relaxed) as usize)
 }

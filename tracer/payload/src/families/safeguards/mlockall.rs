@@ -1,27 +1,34 @@
 //! Keeps forkline's mappings out of what a target locks.
 //!
-//! The kernel refuses `mlockall(MCL_CURRENT)` if the whole address space is larger than `RLIMIT_MEMLOCK`, and a ring alone
-//! is larger than the usual limit. Then the target's own mappings are locked one by one.
+//! The kernel refuses `mlockall(MCL_CURRENT)` if the whole address space is larger than `RLIMIT_MEMLOCK`, and a ring
+//! alone is larger than the usual limit. Then the target's own mappings are locked one by one.
 
 use core::ops::Range;
 
 use forkline_shm_ring::arena::PAGE_BYTES;
 
-use super::Untimed;
-use crate::{elf, libc, link, startup, sys};
+use crate::interpose::libc_hooks::{LibcHook, libc_hook};
+use crate::runtime::{arena, ring};
+use crate::sys::{self, libc};
 
 const MCL_CURRENT: usize = 1;
 const MCL_FUTURE: usize = 2;
 const MCL_ONFAULT: usize = 4;
 const ENOMEM: i32 = 12;
 
-#[cfg_attr(in_target, unsafe(no_mangle))]
-pub unsafe extern "C" fn mlockall(flags: usize) -> i32 {
-    // SAFETY: it is the target's own call.
-    watch(flags, || unsafe { Untimed::Mlockall.next()(flags, 0, 0, 0, 0, 0, 0) } as i32 as isize) as i32
+#[inline(always)]
+pub fn hook() -> LibcHook {
+    libc_hook!("mlockall" => mlockall)
 }
 
-pub fn watch(flags: usize, call: impl Fn() -> isize) -> isize {
+#[cfg_attr(in_target, unsafe(no_mangle))]
+unsafe extern "C" fn mlockall(flags: usize) -> i32 {
+    // SAFETY: the target's own arguments are passed on unchanged.
+    intercept(flags, || unsafe { hook().next()(flags, 0, 0, 0, 0, 0, 0) } as i32 as isize) as i32
+}
+
+/// Makes the target's `mlockall` through `call`, and corrects its outcome.
+pub fn intercept(flags: usize, call: impl Fn() -> isize) -> isize {
     let errno = libc::errno();
     let result = call();
     if flags & MCL_CURRENT == 0 {
@@ -29,7 +36,7 @@ pub fn watch(flags: usize, call: impl Fn() -> isize) -> isize {
     }
     if result == 0 {
         unlock_own_mappings();
-    } else if libc::errno() == ENOMEM && lock_the_rest(flags).is_some() {
+    } else if libc::errno() == ENOMEM && lock_targets_mappings(flags).is_some() {
         libc::set_errno(errno);
         return 0;
     }
@@ -37,18 +44,20 @@ pub fn watch(flags: usize, call: impl Fn() -> isize) -> isize {
 }
 
 pub fn unlock_own_mappings() {
-    own_mappings().into_iter().for_each(sys::unlock);
+    for mapping in own_mappings() {
+        sys::unlock(mapping);
+    }
 }
 
 fn own_mappings() -> [Range<usize>; 4] {
-    let [ring, retired_ring] = link::mapped_rings();
-    let control_page = startup::anchor().map_or(0..0, |(_, address)| address..address + PAGE_BYTES);
-    [ring, retired_ring, control_page, elf::own_pages()]
+    let [ring, retired_ring] = ring::mappings();
+    let control_page = arena::control_page().map_or(0..0, |(_, address)| address..address + PAGE_BYTES);
+    [ring, retired_ring, control_page, sys::own_pages()]
 }
 
 /// Fails, and locks nothing, if the kernel would have refused the target without forkline too.
 #[cold]
-fn lock_the_rest(flags: usize) -> Option<()> {
+fn lock_targets_mappings(flags: usize) -> Option<()> {
     let ours = own_mappings();
     let mut bytes = 0usize;
     sys::for_each_mapping(&mut |mapping| bytes += mapping.len())?;

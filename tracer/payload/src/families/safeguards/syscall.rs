@@ -1,39 +1,46 @@
-//! libc's `syscall`, for the calls that other stand-ins watch, and for futex waits.
+//! libc's `syscall`, for the calls that the other safeguards intercept, and for futex waits.
 //!
-//! The rest must find the stack as their caller left it, since some return on another stack or twice.
+//! Any other call must find the stack as its caller left it, since some return on another stack or twice.
 
 use core::ffi::c_int;
 
-use super::{Function, Untimed, mlockall, prctl, ptrace};
+use super::{mlockall, prctl, ptrace};
 use crate::arch::{self, nr};
-use crate::osrt;
+use crate::families::blocking;
+use crate::interpose::libc_hooks::{Function, LibcHook, libc_hook};
 
-arch::jump_to_result!(
+#[inline(always)]
+pub fn hook() -> LibcHook {
+    libc_hook!("syscall" => syscall)
+}
+
+arch::tail_call_result!(
     #[cfg_attr(in_target, unsafe(export_name = "syscall"))]
     syscall => choose
 );
 
 extern "C" fn choose(number: c_int, _: usize, operation: usize) -> Function {
     match number as usize {
-        nr::SECCOMP | nr::PRCTL | nr::PTRACE | nr::MLOCKALL => watched,
-        number if osrt::is_futex_wait(number, operation) => futex,
-        _ => Untimed::Syscall.next(),
+        nr::SECCOMP | nr::PRCTL | nr::PTRACE | nr::MLOCKALL => intercepted,
+        number if blocking::is_futex_wait(number, operation) => futex,
+        _ => hook().next(),
     }
 }
 
-unsafe extern "C" fn watched(number: usize, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
-    // SAFETY: it is the target's own call, which these make again only if the kernel has refused it.
+unsafe extern "C" fn intercepted(number: usize, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+    // SAFETY: the target's own arguments are passed on unchanged, and a second time only if the kernel has refused the
+    // call.
     unsafe {
-        let call = || Untimed::Syscall.next()(number, a, b, c, d, e, f);
+        let call = || hook().next()(number, a, b, c, d, e, f);
         match number as c_int as usize {
-            nr::PTRACE => ptrace::watch(a, b, call),
-            nr::MLOCKALL => mlockall::watch(a, call),
-            number => prctl::watch(number, [a, b, c], call),
+            nr::PTRACE => ptrace::intercept(a, b, call),
+            nr::MLOCKALL => mlockall::intercept(a, call),
+            number => prctl::intercept(number, [a, b, c], call),
         }
     }
 }
 
 unsafe extern "C" fn futex(number: usize, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
-    // SAFETY: it is the target's own call.
-    osrt::time_futex_wait(|| unsafe { Untimed::Syscall.next()(number, a, b, c, d, e, f) })
+    // SAFETY: the target's own arguments are passed on unchanged.
+    blocking::time_futex_wait(|| unsafe { hook().next()(number, a, b, c, d, e, f) })
 }

@@ -3,11 +3,11 @@
 use core::ffi::c_char;
 use core::ops::Range;
 
-use forkline_wire::osrt::Version;
 use forkline_wire::symbol::{Name, gnu_hash};
 
-use super::Reference;
-use crate::{arch, libc};
+use super::reference::Reference;
+use crate::arch;
+use crate::sys::libc;
 
 const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
@@ -56,6 +56,15 @@ struct VersionDefinition {
     next_offset: u32,
 }
 
+/// Which of a name's definitions is meant.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Version {
+    Default,
+    /// A version that only old programs ask for, or the default if there is no other.
+    Old,
+}
+
+/// An object's dynamic section.
 pub struct Dynamic {
     base: usize,
     entries: *const [usize; 2],
@@ -89,7 +98,7 @@ impl GnuHash {
     /// The indexes of the symbols whose names have this hash.
     fn candidates(self, hash: u32) -> impl Iterator<Item = usize> {
         let first = (hash as usize).checked_rem(self.buckets.len()).and_then(|bucket| self.buckets.get(bucket));
-        // SAFETY: each symbol in a chain has a hash, whose lowest bit is used for something else.
+        // SAFETY: each symbol in a chain has a hash, whose lowest bit marks the chain's end.
         let matches =
             move |&index: &usize| unsafe { *self.hashes.add(index.wrapping_sub(self.first_symbol)) } | 1 == hash | 1;
         self.chain(first.copied().unwrap_or(0)).filter(matches)
@@ -109,10 +118,10 @@ impl Dynamic {
     /// `address` is the dynamic section of an object at `base`, which stays loaded while this is used.
     pub unsafe fn new(base: usize, address: usize) -> Option<Self> {
         let (symbols, strings) = (core::ptr::null_mut(), core::ptr::null());
-        let mut it = Self { base, entries: address as _, symbols, strings, gnu_hash: None };
-        (it.symbols, it.strings) = (it.address(DT_SYMTAB)? as _, it.address(DT_STRTAB)? as _);
-        it.gnu_hash = it.find_gnu_hash();
-        Some(it)
+        let mut dynamic = Self { base, entries: address as _, symbols, strings, gnu_hash: None };
+        (dynamic.symbols, dynamic.strings) = (dynamic.address(DT_SYMTAB)? as _, dynamic.address(DT_STRTAB)? as _);
+        dynamic.gnu_hash = dynamic.find_gnu_hash();
+        Some(dynamic)
     }
 
     fn value(&self, wanted: usize) -> Option<usize> {
@@ -143,9 +152,9 @@ impl Dynamic {
     fn symbol_count(&self) -> usize {
         match (self.gnu_hash, self.address(DT_HASH)) {
             (Some(hash), _) => {
-                hash.buckets.iter().max().and_then(|&last| hash.chain(last).last()).map_or(0, |it| it + 1)
+                hash.buckets.iter().max().and_then(|&last| hash.chain(last).last()).map_or(0, |index| index + 1)
             }
-            // SAFETY: the older kind of table has the count as its second word.
+            // SAFETY: a `DT_HASH` table has the count as its second word.
             (None, Some(hash)) => (unsafe { *(hash as *const u32).add(1) }) as usize,
             (None, None) => 0,
         }
@@ -155,22 +164,22 @@ impl Dynamic {
         self.symbols as usize..self.symbols.wrapping_add(self.symbol_count()) as usize
     }
 
-    /// Those that it exports.
+    /// The functions that the object exports.
     pub fn functions(&self) -> impl Iterator<Item = Symbol<'_>> {
         (0..self.symbol_count()).map(|index| Symbol { table: self, index }).filter(Symbol::is_function)
     }
 
-    /// The indexes of the symbols that may have this name, in an object that has only the older kind of table.
+    /// The indexes of the symbols that may have this name, in an object that has only a `DT_HASH` table.
     fn sysv_candidates(&self, name: &[u8]) -> impl Iterator<Item = usize> + use<> {
         let table = self.gnu_hash.is_none().then(|| self.address(DT_HASH)).flatten().unwrap_or(0) as *const u32;
-        // SAFETY: the table is the counts of buckets and of links, and then those.
+        // SAFETY: the table is the counts of buckets and of links, and then the buckets and the links.
         let word = move |index: usize| unsafe { *table.add(index) } as usize;
         let buckets = if table.is_null() { 0 } else { word(0) };
         let first = (buckets > 0).then(|| word(2 + sysv_hash(name) as usize % buckets));
         core::iter::successors(first, move |&index| Some(word(2 + buckets + index))).take_while(|&index| index != 0)
     }
 
-    /// Whether it seems to define the name. That reads only the hash table, if it is of the newer kind.
+    /// Whether the object seems to define the name. With a `DT_GNU_HASH` table, this compares only hashes.
     pub fn has_hash_of(&self, name: &Name) -> bool {
         match self.gnu_hash {
             Some(table) => table.candidates(name.gnu_hash()).next().is_some(),
@@ -178,7 +187,7 @@ impl Dynamic {
         }
     }
 
-    /// Each version of it, whether it is a function or data.
+    /// Each version of the name, whether it is a function or data.
     pub fn definitions_named(&self, name: &[u8]) -> impl Iterator<Item = Symbol<'_>> {
         let hashed = self.gnu_hash.map(|table| table.candidates(gnu_hash(name))).into_iter().flatten();
         let candidates = hashed.chain(self.sysv_candidates(name)).map(|index| Symbol { table: self, index });
@@ -202,6 +211,7 @@ impl Dynamic {
         default
     }
 
+    /// The relocations that take the address or the contents of a symbol.
     pub fn references(&self) -> impl Iterator<Item = Reference<'_>> {
         let table = |address, bytes| match (self.address(address), self.value(bytes)) {
             // SAFETY: the dynamic section says that this is a table of relocations.
@@ -243,7 +253,7 @@ impl<'a> Symbol<'a> {
     }
 
     pub fn name(&self) -> &'a [u8] {
-        // SAFETY: it is an offset into the table of C strings.
+        // SAFETY: the name is an offset into the table of C strings.
         unsafe { libc::narrow_text(self.table.strings.add(self.raw().name as usize)) }.bytes
     }
 
@@ -264,7 +274,7 @@ impl<'a> Symbol<'a> {
     /// Whether a reference to glibc's function of this name would take this definition.
     pub fn suits_glibc_reference(&self) -> bool {
         let Some(mut at) = self.table.address(DT_VERDEF).filter(|_| self.has_version()) else { return true };
-        // SAFETY: it is a list of definitions, each of which has a name.
+        // SAFETY: `DT_VERDEF` is a list of definitions, each of which has a name.
         unsafe {
             loop {
                 let definition = &*(at as *const VersionDefinition);
@@ -277,35 +287,39 @@ impl<'a> Symbol<'a> {
         }
     }
 
-    /// Of the function, or of the one that chooses it.
+    /// The address of the function, or of its resolver if it is an indirect function.
     pub fn address(&self) -> usize {
         self.table.base.wrapping_add(self.raw().value)
     }
 
+    /// The address that the loader would bind a reference to.
+    ///
     /// # Safety
     /// The object has been relocated.
     pub unsafe fn resolve(&self) -> usize {
         if self.raw().info & 15 != STT_GNU_IFUNC {
             return self.address();
         }
-        // SAFETY: the loader would call it in the same way.
-        unsafe { core::mem::transmute::<usize, extern "C" fn() -> usize>(self.address())() }
+        // SAFETY: the symbol is an indirect function, in a relocated object.
+        unsafe { arch::call_resolver(self.address()) }
     }
 
+    /// Makes the loader pass over this symbol.
+    ///
     /// # Safety
     /// The table is writable.
     pub unsafe fn hide(&self) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the index is within the table, which the caller has made writable.
         unsafe { (*self.table.symbols.add(self.index)).value = 0 };
     }
 
     /// # Safety
-    /// The table is writable, and `function` can stand in for this one.
+    /// The table is writable, and `function` can replace this one.
     pub unsafe fn point_to(&self, function: usize) {
         let raw = self.raw();
         let changed =
             RawSymbol { info: raw.info & !15 | STT_FUNC, value: function.wrapping_sub(self.table.base), ..raw };
-        // SAFETY: the caller's promise.
+        // SAFETY: the index is within the table, which the caller has made writable.
         unsafe { self.table.symbols.add(self.index).write(changed) };
     }
 }

@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::Symbol;
+use super::dynamic::Symbol;
 use crate::arch::Relocation;
 
 /// A relocation that names a symbol.
@@ -18,7 +18,7 @@ impl Reference<'_> {
         self.kind == Relocation::Copy
     }
 
-    /// A word that holds the symbol's very address.
+    /// The word that holds the symbol's address, if the reference is a plain pointer such as a GOT entry.
     pub fn slot(&self) -> Option<*mut usize> {
         (self.kind == Relocation::Address && self.addend == 0).then_some(self.place)
     }
@@ -29,12 +29,12 @@ impl Reference<'_> {
         self.place as usize..self.place as usize + len
     }
 
-    /// `None` for a copy.
+    /// The address that the loader bound, or `None` for a copy relocation.
     ///
     /// # Safety
     /// The object has been relocated.
     pub unsafe fn bound_address(&self) -> Option<usize> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the place is within the object, and the loader has filled it in.
         (self.kind == Relocation::Address).then(|| unsafe { self.place.read_unaligned() }.wrapping_sub(self.addend))
     }
 
@@ -43,7 +43,7 @@ impl Reference<'_> {
     /// # Safety
     /// Its [`Self::bytes`] are writable, and both objects have been relocated.
     pub unsafe fn bind(&self, definition: Option<Symbol>) {
-        // SAFETY: the caller's promise. A copy stays within the sizes of both symbols.
+        // SAFETY: the caller has made the bytes writable. A copy stays within the sizes of both symbols.
         unsafe {
             match (self.kind, definition) {
                 (Relocation::Address, _) => {

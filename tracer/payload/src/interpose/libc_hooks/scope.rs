@@ -1,114 +1,168 @@
-//! Keeps each stand-in where libc's own function is in the loader's search, and nowhere else.
+//! Keeps each hook where libc's own function is in the loader's search, and nowhere else.
 //!
 //! A preloaded symbol comes before every library's. So it also catches references that libc would never have got: those
 //! to another library's `pause` or to its wrapper of `read`, and weak ones to a function that this libc lacks.
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{NEXT, StandIn};
-use crate::elf::{self, Dynamic, Object, Reference, Symbol};
-use crate::hooks;
+use forkline_wire::symbol::Name;
 
-/// A set of stand-ins.
+use super::hook::{Hooks, LibcHook};
+use crate::interpose::elf::{self, Dynamic, Object, Reference, Symbol};
+use crate::interpose::rebind::rebind;
+use crate::sys;
+
+/// The most hooks that all families together may have.
+pub const MAX_HOOKS: usize = 256;
+
+/// A set of hooks, by their places in the list of all hooks.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Set([u64; 4]);
+struct Set([u64; MAX_HOOKS / 64]);
 
 impl Set {
-    fn insert_all(&mut self, is_member: impl Fn(StandIn) -> bool) {
-        const { assert!(super::COUNT <= 256) };
-        for StandIn(index) in StandIn::all().filter(|&stand_in| is_member(stand_in)) {
-            self.0[index / 64 % 4] |= 1 << (index % 64);
-        }
+    /// Adds the hooks that pass `test`. Every program runs this as it loads, and `fold` compiles to one tight loop for
+    /// each family, where `for` would ask at each step which family it is in.
+    fn with_all(self, hooks: impl Hooks, test: impl Fn(usize, LibcHook) -> bool) -> Self {
+        hooks.enumerate().fold(self, |mut set, (index, hook)| {
+            if test(index, hook) {
+                set.0[index % MAX_HOOKS / 64] |= 1 << (index % 64);
+            }
+            set
+        })
     }
 
-    fn contains(&self, StandIn(index): StandIn) -> bool {
-        self.0[index / 64 % 4] >> (index % 64) & 1 == 1
-    }
-
-    fn members(&self) -> impl Iterator<Item = StandIn> + Clone {
-        StandIn::all().filter(|&stand_in| self.contains(stand_in))
+    fn contains(&self, index: usize) -> bool {
+        self.0[index % MAX_HOOKS / 64] >> (index % 64) & 1 == 1
     }
 }
 
+/// Looks up each hook's next definition. Call it before libc's symbols are changed, or a hook would call a replacement.
+#[inline(never)]
+pub fn resolve_all(hooks: impl Hooks) {
+    for hook in hooks {
+        hook.next_address();
+    }
+}
+
+/// Withdraws each hook that libc lacks, or that a library before libc defines.
+///
 /// Call it once every library is relocated, and before their constructors run.
-pub fn withdraw_misplaced() {
-    let (mut in_libc, mut shadowed, mut misplaced) = (Set::default(), Set::default(), Set::default());
-    for library in elf::libc_libraries() {
-        in_libc.insert_all(|stand_in| library.has_hash_of(stand_in.name()));
-    }
-    for library in elf::libraries_before_libc() {
-        let defines = |name: &[u8]| library.definitions_named(name).next().is_some();
-        shadowed.insert_all(|stand_in| library.has_hash_of(stand_in.name()) && defines(stand_in.name().bytes()));
-    }
+pub fn withdraw_misplaced(hooks: impl Hooks) {
     let Some(own) = elf::own_symbols() else { return };
-    let is_exported = |stand_in: StandIn| own.definitions_named(stand_in.name().bytes()).next().is_some();
-    misplaced.insert_all(|it| (shadowed.contains(it) || !in_libc.contains(it)) && is_exported(it));
-    if misplaced == Set::default() {
+    let set = find_misplaced(hooks.clone(), &own);
+    if set == Set::default() {
         return;
     }
+    withdraw(hooks, set, &own);
+}
+
+#[cold]
+#[inline(never)]
+fn withdraw(hooks: impl Hooks, set: Set, own: &Dynamic) {
+    let misplaced = hooks.clone().enumerate().filter_map(|(index, hook)| set.contains(index).then_some(hook));
     elf::for_each_object(&mut |object| {
         if object.is_payload() {
-            hide(object, &own, &misplaced)
+            hide(object, own, misplaced.clone());
         }
     });
-    elf::for_each_object(&mut |object| correct_references(object, &misplaced));
-    // A wrapper finds libc's function with `dlsym`, so the stand-in now belongs there.
-    take_libcs_place(|stand_in| misplaced.contains(stand_in));
+    elf::for_each_object(&mut |object| correct_references(object, misplaced.clone()));
+    // A wrapper finds libc's function with `dlsym`, so the hook now belongs in libc's table.
+    resolve_all(hooks);
+    install_in_libc(misplaced);
 }
 
-fn hide(payload: &Object, own: &Dynamic, stand_ins: &Set) {
-    let symbols = stand_ins.members().flat_map(|stand_in| own.definitions_named(stand_in.name().bytes()));
-    // SAFETY: the payload is relocated, and the table is writable meanwhile.
-    unsafe { payload.with_writable(own.symbol_bytes(), || symbols.for_each(|symbol| symbol.hide())) };
+fn find_misplaced(hooks: impl Hooks, own: &Dynamic) -> Set {
+    let (mut in_libc, mut shadowed) = (Set::default(), Set::default());
+    for library in elf::libc_libraries() {
+        in_libc = in_libc.with_all(hooks.clone(), |_, hook| library.has_hash_of(hook.name));
+    }
+    for library in elf::libraries_before_libc() {
+        let is_defined = |_, hook: LibcHook| library.has_hash_of(hook.name) && defines(&library, hook.name);
+        shadowed = shadowed.with_all(hooks.clone(), is_defined);
+    }
+    Set::default().with_all(hooks, |index, hook| {
+        (shadowed.contains(index) || !in_libc.contains(index)) && defines(own, hook.name)
+    })
 }
 
-/// Binds again what the loader has bound to these stand-ins.
-fn correct_references(user: &Object, stand_ins: &Set) {
+#[inline(never)]
+fn defines(library: &Dynamic, name: &Name) -> bool {
+    library.definitions_named(name.bytes()).next().is_some()
+}
+
+/// The hooks with this name. Two versions of one name may be different functions.
+fn named(hooks: &impl Hooks, name: &[u8]) -> impl Iterator<Item = LibcHook> {
+    /// Not inlined, since walking the list takes much code.
+    #[inline(never)]
+    fn nth(hooks: &impl Hooks, name: &[u8], n: usize) -> Option<LibcHook> {
+        hooks.clone().filter(|hook| hook.name.bytes() == name).nth(n)
+    }
+
+    (0..).map_while(move |n| nth(hooks, name, n))
+}
+
+/// Hides the hooks' symbols from the loader's later searches.
+fn hide(payload: &Object, own: &Dynamic, hooks: impl Hooks) {
+    // SAFETY: the payload is relocated, and its symbol table is writable while the closure runs.
+    unsafe {
+        payload.with_writable(own.symbol_bytes(), || {
+            for hook in hooks {
+                for symbol in own.definitions_named(hook.name.bytes()) {
+                    symbol.hide();
+                }
+            }
+        });
+    }
+}
+
+/// Binds again each reference that the loader has bound to one of these hooks.
+fn correct_references(user: &Object, hooks: impl Hooks) {
     let (Some(symbols), false) = (user.dynamic(), user.is_payload()) else { return };
     for reference in symbols.references() {
         // SAFETY: the object is relocated.
         let bound = unsafe { reference.bound_address() };
-        if bound.is_some_and(|address| !elf::is_own_code(address)) {
+        if bound.is_some_and(|address| !sys::own_pages().contains(&address)) {
             continue;
         }
-        // Two versions of one name may be different functions.
-        let named = || stand_ins.members().filter(|it| it.name().bytes() == reference.symbol.name());
-        let stand_in = named().find(|it| Some(it.address()) == bound).or_else(|| named().next());
-        if let Some(stand_in) = stand_in.filter(|it| reference.is_copy() || !elf::is_defined_before_us(it.name())) {
-            rebind(user, &reference, stand_in);
+        let versions = || named(&hooks, reference.symbol.name());
+        let bound_hook = versions().find(|hook| Some(hook.entry) == bound);
+        let Some(hook) = bound_hook.or_else(|| versions().next()) else { continue };
+        if reference.is_copy() || !elf::is_defined_before_payload(hook.name) {
+            bind_past_payload(user, &reference, hook);
         }
     }
 }
 
-fn rebind(user: &Object, reference: &Reference, stand_in: StandIn) {
-    let (name, version) = (stand_in.name().bytes(), stand_in.version());
-    // The stand-in has glibc's versions, so a reference that has one and came to it is to glibc's function.
+fn bind_past_payload(user: &Object, reference: &Reference, hook: LibcHook) {
+    let (name, version) = (hook.name.bytes(), hook.version);
+    // The hook has glibc's versions, so a versioned reference that was bound to it asks for glibc's function.
     let suits = |symbol: Symbol| !reference.symbol.has_version() || symbol.suits_glibc_reference();
-    let library = elf::libraries_after_us().find(|library| library.definition(name, version).is_some_and(suits));
+    let library = elf::libraries_after_payload().find(|library| library.definition(name, version).is_some_and(suits));
     let definition = library.as_ref().and_then(|library| library.definition(name, version));
-    // SAFETY: both objects are relocated, and this is the definition that the loader would have found without us.
+    // SAFETY: both objects are relocated, and the loader would have found this definition without the payload.
     unsafe { user.with_writable(reference.bytes(), || reference.bind(definition)) };
 }
 
-/// Puts these stand-ins in libc's own symbol table, and in the slots that are bound to libc's functions already.
-pub fn take_libcs_place(is_wanted: impl Fn(StandIn) -> bool) {
-    let mut wanted = Set::default();
-    wanted.insert_all(is_wanted);
-    super::find_all_next();
-    for stand_in in wanted.members() {
-        let in_libc = elf::libc_function(stand_in.name().bytes(), stand_in.version());
-        // One that is there already, or that `--hook` has taken, keeps the function that it had.
-        if let (Some(function), Some(next)) = (in_libc.filter(|&it| !elf::is_own_code(it)), NEXT.get(stand_in.0)) {
-            next.store(function, Relaxed);
+/// Puts these hooks in libc's own symbol table, and in the slots that are bound to libc's functions already.
+///
+/// Call [`resolve_all`] on every hook first.
+pub fn install_in_libc(hooks: impl Hooks) {
+    for hook in hooks.clone() {
+        // If libc's symbol leads to the payload, an earlier install or `--hook` has taken it, and `next` is right.
+        if let Some(function) = elf::libc_function(hook.name.bytes(), hook.version)
+            && !sys::own_pages().contains(&function)
+        {
+            hook.next.store(function, Relaxed);
         }
     }
-    let named = |name: &[u8], stand_in: &StandIn| stand_in.name().bytes() == name;
+    let is_wanted = |name: &[u8]| named(&hooks, name).next().is_some();
     let replace = |name: &[u8], function| {
-        wanted.members().find(|it| named(name, it) && it.next_address() == Some(function)).map(StandIn::address)
+        let hook = named(&hooks, name).find(|hook| hook.next_address() == Some(function))?;
+        Some(hook.entry)
     };
     elf::for_each_object(&mut |object| {
-        if elf::is_libc(object.file_name()) && wanted.members().any(|it| it.next_address().is_some()) {
-            hooks::rebind(object, |name| wanted.members().any(|it| named(name, &it)), replace);
+        if elf::is_libc(object.file_name()) && hooks.clone().any(|hook| hook.next_address().is_some()) {
+            rebind(object, is_wanted, replace);
         }
     });
 }

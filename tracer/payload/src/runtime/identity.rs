@@ -1,0 +1,47 @@
+//! Who this process says that it is in its announcements.
+
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+
+use forkline_shm_ring::arena::Identity;
+
+use super::mailbox;
+use crate::sys;
+
+/// [`Identity::image`], or 0 before this program's first ring.
+static IMAGE: AtomicU32 = AtomicU32::new(0);
+
+/// Numbers this program by the arena's count of announcements, so that the process's next program gets a higher number.
+/// Only the first call sets the number.
+pub(super) fn number_image(announcements: u64) -> u32 {
+    let _ = IMAGE.compare_exchange(0, (announcements as u32).wrapping_add(1), Relaxed, Relaxed);
+    IMAGE.load(Relaxed)
+}
+
+/// The pid for which the tracer wrote the mailbox's stamp, or 0.
+pub(super) fn stamped_pid() -> u32 {
+    mailbox::get().map_or(0, |mailbox| (mailbox.stamp.load(Relaxed) >> 32) as u32)
+}
+
+pub(super) fn get() -> Identity {
+    let stamp = mailbox::get().map_or(0, |mailbox| mailbox.stamp.load(Relaxed));
+    if stamp != 0 && sys::pid().is_none_or(|pid| pid == stamped_pid()) {
+        return Identity { stamp: stamp as u32, stamp_is_own: true, ..Identity::default() };
+    }
+    Identity { stamp: stamp as u32, ..without_stamp() }
+}
+
+/// The process as the kernel describes it.
+pub fn without_stamp() -> Identity {
+    // The link reads `pid:[4026531836]`.
+    let mut buffer = [0; 32];
+    let digits = sys::read_link(c"/proc/self/ns/pid", &mut buffer).unwrap_or(&[]).iter().filter(|c| c.is_ascii_digit());
+    Identity {
+        stamp: 0,
+        stamp_is_own: false,
+        pid: sys::pid().unwrap_or(0),
+        parent_pid: sys::parent_pid().unwrap_or(0),
+        pid_namespace: digits.fold(0u32, |number, digit| number.wrapping_mul(10).wrapping_add(u32::from(digit & 15))),
+        image: IMAGE.load(Relaxed),
+    }
+}
