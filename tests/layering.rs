@@ -42,7 +42,10 @@ fn tracer() {
 
 #[test]
 fn payload() {
-    check("tracer/payload/src", &[&["lib"], &["families"], &["interpose"], &["runtime"], &["sys"], &["arch"]]);
+    check(
+        "tracer/payload/src",
+        &[&["lib"], &["lifecycle"], &["families"], &["interpose"], &["runtime"], &["sys"], &["arch"]],
+    );
 }
 
 #[test]

@@ -129,9 +129,9 @@ pub fn is_ring_size(bytes: usize) -> bool {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
     /// The serial number that a tracer left in this process or in an ancestor, or 0.
-    pub stamp: u32,
-    /// Whether the stamp was meant for this very process. If so, the ids below are not needed.
-    pub stamp_is_own: bool,
+    pub serial: u32,
+    /// Whether the serial was meant for this very process. If so, the ids below are not needed.
+    pub serial_is_own: bool,
     /// Its process id, or 0 if it cannot tell.
     pub pid: u32,
     /// Its parent's process id, or 0 if it cannot tell.
@@ -205,8 +205,8 @@ impl<'a> Directory<'a> {
 
     /// Publishes the announcement for a slot that the caller has claimed.
     pub fn post(&self, slot: usize, Announcement { from, message }: Announcement) {
-        let Some([what, stamp, pids, context]) = self.entries.get(slot) else { return };
-        stamp.store(pack(from.stamp, from.stamp_is_own.into()), Relaxed);
+        let Some([what, serial, pids, context]) = self.entries.get(slot) else { return };
+        serial.store(pack(from.serial, from.serial_is_own.into()), Relaxed);
         pids.store(pack(from.pid, from.parent_pid), Relaxed);
         context.store(pack(from.pid_namespace, from.image), Relaxed);
         let message = match message {
@@ -234,15 +234,15 @@ impl<'a> Directory<'a> {
 
     /// Returns `None` for a slot with no valid announcement.
     pub fn read(&self, slot: usize) -> Option<Announcement> {
-        let [what, stamp, pids, context] = self.entries.get(slot)?;
+        let [what, serial, pids, context] = self.entries.get(slot)?;
         let message = match unpack(what) {
             (RING, bytes) if is_ring_size(bytes as usize) => Message::Ring { bytes: bytes as usize },
             (DETACH, tid) => Message::Detach { tid },
             _ => return None,
         };
-        let ((stamp, is_own), (pid, parent_pid), (pid_namespace, image)) =
-            (unpack(stamp), unpack(pids), unpack(context));
-        let from = Identity { stamp, stamp_is_own: is_own != 0, pid, parent_pid, pid_namespace, image };
+        let ((serial, is_own), (pid, parent_pid), (pid_namespace, image)) =
+            (unpack(serial), unpack(pids), unpack(context));
+        let from = Identity { serial, serial_is_own: is_own != 0, pid, parent_pid, pid_namespace, image };
         Some(Announcement { from, message })
     }
 

@@ -137,7 +137,7 @@ fn a_freed_slot_is_the_next_one_claimed() {
     let front = zeros(settings.front_bytes() / 8);
     let directory = Directory::new(&front, settings.slots).unwrap();
     assert_eq!([directory.claim(), directory.claim(), directory.claim()], [Some(0), Some(1), None]);
-    let from = Identity { stamp: 1, stamp_is_own: true, pid: 2, parent_pid: 3, pid_namespace: 4, image: 5 };
+    let from = Identity { serial: 1, serial_is_own: true, pid: 2, parent_pid: 3, pid_namespace: 4, image: 5 };
     let announcement = Announcement { from, message: Message::Ring { bytes: 1 << 16 } };
     directory.post(1, announcement);
     assert_eq!([directory.read(0), directory.read(1)], [None, Some(announcement)]);

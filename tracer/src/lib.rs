@@ -20,7 +20,7 @@ pub use follow::Tracer;
 pub use follow::event::{AttachedProcess, Birth, Event, Exec, Observer, ReleaseReason, Snapshot};
 pub use follow::launch::{PendingRoot, Root};
 pub use follow::requests::{RequestReceiver, ThreadRef, TracerHandle};
-pub use forkline_payload::handoff::{
+pub use forkline_payload::abi::{
     CUDA_VARIABLE, CUPTI_PATH_BYTES, INJECTION_VARIABLES, MAX_PATTERNS, NVTX_NAMES_BYTES, NVTX_VARIABLE, PATTERN_BYTES,
 };
 pub use inject::hooks::Hooks;

@@ -49,7 +49,7 @@ impl Metadata {
             wire::Kind::CategoryName => {
                 Self::Category(Category { domain: text::from_wire(domain), id: record.arg, name: short_name(name) })
             }
-            wire::Kind::Introduction => parse_program(record.fields),
+            wire::Kind::ProcessInfo => parse_program(record.fields),
             wire::Kind::HookMatched => Self::HookMatched(record.id?),
             wire::Kind::Library => {
                 Self::LibrarySearched(name.bytes.iter().copied().take_while(|&byte| byte != 0).collect())

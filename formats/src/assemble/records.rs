@@ -178,7 +178,7 @@ impl Assembler {
             wire::Kind::DomainDestroy => self.output.range(&open(Kind::DomainDestroy, time), time, None),
             wire::Kind::StrayPop => self.output.losses.stray_pops += 1,
             wire::Kind::Unsupported => self.output.losses.unsupported += u64::from(record.arg),
-            wire::Kind::Hello => {}
+            wire::Kind::OpenLane => {}
             wire::Kind::BlockingCall => {
                 let start = record.id.and_then(|tick| timebase.convert(TimeSource::Ticks, tick)).ok_or(Malformed)?;
                 let call =

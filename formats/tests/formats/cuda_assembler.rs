@@ -4,7 +4,7 @@ use forkline_formats::analysis::findings::{Code, findings};
 use forkline_formats::model::Status;
 use forkline_formats::model::cuda::{Gap, GapCause, GpuWork, WorkDetail};
 use forkline_formats::{Process, Recording};
-use forkline_wire::cuda::{Activity, News};
+use forkline_wire::cuda::Activity;
 use forkline_wire::{Kind, Record};
 use proptest::prelude::*;
 
@@ -117,12 +117,13 @@ fn an_exec_renumbers_neither_devices_nor_launches() {
 #[test]
 fn only_an_ending_with_no_last_flush_loses_the_tail() {
     let gaps = |last| {
-        let recording =
-            record(|target| target.cuda_news(5, News::Started, "/lib/libcupti.so").cuda_news(940, last, ""));
+        let recording = record(|target| {
+            target.cuda_news(5, forkline_wire::cuda::Status::Started, "/lib/libcupti.so").cuda_news(940, last, "")
+        });
         root(&recording).cuda.as_ref().unwrap().gaps.clone()
     };
-    assert_eq!(gaps(News::Flushed), [Gap { time: 940, cause: GapCause::TailLost(1000) }]);
-    assert_eq!(gaps(News::FlushedAll), []);
+    assert_eq!(gaps(forkline_wire::cuda::Status::Flushed), [Gap { time: 940, cause: GapCause::TailLost(1000) }]);
+    assert_eq!(gaps(forkline_wire::cuda::Status::FlushedAll), []);
 }
 
 #[test]

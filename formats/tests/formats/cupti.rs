@@ -1,7 +1,7 @@
 //! Feeds a [`Target`] what the payload would make of CUPTI's records.
 
 use forkline_formats::{Change, Time};
-use forkline_wire::cuda::{Activity, News};
+use forkline_wire::cuda::{Activity, Status};
 use forkline_wire::{Kind, Record};
 
 use crate::support::{Recorder, Target, named};
@@ -73,8 +73,8 @@ pub fn stream_sync(correlation: u32, stream: u32, times: [Time; 2]) -> Raw {
 }
 
 impl Target {
-    pub fn cuda_news(&mut self, time: Time, news: News, text: &str) -> &mut Self {
-        self.emit(FLUSHER, [(time, Record { arg: news as u32, ..named(Kind::CudaNews, text) })]).settle()
+    pub fn cuda_news(&mut self, time: Time, news: Status, text: &str) -> &mut Self {
+        self.emit(FLUSHER, [(time, Record { arg: news as u32, ..named(Kind::CudaStatus, text) })]).settle()
     }
 
     /// One batch. Work whose launch is not in it waits for two more, or for [`Target::die`].
@@ -83,7 +83,7 @@ impl Target {
             let activity = Record { fields: &bytes, ..Record::new(Kind::CudaActivity) };
             self.emit(FLUSHER, [(0, named(Kind::CudaSymbol, &name)), (0, activity)]);
         }
-        self.cuda_news(0, News::FlushedAll, "")
+        self.cuda_news(0, Status::FlushedAll, "")
     }
 
     pub fn settle(&mut self) -> &mut Self {

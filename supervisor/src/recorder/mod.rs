@@ -92,7 +92,7 @@ impl Recorder {
     /// Opens the rings that were announced before this round's messages, which must have been applied.
     fn open_due_rings(&mut self) {
         let is_of_unknown_process = |ring: &AnnouncedRing| {
-            ring.is_due && !ring.from.stamp_is_own && identity::find(&self.processes, &ring.from).is_none()
+            ring.is_due && !ring.from.serial_is_own && identity::find(&self.processes, &ring.from).is_none()
         };
         // A scan ends the processes that are gone, so it must come while their rings can still be found.
         if self.announcements.rings().iter().any(is_of_unknown_process) {
@@ -101,7 +101,7 @@ impl Recorder {
         for ring in self.announcements.take_rings(|ring| ring.is_due) {
             match identity::find(&self.processes, &ring.from) {
                 Some(id) => self.open_ring(id, ring),
-                None if ring.from.stamp_is_own => log::debug!("ignored a ring with a serial that no process has"),
+                None if ring.from.serial_is_own => log::debug!("ignored a ring with a serial that no process has"),
                 None => {
                     let id = untraced::add_announcer(&mut self.processes, &ring.from, self.previous_round);
                     self.publish_changes();
@@ -123,7 +123,7 @@ impl Recorder {
 
     fn open_ring(&mut self, announcer: ProcessId, ring: AnnouncedRing) {
         let id = self.processes.memory_owner(announcer);
-        if !ring.from.stamp_is_own {
+        if !ring.from.serial_is_own {
             if let Some(time) = untraced::note_announcement(&mut self.processes, id, &ring.from, self.previous_round) {
                 self.close_rings(id, time, true);
             }

@@ -63,7 +63,7 @@ impl RobustList {
     /// Call it before any target has the arena. If it fails, the arena's writers find out for themselves that nobody drains.
     pub fn add(&mut self, arena: &Arena) {
         let Some(entry) = Entry::new(arena).or_log("add an arena to the robust list") else { return };
-        arena.control().lifeline().store(nix::unistd::gettid().as_raw() as u64, Relaxed);
+        arena.control().liveness_futex().store(nix::unistd::gettid().as_raw() as u64, Relaxed);
         self.entries.push((Arc::downgrade(&arena.in_use), entry));
         // The unused entries' pages go only once the list no longer leads through them.
         let unused: Vec<_> = self.entries.extract_if(.., |(arena, _)| arena.strong_count() == 0).collect();

@@ -4,7 +4,7 @@ use std::ops::Index;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
-use forkline_payload::handoff;
+use forkline_payload::abi;
 use nix::errno::Errno;
 use nix::unistd::Pid;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -95,7 +95,7 @@ pub struct Detaching {
 
 /// The word by which a process's payload announces itself.
 pub fn identity(serial: u32, inner_pid: Pid) -> u64 {
-    handoff::stamp(serial, inner_pid.as_raw() as u32)
+    abi::pack_identity(serial, inner_pid.as_raw() as u32)
 }
 
 pub struct Tracees {

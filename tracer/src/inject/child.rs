@@ -4,7 +4,7 @@
 
 use std::mem::offset_of;
 
-use forkline_payload::handoff::{LANES_PER_THREAD, Mailbox, ThreadNotes};
+use forkline_payload::abi::{LANES_PER_THREAD, Mailbox, ThreadNotes};
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
@@ -37,12 +37,12 @@ pub struct Fork {
 pub fn init_forked(child: &Tracee, mailbox: u64, identity: u64, fork: Fork) -> Result<(), Errno> {
     let inherited = child.read_mailbox(mailbox)?;
     let fresh = Mailbox {
-        stamp: identity,
+        identity,
         lost: 0,
         skipped_calls: 0,
         filters_at_birth: fork.filters,
         is_newborn: 1,
-        borrower: 0,
+        clone_vm_child: 0,
         ring: [0; 2],
         ..inherited
     };
@@ -74,7 +74,7 @@ pub fn init_forked(child: &Tracee, mailbox: u64, identity: u64, fork: Fork) -> R
 
 /// Records the pid of a child that runs in its parent's memory, since the child may create the parent's ring.
 pub fn init_sharing_memory(child: &Tracee, mailbox: u64, inner_pid: Pid) -> Result<(), Errno> {
-    child.write_words(mailbox + offset_of!(Mailbox, borrower) as u64, &[inner_pid.as_raw() as u64])
+    child.write_words(mailbox + offset_of!(Mailbox, clone_vm_child) as u64, &[inner_pid.as_raw() as u64])
 }
 
 /// Does the same for a child that runs beside its parent thread, and marks their thread-local storage as shared.
@@ -82,5 +82,5 @@ pub fn init_sharing_tls(child: &Tracee, mailbox: u64, inner_pid: Pid) -> Result<
     init_sharing_memory(child, mailbox, inner_pid)?;
     let offset @ 1.. = child.read_mailbox(mailbox)?.thread_notes else { return Ok(()) };
     let notes = child.registers()?.thread_pointer().wrapping_add(offset);
-    child.write_words(notes.wrapping_add(offset_of!(ThreadNotes, has_guests) as u64), &[1])
+    child.write_words(notes.wrapping_add(offset_of!(ThreadNotes, is_shared) as u64), &[1])
 }

@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use forkline_payload::handoff::{Doorbell, Mailbox};
+use forkline_payload::abi::{Doorbell, Mailbox};
 use nix::unistd::Pid;
 
 use crate::proc::failure::OrLog;

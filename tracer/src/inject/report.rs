@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use forkline_payload::handoff::Mailbox;
+use forkline_payload::abi::Mailbox;
 
 use crate::proc::Dir;
 use crate::proc::failure::OrLog;

@@ -5,7 +5,7 @@
 
 use std::io::{IoSlice, IoSliceMut};
 
-use forkline_payload::handoff::Mailbox;
+use forkline_payload::abi::Mailbox;
 use goblin::container::Ctx;
 use goblin::elf::{Elf, ProgramHeader};
 use nix::errno::Errno;

@@ -7,7 +7,7 @@ mod activity;
 mod devices;
 mod names;
 
-use forkline_wire::cuda::{MAX_NAMES, News};
+use forkline_wire::cuda::{MAX_NAMES, Status};
 use forkline_wire::{self as wire, Decoded, TimeSource};
 
 use self::activity::Parsed;
@@ -79,8 +79,8 @@ impl CudaAssembler {
     ) -> Result<(), Malformed> {
         let text = || text::from_wire(record.label.text());
         match record.kind {
-            wire::Kind::CudaNews => {
-                let news = News::from_number(record.arg.into()).ok_or(Malformed)?;
+            wire::Kind::CudaStatus => {
+                let news = Status::from_number(record.arg.into()).ok_or(Malformed)?;
                 let time = timebase.convert(TimeSource::Ticks, record.tick).ok_or(Malformed)?;
                 let text = text::shorten(&text(), MAX_STATUS_CHARS).into_owned();
                 self.take_status(news, time, record.id.unwrap_or(0), text, losses);
@@ -99,24 +99,24 @@ impl CudaAssembler {
         Ok(())
     }
 
-    fn take_status(&mut self, news: News, time: Time, number: u64, text: String, losses: &mut LossCounters) {
+    fn take_status(&mut self, news: Status, time: Time, number: u64, text: String, losses: &mut LossCounters) {
         let ProgramState { unsaved_since, is_paused, .. } = &mut self.program;
-        *is_paused = news == News::Paused || (*is_paused && news == News::FlushedAll);
+        *is_paused = news == Status::Paused || (*is_paused && news == Status::FlushedAll);
         match news {
-            News::Started => {
+            Status::Started => {
                 (self.info.cupti, self.info.cupti_version, *unsaved_since) = (text, number as u32, Some(time));
             }
-            News::Flushed | News::FlushedAll => {
-                *unsaved_since = (news == News::Flushed).then_some(time);
+            Status::Flushed | Status::FlushedAll => {
+                *unsaved_since = (news == Status::Flushed).then_some(time);
                 self.batch += 1;
             }
-            News::Paused => (*unsaved_since, self.batch) = (None, self.batch + BATCHES_TO_WAIT),
-            News::Resumed => *unsaved_since = Some(time),
-            News::Dropped => losses.dropped_by_cupti = losses.dropped_by_cupti.saturating_add(number),
-            News::NotFound => self.add_gap(time, GapCause::NotFound),
-            News::Failed => self.add_gap(time, GapCause::Failed(text)),
-            News::InUse => self.add_gap(time, GapCause::InUse(text)),
-            News::SecondCopy => self.add_gap(time, GapCause::SecondCopy(text)),
+            Status::Paused => (*unsaved_since, self.batch) = (None, self.batch + BATCHES_TO_WAIT),
+            Status::Resumed => *unsaved_since = Some(time),
+            Status::Dropped => losses.dropped_by_cupti = losses.dropped_by_cupti.saturating_add(number),
+            Status::NotFound => self.add_gap(time, GapCause::NotFound),
+            Status::Failed => self.add_gap(time, GapCause::Failed(text)),
+            Status::InUse => self.add_gap(time, GapCause::InUse(text)),
+            Status::SecondCopy => self.add_gap(time, GapCause::SecondCopy(text)),
         }
     }
 

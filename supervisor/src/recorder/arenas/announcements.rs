@@ -57,7 +57,7 @@ impl Announcements {
             let (arena, from) = (arena.clone(), announcement.from);
             match announcement.message {
                 Message::Ring { bytes } => self.rings.push(AnnouncedRing { arena, slot, bytes, from, is_due: false }),
-                Message::LetGo { tid } => {
+                Message::Detach { tid } => {
                     let thread =
                         ThreadRef::InNamespace { tid: Pid::from_raw(tid as i32), namespace: from.pid_namespace };
                     let done = self.tracer.release(thread, ReleaseReason::OtherTracer);

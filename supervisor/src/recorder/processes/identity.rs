@@ -16,8 +16,8 @@ fn pid_namespace(pid: u32) -> Option<u32> {
 }
 
 pub fn find(table: &ProcessTable, from: &Identity) -> Option<ProcessId> {
-    if from.stamp_is_own {
-        return table.find_by_serial(from.stamp);
+    if from.serial_is_own {
+        return table.find_by_serial(from.serial);
     }
     if uses_our_pids(table, from) {
         return table.find(Pid::from_raw(from.pid as i32));
@@ -37,7 +37,7 @@ pub fn find(table: &ProcessTable, from: &Identity) -> Option<ProcessId> {
 /// Whether the pids in the identity mean the same to us. Its namespace is 0 if the payload could not find that out.
 pub(super) fn uses_our_pids(table: &ProcessTable, from: &Identity) -> bool {
     match from.pid_namespace {
-        0 => table.find_by_serial(from.stamp).is_none_or(|ancestor| table[ancestor].pid == table[ancestor].inner_pid),
+        0 => table.find_by_serial(from.serial).is_none_or(|ancestor| table[ancestor].pid == table[ancestor].inner_pid),
         namespace => OUR_PID_NAMESPACE.is_none_or(|ours| ours == namespace),
     }
 }
@@ -45,8 +45,8 @@ pub(super) fn uses_our_pids(table: &ProcessTable, from: &Identity) -> bool {
 /// A cheap test before [`find`]. A pid alone could also be that of a later program, which the tracer has yet to report,
 /// so it counts only with an earlier serial, or if the process `is_ending`.
 pub fn may_be(process: &LiveProcess, from: &Identity, is_ending: bool) -> bool {
-    if from.stamp_is_own {
-        return from.stamp == process.serial;
+    if from.serial_is_own {
+        return from.serial == process.serial;
     }
-    from.pid == process.inner_pid && (is_ending || (1..=process.serial).contains(&from.stamp))
+    from.pid == process.inner_pid && (is_ending || (1..=process.serial).contains(&from.serial))
 }

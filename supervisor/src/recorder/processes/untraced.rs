@@ -106,7 +106,7 @@ pub fn add_announcer(table: &mut ProcessTable, from: &Identity, since: Time) -> 
     let ended_parent = table.untraced.recently_ended.iter().find(|(pid, _)| *pid == from.parent_pid && uses_our_pids);
     let ancestor = identity::find(table, &Identity { pid: from.parent_pid, ..*from })
         .or(ended_parent.map(|&(_, id)| id))
-        .or(table.find_by_serial(from.stamp))
+        .or(table.find_by_serial(from.serial))
         .or(table.untraced.watched.keys().copied().min())
         .unwrap_or(FIRST);
     let birth = birth(table, from.pid, ancestor, since);
@@ -151,7 +151,7 @@ fn refresh_program(table: &mut ProcessTable, id: ProcessId, dir: &Dir, since: Ti
 /// A ring from a later program than before means that an exec has unmapped the earlier rings. Returns its time.
 pub fn note_announcement(table: &mut ProcessTable, id: ProcessId, from: &Identity, since: Time) -> Option<Time> {
     let watch = table.untraced.watched.get_mut(&id)?;
-    let is_later = watch.image.map_or(from.stamp == 0, |earlier| from.image > earlier);
+    let is_later = watch.image.map_or(from.serial == 0, |earlier| from.image > earlier);
     watch.image = watch.image.max(Some(from.image));
     is_later.then(|| earliest_time(table, id, since))
 }

@@ -171,7 +171,7 @@ impl OpenRing {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot { memory: self.memory.clone(), watched: view(&self.memory).telltales().collect() }
+        Snapshot { memory: self.memory.clone(), watched: view(&self.memory).watched_words().collect() }
     }
 
     pub fn tids(&self) -> impl Iterator<Item = u32> {

@@ -82,7 +82,7 @@ fn switch_to(request: &LateRequest) {
     for word in [&MAILBOX.lost, &MAILBOX.skipped_calls, &MAILBOX.called_nvtx, &MAILBOX.cuda_doorbell] {
         word.store(0, Relaxed);
     }
-    MAILBOX.stamp.store(request.stamp, Relaxed);
+    MAILBOX.identity.store(request.identity, Relaxed);
     MAILBOX.control_page.store(request.control_page, Relaxed);
     if let Some(own_path) = own_path() {
         for (path, is_wanted) in MAILBOX.injection_paths.iter().zip([request.config.nvtx, request.config.cuda]) {

@@ -99,8 +99,8 @@ pub const LATE_ENTRY: &str = "InitializeInjectionLate";
 /// What the tracer gives a process that it has attached to.
 #[repr(C)]
 pub struct LateRequest {
-    /// See [`Mailbox::stamp`].
-    pub stamp: u64,
+    /// See [`Mailbox::identity`].
+    pub identity: u64,
     /// The address at which the tracer has mapped the new arena's control page.
     pub control_page: u64,
     /// From the payload: the address of its mailbox. It stays 0 if another forkline is still recording the process.
@@ -118,7 +118,7 @@ pub struct LateRequest {
 pub struct Mailbox<W = AtomicU64> {
     /// The serial number of this run of this program, with the pid that it was meant for in the high half.
     /// The tracer writes it anew in each forked child.
-    pub stamp: W,
+    pub identity: W,
     /// From the payload: events that had no ring to go to.
     pub lost: W,
     /// From the payload: whether it has left a blocking call untimed, for want of a ring.
@@ -214,7 +214,7 @@ impl Doorbell {
     }
 }
 
-/// The value of [`Mailbox::stamp`].
-pub const fn stamp(serial: u32, pid: u32) -> u64 {
+/// The value of [`Mailbox::identity`].
+pub const fn pack_identity(serial: u32, pid: u32) -> u64 {
     serial as u64 | (pid as u64) << 32
 }

@@ -18,27 +18,27 @@ pub(super) fn number_image(announcements: u64) -> u32 {
     IMAGE.load(Relaxed)
 }
 
-/// The pid for which the tracer wrote the mailbox's stamp, or 0.
-pub(super) fn stamped_pid() -> u32 {
-    mailbox::get().map_or(0, |mailbox| (mailbox.stamp.load(Relaxed) >> 32) as u32)
+/// The pid for which the tracer wrote the mailbox's identity, or 0.
+pub(super) fn assigned_pid() -> u32 {
+    mailbox::get().map_or(0, |mailbox| (mailbox.identity.load(Relaxed) >> 32) as u32)
 }
 
 pub(super) fn get() -> Identity {
-    let stamp = mailbox::get().map_or(0, |mailbox| mailbox.stamp.load(Relaxed));
-    if stamp != 0 && sys::pid().is_none_or(|pid| pid == stamped_pid()) {
-        return Identity { stamp: stamp as u32, stamp_is_own: true, ..Identity::default() };
+    let identity = mailbox::get().map_or(0, |mailbox| mailbox.identity.load(Relaxed));
+    if identity != 0 && sys::pid().is_none_or(|pid| pid == assigned_pid()) {
+        return Identity { serial: identity as u32, serial_is_own: true, ..Identity::default() };
     }
-    Identity { stamp: stamp as u32, ..without_stamp() }
+    Identity { serial: identity as u32, ..without_serial() }
 }
 
 /// The process as the kernel describes it.
-pub fn without_stamp() -> Identity {
+pub fn without_serial() -> Identity {
     // The link reads `pid:[4026531836]`.
     let mut buffer = [0; 32];
     let digits = sys::read_link(c"/proc/self/ns/pid", &mut buffer).unwrap_or(&[]).iter().filter(|c| c.is_ascii_digit());
     Identity {
-        stamp: 0,
-        stamp_is_own: false,
+        serial: 0,
+        serial_is_own: false,
         pid: sys::pid().unwrap_or(0),
         parent_pid: sys::parent_pid().unwrap_or(0),
         pid_namespace: digits.fold(0u32, |number, digit| number.wrapping_mul(10).wrapping_add(u32::from(digit & 15))),

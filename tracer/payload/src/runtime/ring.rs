@@ -117,7 +117,7 @@ fn acquire(arena: &Arena) -> Option<()> {
     let from = identity::get();
     let shares_parents_memory =
         mailbox::get().is_some_and(|mailbox| from.pid != 0 && mailbox.clone_vm_child.load(Relaxed) == from.pid.into());
-    tid::correct_libc(shares_parents_memory.then(identity::stamped_pid));
+    tid::correct_libc(shares_parents_memory.then(identity::assigned_pid));
     let front = arena.map_front()?;
     let directory = Directory::new(front.words(), arena.settings.slots)?;
     let slot = directory.claim()?;
@@ -130,7 +130,7 @@ fn acquire(arena: &Arena) -> Option<()> {
     let bytes = size_of_val(ring.words());
     directory.post(slot, Announcement { from, message: Message::Ring { bytes } });
     let tag = GENERATION.fetch_add(1, Relaxed) << arch::ADDRESS_BITS | u64::from(bytes.trailing_zeros());
-    if ring.install(&process::state().ring_token, tag) && !from.stamp_is_own && !shares_parents_memory {
+    if ring.install(&process::state().ring_token, tag) && !from.serial_is_own && !shares_parents_memory {
         process_info::send();
     }
     Some(())

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use forkline_payload::handoff::LATE_ENTRY;
+use forkline_payload::abi::LATE_ENTRY;
 use goblin::elf::program_header::PT_NOTE;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap};
 

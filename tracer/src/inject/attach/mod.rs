@@ -16,7 +16,7 @@ use std::fs::File;
 use std::io;
 use std::mem::offset_of;
 
-use forkline_payload::handoff::{Config, LateRequest};
+use forkline_payload::abi::{Config, LateRequest};
 use nix::errno::Errno;
 
 use self::layout::{BUILD, Layout, Libc};
@@ -123,7 +123,8 @@ impl DlopenInjection {
         let mut request = vec![0; size_of::<LateRequest>()];
         let config = &mut request[offset_of!(LateRequest, config)..][..size_of::<Config>()];
         payload.options().write_to(config, "", [0; 3]);
-        let words = [(offset_of!(LateRequest, stamp), identity), (offset_of!(LateRequest, anchor), self.control_page)];
+        let words =
+            [(offset_of!(LateRequest, identity), identity), (offset_of!(LateRequest, control_page), self.control_page)];
         for (offset, word) in words {
             request[offset..][..8].copy_from_slice(&word.to_ne_bytes());
         }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use forkline_payload::handoff::{AT_MAILBOX, INJECTION_VARIABLES, Mailbox};
+use forkline_payload::abi::{AT_MAILBOX, INJECTION_VARIABLES, Mailbox};
 use nix::errno::Errno;
 
 use super::memfd_injection::BARE_NAME;
@@ -76,7 +76,7 @@ impl Preload<'_> {
         // The mailbox gets its own copies, because a process title may overwrite the variables' strings.
         let (library, memfd_name) = (stack.push_string(self.library.as_bytes()), stack.push(memfd::NAME, 1));
         let mailbox = Mailbox {
-            stamp: program.identity,
+            identity: program.identity,
             filters_at_exec: program.status.own_seccomp_filters(),
             may_filter_unseen: program.elf.may_filter_unseen.into(),
             preload_entry,

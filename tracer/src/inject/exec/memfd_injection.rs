@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io;
 use std::mem::offset_of;
 
-use forkline_payload::handoff::Mailbox;
+use forkline_payload::abi::Mailbox;
 
 use super::access::Access;
 use super::environment::Preloaded;
@@ -145,7 +145,7 @@ impl MemfdInjection {
     ) -> io::Result<()> {
         let mut calls = RemoteSyscalls::begin(tracee, at)?;
         let control_page = memfd::create_arena(&mut calls, self.memfd_name, init_arena)?;
-        tracee.write_words(self.mailbox + offset_of!(Mailbox, anchor) as u64, &[control_page])?;
+        tracee.write_words(self.mailbox + offset_of!(Mailbox, control_page) as u64, &[control_page])?;
         let library = memfd::create_file(&mut calls, self.memfd_name, |file| payload.copy_to(&file))?;
         calls.set_result(library);
         Ok(())

@@ -5,7 +5,7 @@ use std::io;
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
 
-use forkline_payload::handoff::Config;
+use forkline_payload::abi::Config;
 use forkline_wire::osrt::FUNCTIONS;
 use goblin::elf::sym::sym64::Sym;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};

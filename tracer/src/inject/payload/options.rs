@@ -4,7 +4,7 @@ use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use forkline_payload::handoff::{CUDA_VARIABLE, Config, NVTX_VARIABLE, TriggerKind};
+use forkline_payload::abi::{CUDA_VARIABLE, Config, NVTX_VARIABLE, TriggerKind};
 
 /// What the payload is to record.
 #[derive(Clone)]

@@ -6,7 +6,7 @@
 use std::mem::offset_of;
 use std::time::Duration;
 
-use forkline_payload::handoff::{Mailbox, ThreadNotes};
+use forkline_payload::abi::{Mailbox, ThreadNotes};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::time::ClockId;
 use nix::unistd::Pid;

@@ -47,7 +47,7 @@ fn request_detach(tid: u32) -> Option<()> {
     arena.with_front(|front| {
         let directory = Directory::new(front, arena.settings.slots)?;
         let slot = directory.claim()?;
-        let request = Announcement { from: identity::without_stamp(), message: Message::Detach { tid } };
+        let request = Announcement { from: identity::without_serial(), message: Message::Detach { tid } };
         directory.post(slot, request);
         for _ in 0..MAX_SLEEPS {
             if directory.read(slot) != Some(request) || arena.control.supervisor_gone() {
