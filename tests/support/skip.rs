@@ -8,7 +8,7 @@ pub fn skip(reason: &str) {
     let Some(list) = std::env::var_os("FORKLINE_TEST_SKIPS") else {
         panic!("{reason}; run the tests with tests/run, which installs what it can and counts what it must skip");
     };
-    let line = format!("{}: {reason}\n", std::thread::current().name().unwrap());
+    let line = format!("{}: {reason}\n", std::thread::current().name().expect("only a test's own thread may skip"));
     std::fs::File::options().append(true).open(list).unwrap().write_all(line.as_bytes()).unwrap();
 }
 

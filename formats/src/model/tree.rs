@@ -183,12 +183,16 @@ impl Tree {
     /// A copy of the process for a new segment, without its earlier programs and ended threads. The tree forgets those
     /// threads too.
     pub fn restate(&mut self, id: ProcessId) -> Process {
-        self.thread_indexes.remove(&id);
-        let process = self.entry(id);
-        process.threads.retain(|thread| thread.end.is_none());
-        let mut present = process.clone();
+        self.forget_ended_threads(id);
+        let mut present = self.entry(id).clone();
         present.images.drain(..present.images.len().saturating_sub(1));
         present
+    }
+
+    /// Keeps a long-lived process from growing with every thread that it has had.
+    pub fn forget_ended_threads(&mut self, id: ProcessId) {
+        self.thread_indexes.remove(&id);
+        self.entry(id).threads.retain(|thread| thread.end.is_none());
     }
 
     /// Takes in what [`Self::restate`] made, and keeps any history that is known already.

@@ -118,7 +118,7 @@ fn an_exec_renumbers_neither_devices_nor_launches() {
 fn only_an_ending_with_no_last_flush_loses_the_tail() {
     let gaps = |last| {
         let recording = record(|target| {
-            target.cuda_news(5, forkline_wire::cuda::Status::Started, "/lib/libcupti.so").cuda_news(940, last, "")
+            target.cuda_status(5, forkline_wire::cuda::Status::Started, "/lib/libcupti.so").cuda_status(940, last, "")
         });
         root(&recording).cuda.as_ref().unwrap().gaps.clone()
     };

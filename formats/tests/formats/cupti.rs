@@ -73,8 +73,8 @@ pub fn stream_sync(correlation: u32, stream: u32, times: [Time; 2]) -> Raw {
 }
 
 impl Target {
-    pub fn cuda_news(&mut self, time: Time, news: Status, text: &str) -> &mut Self {
-        self.emit(FLUSHER, [(time, Record { arg: news as u32, ..named(Kind::CudaStatus, text) })]).settle()
+    pub fn cuda_status(&mut self, time: Time, status: Status, text: &str) -> &mut Self {
+        self.emit(FLUSHER, [(time, Record { arg: status as u32, ..named(Kind::CudaStatus, text) })]).settle()
     }
 
     /// One batch. Work whose launch is not in it waits for two more, or for [`Target::die`].
@@ -83,7 +83,7 @@ impl Target {
             let activity = Record { fields: &bytes, ..Record::new(Kind::CudaActivity) };
             self.emit(FLUSHER, [(0, named(Kind::CudaSymbol, &name)), (0, activity)]);
         }
-        self.cuda_news(0, Status::FlushedAll, "")
+        self.cuda_status(0, Status::FlushedAll, "")
     }
 
     pub fn settle(&mut self) -> &mut Self {

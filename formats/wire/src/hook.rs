@@ -85,8 +85,8 @@ fn after_match(glob: &[u8], byte: u8) -> Option<&[u8]> {
     }
 }
 
-/// Where on its thread's stack a call's return address lies. That pairs a return with its call, and shows which calls
-/// an exception or a `longjmp` has left.
+/// Where on its thread's stack a call's return address lies, or a thunk has spilled it. That pairs a return with its
+/// call, and shows which calls an exception or a `longjmp` has left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame(pub u32);
 

@@ -47,6 +47,8 @@ pub struct Function {
 /// - `since`: the glibc version that added the symbol, unless every CPU's oldest glibc has it;
 /// - `moved`: the second version that the symbol got when it moved to libc from libpthread or librt;
 /// - `export`: its [`Export`], unless that is the default.
+///
+/// The payload's `arch` makes symbols of the rows, and leaves out the versions that predate its CPU's first glibc.
 #[macro_export]
 macro_rules! with_osrt_functions {
     ($take:path) => {

@@ -20,7 +20,7 @@ const FLUSH_INTERVAL: Time = 100 * MS;
 const SCAN_INTERVAL: Time = 20 * MS;
 /// A scan of `/proc` is followed by a pause this many times as long as it took.
 const SCAN_PAUSE_FACTOR: u64 = 30;
-/// How often the table forgets ended threads between recordings, when no new segment makes it.
+/// How often the table forgets ended threads between recordings. During one, each new segment does that.
 const PRUNE_INTERVAL: Time = 10_000 * MS;
 const HINT_DELAY: Time = 1000 * MS;
 
@@ -148,7 +148,7 @@ impl Drain {
         }
         if now >= self.due.prune && !self.recorder.writer.is_open() {
             self.due.prune = now + PRUNE_INTERVAL;
-            self.recorder.processes.restate().for_each(drop);
+            self.recorder.processes.forget_ended_threads();
         }
         if self.recorder.processes.has_root_ended() && now >= *self.due.hint.get_or_insert(now + HINT_DELAY) {
             self.due.hint = Some(Time::MAX);
@@ -205,8 +205,8 @@ impl Drain {
         }
     }
 
-    /// Beside a large tree that is all quiet it merges rounds, if the worst that a burst can then meet is a wait.
-    /// Returns how many rounds it has slept for.
+    /// Returns how many rounds the drain has slept for. While a large tree is quiet that is more than one, unless a
+    /// burst would then drop events rather than wait.
     fn sleep(&mut self, progress: ReadProgress) -> u64 {
         let is_behind = progress.has_more || self.recorder.announcements.has_open_requests();
         let interval = self.interval.adjust(progress.words, is_behind, self.capture.is_waiting());

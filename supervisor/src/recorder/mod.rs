@@ -18,6 +18,7 @@ mod metadata;
 mod poll_interval;
 pub mod processes;
 mod rings;
+pub mod running;
 mod source_list;
 pub mod thread;
 mod timelines;
@@ -33,6 +34,7 @@ use forkline_formats::{Change, ProcessId, Time};
 use forkline_tracer::{Event, Pid};
 
 use self::arenas::{AnnouncedRing, Announcements, Arenas};
+use self::processes::identity::Evidence;
 use self::processes::{LiveProcess, ProcessTable, describe, identity, traced, untraced};
 use self::rings::{ReadProgress, RingReader};
 use self::source_list::SourceList;
@@ -40,6 +42,13 @@ use self::timelines::Timelines;
 use self::unmatched::Unmatched;
 use self::writer::{Destination, Totals, Writer};
 use crate::sys::clock::Clock;
+
+/// What has become of a program whose rings are closed. One that runs on still has them mapped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Program {
+    Gone,
+    RunsOn,
+}
 
 /// Keeps its parts in step. Above all, whatever a thread or a program has published is read before it is ended.
 struct Recorder {
@@ -65,8 +74,8 @@ impl Recorder {
                 Event::Attached(arrival) if arrival.refusal.is_some() => return,
                 Event::Attached(_) => self.end_process(id, time, None),
                 Event::Exec(_) => {
-                    self.open_rings_of(id, false);
-                    self.close_rings(id, time, true);
+                    self.open_rings_of(id, Evidence::Serial);
+                    self.close_rings(id, time, Program::Gone);
                 }
                 &Event::ThreadEnded { tid } => self.end_thread(id, describe::number(tid), time),
                 &Event::Ended(status) => self.end_process(id, time, Some(describe::status(status))),
@@ -112,10 +121,10 @@ impl Recorder {
     }
 
     /// Opens one process's new rings now, for when they cannot wait for the end of the round.
-    fn open_rings_of(&mut self, id: ProcessId, is_ending: bool) {
+    fn open_rings_of(&mut self, id: ProcessId, enough: Evidence) {
         let (table, process) = (&self.processes, &self.processes[id]);
         self.announcements.poll(process.arena.as_ref().unwrap_or(self.arenas.main()));
-        let is_its = |from| identity::may_be(process, &from, is_ending) && identity::find(table, &from) == Some(id);
+        let is_its = |from| identity::may_be(process, &from, enough) && identity::find(table, &from) == Some(id);
         for ring in self.announcements.take_rings(|ring| is_its(ring.from)) {
             self.open_ring(id, ring);
         }
@@ -125,7 +134,7 @@ impl Recorder {
         let id = self.processes.memory_owner(announcer);
         if !ring.from.serial_is_own {
             if let Some(time) = untraced::note_announcement(&mut self.processes, id, &ring.from, self.previous_round) {
-                self.close_rings(id, time, true);
+                self.close_rings(id, time, Program::Gone);
             }
             self.processes[id].arena = Some(ring.arena.clone());
         }
@@ -136,8 +145,8 @@ impl Recorder {
     fn scan_untraced(&mut self) {
         let scan = untraced::scan(&mut self.processes, self.clock, self.previous_round);
         self.publish_changes();
-        for (id, status) in scan.exited {
-            self.end_process(id, self.clock.now(), Some(status));
+        for (id, time, status) in scan.exited {
+            self.end_process(id, time, Some(status));
         }
         for id in scan.running {
             let has_exited = |&tid: &u32| untraced::has_thread_exited(&self.processes[id], tid);
@@ -159,14 +168,14 @@ impl Recorder {
     /// Reads everything that has been published, in every ring that has been announced.
     fn catch_up(&mut self) {
         for id in self.processes.ids() {
-            self.open_rings_of(id, false);
+            self.open_rings_of(id, Evidence::Serial);
             self.assemble(id, RingReader::read_all);
         }
     }
 
-    /// Has `feed` feed the process's assembler, if it has one, and passes on what comes out.
+    /// If the process has an assembler, runs `feed` on it, and passes on the chunks and the metadata that come out.
     fn assemble(&mut self, id: ProcessId, feed: impl FnOnce(&mut RingReader, &LiveProcess, &mut Assembler)) {
-        let Some((process, assembler)) = self.processes.get(id).zip(self.timelines.get(id)) else { return };
+        let Some((process, assembler)) = self.processes.get(id).zip(self.timelines.get_mut(id)) else { return };
         feed(&mut self.rings, process, assembler);
         assembler.write_pending_cuda(|inner| process.thread_ids.translate(inner));
         self.writer.add_chunks(assembler.take_chunks());
@@ -176,15 +185,19 @@ impl Recorder {
         self.publish_changes();
     }
 
-    /// Later samples wait, since they may be of threads and programs that the tracer has yet to report.
-    fn poll_sources(&mut self, until: Time) {
-        self.sources.poll(until, &mut self.processes, &mut self.timelines);
+    fn poll_sources(&mut self, stacks_until: Time) {
+        self.sources.poll(&mut self.processes, &mut self.timelines);
+        self.poll_stacks(stacks_until);
+    }
+
+    fn poll_stacks(&mut self, until: Time) {
+        self.sources.poll_stacks(until, &mut self.processes, &mut self.timelines);
         self.publish_changes();
     }
 
     fn end_thread(&mut self, id: ProcessId, tid: u32, time: Time) {
-        self.poll_sources(time);
-        self.open_rings_of(id, false);
+        self.poll_stacks(time);
+        self.open_rings_of(id, Evidence::Serial);
         self.assemble(id, |rings, process, assembler| {
             rings.end_thread(process, tid, time, assembler);
             assembler.end_sampled_thread(tid, time);
@@ -193,20 +206,21 @@ impl Recorder {
         self.publish_changes();
     }
 
-    /// Ends what the process's program has left open. Unless that program `is_gone`, it still has its rings mapped.
-    fn close_rings(&mut self, id: ProcessId, time: Time, is_gone: bool) {
-        self.poll_sources(time);
+    /// Reads the process's rings for the last time, and ends what its program has left open.
+    fn close_rings(&mut self, id: ProcessId, time: Time, program: Program) {
+        self.poll_stacks(time);
         let is_memory_in_use = self.processes.leave_memory(id);
         self.assemble(id, |rings, process, assembler| {
-            rings.close(process, time, is_gone && !is_memory_in_use, assembler);
+            rings.close(process, time, program == Program::Gone && !is_memory_in_use, assembler);
             assembler.end_program(time);
         });
     }
 
     /// With no status, the process lives on and only its recording ends.
     fn end_process(&mut self, id: ProcessId, time: Time, status: Option<Status>) {
-        self.open_rings_of(id, true);
-        self.close_rings(id, time, status.is_some());
+        self.poll_sources(time);
+        self.open_rings_of(id, Evidence::PidAlone);
+        self.close_rings(id, time, if status.is_some() { Program::Gone } else { Program::RunsOn });
         self.sources.remove(id, status.map(|_| time), &mut self.processes, &mut self.timelines);
         if status.is_none() {
             self.processes.take_snapshot(id, time);
@@ -244,7 +258,7 @@ impl Recorder {
 
     /// Begins a recording of a tree that is running already.
     fn start_recording(&mut self, destination: Destination) -> Result<()> {
-        // If a recording is under way, its `stop` must have given up on us. The disk thread has reported any error.
+        // A recording is still under way if its `stop` timed out. The disk thread has reported any error in it.
         let _ = self.stop_recording();
         self.processes.reset_counters();
         self.publish_changes();

@@ -53,9 +53,15 @@ impl SourceList {
         }
     }
 
-    pub fn poll(&mut self, until: Time, table: &mut ProcessTable, timelines: &mut Timelines) {
+    pub fn poll(&mut self, table: &mut ProcessTable, timelines: &mut Timelines) {
         for source in &mut self.sources {
-            source.poll(until, &mut RecorderSink { table, timelines });
+            source.poll(&mut RecorderSink { table, timelines });
+        }
+    }
+
+    pub fn poll_stacks(&mut self, until: Time, table: &mut ProcessTable, timelines: &mut Timelines) {
+        for source in &mut self.sources {
+            source.poll_stacks(until, &mut RecorderSink { table, timelines });
         }
     }
 }
@@ -88,7 +94,7 @@ impl Sink for RecorderSink<'_> {
 
     fn stacks(&mut self, id: ProcessId, kind: Kind, time: Time, stacks: &[ThreadStack]) {
         if let Some(process) = self.table.get(id) {
-            self.timelines.get_or_create(process).sample_stacks(kind, time, stacks);
+            self.timelines.sample_stacks(process, kind, time, stacks);
         }
     }
 }

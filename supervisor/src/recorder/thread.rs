@@ -1,12 +1,10 @@
-//! The drain's thread: starting it, and waiting for the end of its file.
+//! The drain's thread: what it does before the first round, and after the last.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread::Thread;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use forkline_formats::Change;
 use forkline_tracer::{Pid, TracerHandle, Trigger};
 use nix::sys::signal::{Signal, kill};
@@ -18,11 +16,11 @@ use super::drain::Drain;
 use super::message::{Controls, Message};
 use super::processes::{ProcessTable, traced, untraced};
 use super::rings::RingReader;
+use super::running::RunningRecorder;
 use super::source_list::SourceList;
 use super::timelines::Timelines;
 use super::unmatched::Unmatched;
-use super::writer::{Destination, Totals, WriteTimer, Writer};
-use crate::failure::say;
+use super::writer::{Destination, Totals, Writer};
 use crate::logging::OrLog;
 use crate::sources::{self, SourceOptions};
 use crate::sys::clock::Clock;
@@ -30,9 +28,6 @@ use crate::sys::thread::spawn;
 
 /// A thread that is stuck in the kernel cannot be detached from until it comes out.
 const DETACH_TIMEOUT: Duration = Duration::from_secs(2);
-/// A write that has taken this long has stalled.
-const STALL_THRESHOLD: Duration = Duration::from_secs(2);
-const WAIT_STEP: Duration = Duration::from_millis(2);
 
 pub struct RecorderConfig {
     pub clock: Clock,
@@ -165,39 +160,4 @@ fn signal_and_detach(signal: Option<Signal>, untraced: &[Pid], tracer: &TracerHa
         }
     }
     tracer.release_all(signal)
-}
-
-pub struct RunningRecorder {
-    drain: Thread,
-    controls: Controls,
-    is_done: Receiver<()>,
-    write_timer: WriteTimer,
-    path: Option<PathBuf>,
-}
-
-impl RunningRecorder {
-    /// Waits for the end of the file, once the tracer is done. A signal cuts that short only if the output has stalled.
-    /// `requests_to_end` counts signals such as INT, and `meanwhile` is called often.
-    pub fn wait(self, requests_to_end: impl Fn() -> usize, mut meanwhile: impl FnMut()) -> Result<()> {
-        self.controls.send(Message::TracerDone);
-        self.drain.unpark();
-        let mut requests_at_notice = None;
-        loop {
-            match self.is_done.recv_timeout(WAIT_STEP) {
-                Ok(()) => return Ok(()),
-                Err(RecvTimeoutError::Disconnected) => bail!("the drain failed"),
-                Err(RecvTimeoutError::Timeout) => meanwhile(),
-            }
-            match requests_at_notice {
-                _ if self.write_timer.elapsed() < STALL_THRESHOLD => requests_at_notice = None,
-                None => {
-                    requests_at_notice = Some(requests_to_end());
-                    let path = self.path.as_deref().unwrap_or(Path::new("the recording")).display();
-                    say(format_args!("waiting for {path} to take more data. Press Ctrl-C to leave it unfinished"));
-                }
-                Some(requests) if requests != requests_to_end() => return Ok(()),
-                Some(_) => {}
-            }
-        }
-    }
 }

@@ -1,8 +1,8 @@
 //! Each live process's assembler, which turns records and samples into chunks for the writer.
 
 use forkline_formats::assemble::{Assembler, CudaTracing};
-use forkline_formats::model::LossCounters;
-use forkline_formats::{Change, ProcessId, Time};
+use forkline_formats::model::{LossCounters, ThreadStack};
+use forkline_formats::{Change, Kind, ProcessId, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::processes::{LiveProcess, ProcessTable};
@@ -13,6 +13,8 @@ pub struct Timelines {
     by_process: FxHashMap<ProcessId, Box<Timeline>>,
     /// The timelines that may have changed since the last flush.
     unflushed: FxHashSet<ProcessId>,
+    /// The timelines that have had stack samples in this window.
+    sampled: FxHashSet<ProcessId>,
     /// What is added to our times, to give the recording's.
     shift: i64,
 }
@@ -24,10 +26,11 @@ struct Timeline {
 
 impl Timelines {
     pub fn new(shift: i64) -> Self {
-        Self { by_process: FxHashMap::default(), unflushed: FxHashSet::default(), shift }
+        Self { by_process: FxHashMap::default(), unflushed: FxHashSet::default(), sampled: FxHashSet::default(), shift }
     }
 
-    pub fn get(&mut self, id: ProcessId) -> Option<&mut Assembler> {
+    /// The caller may feed the assembler, so the next flush includes it.
+    pub fn get_mut(&mut self, id: ProcessId) -> Option<&mut Assembler> {
         let timeline = self.by_process.get_mut(&id)?;
         self.unflushed.insert(id);
         Some(&mut timeline.assembler)
@@ -56,11 +59,17 @@ impl Timelines {
         }
     }
 
+    pub fn sample_stacks(&mut self, process: &LiveProcess, kind: Kind, time: Time, stacks: &[ThreadStack]) {
+        self.sampled.insert(process.id);
+        self.get_or_create(process).sample_stacks(kind, time, stacks);
+    }
+
     /// A sampled frame lasts no longer than the window that it was seen in.
     pub fn end_sampled_stacks(&mut self, time: Time) {
-        for (&id, timeline) in &mut self.by_process {
-            timeline.assembler.end_sampled_stacks(time);
-            self.unflushed.insert(id);
+        for id in std::mem::take(&mut self.sampled) {
+            if let Some(assembler) = self.get_mut(id) {
+                assembler.end_sampled_stacks(time);
+            }
         }
     }
 
@@ -84,6 +93,7 @@ impl Timelines {
     /// Flushes the process's timeline for the last time. Returns how many events it has had.
     pub fn remove(&mut self, id: ProcessId, processes: &mut ProcessTable, writer: &mut Writer) -> u64 {
         let Some(mut timeline) = self.by_process.remove(&id) else { return 0 };
+        self.sampled.remove(&id);
         timeline.flush(id, processes, writer);
         timeline.assembler.events()
     }

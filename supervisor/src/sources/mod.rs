@@ -1,7 +1,6 @@
 //! The sources: whatever watches processes from outside. Each has a folder, and a line in [`start_all`].
 
 pub mod python;
-mod queue;
 mod source;
 mod usage;
 

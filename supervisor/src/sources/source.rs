@@ -20,8 +20,12 @@ pub trait Source: Send {
     /// A new recording begins, of processes that are running already.
     fn on_recording_start(&mut self) {}
 
-    /// Hands over what was seen up to `until`.
-    fn poll(&mut self, until: Time, sink: &mut dyn Sink);
+    /// Hands over the counters and notes so far. It is called at each flush, and before a process or a window ends.
+    fn poll(&mut self, _sink: &mut dyn Sink) {}
+
+    /// Hands over the stacks that were seen up to `until`. Later ones must wait, since they may be of threads and
+    /// programs that the tracer has yet to report. It is also called before a thread or a program ends.
+    fn poll_stacks(&mut self, _until: Time, _sink: &mut dyn Sink) {}
 }
 
 /// Whatever is said of a process that has left the recording is dropped.

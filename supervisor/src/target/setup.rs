@@ -15,7 +15,8 @@ use super::robust_list::RobustList;
 use crate::failure::say;
 use crate::recorder::arenas::{Arena, ArenaConfig};
 use crate::recorder::capture::Plan;
-use crate::recorder::thread::{IdleRecorder, RecorderConfig, RunningRecorder};
+use crate::recorder::running::RunningRecorder;
+use crate::recorder::thread::{IdleRecorder, RecorderConfig};
 use crate::sources::SourceOptions;
 use crate::sys::clock::Clock;
 

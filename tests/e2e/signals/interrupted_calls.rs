@@ -73,16 +73,21 @@ fn attach_briefly(lab: &Lab, pid: &str) {
 fn repeated_attaches_shorten_no_call() {
     skip_unless!(may_attach(), "Yama forbids attaching");
     let lab = Lab::new().with("long_calls").with("busy_calls").unprivileged_if_able_to_attach();
-    let check = |call: &str| {
+    let run = |call: &str| {
         let mut job = lab.start(&format!("exec ./long_calls {call} told"));
         while let Some(pid) = job.next_line() {
             attach_briefly(&lab, &pid);
             job.send("\n");
         }
-        assert_whole(call, job.finish());
+        job.finish()
     };
     // An attach waits a while for a thread that is stuck in a write.
-    std::thread::scope(|scope| long_calls().for_each(|call| drop(scope.spawn(move || check(call)))));
+    std::thread::scope(|scope| {
+        let runs: Vec<_> = long_calls().map(|call| (call, scope.spawn(move || run(call)))).collect();
+        for (call, run) in runs {
+            assert_whole(call, run.join().unwrap());
+        }
+    });
     for call in BUSY.split(' ') {
         let job = lab.start(&format!("exec ./busy_calls {call} 0"));
         let pid = job.line();

@@ -80,10 +80,10 @@ impl CudaAssembler {
         let text = || text::from_wire(record.label.text());
         match record.kind {
             wire::Kind::CudaStatus => {
-                let news = Status::from_number(record.arg.into()).ok_or(Malformed)?;
+                let status = Status::from_number(record.arg.into()).ok_or(Malformed)?;
                 let time = timebase.convert(TimeSource::Ticks, record.tick).ok_or(Malformed)?;
                 let text = text::shorten(&text(), MAX_STATUS_CHARS).into_owned();
-                self.take_status(news, time, record.id.unwrap_or(0), text, losses);
+                self.take_status(status, time, record.id.unwrap_or(0), text, losses);
             }
             _ if record.arg >= MAX_NAMES => return Err(Malformed),
             wire::Kind::CudaSymbol => self.program.names.define(record.arg, text()),
@@ -99,15 +99,15 @@ impl CudaAssembler {
         Ok(())
     }
 
-    fn take_status(&mut self, news: Status, time: Time, number: u64, text: String, losses: &mut LossCounters) {
+    fn take_status(&mut self, status: Status, time: Time, number: u64, text: String, losses: &mut LossCounters) {
         let ProgramState { unsaved_since, is_paused, .. } = &mut self.program;
-        *is_paused = news == Status::Paused || (*is_paused && news == Status::FlushedAll);
-        match news {
+        *is_paused = status == Status::Paused || (*is_paused && status == Status::FlushedAll);
+        match status {
             Status::Started => {
                 (self.info.cupti, self.info.cupti_version, *unsaved_since) = (text, number as u32, Some(time));
             }
             Status::Flushed | Status::FlushedAll => {
-                *unsaved_since = (news == Status::Flushed).then_some(time);
+                *unsaved_since = (status == Status::Flushed).then_some(time);
                 self.batch += 1;
             }
             Status::Paused => (*unsaved_since, self.batch) = (None, self.batch + BATCHES_TO_WAIT),

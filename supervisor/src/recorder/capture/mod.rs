@@ -101,12 +101,12 @@ impl Capture {
         self.needs_round
     }
 
-    /// Returns whether this was the round that it needed.
+    /// Returns whether this was the first whole round since the gates were shut.
     pub fn end_round(&mut self) -> bool {
         std::mem::take(&mut self.needs_round)
     }
 
-    /// Whether a late round would make it late.
+    /// Whether a reply or the edge of a window would be late if a round were.
     pub fn keeps_time(&self) -> bool {
         self.is_waiting() || self.windows.is_some()
     }
@@ -151,6 +151,7 @@ impl Capture {
         None
     }
 
+    /// Replies with the number of live processes, once every CUPTI is tracing again.
     pub fn reply_once_resumed(&mut self, reply: Reply, now: Time) {
         let deadline = now + RESUME_TIMEOUT;
         self.pending = Some(Pending { action: Action::Count(reply), lagging: CudaTracing::Paused, deadline });

@@ -1,45 +1,15 @@
-//! Tells whether the processes that have no tracer of ours are still there, and how they ended.
+//! Tells whether a process that has no tracer of ours is still there, and how it ended.
 
-use std::collections::VecDeque;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use forkline_formats::ProcessId;
 use forkline_formats::model::Status;
-use forkline_shm_ring::arena::Identity;
 use forkline_tracer::Pid;
 use forkline_tracer::proc::{self, Dir};
 use procfs::ProcError;
 
 use super::describe;
-use rustc_hash::FxHashMap;
-
-const REMEMBERED_EXITS: usize = 256;
-
-/// The processes that no tracer of ours reports on.
-#[derive(Default)]
-pub(super) struct Untraced {
-    pub watched: FxHashMap<ProcessId, ExitWatch>,
-    /// Processes known only by an announcement from another PID namespace, where we cannot watch them.
-    pub foreign: FxHashMap<ProcessId, Identity>,
-    /// The pids of the latest to exit. Their children's announcements may still be on the way.
-    pub recently_ended: VecDeque<(u32, ProcessId)>,
-}
-
-impl Untraced {
-    pub fn watch(&mut self, id: ProcessId, pid: u32) {
-        self.watched.insert(id, ExitWatch::new(Pid::from_raw(pid as i32)));
-    }
-
-    pub fn remove(&mut self, id: ProcessId, pid: u32) {
-        self.foreign.remove(&id);
-        if self.watched.remove(&id).is_some() {
-            self.recently_ended.truncate(REMEMBERED_EXITS - 1);
-            self.recently_ended.push_front((pid, id));
-        }
-    }
-}
 
 pub(super) struct ExitWatch {
     pub pid: Pid,
@@ -51,7 +21,7 @@ pub(super) struct ExitWatch {
 }
 
 impl ExitWatch {
-    fn new(pid: Pid) -> Self {
+    pub fn new(pid: Pid) -> Self {
         Self { pid, start_time: Dir::of(pid).start_time(), pidfd: proc::open_pidfd(pid, 0), image: None }
     }
 

@@ -42,11 +42,19 @@ pub(super) fn uses_our_pids(table: &ProcessTable, from: &Identity) -> bool {
     }
 }
 
-/// A cheap test before [`find`]. A pid alone could also be that of a later program, which the tracer has yet to report,
-/// so it counts only with an earlier serial, or if the process `is_ending`.
-pub fn may_be(process: &LiveProcess, from: &Identity, is_ending: bool) -> bool {
+/// What it takes to match an identity that has no serial of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Evidence {
+    /// The pid and an inherited serial. The pid alone could be a later program's, which the tracer has yet to report.
+    Serial,
+    /// For a process that is ending, and so has no later program.
+    PidAlone,
+}
+
+/// A cheap test before [`find`].
+pub fn may_be(process: &LiveProcess, from: &Identity, enough: Evidence) -> bool {
     if from.serial_is_own {
         return from.serial == process.serial;
     }
-    from.pid == process.inner_pid && (is_ending || (1..=process.serial).contains(&from.serial))
+    from.pid == process.inner_pid && (enough == Evidence::PidAlone || (1..=process.serial).contains(&from.serial))
 }

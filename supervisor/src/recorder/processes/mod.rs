@@ -7,6 +7,7 @@ mod table;
 mod thread_ids;
 pub mod traced;
 pub mod untraced;
+mod untraced_set;
 
 pub use self::table::{LiveProcess, ProcessTable};
 pub use self::thread_ids::ThreadIds;

@@ -11,8 +11,8 @@ use forkline_tracer::{Pid, Snapshot};
 use rustc_hash::FxHashMap;
 
 use super::describe::{self, Fingerprint};
-use super::exit_watch::Untraced;
 use super::thread_ids::ThreadIds;
+use super::untraced_set::UntracedSet;
 use crate::recorder::arenas::Arena;
 
 /// The list of re-armed libraries is restated in every segment, so it must stay short.
@@ -46,7 +46,7 @@ pub struct ProcessTable {
     by_serial: FxHashMap<u32, ProcessId>,
     /// For each vfork child, the process in whose memory it runs.
     memory_owners: FxHashMap<ProcessId, ProcessId>,
-    pub(super) untraced: Untraced,
+    pub(super) untraced: UntracedSet,
     /// The command that forkline started, if it started one.
     pub(super) root: Option<ProcessId>,
     next_id: u32,
@@ -109,6 +109,12 @@ impl ProcessTable {
         self.ids().into_iter().map(|id| self.tree.restate(id))
     }
 
+    pub fn forget_ended_threads(&mut self) {
+        for id in self.ids() {
+            self.tree.forget_ended_threads(id);
+        }
+    }
+
     pub(super) fn add(&mut self, birth: Birth) -> ProcessId {
         let (id, pid) = (ProcessId(self.next_id), birth.pid);
         self.next_id += 1;
@@ -120,7 +126,8 @@ impl ProcessTable {
         id
     }
 
-    /// For a process that is known only by its own word, from another PID namespace. Its pid must not hide one of ours.
+    /// For a process in another PID namespace that is known only by its announcement.
+    /// Its pid must not hide one of ours.
     pub(super) fn add_foreign(&mut self, birth: Birth, identity: Identity) -> ProcessId {
         let (pid, namesake) = (birth.pid, self.by_pid.get(&birth.pid).copied());
         let id = self.add(birth);

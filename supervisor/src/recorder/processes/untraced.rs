@@ -43,7 +43,7 @@ pub fn watch_root(table: &mut ProcessTable, id: ProcessId, command: &[OsString])
 /// What a scan leaves to the recorder, which must read a process's rings before it ends anything.
 #[derive(Default)]
 pub struct Scan {
-    pub exited: Vec<(ProcessId, Status)>,
+    pub exited: Vec<(ProcessId, Time, Status)>,
     pub running: Vec<ProcessId>,
 }
 
@@ -62,7 +62,7 @@ pub fn scan(table: &mut ProcessTable, clock: Clock, since: Time) -> Scan {
         match watch.exit_status() {
             // The tracer has the root's exact status.
             Some(_) if Some(id) == table.root => {}
-            Some(status) => scan.exited.push((id, status)),
+            Some(status) => scan.exited.push((id, clock.now(), status)),
             None => {
                 let dir = Dir::of(watch.pid);
                 refresh_program(table, id, &dir, since);

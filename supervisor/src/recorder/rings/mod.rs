@@ -12,14 +12,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::ring::ReadProgress;
 use self::ring::{OpenRing, ReadContext};
-use self::schedule::{Schedule, Visit};
+use self::schedule::{Visit, VisitSchedule};
 use super::arenas::AnnouncedRing;
 use super::processes::{LiveProcess, ThreadIds};
 use crate::sys::clock::Clock;
 
 pub struct RingReader {
     by_process: FxHashMap<ProcessId, ProcessRings>,
-    schedule: Schedule,
+    schedule: VisitSchedule,
     context: ReadContext,
 }
 
@@ -32,7 +32,7 @@ struct ProcessRings {
 
 impl RingReader {
     pub fn new(clock: Clock) -> Self {
-        Self { by_process: FxHashMap::default(), schedule: Schedule::default(), context: ReadContext::new(clock) }
+        Self { by_process: FxHashMap::default(), schedule: VisitSchedule::default(), context: ReadContext::new(clock) }
     }
 
     /// A ring that cannot be opened is noted among the process's losses.
@@ -69,7 +69,7 @@ impl RingReader {
         let mut progress = ReadProgress::default();
         let Some(ProcessRings { rings, awaited }) = self.by_process.get_mut(&process.id) else { return progress };
         self.context.calibration.skew = process.skew;
-        let before = visit.may_go_quiet.then(|| rings.iter().map(OpenRing::snapshot).collect());
+        let before = visit.may_go_quiet.then(|| rings.iter().map(OpenRing::watch_writes).collect());
         for ring in rings {
             ring.find_lanes(assembler, |inner| translate_or_await(&process.thread_ids, awaited, inner));
             progress += ring.read(assembler, &mut self.context, false);
@@ -79,8 +79,8 @@ impl RingReader {
         }
         if progress.words > 0 {
             self.schedule.mark_active(process.id);
-        } else if let Some(snapshots) = before.filter(|_| awaited.is_empty()) {
-            self.schedule.mark_quiet(process.id, snapshots);
+        } else if let Some(watches) = before.filter(|_| awaited.is_empty()) {
+            self.schedule.mark_quiet(process.id, watches);
         }
         progress
     }

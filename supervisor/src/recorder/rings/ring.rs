@@ -69,13 +69,13 @@ pub struct OpenRing {
 }
 
 /// Tells cheaply whether anything has been written to a ring since some moment.
-pub struct Snapshot {
+pub struct WriteWatch {
     memory: Rc<SharedMemory>,
     /// The index and value of each word that a write would change.
     watched: Box<[(usize, u64)]>,
 }
 
-impl Snapshot {
+impl WriteWatch {
     /// Brings what [`Self::is_outdated`] reads into the cache.
     pub fn prefetch(&self) {
         std::hint::black_box(self.watched.last().map(|&(at, _)| self.memory.words()[at].load(Relaxed)));
@@ -170,8 +170,8 @@ impl OpenRing {
         losses.dropped_blocking_calls = losses.dropped_blocking_calls.saturating_add(calls);
     }
 
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot { memory: self.memory.clone(), watched: view(&self.memory).watched_words().collect() }
+    pub fn watch_writes(&self) -> WriteWatch {
+        WriteWatch { memory: self.memory.clone(), watched: view(&self.memory).watched_words().collect() }
     }
 
     pub fn tids(&self) -> impl Iterator<Item = u32> {

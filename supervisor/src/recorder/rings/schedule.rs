@@ -6,7 +6,7 @@
 use forkline_formats::ProcessId;
 use rustc_hash::FxHashMap;
 
-use super::ring::Snapshot;
+use super::ring::WriteWatch;
 
 const ROUNDS_UNTIL_QUIET: u64 = 50;
 const CHECKS_PER_ROUND: u64 = 16;
@@ -15,11 +15,11 @@ const LONGEST_STRIDE: u64 = 10;
 const MAX_MERGED_ROUNDS: u64 = 4;
 
 #[derive(Default)]
-pub struct Schedule {
+pub struct VisitSchedule {
     round: u64,
     /// The last round in which each process had records.
     active: FxHashMap<ProcessId, u64>,
-    quiet: FxHashMap<ProcessId, Vec<Snapshot>>,
+    quiet: FxHashMap<ProcessId, Vec<WriteWatch>>,
 }
 
 pub struct Visit {
@@ -27,14 +27,14 @@ pub struct Visit {
     pub may_go_quiet: bool,
 }
 
-impl Schedule {
+impl VisitSchedule {
     pub fn mark_active(&mut self, id: ProcessId) {
         self.quiet.remove(&id);
         self.active.insert(id, self.round);
     }
 
-    /// Everything that the rings held at the time of the snapshots must have been read.
-    pub fn mark_quiet(&mut self, id: ProcessId, rings: Vec<Snapshot>) {
+    /// Everything that the rings held when the watches began must have been read.
+    pub fn mark_quiet(&mut self, id: ProcessId, rings: Vec<WriteWatch>) {
         self.active.remove(&id);
         self.quiet.insert(id, rings);
     }

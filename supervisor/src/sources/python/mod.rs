@@ -11,6 +11,7 @@
 mod client;
 mod program;
 mod protocol;
+mod queue;
 pub mod reader;
 mod sampler;
 
@@ -55,7 +56,7 @@ impl Source for PythonSource {
         self.sampler.set_running(is_open);
     }
 
-    fn poll(&mut self, until: Time, sink: &mut dyn Sink) {
+    fn poll_stacks(&mut self, until: Time, sink: &mut dyn Sink) {
         while let Some((time, sample)) = self.sampler.samples.pop_until(until) {
             if self.is_window_open {
                 hand_over(time, sample, sink);

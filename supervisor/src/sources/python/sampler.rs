@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::client::Client;
 use super::program::{Program, Sample};
-use crate::sources::queue::SampleQueue;
+use super::queue::SampleQueue;
 use crate::sys::clock::Clock;
 use crate::sys::thread::spawn;
 

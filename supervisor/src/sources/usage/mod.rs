@@ -73,22 +73,22 @@ impl Source for UsageSource {
         }
     }
 
-    fn poll(&mut self, until: Time, sink: &mut dyn Sink) {
-        while let Some((time, sample)) = self.sampler.samples.pop_until(until) {
+    fn poll(&mut self, sink: &mut dyn Sink) {
+        for sample in self.sampler.samples.try_iter() {
             let Some(process) = self.processes.get_mut(&sample.id) else { continue };
             if let Some(snapshot) = &sample.snapshot {
-                sink.snapshot(sample.id, time, snapshot);
+                sink.snapshot(sample.id, sample.time, snapshot);
             }
             if !self.is_window_open {
                 continue;
             }
             if let Some((since, percent)) = sample.cpu {
                 sink.counter(sample.id, Kind::CpuUsage, since, Value::F32(percent));
-                process.last_sampled = Some(time);
+                process.last_sampled = Some(sample.time);
             }
             if let Some(bytes) = sample.rss_bytes {
-                sink.counter(sample.id, Kind::Rss, time, Value::U64(bytes));
-                process.last_sampled = Some(time);
+                sink.counter(sample.id, Kind::Rss, sample.time, Value::U64(bytes));
+                process.last_sampled = Some(sample.time);
             }
         }
     }

@@ -13,7 +13,6 @@ use forkline_tracer::{Pid, Snapshot};
 use nix::time::ClockId;
 use rustc_hash::FxHashMap;
 
-use crate::sources::queue::SampleQueue;
 use crate::sys::clock::Clock;
 use crate::sys::thread::spawn;
 
@@ -26,6 +25,7 @@ const SNAPSHOT_INTERVAL: Time = 1_000_000_000;
 /// Only the figures that have changed.
 pub struct Sample {
     pub id: ProcessId,
+    pub time: Time,
     /// The start of the stretch that it is the average of, and the percentage of one core.
     pub cpu: Option<(Time, f32)>,
     pub rss_bytes: Option<u64>,
@@ -40,14 +40,14 @@ enum Command {
 
 pub struct Sampler {
     commands: Sender<Command>,
-    pub samples: SampleQueue<Sample>,
+    pub samples: Receiver<Sample>,
 }
 
 impl Sampler {
     pub fn start(clock: Clock) -> Result<Self> {
         let ((commands, inbox), (outbox, samples)) = (mpsc::channel(), mpsc::channel());
         spawn("sampler", move || run(clock, &inbox, &outbox))?;
-        Ok(Self { commands, samples: SampleQueue::new(samples) })
+        Ok(Self { commands, samples })
     }
 
     /// The process had used `cpu_time` by `time`.
@@ -72,7 +72,7 @@ impl Sampler {
     }
 }
 
-fn run(clock: Clock, commands: &Receiver<Command>, samples: &Sender<(Time, Sample)>) {
+fn run(clock: Clock, commands: &Receiver<Command>, samples: &Sender<Sample>) {
     let own_cpu_time = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default();
     let (mut processes, mut pause) = (FxHashMap::default(), SHORTEST_PAUSE);
     loop {
@@ -92,8 +92,7 @@ fn run(clock: Clock, commands: &Receiver<Command>, samples: &Sender<(Time, Sampl
             }
         }
         for (&id, process) in &mut processes {
-            let time = clock.now();
-            if process.sample(id, time).is_some_and(|sample| samples.send((time, sample)).is_err()) {
+            if process.sample(id, clock.now()).is_some_and(|sample| samples.send(sample).is_err()) {
                 return;
             }
         }
@@ -124,7 +123,7 @@ impl LastSeen {
         let since = std::mem::replace(&mut self.time, time);
         let percent = (100.0 * used.as_nanos() as f32 / (time - since) as f32).round();
         let cpu = (self.percent.replace(percent) != Some(percent)).then_some((since, percent));
-        let mut sample = Sample { id, cpu, rss_bytes: None, snapshot: None };
+        let mut sample = Sample { id, time, cpu, rss_bytes: None, snapshot: None };
         if !used.is_zero() || self.rss_bytes.is_none() {
             let dir = Dir::of(self.pid);
             sample.rss_bytes = dir.rss_bytes().filter(|&now| self.rss_bytes.replace(now) != Some(now));

@@ -9,6 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use crate::arch::{self, Code};
 use crate::sys;
 
+const CODE_WORDS: usize = size_of::<Code>() / 8;
 const MAX_SLEEPS: usize = 1000;
 
 /// Two patches in one page must not make it read-only under each other.
@@ -16,19 +17,18 @@ static IS_PATCHING: AtomicBool = AtomicBool::new(false);
 
 pub struct Detour {
     function: AtomicUsize,
-    original: [AtomicU64; 2],
+    original: [AtomicU64; CODE_WORDS],
 }
 
 impl Detour {
     pub const fn new() -> Self {
-        Self { function: AtomicUsize::new(0), original: [const { AtomicU64::new(0) }; 2] }
+        Self { function: AtomicUsize::new(0), original: [const { AtomicU64::new(0) }; CODE_WORDS] }
     }
 
     /// # Safety
     /// `function` is a function that stays loaded, and `hook` can replace it.
     pub unsafe fn install(&self, function: usize, hook: usize) -> Option<()> {
-        // The next function is aligned too, so all of the patch falls within this one.
-        if !function.is_multiple_of(size_of::<Code>()) {
+        if !arch::can_patch(function) {
             return None;
         }
         // SAFETY: a function's code is readable.

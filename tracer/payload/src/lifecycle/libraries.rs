@@ -10,8 +10,8 @@ use crate::sys::libc;
 
 /// Call it when libraries may have been loaded, while the loader lets no other thread load any.
 ///
-/// `newcomer` is 0, or an address in a library that is new even if it lies where an earlier one did.
-pub fn scan<F: Family>(newcomer: usize) {
+/// `new_address` is 0, or an address in a library that is new even if it lies where an earlier one did.
+pub fn scan<F: Family>(new_address: usize) {
     static HAS_RESOLVED_HOOKS: AtomicBool = AtomicBool::new(false);
     if !F::wants_libraries() {
         return;
@@ -22,6 +22,6 @@ pub fn scan<F: Family>(newcomer: usize) {
     if F::may_rebind_libc() && !HAS_RESOLVED_HOOKS.swap(true, Relaxed) {
         libc_hooks::resolve_all(F::libc_hooks());
     }
-    elf::for_each_object(&mut |object| F::on_library(object, object.contains(newcomer)));
+    elf::for_each_object(&mut |object| F::on_library(object, object.contains(new_address)));
     libc::set_errno(errno);
 }

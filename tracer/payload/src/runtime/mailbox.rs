@@ -1,7 +1,7 @@
 //! This process's [`Mailbox`], through which it and its tracer tell each other things.
 
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::abi::{AT_MAILBOX, Mailbox};
@@ -13,7 +13,7 @@ static ADDRESS: AtomicUsize = AtomicUsize::new(0);
 /// `None` if no tracer has seen this program.
 pub fn get() -> Option<&'static Mailbox> {
     // SAFETY: the address is 0, or that of a mailbox that is static or above the first stack frame.
-    unsafe { (ADDRESS.load(Relaxed) as *const Mailbox).as_ref() }
+    unsafe { (ADDRESS.load(Acquire) as *const Mailbox).as_ref() }
 }
 
 /// Uses the mailbox that a tracer left on the initial stack, if there is one.

@@ -5,6 +5,11 @@ use core::arch::asm;
 /// The first bytes of a function.
 pub type Code = [u64; 2];
 
+/// Whether the function is aligned to the size of the code. The next one then is too, so a patch stays within this one.
+pub fn can_patch(function: usize) -> bool {
+    function.is_multiple_of(size_of::<Code>())
+}
+
 /// `code`, which lies at `address`, with a jump to `target` as the first thing that it does.
 pub fn with_jump(code: Code, address: usize, target: usize) -> Code {
     const ENDBR64: u32 = 0xfa1e_0ff3;

@@ -65,8 +65,9 @@ pub fn trampoline() -> (&'static [u8], usize) {
     (code, offset(&raw const forkline_trampoline_after_syscall))
 }
 
-/// Defines code for a child at the end of its fork. It calls `handler` with every register saved, and then jumps to the
-/// address that the tracer put in rcx. The payload has no AVX in it, so the xmm registers are enough.
+/// Defines code for a child at the end of its fork. It calls `handler`, and then jumps to the address that the tracer
+/// put in rcx. It saves every register but r11, which `syscall` has clobbered already. The payload has no AVX in it, so
+/// the xmm registers are enough.
 macro_rules! diverted_entry {
     ($(#[$meta:meta])* $name:ident => $handler:path) => {
         $(#[$meta])*

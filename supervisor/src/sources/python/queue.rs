@@ -1,4 +1,4 @@
-//! Samples on their way from a source's thread to the drain.
+//! Samples on their way from the sampler's thread to the drain.
 
 use std::sync::mpsc::Receiver;
 use std::time::Duration;
