@@ -34,7 +34,13 @@ pub(super) fn put_all(column: &mut Vec<u8>, numbers: impl Iterator<Item = u64>) 
 
 #[inline(always)]
 pub(super) fn take(column: &mut &[u8]) -> Option<u64> {
-    prost::encoding::decode_varint(column).ok()
+    match **column {
+        [number @ ..0x80, ref rest @ ..] => {
+            *column = rest;
+            Some(number.into())
+        }
+        _ => prost::encoding::decode_varint(column).ok(),
+    }
 }
 
 pub(super) fn put_bytes(column: &mut Vec<u8>, bytes: &[u8]) {

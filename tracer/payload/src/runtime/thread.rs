@@ -27,8 +27,7 @@ macro_rules! thread_state {
         impl $type {
             #[inline(always)]
             pub fn current<'a>() -> &'a Self {
-                let thread = core::ptr::from_ref($crate::runtime::thread::Thread::current()) as usize;
-                let address = $crate::arch::tls_address!($symbol, given "forkline_thread" at thread);
+                let address = $crate::arch::tls_address!($symbol);
                 // SAFETY: the storage lives as long as the thread, zeros are valid, and the type is not `Sync`.
                 unsafe { &*(address as *const Self) }
             }

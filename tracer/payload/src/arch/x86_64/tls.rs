@@ -1,7 +1,6 @@
 //! Thread-local storage, which stable Rust has only in `std`.
 //!
-//! It uses the initial-exec model, which never allocates, unlike `__tls_get_addr`. Only the first variable is found
-//! through the GOT. The others are at offsets from it that the linker knows, so they cost no load and no relocation.
+//! It uses the initial-exec model, which never allocates, unlike `__tls_get_addr`.
 
 use core::arch::asm;
 
@@ -30,7 +29,7 @@ macro_rules! define_tls {
 }
 pub(crate) use define_tls;
 
-/// The address of the calling thread's `$symbol`. Given the address of its `$known`, that takes no load.
+/// The address of the calling thread's `$symbol`.
 macro_rules! tls_address {
     ($symbol:literal) => {{
         let address: usize;
@@ -41,21 +40,6 @@ macro_rules! tls_address {
                 concat!("add {0}, [rip + ", $symbol, "@GOTTPOFF]"),
                 out(reg) address,
                 options(pure, readonly, nostack),
-            );
-        }
-        address
-    }};
-    ($symbol:literal, given $known:literal at $known_address:expr) => {{
-        let (known, address): (usize, usize);
-        known = $known_address;
-        // SAFETY: the code only does arithmetic on a register.
-        unsafe {
-            core::arch::asm!(
-                concat!("leaq ", $symbol, "@DTPOFF({known}), {address}"),
-                concat!("subq $", $known, "@DTPOFF, {address}"),
-                known = in(reg) known,
-                address = lateout(reg) address,
-                options(att_syntax, pure, nomem, nostack),
             );
         }
         address
