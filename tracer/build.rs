@@ -10,8 +10,15 @@ use std::process::Command;
 const COMMON_FLAGS: &[&str] =
     &["--edition=2024", "--cap-lints=allow", "-Copt-level=3", "-Cpanic=abort", "-Ccodegen-units=1"];
 
-/// Cancellation and exceptions unwind through the hooks.
-const PAYLOAD_FLAGS: &[&str] = &["--crate-type=staticlib", "--cfg=in_target", "-Clto=fat", "-Cforce-unwind-tables=yes"];
+const PAYLOAD_FLAGS: &[&str] = &[
+    "--crate-type=staticlib",
+    "--cfg=in_target",
+    "-Clto=fat",
+    // Cancellation and exceptions unwind through the hooks.
+    "-Cforce-unwind-tables=yes",
+    // Unless each function starts a cache line, a hook's cost moves by up to a tenth with edits to unrelated code.
+    "-Cllvm-args=-align-all-functions=6",
+];
 
 /// rustc cannot link the payload: its own version script cannot be combined with one that names versions.
 const LINK_FLAGS: &[&str] = &[
