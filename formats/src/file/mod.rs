@@ -1,6 +1,6 @@
 //! The recording file: writing it, reading it and merging several. docs/recording-format.md is the specification.
 
-mod encoding;
+pub(crate) mod encoding;
 mod lock;
 pub mod merge;
 mod read;

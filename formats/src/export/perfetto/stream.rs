@@ -3,10 +3,11 @@
 use std::io::{self, Write};
 
 use prost::Message;
-use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, key_len};
+use prost::encoding::{WireType, encoded_len_varint, key_len};
 use rustc_hash::FxHashMap;
 
 use super::proto::{self, Details, EventType, InternedData, InternedName, Placement, TracePacket, TrackDescriptor};
+use crate::file::encoding::varint;
 use crate::model::Time;
 
 const SEQUENCE: u32 = 1;
@@ -128,9 +129,10 @@ impl<W: Write> Stream<W> {
         self.flush_if_full()
     }
 
+    /// The key and the length are mostly one byte each, which prost would write with a call each.
     fn open_field(&mut self, tag: u32, len: usize) {
-        encode_key(tag, WireType::LengthDelimited, &mut self.buffer);
-        encode_varint(len as u64, &mut self.buffer);
+        varint::put(&mut self.buffer, u64::from(tag << 3 | WireType::LengthDelimited as u32));
+        varint::put(&mut self.buffer, len as u64);
     }
 
     fn flush_if_full(&mut self) -> io::Result<()> {

@@ -5,4 +5,4 @@ pub(super) mod columns;
 mod cuda_columns;
 pub(super) mod file_header;
 pub(super) mod shift;
-mod varint;
+pub(crate) mod varint;

@@ -1,7 +1,7 @@
 //! The varints and length-prefixed bytes that columns are made of.
 
 #[inline(always)]
-pub(super) fn put(column: &mut Vec<u8>, number: u64) {
+pub(crate) fn put(column: &mut Vec<u8>, number: u64) {
     if number < 0x80 { column.push(number as u8) } else { prost::encoding::encode_varint(number, column) }
 }
 
