@@ -18,8 +18,9 @@ use crate::recorder::arenas::ARENA_NAME;
 use crate::signals::release;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// A traced thread may start another after it is listed and before it is read, so one clean listing proves only that the
-/// release has begun. A second covers the threads of that moment, and a third their children, which never run traced.
+/// A traced thread may start another after it is listed and before it is read, so one clean listing proves only that
+/// the release has begun. A second covers the threads of that moment, and a third their children, which never run
+/// traced.
 const LISTINGS: usize = 3;
 
 pub fn run(&Release { pid }: &Release) -> Result<ExitCode> {

@@ -21,7 +21,8 @@ impl PollInterval {
         Self { ring_bytes, current: LONGEST, is_longest: false }
     }
 
-    /// Returns the interval after a round that read `words`. It shrinks also if the drain `is_behind` for another reason.
+    /// Returns the interval after a round that read `words`. It shrinks also if the drain `is_behind` for another
+    /// reason.
     pub fn adjust(&mut self, words: usize, is_behind: bool, is_awaited: bool) -> Duration {
         let time_to_fill = Duration::from_micros((self.ring_bytes / BYTES_PER_MICROSECOND) as u64);
         let longest = time_to_fill.clamp(LONGEST_WHEN_AWAITED, if is_awaited { LONGEST_WHEN_AWAITED } else { LONGEST });

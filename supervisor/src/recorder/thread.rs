@@ -86,7 +86,8 @@ impl IdleRecorder {
         if let Some(destination) = destination {
             writer.open(destination, std::iter::empty())?;
         }
-        // Their threads start before a traced command runs. Later they would compete with it for pids and process limits.
+        // Their threads start before a traced command runs. Later they would compete with it for pids and process
+        // limits.
         let sources = SourceList::new(sources::start_all(config.clock, &config.sources));
         let (write_timer, tracer, (done, is_done)) = (writer.write_timer(), controls.tracer.clone(), mpsc::channel());
         let thread = spawn("drain", move || {

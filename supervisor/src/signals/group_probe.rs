@@ -1,5 +1,6 @@
 //! Tells a signal that was sent to our whole process group, which the target has had already, from one that was sent
-//! to us alone, which it has not. The kernel does not say. So an idle child stays in the group and reports what it gets.
+//! to us alone, which it has not. The kernel does not say. So an idle child stays in the group and reports what it
+//! gets.
 
 use std::fs::File;
 use std::io::Read;

@@ -1,5 +1,6 @@
 //! Takes the signals that are sent to forkline, and finds out whether the rest of the process group had them too.
-//! They stay blocked in every thread, so there are no handlers. A signalfd would wake for each of the tracer's SIGCHLDs.
+//! They stay blocked in every thread, so there are no handlers. A signalfd would wake for each of the tracer's
+//! SIGCHLDs.
 
 use std::time::Duration;
 

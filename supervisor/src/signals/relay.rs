@@ -134,7 +134,8 @@ impl RelayThread {
         if release::handle(received.signal, received.value, &self.tracer) {
             return;
         }
-        // The root means it for its parent, as an X server does when it is ready. A parent in another namespace reads 0.
+        // The root means it for its parent, as an X server does when it is ready. A parent in another namespace reads
+        // 0.
         if self.root == Some(Pid::from_raw(received.sender)) && !received.reached_group {
             if getppid().as_raw() > 0 {
                 pass_on(received, getppid());

@@ -60,7 +60,8 @@ impl RobustList {
         list
     }
 
-    /// Call it before any target has the arena. If it fails, the arena's writers find out for themselves that nobody drains.
+    /// Call it before any target has the arena. If it fails, the arena's writers find out for themselves that nobody
+    /// drains.
     pub fn add(&mut self, arena: &Arena) {
         let Some(entry) = Entry::new(arena).or_log("add an arena to the robust list") else { return };
         arena.control().liveness_futex().store(nix::unistd::gettid().as_raw() as u64, Relaxed);

@@ -35,7 +35,8 @@ fn dropping_counts_exactly() {
     assert_eq!(recorded.findings("events-dropped").len(), 1);
 }
 
-/// The pause is what is tested: it lets the ring go quiet. A drain that then overlooked it would stall the job for good.
+/// The pause is what is tested: it lets the ring go quiet. A drain that then overlooked it would stall the job for
+/// good.
 #[test]
 fn a_ring_that_has_gone_quiet_is_drained_again() {
     let job = "sh -c '(echo 1; sleep 1; echo 20000) | ./on-demand'";

@@ -1,4 +1,5 @@
-//! Decides when events are recorded, and when the recording is over though the tree runs on. The drain carries that out.
+//! Decides when events are recorded, and when the recording is over though the tree runs on. The drain carries that
+//! out.
 //!
 //! Hooks follow the gate at once, but CUPTI only at its flusher's next turn. So a reply that a recording has begun or
 //! is whole waits for that too, for a limited time.
@@ -133,7 +134,8 @@ impl Capture {
         self.windows.as_mut().map(Windows::take_changed).unwrap_or_default()
     }
 
-    /// Returns `None` when there is nothing more to do in this round. `has_cuda` says whether any CUPTI is in that state.
+    /// Returns `None` when there is nothing more to do in this round. `has_cuda` says whether any CUPTI is in that
+    /// state.
     pub fn next_action(&mut self, now: Time, has_cuda: impl Fn(CudaTracing) -> bool) -> Option<Action> {
         while !self.needs_round {
             if self.pending.is_some() {

@@ -113,7 +113,8 @@ struct LastSeen {
 
 impl LastSeen {
     fn sample(&mut self, id: ProcessId, time: Time) -> Option<Sample> {
-        // A process that has only just been born would give a meaningless average, and most such are gone by the next round.
+        // A process that has only just been born would give a meaningless average, and most such are gone by the next
+        // round.
         if time < self.time + SHORTEST_PAUSE.as_nanos() as u64 / 2 {
             return None;
         }

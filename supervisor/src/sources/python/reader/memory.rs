@@ -1,7 +1,8 @@
 //! Makes py-spy read the target through the descriptor that the supervisor opened.
 //!
 //! py-spy takes a pid and calls `process_vm_readv`, which Yama refuses the reader, and it has no other way in. So
-//! this binary has its own `process_vm_readv`, which the linker prefers to libc's. Outside [`lend`] it is the system call.
+//! this binary has its own `process_vm_readv`, which the linker prefers to libc's. Outside [`lend`] it is the system
+//! call.
 
 use std::cell::RefCell;
 use std::collections::hash_map::Entry;
@@ -12,7 +13,8 @@ use libc::{c_ulong, iovec, pid_t};
 use nix::errno::Errno;
 use rustc_hash::FxHashMap;
 
-/// A block never spans two pages. py-spy makes six small reads for each frame, and most fall in a block that it has had already.
+/// A block never spans two pages. py-spy makes six small reads for each frame, and most fall in a block that it has had
+/// already.
 const BLOCK_BYTES: usize = 1024;
 const MAX_BLOCKS: usize = 16 * 1024;
 
