@@ -85,7 +85,12 @@ impl OutputFile {
     pub fn is_overwritten(&self) -> bool {
         match &self.latest_write {
             Some((offset, start)) => !has_header(&self.file) || !has_bytes(&self.file, *offset, start),
-            None => matches!(self.role, Role::Shared { .. }) && !has_header(&self.file),
+            None => match self.role {
+                Role::Stream => false,
+                // The job may get to a new file before our header does.
+                Role::Own { .. } => !has_header(&self.file) && self.file.metadata().is_ok_and(|file| file.len() > 0),
+                Role::Shared { .. } => !has_header(&self.file),
+            },
         }
     }
 
@@ -196,5 +201,24 @@ impl Write for OutputFile {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn what_the_job_writes_before_our_first_write_is_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("run.forkline");
+        let mut output = OutputFile::own(File::create_new(&path).unwrap(), path.clone()).unwrap();
+        fs::write(&path, "mine").unwrap();
+        Writer::new(&mut output).unwrap();
+        let saved = output.close().unwrap();
+        assert_eq!(fs::read_to_string(&path).unwrap(), "mine");
+        assert!(saved.ends_with("run-recovered.forkline") && has_header(&File::open(saved).unwrap()));
     }
 }
