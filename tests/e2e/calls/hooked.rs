@@ -77,6 +77,7 @@ fn a_function_that_forkline_stands_in_for_counts_once() {
 
 #[test]
 fn python_runs_with_every_function_hooked() {
+    needs!(["python3"]);
     let lab = Lab::new().with("zlib_and_sqlite.py");
     let recorded = lab.undisturbed_with("--hook '*'", "/usr/bin/python3 zlib_and_sqlite.py");
     assert!(recorded.calls(TABLE).contains(&"deflateEnd|39|0".to_owned()));
@@ -84,7 +85,7 @@ fn python_runs_with_every_function_hooked() {
 
 #[test]
 fn counts_equal_ltraces_for_python_with_zlib_and_sqlite() {
-    needs!(["ltrace"]);
+    needs!(["ltrace", "python3"]);
     let (lab, command) = (Lab::new().with("zlib_and_sqlite.py"), "/usr/bin/python3 zlib_and_sqlite.py");
     let summary = lab.sh(&format!("ltrace -c -e 'deflate*+inflate*+sqlite3_*' {command}")).ok().stderr;
     let rows = summary.lines().map(|line| Vec::from_iter(line.split_whitespace())).filter(|words| words.len() == 5);

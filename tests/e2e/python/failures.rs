@@ -4,7 +4,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::{await_function, await_output, open, readers, sample};
-use crate::support::{Lab, Recorded, wait_until};
+use crate::support::{Lab, Recorded, needs, wait_until};
 
 /// Runs the command until it has the finding, and returns the recording with the closing lines.
 fn until_finding(lab: &Lab, command: &str, code: &str) -> (Recorded, String) {
@@ -38,6 +38,7 @@ fn an_interpreter_that_cannot_be_found_is_a_finding() {
 
 #[test]
 fn a_process_that_is_not_dumpable_is_a_finding() {
+    needs!(["python3"]);
     let script = "import ctypes, sys; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); sys.stdin.read()";
     let command = format!("/usr/bin/python3 -c '{script}'");
     let (recorded, _) = until_finding(&Lab::new().unprivileged(), &command, "python-unreadable");

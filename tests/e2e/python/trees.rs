@@ -62,6 +62,7 @@ fn sample_threads(lab: &Lab, launcher: &str) -> (Vec<String>, [String; 2]) {
 
 #[test]
 fn threads_have_their_python_names_and_real_ids() {
+    needs!(["python3"]);
     let (rows, [first, second]) = sample_threads(&Lab::new().with("named_threads.py").unprivileged(), "env -i");
     let expected =
         [format!("first (named_threads.py:7)|loader|{first}"), format!("second (named_threads.py:11)|saver|{second}")];
@@ -70,6 +71,7 @@ fn threads_have_their_python_names_and_real_ids() {
 
 #[test]
 fn threads_in_a_pid_namespace_have_forklines_ids() {
+    needs!(["python3"]);
     const UNSHARE: &str = "unshare -Urpf --mount-proc";
     let lab = Lab::new().with("named_threads.py").unprivileged();
     skip_unless!(lab.sh(&format!("{UNSHARE} true")).status.success(), "no user namespaces");
@@ -117,7 +119,7 @@ fn an_exec_ends_the_old_programs_frames_and_the_new_one_is_sampled() {
 
 #[test]
 fn a_libpython_that_is_loaded_late_is_sampled() {
-    needs!(["libpython3-dev"]);
+    needs!(["libpython3-dev", "python3"]);
     let lab = Lab::new().with("embeds_python");
     let library = "import sysconfig; print(sysconfig.get_config_var('INSTSONAME'))";
     let library = lab.sh(&format!("/usr/bin/python3 -c \"{library}\"")).ok().stdout;
