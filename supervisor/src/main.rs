@@ -32,7 +32,6 @@ fn main() -> ExitCode {
         Command::Doctor(arguments) => commands::doctor::run(&arguments),
         Command::Probe { cuda: true, .. } => Ok(commands::doctor::cuda::probe()),
         Command::Probe { child, .. } => commands::doctor::probe::run(child),
-        Command::PythonReader => sources::python::reader::serve(),
         Command::Stats(arguments) => commands::stats::run(&arguments),
         Command::Completions { shell } => commands::manual::completions(shell),
         Command::Man => commands::manual::man_page(),

@@ -15,7 +15,7 @@ mod inject;
 pub mod proc;
 mod ptrace;
 
-pub use arch::{COUNTER_CLOCK_SOURCE, PTHREAD_TID_OFFSETS, cpu_ticks};
+pub use arch::{COUNTER_CLOCK_SOURCE, PTHREAD_TID_OFFSETS, UnwindRegisters, cpu_ticks};
 pub use follow::Tracer;
 pub use follow::event::{AttachedProcess, Birth, Event, Exec, Observer, ReleaseReason, Snapshot};
 pub use follow::launch::{PendingRoot, Root};

@@ -1,6 +1,7 @@
 //! The data in a recording: processes, the notes that describe them, and their events. Nothing here does I/O.
 
 mod capture;
+mod crash;
 pub mod cuda;
 mod event;
 mod hosts;
@@ -16,6 +17,8 @@ mod process;
 mod program;
 mod python;
 mod retime;
+mod sample;
+mod sampling;
 mod session;
 mod snapshot;
 pub mod text;
@@ -25,6 +28,7 @@ mod tree;
 mod value;
 
 pub use self::capture::{Attachment, NeverStarted, Scope, Window};
+pub use self::crash::CrashStack;
 pub use self::event::{Batch, Detail, Event};
 pub(crate) use self::hosts::Hosts;
 pub use self::kind::Kind;
@@ -38,9 +42,11 @@ pub use self::part::Part;
 pub use self::process::Process;
 pub use self::program::{Hooks, Image, Program, UnmatchedHook, VariableChange};
 pub use self::python::PythonGap;
+pub use self::sample::{Frame, Language, Measure, Sample, Stack, ThreadState};
+pub use self::sampling::{NativeGap, Sampling};
 pub use self::session::Session;
 pub use self::snapshot::ProcessSnapshot;
-pub use self::thread::{Thread, ThreadStack};
+pub use self::thread::{Thread, ThreadStack, ThreadTimes};
 pub use self::time::{MAX_TIME, Time};
 pub use self::tree::Tree;
 pub use self::value::Value;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::capture::{Attachment, NeverStarted, Window};
+use super::crash::CrashStack;
 use super::cuda::Cuda;
 use super::label::Category;
 use super::lifecycle::{Birth, End, ProcessId, Release};
@@ -11,8 +12,10 @@ use super::part::Part;
 use super::process::Process;
 use super::program::{Image, UnmatchedHook};
 use super::python::PythonGap;
+use super::sampling::Sampling;
 use super::session::Session;
 use super::snapshot::ProcessSnapshot;
+use super::thread::ThreadTimes;
 use super::time::Time;
 
 /// One line of a notes chunk. Notes apply in the order of the file.
@@ -95,6 +98,13 @@ pub enum Change {
         /// The name, which takes precedence over the kernel's until an exec.
         name: String,
     },
+    /// Replaces a thread's times.
+    ThreadTimes {
+        /// The latest thread with this id.
+        tid: u32,
+        /// Its totals so far.
+        times: ThreadTimes,
+    },
     /// An NVTX category was named.
     CategoryNamed(Category),
     /// forkline examined the process. Fields that are `None` stay as they were.
@@ -115,6 +125,10 @@ pub enum Change {
     PythonSampled,
     /// Replaces the reason why Python samples are missing.
     PythonGap(Option<PythonGap>),
+    /// Replaces the running totals of how sampling went.
+    Sampling(Box<Sampling>),
+    /// The process is dying of a signal, which it took here.
+    CrashStack(Box<CrashStack>),
     /// forkline stopped tracing the process.
     Released(Release),
     /// The process ended, and so did its threads.

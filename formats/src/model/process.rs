@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::capture::{Attachment, NeverStarted};
+use super::crash::CrashStack;
 use super::cuda::{Cuda, Device, GpuWork};
 use super::kind::Kind;
 use super::label::Category;
@@ -12,6 +13,7 @@ use super::lifecycle::{Birth, End, ProcessId, Release};
 use super::losses::LossCounters;
 use super::program::{Image, Program, UnmatchedHook};
 use super::python::PythonGap;
+use super::sampling::Sampling;
 use super::snapshot::ProcessSnapshot;
 use super::thread::Thread;
 use super::time::Time;
@@ -61,6 +63,12 @@ pub struct Process {
     /// Why Python samples are missing, if any are.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub python_gap: Option<PythonGap>,
+    /// How sampling went, if there is anything to say of that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Box<Sampling>>,
+    /// Where it took the signal that killed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crash_stack: Option<Box<CrashStack>>,
     /// How many counted events it has in the recording. See [`Kind::is_counted`].
     #[serde(skip)]
     pub events: u64,

@@ -83,6 +83,9 @@ fn visit_change(change: &mut Change, visit: &mut impl FnMut(&mut Time)) {
         | Change::Losses(_)
         | Change::HooksUnmatched(_)
         | Change::NeverStarted(_)
+        | Change::ThreadTimes { .. }
+        | Change::Sampling(_)
+        | Change::CrashStack(_)
         | Change::PythonSampled
         | Change::PythonGap(_)
         | Change::Released(_) => {}

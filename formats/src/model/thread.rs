@@ -21,6 +21,19 @@ pub struct Thread {
     /// The name that Python's `threading` had for it, when last sampled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub python_name: Option<String>,
+    /// What the scheduler counted for it, when it ended or else when the recording did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub times: Option<ThreadTimes>,
+}
+
+/// A thread's time since it came into the recording. For the rest of that time it was blocked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ThreadTimes {
+    /// On a CPU.
+    pub cpu_ns: u64,
+    /// Ready to run, and waiting for a CPU.
+    pub queued_ns: u64,
 }
 
 impl Thread {

@@ -116,6 +116,7 @@ impl Tree {
             Change::ThreadComm { tid, name } => self.thread(id, tid).comm = name,
             Change::ThreadNamed { tid, name } => self.thread(id, tid).given_name = Some(name),
             Change::ThreadPythonName { tid, name } => self.thread(id, tid).python_name = Some(name),
+            Change::ThreadTimes { tid, times } => self.thread(id, tid).times = Some(times),
             Change::CategoryNamed(category) => {
                 let categories = &mut self.entry(id).categories;
                 categories.retain(|known| (known.id, &known.domain) != (category.id, &category.domain));
@@ -131,6 +132,8 @@ impl Tree {
             Change::Attached(attachment) => self.entry(id).attachment = Some(Box::new(attachment)),
             Change::PythonSampled => self.entry(id).has_python_samples = true,
             Change::PythonGap(gap) => self.entry(id).python_gap = gap,
+            Change::Sampling(sampling) => self.entry(id).sampling = Some(sampling),
+            Change::CrashStack(stack) => self.entry(id).crash_stack = Some(stack),
             Change::Released(reason) => self.entry(id).released = Some(reason),
             Change::Ended(end) => {
                 let process = self.entry(id);

@@ -78,9 +78,6 @@ pub enum Command {
         #[arg(long)]
         cuda: bool,
     },
-    /// What reads stacks for `profile --python-sampling`
-    #[command(hide = true)]
-    PythonReader,
     /// Print summary tables: where the time went, which worker straggled, what set the wall time
     #[command(after_help = "Example:\n  forkline stats -r nvtx_sum -f csv --by process run.forkline")]
     Stats(Stats),

@@ -198,10 +198,7 @@ impl Recorder {
     fn end_thread(&mut self, id: ProcessId, tid: u32, time: Time) {
         self.poll_stacks(time);
         self.open_rings_of(id, Evidence::Serial);
-        self.assemble(id, |rings, process, assembler| {
-            rings.end_thread(process, tid, time, assembler);
-            assembler.end_sampled_thread(tid, time);
-        });
+        self.assemble(id, |rings, process, assembler| rings.end_thread(process, tid, time, assembler));
         self.processes.end_thread(id, tid, time);
         self.publish_changes();
     }
@@ -252,7 +249,6 @@ impl Recorder {
             let now = self.clock.now();
             self.poll_sources(now);
             self.sources.set_sampling(is_on);
-            self.timelines.end_sampled_stacks(now);
         }
     }
 

@@ -1,6 +1,5 @@
 //! Joins the sources, none of which the recorder knows by name, to the process table and the timelines.
 
-use forkline_formats::model::ThreadStack;
 use forkline_formats::{Change, Kind, Process, ProcessId, Time, Value};
 use forkline_tracer::Snapshot;
 
@@ -89,12 +88,6 @@ impl Sink for RecorderSink<'_> {
     fn counter(&mut self, id: ProcessId, kind: Kind, time: Time, value: Value) {
         if let Some(process) = self.table.get(id) {
             self.timelines.get_or_create(process).sample_counter(kind, time, value);
-        }
-    }
-
-    fn stacks(&mut self, id: ProcessId, kind: Kind, time: Time, stacks: &[ThreadStack]) {
-        if let Some(process) = self.table.get(id) {
-            self.timelines.sample_stacks(process, kind, time, stacks);
         }
     }
 }

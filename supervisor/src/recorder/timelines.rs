@@ -1,8 +1,8 @@
 //! Each live process's assembler, which turns records and samples into chunks for the writer.
 
 use forkline_formats::assemble::{Assembler, CudaTracing};
-use forkline_formats::model::{LossCounters, ThreadStack};
-use forkline_formats::{Change, Kind, ProcessId, Time};
+use forkline_formats::model::LossCounters;
+use forkline_formats::{Change, ProcessId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::processes::{LiveProcess, ProcessTable};
@@ -13,8 +13,6 @@ pub struct Timelines {
     by_process: FxHashMap<ProcessId, Box<Timeline>>,
     /// The timelines that may have changed since the last flush.
     unflushed: FxHashSet<ProcessId>,
-    /// The timelines that have had stack samples in this window.
-    sampled: FxHashSet<ProcessId>,
     /// What is added to our times, to give the recording's.
     shift: i64,
 }
@@ -26,7 +24,7 @@ struct Timeline {
 
 impl Timelines {
     pub fn new(shift: i64) -> Self {
-        Self { by_process: FxHashMap::default(), unflushed: FxHashSet::default(), sampled: FxHashSet::default(), shift }
+        Self { by_process: FxHashMap::default(), unflushed: FxHashSet::default(), shift }
     }
 
     /// The caller may feed the assembler, so the next flush includes it.
@@ -59,20 +57,6 @@ impl Timelines {
         }
     }
 
-    pub fn sample_stacks(&mut self, process: &LiveProcess, kind: Kind, time: Time, stacks: &[ThreadStack]) {
-        self.sampled.insert(process.id);
-        self.get_or_create(process).sample_stacks(kind, time, stacks);
-    }
-
-    /// A sampled frame lasts no longer than the window that it was seen in.
-    pub fn end_sampled_stacks(&mut self, time: Time) {
-        for id in std::mem::take(&mut self.sampled) {
-            if let Some(assembler) = self.get_mut(id) {
-                assembler.end_sampled_stacks(time);
-            }
-        }
-    }
-
     /// Has the next flush list every open range, as a new segment needs.
     pub fn restate(&mut self) {
         for (&id, timeline) in &mut self.by_process {
@@ -93,7 +77,6 @@ impl Timelines {
     /// Flushes the process's timeline for the last time. Returns how many events it has had.
     pub fn remove(&mut self, id: ProcessId, processes: &mut ProcessTable, writer: &mut Writer) -> u64 {
         let Some(mut timeline) = self.by_process.remove(&id) else { return 0 };
-        self.sampled.remove(&id);
         timeline.flush(id, processes, writer);
         timeline.assembler.events()
     }

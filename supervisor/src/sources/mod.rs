@@ -1,6 +1,5 @@
 //! The sources: whatever watches processes from outside. Each has a folder, and a line in [`start_all`].
 
-pub mod python;
 mod source;
 mod usage;
 
@@ -15,10 +14,7 @@ pub struct SourceOptions {
 
 /// A source that is off is left out. One that cannot start costs only its own samples.
 pub fn start_all(clock: Clock, options: &SourceOptions) -> Vec<Box<dyn Source>> {
-    let started = [
-        ("Python samples", options.python_frequency.map(|frequency| python::start(clock, frequency))),
-        ("CPU and memory samples", Some(usage::start(clock))),
-    ];
+    let started = [("CPU and memory samples", Some(usage::start(clock)))];
     let mut sources = Vec::new();
     for (what, result) in started {
         match result {

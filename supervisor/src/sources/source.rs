@@ -1,6 +1,6 @@
 //! What a source hears from the recorder, and what it may hand over.
 
-use forkline_formats::model::{Birth, ThreadStack};
+use forkline_formats::model::Birth;
 use forkline_formats::{Change, Kind, Process, ProcessId, Time, Value};
 use forkline_tracer::{Pid, Snapshot};
 
@@ -39,7 +39,4 @@ pub trait Sink {
     fn snapshot(&mut self, id: ProcessId, time: Time, snapshot: &Snapshot);
 
     fn counter(&mut self, id: ProcessId, kind: Kind, time: Time, value: Value);
-
-    /// `stacks` has every thread that has frames of this kind at `time`.
-    fn stacks(&mut self, id: ProcessId, kind: Kind, time: Time, stacks: &[ThreadStack]);
 }

@@ -6,6 +6,7 @@ mod registers;
 mod signal_frame;
 mod syscalls;
 mod trampoline;
+mod unwind_registers;
 
 pub use self::abi::{
     COUNTER_CLOCK_SOURCE, ELF_MACHINE, PTHREAD_TID_OFFSETS, READ_COUNTER_CODE, RED_ZONE_BYTES, STACK_ALIGNMENT,
@@ -19,3 +20,4 @@ pub use self::syscalls::{
     SYSCALL_CODE, may_install_seccomp_filter,
 };
 pub use self::trampoline::{TRAMPOLINE_SAVED_WORDS, trampoline_code};
+pub use self::unwind_registers::UnwindRegisters;

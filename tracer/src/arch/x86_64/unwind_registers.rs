@@ -1,0 +1,63 @@
+//! The registers that unwinding starts from and recovers, by their DWARF numbers.
+
+use super::registers::Registers;
+
+/// perf's number for each register, in DWARF's order.
+const PERF_NUMBERS: [u32; UnwindRegisters::COUNT] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8];
+
+/// The general registers of one frame of a 64-bit thread, as far as they are known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct UnwindRegisters {
+    values: [u64; Self::COUNT],
+    /// A bit for each value that is known.
+    known: u32,
+}
+
+impl UnwindRegisters {
+    /// How many registers there are.
+    pub const COUNT: usize = 17;
+    /// The number of the frame pointer.
+    pub const FRAME_POINTER: u16 = 6;
+    /// The number of the stack pointer.
+    pub const STACK_POINTER: u16 = 7;
+    /// The number of the program counter.
+    pub const PROGRAM_COUNTER: u16 = 16;
+    /// The `sample_regs_user` that makes a perf sample hold what [`Self::from_perf`] needs.
+    pub const PERF_MASK: u64 = 0xff_01ff;
+
+    /// For a blocked thread, of which `/proc` shows only these two.
+    pub fn at(stack_pointer: u64, program_counter: u64) -> Self {
+        let mut registers = Self::default();
+        registers.set(Self::STACK_POINTER, Some(stack_pointer));
+        registers.set(Self::PROGRAM_COUNTER, Some(program_counter));
+        registers
+    }
+
+    /// `value` gives a register by perf's number for it.
+    pub fn from_perf(value: impl Fn(u32) -> u64) -> Self {
+        Self { values: PERF_NUMBERS.map(value), known: (1 << Self::COUNT) - 1 }
+    }
+
+    /// `None` if the register is unknown, or is not a general one.
+    pub fn get(&self, number: u16) -> Option<u64> {
+        self.values.get(usize::from(number)).copied().filter(|_| self.known >> number & 1 != 0)
+    }
+
+    /// Ignores a register that is not a general one.
+    pub fn set(&mut self, number: u16, value: Option<u64>) {
+        if let Some(slot) = self.values.get_mut(usize::from(number)) {
+            *slot = value.unwrap_or(0);
+            self.known = self.known & !(1 << number) | u32::from(value.is_some()) << number;
+        }
+    }
+}
+
+impl Registers {
+    /// `None` for a 32-bit program.
+    pub fn for_unwinding(&self) -> Option<UnwindRegisters> {
+        let libc::user_regs_struct { rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, rip, .. } = self.0;
+        let libc::user_regs_struct { r8, r9, r10, r11, r12, r13, r14, r15, .. } = self.0;
+        let values = [rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15, rip];
+        (!self.is_32_bit()).then_some(UnwindRegisters { values, known: (1 << UnwindRegisters::COUNT) - 1 })
+    }
+}
