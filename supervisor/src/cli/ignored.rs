@@ -12,7 +12,6 @@ const OPTIONS: &[(&str, Option<char>)] = &[
     ("gpu-metrics-device", None),
     ("gpu-metrics-devices", None),
     ("python-backtrace", None),
-    ("sample", Some('s')),
     ("show-output", Some('w')),
     ("stop-on-exit", Some('x')),
     ("trace-fork-before-exec", None),

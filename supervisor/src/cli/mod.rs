@@ -26,7 +26,7 @@ pub use self::attach::Attach;
 pub use self::capture::{CaptureArgs, Kill, RangeEnd};
 pub use self::merge::Merge;
 pub use self::profile::{Job, Output, Profile, Summary, Wait};
-pub use self::record::{Family, OnFull, RecordArgs};
+pub use self::record::{Family, OnFull, RecordArgs, Sample};
 pub use self::session::{Launch, Sessions, Shutdown, Start, Stop};
 
 /// A profiler for whole process trees: every process, and every event or the reason why not.

@@ -34,18 +34,33 @@ pub struct RecordArgs {
     /// The CUPTI library to use, or a folder with one [default: the program's own, then pip's, conda's or a toolkit's]
     #[arg(long, value_name = "PATH", value_parser = super::cupti::library)]
     pub cupti: Option<PathBuf>,
-    /// Sample the stacks of every Python process and thread
+    /// Sample the stacks of every Python process and thread [default: true, except under -t none]
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
-    #[arg(
-        default_value = "false",
-        default_missing_value = "true",
-        hide_default_value = true,
-        hide_possible_values = true
-    )]
-    pub python_sampling: bool,
-    /// Samples a second under --python-sampling, from 1 to 2000 [default: 100]
+    #[arg(default_missing_value = "true", hide_possible_values = true)]
+    pub python_sampling: Option<bool>,
+    /// Samples a second of each thread's Python stack and state, from 1 to 2000 [default: 100]
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=2000))]
     pub python_sampling_frequency: Option<u32>,
+    /// How to sample native stacks [default: auto, except under -t none]
+    #[arg(short, long, value_name = "HOW", ignore_case = true)]
+    pub sample: Option<Sample>,
+    /// Samples of a thread's native stack for each second of its CPU time, from 1 to 10000 [default: 1000]
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    pub sampling_frequency: Option<u32>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Sample {
+    /// With perf events, where this user may have them
+    Auto,
+    /// The same, and elsewhere by briefly interrupting running threads
+    #[value(alias = "cpu", alias = "true")]
+    ProcessTree,
+    #[value(hide = true)]
+    SystemWide,
+    /// Not at all
+    #[value(alias = "false")]
+    None,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -8,12 +8,15 @@ use forkline_tracer::{
     PayloadOptions, Trigger,
 };
 
-use crate::cli::{Family, OnFull, RecordArgs};
+use crate::cli::{Family, OnFull, RecordArgs, Sample};
 use crate::failure::say;
 use crate::sources::SourceOptions;
+use crate::sources::cpu::CpuOptions;
+use crate::sources::stacks::StackOptions;
 use crate::target::RecordOptions;
 
 const DEFAULT_PYTHON_FREQUENCY: u32 = 100;
+const DEFAULT_CPU_FREQUENCY: u32 = 1000;
 
 impl RecordArgs {
     /// `ignored` are other options that have no effect, to be named along with these.
@@ -21,7 +24,7 @@ impl RecordArgs {
         self.warn_of_ignored_options(ignored);
         Ok(RecordOptions {
             hooks: self.hooks(trigger)?,
-            sources: SourceOptions { python_frequency: self.python_frequency() },
+            sources: SourceOptions { stacks: self.stacks() },
             no_hook: self.no_hook.clone(),
             ring_bytes: self.buffer_size,
             on_full: match self.on_full {
@@ -73,11 +76,26 @@ impl RecordArgs {
         Ok(if self.nvtx_domain_include.is_empty() { Domains::AllBut(names) } else { Domains::Only(names) })
     }
 
-    fn python_frequency(&self) -> Option<u32> {
-        if !self.python_sampling && self.python_sampling_frequency.is_some() {
+    /// `-t none` turns off what was not asked for by name.
+    fn stacks(&self) -> Option<StackOptions> {
+        let by_default = self.trace.is_empty() || self.trace.iter().any(|&family| family != Family::None);
+        let python = self.python_sampling.unwrap_or(by_default);
+        let sample = self.sample.unwrap_or(if by_default { Sample::Auto } else { Sample::None });
+        if !python && self.python_sampling_frequency.is_some() {
             say("--python-sampling-frequency has no effect without --python-sampling");
         }
-        self.python_sampling.then(|| self.python_sampling_frequency.unwrap_or(DEFAULT_PYTHON_FREQUENCY))
+        if sample == Sample::None && self.sampling_frequency.is_some() {
+            say("--sampling-frequency has no effect without --sample=auto or --sample=process-tree");
+        }
+        if sample == Sample::SystemWide {
+            say("--sample=system-wide samples only this process tree");
+        }
+        let native = (sample != Sample::None).then(|| CpuOptions {
+            frequency: self.sampling_frequency.unwrap_or(DEFAULT_CPU_FREQUENCY),
+            may_interrupt: sample != Sample::Auto,
+        });
+        let frequency = self.python_sampling_frequency.filter(|_| python).unwrap_or(DEFAULT_PYTHON_FREQUENCY);
+        (python || native.is_some()).then_some(StackOptions { frequency, python, native })
     }
 
     fn warn_of_ignored_options(&self, others: &[String]) {

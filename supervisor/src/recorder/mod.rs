@@ -3,7 +3,8 @@
 //! ```text
 //! tracer ─ messages ─▶ process table ─ changes ─▶ sources, writer
 //! rings ─▶ ring reader ─┬─▶ timelines ─ chunks ─▶ writer ─ bounded queue ─▶ disk thread ─▶ file
-//! sources ─ samples ────┘
+//! sources ─ counters ───┘                         ▲
+//!         └ samples ─▶ stacks ─ chunks ───────────┘
 //! ```
 //!
 //! [`drain`] runs the recorder on a thread of its own, one *round* at a time. The tracer never waits for the drain, and
@@ -20,6 +21,7 @@ pub mod processes;
 mod rings;
 pub mod running;
 mod source_list;
+mod stacks;
 pub mod thread;
 mod timelines;
 mod unmatched;
@@ -185,18 +187,19 @@ impl Recorder {
         self.publish_changes();
     }
 
-    fn poll_sources(&mut self, stacks_until: Time) {
+    fn poll_sources(&mut self) {
         self.sources.poll(&mut self.processes, &mut self.timelines);
-        self.poll_stacks(stacks_until);
-    }
-
-    fn poll_stacks(&mut self, until: Time) {
-        self.sources.poll_stacks(until, &mut self.processes, &mut self.timelines);
         self.publish_changes();
     }
 
+    /// Waits for the sources' last samples, and gives those to the writer with every process that has ended.
+    fn settle_sources(&mut self) {
+        self.sources.settle(&mut self.processes, &mut self.timelines);
+        self.publish_changes();
+        self.sources.retire(true, &mut self.writer);
+    }
+
     fn end_thread(&mut self, id: ProcessId, tid: u32, time: Time) {
-        self.poll_stacks(time);
         self.open_rings_of(id, Evidence::Serial);
         self.assemble(id, |rings, process, assembler| rings.end_thread(process, tid, time, assembler));
         self.processes.end_thread(id, tid, time);
@@ -205,7 +208,6 @@ impl Recorder {
 
     /// Reads the process's rings for the last time, and ends what its program has left open.
     fn close_rings(&mut self, id: ProcessId, time: Time, program: Program) {
-        self.poll_stacks(time);
         let is_memory_in_use = self.processes.leave_memory(id);
         self.assemble(id, |rings, process, assembler| {
             rings.close(process, time, program == Program::Gone && !is_memory_in_use, assembler);
@@ -215,7 +217,7 @@ impl Recorder {
 
     /// With no status, the process lives on and only its recording ends.
     fn end_process(&mut self, id: ProcessId, time: Time, status: Option<Status>) {
-        self.poll_sources(time);
+        self.poll_sources();
         self.open_rings_of(id, Evidence::PidAlone);
         self.close_rings(id, time, if status.is_some() { Program::Gone } else { Program::RunsOn });
         self.sources.remove(id, status.map(|_| time), &mut self.processes, &mut self.timelines);
@@ -227,16 +229,21 @@ impl Recorder {
         self.publish_changes();
         if let Some(mut process) = process {
             process.events = events;
-            self.writer.retire(&process);
+            self.sources.keep_ended(process);
         }
     }
 
     /// Hands everything so far to the writer, and begins a new segment if one is due.
     fn flush(&mut self) {
-        self.poll_sources(self.previous_round);
+        self.sources.poll_stacks(self.previous_round, &mut self.processes, &mut self.timelines);
+        self.poll_sources();
+        self.sources.retire(false, &mut self.writer);
+        self.sources.stacks.flush(&mut self.writer);
         if self.writer.is_segment_due(self.processes.tree().len()) {
-            self.writer.start_segment(self.processes.restate());
+            self.writer.start_segment(self.processes.restate().chain(self.sources.restate_ended()));
             self.timelines.restate();
+            self.sources.stacks.restate(self.previous_round);
+            self.sources.stacks.flush(&mut self.writer);
         }
         self.timelines.flush(&mut self.processes, &mut self.writer);
         self.publish_changes();
@@ -246,8 +253,7 @@ impl Recorder {
     /// Tells the sources whether a window is open.
     fn set_sampling(&mut self, is_on: bool) {
         if self.sources.is_sampling() != is_on {
-            let now = self.clock.now();
-            self.poll_sources(now);
+            self.poll_sources();
             self.sources.set_sampling(is_on);
         }
     }
@@ -258,8 +264,8 @@ impl Recorder {
         let _ = self.stop_recording();
         self.processes.reset_counters();
         self.publish_changes();
-        self.sources.start_recording();
         self.writer.open(destination, self.processes.restate())?;
+        self.sources.start_recording(self.writer.shift());
         self.timelines.begin_recording(self.writer.shift());
         self.arenas.set_shut(false);
         self.set_sampling(true);
@@ -269,6 +275,8 @@ impl Recorder {
     /// Ends the recording, and keeps the processes for another. Returns once the file has everything.
     fn stop_recording(&mut self) -> io::Result<Option<Totals>> {
         self.catch_up();
+        self.set_sampling(false);
+        self.settle_sources();
         let now = self.clock.now();
         for id in self.processes.ids() {
             if self.writer.is_open() {
@@ -292,6 +300,7 @@ impl Recorder {
             self.assemble(id, RingReader::read_all);
             self.end_process(id, self.clock.now(), status);
         }
+        self.settle_sources();
         self.writer.set_time(self.clock.now());
         self.report_unmatched_hooks();
     }

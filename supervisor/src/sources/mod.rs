@@ -1,20 +1,32 @@
 //! The sources: whatever watches processes from outside. Each has a folder, and a line in [`start_all`].
+//!
+//! [`cpu`], [`native`] and [`python`] are the parts that the source of [`stacks`] reads threads with.
 
+pub mod cpu;
+mod native;
+mod python;
 mod source;
+pub mod stacks;
 mod usage;
 
+use forkline_tracer::TracerHandle;
+
 pub use self::source::{Sink, Source};
+use self::stacks::StackOptions;
 use crate::failure::say;
 use crate::sys::clock::Clock;
 
 pub struct SourceOptions {
-    /// Samples a second, if Python is to be sampled.
-    pub python_frequency: Option<u32>,
+    /// `None` if no stacks are wanted, in either language.
+    pub stacks: Option<StackOptions>,
 }
 
 /// A source that is off is left out. One that cannot start costs only its own samples.
-pub fn start_all(clock: Clock, options: &SourceOptions) -> Vec<Box<dyn Source>> {
-    let started = [("CPU and memory samples", Some(usage::start(clock)))];
+pub fn start_all(clock: Clock, options: &SourceOptions, tracer: &TracerHandle) -> Vec<Box<dyn Source>> {
+    let started = [
+        ("CPU and memory samples", Some(usage::start(clock))),
+        ("stacks", options.stacks.map(|options| stacks::start(clock, options, tracer))),
+    ];
     let mut sources = Vec::new();
     for (what, result) in started {
         match result {

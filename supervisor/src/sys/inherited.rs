@@ -56,7 +56,7 @@ pub fn discard() -> Result<()> {
         signal(Signal::SIGCHLD, SigHandler::SigDfl)?;
         signal(Signal::SIGXFSZ, SigHandler::SigIgn)?;
     }
-    for resource in [Resource::RLIMIT_NOFILE, Resource::RLIMIT_FSIZE, Resource::RLIMIT_AS] {
+    for resource in [Resource::RLIMIT_NOFILE, Resource::RLIMIT_FSIZE, Resource::RLIMIT_AS, Resource::RLIMIT_MEMLOCK] {
         let (_, hard) = getrlimit(resource)?;
         setrlimit(resource, hard, hard).or_log(format_args!("raise {resource:?}"));
     }

@@ -14,6 +14,7 @@ use forkline_formats::{Kind, Process, Recording};
 use serde::Serialize;
 
 use crate::cli::Doctor;
+use crate::sources::cpu::PerfAccess;
 
 /// The stamps and the clock are matched to within tens of nanoseconds, unless the machine stalls in the act.
 const CLOCK_TOLERANCE_NS: u64 = 50_000;
@@ -39,7 +40,7 @@ impl Check {
 
 pub fn run(Doctor { cupti, json }: &Doctor) -> Result<ExitCode> {
     let trial = Trial::run(&[], &[])?;
-    let mut checks = vec![trial.ptrace(), trial.injection(), trial.shared_memory(), trial.clock()?];
+    let mut checks = vec![trial.ptrace(), trial.injection(), trial.shared_memory(), trial.clock()?, native_stacks()];
     checks.extend(cuda::checks(cupti.as_deref())?);
     let (ok, mut out) = (checks.iter().all(|check| check.ok), io::stdout().lock());
     if *json {
@@ -53,6 +54,19 @@ pub fn run(Doctor { cupti, json }: &Doctor) -> Result<ExitCode> {
         }
     }
     Ok(ExitCode::from(u8::from(!ok)))
+}
+
+/// Most machines deny perf events, and forkline works without them, so that is no failure.
+fn native_stacks() -> Check {
+    let detail = match PerfAccess::check() {
+        PerfAccess::WithKernel => "from perf events, with time in system calls".to_owned(),
+        PerfAccess::UserOnly => "from perf events; time in the kernel has no stack".to_owned(),
+        PerfAccess::Denied(why) => format!(
+            "only of blocked threads, since perf events are denied: {why}. \
+             --sample=process-tree gets the rest by briefly interrupting running threads"
+        ),
+    };
+    Check::passed("native-stacks", detail)
 }
 
 struct Trial {

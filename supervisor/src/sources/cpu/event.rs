@@ -1,0 +1,152 @@
+//! A perf event that copies one thread's registers and stack as it uses CPU time.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use forkline_tracer::{Pid, UnwindRegisters};
+use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit};
+use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
+
+use super::CpuSample;
+use super::ring::Ring;
+
+/// The period is this much of what was asked for, so that it drifts through work that repeats at a round interval.
+const DETUNING: f64 = 0.9873;
+
+#[derive(Clone, Copy)]
+struct Sizes {
+    ring: usize,
+    stack_copy: u32,
+}
+
+const LARGE: Sizes = Sizes { ring: 256 << 10, stack_copy: 16 << 10 };
+/// Rings count as locked memory, of which a user has 516 kB for each CPU and then `ulimit -l`. Threads that outnumber
+/// the CPUs fill their rings more slowly, and get these.
+const SMALL: Sizes = Sizes { ring: 64 << 10, stack_copy: 8 << 10 };
+
+static OPEN_EVENTS: AtomicUsize = AtomicUsize::new(0);
+static CPUS: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+/// The rest of the descriptors are left to the tracer.
+static MAX_EVENTS: LazyLock<usize> =
+    LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| (soft / 4).min(1024) as usize));
+
+pub enum PerfRecord {
+    Sample(CpuSample),
+    /// The thread's later samples are of another program.
+    Exec,
+    /// The ring was full, or the kernel throttled the event.
+    Lost,
+}
+
+pub struct PerfEvent {
+    fd: OwnedFd,
+    ring: Ring,
+    /// The CPU time that each sample stands for.
+    pub period_ns: u64,
+    pub sees_kernel: bool,
+}
+
+pub(super) fn clock_attributes(period_ns: u64, with_kernel: bool) -> perf_event_attr {
+    let mut attributes = perf_event_attr {
+        type_: perf::PERF_TYPE_SOFTWARE,
+        size: perf::PERF_ATTR_SIZE_VER5,
+        config: perf::PERF_COUNT_SW_TASK_CLOCK.into(),
+        ..Default::default()
+    };
+    attributes.sample_period = period_ns;
+    attributes.set_exclude_kernel((!with_kernel).into());
+    attributes.set_exclude_hv(1);
+    attributes
+}
+
+pub(super) fn open(mut attributes: perf_event_attr, tid: Pid) -> io::Result<OwnedFd> {
+    let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
+    // SAFETY: `attributes` is at least as large as its `size` says.
+    let fd = Errno::result(unsafe { perf_event_open_sys::perf_event_open(&mut attributes, tid.as_raw(), -1, -1, flags) })?;
+    // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
+impl PerfEvent {
+    pub(super) fn open(tid: Pid, frequency: u32, with_kernel: bool) -> io::Result<Self> {
+        let open_events = OPEN_EVENTS.load(Relaxed);
+        if open_events >= *MAX_EVENTS {
+            return Err(io::Error::other(format!("{open_events} other threads were being sampled, which is the limit")));
+        }
+        let period_ns = (DETUNING * 1e9 / f64::from(frequency)) as u64;
+        if open_events < 2 * *CPUS
+            && let Ok(event) = Self::with_sizes(tid, period_ns, with_kernel, LARGE)
+        {
+            return Ok(event);
+        }
+        Self::with_sizes(tid, period_ns, with_kernel, SMALL)
+    }
+
+    fn with_sizes(tid: Pid, period_ns: u64, sees_kernel: bool, sizes: Sizes) -> io::Result<Self> {
+        let mut attributes = clock_attributes(period_ns, sees_kernel);
+        attributes.sample_type = perf::PERF_SAMPLE_TIME as u64
+            | perf::PERF_SAMPLE_REGS_USER as u64
+            | perf::PERF_SAMPLE_STACK_USER as u64;
+        attributes.sample_regs_user = UnwindRegisters::PERF_MASK;
+        attributes.sample_stack_user = sizes.stack_copy;
+        attributes.set_use_clockid(1);
+        attributes.clockid = libc::CLOCK_MONOTONIC;
+        attributes.set_comm(1);
+        let fd = open(attributes, tid)?;
+        let ring = Ring::map(&fd, sizes.ring).map_err(|error| match error.raw_os_error() {
+            Some(libc::EPERM) => io::Error::other("no locked memory was left for its samples; raise `ulimit -l`"),
+            _ => error,
+        })?;
+        OPEN_EVENTS.fetch_add(1, Relaxed);
+        Ok(Self { fd, ring, period_ns, sees_kernel })
+    }
+
+    /// The records since the last call, which are there even after the thread has ended.
+    pub fn take_records(&mut self) -> Vec<PerfRecord> {
+        let mut records = Vec::new();
+        self.ring.read(|header, body| {
+            let misc = u32::from(header.misc);
+            match header.type_ {
+                perf::PERF_RECORD_SAMPLE => records.push(PerfRecord::Sample(read_sample(misc, body))),
+                perf::PERF_RECORD_COMM if misc & perf::PERF_RECORD_MISC_COMM_EXEC != 0 => records.push(PerfRecord::Exec),
+                perf::PERF_RECORD_LOST | perf::PERF_RECORD_THROTTLE => records.push(PerfRecord::Lost),
+                _ => {}
+            }
+        });
+        records
+    }
+}
+
+/// The fields are the time; the ABI and, unless that is 0, the registers; and the room for the stack, the stack and how
+/// much of the room it fills.
+fn read_sample(misc: u32, body: super::ring::Body) -> CpuSample {
+    let (monotonic, abi) = (Duration::from_nanos(body.word(0)), body.word(8));
+    let is_in_kernel = misc & perf::PERF_RECORD_MISC_CPUMODE_MASK == perf::PERF_RECORD_MISC_KERNEL;
+    if abi != perf::PERF_SAMPLE_REGS_ABI_64 as u64 {
+        return CpuSample { monotonic, registers: None, stack: Vec::new(), is_in_kernel };
+    }
+    let offset_of = |number: u32| 16 + 8 * (UnwindRegisters::PERF_MASK & ((1 << number) - 1)).count_ones() as usize;
+    let registers = UnwindRegisters::from_perf(|number| body.word(offset_of(number)));
+    let room_at = 16 + 8 * UnwindRegisters::PERF_MASK.count_ones() as usize;
+    let room = body.word(room_at) as usize;
+    let filled = if room == 0 { 0 } else { room.min(body.word(room_at + 8 + room) as usize) };
+    CpuSample { monotonic, registers: Some(registers), stack: body.bytes(room_at + 8, filled), is_in_kernel }
+}
+
+/// It is readable when the ring is half full.
+impl AsFd for PerfEvent {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}
+
+impl Drop for PerfEvent {
+    fn drop(&mut self) {
+        OPEN_EVENTS.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,103 @@
+//! The ring that the kernel writes a perf event's records to: a control page, and then the data.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use memmap2::{MmapOptions, MmapRaw};
+use perf_event_open_sys::bindings::{perf_event_header, perf_event_mmap_page};
+
+use crate::sys::address_space;
+
+const HEADER_BYTES: usize = size_of::<perf_event_header>();
+
+pub(super) struct Ring {
+    mapping: MmapRaw,
+    data_bytes: usize,
+}
+
+/// A record after its header. It may wrap around the end of the ring.
+#[derive(Clone, Copy)]
+pub(super) struct Body<'a> {
+    parts: [&'a [u8]; 2],
+}
+
+impl Body<'_> {
+    /// 0 past the end. The ring wraps only between words.
+    pub fn word(self, offset: usize) -> u64 {
+        let [first, second] = self.parts;
+        let bytes = first.get(offset..).filter(|rest| !rest.is_empty()).or_else(|| second.get(offset - first.len()..));
+        bytes.and_then(<[u8]>::first_chunk).map_or(0, |word| u64::from_ne_bytes(*word))
+    }
+
+    pub fn bytes(self, offset: usize, len: usize) -> Vec<u8> {
+        let [first, second] = self.parts;
+        let within = |part: &[u8], at: usize| at.min(part.len());
+        let in_first = &first[within(first, offset)..within(first, offset + len)];
+        let [start, end] = [offset, offset + len].map(|at| within(second, at.saturating_sub(first.len())));
+        [in_first, &second[start..end]].concat()
+    }
+}
+
+impl Ring {
+    /// `bytes` is a power of two.
+    pub fn map(event: &OwnedFd, bytes: usize) -> io::Result<Self> {
+        let page_bytes = procfs::page_size() as usize;
+        let data_bytes = bytes.max(page_bytes);
+        if !address_space::can_spare(data_bytes) {
+            return Err(io::Error::other("`ulimit -v` leaves no room for its samples; raise that limit"));
+        }
+        Ok(Self { mapping: MmapOptions::new().len(page_bytes + data_bytes).map_raw(event)?, data_bytes })
+    }
+
+    /// Visits the records that are there, and gives their room back to the kernel.
+    pub fn read(&mut self, mut visit: impl FnMut(perf_event_header, Body)) {
+        let control = self.mapping.as_mut_ptr().cast::<perf_event_mmap_page>();
+        // SAFETY: the mapping begins with the control page, whose two words are aligned and only used atomically.
+        let (head, tail) = unsafe {
+            (AtomicU64::from_ptr(&raw mut (*control).data_head), AtomicU64::from_ptr(&raw mut (*control).data_tail))
+        };
+        let (end, mut at) = (head.load(Acquire), tail.load(Relaxed));
+        while at < end {
+            let word = self.unread(at, HEADER_BYTES).word(0);
+            // SAFETY: a header is eight bytes of integers.
+            let header = unsafe { std::mem::transmute::<u64, perf_event_header>(word) };
+            let size = usize::from(header.size);
+            if size < HEADER_BYTES || size as u64 > end - at {
+                break;
+            }
+            visit(header, self.unread(at + HEADER_BYTES as u64, size - HEADER_BYTES));
+            at += size as u64;
+        }
+        tail.store(end, Release);
+    }
+
+    /// The bytes must lie between the tail and the head.
+    fn unread(&self, position: u64, len: usize) -> Body<'_> {
+        let start = position as usize % self.data_bytes;
+        let before_wrap = len.min(self.data_bytes - start);
+        // SAFETY: both parts are within the data, and the kernel writes nothing there until the tail has moved.
+        let parts = unsafe {
+            let data = self.mapping.as_ptr().add(self.mapping.len() - self.data_bytes);
+            [std::slice::from_raw_parts(data.add(start), before_wrap), std::slice::from_raw_parts(data, len - before_wrap)]
+        };
+        Body { parts }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_reads_the_same_wherever_it_wraps() {
+        let record = Vec::from_iter(0..64_u8);
+        for wrap in (0..=64).step_by(8) {
+            let body = Body { parts: [&record[..wrap], &record[wrap..]] };
+            assert_eq!(body.word(16).to_ne_bytes(), record[16..24]);
+            assert_eq!(body.bytes(8, 43), record[8..51]);
+            assert_eq!((body.word(64), body.bytes(60, 100)), (0, record[60..].to_vec()));
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! One thread's CPU samples. They add up to its CPU time: what no sample stands for is given a frame that says so.
+
+use std::collections::VecDeque;
+use std::io::IoSliceMut;
+use std::ops::Range;
+
+use forkline_formats::Time;
+use forkline_formats::model::{Measure, NativeGap};
+use forkline_tracer::{Pid, StackCopy, UnwindRegisters};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+
+use super::messages::Part;
+use super::native_program::{KERNEL, NOT_SAMPLED, native_only};
+use super::thread::Context;
+use crate::sources::cpu::{CpuSample, PerfEvent, PerfRecord, ThreadSampler};
+use crate::sources::native::NativeStack;
+
+const MS: Time = 1_000_000;
+/// How many samples of a Python thread are kept, to be joined with its Python frames.
+const RECENT_SAMPLES: usize = 16;
+const RETRY_INTERVAL: Time = 100 * MS;
+
+pub struct RecentSample {
+    pub native: NativeStack,
+    pub is_in_kernel: bool,
+    stack_pointer: u64,
+    bytes: Vec<u8>,
+}
+
+impl RecentSample {
+    /// Whether this part of the thread's stack is now as it was in the sample.
+    pub fn is_unchanged(&self, tid: Pid, range: Range<u64>) -> bool {
+        let offset = |address: u64| address.wrapping_sub(self.stack_pointer) as usize;
+        let Some(then) = self.bytes.get(offset(range.start)..offset(range.end)) else { return false };
+        let (mut now, remote) = (vec![0; then.len()], RemoteIoVec { base: range.start as usize, len: then.len() });
+        process_vm_readv(tid, &mut [IoSliceMut::new(&mut now)], &[remote]) == Ok(then.len()) && now == then
+    }
+}
+
+pub struct CpuSeries {
+    tid: Pid,
+    sampler: Option<ThreadSampler>,
+    next_try: Time,
+    /// The thread's CPU time up to which samples stand for it.
+    pub covered_ns: u64,
+    has_lost_samples: bool,
+    latest: Time,
+    /// The newest first.
+    pub recent: VecDeque<RecentSample>,
+}
+
+impl CpuSeries {
+    pub fn new(tid: Pid, covered_ns: u64) -> Self {
+        let recent = VecDeque::new();
+        Self { tid, sampler: None, next_try: 0, covered_ns, has_lost_samples: false, latest: 0, recent }
+    }
+
+    pub fn event(&self) -> Option<&PerfEvent> {
+        if let Some(ThreadSampler::Perf(event)) = &self.sampler { Some(event) } else { None }
+    }
+
+    pub fn is_sampled(&self) -> bool {
+        self.sampler.is_some()
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        matches!(self.sampler, Some(ThreadSampler::Interrupts))
+    }
+
+    /// `cpu_ns` is the thread's CPU time so far.
+    pub fn start(&mut self, cpu_ns: Option<u64>, now: Time, context: &mut Context) {
+        let Some(tools) = context.tools.native.as_mut().filter(|_| !self.is_sampled() && now >= self.next_try) else {
+            return;
+        };
+        self.next_try = now + RETRY_INTERVAL;
+        if let Some(sampler) = context.native.start_sampling(self.tid, tools) {
+            self.cover_rest(cpu_ns, 0, now, context);
+            (self.sampler, self.next_try) = (Some(sampler), 0);
+        }
+    }
+
+    pub fn stop(&mut self, cpu_ns: Option<u64>, now: Time, context: &mut Context) {
+        self.read_event(context);
+        self.cover_rest(cpu_ns, self.event().map_or(0, |event| event.period_ns), now, context);
+        (self.sampler, self.recent) = (None, VecDeque::new());
+    }
+
+    pub fn read_event(&mut self, context: &mut Context) {
+        let Some(ThreadSampler::Perf(event)) = &mut self.sampler else { return };
+        let (mut records, period_ns) = (event.take_records(), event.period_ns);
+        // The tracer's word of the exec is on its way. The program that follows gets an event of its own.
+        let exec = records.iter().position(|record| matches!(record, PerfRecord::Exec));
+        if let Some(exec) = exec {
+            records.truncate(exec);
+            context.native.space.freeze();
+            (self.sampler, self.next_try) = (None, Time::MAX);
+        }
+        for record in records {
+            match record {
+                PerfRecord::Sample(sample) => self.add(sample, period_ns, context),
+                PerfRecord::Lost | PerfRecord::Exec => self.has_lost_samples = true,
+            }
+        }
+    }
+
+    /// A copy stands for the CPU time since the last one, or for `period_ns` where that is unknown.
+    pub fn add_copy(&mut self, copy: StackCopy, period_ns: u64, context: &mut Context) {
+        let StackCopy { monotonic, cpu_time, registers, bytes: stack, .. } = copy;
+        let cpu_ns = cpu_time.map_or(period_ns, |total| (total.as_nanos() as u64).saturating_sub(self.covered_ns));
+        if self.is_interrupted() && cpu_ns > 0 {
+            self.add(CpuSample { monotonic, registers, stack, is_in_kernel: false }, cpu_ns, context);
+        }
+    }
+
+    fn add(&mut self, sample: CpuSample, cpu_ns: u64, context: &mut Context) {
+        let CpuSample { monotonic, registers, stack: bytes, is_in_kernel } = sample;
+        let Some(tools) = &mut context.tools.native else { return };
+        let Some(registers) = registers else {
+            if !is_in_kernel {
+                context.native.gap = Some(NativeGap::Unreadable("it is a 32-bit program".to_owned()));
+                context.totals.unsampled_cpu_ns += cpu_ns;
+            }
+            self.has_lost_samples = true;
+            return;
+        };
+        let native = context.native.space.unwind(&mut tools.modules, registers, &bytes);
+        let mut stack = native_only(&native);
+        stack.extend(is_in_kernel.then(|| Part::Named(KERNEL.clone())));
+        let time = (monotonic.as_nanos() as u64).saturating_sub(context.tools.clock.origin_monotonic_ns());
+        (self.latest, self.covered_ns) = (self.latest.max(time), self.covered_ns + cpu_ns);
+        context.out.sample(self.tid, self.latest, Measure::Cpu(cpu_ns), stack);
+        if context.python.interpreter().is_some() {
+            let stack_pointer = registers.get(UnwindRegisters::STACK_POINTER).unwrap_or(0);
+            self.recent.truncate(RECENT_SAMPLES - 1);
+            self.recent.push_front(RecentSample { native, is_in_kernel, stack_pointer, bytes });
+        }
+    }
+
+    /// Accounts for CPU time that no sample stands for, once there is more of it than the next sample could.
+    pub fn catch_up(&mut self, cpu_ns: Option<u64>, now: Time, context: &mut Context) {
+        let (threshold, pending) = match &self.sampler {
+            Some(ThreadSampler::Perf(event)) => (3 * event.period_ns, event.period_ns),
+            Some(ThreadSampler::Interrupts) => (100 * MS.max(context.tools.cpu_period_ns() / 10), 0),
+            None => (20 * MS, 0),
+        };
+        if cpu_ns.is_some_and(|total| total > self.covered_ns + threshold) {
+            self.cover_rest(cpu_ns, pending, now, context);
+        }
+    }
+
+    /// Leaves `pending_ns` for a sample that is yet to be taken.
+    fn cover_rest(&mut self, cpu_ns: Option<u64>, pending_ns: u64, now: Time, context: &mut Context) {
+        let rest = cpu_ns.unwrap_or(0).saturating_sub(self.covered_ns + pending_ns);
+        if rest == 0 || context.tools.native.is_none() {
+            return;
+        }
+        // An event that may not see the kernel skips the samples that fall there.
+        let is_in_kernel = self.event().is_some_and(|event| !event.sees_kernel) && !self.has_lost_samples;
+        let frame = if is_in_kernel { &KERNEL } else { &NOT_SAMPLED };
+        (self.latest, self.covered_ns, self.has_lost_samples) = (self.latest.max(now), self.covered_ns + rest, false);
+        context.out.sample(self.tid, self.latest, Measure::Cpu(rest), vec![Part::Named((*frame).clone())]);
+    }
+}

@@ -1,0 +1,42 @@
+//! Passes reports on to the recording, less what the sampler saw before it had heard of an exec or an end.
+
+use forkline_formats::model::{CrashStack, Language, Measure, Sample, Stack};
+use forkline_formats::{Change, MAX_TIME, Process, Time};
+
+use super::messages::{Item, Note, Report};
+use crate::sources::source::Sink;
+
+pub fn report(Report { id, program_start, item }: Report<Stack>, sink: &mut dyn Sink) {
+    let Some(process) = sink.process(id) else { return };
+    let next_program = process.images.iter().map(|image| image.time).find(|&time| time > program_start);
+    let change = match item {
+        Item::Sample { tid, time, measure, stack } => {
+            let end = next_program.unwrap_or(MAX_TIME).min(end_of_thread(process, tid));
+            if time >= end && matches!(measure, Measure::Wall(_)) {
+                return;
+            }
+            let is_first_in_python =
+                !process.has_python_samples && stack.iter().any(|frame| frame.language == Language::Python);
+            sink.sample(id, &Sample { tid, time: time.min(end), measure, stack });
+            is_first_in_python.then_some(Change::PythonSampled)
+        }
+        Item::Crash { tid, stack } => {
+            let frames = stack.iter().map(|frame| (**frame).clone()).collect();
+            Some(Change::CrashStack(Box::new(CrashStack { tid, frames })))
+        }
+        Item::Note(Note::ThreadName { tid, name }) => {
+            let is_new = process.thread(tid).is_none_or(|thread| thread.python_name.as_ref() != Some(&name));
+            (is_new && next_program.is_none()).then_some(Change::ThreadPythonName { tid, name })
+        }
+        Item::Note(Note::PythonGap(gap)) => (gap != process.python_gap).then_some(Change::PythonGap(gap)),
+        Item::Note(Note::Totals(totals)) => Some(Change::Sampling(totals)),
+        Item::Note(Note::Done) => None,
+    };
+    if let Some(change) = change {
+        sink.change(id, change);
+    }
+}
+
+fn end_of_thread(process: &Process, tid: u32) -> Time {
+    process.thread(tid).and_then(|thread| thread.end).or(process.end.map(|end| end.time)).unwrap_or(MAX_TIME)
+}

@@ -1,0 +1,116 @@
+//! One sampled thread.
+
+use forkline_formats::Time;
+use forkline_formats::model::Sampling;
+use forkline_tracer::Pid;
+
+use super::cpu_series::CpuSeries;
+use super::messages::Outbox;
+use super::native_program::{NativeProgram, NativeTools};
+use super::python_program::PythonProgram;
+use super::state::{Activity, StateReader};
+use super::wall_series::WallSeries;
+use crate::sources::python::Finder;
+use crate::sys::clock::Clock;
+
+/// A thread that has run is watched closely for this long. After that, only its CPU time shows that it has woken.
+const ACTIVE_NS: Time = 1_000_000_000;
+/// A thread that is never seen running gets CPU samples if it uses one part in this many of a CPU.
+const BUSY_SHARE: u64 = 20;
+
+/// What the sampling of all processes shares.
+pub struct Tools {
+    pub clock: Clock,
+    pub python: Option<Finder>,
+    pub native: Option<NativeTools>,
+}
+
+impl Tools {
+    pub fn cpu_period_ns(&self) -> u64 {
+        self.native.as_ref().map_or(0, |native| native.cpu.interrupts.period.as_nanos() as u64)
+    }
+}
+
+/// What a thread needs of its process.
+pub struct Context<'a, 'b> {
+    pub tools: &'a mut Tools,
+    pub native: &'a mut NativeProgram,
+    pub python: &'a mut PythonProgram,
+    pub totals: &'a mut Sampling,
+    pub out: &'a mut Outbox<'b>,
+}
+
+pub struct SampledThread {
+    pub state: StateReader,
+    pub wall: WallSeries,
+    pub cpu: CpuSeries,
+    last_look: Option<Time>,
+    active_until: Time,
+    /// The CPU time that it had used before it came into the recording. `None` for all that the first look finds.
+    cpu_before: Option<u64>,
+}
+
+impl SampledThread {
+    pub fn new(tid: Pid, cpu_before: Option<u64>) -> Self {
+        let (state, wall, cpu) = (StateReader::new(tid), WallSeries::new(tid), CpuSeries::new(tid, 0));
+        Self { state, wall, cpu, last_look: None, active_until: 0, cpu_before }
+    }
+
+    pub fn is_active(&self, now: Time) -> bool {
+        now < self.active_until
+    }
+
+    /// The CPU time that its samples will stand for once they have ended.
+    pub fn cpu_ns_so_far(&self) -> u64 {
+        self.cpu.covered_ns.max(self.state.cpu_ns().unwrap_or(0))
+    }
+
+    /// Returns false if the thread has gone.
+    pub fn look(&mut self, context: &mut Context) -> bool {
+        let (now, cpu_ns_before) = (context.tools.clock.now(), self.state.cpu_ns());
+        let activity = self.state.read(now);
+        self.cpu.read_event(context);
+        let (cpu_ns, last_look) = (self.state.cpu_ns(), self.last_look.replace(now));
+        if last_look.is_none() {
+            self.cpu.covered_ns = self.cpu_before.or(cpu_ns).unwrap_or(0);
+        }
+        let state = match activity {
+            Activity::Gone => return false,
+            Activity::Unchanged(_) if !self.wall.is_stale => {
+                if !self.is_active(now) {
+                    self.cpu.stop(cpu_ns, now, context);
+                }
+                return true;
+            }
+            Activity::Unchanged(state) | Activity::In(state) => state,
+        };
+        self.wall.sample(state, &self.state, &self.cpu, context);
+        let used = cpu_ns.zip(cpu_ns_before).map_or(0, |(total, before)| total.saturating_sub(before));
+        self.count_unsampled(used, context);
+        self.cpu.catch_up(cpu_ns, now, context);
+        if state.is_running() || last_look.is_some_and(|since| used * BUSY_SHARE > now - since) {
+            self.cpu.start(cpu_ns, now, context);
+        }
+        let has_run = last_look.is_some() && matches!(activity, Activity::In(_));
+        if state.is_running() || has_run || (last_look.is_none() && self.wall.is_stale) {
+            self.active_until = now + ACTIVE_NS;
+        }
+        true
+    }
+
+    /// Python's own samples say where bytecode spent its time, so only its long native calls are missed.
+    fn count_unsampled(&self, used: u64, context: &mut Context) {
+        if self.cpu.is_sampled() || context.native.gap.is_none() {
+            return;
+        }
+        match self.wall.is_in_python() {
+            true => context.python.count_cpu(used, self.wall.is_in_long_native_call()),
+            false => context.totals.unsampled_cpu_ns += used,
+        }
+    }
+
+    pub fn end(&mut self, time: Time, context: &mut Context) {
+        self.cpu.stop(self.state.cpu_ns(), time, context);
+        self.wall.end(time, context);
+    }
+}

@@ -1,0 +1,144 @@
+//! One thread's wall samples: its state, and the stack that goes with it.
+
+use forkline_formats::Time;
+use forkline_formats::model::{Measure, ThreadState};
+use forkline_tracer::{Pid, UnwindRegisters};
+
+use super::cpu_series::{CpuSeries, RecentSample};
+use super::join::{fingerprint, join, python_only};
+use super::messages::{Part, UnnamedStack};
+use super::native_program::{KERNEL, native_only};
+use super::python_program::Read;
+use super::state::StateReader;
+use super::thread::Context;
+use crate::sources::python::{Interpreter, PythonStack};
+
+/// Through this many failed reads in a row, the last sample stands.
+const BRIDGED_FAILURES: u32 = 2;
+/// Python that is seen at one instruction this many times in a row is in a long native call.
+const LONG_CALL_SAMPLES: u32 = 3;
+
+pub struct WallSeries {
+    tid: Pid,
+    /// When the sample that still holds was taken.
+    open_since: Option<Time>,
+    failures: u32,
+    /// The last sample is not to be kept for long, even if the thread does not run.
+    pub is_stale: bool,
+    /// Its Python stack in the last sample.
+    python: Option<PythonStack>,
+    samples_at_instruction: u32,
+}
+
+impl WallSeries {
+    pub fn new(tid: Pid) -> Self {
+        Self { tid, open_since: None, failures: 0, is_stale: true, python: None, samples_at_instruction: 0 }
+    }
+
+    pub fn is_in_python(&self) -> bool {
+        self.python.is_some()
+    }
+
+    /// It is known only of a thread that has no CPU samples.
+    pub fn is_in_long_native_call(&self) -> bool {
+        self.samples_at_instruction >= LONG_CALL_SAMPLES
+    }
+
+    pub fn sample(&mut self, state: ThreadState, thread: &StateReader, cpu: &CpuSeries, context: &mut Context) {
+        let blocked_at = if state.is_running() { None } else { thread.blocked_at() };
+        if state.is_running() && !cpu.is_sampled() {
+            let is_still_there = self.python.as_ref().is_some_and(|stack| context.python.is_still_at(stack));
+            self.samples_at_instruction = if is_still_there { self.samples_at_instruction + 1 } else { 1 };
+        }
+        let now = context.tools.clock.now();
+        let read = context.python.read(thread.inner_tid, now, context.totals, context.out);
+        self.is_stale = matches!(read, Read::Failed);
+        self.failures = if self.is_stale { self.failures + 1 } else { 0 };
+        if (1..=BRIDGED_FAILURES).contains(&self.failures) {
+            return;
+        }
+        self.python = if let Read::Stack(stack) = read { Some(stack) } else { None };
+        let mut state = state;
+        let stack = match blocked_at {
+            _ if state.is_running() => self.running_stack(cpu, context),
+            Some(blocked) => {
+                if blocked.call.is_some_and(|call| context.python.is_gil_wait(call)) {
+                    state = ThreadState::GilWait;
+                }
+                let mut stack = stopped_stack(self.python.as_ref(), Some(blocked.registers), context);
+                let call = blocked.call.zip(context.tools.native.as_mut());
+                stack.extend(call.and_then(|((number, _), tools)| tools.syscall_frame(number)).map(Part::Named));
+                stack
+            }
+            None => stopped_stack(self.python.as_ref(), None, context),
+        };
+        // What was read of a thread that has woken meanwhile may be of two moments. Its Python frames are of one.
+        let has_woken = !state.is_running() && thread.has_surely_run();
+        let stack = if has_woken { stopped_stack(self.python.as_ref(), None, context) } else { stack };
+        if context.tools.native.is_some() || self.python.is_some() || self.open_since.is_some() {
+            self.open_since = Some(now);
+            context.out.sample(self.tid, now, Measure::Wall(state), stack);
+        }
+    }
+
+    /// A running thread's registers cannot be read, so its native frames are those of a recent CPU sample.
+    fn running_stack(&self, cpu: &CpuSeries, context: &mut Context) -> UnnamedStack {
+        let Some((python, interpreter)) = self.python.as_ref().zip(context.python.interpreter()) else {
+            let latest = cpu.recent.front().filter(|sample| !context.python.has_eval_frame(&sample.native));
+            return latest.map(|sample| with_kernel(native_only(&sample.native), sample)).unwrap_or_default();
+        };
+        let joined = self.find_same_call(python, cpu, interpreter).and_then(|sample| {
+            join(&python.frames, &sample.native.frames, interpreter).map(|stack| with_kernel(stack, sample))
+        });
+        joined.unwrap_or_else(|| python_only(&python.frames))
+    }
+
+    /// The latest sample that was in the native call that `python` is in. The thread must be at one instruction from
+    /// before its stack is compared until after, or the two could be of different calls.
+    fn find_same_call<'a>(
+        &self,
+        python: &PythonStack,
+        cpu: &'a CpuSeries,
+        interpreter: &mut Interpreter,
+    ) -> Option<&'a RecentSample> {
+        for sample in &cpu.recent {
+            let Some(range) = fingerprint(&python.frames, &sample.native.frames, interpreter) else { continue };
+            let is_same = sample.is_unchanged(self.tid, range.clone());
+            if !interpreter.is_still_at(python) {
+                return None;
+            }
+            if is_same {
+                return (sample.is_unchanged(self.tid, range) && interpreter.is_still_at(python)).then_some(sample);
+            }
+        }
+        None
+    }
+
+    pub fn end(&mut self, time: Time, context: &mut Context) {
+        if let Some(since) = self.open_since.take() {
+            context.out.sample(self.tid, time.max(since), Measure::End, Vec::new());
+        }
+    }
+}
+
+fn with_kernel(mut stack: UnnamedStack, sample: &RecentSample) -> UnnamedStack {
+    stack.extend(sample.is_in_kernel.then(|| Part::Named(KERNEL.clone())));
+    stack
+}
+
+/// The stack of a thread that is blocked or stopped.
+pub fn stopped_stack(
+    python: Option<&PythonStack>,
+    registers: Option<UnwindRegisters>,
+    context: &mut Context,
+) -> UnnamedStack {
+    let native = registers.zip(context.tools.native.as_mut());
+    let native = native.map(|(registers, tools)| context.native.unwind_in_place(registers, tools));
+    match (python.zip(context.python.interpreter()), native) {
+        (Some((python, interpreter)), native) => native
+            .and_then(|native| join(&python.frames, &native.frames, interpreter))
+            .unwrap_or_else(|| python_only(&python.frames)),
+        (None, Some(native)) => native_only(&native),
+        (None, None) => Vec::new(),
+    }
+}
