@@ -19,6 +19,7 @@ mod python;
 mod reports;
 mod secrets;
 mod signals;
+mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
 mod undisturbed;

@@ -3,8 +3,6 @@
 
 const unsigned long Py_Version = VERSION;
 const char *Py_GetVersion(void) { return ""; }
-// py-spy copies all of this when it searches for the interpreter.
-char zeros[BSS_BYTES];
 
 int main(void) {
     while (getchar() != EOF) {}

@@ -133,6 +133,11 @@ impl Lab {
         self.open("run")
     }
 
+    /// The rows of a report on run.forkline, after whose name options may follow. There are none before that exists.
+    pub fn report(&self, name: &str) -> Vec<serde_json::Value> {
+        serde_json::from_str(&self.sh(&format!("forkline stats -f json -r {name} run")).stdout).unwrap_or_default()
+    }
+
     #[track_caller]
     pub fn open(&self, name: &str) -> Recorded {
         self.sh(&format!("forkline export -t sqlite -o {name}.sqlite {name}.forkline")).ok();

@@ -5,6 +5,7 @@ mod lab;
 mod machine;
 mod recorded;
 mod skip;
+mod stacks;
 
 pub use job::{Finished, Job, wait_until};
 pub use lab::{Lab, as_each_user, may_unshare};
@@ -12,3 +13,4 @@ pub use machine::{is_root, may_attach, status_of};
 pub use recorded::Recorded;
 pub use skip::{first_missing, skip};
 pub(crate) use skip::{needs, skip_unless};
+pub use stacks::Stacks;

@@ -1,10 +1,9 @@
 //! What cannot be sampled is explained, and never costs the recording or the job.
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
-use super::{await_function, await_output, open, readers, sample};
-use crate::support::{Lab, Recorded, needs, wait_until};
+use super::{await_function, await_output, functions, open, sample};
+use crate::support::{Lab, Recorded, needs};
 
 /// Runs the command until it has the finding, and returns the recording with the closing lines.
 fn until_finding(lab: &Lab, command: &str, code: &str) -> (Recorded, String) {
@@ -14,14 +13,14 @@ fn until_finding(lab: &Lab, command: &str, code: &str) -> (Recorded, String) {
     (open(lab), stderr)
 }
 
-fn impostor(version: &str, bss_bytes: u64) -> Lab {
-    let compiler = format!("gcc -rdynamic -DVERSION={version} -DBSS_BYTES={bss_bytes}");
+fn impostor(version: &str) -> Lab {
+    let compiler = format!("gcc -rdynamic -DVERSION={version}");
     Lab::new().with_build("poses_as_python", &compiler, "impostor")
 }
 
 #[test]
 fn an_unsupported_interpreter_is_a_finding() {
-    let lab = impostor("0x036300f0", 8);
+    let lab = impostor("0x036300f0");
     lab.sh("cp /bin/cat pypy3").ok();
     for (command, what) in [("./impostor", "Python 3.99.0"), ("./pypy3", "PyPy")] {
         let (recorded, stderr) = until_finding(&lab, command, "python-unsupported");
@@ -32,7 +31,7 @@ fn an_unsupported_interpreter_is_a_finding() {
 
 #[test]
 fn an_interpreter_that_cannot_be_found_is_a_finding() {
-    let (recorded, _) = until_finding(&impostor("0x030b02f0", 8), "./impostor", "python-unreadable");
+    let (recorded, _) = until_finding(&impostor("0x030b02f0"), "./impostor", "python-unreadable");
     assert!(recorded.findings("python-unreadable")[0].contains("no interpreter was found"));
 }
 
@@ -46,37 +45,37 @@ fn a_process_that_is_not_dumpable_is_a_finding() {
 }
 
 #[test]
-fn a_stack_too_deep_to_read_is_a_finding() {
-    let (recorded, _) = until_finding(&Lab::new().with("recurses.py"), "python recurses.py 5000", "python-unreadable");
-    assert_eq!(recorded.findings("python-unreadable").len(), 1);
-}
-
-#[test]
-fn a_program_that_crashes_the_reader_costs_only_its_own_samples() {
-    let lab = impostor("0x030b02f0", 1100 << 20).with("recurses.py");
-    let job = sample(&lab, "sh -c 'exec 3<&0; ./impostor <&3 & python recurses.py 2'");
-    await_output(&lab, "forkline explain run", "python-unreadable");
+fn a_stack_of_thousands_of_frames_is_read() {
+    let lab = Lab::new().with("recurses.py");
+    let job = sample(&lab, "python recurses.py 5000");
     await_function(&lab, "rest");
     job.finish().ok();
-    let recorded = open(&lab);
-    let [message] = recorded.findings("python-unreadable")[..] else { panic!("{:?}", recorded.processes) };
-    assert!(message.starts_with("the reader of Python stacks died of SIGABRT"), "{message}");
+    assert!(open(&lab).findings("python-unreadable").is_empty());
 }
 
 #[test]
-fn a_killed_reader_is_replaced_and_none_outlives_forkline() {
+fn reads_that_fail_are_counted() {
+    let lab = Lab::new().with("recurses.py");
+    let script = "import ctypes, sys\n\
+                  def spoil(): ctypes.memset(id(spoil.__code__.co_name), 0xff, 48); sys.stdin.read(); os._exit(0)\n\
+                  import os; spoil()";
+    std::fs::write(lab.path("job.py"), script).unwrap();
+    let job = sample(&lab, "sh -c 'exec 3<&0; python job.py <&3 & python recurses.py 2'");
+    await_output(&lab, "forkline explain run", "python-samples-failed");
+    await_function(&lab, "rest");
+    let stderr = job.finish().ok().stderr;
+    assert!(open(&lab).finding("python-samples-failed").contains("Python samples failed"), "{stderr}");
+}
+
+#[test]
+fn a_recording_that_is_cut_short_has_the_last_stacks() {
     let lab = Lab::new().with("named_threads.py");
     let mut job = sample(&lab, "python named_threads.py");
     await_function(&lab, "first");
-    kill(Pid::from_raw(readers(&job)[0]), Signal::SIGKILL).unwrap();
     job.send("\n");
     await_function(&lab, "second");
-    let replacement = procfs::process::Process::new(readers(&job)[0]).unwrap();
     job.signal(Signal::SIGKILL);
     job.finish();
-    wait_until("the reader ends", || !replacement.is_alive());
-
-    // The file was cut short, so the frames that were open stand in for themselves.
     let recorded = open(&lab);
     assert_eq!(recorded.rows("SELECT DISTINCT unfinished FROM frames WHERE name GLOB 'first *'"), ["0"]);
     assert_eq!(recorded.rows("SELECT max(unfinished) FROM frames WHERE name GLOB 'second *'"), ["1"]);
@@ -85,21 +84,17 @@ fn a_killed_reader_is_replaced_and_none_outlives_forkline() {
 }
 
 #[test]
-fn the_switch_takes_each_spelling_and_off_starts_nothing() {
+fn the_switch_takes_each_spelling() {
     let lab = Lab::new().with("recurses.py");
-    for options in ["--python-sampling=true", "--python-sampling true --python-sampling-frequency=1000"] {
-        let job = lab.start(&format!("rm -f run.*; exec forkline profile -o run {options} python recurses.py 1"));
-        wait_until("the reader starts", || !readers(&job).is_empty());
+    for options in ["--python-sampling=true", "-t none --python-sampling true --python-sampling-frequency=1000"] {
+        let job = sample(&lab, &format!("{options} python recurses.py 1"));
         await_function(&lab, "rest");
         job.finish().ok();
     }
-    for options in ["", "--python-sampling false", "--python-sampling-frequency 50"] {
-        let job = lab.start(&format!("exec forkline profile -fo run {options} python -uc 'print(); input()' "));
-        job.line();
-        assert!(readers(&job).is_empty(), "{options}");
-        let stderr = job.finish().stderr;
-        assert_eq!(stderr.contains("has no effect without --python-sampling"), options.contains("50"), "{stderr}");
-        assert_eq!(open(&lab).one::<u32>("SELECT count(*) FROM frames"), 0);
+    for options in ["-t none", "--python-sampling false", "--python-sampling=false --python-sampling-frequency 50"] {
+        let (run, _) = lab.profile(&format!("{options} python -c 'sum(range(10**7))'"));
+        assert_eq!(run.stderr.contains("has no effect without --python-sampling"), options.contains("50"), "{run:?}");
+        assert!(functions(&lab, "").is_empty(), "{options}");
     }
     let refused = lab.sh("forkline profile --python-sampling --python-sampling-frequency 0 true");
     assert!(refused.status.code() == Some(2) && refused.stderr.contains("1..=2000"), "{refused:?}");

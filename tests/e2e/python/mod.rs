@@ -1,21 +1,21 @@
-//! `--python-sampling`. Each target waits for its input, and the test lets it go once the growing recording has it.
+//! Python stacks. Most targets wait for their input, and the test lets them go once the growing recording has them.
 
 mod exports;
 mod failures;
 mod trees;
+mod truth;
 
 use crate::support::{Job, Lab, Recorded, wait_until};
 use serde_json::Value;
 
 fn sample(lab: &Lab, command: &str) -> Job {
     let _ = std::fs::remove_file(lab.path("run.forkline"));
-    lab.start(&format!("exec forkline profile -o run --python-sampling {command}"))
+    lab.start(&format!("exec forkline profile -o run {command}"))
 }
 
 /// The rows of `python_sum`. There are none before the recording exists.
 fn functions(lab: &Lab, options: &str) -> Vec<Value> {
-    serde_json::from_str(&lab.sh(&format!("forkline stats -r python_sum -f json {options} run")).stdout)
-        .unwrap_or_default()
+    lab.report(&format!("python_sum {options}"))
 }
 
 fn is_of(row: &Value, function: &str) -> bool {
@@ -46,11 +46,4 @@ fn open(lab: &Lab) -> Recorded {
          FROM FORKLINE_PYTHON_FRAMES f JOIN StringIds ON id = nameId JOIN FORKLINE_THREADS t USING (globalTid)",
     );
     recorded
-}
-
-/// The processes that forkline has started as readers.
-fn readers(job: &Job) -> Vec<i32> {
-    let threads = procfs::process::Process::new(job.pid().as_raw()).unwrap().tasks().unwrap().flatten();
-    let samplers = threads.filter(|thread| thread.stat().is_ok_and(|stat| stat.comm == "python"));
-    samplers.flat_map(|thread| thread.children().unwrap_or_default()).map(|pid| pid as i32).collect()
 }

@@ -1,0 +1,137 @@
+//! Samples of a running interpreter are true, on every version.
+
+use super::{await_function, functions, is_of, ns, sample};
+use crate::support::{Lab, Stacks, needs, skip_unless};
+
+/// The interpreter that `tests/setup` has installed from conda-forge.
+fn conda_python(version: &str) -> Option<String> {
+    let path = format!("{}-pythons/{version}/bin/python", std::env::var("FORKLINE_TEST_ENV").ok()?);
+    std::fs::exists(&path).unwrap().then_some(path)
+}
+
+fn check_version(version: &str) {
+    let python = conda_python(version);
+    skip_unless!(python.is_some(), format!("it needs Python {version}, which tests/setup installs with micromamba"));
+    let (lab, python) = (Lab::new().with("recurses.py").with("call_chains.py"), python.unwrap());
+    let job = sample(&lab, &format!("{python} recurses.py 2"));
+    await_function(&lab, "rest");
+    job.finish().ok();
+    assert_eq!(lab.report("python_line_sum").iter().filter(|row| row["Name"] == "rest (recurses.py:7)").count(), 1);
+    let callers = "<module> (recurses.py:1);descend (recurses.py:10);descend (recurses.py:10);rest (recurses.py:6);";
+    assert!(Stacks::of(&lab).with(callers).with("sys_read;[waiting]").total() > 0.0, "{:?}", Stacks::of(&lab));
+    if version.starts_with("3.1") {
+        check_call_chains(&lab, &python);
+    }
+}
+
+fn check_call_chains(lab: &Lab, python: &str) {
+    const CHAINS: [&str; 6] = [
+        "<module> main parse parse_digits",
+        "<module> main émettre émettre_数字",
+        "<module> main numbers item",
+        "<module> main task leaf",
+        "<module> main tasks <listcomp> task",
+        "<module> main tasks task",
+    ];
+    lab.profile(&format!("--python-sampling-frequency 1000 {python} call_chains.py")).0.ok();
+    let chain = |stack: &str| {
+        let own = stack.split(';').filter(|frame| frame.contains("(call_chains.py:"));
+        Vec::from_iter(own.filter_map(|frame| frame.split(' ').next()?.rsplit('.').next())).join(" ") + " "
+    };
+    let all = Stacks::of(lab).with("(call_chains.py:");
+    let wrong = all.filter(|stack| !CHAINS.iter().any(|whole| format!("{whole} ").starts_with(&chain(stack))));
+    assert!(wrong.total() < 0.005 * all.total(), "{wrong:#?}");
+    for seen in &CHAINS[..4] {
+        assert!(all.filter(|stack| chain(stack).trim_end() == *seen).total() > 0.0, "no {seen}");
+    }
+    let rootless = Stacks::of(lab).with("_run_once (").filter(|stack| !stack.contains("main (call_chains.py:"));
+    assert!(rootless.total() < 0.005 * all.total(), "{rootless:#?}");
+    let recorded = super::open(lab);
+    assert_eq!(recorded.one::<u32>("SELECT count(*) FROM frames WHERE name GLOB 'main (call_chains.py:*'"), 1);
+}
+
+macro_rules! versions {
+    ($($name:ident = $version:literal,)*) => {
+        $(#[test]
+        fn $name() {
+            check_version($version);
+        })*
+    };
+}
+
+versions! {
+    python_2_7 = "2.7",
+    python_3_8 = "3.8",
+    python_3_10 = "3.10",
+    python_3_11 = "3.11",
+    python_3_12 = "3.12",
+    python_3_13 = "3.13",
+    python_3_13_free_threaded = "3.13t",
+    python_3_14 = "3.14",
+    python_3_14_free_threaded = "3.14t",
+    python_3_15 = "3.15",
+}
+
+#[test]
+fn work_that_repeats_at_the_sampling_rate_gets_its_shares() {
+    let lab = Lab::new().with("ticks.py");
+    lab.profile("python ticks.py").0.ok();
+    let rows = lab.report("python_line_sum");
+    let time = |name: &str| rows.iter().find(|row| row["Name"] == name).map_or(0, |row| ns(row, "Self Time")) as f64;
+    let times = ["first (ticks.py:7)", "first (ticks.py:8)", "second (ticks.py:12)"].map(time);
+    // Sampled in step, one line would have it all. On a busy machine the program itself is uneven.
+    assert!(times.iter().all(|time| (0.1..0.7).contains(&(time / times.iter().sum::<f64>()))), "{times:?}");
+}
+
+#[test]
+fn time_queued_or_waiting_for_the_gil_is_not_cpu_time() {
+    let lab = Lab::new().with("contends.py");
+    lab.profile("python contends.py").0.ok();
+    let rows = functions(&lab, "");
+    let nap = rows.iter().find(|row| is_of(row, "nap")).unwrap();
+    assert!(is_of(&rows[0], "compute") && ns(&rows[0], "CPU Time") > 2 * ns(nap, "CPU Time"), "{rows:#?}");
+    assert!(ns(&rows[0], "GIL Wait") > 0 && ns(nap, "GIL Wait") > ns(nap, "CPU Time"), "{rows:#?}");
+    let threads = functions(&lab, "--by thread");
+    let mut names = Vec::from_iter(threads.iter().filter(|row| is_of(row, "compute")).map(|row| row["Thread"].as_str()));
+    names.sort_unstable();
+    assert_eq!(names, [Some("left"), Some("right")]);
+}
+
+#[test]
+fn native_frames_are_joined_to_the_function_that_called_them_and_no_other() {
+    let lab = Lab::new().with("native_calls.py");
+    lab.profile("--sample=process-tree python native_calls.py").0.ok();
+    let all = Stacks::of(&lab).running();
+    let deflating = all.with(";deflate");
+    assert!(deflating.total() > 0.5 * all.with("compress_chunk").total(), "{all:#?}");
+    assert!(deflating.with("<module> (native_calls.py:1);compress_chunk (").total() > 0.98 * deflating.total());
+    let is_in_native = |stack: &str| !stack.ends_with(')');
+    let collecting = all.with("collect_garbage (");
+    assert!(collecting.filter(is_in_native).total() > 0.5 * collecting.total(), "{collecting:#?}");
+}
+
+#[test]
+fn an_interpreter_whose_files_are_gone_is_read() {
+    needs!(["python3", "libpython3-dev"]);
+    let lab = Lab::new().with("recurses.py").with("embeds_python").unprivileged();
+    lab.sh("cp /usr/bin/python3 python3").ok();
+    let job = sample(&lab, "sh -c 'exec 3<python3; rm python3; PYTHONHOME=/usr exec /proc/self/fd/3 recurses.py 1'");
+    await_function(&lab, "rest");
+    job.finish().ok();
+
+    lab.sh("cp /usr/lib/*/libpython3*.so.1.0 libpython3.so").ok();
+    let mut job = sample(&lab, "env -i sh -c 'exec 3<libpython3.so; rm libpython3.so; ./embeds_python /proc/self/fd/3'");
+    job.send("\n");
+    await_function(&lab, "embedded");
+    job.send("\n");
+    job.finish().ok();
+}
+
+#[test]
+fn a_deep_recursion_is_whole_and_takes_little_room() {
+    let lab = Lab::new();
+    let script = "import time\ndef f(n):\n if n: f(n - 1)\n while time.thread_time() < 1: sum(range(99))\nf(900)";
+    lab.profile(&format!("--sample=none python -c '{script}'")).0.ok();
+    assert_eq!(Stacks::of(&lab).0.iter().map(|(stack, _)| stack.matches(";f (").count()).max(), Some(901));
+    assert!(lab.path("run.forkline").metadata().unwrap().len() < 50_000);
+}

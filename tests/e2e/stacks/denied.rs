@@ -1,0 +1,41 @@
+//! Where perf events are denied.
+
+use super::{check_split, self_time};
+use crate::support::{Lab, Stacks, needs};
+
+const HINT: &str = "--sample=process-tree";
+
+fn lab() -> Lab {
+    Lab::new().with("denies_perf").with("splits_work").unprivileged()
+}
+
+#[test]
+fn the_closing_lines_name_the_fallback_once_and_only_if_native_time_matters() {
+    needs!(["python3"]);
+    let lab = lab();
+    let spins = "/usr/bin/python3 -c 'for i in range(10**7): i * i + i'";
+    let compresses = "/usr/bin/python3 -c 'import os, zlib; zlib.compress(os.urandom(10**7).hex().encode())'";
+    let twice = "sh -c './splits_work 300; ./splits_work 300'";
+    for (command, hints) in [(twice, 1), (compresses, 1), (spins, 0), ("sleep 0.1", 0)] {
+        let stderr = lab.sh(&format!("./denies_perf forkline profile -fo run {command}")).ok().stderr;
+        assert_eq!(stderr.matches(HINT).count(), hints, "{command}: {stderr}");
+    }
+}
+
+#[test]
+fn a_filter_that_kills_for_the_call_costs_only_the_samples() {
+    let lab = lab();
+    lab.sh("./denies_perf --kill forkline profile -o run ./splits_work 300").ok();
+    assert!(self_time(&lab.report("cpu_sum"), "[not sampled]") > 200e6);
+    assert!(lab.open("run").finding("native-unsampled").contains("seccomp"));
+    assert!(lab.sh("./denies_perf --kill forkline doctor").stdout.contains(HINT));
+}
+
+#[test]
+fn interrupts_give_two_functions_their_shares() {
+    let lab = lab();
+    let stderr = lab.sh(&format!("./denies_perf forkline profile -o run {HINT} ./splits_work 3000 thread")).ok().stderr;
+    assert!(!stderr.contains(HINT), "{stderr}");
+    check_split(&lab, "work;");
+    assert_eq!(Stacks::of(&lab).with("[truncated]").total(), 0.0);
+}

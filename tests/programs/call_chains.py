@@ -1,0 +1,60 @@
+"""Runs short calls, generators and coroutines for a second of CPU time each, on the last CPU that it may use."""
+
+import asyncio
+import os
+import time
+
+
+def parse_digits():
+    return int("1234567" * 12)
+
+
+def parse():
+    return parse_digits()
+
+
+def émettre_数字():
+    return str(7**100)
+
+
+def émettre():
+    return émettre_数字()
+
+
+def item():
+    return 1
+
+
+def numbers():
+    for _ in range(10):
+        yield item()
+
+
+async def leaf():
+    return sum(range(20))
+
+
+async def task(end):
+    while time.thread_time() < end:
+        for _ in range(20):
+            await leaf()
+            await asyncio.sleep(0)
+
+
+async def tasks(end):
+    await asyncio.gather(*[task(end) for _ in range(5)])
+
+
+def main():
+    while time.thread_time() < 1:
+        for _ in range(100):
+            parse()
+            émettre()
+    while time.thread_time() < 2:
+        for _ in range(100):
+            sorted(numbers())
+    asyncio.run(tasks(3))
+
+
+os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+main()
