@@ -26,6 +26,7 @@ const USUAL: &[(&str, Benchmark)] = &[
     ("start", processes::start),
     ("idle", processes::idle),
     ("pool", jobs::pool),
+    ("sampling", jobs::sampling),
     ("build", jobs::build),
     ("dd", jobs::dd),
     ("stats", reports::stats),

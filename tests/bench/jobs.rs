@@ -22,6 +22,31 @@ pub fn pool(score: &mut Score) {
     score.at_most("bytes a range", recording_bytes(&lab) / RANGES as f64, 8.0);
 }
 
+pub fn sampling(score: &mut Score) {
+    let lab = Lab::new().with("computes.py").with("denies_perf");
+    let run = |tool: &str| seconds(&lab, &format!("exec {tool} python computes.py"));
+    let sampled = |tool: &str| {
+        let seconds = run(tool);
+        let rows = lab.report("cpu_sum");
+        assert!(rows[0]["Name"] != "[not sampled]" && !lab.report("python_sum").is_empty(), "{tool}: {rows:?}");
+        seconds
+    };
+    let interrupted = || sampled("./denies_perf forkline profile -fo run --sample=process-tree");
+    let perf = || run("perf record -q -F 1000 --call-graph dwarf -o perf.data");
+    let [untraced, interrupted, perf, traced] =
+        interleave(ROUNDS, [&|| run(""), &interrupted, &perf, &|| sampled("forkline profile -fo run")]);
+    println!("a CPU-bound Python job: untraced {untraced:.3} s, forkline {traced:.3} s");
+    println!(
+        "  times untraced: {:.3} with perf denied and --sample=process-tree, {:.3} under perf record",
+        interrupted.over(&untraced),
+        perf.over(&untraced)
+    );
+    score.at_most("times untraced, with both samplers", traced.over(&untraced), 1.03);
+    sampled("forkline profile -fo run");
+    let perf_bytes = lab.path("perf.data").metadata().unwrap().len() as f64;
+    score.at_most("times the size of perf's file", recording_bytes(&lab) / perf_bytes, 0.05);
+}
+
 pub fn build(score: &mut Score) {
     let (lab, sources) = (Lab::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs"));
     let objects = lab.sh(&format!("cd '{sources}'; grep -l '\"emit.h\"' [a-l]*.c | sed 's/c$/o/'")).ok().stdout;

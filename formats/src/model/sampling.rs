@@ -27,3 +27,10 @@ pub enum NativeGap {
     /// This process could not be sampled. The text is the error.
     Unreadable(String),
 }
+
+impl NativeGap {
+    /// What to tell a user who may have no perf events, for this reason.
+    pub fn advice_if_denied(why: &str) -> String {
+        format!("Perf events are denied: {why}. --sample=process-tree gets the stacks by briefly interrupting threads")
+    }
+}
