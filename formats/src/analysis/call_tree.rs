@@ -1,136 +1,117 @@
 //! Adds up nested events by their path from the outermost, for the outputs that need whole stacks.
 
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::io;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Batch, Event, Kind, Shape, Time, Value};
+use super::profile::{Profile, Times};
+use crate::file::Recording;
+use crate::model::{Batch, Event, Frame, FrameId, Kind, Label, Process, Shape, StackId, Time, Value};
 
-/// Trees are walked by recursion, so what nests deeper than this is split off as a tree of its own.
-const MAX_HEIGHT: u32 = 4096;
+/// What nests deeper than this is split off as a stack of its own.
+const MAX_HEIGHT: usize = 4096;
 
-#[derive(Default)]
-pub(crate) struct Forest {
-    pub roots: BTreeMap<Rc<str>, Node>,
-    height: u32,
-}
-
-pub(crate) struct Node {
-    pub total_ns: u64,
-    /// The node's own time, without its children's, in which the thread was running.
-    pub running_ns: u64,
-    /// The rest of the node's own time.
-    pub waiting_ns: u64,
-    pub children: Forest,
-}
-
-impl Forest {
-    pub fn merge(&mut self, other: Self) {
-        self.height = self.height.max(other.height);
-        for (name, node) in other.roots {
-            match self.roots.entry(name) {
-                Entry::Vacant(place) => {
-                    place.insert(node);
-                }
-                Entry::Occupied(known) => {
-                    let known = known.into_mut();
-                    known.total_ns = known.total_ns.saturating_add(node.total_ns);
-                    known.running_ns = known.running_ns.saturating_add(node.running_ns);
-                    known.waiting_ns = known.waiting_ns.saturating_add(node.waiting_ns);
-                    known.children.merge(node.children);
-                }
-            }
-        }
-    }
-}
-
-/// Events of one depth whose parent, which ends after them, is yet to come.
-#[derive(Default)]
-struct Siblings {
+/// An event whose children are still to be read.
+struct Ancestor {
     depth: u32,
-    first_start: Time,
-    total_ns: u64,
+    start: Time,
+    stack: StackId,
+    /// Its time, less that of its children so far.
+    own_ns: u64,
+    /// The same for the time in which its thread was running.
     running_ns: u64,
-    forest: Forest,
 }
 
-impl Siblings {
-    fn absorb(&mut self, other: Self) {
-        self.total_ns = self.total_ns.saturating_add(other.total_ns);
-        self.running_ns = self.running_ns.saturating_add(other.running_ns);
-        self.forest.merge(other.forest);
-    }
-}
-
-/// Takes one process's batches in order. Its memory grows with the number of different stacks, not of events.
-pub(crate) struct Builder {
+/// Builds a process's profile from events. Each is a frame with its name, and its running time counts as on a CPU.
+pub(crate) struct CallTree {
+    /// A kind whose events have a depth.
     kind: Kind,
     /// Events are cut to this window. Counted whole, a frame would take the time of its children outside the window for
     /// its own.
     window: RangeInclusive<Time>,
-    /// The events that await their parents, by thread and domain, shallowest first.
-    pending: FxHashMap<(u32, Rc<str>), Vec<Siblings>>,
-    done: Forest,
+    by_thread: bool,
+    /// By thread and domain, outermost first.
+    ancestors: FxHashMap<(u32, Rc<str>), Vec<Ancestor>>,
+    profile: Profile,
 }
 
-impl Builder {
-    /// Builds a tree from the events of `kind`, which must be a kind whose events have a depth.
-    pub fn new(kind: Kind, window: RangeInclusive<Time>) -> Self {
-        Self { kind, window, pending: FxHashMap::default(), done: Forest::default() }
+impl CallTree {
+    pub fn new(kind: Kind, window: RangeInclusive<Time>, by_thread: bool) -> Self {
+        Self { kind, window, by_thread, ancestors: FxHashMap::default(), profile: Profile::default() }
     }
 
-    pub fn add(&mut self, batch: &Batch) {
-        let names = Vec::from_iter(batch.labels.iter().map(|label| {
-            let name =
-                || if label.domain.is_empty() { label.name.clone() } else { [&*label.domain, &label.name].join(":") };
-            (label.kind == self.kind).then(|| (Rc::<str>::from(&*label.domain), Rc::<str>::from(name())))
-        }));
-        for event in &batch.events {
-            if let Some((domain, name)) = names[event.label as usize].clone() {
-                self.add_event(event, domain, name);
+    /// An event follows its children in the file, so this reads backwards: each event's stack is then known at once,
+    /// and memory grows only with the distinct stacks.
+    pub fn read(
+        mut self,
+        recording: &Recording,
+        process: &Process,
+        progress: &mut dyn FnMut(u64),
+    ) -> io::Result<Profile> {
+        recording.read_window_backwards(process, self.window.clone(), |batch| {
+            self.add(batch);
+            progress(batch.counted_events());
+            io::Result::Ok(())
+        })?;
+        for ((tid, _), ancestors) in self.ancestors {
+            for ancestor in ancestors {
+                ancestor.count_in(&mut self.profile, self.by_thread.then_some(tid));
+            }
+        }
+        Ok(self.profile)
+    }
+
+    fn add(&mut self, batch: &Batch) {
+        let mut frames = vec![None; batch.labels.len()];
+        for event in batch.events.iter().rev() {
+            let label = batch.label(event);
+            if label.kind == self.kind {
+                let intern = || (Rc::<str>::from(&*label.domain), self.profile.stacks.intern_frame(frame_of(label)));
+                let (domain, frame) = frames[event.label as usize].get_or_insert_with(intern).clone();
+                self.add_event(event, domain, frame);
             }
         }
     }
 
-    fn add_event(&mut self, event: &Event, domain: Rc<str>, name: Rc<str>) {
+    fn add_event(&mut self, event: &Event, domain: Rc<str>, frame: FrameId) {
         let total_ns = event.end.min(*self.window.end()).saturating_sub(event.start.max(*self.window.start()));
-        let all_running_ns = match event.value {
+        let running_ns = match event.value {
             Some(Value::U64(ns)) if self.kind.shape() == Shape::Sample => {
                 let whole = event.duration().max(1);
                 (u128::from(ns.min(whole)) * u128::from(total_ns) / u128::from(whole)) as u64
             }
             _ => total_ns,
         };
-        let pending = self.pending.entry((event.tid, domain)).or_default();
-        let mut children = Siblings::default();
-        while let Some(deeper) = pending.pop_if(|siblings| siblings.depth > event.depth) {
-            // Deeper events that began before this one had a parent that the recording lacks.
-            if deeper.first_start >= event.start && deeper.forest.height < MAX_HEIGHT {
-                children.absorb(deeper);
-            } else {
-                self.done.merge(deeper.forest);
+        let ancestors = self.ancestors.entry((event.tid, domain)).or_default();
+        // An event that began before a shallower one had a parent that the recording lacks.
+        while let Some(done) = ancestors.pop_if(|it| it.depth >= event.depth || it.start > event.start) {
+            done.count_in(&mut self.profile, self.by_thread.then_some(event.tid));
+        }
+        let mut callers = StackId::EMPTY;
+        if let Some(parent) = ancestors.last_mut() {
+            parent.own_ns = parent.own_ns.saturating_sub(total_ns);
+            parent.running_ns = parent.running_ns.saturating_sub(running_ns);
+            if self.profile.stacks.depth(parent.stack) < MAX_HEIGHT {
+                callers = parent.stack;
             }
         }
-        let own_ns = total_ns.saturating_sub(children.total_ns);
-        let running_ns = all_running_ns.saturating_sub(children.running_ns).min(own_ns);
-        let height = children.forest.height + 1;
-        let node = Node { total_ns, running_ns, waiting_ns: own_ns - running_ns, children: children.forest };
-        let forest = Forest { roots: [(name, node)].into(), height };
-        let new =
-            Siblings { depth: event.depth, first_start: event.start, total_ns, running_ns: all_running_ns, forest };
-        match pending.last_mut().filter(|siblings| siblings.depth == event.depth) {
-            Some(siblings) => siblings.absorb(new),
-            None => pending.push(new),
-        }
+        let stack = self.profile.stacks.intern_stack(callers, frame);
+        ancestors.push(Ancestor { depth: event.depth, start: event.start, stack, own_ns: total_ns, running_ns });
     }
+}
 
-    pub fn finish(mut self) -> Forest {
-        for siblings in self.pending.into_values().flatten() {
-            self.done.merge(siblings.forest);
-        }
-        self.done
+impl Ancestor {
+    fn count_in(self, profile: &mut Profile, tid: Option<u32>) {
+        let on_cpu = self.running_ns.min(self.own_ns);
+        let times = Times { on_cpu, blocked: self.own_ns - on_cpu, ..Times::default() };
+        *profile.times.entry((tid, self.stack)).or_default() += times;
     }
+}
+
+fn frame_of(label: &Label) -> Arc<Frame> {
+    let name = if label.domain.is_empty() { label.name.clone() } else { [&*label.domain, &label.name].join(":") };
+    Arc::new(Frame::native(name, ""))
 }

@@ -12,11 +12,10 @@ use super::open::OpenEvent;
 use super::opengl::GlSpans;
 use super::output::Output;
 use super::ranges::StartedRanges;
-use super::sampled_stacks::SampledStacks;
 use super::timebase::Timebase;
 use crate::file::Chunk;
 use crate::model::cuda::Cuda;
-use crate::model::{Kind, LossCounters, ProcessId, ThreadStack, Time, Value};
+use crate::model::{Kind, LossCounters, ProcessId, Time, Value};
 
 /// Builds the events chunks of one process.
 pub struct Assembler {
@@ -29,7 +28,6 @@ pub struct Assembler {
     pub(super) open_count: usize,
     pub(super) cuda: Option<Box<CudaAssembler>>,
     pub(super) gl_spans: GlSpans,
-    pub(super) sampled: SampledStacks,
     pub(super) output: Output,
     pub(super) metadata: Vec<Metadata>,
     /// Whether anything has happened since the last chunk.
@@ -48,7 +46,6 @@ impl Assembler {
             open_count: 0,
             cuda: None,
             gl_spans: GlSpans::default(),
-            sampled: SampledStacks::default(),
             output: Output::new(process, pid),
             metadata: Vec::new(),
             dirty: false,
@@ -87,22 +84,6 @@ impl Assembler {
         self.dirty = true;
     }
 
-    /// Adds a sample of stacks whose frames are events of `kind`. `stacks` has every thread that has such frames at
-    /// `time`, so the frames of any other thread end.
-    pub fn sample_stacks(&mut self, kind: Kind, time: Time, stacks: &[ThreadStack]) {
-        self.dirty |= self.sampled.add_sample(kind, time, stacks, &mut self.output);
-    }
-
-    /// Ends the sampled frames of a thread that ended at `time`.
-    pub fn end_sampled_thread(&mut self, tid: u32, time: Time) {
-        self.dirty |= self.sampled.end_threads(time, |_, other| other == tid, &mut self.output);
-    }
-
-    /// Ends the sampled frames of every thread, as when sampling stops.
-    pub fn end_sampled_stacks(&mut self, time: Time) {
-        self.dirty |= self.sampled.end_threads(time, |_, _| true, &mut self.output);
-    }
-
     /// Writes the CUDA events that have nothing more to wait for. Call it after feeding, and after
     /// [`Self::end_program`]. `translate_tid` gives forkline's id for a thread's id in its own PID namespace.
     pub fn write_pending_cuda(&mut self, translate_tid: impl Fn(u32) -> u32) {
@@ -120,7 +101,6 @@ impl Assembler {
     /// Makes the next [`Self::flush`] list the open ranges even if they have not changed.
     pub fn restate(&mut self) {
         self.dirty |= self.open_count > 0 || self.lanes.iter().any(|lane| lane.calls.blocked.is_some());
-        self.dirty |= self.sampled.has_open();
     }
 
     /// Ends the current chunk with a list of the open ranges, which stands in for them if the file ends here.
@@ -130,8 +110,7 @@ impl Assembler {
                 self.lanes.iter().flat_map(|lane| lane.stacks.outermost_first().chain(lane.calls.outermost_first()));
             let pushed = pushed.map(|open| (None, open));
             let started = self.started.iter().chain(self.gl_spans.groups.iter());
-            let sampled = self.sampled.list_open().map(|open| (None, open));
-            self.output.flush(pushed.chain(started.map(|(id, open)| (Some(id), open))).chain(sampled));
+            self.output.flush(pushed.chain(started.map(|(id, open)| (Some(id), open))));
             self.labels.trim();
         }
     }

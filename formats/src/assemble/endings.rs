@@ -35,7 +35,6 @@ impl Assembler {
         let groups = self.gl_spans.end_all(time, &mut self.output);
         self.open_count -= groups;
         self.dirty |= groups > 0;
-        self.end_sampled_stacks(time);
         for (id, open) in std::mem::take(&mut self.started).oldest_first() {
             self.output.unfinished(open, time.max(open.start + 1), Some(id));
             self.open_count -= 1;

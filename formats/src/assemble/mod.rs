@@ -1,5 +1,5 @@
-//! Turns the records from one process's lanes, and samples taken from outside it, into whole events, in chunks that
-//! each decode alone.
+//! Turns the records from one process's lanes into whole events, in chunks that each decode alone, and the samples
+//! taken from outside it into chunks of their own.
 
 mod assembler;
 mod calls;
@@ -16,7 +16,7 @@ mod opengl;
 mod output;
 mod ranges;
 mod records;
-mod sampled_stacks;
+mod sample_encoder;
 mod timebase;
 
 pub use self::assembler::Assembler;
@@ -24,4 +24,5 @@ pub use self::cuda::CudaTracing;
 pub use self::lane::LaneId;
 pub use self::metadata::Metadata;
 pub use self::ranges::MAX_OPEN_RANGES;
+pub use self::sample_encoder::SampleEncoder;
 pub use self::timebase::{Malformed, Timebase};

@@ -11,7 +11,8 @@ pub enum Error {
     Sqlite(#[from] rusqlite::Error),
     /// The selection has nothing that folded stacks could show.
     #[error(
-        "there are no Python samples or push/pop ranges to fold; record with --python-sampling, or widen the filters"
+        "there are no samples or push/pop ranges to fold; widen the filters, try another --stacks, or record a longer \
+         run with --python-sampling and --sample left on"
     )]
     NoStacks,
 }

@@ -2,64 +2,165 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::error::Error;
 use crate::analysis::Selection;
-use crate::analysis::call_tree::{Builder, Forest};
+use crate::analysis::call_tree::CallTree;
+use crate::analysis::profile::{Profile, Times};
 use crate::file::Recording;
-use crate::model::{Kind, text};
+use crate::model::{Frame, Kind, Language, Process, StackId, StackTable, text};
 
-/// The innermost frame of a sampled thread that was not running.
-const WAITING: &str = ";[waiting]";
+/// What a process's stacks are made of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Stacks {
+    /// Its push/pop ranges if it has any, and else its samples. Python frames that an earlier version recorded come
+    /// before its ranges, since those were recorded only on request.
+    #[default]
+    Auto,
+    /// Its samples.
+    Samples,
+    /// Its push/pop ranges.
+    Ranges,
+}
 
-/// Writes each process's sampled stacks, or its push/pop ranges if it has none. A host's processes of one program are
-/// added up.
+/// The frame that is added to a stack for each part of its time. That of running time is none.
+const LEAVES: [Option<&str>; 4] = [None, Some(Frame::NOT_SAMPLED), Some("[queued]"), Some("[waiting]")];
+/// Nanoseconds for each of [`LEAVES`].
+type Weights = [u64; LEAVES.len()];
+
+/// Writes the stacks of each process. A host's processes of one program are added up.
 pub fn write(
     recording: &Recording,
     selection: &Selection,
+    stacks: Stacks,
     out: impl Write,
     progress: &mut dyn FnMut(u64),
 ) -> Result<(), Error> {
-    let mut programs: BTreeMap<_, Forest> = BTreeMap::new();
+    let mut programs: BTreeMap<_, Graph> = BTreeMap::new();
     for process in selection.processes(recording) {
-        let kind = process.sampled_frame_kind().unwrap_or(Kind::PushPop);
-        let mut builder = Builder::new(kind, selection.window());
-        recording.read_window(process, selection.window(), |batch| {
-            builder.add(batch);
-            progress(batch.counted_events());
-            io::Result::Ok(())
-        })?;
-        programs.entry((recording.shown_host(process), process.name())).or_default().merge(builder.finish());
+        let graph = programs.entry((recording.shown_host(process), process.name())).or_default();
+        add_process(graph, recording, selection, process, stacks, progress)?;
     }
-    if programs.values().all(|forest| forest.roots.is_empty()) {
+    if programs.values().all(|graph| graph.weights.is_empty()) {
         return Err(Error::NoStacks);
     }
     let mut out = BufWriter::new(out);
-    for (&(host, program), forest) in &programs {
-        let roots = Vec::from_iter(host.into_iter().chain([program]).map(frame));
+    for (&(host, program), graph) in &programs {
+        let roots = Vec::from_iter(host.into_iter().chain([program]).map(escaped));
         // A line that starts with `#` is a comment.
-        write_forest(forest, &mut roots.join(";").replace('#', r"\x23"), &mut out)?;
+        graph.write(roots.join(";").replace('#', r"\x23"), &mut out)?;
     }
     Ok(out.flush()?)
 }
 
-fn write_forest(forest: &Forest, path: &mut String, out: &mut impl Write) -> io::Result<()> {
-    let parent_len = path.len();
-    for (name, node) in &forest.roots {
-        path.extend([";", &frame(name)]);
-        for (leaf, ns) in [("", node.running_ns), (WAITING, node.waiting_ns)] {
-            let microseconds = ns.saturating_add(500) / 1000;
-            if microseconds > 0 {
-                writeln!(out, "{path}{leaf} {microseconds}")?;
-            }
+fn add_process(
+    graph: &mut Graph,
+    recording: &Recording,
+    selection: &Selection,
+    process: &Process,
+    stacks: Stacks,
+    progress: &mut dyn FnMut(u64),
+) -> io::Result<()> {
+    let has_frame_events = process.has_python_samples && !recording.has_samples(process);
+    let kind = match stacks {
+        Stacks::Auto | Stacks::Samples if has_frame_events => Some(Kind::PythonFrame),
+        Stacks::Auto | Stacks::Ranges => Some(Kind::PushPop),
+        Stacks::Samples => None,
+    };
+    if let Some(kind) = kind {
+        let profile = CallTree::new(kind, selection.window(), false).read(recording, process, progress)?;
+        if !profile.times.is_empty() || stacks == Stacks::Ranges {
+            graph.add(&profile, |_, _, times| [times.on_cpu, 0, 0, times.blocked]);
+            return Ok(());
         }
-        write_forest(&node.children, path, out)?;
-        path.truncate(parent_len);
+    } else {
+        progress(process.events);
     }
+    add_samples(graph, &Profile::of_samples(recording, process, selection.window(), true)?);
     Ok(())
 }
 
-fn frame(name: &str) -> String {
+/// Only wall samples have Python frames, so a thread that runs Python takes its running time from those. Any other
+/// thread takes it from its CPU samples.
+fn add_samples(graph: &mut Graph, profile: &Profile) {
+    let mut has_python = vec![false];
+    for (callers, frame) in profile.stacks.stacks() {
+        has_python.push(has_python[callers.0 as usize] || profile.stacks.frame(frame).language == Language::Python);
+    }
+    let (mut python_threads, mut cpu_sampled_threads) = (FxHashSet::default(), FxHashSet::default());
+    for (&(tid, stack), times) in &profile.times {
+        if has_python[stack.0 as usize] {
+            python_threads.insert(tid);
+        }
+        if times.cpu_sampled > 0 {
+            cpu_sampled_threads.insert(tid);
+        }
+    }
+    graph.add(profile, |tid, stack, times| {
+        let is_python = python_threads.contains(&tid);
+        let is_cpu_sampled = !is_python && cpu_sampled_threads.contains(&tid);
+        let running = if is_cpu_sampled { times.cpu_sampled } else { times.on_cpu };
+        match (is_python || is_cpu_sampled) && stack != StackId::EMPTY {
+            true => [running, 0, times.queued, times.blocked],
+            false => [0, running, times.queued, times.blocked],
+        }
+    });
+}
+
+/// The stacks of one program, whose frames have only names.
+#[derive(Default)]
+struct Graph {
+    stacks: StackTable,
+    weights: FxHashMap<StackId, Weights>,
+}
+
+impl Graph {
+    fn add(&mut self, profile: &Profile, weigh: impl Fn(Option<u32>, StackId, &Times) -> Weights) {
+        let by_name = |frame: &Arc<Frame>| self.stacks.intern_frame(Arc::new(Frame::native(frame.name(), "")));
+        let frames = Vec::from_iter(profile.stacks.frames().map(by_name));
+        let mut stacks = vec![StackId::EMPTY];
+        for (callers, frame) in profile.stacks.stacks() {
+            stacks.push(self.stacks.intern_stack(stacks[callers.0 as usize], frames[frame.0 as usize]));
+        }
+        for (&(tid, stack), times) in &profile.times {
+            let sums = self.weights.entry(stacks[stack.0 as usize]).or_default();
+            for (sum, ns) in sums.iter_mut().zip(weigh(tid, stack, times)) {
+                *sum = sum.saturating_add(ns);
+            }
+        }
+    }
+
+    /// Writes each stack before those that it calls, and those in order of name.
+    fn write(&self, mut path: String, out: &mut impl Write) -> io::Result<()> {
+        let names = Vec::from_iter(self.stacks.frames().map(|frame| escaped(&frame.function)));
+        let mut calls = Vec::from_iter(self.stacks.stacks().zip(1..).map(|(call, id)| (call, StackId(id))));
+        calls.sort_unstable_by_key(|&((callers, frame), _)| (callers, &self.stacks.frame(frame).function));
+        // The stacks yet to write, each with the length of its callers' path.
+        let mut pending = vec![(StackId::EMPTY, path.len())];
+        while let Some((stack, callers_len)) = pending.pop() {
+            path.truncate(callers_len);
+            if let Some((_, frame)) = self.stacks.split(stack) {
+                path.extend([";", &names[frame.0 as usize]]);
+            }
+            for (leaf, ns) in LEAVES.iter().zip(self.weights.get(&stack).into_iter().flatten()) {
+                match (leaf, ns.saturating_add(500) / 1000) {
+                    (_, 0) => {}
+                    (Some(leaf), microseconds) => writeln!(out, "{path};{leaf} {microseconds}")?,
+                    (None, microseconds) => writeln!(out, "{path} {microseconds}")?,
+                }
+            }
+            let first = calls.partition_point(|&((callers, _), _)| callers < stack);
+            let end = calls.partition_point(|&((callers, _), _)| callers <= stack);
+            pending.extend(calls[first..end].iter().rev().map(|&(_, callee)| (callee, path.len())));
+        }
+        Ok(())
+    }
+}
+
+fn escaped(name: &str) -> String {
     let name = text::printable(name).trim().replace(';', r"\x3b");
     match name.rsplit_once(char::is_whitespace) {
         // Two numbers at the end of a line would be read as the counts of a differential graph.

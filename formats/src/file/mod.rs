@@ -9,6 +9,7 @@ mod write;
 pub use self::encoding::chunk::Chunk;
 pub(crate) use self::encoding::columns::{Columns, EventRow, Extras, MAX_REPEATS, Span};
 pub use self::encoding::file_header::{FILE_HEADER_BYTES, MAGIC};
+pub(crate) use self::encoding::sample_columns::{Link, MAX_NAME_BYTES, SampleColumns, SampleRow};
 pub use self::lock::mark_as_being_written;
 pub use self::read::damage::Damage;
 pub(crate) use self::read::damage::Progress;

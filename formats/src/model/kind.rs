@@ -64,6 +64,8 @@ pub(crate) enum SqlTable {
     Calls { name: &'static str, comment: Option<&'static str> },
     /// The table of this name in `forkline.sql`, with the columns of a sampled frame.
     SampledFrames(&'static str),
+    /// None: the tables of samples have what these events are made from.
+    Samples,
     /// `NVTX_EVENTS`
     Nvtx,
     /// `FORKLINE_COUNTERS`
@@ -274,11 +276,24 @@ kinds! {
         table: SqlTable::GlGroups,
     }
     /// A Python function, for as long as it was on the stack in one sample after another. Its value is the nanoseconds
-    /// for which the thread was running.
+    /// for which the thread was running. It is made from wall samples on reading. Earlier versions stored it.
     PythonFrame = 23 {
         shape: Shape::Sample, row: Row::BesideThread("Python stacks"), label: "sampled Python frame",
         fixed_name: None, category: Some("python"), color: None, is_counted: false,
         table: SqlTable::SampledFrames("FORKLINE_PYTHON_FRAMES"),
+    }
+    /// The same for a native function. It is made from CPU samples on reading, and never stored.
+    NativeFrame = 24 {
+        shape: Shape::Sample, row: Row::BesideThread("native stacks"), label: "sampled native frame",
+        fixed_name: None, category: Some(OWN_CATEGORY), color: None, is_counted: false,
+        table: SqlTable::Samples,
+    }
+    /// A stretch in which a thread was in the state that its name gives. It is made from wall samples on reading, and
+    /// never stored.
+    ThreadState = 25 {
+        shape: Shape::Range, row: Row::BesideThread("thread states"), label: "thread state",
+        fixed_name: None, category: Some(OWN_CATEGORY), color: None, is_counted: false,
+        table: SqlTable::Samples,
     }
 }
 

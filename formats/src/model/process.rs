@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::capture::{Attachment, NeverStarted};
 use super::crash::CrashStack;
 use super::cuda::{Cuda, Device, GpuWork};
-use super::kind::Kind;
 use super::label::Category;
 use super::lifecycle::{Birth, End, ProcessId, Release};
 use super::losses::LossCounters;
@@ -69,7 +68,7 @@ pub struct Process {
     /// Where it took the signal that killed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crash_stack: Option<Box<CrashStack>>,
-    /// How many counted events it has in the recording. See [`Kind::is_counted`].
+    /// How many counted events it has in the recording. See [`super::Kind::is_counted`].
     #[serde(skip)]
     pub events: u64,
 }
@@ -138,11 +137,6 @@ impl Process {
     /// How it ended, in a few words.
     pub fn outcome(&self) -> String {
         self.end.map_or_else(|| "still running".to_owned(), |end| end.status.to_string())
-    }
-
-    /// The kind of the frames that sampling has put on its timeline, if there are any.
-    pub(crate) fn sampled_frame_kind(&self) -> Option<Kind> {
-        self.has_python_samples.then_some(Kind::PythonFrame)
     }
 
     /// The latest thread with this id.

@@ -51,6 +51,11 @@ impl Frame {
         Self { function: function.into(), module: module.into(), ..Self::default() }
     }
 
+    /// Whether it stands for CPU time that has no stack, rather than for a function.
+    pub(crate) fn is_placeholder(&self) -> bool {
+        [Self::NOT_SAMPLED, Self::KERNEL].contains(&self.function.as_str())
+    }
+
     /// The function's name, which is the same at each of its lines: `function (file:first line)` in Python.
     pub fn name(&self) -> String {
         self.name_at(self.first_line)
@@ -90,6 +95,18 @@ pub enum ThreadState {
 }
 
 impl ThreadState {
+    /// What exports and the page call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OnCpu => "on CPU",
+            Self::Queued => "queued",
+            Self::Sleeping => "sleeping",
+            Self::Uninterruptible => "uninterruptible",
+            Self::Stopped => "stopped",
+            Self::GilWait => "GIL wait",
+        }
+    }
+
     /// Whether the thread had a CPU or was queued for one.
     pub fn is_running(self) -> bool {
         matches!(self, Self::OnCpu | Self::Queued)

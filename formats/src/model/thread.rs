@@ -1,4 +1,4 @@
-//! A thread, and its stack in one sample.
+//! A thread, and how its time was spent.
 
 use serde::{Deserialize, Serialize};
 
@@ -41,17 +41,4 @@ impl Thread {
     pub fn name(&self) -> &str {
         self.given_name.as_deref().or(self.python_name.as_deref()).unwrap_or(&self.comm)
     }
-}
-
-/// The stack of one thread in one sample, in any language.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ThreadStack {
-    /// The thread's id, as forkline sees it.
-    pub tid: u32,
-    /// The name that the language's runtime has for the thread, if that was looked up.
-    pub name: Option<String>,
-    /// Whether the thread had a CPU or was queued for one. A thread that waits for a lock is not running.
-    pub is_running: bool,
-    /// The names of its frames, outermost first.
-    pub frames: Vec<String>,
 }

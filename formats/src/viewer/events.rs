@@ -8,7 +8,7 @@ use serde_json::{Map, Value as Json};
 
 use super::family::Family;
 use super::json::{display_text, to_script_json};
-use crate::model::{Event, Kind, Label, Process, ProcessId, Value, text};
+use crate::model::{Event, Kind, Label, Process, ProcessId, ThreadState, Value, text};
 
 const SHORT_NAME_CHARS: usize = 80;
 
@@ -45,14 +45,26 @@ impl PageLabel {
                 .category_name(&label.domain, label.category)
                 .map_or_else(|| label.category.to_string(), display_text)
         });
-        let row = if let Family::Beside(row) = family { Some(row) } else { None };
+        let row = if let Family::Beside(row) | Family::Sampled(row) = family { Some(row) } else { None };
         let (name, domain, color) = (display_text(name), display_text(domain), info.color.or(label.color));
+        let color = if label.kind == Kind::ThreadState { Some(state_color(&label.name)) } else { color };
         Rc::new(Self { kind: info.label, name, row, domain, category, color })
     }
 
     pub fn with_short_name(&self) -> Rc<Self> {
         Rc::new(Self { name: text::shorten(&self.name, SHORT_NAME_CHARS).into_owned(), ..self.clone() })
     }
+}
+
+/// RGB. A thread that sleeps or is stopped is grey, so that the other states stand out.
+fn state_color(name: &str) -> u32 {
+    let colors = [
+        (ThreadState::OnCpu, 0x44bb44),
+        (ThreadState::Queued, 0xffaa22),
+        (ThreadState::GilWait, 0xbb44ff),
+        (ThreadState::Uninterruptible, 0xff4444),
+    ];
+    colors.into_iter().find(|(state, _)| state.name() == name).map_or(0x888888, |(_, color)| color)
 }
 
 /// An event that may go on the page.

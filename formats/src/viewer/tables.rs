@@ -52,7 +52,7 @@ impl Tables {
             if report.name == critical_path::REPORT.name {
                 path.extend(table.rows.iter().filter_map(|row| row.process));
             }
-            if !table.rows.is_empty() {
+            if table.has_data() {
                 let room = ROW_BYTES.saturating_sub(tables.iter().map(String::len).sum()) / SHARE;
                 tables.push(to_json(&table, room, &mut notable));
             }

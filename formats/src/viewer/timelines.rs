@@ -15,9 +15,9 @@ use super::gpu::{self, Busy};
 use super::json::{List, display_text};
 use super::packing::{self, PackedFamily};
 use super::top_events::{Offer, TopEvents};
-use crate::analysis::Selection;
+use crate::analysis::{Selection, sample_events};
 use crate::file::Recording;
-use crate::model::{Batch, Process, ProcessId, Shape};
+use crate::model::{Batch, Kind, Process, ProcessId, Shape, Time};
 
 const REST_BYTES: usize = 1_000_000;
 const THREAD_BYTES: usize = 400_000;
@@ -26,6 +26,8 @@ pub(super) const BYTES: usize = packing::BYTES + gpu::BYTES + counters::BYTES + 
 const MAX_REST_BINS: usize = 50_000;
 /// About as many bins as a screen has pixels.
 const BINS_ACROSS: u64 = 2000;
+/// A briefer process has too few samples to draw its states and native stacks, and a build has thousands of them.
+const MIN_SAMPLED_LIFE: Time = 50_000_000;
 
 pub(super) struct Timelines<'a> {
     recording: &'a Recording,
@@ -51,6 +53,14 @@ impl<'a> Timelines<'a> {
         self.recording.read_window(process, self.selection.window(), |batch| {
             self.add(process, batch);
             progress(batch.counted_events());
+            io::Result::Ok(())
+        })?;
+        let kinds: &[Kind] = match self.recording.end_of(process) - process.birth.time {
+            ..MIN_SAMPLED_LIFE => &[Kind::PythonFrame],
+            _ => &[Kind::PythonFrame, Kind::NativeFrame, Kind::ThreadState],
+        };
+        sample_events::read(self.recording, process, self.selection.window(), kinds, |batch| {
+            self.add(process, batch);
             Ok(())
         })
     }
@@ -73,6 +83,7 @@ impl<'a> Timelines<'a> {
                 || page_labels[at].get_or_insert_with(|| PageLabel::of(process, label, family)).clone();
             match top.offer(priority, || PageEvent::new(page_label(), process.id, event)) {
                 Offer::Taken => {}
+                _ if matches!(family, Family::Sampled(_)) => {}
                 Offer::Displaced(other, start) => self.rest.add(other.0, start, 1),
                 Offer::Refused => self.rest.add(process.id.0, event.start, 1),
             }
@@ -83,7 +94,8 @@ impl<'a> Timelines<'a> {
     pub fn finish(mut self, omissions: &mut Vec<String>) -> Vec<(&'static str, String)> {
         let packs = packing::pack(self.top_events);
         omissions.extend(packs.iter().filter_map(PackedFamily::omission));
-        for left_out in packs.iter().flat_map(PackedFamily::unpacked) {
+        let counted = packs.iter().filter(|pack| !matches!(pack.family, Family::Sampled(_)));
+        for left_out in counted.flat_map(PackedFamily::unpacked) {
             self.rest.add(left_out.process.0, left_out.event.start, 1);
         }
         let kept = || packs.iter().flat_map(PackedFamily::kept);

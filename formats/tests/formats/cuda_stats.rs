@@ -2,7 +2,7 @@
 
 use forkline_formats::analysis::reports;
 use forkline_formats::analysis::reports::REPORTS;
-use forkline_formats::analysis::stats::{self, Cell, Query, Table};
+use forkline_formats::analysis::stats::{self, Cell, GroupBy, Query, Table};
 use forkline_formats::{Recording, Selection};
 use serde_json::json;
 
@@ -16,7 +16,8 @@ use crate::support::*;
 const SPREAD: &str = "Avg (ns),Med (ns),Min (ns),Max (ns),StdDev (ns)";
 
 fn table(recording: &Recording, report: &str, selection: &Selection, by_process: bool) -> Table {
-    reports::find(report).unwrap().run(recording, &Query { selection: selection.clone(), by_process }).unwrap()
+    let by = if by_process { GroupBy::Process } else { GroupBy::Nothing };
+    reports::find(report).unwrap().run(recording, &Query { selection: selection.clone(), by }).unwrap()
 }
 
 fn lines(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Vec<String> {

@@ -23,6 +23,19 @@ const MAX_ALLOCATION: usize = 16 << 20;
 
 thread_local! {
     static LARGEST_ALLOCATION: Cell<usize> = const { Cell::new(0) };
+    /// The bytes that this thread has allocated and not freed, and the most that those have been.
+    static LIVE_BYTES: Cell<(isize, isize)> = const { Cell::new((0, 0)) };
+}
+
+fn count_live(bytes: isize) {
+    let (live, peak) = LIVE_BYTES.get();
+    LIVE_BYTES.set((live + bytes, peak.max(live + bytes)));
+}
+
+/// What `work` returns, and the most memory that it held at once.
+pub fn with_peak_bytes<T>(work: impl FnOnce() -> T) -> (T, isize) {
+    LIVE_BYTES.set((0, 0));
+    (work(), LIVE_BYTES.get().1)
 }
 
 struct Watched;
@@ -31,11 +44,13 @@ struct Watched;
 unsafe impl GlobalAlloc for Watched {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         LARGEST_ALLOCATION.set(LARGEST_ALLOCATION.get().max(layout.size()));
+        count_live(layout.size() as isize);
         // SAFETY: the caller's promises are the ones that this needs.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        count_live(-(layout.size() as isize));
         // SAFETY: `alloc` got the pointer from the same allocator.
         unsafe { System.dealloc(pointer, layout) }
     }
@@ -45,7 +60,7 @@ unsafe impl GlobalAlloc for Watched {
 static ALLOCATOR: Watched = Watched;
 
 /// Reads the file in every way, and checks what holds for any recording.
-fn read_everything(recorder: &Recorder) -> Recording {
+pub fn read_everything(recorder: &Recorder) -> Recording {
     LARGEST_ALLOCATION.set(0);
     let (recording, all) = (recorder.open(), Selection::default());
     assert!(events(&recording).iter().all(|(_, event)| event.start <= event.end && event.end <= MAX_TIME));
@@ -53,6 +68,9 @@ fn read_everything(recorder: &Recorder) -> Recording {
     export::perfetto::write(&recording, &all, io::sink(), &mut |_| {}).unwrap();
     export::json::write(&recording, &all, io::sink(), &mut |_| {}).unwrap();
     export::sqlite::write(&recording, &all, tempfile::NamedTempFile::new().unwrap().path(), &mut |_| {}).unwrap();
+    // Whether there is anything to fold depends on the file.
+    let _ = export::folded::write(&recording, &all, export::folded::Stacks::Samples, io::sink(), &mut |_| {});
+    reports::all_with_data(&recording, &Default::default()).unwrap();
     match merged_with_another(recorder) {
         Ok(merged) => assert!(events(&merged).len() > events(&recording).len()),
         Err(error) => assert!(matches!(error, merge::Error::TooFarApart), "{error}"),
@@ -98,7 +116,7 @@ prop_compose! {
 
 prop_compose! {
     fn forged()(
-        (kind, process, events, open) in (0..4_u32, number(), number(), number()),
+        (kind, process, events, open) in (0..5_u32, number(), number(), number()),
         raw_bytes in option::weighted(0.2, number().prop_map(|number| number as u32)),
         (first, last) in (number(), number()),
         columns in vec(vec(number(), 0..12), 0..9),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use forkline_formats::analysis;
 use forkline_formats::analysis::reports;
-use forkline_formats::analysis::stats::{self, Query};
+use forkline_formats::analysis::stats::{self, GroupBy, Query};
 use forkline_formats::file::merge::{Error, Merge, Offset};
 use forkline_formats::model::{Scope, Status, Window};
 use forkline_formats::{Change, Event, Note, Recording, Selection, Session, Time, export};
@@ -259,7 +259,8 @@ fn reports_show_the_host_and_the_rank() {
     let explanation = "3 processes, 3 events. Nothing needs attention.\nMerged from 3 recordings on 2 hosts: a, b.\n\n\
                        3 × app … (pid a:100, a:100, b:100): 3 events, exit 0\n";
     assert_eq!(text_of(|out| analysis::explain::write(&all, out, 200)), explanation);
-    let table = reports::find("nvtx_sum").unwrap().run(&all, &Query { by_process: true, ..Query::default() }).unwrap();
+    let table =
+        reports::find("nvtx_sum").unwrap().run(&all, &Query { by: GroupBy::Process, ..Query::default() }).unwrap();
     let csv = text_of(|out| stats::write_csv(&[table], out));
     let owners = Vec::from_iter(csv.lines().skip(1).map(|line| line.split_once(':').unwrap().1));
     assert_eq!(owners, ["r0,100,[a] [rank 0] app", "r1,100,[a] [rank 1] app", "r2,100,[b] [rank 2] app"]);
@@ -276,8 +277,10 @@ fn a_host_name_stays_text() {
     let mut long = job(session("b;\x1b[2J<script>", 1, 0, 0));
     long.flush_events(Target::new(0, 100).emit(100, [(30, push("long", 0)), (9030, pop(0))]));
     let all = Folder::with(&[("r0", &job(session("a", 0, 0, 0))), ("r1", &long)]).merge("all", "r0 r1", &[]).0;
-    let folded =
-        text_of(|out| export::folded::write(&all, &Selection::default(), out, &mut |_| {}).map_err(io::Error::other));
+    let folded = text_of(|out| {
+        export::folded::write(&all, &Selection::default(), Default::default(), out, &mut |_| {})
+            .map_err(io::Error::other)
+    });
     assert_eq!(folded, "b\\x3b\\x1b[2J<script>;app;long 9\n");
     let outputs = [
         text_of(|out| analysis::tree::write(&all, out, None)),

@@ -13,7 +13,7 @@ const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/support/trac
 const COMPLAINTS: &str = "SELECT name, value FROM stats WHERE severity IN ('error', 'data_loss') AND value > 0";
 
 /// Checks that the export loads with no complaint, and that each query gives its rows.
-fn check(recorder: &Recorder, selection: &Selection, expectations: &[(&str, Json)]) {
+pub fn check(recorder: &Recorder, selection: &Selection, expectations: &[(&str, Json)]) {
     let trace = tempfile::NamedTempFile::new().unwrap();
     export::perfetto::write(&recorder.open(), selection, &trace, &mut |_| {}).unwrap();
     check_trace(trace.path(), expectations);

@@ -9,7 +9,7 @@ use crate::support::{Recorder, Target, pop, push};
 
 fn csv(recording: &Recording, report: &str, selection: Selection) -> Vec<String> {
     let (table, mut out) =
-        (reports::find(report).unwrap().run(recording, &Query { selection, by_process: false }), Vec::new());
+        (reports::find(report).unwrap().run(recording, &Query { selection, ..Query::default() }), Vec::new());
     stats::write_csv(&[table.unwrap()], &mut out).unwrap();
     String::from_utf8(out).unwrap().lines().map(str::to_owned).collect()
 }

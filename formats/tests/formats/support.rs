@@ -169,7 +169,7 @@ impl Recorder {
         open(&self.bytes()).unwrap()
     }
 
-    fn append(&mut self, chunk: Chunk) {
+    pub fn append(&mut self, chunk: Chunk) {
         let mut bytes = Vec::new();
         Writer::new(&mut bytes).unwrap().append([chunk]).unwrap();
         self.chunks.push(bytes.strip_prefix(FILE_HEADER).unwrap().to_vec());

@@ -133,13 +133,19 @@ pub struct Stats {
     /// The format
     #[arg(short, long, value_name = "FORMAT", default_value = "column", ignore_case = true)]
     pub format: TableFormat,
-    /// Give each process rows of its own
-    #[arg(long, value_name = "WHAT", value_parser = ["process"])]
-    pub by: Option<String>,
+    /// Give each process or each thread rows of its own
+    #[arg(long, value_name = "WHAT")]
+    pub by: Option<By>,
     #[command(flatten)]
     pub filter: Filter,
     #[command(flatten)]
     pub input: Input,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum By {
+    Process,
+    Thread,
 }
 
 fn report_parser() -> impl TypedValueParser<Value = &'static Report> {
@@ -182,6 +188,9 @@ pub struct Export {
     /// The file to write, or - for stdout [default: the recording's name, with the format's extension]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// What folded stacks are made of [default: auto]
+    #[arg(long, value_name = "WHAT", ignore_case = true)]
+    pub stacks: Option<Stacks>,
     #[command(flatten)]
     pub filter: Filter,
     #[command(flatten)]
@@ -200,6 +209,16 @@ pub enum Format {
     Html,
     /// Folded stacks, for flame graphs
     Folded,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Stacks {
+    /// A process's NVTX push/pop ranges if it has any, and else its samples
+    Auto,
+    /// Python and native samples
+    Samples,
+    /// NVTX push/pop ranges
+    Ranges,
 }
 
 #[derive(Args)]

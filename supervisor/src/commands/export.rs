@@ -4,10 +4,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use forkline_formats::export::folded;
 use forkline_formats::{Recording, Selection, export};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::cli::{Export, Format};
+use crate::cli::{Export, Format, Stacks};
 use crate::failure::say;
 use crate::output::draft::Draft;
 
@@ -19,9 +20,19 @@ pub fn run(arguments: &Export) -> Result<ExitCode> {
         Format::Html => "html",
         Format::Folded => "folded",
     };
+    ensure!(
+        arguments.stacks.is_none() || arguments.format == Format::Folded,
+        "--stacks is only for folded stacks; leave it out, or give -t folded"
+    );
+    let stacks = match arguments.stacks {
+        None | Some(Stacks::Auto) => folded::Stacks::Auto,
+        Some(Stacks::Samples) => folded::Stacks::Samples,
+        Some(Stacks::Ranges) => folded::Stacks::Ranges,
+    };
     let path = arguments.output.clone().unwrap_or_else(|| arguments.input.path().with_extension(extension));
     arguments.input.read(|recording| {
-        let exporter = Exporter::new(recording, arguments.format, arguments.filter.select(recording)?);
+        let selection = arguments.filter.select(recording)?;
+        let exporter = Exporter { stacks, ..Exporter::new(recording, arguments.format, selection) };
         exporter.write_to(&path).with_context(|| format!("cannot write {}", path.display()))?;
         drop(exporter);
         if arguments.output.is_none() {
@@ -35,6 +46,7 @@ pub(super) struct Exporter<'a> {
     recording: &'a Recording,
     format: Format,
     selection: Selection,
+    stacks: folded::Stacks,
     /// It is drawn only if stderr is a terminal, and clears itself when dropped.
     progress: ProgressBar,
 }
@@ -45,7 +57,7 @@ impl<'a> Exporter<'a> {
             ProgressStyle::with_template("exporting {wide_bar} {percent:>3}% {eta:>4}").expect("the template is valid");
         let progress =
             ProgressBar::new(selection.max_events(recording)).with_style(style).with_finish(ProgressFinish::AndClear);
-        Self { recording, format, selection, progress }
+        Self { recording, format, selection, stacks: folded::Stacks::default(), progress }
     }
 
     pub fn write_to(&self, path: &Path) -> Result<()> {
@@ -86,9 +98,9 @@ impl<'a> Exporter<'a> {
             Format::Html => forkline_formats::viewer::write(self.recording, &self.selection, out, &mut |events| {
                 self.progress.inc(events)
             }),
-            Format::Folded => {
-                export::folded::write(self.recording, &self.selection, out, &mut |events| self.progress.inc(events))
-            }
+            Format::Folded => folded::write(self.recording, &self.selection, self.stacks, out, &mut |events| {
+                self.progress.inc(events)
+            }),
             Format::Sqlite => bail!("SQLite needs a regular file; give -o a file name"),
         };
         match written {

@@ -5,13 +5,18 @@ use std::process::ExitCode;
 use anyhow::Result;
 use forkline_formats::Recording;
 use forkline_formats::analysis::reports;
-use forkline_formats::analysis::stats::{self, Query};
+use forkline_formats::analysis::stats::{self, GroupBy, Query};
 
-use crate::cli::{Stats, TableFormat};
+use crate::cli::{By, Stats, TableFormat};
 
 pub fn run(arguments: &Stats) -> Result<ExitCode> {
     arguments.input.read(|recording| {
-        let query = Query { selection: arguments.filter.select(recording)?, by_process: arguments.by.is_some() };
+        let by = match arguments.by {
+            None => GroupBy::Nothing,
+            Some(By::Process) => GroupBy::Process,
+            Some(By::Thread) => GroupBy::Thread,
+        };
+        let query = Query { selection: arguments.filter.select(recording)?, by };
         let tables = match &arguments.report[..] {
             [] => reports::all_with_data(recording, &query),
             chosen => stats::run_all(chosen, recording, &query),

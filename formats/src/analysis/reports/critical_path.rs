@@ -11,7 +11,7 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use crate::analysis::stats::{Cell, Query, Report, ReportScope, Row, Source};
+use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Source};
 use crate::file::Recording;
 use crate::model::{Process, ProcessId, Time};
 
@@ -20,7 +20,7 @@ pub(crate) const REPORT: Report = Report {
     title: "The chain of processes that set the wall time",
     tab: "Critical path",
     scope: ReportScope::Processes,
-    source: Source::Custom { columns: COLUMNS, adds_process_columns: false, rows },
+    source: Source::Custom { columns: COLUMNS, appended: &[], owner_columns: OwnerColumns::None, rows },
 };
 
 const COLUMNS: &[&str] = &["Time (%)", "Own Time (ns)", "Start (ns)", "Wall Time (ns)", "PID", "Command"];

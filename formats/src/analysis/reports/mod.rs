@@ -1,6 +1,7 @@
 //! The reports of `forkline stats`, each in the file of its name. A new one needs only its entry in [`REPORTS`].
 
 mod call_sum;
+mod cpu_sum;
 pub(crate) mod critical_path;
 mod cuda_api_sum;
 mod cuda_gpu_kern_sum;
@@ -13,6 +14,7 @@ mod opengl_api_sum;
 mod opengl_frame_sum;
 mod osrt_sum;
 mod process_sum;
+mod python_line_sum;
 mod python_sum;
 
 use std::io;
@@ -34,6 +36,8 @@ pub const REPORTS: &[Report] = &[
     opengl_api_sum::REPORT,
     opengl_frame_sum::REPORT,
     python_sum::REPORT,
+    python_line_sum::REPORT,
+    cpu_sum::REPORT,
     process_sum::REPORT,
     critical_path::REPORT,
 ];
@@ -43,8 +47,8 @@ pub fn find(name: &str) -> Option<&'static Report> {
     REPORTS.iter().find(|report| report.name == name)
 }
 
-/// The table of every report that has any rows.
+/// The table of every report that has anything to show.
 pub fn all_with_data(recording: &Recording, query: &Query) -> io::Result<Vec<Table>> {
     let tables = run_all(&Vec::from_iter(REPORTS), recording, query)?;
-    Ok(tables.into_iter().filter(|table| !table.rows.is_empty()).collect())
+    Ok(tables.into_iter().filter(Table::has_data).collect())
 }

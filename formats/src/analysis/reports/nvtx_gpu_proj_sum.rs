@@ -9,7 +9,7 @@ use super::nvtx_sum::style_and_name;
 use crate::analysis::launches::{LaunchIndex, index_launches};
 use crate::analysis::stats::distribution::{self, Moments, Values};
 use crate::analysis::stats::summary::{Key, time_spread};
-use crate::analysis::stats::{Cell, Query, Report, ReportScope, Row, Source, process_cells};
+use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Source};
 use crate::file::Recording;
 use crate::model::{Event, Kind, Process};
 
@@ -18,7 +18,7 @@ pub(super) const REPORT: Report = Report {
     title: "GPU time of the work that each NVTX range launched",
     tab: "Ranges on GPU",
     scope: ReportScope::Ranges,
-    source: Source::Custom { columns: COLUMNS, adds_process_columns: true, rows },
+    source: Source::Custom { columns: COLUMNS, appended: &[], owner_columns: OwnerColumns::All, rows },
 };
 
 const COLUMNS: &[&str] = &[
@@ -75,9 +75,9 @@ impl Projections<'_> {
         launches: &LaunchIndex,
         visit: &mut impl FnMut(usize, u64),
     ) -> io::Result<()> {
-        let (owner, mut nesting) = (self.query.by_process.then_some(process.id), Nesting::default());
+        let mut nesting = Nesting::default();
         self.recording.read_timeline(process, |batch| {
-            let mut groups = vec![None; batch.labels.len()];
+            let mut groups = FxHashMap::default();
             let domains = Vec::from_iter(batch.labels.iter().map(|label| nesting.domain_number(&label.domain)));
             for range in &batch.events {
                 let (label, label_index) = (batch.label(range), range.label as usize);
@@ -90,9 +90,10 @@ impl Projections<'_> {
                     continue;
                 }
                 let Some(work) = launches.work(range.tid, range.start..=range.end) else { continue };
-                let group = *groups[label_index].get_or_insert_with(|| {
+                let owner = self.query.by.owner(process, Some(range.tid));
+                let group = *groups.entry((label_index, owner)).or_insert_with(|| {
                     let names = style_and_name(label);
-                    let entry = self.groups.entry(Key { names, process: owner });
+                    let entry = self.groups.entry(Key { names, owner });
                     let group = entry.index();
                     entry.or_default();
                     group
@@ -150,7 +151,7 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
         cells.push(Cell::Count(totals.operations));
         let mean = |total: u64| Cell::Decimal(total as f64 / moments.count as f64);
         cells.extend([totals.operations, totals.levels, totals.children].map(mean));
-        cells.extend(process_cells(recording, key.process));
+        cells.extend(key.owner.cells(recording));
         Row::from(cells)
     };
     Ok(groups.into_iter().map(row).collect())

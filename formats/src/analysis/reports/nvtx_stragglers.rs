@@ -5,7 +5,7 @@ use std::io;
 
 use super::nvtx_sum::SUMMARY;
 use crate::analysis::stats::summary::Grouping;
-use crate::analysis::stats::{Cell, Query, Report, ReportScope, Row, Source, distribution};
+use crate::analysis::stats::{Cell, GroupBy, OwnerColumns, Query, Report, ReportScope, Row, Source, distribution};
 use crate::file::Recording;
 
 pub(super) const REPORT: Report = Report {
@@ -13,7 +13,7 @@ pub(super) const REPORT: Report = Report {
     title: "Ranges that take one process much longer than the others",
     tab: "Stragglers",
     scope: ReportScope::RangesByProcess,
-    source: Source::Custom { columns: COLUMNS, adds_process_columns: false, rows },
+    source: Source::Custom { columns: COLUMNS, appended: &[], owner_columns: OwnerColumns::None, rows },
 };
 
 const COLUMNS: &[&str] = &["Slowdown", "Avg (ns)", "Others' Avg (ns)", "Instances", "Range", "PID", "Process"];
@@ -28,12 +28,12 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
     if query.selection.processes(recording).filter(|process| process.events > 0).nth(1).is_none() {
         return Ok(Vec::new());
     }
-    let query = Query { by_process: true, ..query.clone() };
+    let query = Query { by: GroupBy::Process, ..query.clone() };
     let mut grouping = Grouping::new(recording, &query, &[&SUMMARY]);
     let moments = distribution::moments(&mut grouping, |_, _| {})?;
     let mut by_range: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for ((_, key), moments) in grouping.keys.iter().zip(&moments) {
-        by_range.entry(&key.names).or_default().push((moments, key.process));
+        by_range.entry(&key.names).or_default().push((moments, key.owner.process()));
     }
     let captured: u64 = recording.captured().iter().map(|(start, end)| end - start).sum();
     let mut found = Vec::new();

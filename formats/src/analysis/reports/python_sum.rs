@@ -1,97 +1,133 @@
-//! The report on sampled Python stacks.
+//! The report on sampled Python stacks, by function.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
-use std::rc::Rc;
 
-use crate::analysis::call_tree::{Builder, Forest};
-use crate::analysis::stats::{Cell, Query, Report, ReportScope, Row, Source, process_cells};
+use crate::analysis::call_tree::CallTree;
+use crate::analysis::profile::{FunctionTimes, Profile};
+use crate::analysis::stats::{Cell, Owner, OwnerColumns, Query, Report, ReportScope, Row, Source, outside_the_top};
 use crate::file::Recording;
-use crate::model::Kind;
+use crate::model::{Frame, Kind, Language, Process};
 
 pub(super) const REPORT: Report = Report {
     name: "python_sum",
     title: "Time in each Python function",
     tab: "Python",
-    scope: ReportScope::OtherEvents,
-    source: Source::Custom { columns: COLUMNS, adds_process_columns: true, rows },
+    scope: ReportScope::Samples,
+    source: Source::Custom { columns: COLUMNS, appended: APPENDED, owner_columns: OwnerColumns::All, rows },
 };
 
-const COLUMNS: &[&str] = &["Running (%)", "Running (ns)", "Waiting (ns)", "Self Time (ns)", "Total Time (ns)", "Name"];
+pub(super) const COLUMNS: &[&str] = &[
+    "Running (%)",
+    "CPU Time (ns)",
+    "Running (ns)",
+    "Waiting (ns)",
+    "GIL Wait (ns)",
+    "Self Time (ns)",
+    "Total Time (ns)",
+    "Name",
+];
+pub(super) const APPENDED: &[&str] = &["CPU Time (ns)", "GIL Wait (ns)"];
 
 /// Output for people has this many of the functions that ran most, as many that waited most, and as many by total.
 const TOP_FUNCTIONS: usize = 10;
 
+/// The times of Python functions or lines, by owner and name.
 #[derive(Default)]
-struct Function {
-    running_ns: u64,
-    waiting_ns: u64,
-    total_ns: u64,
-    /// Whether the walk of the call tree is inside the function, so that recursion counts once in the total.
-    is_entered: bool,
+pub(super) struct PythonTimes(BTreeMap<(Owner, String), Entry>);
+
+#[derive(Default)]
+struct Entry {
+    times: FunctionTimes,
+    /// Whether any of its time is from frames stored as events, which tell only running from waiting.
+    lacks_states: bool,
 }
 
-impl Function {
-    /// Rounds to microseconds, which hides the nanoseconds that keep the starts and ends of frames apart.
-    fn round(&mut self) {
-        for ns in [&mut self.running_ns, &mut self.waiting_ns, &mut self.total_ns] {
-            *ns = ns.saturating_add(500) / 1000 * 1000;
-        }
+/// An entry in the units of its row.
+struct Figures {
+    cpu: u64,
+    running: u64,
+    waiting: u64,
+    gil_wait: u64,
+    total: u64,
+}
+
+impl Entry {
+    /// Rounds to microseconds, which hides the nanoseconds that keep the starts and ends of stored frames apart.
+    fn figures(&self) -> Figures {
+        let FunctionTimes { own, total } = self.times;
+        let [cpu, running, waiting, gil_wait, total] =
+            [own.on_cpu, own.running(), own.blocked, own.gil_wait, total.wall()]
+                .map(|ns| ns.saturating_add(500) / 1000 * 1000);
+        Figures { cpu, running, waiting, gil_wait, total }
     }
 }
 
 fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
-    let mut groups: BTreeMap<_, BTreeMap<Rc<str>, Function>> = BTreeMap::new();
-    for process in query.selection.processes(recording).filter(|process| process.has_python_samples) {
-        let mut builder = Builder::new(Kind::PythonFrame, query.selection.window());
-        recording.read_window(process, query.selection.window(), |batch| {
-            builder.add(batch);
-            io::Result::Ok(())
-        })?;
-        add_up(&builder.finish(), groups.entry(query.by_process.then_some(process.id)).or_default());
-    }
-    for function in groups.values_mut().flat_map(BTreeMap::values_mut) {
-        function.round();
-    }
-    let mut functions = Vec::new();
-    for (&id, group) in &groups {
-        functions.extend(group.iter().map(|named| (id, named)));
-    }
-    functions.sort_by_key(|(_, (_, function))| Reverse((function.running_ns, function.waiting_ns, function.total_ns)));
-    let all = || functions.iter().map(|(_, (_, function))| *function);
-    let all_running: f64 = all().map(|function| function.running_ns as f64).sum();
-    let mut is_minor = vec![true; functions.len()];
-    let measures: [fn(&Function) -> u64; 3] =
-        [|function| function.running_ns, |function| function.waiting_ns, |function| function.total_ns];
-    for measure in measures {
-        let mut ranked = Vec::from_iter(all().map(measure).enumerate().filter(|(_, ns)| *ns > 0));
-        ranked.sort_by_key(|&(_, ns)| Reverse(ns));
-        for &(index, _) in ranked.iter().take(TOP_FUNCTIONS) {
-            is_minor[index] = false;
+    let mut functions = PythonTimes::default();
+    for process in query.selection.processes(recording) {
+        if recording.has_samples(process) {
+            functions.add_samples(recording, query, process, Frame::name)?;
+        } else if process.has_python_samples {
+            functions.add_events(recording, query, process)?;
         }
     }
-    let rows = functions.iter().zip(is_minor).map(|(&(id, (name, function)), is_minor)| {
-        let Function { running_ns, waiting_ns, total_ns, .. } = *function;
-        let mut cells = vec![Cell::percent(running_ns as f64, all_running)];
-        cells.extend([running_ns, waiting_ns, running_ns.saturating_add(waiting_ns), total_ns].map(Cell::Nanoseconds));
-        cells.push(Cell::Text(name.to_string()));
-        cells.extend(process_cells(recording, id));
-        Row { is_minor, ..cells.into() }
-    });
-    Ok(rows.collect())
+    Ok(functions.into_rows(recording, TOP_FUNCTIONS))
 }
 
-fn add_up(forest: &Forest, functions: &mut BTreeMap<Rc<str>, Function>) {
-    for (name, node) in &forest.roots {
-        let function = functions.entry(name.clone()).or_default();
-        function.running_ns = function.running_ns.saturating_add(node.running_ns);
-        function.waiting_ns = function.waiting_ns.saturating_add(node.waiting_ns);
-        let is_recursive = std::mem::replace(&mut function.is_entered, true);
-        if !is_recursive {
-            function.total_ns = function.total_ns.saturating_add(node.total_ns);
+impl PythonTimes {
+    /// Frames that have the same `name` share a row.
+    pub fn add_samples(
+        &mut self,
+        recording: &Recording,
+        query: &Query,
+        process: &Process,
+        name: fn(&Frame) -> String,
+    ) -> io::Result<()> {
+        let profile = Profile::of_samples(recording, process, query.selection.window(), query.is_by_thread())?;
+        let python_name = |frame: &Frame| (frame.language == Language::Python).then(|| name(frame));
+        for (tid, name, times) in profile.by_function(python_name) {
+            if times.total.wall() > 0 {
+                self.0.entry((query.by.owner(process, tid), name)).or_default().times += times;
+            }
         }
-        add_up(&node.children, functions);
-        functions.entry(name.clone()).or_default().is_entered = is_recursive;
+        Ok(())
+    }
+
+    /// Earlier versions stored each Python frame as an event.
+    fn add_events(&mut self, recording: &Recording, query: &Query, process: &Process) -> io::Result<()> {
+        let tree = CallTree::new(Kind::PythonFrame, query.selection.window(), query.is_by_thread());
+        for (tid, name, times) in tree.read(recording, process, &mut |_| {})?.by_function(|frame| Some(frame.name())) {
+            let entry = self.0.entry((query.by.owner(process, tid), name)).or_default();
+            entry.times += times;
+            entry.lacks_states = true;
+        }
+        Ok(())
+    }
+
+    /// Output for people has the `top` rows by CPU time, by waiting and by total.
+    pub fn into_rows(self, recording: &Recording, top: usize) -> Vec<Row> {
+        let mut entries = Vec::from_iter(self.0.into_iter().map(|(key, it)| (it.figures(), it.lacks_states, key)));
+        entries.sort_by_key(|(it, ..)| Reverse((it.cpu, it.running, it.waiting, it.total)));
+        let all_running: f64 = entries.iter().map(|(it, ..)| it.running as f64).sum();
+        let measures = Vec::from_iter(entries.iter().map(|(it, ..)| [it.cpu, it.waiting, it.total]));
+        let mut rows = Vec::new();
+        for ((it, lacks_states, (owner, name)), is_minor) in entries.into_iter().zip(outside_the_top(&measures, top)) {
+            let if_known = |ns| if lacks_states { Cell::Unknown } else { Cell::Nanoseconds(ns) };
+            let mut cells = vec![
+                Cell::percent(it.running as f64, all_running),
+                if_known(it.cpu),
+                Cell::Nanoseconds(it.running),
+                Cell::Nanoseconds(it.waiting),
+                if_known(it.gil_wait),
+                Cell::Nanoseconds(it.running.saturating_add(it.waiting)),
+                Cell::Nanoseconds(it.total),
+                Cell::Text(name),
+            ];
+            cells.extend(owner.cells(recording));
+            rows.push(Row { is_minor, ..cells.into() });
+        }
+        rows
     }
 }

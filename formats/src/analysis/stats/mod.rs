@@ -10,10 +10,11 @@ mod row;
 pub(super) mod summary;
 mod table;
 
-pub use self::query::Query;
-pub(super) use self::query::process_cells;
+pub(super) use self::query::Owner;
+pub use self::query::{GroupBy, Query};
 pub use self::render::{write_columns, write_csv, write_json};
 pub use self::report::Report;
-pub(crate) use self::report::{ReportScope, Source};
+pub(crate) use self::report::{OwnerColumns, ReportScope, Source};
+pub(super) use self::row::outside_the_top;
 pub use self::row::{Cell, Row};
 pub use self::table::{Table, run_all};

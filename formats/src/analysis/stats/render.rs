@@ -74,10 +74,10 @@ pub fn write_csv(tables: &[Table], mut out: impl Write) -> io::Result<()> {
     for (index, table) in tables.iter().enumerate() {
         out.write_all(if index == 0 { b"" } else { b"\n" })?;
         let mut writer = csv::Writer::from_writer(&mut out);
-        let rows = table.rows.iter().map(|row| row.cells.iter().map(csv_field).collect());
-        for fields in
-            [table.headings.iter().map(|&heading| heading.to_owned()).collect::<Vec<_>>()].into_iter().chain(rows)
-        {
+        let columns = table.columns_for_scripts();
+        let headings = Vec::from_iter(columns.iter().map(|&column| table.headings[column].to_owned()));
+        let rows = table.rows.iter().map(|row| columns.iter().map(|&column| csv_field(&row.cells[column])).collect());
+        for fields in [headings].into_iter().chain(rows) {
             writer.write_record(fields).map_err(|error| match error.into_kind() {
                 csv::ErrorKind::Io(error) => error,
                 other => io::Error::other(format!("{other:?}")),
@@ -114,12 +114,9 @@ pub fn write_json(tables: &[Table], keyed: bool, out: impl Write) -> io::Result<
             write!(out, "{}\n\"{}\":", comma(index), table.report.name)?;
         }
         write!(out, "[")?;
+        let columns = table.columns_for_scripts();
         for (index, row) in table.rows.iter().enumerate() {
-            let members = table
-                .headings
-                .iter()
-                .zip(&row.cells)
-                .map(|(heading, cell)| format!("\"{heading}\":{}", cell.to_json()));
+            let members = columns.iter().map(|&at| format!("\"{}\":{}", table.headings[at], row.cells[at].to_json()));
             write!(out, "{}\n{{{}}}", comma(index), text::printable_json(&members.collect::<Vec<_>>().join(",")))?;
         }
         write!(out, "\n]")?;

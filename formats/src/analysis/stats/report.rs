@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::query::{PROCESS_COLUMNS, Query};
+use super::query::{GroupBy, PROCESS_COLUMNS, Query, THREAD_COLUMNS};
 use super::row::Row;
 use super::summary::Summary;
 use crate::file::Recording;
@@ -31,6 +31,8 @@ pub(crate) enum ReportScope {
     RangesByProcess,
     /// Each name of a call, a frame or a GPU operation.
     OtherEvents,
+    /// Each sampled function or line.
+    Samples,
 }
 
 /// Where a report's columns and rows come from.
@@ -40,22 +42,38 @@ pub(crate) enum Source {
     Summary(Summary),
     /// A function of the report's own.
     Custom {
-        /// The headings, with any unit in brackets at the end.
+        /// The headings in the order that people see, with any unit in brackets at the end.
         columns: &'static [&'static str],
-        /// Whether its rows end with [`process_cells`](super::query::process_cells) under `--by process`.
-        adds_process_columns: bool,
+        /// Those of `columns` that scripts get after all others, since a script may count the columns before them.
+        appended: &'static [&'static str],
+        owner_columns: OwnerColumns,
         rows: fn(&Recording, &Query) -> io::Result<Vec<Row>>,
     },
 }
 
+/// The columns that `--by` may add at the end of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OwnerColumns {
+    None,
+    /// The report is on work that belongs to no thread.
+    Process,
+    /// Each row names a process anyway.
+    Thread,
+    All,
+}
+
 impl Report {
     pub(super) fn headings(&self, query: &Query) -> Vec<&'static str> {
-        let (mut headings, adds_process_columns) = match &self.source {
-            Source::Summary(summary) => (summary.headings(), true),
-            Source::Custom { columns, adds_process_columns, .. } => (columns.to_vec(), *adds_process_columns),
+        let (mut headings, added) = match &self.source {
+            Source::Summary(summary) if summary.has_threads() => (summary.headings(), OwnerColumns::All),
+            Source::Summary(summary) => (summary.headings(), OwnerColumns::Process),
+            Source::Custom { columns, owner_columns, .. } => (columns.to_vec(), *owner_columns),
         };
-        if adds_process_columns && query.by_process {
+        if query.by >= GroupBy::Process && matches!(added, OwnerColumns::Process | OwnerColumns::All) {
             headings.extend(PROCESS_COLUMNS);
+        }
+        if query.is_by_thread() && matches!(added, OwnerColumns::Thread | OwnerColumns::All) {
+            headings.extend(THREAD_COLUMNS);
         }
         headings
     }

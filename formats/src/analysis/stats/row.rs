@@ -1,5 +1,7 @@
 //! The rows and cells of a report.
 
+use std::cmp::Reverse;
+
 use serde_json::Value as Json;
 
 use crate::model::{ProcessId, text};
@@ -13,6 +15,8 @@ pub struct Row {
     pub process: Option<ProcessId>,
     /// Whether output for people may leave the row out, and say so.
     pub is_minor: bool,
+    /// Whether the row only completes its table. A table of such rows is shown only to someone who asks for it.
+    pub is_incidental: bool,
     /// How far output for people indents the last cell.
     pub depth: usize,
     /// The cell with a kernel's name, which output for people abbreviates.
@@ -44,6 +48,19 @@ impl From<Vec<Cell>> for Row {
     fn from(cells: Vec<Cell>) -> Self {
         Self { cells, ..Self::default() }
     }
+}
+
+/// For each row's measures, whether the row is minor: it is not among the `top` rows by any one of them.
+pub(crate) fn outside_the_top<const N: usize>(measures: &[[u64; N]], top: usize) -> Vec<bool> {
+    let mut is_minor = vec![true; measures.len()];
+    for column in 0..N {
+        let mut ranked = Vec::from_iter(measures.iter().map(|row| row[column]).enumerate().filter(|&(_, it)| it > 0));
+        ranked.sort_by_key(|&(_, measure)| Reverse(measure));
+        for &(row, _) in ranked.iter().take(top) {
+            is_minor[row] = false;
+        }
+    }
+    is_minor
 }
 
 impl Cell {

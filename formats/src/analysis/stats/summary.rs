@@ -6,11 +6,11 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::distribution::{self, Moments, Values};
-use super::query::{Query, process_cells};
+use super::query::{GroupBy, Owner, Query};
 use super::row::{Cell, Row};
 use crate::file::Recording;
 use crate::model::cuda::WorkDetail;
-use crate::model::{Event, Kind, Label, MAX_TIME, ProcessId};
+use crate::model::{Event, Kind, Label, MAX_TIME};
 
 /// A report with a row of statistics for each group of events.
 #[derive(Debug)]
@@ -32,6 +32,11 @@ impl Summary {
 
     pub(super) fn headings(&self) -> Vec<&'static str> {
         [&self.measure.headings(), self.key_columns].concat()
+    }
+
+    /// Whether its events belong to threads, which work on a GPU does not.
+    pub(super) fn has_threads(&self) -> bool {
+        !self.kinds.iter().any(|kind| kind.has_gpu_work())
     }
 
     fn covers(&self, label: &Label) -> bool {
@@ -112,7 +117,7 @@ pub(crate) fn time_spread(moments: &Moments, median: f64) -> [Cell; 5] {
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Key {
     pub names: Vec<String>,
-    pub process: Option<ProcessId>,
+    pub owner: Owner,
 }
 
 /// Numbers the groups of several summaries at once.
@@ -134,7 +139,6 @@ impl Values for Grouping<'_> {
     fn pass(&mut self, mut visit: impl FnMut(usize, u64)) -> io::Result<()> {
         let (selection, mut groups) = (&self.query.selection, Vec::new());
         for process in selection.processes(self.recording) {
-            let owner = self.query.by_process.then_some(process.id);
             let summaries = self
                 .summaries
                 .iter()
@@ -148,14 +152,19 @@ impl Values for Grouping<'_> {
                 for (index, summary) in summaries.clone().filter(|(_, summary)| applies(summary)) {
                     groups.clear();
                     groups.resize(batch.labels.len(), None);
+                    let by = if summary.has_threads() { self.query.by } else { self.query.by.min(GroupBy::Process) };
                     for event in &batch.events {
+                        // Each label remembers its group, for the thread of its last event if threads are kept apart.
+                        let (known, tid) = (&mut groups[event.label as usize], event.tid);
+                        if by == GroupBy::Thread {
+                            known.take_if(|&mut (known_tid, _)| known_tid != tid);
+                        }
                         let find = || {
-                            let label = batch.label(event);
-                            let key =
-                                summary.covers(label).then(|| Key { names: (summary.key)(label), process: owner })?;
-                            Some(self.keys.insert_full((index, key)).0)
+                            let (label, owner) = (batch.label(event), by.owner(process, Some(tid)));
+                            let key = summary.covers(label).then(|| Key { names: (summary.key)(label), owner });
+                            (tid, key.map(|key| self.keys.insert_full((index, key)).0))
                         };
-                        if let Some(group) = *groups[event.label as usize].get_or_insert_with(find) {
+                        if let (_, Some(group)) = *known.get_or_insert_with(find) {
                             visit(group, summary.measure.of(event));
                         }
                     }
@@ -184,7 +193,7 @@ fn rows_of(recording: &Recording, summary: &Summary, mut groups: Vec<(Key, Momen
     let row = |(key, moments, median): (Key, Moments, f64)| {
         let mut cells = summary.measure.cells(&moments, median, whole);
         let kernel_column = (summary.kinds == [Kind::Kernel]).then_some(cells.len());
-        cells.extend(key.names.into_iter().map(Cell::Text).chain(process_cells(recording, key.process)));
+        cells.extend(key.names.into_iter().map(Cell::Text).chain(key.owner.cells(recording)));
         Row { kernel_column, ..Row::from(cells) }
     };
     groups.into_iter().map(row).collect()

@@ -13,19 +13,32 @@ use crate::file::Recording;
 pub struct Table {
     /// The report that it comes from.
     pub report: &'static Report,
-    /// The columns' headings as scripts know them, with any unit in brackets at the end.
+    /// The columns' headings as scripts know them, with any unit in brackets at the end, in the order that people see.
     pub headings: Vec<&'static str>,
     /// The rows, in the order in which to show them.
     pub rows: Vec<Row>,
 }
 
 impl Table {
+    /// Whether it is worth showing to someone who did not ask for it.
+    pub(crate) fn has_data(&self) -> bool {
+        self.rows.iter().any(|row| !row.is_incidental)
+    }
+
+    /// The indexes of the columns, in the order that scripts get them.
+    pub(super) fn columns_for_scripts(&self) -> Vec<usize> {
+        let mut columns = Vec::from_iter(0..self.headings.len());
+        if let Source::Custom { appended, .. } = self.report.source {
+            columns.sort_by_key(|&column| appended.contains(&self.headings[column]));
+        }
+        columns
+    }
+
     /// The headings without the units that [`Cell::for_people`] spells out.
     pub(crate) fn headings_for_people(&self) -> Vec<&'static str> {
         let has_own_unit = |column: usize| {
-            self.rows
-                .iter()
-                .any(|row| matches!(row.cells[column], Cell::Nanoseconds(_) | Cell::Bytes(_) | Cell::Megabytes(_)))
+            let mut cells = self.rows.iter().map(|row| &row.cells[column]);
+            cells.any(|cell| matches!(cell, Cell::Nanoseconds(_) | Cell::Bytes(_) | Cell::Megabytes(_)))
         };
         let shown = |(column, heading): (usize, &&'static str)| match heading.split_once(" (") {
             Some((name, _)) if has_own_unit(column) => name,

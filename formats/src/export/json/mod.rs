@@ -13,8 +13,9 @@ use self::timeline::Timeline;
 use self::trace::{FIRST_INVENTED_ID, Trace};
 use super::cuda::{Arrows, Lanes};
 use super::error::Error;
-use crate::analysis::Selection;
+use crate::analysis::{Selection, sample_events};
 use crate::file::Recording;
+use crate::model::Kind;
 
 /// This many processes with one pid get a multiple of `FIRST_INVENTED_ID` added to it, and later ones go by their id.
 /// A pid must fit in 31 bits, and a thousand containers may each have a pid 2.
@@ -44,6 +45,9 @@ pub fn write(
             arrows.arrange(batch, |labels, slices| cuda::write(&mut trace, &mut lanes, process, labels, slices))?;
             progress(batch.counted_events());
             Ok::<_, Error>(())
+        })?;
+        sample_events::read(recording, process, selection.window(), &[Kind::PythonFrame], |batch| {
+            timeline.write(&mut trace, batch)
         })?;
     }
     Ok(trace.finish()?)

@@ -4,19 +4,22 @@ mod args;
 mod cuda;
 mod process;
 mod proto;
+mod samples;
 mod stream;
 mod timeline;
 mod tracks;
 
 use std::io::Write;
 
+use rustc_hash::FxHashMap;
+
 use self::stream::Stream;
 use self::tracks::Tracks;
 use super::cuda::Arrows;
 use super::error::Error;
-use crate::analysis::Selection;
+use crate::analysis::{Selection, sample_events};
 use crate::file::Recording;
-use crate::model::Process;
+use crate::model::{Kind, Process};
 
 /// Writes the selection as one Perfetto trace. `out` needs no buffering.
 pub fn write(
@@ -31,6 +34,7 @@ pub fn write(
             && recording.tree().parent(child).is_some_and(|parent| selection.includes(recording, parent))
     };
     let children = recording.tree().children();
+    let last_holders = FxHashMap::from_iter(selection.processes(recording).map(|process| (process.pid(), process.id)));
     let mut stream = Stream::new(out)?;
     let (mut tracks, mut arrows) = (Tracks::default(), Arrows::default());
     for process in selection.processes(recording) {
@@ -47,6 +51,17 @@ pub fn write(
             progress(batch.counted_events());
             Ok::<_, Error>(())
         })?;
+        sample_events::read(
+            recording,
+            process,
+            selection.window(),
+            &[Kind::PythonFrame, Kind::ThreadState],
+            |batch| timeline::write(&mut stream, &mut tracks, process, batch),
+        )?;
+        // A sample names its process only by pid, so Perfetto would give those of earlier holders to the last.
+        if last_holders[&process.pid()] == process.id {
+            samples::write(&mut stream, recording, process, selection.window())?;
+        }
     }
     Ok(stream.finish()?)
 }

@@ -10,6 +10,8 @@ pub const TRACE_PACKET: u32 = 1;
 pub const TRACK_EVENT: u32 = 11;
 pub const SEQ_INCREMENTAL_STATE_CLEARED: u32 = 1;
 pub const SEQ_NEEDS_INCREMENTAL_STATE: u32 = 2;
+/// `Profiling.CpuMode`
+pub const MODE_USER: i32 = 2;
 
 #[derive(Message)]
 pub struct TracePacket {
@@ -23,6 +25,8 @@ pub struct TracePacket {
     pub sequence_flags: u32,
     #[prost(message, optional, boxed, tag = 60)]
     pub track_descriptor: Option<Box<TrackDescriptor>>,
+    #[prost(message, optional, tag = 66)]
+    pub perf_sample: Option<PerfSample>,
 }
 
 #[derive(Message)]
@@ -33,8 +37,62 @@ pub struct InternedData {
     pub event_names: Vec<InternedName>,
     #[prost(message, repeated, tag = 3)]
     pub debug_annotation_names: Vec<InternedName>,
+    #[prost(message, repeated, tag = 5)]
+    pub function_names: Vec<InternedName>,
+    #[prost(message, repeated, tag = 6)]
+    pub frames: Vec<StackFrame>,
+    #[prost(message, repeated, tag = 7)]
+    pub callstacks: Vec<Callstack>,
+    #[prost(message, repeated, tag = 16)]
+    pub build_ids: Vec<InternedName>,
+    #[prost(message, repeated, tag = 17)]
+    pub mapping_paths: Vec<InternedName>,
+    #[prost(message, repeated, tag = 19)]
+    pub mappings: Vec<Mapping>,
     #[prost(message, repeated, tag = 29)]
     pub debug_annotation_string_values: Vec<InternedName>,
+}
+
+#[derive(Message)]
+pub struct PerfSample {
+    #[prost(uint32, required, tag = 2)]
+    pub pid: u32,
+    #[prost(uint32, required, tag = 3)]
+    pub tid: u32,
+    #[prost(uint64, tag = 4)]
+    pub callstack_iid: u64,
+    #[prost(int32, tag = 5)]
+    pub cpu_mode: i32,
+}
+
+#[derive(Message)]
+pub struct Callstack {
+    #[prost(uint64, tag = 1)]
+    pub iid: u64,
+    /// Outermost first.
+    #[prost(uint64, repeated, packed = "false", tag = 2)]
+    pub frame_ids: Vec<u64>,
+}
+
+/// `Frame`
+#[derive(Message)]
+pub struct StackFrame {
+    #[prost(uint64, tag = 1)]
+    pub iid: u64,
+    #[prost(uint64, tag = 2)]
+    pub function_name_id: u64,
+    #[prost(uint64, tag = 3)]
+    pub mapping_id: u64,
+}
+
+#[derive(Message)]
+pub struct Mapping {
+    #[prost(uint64, tag = 1)]
+    pub iid: u64,
+    #[prost(uint64, tag = 2)]
+    pub build_id: u64,
+    #[prost(uint64, tag = 7)]
+    pub path_string_ids: u64,
 }
 
 /// `EventCategory`, `EventName`, `DebugAnnotationName` and `InternedString` alike.

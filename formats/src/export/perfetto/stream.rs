@@ -1,4 +1,4 @@
-//! Writes packets on one sequence, and interns the names that they use.
+//! Writes packets, and interns the names that events use.
 
 use std::io::{self, Write};
 
@@ -118,13 +118,18 @@ impl<W: Write> Stream<W> {
     fn send_names(&mut self) -> io::Result<()> {
         let [event_categories, event_names, debug_annotation_names, debug_annotation_string_values] =
             self.tables.all().map(|table| std::mem::take(&mut table.unsent));
-        let unsent =
-            InternedData { event_categories, event_names, debug_annotation_names, debug_annotation_string_values };
+        let unsent = InternedData {
+            event_categories,
+            event_names,
+            debug_annotation_names,
+            debug_annotation_string_values,
+            ..InternedData::default()
+        };
         let interned_data = Some(Box::new(unsent));
         self.packet(TracePacket { interned_data, ..packet(0, proto::SEQ_NEEDS_INCREMENTAL_STATE) })
     }
 
-    fn packet(&mut self, packet: TracePacket) -> io::Result<()> {
+    pub fn packet(&mut self, packet: TracePacket) -> io::Result<()> {
         prost::encoding::message::encode(proto::TRACE_PACKET, &packet, &mut self.buffer);
         self.flush_if_full()
     }

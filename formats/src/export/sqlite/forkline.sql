@@ -37,12 +37,15 @@ CREATE TABLE FORKLINE_EXECS (
 );
 
 CREATE TABLE FORKLINE_THREADS (
-    processId INTEGER NOT NULL, -- FORKLINE_PROCESSES.id
-    tid       INTEGER NOT NULL,
-    globalTid INTEGER NOT NULL,
-    name      TEXT NOT NULL,
-    start     INTEGER NOT NULL,
-    end       INTEGER
+    processId   INTEGER NOT NULL, -- FORKLINE_PROCESSES.id
+    tid         INTEGER NOT NULL,
+    globalTid   INTEGER NOT NULL,
+    name        TEXT NOT NULL,
+    start       INTEGER NOT NULL,
+    end         INTEGER,
+    cpuTime     INTEGER,          -- on a CPU; the three times are null if they were not recorded
+    queuedTime  INTEGER,          -- ready to run, and waiting for a CPU
+    blockedTime INTEGER           -- the rest of its life
 );
 
 CREATE TABLE FORKLINE_COUNTERS (
@@ -69,6 +72,38 @@ CREATE TABLE FORKLINE_PYTHON_FRAMES ( -- a function, for as long as it was on th
     depth      INTEGER NOT NULL, -- 0 for the outermost
     running    INTEGER NOT NULL, -- for how much of that time the thread was running
     unfinished INTEGER NOT NULL  -- 1 if the recording was cut short while it was on the stack
+);
+
+CREATE TABLE FORKLINE_WALL_SAMPLES ( -- a stretch of a thread's life, with one state and one stack
+    start     INTEGER NOT NULL,
+    end       INTEGER NOT NULL,
+    globalTid INTEGER NOT NULL,
+    state     TEXT NOT NULL,    -- on CPU, queued, sleeping, uninterruptible, stopped or GIL wait
+    stackId   INTEGER           -- FORKLINE_STACKS.id; null if it has no frames
+);
+
+CREATE TABLE FORKLINE_CPU_SAMPLES ( -- a running thread's native stack
+    timestamp INTEGER NOT NULL,
+    globalTid INTEGER NOT NULL,
+    cpuTime   INTEGER NOT NULL, -- how much CPU time it stands for
+    stackId   INTEGER           -- FORKLINE_STACKS.id; null if it has no frames
+);
+
+CREATE TABLE FORKLINE_STACKS (
+    id       INTEGER NOT NULL PRIMARY KEY,
+    parentId INTEGER,          -- the stack of its callers; null for an outermost frame
+    frameId  INTEGER NOT NULL, -- FORKLINE_FRAMES.id of its innermost frame
+    depth    INTEGER NOT NULL  -- 0 for an outermost frame
+);
+
+CREATE TABLE FORKLINE_FRAMES (
+    id        INTEGER NOT NULL PRIMARY KEY,
+    language  TEXT NOT NULL, -- native or python
+    function  TEXT NOT NULL,
+    module    TEXT,          -- the program or library of a native function
+    file      TEXT,
+    firstLine INTEGER,       -- where the function begins
+    line      INTEGER        -- where the frame was
 );
 
 CREATE TABLE FORKLINE_STALLS ( -- a thread waited for room in its event buffer

@@ -8,6 +8,7 @@ mod nvtx;
 mod opengl;
 mod processes;
 mod sampled_frames;
+mod samples;
 mod timeline;
 
 use std::path::Path;
@@ -18,8 +19,9 @@ use self::cuda::CudaRows;
 use self::ids::GlobalPid;
 use self::timeline::Timeline;
 use super::error::Error;
-use crate::analysis::Selection;
+use crate::analysis::{Selection, sample_events};
 use crate::file::Recording;
+use crate::model::{Kind, StackTable};
 
 /// More than the number of statements, so that none is compiled twice.
 const CACHED_STATEMENTS: usize = 64;
@@ -48,6 +50,7 @@ pub fn write(
     calls::insert_classes(&db)?;
     processes::insert_hosts(&db, recording)?;
     let global_pids = GlobalPid::of_all(recording.tree());
+    let mut stacks = StackTable::default();
     for process in selection.processes(recording) {
         let global = global_pids[&process.id];
         processes::insert(&db, recording, process, global)?;
@@ -59,8 +62,13 @@ pub fn write(
             progress(batch.counted_events());
             Ok::<_, Error>(())
         })?;
+        sample_events::read(recording, process, selection.window(), &[Kind::PythonFrame], |batch| {
+            timeline.insert(batch).map_err(Error::from)
+        })?;
         timeline.finish()?;
+        samples::insert_samples(&db, recording, selection, process, global, &mut stacks)?;
     }
+    samples::insert_stacks(&db, &stacks)?;
     db.execute_batch("COMMIT")?;
     db.close().map_err(|(_, error)| error.into())
 }

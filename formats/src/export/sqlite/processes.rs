@@ -47,14 +47,17 @@ pub(super) fn insert(db: &Connection, recording: &Recording, process: &Process, 
         let row = (process.id.0, image.time as i64, json_array(&program.argv), &program.executable, &image.cwd);
         db.prepare_cached("INSERT INTO FORKLINE_EXECS VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
     }
-    insert_threads(db, process, global)
+    insert_threads(db, recording, process, global)
 }
 
-fn insert_threads(db: &Connection, process: &Process, global: GlobalPid) -> Result<()> {
+fn insert_threads(db: &Connection, recording: &Recording, process: &Process, global: GlobalPid) -> Result<()> {
     let mut named = rustc_hash::FxHashSet::default();
     for thread @ &Thread { tid, start, end, .. } in process.threads.iter().rev() {
-        let row = (process.id.0, tid, global.thread(tid), thread.name(), start as i64, end.map(|end| end as i64));
-        db.prepare_cached("INSERT INTO FORKLINE_THREADS VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
+        let (cpu, queued) = thread.times.map(|times| (times.cpu_ns, times.queued_ns)).unzip();
+        let [end, cpu, queued, blocked] = [end, cpu, queued, recording.blocked_ns(process, thread)]
+            .map(|ns| ns.map(|ns| i64::try_from(ns).unwrap_or(i64::MAX)));
+        let row = (process.id.0, tid, global.thread(tid), thread.name(), start as i64, end, cpu, queued, blocked);
+        db.prepare_cached("INSERT INTO FORKLINE_THREADS VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
         // Only the latest holder of a tid names it, or a join would double its events.
         if !thread.name().is_empty() && named.insert(tid) {
             let row = (string_id(db, thread.name())?, thread.given_name.is_some(), global.thread(tid));

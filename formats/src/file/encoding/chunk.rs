@@ -15,6 +15,7 @@ pub(crate) struct ChunkKind(pub u32);
 impl ChunkKind {
     pub const NOTES: Self = Self(1);
     pub const EVENTS: Self = Self(2);
+    pub const SAMPLES: Self = Self(3);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +48,7 @@ impl Chunk {
         self.body.len()
     }
 
-    /// The process whose events it holds.
+    /// The process whose events or samples it holds.
     pub fn process_mut(&mut self) -> &mut ProcessId {
         &mut self.header.process
     }

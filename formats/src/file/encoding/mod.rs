@@ -4,5 +4,6 @@ pub(super) mod chunk;
 pub(super) mod columns;
 mod cuda_columns;
 pub(super) mod file_header;
+pub(super) mod sample_columns;
 pub(super) mod shift;
 pub(crate) mod varint;

@@ -1,6 +1,7 @@
-//! Moves an events chunk in time. Each row's end counts from the previous row's, so only the first one changes.
+//! Moves a chunk in time. Each event's end counts from the previous one's, so only the first changes. A sample's time
+//! counts from its chunk's header.
 
-use super::chunk::{Chunk, Header, MAX_BODY_BYTES};
+use super::chunk::{Chunk, ChunkKind, Header, MAX_BODY_BYTES};
 use super::varint::{put, take, take_bytes, unzigzag, zigzag};
 use crate::model::{MAX_TIME, Time};
 
@@ -10,6 +11,9 @@ const COLUMNS_BEFORE_ENDS: usize = 4;
 pub(crate) fn retimed_chunk(header: Header, mut body: Vec<u8>, by: i64) -> Option<Chunk> {
     let shift = |time: Time| time.checked_add_signed(by).filter(|&time| time <= MAX_TIME);
     let header = Header { first: shift(header.first)?, last: shift(header.last)?, ..header };
+    if header.kind == ChunkKind::SAMPLES {
+        return Some(Chunk { header, body });
+    }
     let mut rest = &body[..];
     for _ in 0..COLUMNS_BEFORE_ENDS {
         take_bytes(&mut rest)?;

@@ -85,7 +85,7 @@ impl<W: Write> Output<W> {
             let body = decompress(&mut self.decompressor, &header, stored);
             match header.kind {
                 ChunkKind::NOTES => unknown += self.copy_notes(&body.unwrap_or_default(), &destinations)?,
-                ChunkKind::EVENTS => {
+                ChunkKind::EVENTS | ChunkKind::SAMPLES => {
                     let replaced = || Error::Replaced(input.path.clone());
                     let (process, index) = destinations.find(header.process).ok_or_else(replaced)?;
                     let source = &mut destinations.0[index].0;

@@ -12,6 +12,7 @@ use zstd::bulk::Decompressor;
 use super::damage::Damage;
 use super::part_notes::PartNotes;
 use super::recording::{ChunkIndex, ChunkRef, Recording};
+use super::samples::Hole;
 use super::scan::{Scanned, Scanner, read_chunk_at};
 use crate::file::encoding::chunk::{ChunkKind, Header};
 use crate::file::encoding::columns;
@@ -65,6 +66,8 @@ impl Recording {
             parts: Vec::new(),
             hosts: Hosts::default(),
             indexes: FxHashMap::default(),
+            sample_chunks: FxHashMap::default(),
+            holes: Vec::new(),
             damage: Cell::new(Damage { unfinished: true, is_live, may_await_stop: false, skipped_bytes }),
             decompressor: RefCell::new(Decompressor::new()?),
         };
@@ -76,7 +79,13 @@ impl Recording {
                     recording.add_chunk(offset, &header, stored, &mut part_notes)
                 }
                 Scanned::Damaged { at_end: true, .. } if recording.own_damage().unfinished => {}
-                Scanned::Damaged { bytes, .. } => recording.damage.get_mut().skipped_bytes += bytes,
+                Scanned::Damaged { offset, bytes, header, .. } => {
+                    recording.damage.get_mut().skipped_bytes += bytes;
+                    if header.is_none_or(|header| header.kind == ChunkKind::SAMPLES) {
+                        let (process, intact_until) = (header.map(|header| header.process), part_notes.last_began);
+                        recording.holes.push(Hole { offset, process, intact_until });
+                    }
+                }
             }
         }
         recording.build_parts(part_notes);
@@ -122,6 +131,7 @@ impl Recording {
         match header.kind {
             ChunkKind::NOTES => match self.decompress(header, stored) {
                 Some(lines) => {
+                    part_notes.last_began = header.first;
                     for line in lines.split(|&byte| byte == b'\n') {
                         // A line that does not parse is a kind of note that a later version added.
                         if let Ok(note) = serde_json::from_slice(line) {
@@ -131,19 +141,18 @@ impl Recording {
                 }
                 None => self.damage.get_mut().skipped_bytes += stored.len() as u64,
             },
-            ChunkKind::EVENTS => {
+            ChunkKind::EVENTS | ChunkKind::SAMPLES => {
                 let process = self.tree.entry(header.process);
                 if process.birth.origin == Origin::Unknown {
                     process.birth.pid = header.pid;
                 }
+                let chunk = ChunkRef { offset, first: header.first, last: header.last, is_malformed: Cell::new(false) };
+                if header.kind == ChunkKind::SAMPLES {
+                    return self.sample_chunks.entry(header.process).or_default().push(chunk);
+                }
                 process.events += u64::from(header.events);
                 let index = self.indexes.entry(header.process).or_default();
-                index.chunks.push(ChunkRef {
-                    offset,
-                    first: header.first,
-                    last: header.last,
-                    is_malformed: Cell::new(false),
-                });
+                index.chunks.push(chunk);
                 index.open = header.open;
             }
             _ => {}

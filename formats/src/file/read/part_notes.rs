@@ -13,6 +13,8 @@ pub(super) struct PartNotes {
     pub windows: BTreeMap<(Option<u32>, Time), Window>,
     /// When the first notes chunk began.
     pub first_noted: Option<Time>,
+    /// When the latest notes chunk began.
+    pub last_began: Time,
     /// When a note first restated a process whose birth is not in the file.
     pub first_restated: Option<Time>,
 }

@@ -9,12 +9,13 @@ use rustc_hash::FxHashMap;
 use zstd::bulk::Decompressor;
 
 use super::damage::{Damage, Progress};
+use super::samples::Hole;
 use super::scan::read_chunk_at;
 use crate::file::encoding::chunk::{self, Header};
 use crate::file::encoding::columns;
-use crate::model::{Batch, Hosts, MAX_TIME, Part, Process, ProcessId, Session, Time, Tree, Window};
+use crate::model::{Batch, Hosts, MAX_TIME, Part, Process, ProcessId, Session, Thread, Time, Tree, Window};
 
-/// Where an events chunk is in the file, and the times that it covers.
+/// Where a chunk is in the file, and the times that it covers.
 pub(super) struct ChunkRef {
     pub offset: u64,
     pub first: Time,
@@ -43,13 +44,16 @@ pub struct Recording {
     pub(super) parts: Vec<Part>,
     pub(super) hosts: Hosts,
     pub(super) indexes: FxHashMap<ProcessId, ChunkIndex>,
+    pub(super) sample_chunks: FxHashMap<ProcessId, Vec<ChunkRef>>,
+    /// In order of offset.
+    pub(super) holes: Vec<Hole>,
     pub(super) damage: Cell<Damage>,
     pub(super) decompressor: RefCell<Decompressor<'static>>,
 }
 
 impl Recording {
     /// The original recording that `process` comes from.
-    fn part_of(&self, process: &Process) -> &Part {
+    pub(crate) fn part_of(&self, process: &Process) -> &Part {
         &self.parts[Part::index_of(&self.parts, process.id)]
     }
 
@@ -113,6 +117,17 @@ impl Recording {
         process.end_or(self.part_of(process).end)
     }
 
+    /// When one of the process's threads ended, or else when the process or its recording did.
+    pub fn end_of_thread(&self, process: &Process, thread: &Thread) -> Time {
+        thread.end.unwrap_or_else(|| self.end_of(process)).max(thread.start)
+    }
+
+    /// The part of the thread's life in which it was neither on a CPU nor queued for one, if its times are known.
+    pub fn blocked_ns(&self, process: &Process, thread: &Thread) -> Option<u64> {
+        let (times, life) = (thread.times?, self.end_of_thread(process, thread) - thread.start);
+        Some(life.saturating_sub(times.cpu_ns).saturating_sub(times.queued_ns))
+    }
+
     /// All of its processes.
     pub fn tree(&self) -> &Tree {
         &self.tree
@@ -164,6 +179,12 @@ impl Recording {
         self.damage.get()
     }
 
+    pub(super) fn count_as_malformed(&self, chunk: &ChunkRef, stored_bytes: usize) {
+        if !chunk.is_malformed.replace(true) {
+            self.damage.update(|old| Damage { skipped_bytes: old.skipped_bytes + stored_bytes as u64, ..old });
+        }
+    }
+
     /// The file's length when it was opened.
     pub(crate) fn file_bytes(&self) -> u64 {
         self.len
@@ -183,12 +204,35 @@ impl Recording {
         &self,
         process: &Process,
         window: RangeInclusive<Time>,
-        mut visit: impl FnMut(&Batch) -> Result<(), E>,
+        visit: impl FnMut(&Batch) -> Result<(), E>,
     ) -> Result<(), E> {
         let Some(index) = self.indexes.get(&process.id) else { return Ok(()) };
+        self.read_chunks(process, index, 0..index.chunks.len(), window, visit)
+    }
+
+    /// The same batches as [`Self::read_window`] gives, the last one first.
+    pub(crate) fn read_window_backwards<E: From<io::Error>>(
+        &self,
+        process: &Process,
+        window: RangeInclusive<Time>,
+        visit: impl FnMut(&Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Some(index) = self.indexes.get(&process.id) else { return Ok(()) };
+        self.read_chunks(process, index, (0..index.chunks.len()).rev(), window, visit)
+    }
+
+    fn read_chunks<E: From<io::Error>>(
+        &self,
+        process: &Process,
+        index: &ChunkIndex,
+        numbers: impl Iterator<Item = usize>,
+        window: RangeInclusive<Time>,
+        mut visit: impl FnMut(&Batch) -> Result<(), E>,
+    ) -> Result<(), E> {
         let overlaps = |start: Time, end: Time| start <= *window.end() && end >= *window.start();
         let (mut stored, mut batch) = (Vec::new(), Batch::default());
-        for (number, chunk) in index.chunks.iter().enumerate() {
+        for number in numbers {
+            let chunk = &index.chunks[number];
             let open_until = (index.open > 0 && number + 1 == index.chunks.len()).then(|| self.end_of(process));
             let last = chunk.last.max(open_until.unwrap_or(0));
             if !overlaps(chunk.first, last) {
@@ -197,9 +241,7 @@ impl Recording {
             let header = read_chunk_at(&self.file, chunk.offset, &mut stored)?;
             let body = self.decompress(&header, &stored);
             if body.and_then(|body| columns::decode(&header, &body, open_until, &mut batch)).is_none() {
-                if !chunk.is_malformed.replace(true) {
-                    self.damage.update(|old| Damage { skipped_bytes: old.skipped_bytes + stored.len() as u64, ..old });
-                }
+                self.count_as_malformed(chunk, stored.len());
                 continue;
             }
             if !(window.contains(&chunk.first) && window.contains(&last)) {

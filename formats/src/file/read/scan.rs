@@ -12,8 +12,8 @@ const READ_AHEAD: usize = 256 * 1024;
 pub(crate) enum Scanned<'a> {
     /// Both checksums hold. The body is still compressed.
     Chunk { offset: u64, header: Header, stored: &'a [u8] },
-    /// Bytes that belong to no intact chunk.
-    Damaged { bytes: u64, at_end: bool },
+    /// Bytes that belong to no intact chunk. They have a header if they are one chunk, of which only the body is damaged.
+    Damaged { offset: u64, bytes: u64, header: Option<Header>, at_end: bool },
 }
 
 pub(crate) struct Scanner<'a> {
@@ -40,8 +40,11 @@ impl<'a> Scanner<'a> {
             self.position = body_at + body_len as u64;
             return Ok(Some(Scanned::Chunk { offset, header, stored: &self.bytes_at(body_at, body_len)?[..body_len] }));
         }
+        let header = self.bytes_at(offset, Header::BYTES)?.first_chunk().and_then(Header::parse);
         self.position = self.next_intact_chunk(offset + 1)?;
-        Ok(Some(Scanned::Damaged { bytes: self.position - offset, at_end: self.position == self.len }))
+        let bytes = self.position - offset;
+        let header = header.filter(|header| Header::BYTES as u64 + u64::from(header.stored_bytes) == bytes);
+        Ok(Some(Scanned::Damaged { offset, bytes, header, at_end: self.position == self.len }))
     }
 
     fn intact_chunk_at(&mut self, offset: u64) -> io::Result<Option<Header>> {

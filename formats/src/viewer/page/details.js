@@ -77,7 +77,9 @@ const DETAILS = {
       [label.shape === "instant" ? "Mark at" : "Start", instant(start, (end - start) / 100)],
       ["Domain", label.domain],
       ["Category", label.category],
-      errorOf(event) ? ["Result", errorOf(event)] : ["Payload", more.payload],
+      label.shape === "sample"
+        ? ["Running", more.payload && duration(Number(more.payload))]
+        : [errorOf(event) ? "Result" : "Payload", errorOf(event) || more.payload],
       ["Fields", more.fields],
       ...cudaDetails(event),
       ["Thread", tid && threadName(process, tid)],

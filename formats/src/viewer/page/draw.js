@@ -161,6 +161,7 @@ const DRAW_ROW = {
   group: (pen, row, y) => drawGroup(pen, row.group, y),
   track: (pen, row, y) => row.track.lanes.forEach((lane, at) => drawLane(pen, lane, y + 2 + at * HEIGHT.lane)),
   chart: (pen, row, y) => row.series.forEach((series) => drawSeries(pen, series, y)),
+  sampled() {},
   rest: (pen, row, y) => drawRest(pen, row.process, y),
   finding(pen, { finding, height }, y) {
     fill(pen, colors["warning-paper"], 0, y, view.width, height);

@@ -77,10 +77,11 @@ byId("names").onclick = (event) => {
   const name = event.target.closest("button.name");
   const row = name && layout.rows.find((row) => row.name === name);
   if (!row) return;
-  const owner = row.group ?? row.process;
+  const ownerOf = (it) => it.group ?? it.sampled ?? it.process;
+  const owner = ownerOf(row);
   owner.isOpen = !owner.isOpen;
   refresh();
-  const successor = layout.rows.find((it) => (it.group ?? it.process) === owner);
+  const successor = layout.rows.find((it) => ownerOf(it) === owner);
   scroller.scrollTop += successor.top - row.top;
   requestAnimationFrame(() => successor.name?.focus({ preventScroll: true }));
 };

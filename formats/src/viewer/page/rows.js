@@ -13,11 +13,15 @@ function ownRows(process) {
     .filter((series) => series.kind !== "counter")
     .sort((a, b) => a.kind.localeCompare(b.kind));
   const counters = process.series.filter((series) => series.kind === "counter");
+  const trackRow = (track) => ({ type: "track", track, height: track.lanes.length * HEIGHT.lane + 3 });
+  const { sampled } = process;
   return [
-    process.tracks.map((track) => ({ type: "track", track, height: track.lanes.length * HEIGHT.lane + 3 })),
+    process.tracks.filter((track) => !track.isSampled).map(trackRow),
     process.rest.length ? [{ type: "rest", height: HEIGHT.chart }] : [],
     counters.map((series) => ({ type: "chart", series: [series], height: HEIGHT.chart })),
     usage.length ? [{ type: "chart", series: usage, height: HEIGHT.chart }] : [],
+    sampled ? [{ type: "sampled", sampled, height: HEIGHT.lane }] : [],
+    sampled?.isOpen ? sampled.tracks.map(trackRow) : [],
   ].flat();
 }
 
@@ -72,6 +76,7 @@ function reveal(process) {
 
 function openAll(isOpen) {
   for (const process of processes) process.isOpen = isOpen;
+  for (const { sampled } of processes) if (sampled && isOpen) sampled.isOpen = true;
   if (isOpen) layOut();
   for (const { group } of [forest, ...processes]) if (group) group.isOpen = isOpen;
 }

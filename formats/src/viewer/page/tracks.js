@@ -2,6 +2,8 @@
 
 /** Anything deeper shares the last lane. */
 const MAX_LANES = 24;
+/** The rows that every sampled thread has, in order. They are shown on request, so that they crowd out no others. */
+const SAMPLED_ROWS = ["thread states", "native stacks"];
 
 /** Puts each item in a lane, in order of start and outermost first. `reach` is the latest end so far in the lane. */
 function intoLanes(items, maxLanes, laneOf) {
@@ -52,6 +54,7 @@ function placeOfEvent(event) {
   const { shape, domain = "", row } = event.label;
   const { tid, process, work } = event;
   const thread = tid === process.pid ? 0 : tid || Infinity;
+  if (SAMPLED_ROWS.includes(row)) return { tid, row, isSampled: true, order: [3, thread, SAMPLED_ROWS.indexOf(row)] };
   if (row) return { tid, row, order: [0, thread, 1, row] };
   if (shape === "async-range") return { isShared: true, domain, order: [1, domain] };
   if (!work) return { tid, domain, hasDepths: true, order: [0, thread, 0, domain] };
@@ -81,4 +84,8 @@ for (const process of processes) {
     const rangeLanes = intoLanes(ranges, MAX_LANES, track.hasDepths ? (range) => range.depth : null);
     track.lanes = rangeLanes.concat(intoLanes(marks, 1));
   }
+  const sampled = process.tracks.filter((track) => track.isSampled);
+  // They begin open only in a process that has nothing to show but its blocking calls.
+  const isOpen = !process.children.length && process.tracks.every((it) => it.isSampled || it.row === "blocking calls");
+  if (sampled.length) process.sampled = { tracks: sampled, isOpen };
 }

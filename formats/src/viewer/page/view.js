@@ -53,19 +53,17 @@ const NAME_ROW = {
     series.map(({ kind, name }) =>
       kind === "counter" ? nameText(name) : element("span", "", element("span", kind, "■ "), kind.toUpperCase()),
     ),
+  sampled: ({ sampled }) => [twisty(sampled.isOpen), nameText("states and native stacks")],
   rest: () => [nameText("events left out")],
   finding: () => [nameText("⚠ finding")],
 };
 
 function nameOf(row) {
   const { type, process } = row;
-  const name = element(
-    type === "process" || type === "group" ? "button" : "div",
-    `name ${type}`,
-    ...NAME_ROW[type](row),
-  );
+  const isButton = ["process", "group", "sampled"].includes(type);
+  const name = element(isButton ? "button" : "div", `name ${type}`, ...NAME_ROW[type](row));
   const depth = type === "group" ? row.group.parent.depth + 1 : process.depth;
-  const inset = 10 + Math.min(depth, MAX_INDENTS) * INDENT + (name.tagName === "DIV" ? 16 : 0);
+  const inset = 10 + Math.min(depth, MAX_INDENTS) * INDENT + (type === "process" || type === "group" ? 0 : 16);
   Object.assign(name.style, { height: `${row.height}px`, paddingLeft: `${inset}px` });
   return name;
 }
@@ -149,6 +147,7 @@ function goTo(thing) {
   const process = thing.process ?? thing;
   reveal(process);
   process.isOpen = true;
+  if (thing.track?.isSampled) process.sampled.isOpen = true;
   view.selected = thing;
   refresh();
   scrollToRowOf(thing);

@@ -1,0 +1,120 @@
+//! A process's time, added up by stack and then by function.
+
+use std::hash::Hash;
+use std::io;
+use std::ops::{AddAssign, RangeInclusive};
+
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::file::Recording;
+use crate::model::{Frame, Measure, Process, StackId, StackTable, ThreadState, Time};
+
+/// Nanoseconds. All but `cpu_sampled` come from wall samples, so that one overlaps `on_cpu`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Times {
+    pub cpu_sampled: u64,
+    pub on_cpu: u64,
+    pub queued: u64,
+    pub blocked: u64,
+    /// A part of `blocked`.
+    pub gil_wait: u64,
+}
+
+impl Times {
+    fn of(measure: Measure, ns: u64) -> Self {
+        let none = Self::default();
+        match measure {
+            Measure::Cpu(_) => Self { cpu_sampled: ns, ..none },
+            Measure::Wall(ThreadState::OnCpu) => Self { on_cpu: ns, ..none },
+            Measure::Wall(ThreadState::Queued) => Self { queued: ns, ..none },
+            Measure::Wall(ThreadState::GilWait) => Self { blocked: ns, gil_wait: ns, ..none },
+            Measure::Wall(_) => Self { blocked: ns, ..none },
+            Measure::End => none,
+        }
+    }
+
+    pub fn running(&self) -> u64 {
+        self.on_cpu.saturating_add(self.queued)
+    }
+
+    pub fn wall(&self) -> u64 {
+        self.running().saturating_add(self.blocked)
+    }
+}
+
+impl AddAssign for Times {
+    fn add_assign(&mut self, other: Self) {
+        self.cpu_sampled = self.cpu_sampled.saturating_add(other.cpu_sampled);
+        self.on_cpu = self.on_cpu.saturating_add(other.on_cpu);
+        self.queued = self.queued.saturating_add(other.queued);
+        self.blocked = self.blocked.saturating_add(other.blocked);
+        self.gil_wait = self.gil_wait.saturating_add(other.gil_wait);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct FunctionTimes {
+    /// While it was the innermost function.
+    pub own: Times,
+    /// While it was on the stack, however many times over.
+    pub total: Times,
+}
+
+impl AddAssign for FunctionTimes {
+    fn add_assign(&mut self, other: Self) {
+        self.own += other.own;
+        self.total += other.total;
+    }
+}
+
+/// The time in each distinct stack of one process.
+#[derive(Default)]
+pub(crate) struct Profile {
+    pub stacks: StackTable,
+    /// By thread too, if threads are kept apart.
+    pub times: FxHashMap<(Option<u32>, StackId), Times>,
+}
+
+impl Profile {
+    /// Adds up the process's samples, cut to `window`.
+    pub fn of_samples(
+        recording: &Recording,
+        process: &Process,
+        window: RangeInclusive<Time>,
+        by_thread: bool,
+    ) -> io::Result<Self> {
+        let Self { mut stacks, mut times } = Self::default();
+        recording.read_samples(process, &mut stacks, |_, span| {
+            let ns = span.ns_within(&window);
+            if ns > 0 {
+                *times.entry((by_thread.then_some(span.tid), span.stack)).or_default() += Times::of(span.measure, ns);
+            }
+            io::Result::Ok(())
+        })?;
+        Ok(Self { stacks, times })
+    }
+
+    /// The times of each function, with its thread. Frames with equal keys are one function, and frames with no key are
+    /// passed over, so their time is their caller's own.
+    pub fn by_function<K: Clone + Eq + Hash>(
+        &self,
+        key: impl Fn(&Frame) -> Option<K>,
+    ) -> Vec<(Option<u32>, K, FunctionTimes)> {
+        let mut keys = IndexSet::<K, FxBuildHasher>::default();
+        let function_of = Vec::from_iter(self.stacks.frames().map(|frame| Some(keys.insert_full(key(frame)?).0)));
+        // The last stack that counted towards each function's total, so that recursion counts once.
+        let mut counted_in = vec![usize::MAX; keys.len()];
+        let mut functions: FxHashMap<_, FunctionTimes> = FxHashMap::default();
+        for (number, (&(tid, stack), &times)) in self.times.iter().enumerate() {
+            let on_stack = self.stacks.walk(stack).filter_map(|frame| function_of[frame.0 as usize]);
+            for (height, function) in on_stack.enumerate() {
+                if std::mem::replace(&mut counted_in[function], number) != number {
+                    let own = if height == 0 { times } else { Times::default() };
+                    *functions.entry((tid, function)).or_default() += FunctionTimes { own, total: times };
+                }
+            }
+        }
+        functions.into_iter().map(|((tid, function), times)| (tid, keys[function].clone(), times)).collect()
+    }
+}
