@@ -9,7 +9,7 @@ use super::json::{List, display_text, to_script_json};
 use super::memory::MemoryEstimate;
 use crate::analysis::Selection;
 use crate::analysis::findings::findings_in;
-use crate::analysis::reports::{REPORTS, critical_path};
+use crate::analysis::reports::{REPORTS, critical_path, python_line_sum};
 use crate::analysis::stats::{Cell, Query, Table};
 use crate::file::Recording;
 use crate::model::{Process, ProcessId, text};
@@ -73,6 +73,8 @@ impl Tables {
 fn to_json(table: &Table, room: usize, notable: &mut Vec<ProcessId>) -> String {
     let range_column = table.headings.iter().position(|&heading| heading == "Range");
     let name_column = table.headings.iter().position(|heading| NAME_HEADINGS.contains(heading));
+    // The timeline has functions, and no lines for a row to lead to.
+    let name_column = name_column.filter(|_| table.report.name != python_line_sum::REPORT.name);
     let of_rank = |is_minor| table.rows.iter().enumerate().filter(move |(_, row)| row.is_minor == is_minor);
     let mut rows = List::new(room);
     for (order, row) in of_rank(false).chain(of_rank(true)).take(MAX_ROWS) {

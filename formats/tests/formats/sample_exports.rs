@@ -1,5 +1,7 @@
 //! Samples in SQLite, Perfetto, JSON and the page.
 
+use std::path::Path;
+use std::process::Command;
 use std::sync::Arc;
 
 use forkline_formats::assemble::SampleEncoder;
@@ -13,6 +15,7 @@ use crate::perfetto::check;
 use crate::sample_reports::python_job;
 use crate::sampler::*;
 use crate::sqlite::Export;
+use crate::support::needs;
 
 fn python_frames(recording: &Recording, selection: &Selection) -> Vec<String> {
     Export::new(recording, selection).rows(
@@ -128,6 +131,16 @@ fn the_page_has_frames_states_and_the_new_tables() {
     assert_eq!(names("thread states"), "GIL wait,on CPU,on CPU,queued,sleeping");
     let tabs = Vec::from_iter(list(&data["tables"]).iter().map(|table| table["about"]["tab"].as_str().unwrap()));
     assert_eq!(tabs[..4], ["Python", "Python lines", "CPU", "Programs"]);
+}
+
+#[test]
+fn the_page_shows_states_and_native_stacks_on_request() {
+    needs!(["chromium", "nodejs"]);
+    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("samples.html");
+    std::fs::write(&file, page(&python_job().exit(110).open())).unwrap();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/sampled_rows.js");
+    let output = Command::new("node").arg(script).arg(file).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
 #[test]

@@ -14,7 +14,7 @@ mod opengl_api_sum;
 mod opengl_frame_sum;
 mod osrt_sum;
 mod process_sum;
-mod python_line_sum;
+pub(crate) mod python_line_sum;
 mod python_sum;
 
 use std::io;

@@ -7,7 +7,7 @@ use crate::analysis::stats::{OwnerColumns, Query, Report, ReportScope, Row, Sour
 use crate::file::Recording;
 use crate::model::Frame;
 
-pub(super) const REPORT: Report = Report {
+pub(crate) const REPORT: Report = Report {
     name: "python_line_sum",
     title: "Time at each line of Python",
     tab: "Python lines",

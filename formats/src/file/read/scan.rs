@@ -12,7 +12,7 @@ const READ_AHEAD: usize = 256 * 1024;
 pub(crate) enum Scanned<'a> {
     /// Both checksums hold. The body is still compressed.
     Chunk { offset: u64, header: Header, stored: &'a [u8] },
-    /// Bytes that belong to no intact chunk. They have a header if they are one chunk, of which only the body is damaged.
+    /// Bytes that belong to no intact chunk. They have a header if they are one chunk with a damaged body.
     Damaged { offset: u64, bytes: u64, header: Option<Header>, at_end: bool },
 }
 

@@ -138,7 +138,8 @@ function fillTabs() {
   addTab("Selection", "", () => [
     view.selected ? detailsOf(view.selected) : element("p", "", "Click a process or an event."),
   ]);
-  // Nearly every program blocks, so that table is seldom the most telling.
-  const first = [...tabs.keys()].find((name) => name !== TAB_NAMES.osrt_sum);
+  // Nearly every program blocks, so that table is seldom the most telling. In a tree, programs come before functions.
+  const passedOver = [TAB_NAMES.osrt_sum, processes.length > 1 && TAB_NAMES.cpu_sum];
+  const first = [...tabs.keys()].find((name) => !passedOver.includes(name));
   openTab(first === TAB_NAMES.cuda_api_sum && tabs.has("Kernels") ? "Kernels" : first);
 }
