@@ -1,6 +1,8 @@
 //! What other threads tell the drain.
 
 use std::sync::mpsc::Sender;
+use std::sync::{Arc, OnceLock};
+use std::thread::Thread;
 
 use forkline_formats::Time;
 use forkline_tracer::{Event, Pid, TracerHandle};
@@ -34,6 +36,8 @@ pub enum Message {
 #[derive(Clone)]
 pub struct Controls {
     pub(super) drain: Sender<Message>,
+    /// The drain's thread, once that has started.
+    pub(super) thread: Arc<OnceLock<Thread>>,
     pub tracer: TracerHandle,
 }
 
@@ -41,6 +45,13 @@ impl Controls {
     pub fn send(&self, message: Message) {
         // Once the drain has finished, the message is dropped, and with it any channel for a reply.
         let _ = self.drain.send(message);
+    }
+
+    /// Has the drain take its messages now, rather than at its next round.
+    pub fn wake_drain(&self) {
+        if let Some(thread) = self.thread.get() {
+            thread.unpark();
+        }
     }
 
     /// Ends the recording, and leaves what is left of the tree running.

@@ -66,7 +66,7 @@ pub struct IdleRecorder {
 impl IdleRecorder {
     pub fn new(config: RecorderConfig, arena: Arena, tracer: TracerHandle) -> Self {
         let (drain, messages) = mpsc::channel();
-        Self { config, arena, controls: Controls { drain, tracer }, messages }
+        Self { config, arena, controls: Controls { drain, thread: Default::default(), tracer }, messages }
     }
 
     pub fn controls(&self) -> &Controls {
@@ -116,6 +116,7 @@ impl IdleRecorder {
             // The main thread may have given up waiting.
             let _ = done.send(());
         })?;
+        controls.thread.get_or_init(|| thread.thread().clone());
         Ok(RunningRecorder { drain: thread.thread().clone(), controls, is_done, write_timer, path })
     }
 }

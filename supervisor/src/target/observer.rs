@@ -30,6 +30,7 @@ impl Observer for Forwarder {
     fn observe(&mut self, pid: Pid, event: Event) {
         let time = self.clock.now();
         let starts_program = matches!(event, Event::Born(_) | Event::Attached(_) | Event::Exec(_));
+        let holds_thread = matches!(event, Event::Dying(_));
         match (&event, &mut self.root) {
             (&Event::Stopped { signal, by_itself }, Some(root)) => {
                 root.relay.send(RelayEvent::Stopped(pid, Stop { signal, by_itself }))
@@ -43,6 +44,9 @@ impl Observer for Forwarder {
             _ => {}
         }
         self.controls.send(Message::Event { pid, time, event });
+        if holds_thread {
+            self.controls.wake_drain();
+        }
         let ns = if starts_program { self.clock.skew_of(pid) } else { 0 };
         if ns != 0 {
             self.controls.send(Message::Skew { pid, ns });

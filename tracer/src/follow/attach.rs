@@ -14,7 +14,7 @@ use super::event::{AttachedProcess, Event, Exec, Observer};
 use super::injection::Injections;
 use super::tracees::{State, Thread, Tracees};
 use crate::inject::hooks::Hooks;
-use crate::proc::Dir;
+use crate::proc::{self, Dir};
 use crate::ptrace::attach_error::AttachError;
 use crate::ptrace::restart::sleeps::SleepTracker;
 use crate::ptrace::tracee::seize;
@@ -186,5 +186,6 @@ fn parent(pid: Pid) -> Option<Pid> {
 /// `tid` is a live thread of the process.
 fn describe(pid: Pid, tid: Pid) -> Exec {
     let inner_pid = Dir::of(pid).status_or_empty().inner_pid().filter(|&inner| inner != pid);
-    Exec { inner_pid, ..Exec::from_proc(&Dir::of(tid)).unwrap_or_default() }
+    let pid_namespace = inner_pid.and_then(|_| proc::pid_namespace(&Dir::of(tid)));
+    Exec { inner_pid, pid_namespace, ..Exec::from_proc(&Dir::of(tid)).unwrap_or_default() }
 }

@@ -152,6 +152,7 @@ pub fn prepare(tracee: &Tracee, tracees: &mut Tracees, observer: &mut impl Obser
     if is_first && matches!(detaching.reason, Some(ReleaseReason::OtherTracer | ReleaseReason::Requested)) {
         snapshot::report(tracee, pid, tracees, observer);
     }
+    snapshot::report_times(tracee.tid(), pid, observer);
     Some(pid)
 }
 

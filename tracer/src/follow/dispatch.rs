@@ -21,6 +21,7 @@ impl<O: Observer> Tracer<O> {
     pub(super) fn dispatch(&mut self, tid: Pid, status: WaitStatus) {
         self.births.parent_first.forget_stop(tid);
         self.signals.note_status(tid);
+        self.deaths.holds.forget(tid);
         if !matches!(status, WaitStatus::Died(_)) {
             self.tracees.expect_status(tid);
         }
@@ -69,7 +70,9 @@ impl<O: Observer> Tracer<O> {
         // The thread that made the call has taken the leader's id. Its old id will never be reported.
         for tid in self.tracees.remove_threads_of(pid) {
             self.signals.restarts.forget(tid);
+            self.sampler.forget(tid);
         }
+        self.deaths.forget(pid);
         self.injections.pending.cancel(pid);
         self.births.note_exec(pid);
         let program = exec.register(outcome, &mut self.tracees);
@@ -83,6 +86,10 @@ impl<O: Observer> Tracer<O> {
     fn on_signal(&mut self, stop: Stopped<Signal>) {
         let (tid, signal) = (stop.tid(), stop.signal());
         let pid = self.tracees[tid].process;
+        if self.sampler.on_signal(&stop, &self.tracees) {
+            self.signals.hide_interruption(&stop, None, &self.tracees);
+            return self.resume(stop.discard_signal());
+        }
         self.tracees.root.note_signal(pid, &stop);
         if signal == libc::SIGSEGV
             && let Some(mailbox) = self.tracees.mailbox_of(tid)
@@ -90,6 +97,7 @@ impl<O: Observer> Tracer<O> {
         {
             return self.resume(stop.discard_signal());
         }
+        self.deaths.note_delivery(&stop, &self.tracees);
         self.signals.hide_interruption(&stop, Some(signal), &self.tracees);
         self.shutdown.detach_early_if_ignored(&stop, &mut self.tracees);
         if let Some(stop) = self.signals.held.hold_if_fatal(stop, &mut self.tracees) {
@@ -127,6 +135,7 @@ impl<O: Observer> Tracer<O> {
             return;
         }
         self.signals.hide_interruption(&stop, None, &self.tracees);
+        self.sampler.on_trap(&stop, &self.tracees, &self.signals.restarts);
         self.injections.inject_if_safe(&stop, &mut self.tracees, &self.signals.restarts, &mut self.observer);
         self.resume(stop);
     }
@@ -166,7 +175,8 @@ impl<O: Observer> Tracer<O> {
                 Some(SyscallStop::Exit) if self.injections.pending.contains(pid) => {
                     self.signals.interrupts.interrupt_if_harmless(tid);
                 }
-                _ => {}
+                Some(SyscallStop::Exit) => self.sampler.on_restart_ended(&stop, &self.tracees, &self.signals.restarts),
+                None => {}
             },
         }
         self.resume(stop);
@@ -231,17 +241,33 @@ impl<O: Observer> Tracer<O> {
     }
 
     fn on_exiting(&mut self, stop: Stopped<Plain>) {
-        let tid = stop.tid();
+        let (tid, pid) = (stop.tid(), self.tracees[stop.tid()].process);
         snapshot::report_exiting(&stop, &self.tracees, &mut self.observer);
+        let is_to_be_held = self.deaths.on_exiting(&stop, &self.tracees, &mut self.observer);
+        if self.tracees.is_last_live_thread(tid) {
+            self.sampler.on_process_exiting(pid, &self.tracees);
+        }
         if let Some(thread) = self.tracees.thread_mut(tid) {
             thread.state = State::Exited;
         }
-        self.signals.restarts.forget(tid);
         if let Some((child, flags)) = births::child_of_exiting(&stop, &self.tracees) {
             self.claim_child(child, tid, Some(flags));
             self.dispatch_first_stop(child);
         }
-        self.resume(stop);
+        if is_to_be_held && !self.shutdown.has_begun() {
+            self.deaths.hold(stop, pid, &self.signals.restarts, &mut self.observer);
+        } else if let Some(stop) = self.sampler.delay_exit(stop, &self.tracees, &self.signals.interrupts) {
+            stop.resume(Resume::Run);
+        }
+        self.signals.restarts.forget(tid);
+    }
+
+    pub(super) fn resume_held_exits(&mut self) {
+        let delayed = self.sampler.take_due_exits(&self.tracees, &self.signals.interrupts);
+        for stop in self.deaths.holds.take_due().into_iter().chain(delayed) {
+            self.tracees.expect_status(stop.tid());
+            stop.resume(Resume::Run);
+        }
     }
 
     fn on_death(&mut self, tid: Pid, status: ExitStatus) {
@@ -259,6 +285,8 @@ impl<O: Observer> Tracer<O> {
 
     fn report_end(&mut self, pid: Pid, status: ExitStatus) {
         self.tracees.root.note_end(pid, status);
+        self.deaths.forget(pid);
+        self.sampler.forget(pid);
         self.observer.observe(pid, Event::Ended(status));
     }
 
@@ -279,6 +307,7 @@ impl<O: Observer> Tracer<O> {
 
     fn complete_detach_if_due(&mut self, pid: Pid) {
         if self.detacher.complete_if_due(pid, &mut self.tracees, &mut self.observer) {
+            self.deaths.forget(pid);
             self.injections.pending.cancel(pid);
         }
     }
@@ -286,6 +315,7 @@ impl<O: Observer> Tracer<O> {
     /// Returns the thread's process.
     fn remove_thread(&mut self, tid: Pid) -> Option<Pid> {
         self.signals.restarts.forget(tid);
+        self.sampler.forget(tid);
         self.tracees.remove_thread(tid)
     }
 }

@@ -8,10 +8,13 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
+use super::deaths::hold::Hold;
+use super::deaths::sender::Sender;
+use crate::arch::UnwindRegisters;
 use crate::inject::hooks::Hooks;
 use crate::inject::report::PayloadReport;
 use crate::proc::failure::OrLog;
-use crate::proc::{self, Dir, Status};
+use crate::proc::{self, Dir, Schedstat, Status};
 use crate::ptrace::attach_error::AttachError;
 
 /// Hears what happens in the tree. It is called on the tracer's thread while a tracee is stopped, so it must be quick.
@@ -53,6 +56,17 @@ pub enum Event {
         /// The thread's name.
         comm: Vec<u8>,
     },
+    /// What the scheduler has counted for a thread in all its life, at its exit or its detach.
+    ThreadTimes {
+        /// The thread's id.
+        tid: Pid,
+        /// Its totals.
+        totals: Schedstat,
+    },
+    /// A signal is killing the process. A second such event corrects the first.
+    FatalSignal(Box<FatalSignal>),
+    /// The thread that took the fatal signal is being held. When many processes die at once, most have no such event.
+    Dying(Box<Dying>),
     /// A thread other than the leader has ended.
     ThreadEnded {
         /// The thread's id.
@@ -90,12 +104,48 @@ pub struct Birth {
     pub parent_tid: Pid,
     /// The child's pid in its own PID namespace.
     pub inner_pid: Pid,
+    /// The inode of the child's PID namespace, if that is not ours.
+    pub pid_namespace: Option<u32>,
     /// Whether the child runs in its parent's memory until it execs, and so writes to its parent's ring.
     pub shares_memory: bool,
     /// The serial number that the child's payload will give when it announces a ring.
     pub serial: u32,
     /// `None` for a vfork child, whose exec will tell. That also corrects `inner_pid`, if its parent had unshared.
     pub cwd: Option<PathBuf>,
+}
+
+/// What is known of where a fatal signal came from.
+#[derive(Debug)]
+pub enum FatalSignal {
+    /// The kernel has named the sender.
+    Sent {
+        /// Where the signal came from.
+        sender: Sender,
+        /// Whether the process survived that, and then sent itself the same signal.
+        is_reraised: bool,
+    },
+    /// The signal is SIGKILL, whose sender the kernel does not name.
+    Sigkill {
+        /// The id of the process's group in each PID namespace, from ours to its own.
+        groups: Vec<u32>,
+    },
+}
+
+impl FatalSignal {
+    pub(super) fn sent_by(sender: Sender) -> Self {
+        Self::Sent { sender, is_reraised: false }
+    }
+}
+
+/// The thread that took a fatal signal, at its exit stop. For SIGKILL it is the leader, if that is still alive.
+#[derive(Debug)]
+pub struct Dying {
+    /// The thread's id. Read the process's memory and mappings by this, since the leader may have given them up.
+    pub tid: Pid,
+    /// The thread's registers, or `None` for a 32-bit program.
+    pub registers: Option<UnwindRegisters>,
+    /// What keeps the thread stopped.
+    pub hold: Hold,
 }
 
 /// A process that an attach has found.
@@ -114,6 +164,8 @@ pub struct AttachedProcess {
 pub struct Exec {
     /// The process's pid in its own PID namespace, if that is not ours.
     pub inner_pid: Option<Pid>,
+    /// The inode of that namespace.
+    pub pid_namespace: Option<u32>,
     /// The serial number that the program's payload will give when it announces a ring.
     pub serial: u32,
     /// The arguments as the program was given them: NUL-terminated strings, end to end.

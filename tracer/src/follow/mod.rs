@@ -5,6 +5,7 @@
 
 mod attach;
 mod births;
+pub mod deaths;
 mod detach;
 mod dispatch;
 pub mod event;
@@ -13,6 +14,7 @@ mod injection;
 pub mod launch;
 pub mod requests;
 mod root;
+pub mod sampling;
 mod setuid;
 mod shutdown;
 mod signals;
@@ -27,11 +29,13 @@ use nix::unistd::Pid;
 
 use self::attach::{Attacher, Rescans};
 use self::births::Births;
+use self::deaths::Deaths;
 use self::detach::Detacher;
 use self::event::Observer;
 use self::injection::Injections;
 use self::launch::Root;
 use self::requests::{Request, RequestReceiver};
+use self::sampling::Sampler;
 use self::shutdown::{Readiness, Shutdown};
 use self::signals::Signals;
 use self::tracees::{State, Thread, Tracees};
@@ -53,6 +57,8 @@ pub struct Tracer<O> {
     rescans: Rescans,
     injections: Injections,
     signals: Signals,
+    sampler: Sampler,
+    deaths: Deaths,
     detacher: Detacher,
     shutdown: Shutdown,
 }
@@ -82,6 +88,8 @@ impl<O: Observer> Tracer<O> {
             rescans: Rescans::default(),
             injections: Injections::new(injector),
             signals: Signals::default(),
+            sampler: Sampler::new(),
+            deaths: Deaths::default(),
             detacher: Detacher::default(),
             shutdown: Shutdown::new(expects_more),
         }
@@ -121,6 +129,7 @@ impl<O: Observer> Tracer<O> {
     pub fn poll(&mut self) {
         self.resume_overdue_children();
         self.deliver_held_signals();
+        self.resume_held_exits();
         self.dispatch_ready();
     }
 
@@ -151,6 +160,8 @@ impl<O: Observer> Tracer<O> {
                     }
                     self.injections.pending.notify_when_settled(done);
                 }
+                Request::Sample { tids, period, copies } => self.sampler.replace(tids, period, copies),
+                Request::NoteRelayed { signal, sender } => self.deaths.note_relayed(signal, sender),
                 Request::Finish => self.shutdown.begin(&self.tracees),
             }
         }
@@ -159,6 +170,7 @@ impl<O: Observer> Tracer<O> {
     fn do_timed_work(&mut self) {
         self.resume_overdue_children();
         self.deliver_held_signals();
+        self.resume_held_exits();
         let is_shutting_down = self.shutdown.has_begun();
         self.attacher().rescan_if_due(is_shutting_down);
         self.injections.pending.interrupt_if_due(&self.tracees, &mut self.signals.interrupts, is_shutting_down);
@@ -168,6 +180,10 @@ impl<O: Observer> Tracer<O> {
         }
         self.signals.restarts.interrupt_overdue();
         self.signals.restarts.sleeps.sample_if_due(self.tracees.threads());
+        if self.shutdown.has_begun() || self.detacher.is_detaching_all() {
+            self.sampler.stop();
+        }
+        self.sampler.interrupt_if_due(&self.tracees, &mut self.signals, |pid| self.injections.pending.contains(pid));
     }
 
     /// Returns whether the loop may end. A thread takes a signal and stops in one step, so checking first for pending
@@ -199,15 +215,18 @@ impl<O: Observer> Tracer<O> {
         {
             Dir::of(pid).prefetch_entries();
         }
-        let restarts = &self.signals.restarts;
+        let (restarts, time_to_sample) = (&self.signals.restarts, self.sampler.time_to_work());
         let limits = [
             self.tracees.time_to_sweep(),
             restarts.time_to_alarm(),
             self.has_timed_work().then_some(TICK),
             self.births.parent_first.time_to_poll(),
+            self.deaths.holds.time_to_deadline(),
+            time_to_sample,
         ];
         let limit = limits.into_iter().flatten().fold(restarts.sleeps.time_to_sample(), Duration::min);
-        if let Some(sender) = idler.idle(limit) {
+        let sender = if time_to_sample.is_some() { idler.sleep(limit) } else { idler.idle(limit) };
+        if let Some(sender) = sender {
             self.tracees.expect_status(sender);
         }
     }

@@ -3,12 +3,15 @@
 //! The tracer sleeps by waiting for SIGCHLD, which stays blocked. So a request wakes the tracer by raising that signal,
 //! and a request that arrives just before the tracer sleeps is not missed.
 
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::time::Duration;
 
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::unistd::{Pid, getpid};
 
+use super::deaths::sender;
 use super::event::ReleaseReason;
+use super::sampling::copy::StackCopy;
 use crate::proc::failure::OrLog;
 
 /// A way to name a traced thread.
@@ -29,6 +32,8 @@ pub(super) enum Request {
     Release { thread: ThreadRef, reason: ReleaseReason, done: Sender<()> },
     ReleaseAll { signal: Option<Signal>, done: Sender<()> },
     Attach { pids: Vec<Pid>, done: Sender<()> },
+    Sample { tids: Vec<Pid>, period: Duration, copies: SyncSender<StackCopy> },
+    NoteRelayed { signal: i32, sender: sender::Sender },
     Finish,
 }
 
@@ -64,6 +69,20 @@ impl TracerHandle {
         self.ask(|done| Request::Attach { pids, done })
     }
 
+    /// Has the tracer interrupt those of these threads that are running, at random intervals that average `period`, and
+    /// send a copy of each one's stack. A copy for which the channel has no room is dropped. The threads take the place
+    /// of those of any earlier call, so an empty list stops the sampling.
+    ///
+    /// The rate falls if there are many threads, and a thread is passed over while an interrupt could disturb it.
+    pub fn sample(&self, tids: Vec<Pid>, period: Duration, copies: SyncSender<StackCopy>) {
+        self.send(Request::Sample { tids, period, copies });
+    }
+
+    /// Call it before passing a signal on to a tracee, to say who sent the signal in the first place.
+    pub fn note_relayed(&self, signal: i32, sender: sender::Sender) {
+        self.send(Request::NoteRelayed { signal, sender });
+    }
+
     fn ask(&self, request: impl FnOnce(Sender<()>) -> Request) -> Receiver<()> {
         let (done, receiver) = mpsc::channel();
         self.send(request(done));
@@ -77,9 +96,13 @@ impl TracerHandle {
 
     fn send(&self, request: Request) {
         if self.0.send(request).is_ok() {
-            kill(getpid(), Signal::SIGCHLD).or_log(getpid(), "wake the tracer");
+            wake_tracer();
         }
     }
+}
+
+pub(super) fn wake_tracer() {
+    kill(getpid(), Signal::SIGCHLD).or_log(getpid(), "wake the tracer");
 }
 
 impl RequestReceiver {

@@ -9,12 +9,12 @@ use crate::proc::Dir;
 use crate::proc::failure::OrLog;
 use crate::ptrace::tracee::Tracee;
 
-/// At an exit stop: reports the whole process if this is its leader or its last thread, and else the thread's name.
+/// At an exit stop: reports the whole process if this is its leader or its last thread, and else only the thread.
 pub fn report_exiting(tracee: &Tracee, tracees: &Tracees, observer: &mut impl Observer) {
     let tid = tracee.tid();
     let pid = tracees[tid].process;
-    let is_other_live_thread = |&other: &Pid| other != tid && !tracees[other].state.has_exited();
-    if tid == pid || !tracees.processes()[&pid].threads().iter().any(is_other_live_thread) {
+    report_times(tid, pid, observer);
+    if tid == pid || tracees.is_last_live_thread(tid) {
         report(tracee, pid, tracees, observer);
     } else if let Some(comm) = Dir::of(tid).comm().or_log(tid, "read its name") {
         observer.observe(pid, Event::ThreadNamed { tid, comm });
@@ -31,4 +31,11 @@ pub fn report(tracee: &Tracee, pid: Pid, tracees: &Tracees, observer: &mut impl 
     let payload = tracees.process(pid).and_then(|process| PayloadReport::read(tracee, process.mailbox?));
     let snapshot = Snapshot { payload, ..Snapshot::from_proc(pid, &dir, &status) };
     observer.observe(pid, Event::Snapshot(Box::new(snapshot)));
+}
+
+/// Reports what the scheduler has counted for a thread of the process `pid`.
+pub fn report_times(tid: Pid, pid: Pid, observer: &mut impl Observer) {
+    if let Some(totals) = Dir::of(tid).schedstat() {
+        observer.observe(pid, Event::ThreadTimes { tid, totals });
+    }
 }

@@ -145,6 +145,12 @@ impl Tracees {
         self.processes.get_mut(&pid)
     }
 
+    /// Whether every other thread of this thread's process is past its exit stop.
+    pub fn is_last_live_thread(&self, tid: Pid) -> bool {
+        let threads = &self.processes[&self[tid].process].threads;
+        threads.iter().all(|&other| other == tid || self[other].state.has_exited())
+    }
+
     pub fn mailbox_of(&self, tid: Pid) -> Option<u64> {
         self.process(self.thread(tid)?.process)?.mailbox
     }

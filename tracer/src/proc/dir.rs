@@ -19,6 +19,7 @@ use procfs::FromRead;
 
 use super::failure::OrLog;
 use super::pidfd::open_pidfd;
+use super::schedstat::Schedstat;
 use super::status::Status;
 use crate::arch::{CLONE_FLAGS_ARGUMENT, Syscall};
 
@@ -107,6 +108,11 @@ impl Dir {
     pub fn rss_bytes(&self) -> Option<u64> {
         let pages = procfs::process::StatM::from_read(&self.read("statm").ok()?[..]).ok()?.resident;
         (pages > 0).then(|| pages * procfs::page_size())
+    }
+
+    /// What the scheduler has counted for the thread, or `None` if it is gone or the kernel does not count.
+    pub fn schedstat(&self) -> Option<Schedstat> {
+        Schedstat::parse(&self.read("schedstat").ok()?)
     }
 
     /// When the thread last ran, on the scheduler's clock of the CPU that it ran on.

@@ -3,6 +3,7 @@
 mod dir;
 pub(crate) mod failure;
 pub(crate) mod pidfd;
+mod schedstat;
 mod status;
 
 use std::time::Duration;
@@ -11,6 +12,7 @@ use nix::unistd::Pid;
 
 pub use self::dir::{Dir, OWN, OwnProcess};
 pub use self::pidfd::open_pidfd;
+pub use self::schedstat::Schedstat;
 pub use self::status::Status;
 
 /// The CPU time of a whole process. Unlike the ticks in `stat`, this counts nanoseconds.

@@ -40,8 +40,12 @@ impl Status {
         matches!(self.state(), Some('Z' | 'X')) || self.pid().is_none()
     }
 
+    fn mask(&self, name: &str) -> u64 {
+        self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0)
+    }
+
     pub(super) fn has_bit(&self, name: &str, bit: u32) -> bool {
-        self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).is_some_and(|mask| mask >> bit & 1 == 1)
+        self.mask(name) >> bit & 1 == 1
     }
 
     /// The id in each PID namespace from that of `/proc` inwards. A thread that is being reaped shows 0, and has none.
@@ -63,6 +67,11 @@ impl Status {
     /// The id in the thread's own PID namespace.
     pub fn inner_pid(&self) -> Option<Pid> {
         self.pids().last()
+    }
+
+    /// The id of the process's group in each PID namespace from ours inwards. It is 0 where the group has none.
+    pub(crate) fn groups(&self) -> Vec<u32> {
+        self.field("NSpgid").unwrap_or("").split_whitespace().skip(OWN.depth).map_while(|id| id.parse().ok()).collect()
     }
 
     /// The process that a field such as `PPid` names, by its id in our PID namespace.
@@ -97,6 +106,15 @@ impl Status {
         let is_pending = |bit| self.has_bit("SigPnd", bit) || self.has_bit("ShdPnd", bit);
         let wakes = |bit| is_pending(bit) && !self.has_bit("SigBlk", bit) && self.ignores(bit as i32 + 1);
         self.state() == Some('R') && (0..u64::BITS).any(wakes)
+    }
+
+    /// Whether a signal is waiting for the process that this thread does not block.
+    pub(crate) fn can_take_shared_signal(&self) -> bool {
+        self.mask("ShdPnd") & !self.mask("SigBlk") != 0
+    }
+
+    pub(crate) fn blocks(&self, signal: i32) -> bool {
+        self.has_bit("SigBlk", signal as u32 - 1)
     }
 
     pub(crate) fn catches(&self, signal: i32) -> bool {

@@ -141,6 +141,14 @@ impl<K: StopKind> Stopped<K> {
     }
 }
 
+impl Stopped<Plain> {
+    /// At an exit stop: the signal that the thread is dying of, if it is.
+    pub fn exit_signal(&self) -> Option<c_int> {
+        let status = ptrace::getevent(self.tid()).or_log(self.tid(), "read its exit status")?;
+        ExitStatus::from_raw(status as c_int).signal()
+    }
+}
+
 impl Stopped<Signal> {
     pub fn signal(&self) -> c_int {
         self.kind.0
@@ -150,9 +158,29 @@ impl Stopped<Signal> {
         Stopped { tracee: self.tracee, kind: Plain }
     }
 
+    pub fn info(&self) -> Result<libc::siginfo_t, Errno> {
+        ptrace::getsiginfo(self.tid())
+    }
+
+    pub fn set_info(&self, info: &libc::siginfo_t) -> Result<(), Errno> {
+        ptrace::setsiginfo(self.tid(), info)
+    }
+
+    /// Whether the signal is known to have been addressed to the process, rather than to one of its threads.
+    pub fn is_for_whole_process(&self) -> bool {
+        use libc::{SIGALRM, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTSTP, SIGWINCH, SIGXFSZ};
+        let Ok(info) = self.info() else { return false };
+        match info.si_code {
+            // The kernel sends these two to the thread that made a write, with the code of a `kill`.
+            libc::SI_USER => !matches!(self.signal(), SIGPIPE | SIGXFSZ),
+            libc::SI_KERNEL => matches!(self.signal(), SIGHUP | SIGINT | SIGQUIT | SIGALRM | SIGTSTP | SIGWINCH),
+            _ => false,
+        }
+    }
+
     /// The process that sent the signal, or `None` for the kernel. Fails for a child that is not traced.
     pub fn sender(&self) -> Result<Option<Pid>, Errno> {
-        let info = ptrace::getsiginfo(self.tid())?;
+        let info = self.info()?;
         // SAFETY: a signal that a process sent carries that process's pid.
         Ok((info.si_code <= 0).then(|| Pid::from_raw(unsafe { info.si_pid() })))
     }
@@ -181,4 +209,14 @@ impl<K> Deref for Stopped<K> {
 /// Whether the signal's default action is a group-stop.
 pub fn is_stop_signal(signal: c_int) -> bool {
     [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&signal)
+}
+
+/// Whether the signal is one that the CPU raises for a bad access or instruction.
+pub fn is_fault(signal: c_int) -> bool {
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP].contains(&signal)
+}
+
+/// Whether the signal's default action is to dump core.
+pub fn dumps_core(signal: c_int) -> bool {
+    is_fault(signal) || [libc::SIGABRT, libc::SIGQUIT, libc::SIGSYS, libc::SIGXCPU, libc::SIGXFSZ].contains(&signal)
 }

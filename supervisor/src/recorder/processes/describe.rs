@@ -8,7 +8,10 @@ use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use forkline_formats::model::{Hooks, ProcessSnapshot, Program, Release, Status, VariableChange, privacy, text};
+use forkline_formats::model::{
+    Hooks, ProcessSnapshot, Program, Release, Status, ThreadTimes, VariableChange, privacy, text,
+};
+use forkline_tracer::proc::Schedstat;
 use forkline_tracer::{
     self as tracer, CUDA_VARIABLE, Exec, INJECTION_VARIABLES, NVTX_VARIABLE, Pid, ReleaseReason, Snapshot,
 };
@@ -159,6 +162,13 @@ pub fn snapshot(snapshot: &Snapshot, cpu_before: Duration) -> ProcessSnapshot {
         environment: payload
             .and_then(|payload| payload.environment.as_deref())
             .map(|bytes| Environment::new(bytes).kept()),
+    }
+}
+
+pub fn thread_times(totals: Schedstat, before: Schedstat) -> ThreadTimes {
+    ThreadTimes {
+        cpu_ns: totals.cpu.saturating_sub(before.cpu).as_nanos() as u64,
+        queued_ns: totals.queued.saturating_sub(before.queued).as_nanos() as u64,
     }
 }
 

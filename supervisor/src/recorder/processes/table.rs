@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use forkline_formats::model::{Attachment, Birth, End, Image, ProcessSnapshot, Program, Status};
+use forkline_formats::model::{Attachment, Birth, End, Image, ProcessSnapshot, Program, Status, ThreadTimes};
 use forkline_formats::{Change, Process, ProcessId, Time, Tree};
 use forkline_shm_ring::arena::Identity;
-use forkline_tracer::proc::{self, Dir};
+use forkline_tracer::proc::{self, Dir, Schedstat};
 use forkline_tracer::{Pid, Snapshot};
 use rustc_hash::FxHashMap;
 
@@ -35,6 +35,8 @@ pub struct LiveProcess {
     snapshot_time: Time,
     /// CPU time used before the recording took the process in.
     cpu_before: Duration,
+    /// The same for each thread that was running then.
+    thread_totals_before: FxHashMap<u32, Schedstat>,
 }
 
 #[derive(Default)]
@@ -175,6 +177,7 @@ impl ProcessTable {
 
     pub fn end_thread(&mut self, id: ProcessId, tid: u32, time: Time) {
         self[id].thread_ids.remove(tid);
+        self[id].thread_totals_before.remove(&tid);
         self.change(id, Change::ThreadEnded { tid, time });
     }
 
@@ -208,18 +211,36 @@ impl ProcessTable {
         }
     }
 
-    /// Reads the process's title, CPU time and peak memory from `/proc`.
+    /// `totals` are those of the thread's whole life.
+    pub(super) fn note_thread_times(&mut self, id: ProcessId, tid: u32, totals: Schedstat) {
+        let before = self[id].thread_totals_before.get(&tid).copied().unwrap_or_default();
+        self.change(id, Change::ThreadTimes { tid, times: describe::thread_times(totals, before) });
+    }
+
+    /// Reads the process's title, CPU time and peak memory from `/proc`, and its threads' times.
     pub fn take_snapshot(&mut self, id: ProcessId, time: Time) {
         if let Some(pid) = self.visible_pid(id) {
             let dir = Dir::of(pid);
             self.note_snapshot(id, time, &Snapshot::from_proc(pid, &dir, &dir.status().unwrap_or_default()));
+            let totals = thread_totals(pid);
+            for tid in self.live_threads(id) {
+                if let Some(&totals) = totals.get(&tid) {
+                    self.note_thread_times(id, tid, totals);
+                }
+            }
         }
+    }
+
+    fn live_threads(&self, id: ProcessId) -> Vec<u32> {
+        let threads = self.tree.get(id).into_iter().flat_map(|process| &process.threads);
+        threads.filter(|thread| thread.end.is_none()).map(|thread| thread.tid).collect()
     }
 
     /// Leaves the CPU time that the process has used so far out of the recording.
     pub(super) fn count_cpu_from_now(&mut self, id: ProcessId) {
         if let Some(pid) = self.visible_pid(id) {
             self[id].cpu_before = proc::cpu_time(pid).unwrap_or_default();
+            self[id].thread_totals_before = thread_totals(pid);
         }
     }
 
@@ -229,8 +250,19 @@ impl ProcessTable {
             self.change(id, Change::Losses(Default::default()));
             self.count_cpu_from_now(id);
             self.change(id, Change::Snapshot(ProcessSnapshot { cpu_ns: Some(0), ..ProcessSnapshot::default() }));
+            for tid in self.live_threads(id) {
+                if self[id].thread_totals_before.contains_key(&tid) {
+                    self.change(id, Change::ThreadTimes { tid, times: ThreadTimes::default() });
+                }
+            }
         }
     }
+}
+
+/// What the scheduler has counted for each thread of a process.
+fn thread_totals(pid: Pid) -> FxHashMap<u32, Schedstat> {
+    let read = |tid| Some((describe::number(tid), Dir::of(tid).schedstat()?));
+    Dir::of(pid).threads().into_iter().filter_map(read).collect()
 }
 
 impl std::ops::Index<ProcessId> for ProcessTable {

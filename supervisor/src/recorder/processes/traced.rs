@@ -41,11 +41,13 @@ fn update(table: &mut ProcessTable, id: ProcessId, time: Time, event: Event) {
             let name = table[id].fingerprint.thread_name(&comm);
             table.change(id, Change::ThreadComm { tid: number(tid), name });
         }
+        Event::ThreadTimes { tid, totals } => table.note_thread_times(id, number(tid), totals),
         Event::Snapshot(snapshot) => table.note_snapshot(id, time, &snapshot),
         Event::Released(reason) => {
             table.change(id, Change::Released(describe::release(reason)));
             table.untraced.watch(id, table[id].pid);
         }
+        Event::FatalSignal(_) | Event::Dying(_) => {}
         Event::Born(_) | Event::Attached(_) | Event::ThreadEnded { .. } | Event::Ended(_) | Event::Stopped { .. } => {}
     }
 }

@@ -6,7 +6,7 @@ use nix::sys::ptrace;
 use nix::unistd::Pid;
 
 use super::abi::{READ_COUNTER_CODE, decode_word};
-use super::syscalls::{NUMBERS_32, SOCKET_OPERATIONS, SOCKETCALL_32, SYSCALL_CODE};
+use super::syscalls::{NUMBERS_32, SOCKET_OPERATIONS, SOCKETCALL_32, SYSCALL_CODE, SYSCALL_CODE_32};
 use crate::arch::syscall::RESTART_RESULTS;
 
 const CODE_SEGMENT_32: u64 = 0x23;
@@ -89,6 +89,11 @@ impl Registers {
     /// False once a signal has taken the thread on to a handler, which [`Self::is_at_syscall`] cannot tell.
     pub fn is_just_after_syscall(&self) -> bool {
         self.is_at_syscall() && if self.is_32_bit() { self.0.rax != 0 } else { self.0.rcx == self.0.rip }
+    }
+
+    /// The instruction that the kernel moves a thread back to when it restarts a call.
+    pub fn syscall_code(&self) -> &'static [u8] {
+        if self.is_32_bit() { SYSCALL_CODE_32 } else { SYSCALL_CODE }
     }
 
     /// The call's number in the program's own numbering.

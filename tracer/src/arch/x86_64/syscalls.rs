@@ -5,6 +5,8 @@ use memchr::memmem;
 
 /// `syscall`
 pub const SYSCALL_CODE: &[u8] = b"\x0f\x05";
+/// `int 0x80`
+pub(super) const SYSCALL_CODE_32: &[u8] = b"\xcd\x80";
 /// Which argument of `clone` has the flags.
 pub const CLONE_FLAGS_ARGUMENT: usize = 0;
 

@@ -21,7 +21,7 @@ use super::tracees::{Process, State, Thread, Tracees, identity};
 use crate::arch::{CLONE_FLAGS_ARGUMENT, SYS_FORK, SYS_VFORK};
 use crate::inject::child::{self, Fork, Inheritance};
 use crate::proc::failure::OrLog;
-use crate::proc::{Dir, Status};
+use crate::proc::{self, Dir, Status};
 use crate::ptrace::stop::{OWN_TRACEES, WaitStatus};
 use crate::ptrace::tracee::Tracee;
 
@@ -157,7 +157,8 @@ impl Births {
         process.mailbox = parents_mailbox.filter(|_| !shares_memory);
         process.inner_pid = (inner_tid != child).then_some(inner_tid);
         let cwd = (!skips_proc).then(|| dir.link("cwd"));
-        let birth = Birth { parent, parent_tid, inner_pid: inner_tid, shares_memory, serial, cwd };
+        let pid_namespace = process.inner_pid.and_then(|_| proc::pid_namespace(&dir));
+        let birth = Birth { parent, parent_tid, inner_pid: inner_tid, pid_namespace, shares_memory, serial, cwd };
         observer.observe(child, Event::Born(birth));
         self.newest = Some(child);
         Some(parent)

@@ -39,10 +39,15 @@ impl Interrupts {
                 return false;
             }
         }
+        self.interrupt(tid);
+        true
+    }
+
+    /// For a caller that has chosen a harmless moment itself.
+    pub fn interrupt(&mut self, tid: Pid) {
         if interrupt(tid) {
             self.in_flight.insert(tid, Instant::now());
         }
-        true
     }
 
     pub fn note_status(&mut self, tid: Pid) {

@@ -45,6 +45,12 @@ impl Idler {
         sender
     }
 
+    /// Like [`Self::idle`], but never polls. Samples come as often as a burst of stops does, and have no end.
+    pub fn sleep(&mut self, limit: Duration) -> Option<Pid> {
+        self.short_gaps = 0;
+        take_sigchld(limit)
+    }
+
     fn poll(&mut self, began: Instant, limit: Duration) -> Option<Pid> {
         let mut now = began;
         while now - began < limit {

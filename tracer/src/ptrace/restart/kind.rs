@@ -119,6 +119,12 @@ pub(super) fn may_be_interrupted(tracee: &Tracee, original: &Registers) -> bool 
     if result == INTERRUPTED {
         return original.is_at_syscall() && original.syscall() != Some(SYS_close);
     }
+    if was_abandoned(original) {
+        return true;
+    }
+    if is_rewound(tracee, original) {
+        return false;
+    }
     let Some((call, kind)) = call.and_then(|call| Some((call, Kind::of(call.number)?))) else { return false };
     match kind {
         Kind::Sleep(..) => result == ERESTART_RESTARTBLOCK,
@@ -130,6 +136,22 @@ pub(super) fn may_be_interrupted(tracee: &Tracee, original: &Registers) -> bool 
         Kind::Transfer(_, Buffer::Plain) => (1..call.arguments[2]).contains(&(result.max(0) as u64)),
         _ => result > 0,
     }
+}
+
+/// Whether the call has given up with an error other than EINTR, as the BPF verifier does at a signal.
+pub(super) fn was_abandoned(original: &Registers) -> bool {
+    const BPF_PROG_LOAD: u32 = 5;
+    original.syscall() == Some(SYS_bpf)
+        && original.argument(0) as u32 == BPF_PROG_LOAD
+        && original.result() == WOULD_BLOCK
+}
+
+/// Whether the kernel has moved the thread back to make its call again, and the thread has stopped before it could.
+/// Where the result would be, it then has the call's number.
+fn is_rewound(tracee: &Tracee, original: &Registers) -> bool {
+    let code = original.syscall_code();
+    original.result() as u64 == original.raw_syscall()
+        && tracee.read(original.instruction_pointer(), code.len()).is_ok_and(|found| found == code)
 }
 
 /// Whether the call has a signal mask of its own, which blocks this signal.

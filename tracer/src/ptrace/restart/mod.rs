@@ -6,6 +6,7 @@
 //! if the tracer dies. While the tracer lives, it steps the thread and restores its registers before any handler runs.
 
 mod descriptor;
+mod hazard;
 mod kind;
 mod plan;
 pub mod sleeps;
@@ -20,6 +21,7 @@ use nix::errno::Errno;
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 
+pub use self::hazard::Hazard;
 use self::kind::INTERRUPTED;
 use self::sleeps::{SleepTracker, now};
 use self::thread::{Next, Phase, Restart, finalize_result};
@@ -56,6 +58,21 @@ impl Restarts {
 
     pub fn forget(&mut self, tid: Pid) {
         self.threads.remove(&tid);
+    }
+
+    /// For a running thread that is being interrupted. It may be at the start of a call that looks just like an earlier
+    /// one, and would time out early if it were taken to be still in that.
+    pub fn forget_earlier_calls(&mut self, tid: Pid) {
+        self.forget(tid);
+        self.sleeps.forget(tid);
+    }
+
+    /// The registers that a stopped thread has in its program, even if it is in a restart.
+    pub fn program_registers(&self, tracee: &Tracee) -> Option<Registers> {
+        match self.threads.get(&tracee.tid()) {
+            Some(restart) if self.is_stepping(tracee.tid()) => Some(restart.original),
+            _ => tracee.registers().or_log(tracee.tid(), "read its registers"),
+        }
     }
 
     /// The thread's own registers, if it has been pointed at a restart and has yet to enter the call.

@@ -103,7 +103,8 @@ impl Planner<'_> {
             Some((call, Kind::Copy { input, output, count })) => self.copy(call, [input, output, count])?,
             Some((call, Kind::Fill(buffer))) => self.rest_of_buffer(call, buffer, u64::MAX).map(Self::plan_of),
         };
-        let plain_restart = (self.original.result() == INTERRUPTED).then(Plan::default);
+        let has_failed = self.original.result() == INTERRUPTED || kind::was_abandoned(self.original);
+        let plain_restart = has_failed.then(Plan::default);
         Ok(plan.or(plain_restart))
     }
 

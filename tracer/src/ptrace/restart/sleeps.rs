@@ -27,7 +27,7 @@ const LIBC_FRAME_BYTES: u64 = 1024;
 const SCHEDULER_CLOCK_LIFETIME: Duration = Duration::from_millis(100);
 
 /// The monotonic clock, which unlike an `Instant` means the same to a later tracer.
-pub(super) fn now() -> Duration {
+pub fn now() -> Duration {
     ClockId::CLOCK_MONOTONIC.now().map_or(Duration::ZERO, Duration::from)
 }
 
@@ -100,6 +100,15 @@ impl SleepTracker {
             }
             self.record_sleep(tid, &status);
         }
+    }
+
+    /// For a thread that has just been seen to be asleep.
+    pub fn note_sleep(&mut self, tid: Pid, status: &Status) {
+        self.record_sleep(tid, status);
+    }
+
+    pub(super) fn forget(&mut self, tid: Pid) {
+        self.seen.remove(&tid);
     }
 
     /// Returns the thread's sleep if this is the first sample of that sleep.

@@ -245,14 +245,17 @@ pub enum BlockedTransfer {
 /// `None` unless the thread is blocked in a call that may have transferred part of its data.
 pub fn blocked_transfer(thread: &Dir) -> Option<BlockedTransfer> {
     let call = thread.blocked_syscall()?;
-    let control =
-        || thread.read_memory(call.arguments[1].wrapping_add(std::mem::offset_of!(msghdr, msg_control) as u64));
     match Kind::of(call.number)? {
         Kind::Transfer(Direction::In, _) if !kind::has_flag(&call, MSG_WAITALL) => None,
-        Kind::Transfer(Direction::In, Buffer::Message) if control() != Some([0; 8]) => {
+        Kind::Transfer(Direction::In, Buffer::Message) if has_control_buffer(thread, &call) => {
             Some(BlockedTransfer::NotRestartable)
         }
         Kind::Transfer(..) | Kind::Copy { .. } => Some(BlockedTransfer::Restartable),
         _ => None,
     }
+}
+
+/// For a `recvmsg`. True if its header cannot be read.
+pub(super) fn has_control_buffer(thread: &Dir, call: &Syscall) -> bool {
+    thread.read_memory(call.arguments[1].wrapping_add(std::mem::offset_of!(msghdr, msg_control) as u64)) != Some([0; 8])
 }

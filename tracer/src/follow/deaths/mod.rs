@@ -1,0 +1,110 @@
+//! Processes that die of a signal: who sent it, and which thread took it.
+//!
+//! Only an exit stop shows that a signal was fatal, and by then its sender is gone. So each delivery is remembered.
+
+pub mod hold;
+pub mod sender;
+
+use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGURG, SIGWINCH};
+use nix::unistd::Pid;
+use rustc_hash::FxHashMap;
+
+use self::hold::{Budget, Holds};
+use self::sender::{Sender, has_killed_itself};
+use super::event::{Dying, Event, FatalSignal, Observer};
+use super::tracees::Tracees;
+use crate::proc::Dir;
+use crate::ptrace::restart::Restarts;
+use crate::ptrace::stop::{Plain, Signal, Stopped, dumps_core, is_stop_signal};
+
+/// The latest time that a process took one signal.
+struct Delivery {
+    tid: Pid,
+    sender: Sender,
+    is_reraised: bool,
+}
+
+#[derive(Default)]
+struct ProcessSignals {
+    deliveries: FxHashMap<i32, Delivery>,
+    /// The signal with which some thread has reached its exit stop.
+    dying_of: Option<i32>,
+}
+
+#[derive(Default)]
+pub struct Deaths {
+    processes: FxHashMap<Pid, ProcessSignals>,
+    /// Who sent each signal that this process has passed on.
+    relayed: FxHashMap<i32, Sender>,
+    pub holds: Holds,
+    /// Crashes have a budget of their own, which routine deaths cannot use up.
+    crash_budget: Budget,
+    other_budget: Budget,
+}
+
+impl Deaths {
+    pub fn note_relayed(&mut self, signal: i32, sender: Sender) {
+        self.relayed.insert(signal, sender);
+    }
+
+    /// Call it for each signal that a thread is to get.
+    pub fn note_delivery(&mut self, stop: &Stopped<Signal>, tracees: &Tracees) {
+        let (tid, signal) = (stop.tid(), stop.signal());
+        if matches!(signal, SIGCHLD | SIGCONT | SIGURG | SIGWINCH) || is_stop_signal(signal) {
+            return;
+        }
+        let Some(sender) = Sender::at(stop, tracees) else { return };
+        let deliveries = &mut self.processes.entry(tracees[tid].process).or_default().deliveries;
+        let delivery = match deliveries.remove(&signal) {
+            // A handler has tidied up and raised the signal again, as Python's `faulthandler` does.
+            Some(first) if sender == Sender::Itself && first.sender != Sender::Itself => {
+                Delivery { tid, sender: first.sender, is_reraised: true }
+            }
+            _ => Delivery { tid, sender, is_reraised: false },
+        };
+        deliveries.insert(signal, delivery);
+    }
+
+    /// For a process that has ended, has been detached or has made an exec.
+    pub fn forget(&mut self, pid: Pid) {
+        self.processes.remove(&pid);
+    }
+
+    /// At an exit stop: reports a fatal signal. Returns whether this thread took it, and is to be held.
+    pub fn on_exiting(&mut self, stop: &Stopped<Plain>, tracees: &Tracees, observer: &mut impl Observer) -> bool {
+        let Some(signal) = stop.exit_signal() else { return false };
+        let (tid, pid) = (stop.tid(), tracees[stop.tid()].process);
+        let process = self.processes.entry(pid).or_default();
+        let is_first = process.dying_of.replace(signal) != Some(signal);
+        let delivery = process.deliveries.get(&signal);
+        let has_taken_it = match delivery {
+            Some(delivery) => delivery.tid == tid,
+            None if signal == SIGKILL => {
+                tid == pid || (is_first && tracees.thread(pid).is_none_or(|leader| leader.state.has_exited()))
+            }
+            // A signal with no delivery stop, such as seccomp's, may have ended only this thread or begun in another.
+            None => is_first && tracees.processes()[&pid].threads().len() == 1,
+        };
+        let fatal = match delivery {
+            Some(Delivery { sender, is_reraised, .. }) => has_taken_it.then(|| {
+                let original = self.relayed.get(&signal).filter(|_| *sender == Sender::Forkline);
+                FatalSignal::Sent { sender: original.unwrap_or(sender).clone(), is_reraised: *is_reraised }
+            }),
+            None if signal != SIGKILL => has_taken_it.then_some(FatalSignal::sent_by(Sender::Kernel)),
+            None if has_killed_itself(stop, tracees) => Some(FatalSignal::sent_by(Sender::Itself)),
+            None => is_first.then(|| FatalSignal::Sigkill { groups: Dir::of(tid).status_or_empty().groups() }),
+        };
+        if let Some(fatal) = fatal {
+            observer.observe(pid, Event::FatalSignal(Box::new(fatal)));
+        }
+        let budget = if dumps_core(signal) { &mut self.crash_budget } else { &mut self.other_budget };
+        has_taken_it && (tracees.root.is(pid) || budget.try_spend())
+    }
+
+    /// Takes the exit stop of the thread that took a fatal signal, and reports that.
+    pub fn hold(&mut self, stop: Stopped<Plain>, pid: Pid, restarts: &Restarts, observer: &mut impl Observer) {
+        let (tid, registers) = (stop.tid(), restarts.program_registers(&stop));
+        let registers = registers.and_then(|registers| registers.for_unwinding());
+        observer.observe(pid, Event::Dying(Box::new(Dying { tid, registers, hold: self.holds.add(stop) })));
+    }
+}

@@ -1,0 +1,39 @@
+//! A copy of a stopped thread's registers and stack.
+
+use std::time::Duration;
+
+use nix::unistd::Pid;
+
+use crate::arch::{Registers, UnwindRegisters};
+use crate::proc::Schedstat;
+use crate::proc::failure::OrLog;
+use crate::ptrace::restart::sleeps::now;
+use crate::ptrace::tracee::Tracee;
+
+const MAX_STACK_BYTES: usize = 32 * 1024;
+
+/// What a thread's stack can be unwound from, after the thread has gone on.
+#[derive(Debug)]
+pub struct StackCopy {
+    /// The thread's process.
+    pub pid: Pid,
+    /// The thread's id.
+    pub tid: Pid,
+    /// When the copy was made, on `CLOCK_MONOTONIC`.
+    pub monotonic: Duration,
+    /// All the CPU time that the thread has had, where the kernel says.
+    pub cpu_time: Option<Duration>,
+    /// The program's own registers, or `None` for a 32-bit program.
+    pub registers: Option<UnwindRegisters>,
+    /// The memory from the stack pointer up, at most 32 KiB of it. Empty if that cannot be read.
+    pub bytes: Vec<u8>,
+}
+
+impl StackCopy {
+    pub(super) fn read(tracee: &Tracee, pid: Pid, registers: &Registers, totals: Option<Schedstat>) -> Self {
+        let (tid, monotonic) = (tracee.tid(), now());
+        let bytes = tracee.read(registers.stack_pointer(), MAX_STACK_BYTES).or_log(tid, "read its stack");
+        let (cpu_time, registers) = (totals.map(|totals| totals.cpu), registers.for_unwinding());
+        Self { pid, tid, monotonic, cpu_time, registers, bytes: bytes.unwrap_or_default() }
+    }
+}
