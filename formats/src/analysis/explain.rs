@@ -7,15 +7,16 @@ use std::io::{self, BufWriter, Write};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
-use super::coverage;
 use super::findings::{Code, Finding, findings_in};
+use super::{coverage, crash};
 use crate::file::Recording;
 use crate::model::text::{self, counted};
-use crate::model::{Origin, Process, ProcessId, Window};
+use crate::model::{CrashStack, Origin, Process, ProcessId, SignalSource, Window};
 
 const MAX_INDENT_LEVELS: usize = 16;
 const LABEL_CHARS: usize = 80;
 const LISTED_PIDS: usize = 3;
+const LISTED_STACKS: usize = 3;
 const MIN_MESSAGE_WIDTH: usize = 40;
 
 #[derive(Serialize)]
@@ -31,6 +32,10 @@ struct Entry<'a> {
     events: u64,
     lost: u64,
     findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    signal_source: Option<&'a SignalSource>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    crash_stack: Option<&'a CrashStack>,
 }
 
 #[derive(Serialize)]
@@ -58,6 +63,8 @@ pub fn write_json(recording: &Recording, out: impl Write) -> io::Result<()> {
             events: process.events,
             lost: process.losses.lost(),
             findings: findings_in(recording, process),
+            signal_source: process.signal_source.as_deref(),
+            crash_stack: process.crash_stack.as_deref(),
         };
         write!(
             out,
@@ -178,6 +185,31 @@ impl<'a> Explanation<'a> {
             let message = if is_first { finding.message.clone() } else { format!("{}.", finding.headline()) };
             let lead = format!("{indent}  {} ", if finding.needs_attention { '!' } else { '-' });
             self.write_wrapped(out, &lead, &format!("{}{whose}: {}", finding.code.name(), text::printable(&message)))?;
+        }
+        self.write_crash_stacks(out, &indent, group, &found[0])
+    }
+
+    /// Writes each different stack of a group that a signal has killed, unless that was routine.
+    fn write_crash_stacks(
+        &self,
+        out: &mut impl Write,
+        indent: &str,
+        group: &[&Process],
+        found: &[Finding],
+    ) -> io::Result<()> {
+        let matters = found.iter().any(|finding| finding.code == Code::Killed && finding.needs_attention);
+        let mut written = Vec::new();
+        for process in group.iter().filter(|process| matters || process.birth.origin == Origin::Root) {
+            let Some(stack) = process.crash_stack.as_deref().filter(|stack| !stack.frames.is_empty()) else { continue };
+            if written.len() == LISTED_STACKS || written.contains(&&stack.frames) {
+                continue;
+            }
+            written.push(&stack.frames);
+            let thread = if stack.tid == process.pid() { String::new() } else { format!(", thread {}", stack.tid) };
+            writeln!(out, "{indent}    The stack of pid {}{thread}, innermost first:", self.pid(process))?;
+            for line in crash::lines(stack) {
+                writeln!(out, "{indent}      {}", text::printable(&line))?;
+            }
         }
         Ok(())
     }

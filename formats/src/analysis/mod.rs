@@ -2,6 +2,7 @@
 
 pub(crate) mod call_tree;
 mod coverage;
+pub mod crash;
 pub mod explain;
 pub mod findings;
 pub(crate) mod kernel_name;

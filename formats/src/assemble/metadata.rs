@@ -2,7 +2,7 @@
 
 use forkline_wire::{self as wire, Decoded, Text};
 
-use crate::model::{Category, Program, privacy, text};
+use crate::model::{Addressee, Category, Program, Time, privacy, text};
 
 const SHORT_NAME_CHARS: usize = 256;
 
@@ -38,11 +38,26 @@ pub enum Metadata {
     },
     /// The path of a library whose NVTX was given the hooks late.
     Rearmed(String),
+    /// The process was about to send SIGKILL.
+    Kill(Kill),
+}
+
+/// A call that sends SIGKILL, and may have failed.
+#[derive(Debug, PartialEq)]
+pub struct Kill {
+    /// When it was about to be made.
+    pub time: Time,
+    /// Whom it was for.
+    pub addressee: Addressee,
+    /// The id of that process or group, for a sender in forkline's PID namespace.
+    pub outer_id: u32,
+    /// The same, for a sender in the addressee's own namespace.
+    pub inner_id: u32,
 }
 
 impl Metadata {
     /// Returns `None` if the record is of another kind, or lacks a part.
-    pub(super) fn of(record: &Decoded) -> Option<Self> {
+    pub(super) fn of(record: &Decoded, time: Time) -> Option<Self> {
         let (name, domain) = (record.label.text(), record.label.domain());
         Some(match record.kind {
             wire::Kind::ThreadName => Self::ThreadName { tid: record.arg, name: short_name(name) },
@@ -56,6 +71,10 @@ impl Metadata {
             }
             wire::Kind::NameSeen => Self::NameSeen { name: short_name(name), domain: short_name(domain) },
             wire::Kind::Rearmed => Self::Rearmed(short_name(name)),
+            wire::Kind::Kill => {
+                let (addressee, ids) = (Addressee::from_number(record.arg.into())?, record.id?);
+                Self::Kill(Kill { time, addressee, outer_id: (ids >> 32) as u32, inner_id: ids as u32 })
+            }
             _ => return None,
         })
     }

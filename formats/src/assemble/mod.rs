@@ -22,6 +22,6 @@ mod timebase;
 pub use self::assembler::Assembler;
 pub use self::cuda::CudaTracing;
 pub use self::lane::LaneId;
-pub use self::metadata::Metadata;
+pub use self::metadata::{Kill, Metadata};
 pub use self::ranges::MAX_OPEN_RANGES;
 pub use self::timebase::{Malformed, Timebase};

@@ -187,7 +187,7 @@ impl Assembler {
             }
             wire::Kind::OutOfSites => self.output.losses.out_of_sites += 1,
             wire::Kind::OutOfThunks => self.output.losses.out_of_thunks = true,
-            _ => self.metadata.push(Metadata::of(record).ok_or(Malformed)?),
+            _ => self.metadata.push(Metadata::of(record, time).ok_or(Malformed)?),
         }
         Ok(())
     }

@@ -27,8 +27,10 @@ mod time;
 mod tree;
 mod value;
 
+pub use forkline_wire::kill::Addressee;
+
 pub use self::capture::{Attachment, NeverStarted, Scope, Window};
-pub use self::crash::CrashStack;
+pub use self::crash::{CrashStack, Sender, SignalSource};
 pub use self::event::{Batch, Detail, Event};
 pub(crate) use self::hosts::Hosts;
 pub use self::kind::Kind;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::capture::{Attachment, NeverStarted, Window};
-use super::crash::CrashStack;
+use super::crash::{CrashStack, SignalSource};
 use super::cuda::Cuda;
 use super::label::Category;
 use super::lifecycle::{Birth, End, ProcessId, Release};
@@ -129,6 +129,8 @@ pub enum Change {
     Sampling(Box<Sampling>),
     /// The process is dying of a signal, which it took here.
     CrashStack(Box<CrashStack>),
+    /// Replaces what is known of where the signal came from that the process is dying of.
+    SignalSource(Box<SignalSource>),
     /// forkline stopped tracing the process.
     Released(Release),
     /// The process ended, and so did its threads.

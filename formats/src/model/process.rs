@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::capture::{Attachment, NeverStarted};
-use super::crash::CrashStack;
+use super::crash::{CrashStack, SignalSource};
 use super::cuda::{Cuda, Device, GpuWork};
 use super::kind::Kind;
 use super::label::Category;
@@ -69,6 +69,9 @@ pub struct Process {
     /// Where it took the signal that killed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crash_stack: Option<Box<CrashStack>>,
+    /// Where that signal came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signal_source: Option<Box<SignalSource>>,
     /// How many counted events it has in the recording. See [`Kind::is_counted`].
     #[serde(skip)]
     pub events: u64,

@@ -86,6 +86,7 @@ fn visit_change(change: &mut Change, visit: &mut impl FnMut(&mut Time)) {
         | Change::ThreadTimes { .. }
         | Change::Sampling(_)
         | Change::CrashStack(_)
+        | Change::SignalSource(_)
         | Change::PythonSampled
         | Change::PythonGap(_)
         | Change::Released(_) => {}

@@ -134,6 +134,7 @@ impl Tree {
             Change::PythonGap(gap) => self.entry(id).python_gap = gap,
             Change::Sampling(sampling) => self.entry(id).sampling = Some(sampling),
             Change::CrashStack(stack) => self.entry(id).crash_stack = Some(stack),
+            Change::SignalSource(source) => self.entry(id).signal_source = Some(source),
             Change::Released(reason) => self.entry(id).released = Some(reason),
             Change::Ended(end) => {
                 let process = self.entry(id);

@@ -51,6 +51,7 @@ mod decode;
 mod encode;
 pub mod fields;
 pub mod hook;
+pub mod kill;
 pub mod opengl;
 pub mod osrt;
 pub mod symbol;
@@ -122,6 +123,8 @@ numbered! {
         NameSeen = 29,
         /// The text is the path of a library whose NVTX tables an attach has filled in.
         Rearmed = 30,
+        /// The target is about to send SIGKILL. [`kill`] says to whom.
+        Kill = 31,
 
         /// A frame has ended. The [`opengl`] fields are the tick at which it began, and its [`opengl::Timing`].
         GlSwap = 32,

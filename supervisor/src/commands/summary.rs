@@ -70,7 +70,13 @@ fn summarise(totals: &Totals) {
         };
         say(format_args!("{}: pid {}{others}: {}", code.name(), count.pid, count.headline));
     }
-    let next = if totals.findings.is_empty() { "tree" } else { "explain" };
+    if let Some(crash) = &totals.crash {
+        say(&crash.heading);
+        for line in &crash.lines {
+            say(format_args!("  {line}"));
+        }
+    }
+    let next = if totals.findings.is_empty() && totals.crash.is_none() { "tree" } else { "explain" };
     let name = path.to_string_lossy();
     let folder = if name.starts_with('-') { "./" } else { "" };
     if path.is_file() {

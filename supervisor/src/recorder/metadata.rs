@@ -3,7 +3,7 @@
 use forkline_formats::assemble::Metadata;
 use forkline_formats::{Change, ProcessId, Time};
 
-use super::processes::{ProcessTable, untraced};
+use super::processes::{ProcessTable, senders, untraced};
 use super::unmatched::Unmatched;
 
 /// Programs repeat themselves, so only what is new is noted. `since` is when the last round began.
@@ -21,6 +21,7 @@ pub fn apply(metadata: Metadata, id: ProcessId, table: &mut ProcessTable, unmatc
         Metadata::Program { program, cwd } => untraced::note_program(table, id, program, cwd, since),
         Metadata::NameSeen { name, domain } => unmatched.ranges.add(name, &domain),
         Metadata::Rearmed(path) => table.amend_attachment(id, |attachment| attachment.rearmed.push(path)),
+        Metadata::Kill(kill) => senders::note_kill(table, id, kill),
         Metadata::HookMatched(bits) => unmatched.hooks.note_matches(bits),
         Metadata::LibrarySearched(path) => {
             unmatched.hooks.note_library(path, known.images.last().map_or("", |image| &image.cwd))

@@ -31,11 +31,11 @@ use anyhow::Result;
 use forkline_formats::assemble::Assembler;
 use forkline_formats::model::Status;
 use forkline_formats::{Change, ProcessId, Time};
-use forkline_tracer::{Event, Pid};
+use forkline_tracer::{Event, FatalSignal, Pid};
 
 use self::arenas::{AnnouncedRing, Announcements, Arenas};
 use self::processes::identity::Evidence;
-use self::processes::{LiveProcess, ProcessTable, describe, identity, traced, untraced};
+use self::processes::{LiveProcess, ProcessTable, describe, identity, senders, traced, untraced};
 use self::rings::{ReadProgress, RingReader};
 use self::source_list::SourceList;
 use self::timelines::Timelines;
@@ -78,6 +78,7 @@ impl Recorder {
                     self.close_rings(id, time, Program::Gone);
                 }
                 &Event::ThreadEnded { tid } => self.end_thread(id, describe::number(tid), time),
+                Event::FatalSignal(signal) => self.note_fatal_signal(id, time, signal),
                 &Event::Ended(status) => self.end_process(id, time, Some(describe::status(status))),
                 Event::Snapshot(snapshot) => {
                     if let Some(lost @ 1..) = snapshot.payload.as_ref().map(|payload| payload.lost) {
@@ -89,6 +90,14 @@ impl Recorder {
         }
         traced::apply(&mut self.processes, pid, time, event);
         self.publish_changes();
+    }
+
+    fn note_fatal_signal(&mut self, id: ProcessId, time: Time, signal: &FatalSignal) {
+        if senders::may_be_in_ring(&self.processes, id, time, signal) {
+            self.processes.senders.rings_read_at = self.clock.now();
+            self.catch_up();
+        }
+        senders::note_fatal_signal(&mut self.processes, id, time, signal, self.clock.now());
     }
 
     fn publish_changes(&mut self) {
@@ -234,6 +243,7 @@ impl Recorder {
     /// Hands everything so far to the writer, and begins a new segment if one is due.
     fn flush(&mut self) {
         self.poll_sources(self.previous_round);
+        self.processes.senders.oom.read_if_due(self.clock.now());
         if self.writer.is_segment_due(self.processes.tree().len()) {
             self.writer.start_segment(self.processes.restate());
             self.timelines.restate();

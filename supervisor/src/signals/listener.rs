@@ -17,6 +17,8 @@ pub struct Received {
     pub signal: i32,
     /// 0 for the kernel, which sends the terminal's signals.
     pub sender: i32,
+    /// Tells the kernel from a process outside our PID namespace, whose pid also reads 0.
+    pub is_from_kernel: bool,
     /// What `sigqueue` sent with it.
     pub value: Option<u64>,
     pub reached_group: bool,
@@ -103,8 +105,9 @@ impl Listener {
         let info = self.taken.take().or_else(|| take_signal(relayed(), Some(Duration::ZERO)))?;
         // SAFETY: these are plain numbers, whatever sent the signal.
         let (signal, sender, value) = unsafe { (info.si_signo, info.si_pid(), info.si_value().sival_ptr as u64) };
-        let mut received =
-            Received { signal, sender, value: (info.si_code == SI_QUEUE).then_some(value), reached_group: false };
+        let value = (info.si_code == SI_QUEUE).then_some(value);
+        let is_from_kernel = !matches!(info.si_code, SI_USER | SI_QUEUE | SI_TKILL);
+        let mut received = Received { signal, sender, is_from_kernel, value, reached_group: false };
         match (info.si_code, signal) {
             // glibc reports a signal to one thread as if it were to the process.
             (SI_USER | SI_TKILL, WAKE_SIGNAL) if sender == getpid().as_raw() => {

@@ -143,6 +143,8 @@ impl RelayThread {
             return;
         }
         self.job_control.on_signal(received.signal, self.root, &self.terminal);
+        let sender = Pid::from_raw(received.sender);
+        self.tracer.note_relayed(received.signal, sender, received.is_from_kernel);
         let reached_root = self.root.filter(|&root| pass_on(received, root));
         if asks_to_end(received.signal) {
             self.requests_to_end.fetch_add(1, Relaxed);

@@ -78,8 +78,9 @@ impl TracerHandle {
         self.send(Request::Sample { tids, period, copies });
     }
 
-    /// Call it before passing a signal on to a tracee, to say who sent the signal in the first place.
-    pub fn note_relayed(&self, signal: i32, sender: sender::Sender) {
+    /// Call it before passing a signal on to a tracee, with what its `siginfo` said of its sender.
+    pub fn note_relayed(&self, signal: i32, sender: Pid, is_from_kernel: bool) {
+        let sender = sender::Sender::of_own_signal(signal, sender, is_from_kernel);
         self.send(Request::NoteRelayed { signal, sender });
     }
 

@@ -7,6 +7,7 @@ mod code;
 mod cuda;
 mod daemon_clients;
 mod finding;
+mod killed;
 mod losses;
 mod programs;
 mod python;

@@ -1,10 +1,10 @@
 //! Whether forkline was a process's tracer, and how the process ended.
 
 use super::code::Code;
-use super::daemon_clients;
 use super::finding::Findings;
+use super::{daemon_clients, killed};
 use crate::file::Progress;
-use crate::model::{End, Origin, Process, Release, Scope, Session, Status, text};
+use crate::model::{End, Origin, Process, Release, Scope, Session, Status};
 
 fn is_forked_by_forkline(process: &Process) -> bool {
     process.images.first().is_some_and(|image| image.inherited && daemon_clients::is_forkline(&image.program))
@@ -56,21 +56,10 @@ pub(super) fn check_tracing(found: &mut Findings, session: &Session, process: &P
 }
 
 pub(super) fn check_end(found: &mut Findings, session: &Session, progress: Progress, process: &Process) {
-    const SIGKILL: i32 = 9;
-    const SIGPIPE_OR_SIGTERM: [i32; 2] = [13, 15];
     match process.end {
         Some(End { status: Status::Signaled(signal), .. }) => {
-            // These signals are how pipelines, worker pools and the children of other tracers normally end.
             let has_other_tracer = process.released == Some(Release::OtherTracer) || is_forked_by_forkline(process);
-            let is_routine = SIGPIPE_OR_SIGTERM.contains(&signal) || (signal == SIGKILL && has_other_tracer);
-            let name = text::signal_name(signal);
-            let lacks_tail = found.has(Code::CudaTailLost);
-            let everything = if lacks_tail { "Everything else" } else { "Everything" };
-            let mut message = format!("it was killed by {name}. {everything} that it had emitted is recorded.");
-            if signal == SIGKILL && !is_routine {
-                message += " If nobody sent that, look for the out-of-memory killer in `dmesg`.";
-            }
-            found.add(Code::Killed, !is_routine, message);
+            killed::check_killed(found, process, signal, has_other_tracer);
         }
         None if progress == Progress::Live => {
             let message = "it is running, and the recording is still being written. Ask again later for the rest.";

@@ -3,6 +3,8 @@
 pub mod describe;
 mod exit_watch;
 pub mod identity;
+mod oom;
+pub mod senders;
 mod table;
 mod thread_ids;
 pub mod traced;

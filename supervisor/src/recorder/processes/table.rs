@@ -11,6 +11,7 @@ use forkline_tracer::{Pid, Snapshot};
 use rustc_hash::FxHashMap;
 
 use super::describe::{self, Fingerprint};
+use super::senders::Senders;
 use super::thread_ids::ThreadIds;
 use super::untraced_set::UntracedSet;
 use crate::recorder::arenas::Arena;
@@ -24,6 +25,8 @@ pub struct LiveProcess {
     pub id: ProcessId,
     pub pid: u32,
     pub inner_pid: u32,
+    /// The inode of its PID namespace, if that is not ours and the tracer could read it.
+    pub(super) pid_namespace: Option<u32>,
     /// The tracer's serial number for its present program, which the payload gives when it announces a ring.
     pub serial: u32,
     pub thread_ids: ThreadIds,
@@ -49,6 +52,7 @@ pub struct ProcessTable {
     /// For each vfork child, the process in whose memory it runs.
     memory_owners: FxHashMap<ProcessId, ProcessId>,
     pub(super) untraced: UntracedSet,
+    pub senders: Senders,
     /// The command that forkline started, if it started one.
     pub(super) root: Option<ProcessId>,
     next_id: u32,
@@ -152,7 +156,9 @@ impl ProcessTable {
         }
         self.by_serial.remove(&process.serial);
         self.untraced.remove(id, process.pid);
-        self.tree.remove(id)
+        let known = self.tree.remove(id)?;
+        self.senders.note_end(&process, &known);
+        Some(known)
     }
 
     pub(super) fn set_serial(&mut self, id: ProcessId, serial: u32) {

@@ -17,7 +17,7 @@ pub fn add_root(table: &mut ProcessTable, pid: Pid) -> ProcessId {
     id
 }
 
-/// The ends of threads and processes are not for this function: the recorder must read their rings first.
+/// Fatal signals and the ends of threads and processes are not for this function: the recorder must read rings first.
 pub fn apply(table: &mut ProcessTable, pid: Pid, time: Time, event: Event) {
     match (event, table.find(pid)) {
         (Event::Born(birth), _) => add_child(table, pid, time, birth),
@@ -47,8 +47,13 @@ fn update(table: &mut ProcessTable, id: ProcessId, time: Time, event: Event) {
             table.change(id, Change::Released(describe::release(reason)));
             table.untraced.watch(id, table[id].pid);
         }
-        Event::FatalSignal(_) | Event::Dying(_) => {}
-        Event::Born(_) | Event::Attached(_) | Event::ThreadEnded { .. } | Event::Ended(_) | Event::Stopped { .. } => {}
+        Event::Born(_)
+        | Event::Attached(_)
+        | Event::ThreadEnded { .. }
+        | Event::FatalSignal(_)
+        | Event::Dying(_)
+        | Event::Ended(_)
+        | Event::Stopped { .. } => {}
     }
 }
 
@@ -68,6 +73,7 @@ fn add_child(table: &mut ProcessTable, pid: Pid, time: Time, birth: tracer::Birt
         ..Birth::default()
     });
     table.set_serial(id, birth.serial);
+    table[id].pid_namespace = birth.pid_namespace;
     if let Some(parent) = parent {
         table[id].fingerprint = table[parent].fingerprint.clone();
         table[id].arena = table[parent].arena.clone();
@@ -97,6 +103,7 @@ fn add_attached(
         ..Birth::default()
     });
     table.count_cpu_from_now(id);
+    table[id].pid_namespace = program.pid_namespace;
     let described = table[id].fingerprint.advance(&program);
     table.start_program(id, time, described, cwd);
     match refusal {
@@ -113,6 +120,7 @@ fn start_program(table: &mut ProcessTable, id: ProcessId, time: Time, exec: &Exe
     let program = process.fingerprint.advance(exec);
     (process.arena, process.skew) = (None, 0);
     process.inner_pid = exec.inner_pid.map_or(process.pid, number);
+    process.pid_namespace = exec.pid_namespace;
     process.thread_ids.reset(process.pid, exec.inner_pid.map(number));
     table.set_serial(id, exec.serial);
     table.start_program(id, time, program, describe::path(&exec.cwd));

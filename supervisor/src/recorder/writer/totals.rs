@@ -3,8 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use forkline_formats::analysis::crash;
 use forkline_formats::analysis::findings::{Code, Finding, findings};
-use forkline_formats::{Process, Recording, Session};
+use forkline_formats::model::{End, Origin, Status, text};
+use forkline_formats::{Process, Recording, Session, Time};
+
+const LABEL_CHARS: usize = 60;
 
 #[derive(Default)]
 pub struct Totals {
@@ -16,6 +20,17 @@ pub struct Totals {
     pub has_uncounted_loss: bool,
     /// Only the findings that matter.
     pub findings: BTreeMap<Code, FindingCount>,
+    /// The first death by a signal that matters and has a stack.
+    pub crash: Option<Crash>,
+}
+
+/// Where a process was when a signal killed it.
+pub struct Crash {
+    time: Time,
+    /// Which process and which signal.
+    pub heading: String,
+    /// Its innermost frames.
+    pub lines: Vec<String>,
 }
 
 /// The first process with some finding, and how many have it.
@@ -41,6 +56,22 @@ impl Totals {
         self.lost = self.lost.saturating_add(process.losses.lost());
         self.has_uncounted_loss |= process.losses.has_uncounted_loss();
         self.add_findings(session, process, |finding| finding.needs_attention);
+        self.add_crash(session, process);
+    }
+
+    /// Later deaths are mostly the first one's consequences. The command's own end matters whatever the signal.
+    fn add_crash(&mut self, session: &Session, process: &Process) {
+        let Some(End { time, status: Status::Signaled(signal) }) = process.end else { return };
+        let lines = process.crash_stack.as_deref().map(crash::brief).unwrap_or_default();
+        if lines.is_empty() || self.crash.as_ref().is_some_and(|first| first.time <= time) {
+            return;
+        }
+        let is_notable = |finding: &Finding| finding.code == Code::Killed && finding.needs_attention;
+        if process.birth.origin == Origin::Root || findings(session, process).iter().any(is_notable) {
+            let (label, signal) = (process.label(), text::signal_name(signal));
+            let heading = format!("pid {} ({}) took {signal} in", process.pid(), text::shorten(&label, LABEL_CHARS));
+            self.crash = Some(Crash { time, heading, lines });
+        }
     }
 
     pub(super) fn add_findings(&mut self, session: &Session, process: &Process, is_wanted: fn(&Finding) -> bool) {

@@ -1,6 +1,9 @@
 //! The ids and limits of this process.
 
+use core::ffi::CStr;
+
 use super::call::call;
+use super::file::read_file;
 use crate::arch::nr;
 
 const RLIMIT_MEMLOCK: usize = 8;
@@ -21,6 +24,31 @@ pub fn parent_pid() -> Option<u32> {
 
 pub fn tid() -> Option<u32> {
     id(nr::GETTID)
+}
+
+pub fn process_group() -> Option<u32> {
+    // SAFETY: the call only reads an id. Its argument is 0, for this process.
+    unsafe { call(nr::GETPGID, [0]) }.map(|id| id as u32)
+}
+
+/// The pid that a pidfd refers to, in the namespace that `/proc` shows and in that process's own.
+pub fn pids_of_pidfd(fd: u32) -> Option<[u32; 2]> {
+    const FOLDER_BYTES: usize = "/proc/self/fdinfo/".len();
+    let mut path = *b"/proc/self/fdinfo/\0\0\0\0\0\0\0\0\0\0\0";
+    let digit_count = fd.checked_ilog10().unwrap_or(0) as usize + 1;
+    let mut rest = fd;
+    for digit in path.get_mut(FOLDER_BYTES..FOLDER_BYTES + digit_count)?.iter_mut().rev() {
+        (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+    }
+    let mut buffer = [0; 256];
+    let text = read_file(CStr::from_bytes_until_nul(&path).ok()?, &mut buffer)?;
+    let last_number_of = |name: &[u8]| {
+        let line = text.split(|&byte| byte == b'\n').find(|line| line.starts_with(name))?;
+        let append = |number: u32, &byte: &u8| number.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?);
+        line.rsplit(|&byte| byte == b'\t').next()?.iter().try_fold(0, append)
+    };
+    let outer = last_number_of(b"Pid:")?;
+    Some([outer, last_number_of(b"NSpid:").unwrap_or(outer)])
 }
 
 pub fn is_thread_of(pid: u32, tid: u32) -> bool {

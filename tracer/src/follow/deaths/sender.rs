@@ -42,7 +42,7 @@ pub enum Sender {
 
 impl Sender {
     /// For a signal that this process has taken, with these fields in its `siginfo`.
-    pub fn of_own_signal(signal: i32, pid: Pid, is_from_kernel: bool) -> Self {
+    pub(in crate::follow) fn of_own_signal(signal: i32, pid: Pid, is_from_kernel: bool) -> Self {
         match pid.as_raw() {
             _ if is_from_kernel => Self::in_kernel(signal),
             0 => Self::OutsideNamespace,

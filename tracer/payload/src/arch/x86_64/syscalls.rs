@@ -16,9 +16,11 @@ pub mod nr {
     pub const MADVISE: usize = 28;
     pub const GETPID: usize = 39;
     pub const EXECVE: usize = 59;
+    pub const KILL: usize = 62;
     pub(super) const READLINK: usize = 89;
     pub const PTRACE: usize = 101;
     pub const GETPPID: usize = 110;
+    pub const GETPGID: usize = 121;
     pub const SIGALTSTACK: usize = 131;
     pub const MLOCK: usize = 149;
     pub const MUNLOCK: usize = 150;
@@ -36,6 +38,7 @@ pub mod nr {
     pub const SECCOMP: usize = 317;
     pub const EXECVEAT: usize = 322;
     pub const MLOCK2: usize = 325;
+    pub const PIDFD_SEND_SIGNAL: usize = 424;
     pub const FUTEX_WAITV: usize = 449;
     pub const FUTEX_WAIT: usize = 455;
 }

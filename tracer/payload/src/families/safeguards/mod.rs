@@ -1,6 +1,7 @@
-//! Hooks that record nothing. They keep the target and forkline from disturbing each other.
+//! Hooks that record no events. They keep the target and forkline from disturbing each other, and name a killer.
 
 mod getenv;
+mod kill;
 mod mlockall;
 mod prctl;
 mod ptrace;
@@ -13,7 +14,17 @@ pub struct Safeguards;
 
 impl Family for Safeguards {
     fn libc_hooks() -> impl Hooks {
-        [getenv::hook(), mlockall::hook(), prctl::hook(), ptrace::hook(), syscall::hook()].into_iter()
+        [
+            getenv::hook(),
+            mlockall::hook(),
+            prctl::hook(),
+            ptrace::hook(),
+            syscall::hook(),
+            kill::kill_hook(),
+            kill::killpg_hook(),
+            kill::tgkill_hook(),
+        ]
+        .into_iter()
     }
 
     fn on_attach() {

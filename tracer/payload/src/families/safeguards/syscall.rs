@@ -4,7 +4,7 @@
 
 use core::ffi::c_int;
 
-use super::{mlockall, prctl, ptrace};
+use super::{kill, mlockall, prctl, ptrace};
 use crate::arch::{self, nr};
 use crate::families::blocking;
 use crate::interpose::libc_hooks::{Function, LibcHook, libc_hook};
@@ -22,6 +22,7 @@ arch::tail_call_result!(
 extern "C" fn choose(number: c_int, _: usize, operation: usize) -> Function {
     match number as usize {
         nr::SECCOMP | nr::PRCTL | nr::PTRACE | nr::MLOCKALL => intercepted,
+        nr::KILL | nr::TGKILL | nr::PIDFD_SEND_SIGNAL => send_signal,
         number if blocking::is_futex_wait(number, operation) => futex,
         _ => hook().next(),
     }
@@ -38,6 +39,12 @@ unsafe extern "C" fn intercepted(number: usize, a: usize, b: usize, c: usize, d:
             number => prctl::intercept(number, [a, b, c], call),
         }
     }
+}
+
+unsafe extern "C" fn send_signal(number: usize, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
+    kill::note(number as c_int as usize, [a, b, c, d]);
+    // SAFETY: the target's own arguments are passed on unchanged.
+    unsafe { hook().next()(number, a, b, c, d, e, f) }
 }
 
 unsafe extern "C" fn futex(number: usize, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
