@@ -4,4 +4,5 @@ mod delivery;
 pub mod endings;
 mod interrupted_calls;
 mod job_control;
+mod senders;
 mod terminal;

@@ -285,7 +285,7 @@ impl<O: Observer> Tracer<O> {
 
     fn report_end(&mut self, pid: Pid, status: ExitStatus) {
         self.tracees.root.note_end(pid, status);
-        self.deaths.forget(pid);
+        self.deaths.on_end(pid, status, &mut self.observer);
         self.sampler.forget(pid);
         self.observer.observe(pid, Event::Ended(status));
     }

@@ -126,7 +126,7 @@ pub enum FatalSignal {
     },
     /// The signal is SIGKILL, whose sender the kernel does not name.
     Sigkill {
-        /// The id of the process's group in each PID namespace, from ours to its own.
+        /// The id of the process's group in each PID namespace, from ours to its own. Empty if that is unknown.
         groups: Vec<u32>,
     },
 }

@@ -5,6 +5,7 @@ pub(crate) mod failure;
 pub(crate) mod pidfd;
 mod schedstat;
 mod status;
+pub(crate) mod thread_files;
 
 use std::time::Duration;
 

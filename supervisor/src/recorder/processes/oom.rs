@@ -7,10 +7,7 @@ const READ_INTERVAL: Time = 1_000_000_000;
 /// A victim that is short of memory can take seconds to reach its exit.
 const RECENT: Time = 10 * READ_INTERVAL;
 
-#[derive(Default)]
 pub struct OomWatch {
-    /// The time of the first reading.
-    since: Option<Time>,
     read_at: Time,
     /// `None` if the kernel does not count.
     count: Option<u64>,
@@ -18,9 +15,16 @@ pub struct OomWatch {
     grew_at: Option<Time>,
 }
 
+impl Default for OomWatch {
+    /// Takes the first reading, at the start of the time axis.
+    fn default() -> Self {
+        Self { read_at: 0, count: read_count(), grew_at: None }
+    }
+}
+
 impl OomWatch {
     pub fn read_if_due(&mut self, now: Time) {
-        if self.since.is_none() || now >= self.read_at + READ_INTERVAL {
+        if now >= self.read_at + READ_INTERVAL {
             self.note(read_count(), now);
         }
     }
@@ -29,7 +33,6 @@ impl OomWatch {
         if self.count.is_some() && count > self.count {
             self.grew_at = Some(now);
         }
-        self.since.get_or_insert(now);
         (self.count, self.read_at) = (count, now);
     }
 
@@ -45,7 +48,7 @@ impl OomWatch {
     fn verdict(&self, born: Time, killed: Time) -> Sender {
         match self.grew_at.filter(|&time| time >= born) {
             Some(time) if time + RECENT >= killed => Sender::LikelyOomKiller,
-            None if self.count.is_some() && self.since.is_some_and(|since| since < killed) => Sender::NotOomKiller,
+            None if self.count.is_some() => Sender::NotOomKiller,
             _ => Sender::Unknown,
         }
     }
@@ -64,10 +67,9 @@ mod tests {
     const SECOND: Time = 1_000_000_000;
 
     fn verdict(counts: [Option<u64>; 3], born: Time, killed: Time) -> Sender {
-        let mut watch = OomWatch::default();
-        for (count, time) in counts.into_iter().zip([0, 5 * SECOND, killed]) {
-            watch.note(count, time);
-        }
+        let mut watch = OomWatch { read_at: 0, count: counts[0], grew_at: None };
+        watch.note(counts[1], 5 * SECOND);
+        watch.note(counts[2], killed);
         watch.verdict(born, killed)
     }
 

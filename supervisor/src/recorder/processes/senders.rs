@@ -16,6 +16,8 @@ const REMEMBERED_KILLS: usize = 4096;
 const LABEL_CHARS: usize = 60;
 /// A call that was made longer ago than this has failed, or was meant for an earlier process with the same id.
 const KILL_LIFETIME: Time = 30_000_000_000;
+/// A victim whose group is unknown is taken to be of a group that was sent SIGKILL this shortly before.
+const SAME_GROUP_KILL: Time = 500_000_000;
 /// The payload's clock and the tracer's may disagree by this much.
 const CLOCK_ERROR: Time = 200_000;
 
@@ -43,8 +45,8 @@ struct SentKill {
 }
 
 impl SentKill {
-    /// `groups` are the ids of the victim's group, from our namespace to its own.
-    fn is_for(&self, victim: Ids, groups: &[u32]) -> bool {
+    /// `groups` are the ids of the victim's group, from our namespace to its own. `time` is when it died.
+    fn is_for(&self, victim: Ids, groups: &[u32], time: Time) -> bool {
         let (wanted, pid, group) = if self.from.inner_pid == self.from.pid {
             (self.kill.outer_id, victim.pid, groups.first())
         } else if self.from.namespace.is_some() && self.from.namespace == victim.namespace {
@@ -54,6 +56,7 @@ impl SentKill {
         };
         match self.kill.addressee {
             Addressee::Process => pid == wanted,
+            Addressee::Group if groups.is_empty() => time < self.kill.time + SAME_GROUP_KILL,
             Addressee::Group => group == Some(&wanted),
             Addressee::All => self.from.id != victim.id,
         }
@@ -120,7 +123,8 @@ pub fn note_fatal_signal(table: &mut ProcessTable, id: ProcessId, time: Time, si
 fn killer(table: &ProcessTable, id: ProcessId, time: Time, groups: &[u32]) -> Option<Sender> {
     let (victim, born) = (Ids::of(&table[id]), table.tree().get(id)?.birth.time);
     let times = born.saturating_sub(CLOCK_ERROR).max(time.saturating_sub(KILL_LIFETIME))..time + CLOCK_ERROR;
-    let kills = table.senders.kills.iter().filter(|it| times.contains(&it.kill.time) && it.is_for(victim, groups));
+    let kills =
+        table.senders.kills.iter().filter(|it| times.contains(&it.kill.time) && it.is_for(victim, groups, time));
     let latest = kills.max_by_key(|it| it.kill.time)?;
     Some(if latest.from.id == id { Sender::Itself } else { latest.sender.clone() })
 }

@@ -5,6 +5,9 @@
 pub mod hold;
 pub mod sender;
 
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
 use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGURG, SIGWINCH};
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
@@ -24,11 +27,20 @@ struct Delivery {
     is_reraised: bool,
 }
 
+impl Delivery {
+    /// `relayed` is who last sent forkline this signal.
+    fn as_fatal(&self, relayed: Option<&Sender>) -> FatalSignal {
+        let sender = relayed.filter(|_| self.sender == Sender::Forkline).unwrap_or(&self.sender).clone();
+        FatalSignal::Sent { sender, is_reraised: self.is_reraised }
+    }
+}
+
 #[derive(Default)]
 struct ProcessSignals {
     deliveries: FxHashMap<i32, Delivery>,
     /// The signal with which some thread has reached its exit stop.
     dying_of: Option<i32>,
+    is_reported: bool,
 }
 
 #[derive(Default)]
@@ -65,7 +77,21 @@ impl Deaths {
         deliveries.insert(signal, delivery);
     }
 
-    /// For a process that has ended, has been detached or has made an exec.
+    /// Reports a fatal signal that no exit stop has shown. A thread that is killed in another stop moves on to its exit
+    /// stop by itself, and the tracer may then end that in the belief that it is the other.
+    pub fn on_end(&mut self, pid: Pid, status: ExitStatus, observer: &mut impl Observer) {
+        let process = self.processes.remove(&pid).unwrap_or_default();
+        let fatal = match status.signal().filter(|_| !process.is_reported) {
+            Some(SIGKILL) => Some(FatalSignal::Sigkill { groups: Vec::new() }),
+            Some(signal) => process.deliveries.get(&signal).map(|it| it.as_fatal(self.relayed.get(&signal))),
+            None => None,
+        };
+        if let Some(fatal) = fatal {
+            observer.observe(pid, Event::FatalSignal(Box::new(fatal)));
+        }
+    }
+
+    /// For a process that has been detached or has made an exec.
     pub fn forget(&mut self, pid: Pid) {
         self.processes.remove(&pid);
     }
@@ -86,15 +112,13 @@ impl Deaths {
             None => is_first && tracees.processes()[&pid].threads().len() == 1,
         };
         let fatal = match delivery {
-            Some(Delivery { sender, is_reraised, .. }) => has_taken_it.then(|| {
-                let original = self.relayed.get(&signal).filter(|_| *sender == Sender::Forkline);
-                FatalSignal::Sent { sender: original.unwrap_or(sender).clone(), is_reraised: *is_reraised }
-            }),
+            Some(delivery) => has_taken_it.then(|| delivery.as_fatal(self.relayed.get(&signal))),
             None if signal != SIGKILL => has_taken_it.then_some(FatalSignal::sent_by(Sender::Kernel)),
             None if has_killed_itself(stop, tracees) => Some(FatalSignal::sent_by(Sender::Itself)),
             None => is_first.then(|| FatalSignal::Sigkill { groups: Dir::of(tid).status_or_empty().groups() }),
         };
         if let Some(fatal) = fatal {
+            process.is_reported = true;
             observer.observe(pid, Event::FatalSignal(Box::new(fatal)));
         }
         let budget = if dumps_core(signal) { &mut self.crash_budget } else { &mut self.other_budget };

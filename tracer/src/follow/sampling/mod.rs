@@ -3,6 +3,7 @@
 //! An interrupt cuts a system call short as an ignored signal does, and `ptrace::restart` finishes the call. The parts
 //! here avoid the moments at which that would not be enough.
 
+mod backoff;
 pub mod copy;
 mod pauses;
 mod redirects;
@@ -28,6 +29,9 @@ use crate::ptrace::restart::Restarts;
 use crate::ptrace::stop::{Plain, Signal, Stopped};
 use crate::ptrace::tracee::Tracee;
 
+/// With more threads than this, their files are opened at each look, to save descriptors.
+const MAX_KEPT_OPEN: usize = 32;
+
 pub struct Sampler {
     /// `None` until the first request.
     copies: Option<SyncSender<StackCopy>>,
@@ -45,6 +49,12 @@ impl Sampler {
     }
 
     pub fn replace(&mut self, tids: Vec<Pid>, period: Duration, copies: SyncSender<StackCopy>) {
+        for tid in self.schedule.tids() {
+            let stays_open = tids.len() <= MAX_KEPT_OPEN && tids.contains(tid);
+            if let Some(thread) = self.threads.get_mut(tid).filter(|_| !stays_open) {
+                thread.files.set_open(false);
+            }
+        }
         self.schedule.replace(tids, period);
         self.copies = Some(copies);
     }
@@ -60,6 +70,7 @@ impl Sampler {
 
     /// `awaits_hooks` says whether a process is still to be injected after an attach.
     pub fn interrupt_if_due(&mut self, tracees: &Tracees, signals: &mut Signals, awaits_hooks: impl Fn(Pid) -> bool) {
+        let keeps_files_open = self.schedule.tids().len() <= MAX_KEPT_OPEN;
         self.schedule.run_if_due(|tid| {
             let Some(thread) = tracees.thread(tid).filter(|thread| thread.state.is_running()) else { return false };
             let pid = thread.process;
@@ -69,6 +80,7 @@ impl Sampler {
                 return false;
             }
             let thread = self.threads.entry(tid).or_insert_with(|| SampledThread::new(tid));
+            thread.files.set_open(keeps_files_open);
             if !thread.prepare_interrupt(tid, &mut signals.restarts.sleeps) {
                 return false;
             }
@@ -88,7 +100,7 @@ impl Sampler {
     /// A thread is not interrupted in a restarted call. So if that has used a CPU for long, it is sampled at its end.
     pub fn on_restart_ended(&mut self, tracee: &Tracee, tracees: &Tracees, restarts: &Restarts) {
         let (tid, period) = (tracee.tid(), self.schedule.period());
-        if self.schedule.tids().contains(&tid) && self.threads.get(&tid).is_some_and(|it| it.has_run_for(tid, period)) {
+        if self.schedule.tids().contains(&tid) && self.threads.get(&tid).is_some_and(|it| it.has_run_for(period)) {
             self.copy(tracee, tracees, restarts);
         }
     }
@@ -162,6 +174,6 @@ fn is_being_sampled(
     interrupts: &Interrupts,
 ) -> bool {
     let is_in_sample =
-        |&tid: &Pid| threads.get(&tid).is_some_and(|it| interrupts.is_in_flight(tid) || it.is_resuming(tid));
+        |&tid: &Pid| threads.get(&tid).is_some_and(|it| interrupts.is_in_flight(tid) || it.is_resuming());
     tracees.process(pid).is_some_and(|process| process.threads().iter().any(is_in_sample))
 }

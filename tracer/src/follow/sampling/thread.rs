@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 
+use super::backoff::Backoff;
 use super::copy::StackCopy;
 use crate::arch::Registers;
 use crate::proc::Dir;
+use crate::proc::thread_files::ThreadFiles;
 use crate::ptrace::restart::Hazard;
 use crate::ptrace::restart::sleeps::SleepTracker;
 use crate::ptrace::tracee::Tracee;
@@ -15,11 +17,9 @@ use crate::ptrace::tracee::Tracee;
 const SLOW_COPY: Duration = Duration::from_micros(500);
 /// After a slow copy, the thread is left to run for this many times as long.
 const SLOW_COPY_PAUSE_FACTOR: u32 = 10;
-/// The first pause for a call that starts again at each interrupt. Each later pause is twice the one before.
-const FIRST_BACKOFF: Duration = Duration::from_micros(500);
 
-#[derive(Default)]
 pub struct SampledThread {
+    pub files: ThreadFiles,
     /// An interrupt would be of no use, or could do harm. That holds until the thread ends or execs.
     is_excluded: bool,
     not_before: Option<Instant>,
@@ -29,11 +29,7 @@ pub struct SampledThread {
     is_resuming: bool,
     /// The thread was last seen asleep in a call with [`Hazard::OnWaking`].
     may_be_waking: bool,
-    /// How often the thread had gone to sleep at its latest interrupt, and whether it had done so since the one before.
-    sleep_count: Option<u64>,
-    has_slept: bool,
-    /// Where the latest interrupt made a call start again, and the pause that followed.
-    restarted: Option<(u64, Duration)>,
+    backoff: Backoff,
     is_interrupted: bool,
     cpu_at_copy: Duration,
 }
@@ -41,7 +37,17 @@ pub struct SampledThread {
 impl SampledThread {
     /// A call cannot be finished for a thread whose memory is closed to us.
     pub fn new(tid: Pid) -> Self {
-        let mut thread = Self::default();
+        let mut thread = Self {
+            files: ThreadFiles::new(tid),
+            is_excluded: false,
+            not_before: None,
+            timeslices: None,
+            is_resuming: false,
+            may_be_waking: false,
+            backoff: Backoff::default(),
+            is_interrupted: false,
+            cpu_at_copy: Duration::ZERO,
+        };
         if Dir::of(tid).open("mem", libc::O_RDONLY).is_err() {
             thread.exclude(tid, "its memory cannot be read");
         }
@@ -59,13 +65,12 @@ impl SampledThread {
         if self.is_excluded || self.not_before.is_some_and(|time| Instant::now() < time) {
             return false;
         }
-        let dir = Dir::of(tid);
-        let timeslices = dir.schedstat().map(|totals| totals.timeslices);
+        let timeslices = self.files.schedstat().map(|totals| totals.timeslices);
         if timeslices.is_some() && timeslices == self.timeslices {
             return false;
         }
         self.is_resuming = false;
-        let status = dir.status_or_empty();
+        let status = self.files.status();
         if status.state() == Some('S') {
             self.timeslices = timeslices;
             sleeps.note_sleep(tid, &status);
@@ -80,9 +85,7 @@ impl SampledThread {
         if status.state() != Some('R') || is_busy || std::mem::take(&mut self.may_be_waking) {
             return false;
         }
-        // A stop counts as a sleep.
-        self.has_slept = self.sleep_count.map(|count| count + 1) != status.sleep_count();
-        self.sleep_count = status.sleep_count();
+        self.backoff.note_interrupt(status.sleep_count());
         self.is_interrupted = true;
         true
     }
@@ -93,26 +96,26 @@ impl SampledThread {
     }
 
     /// Whether the stopped thread has had this much CPU time since its last copy.
-    pub fn has_run_for(&self, tid: Pid, time: Duration) -> bool {
-        !self.is_excluded && Dir::of(tid).schedstat().is_some_and(|totals| totals.cpu >= self.cpu_at_copy + time)
+    pub fn has_run_for(&self, time: Duration) -> bool {
+        !self.is_excluded && self.files.schedstat().is_some_and(|totals| totals.cpu >= self.cpu_at_copy + time)
     }
 
     /// Whether the thread has yet to get from a sample's stop back to its program.
-    pub fn is_resuming(&self, tid: Pid) -> bool {
-        self.is_resuming && Dir::of(tid).schedstat().is_some_and(|totals| Some(totals.timeslices) == self.timeslices)
+    pub fn is_resuming(&self) -> bool {
+        self.is_resuming && self.files.schedstat().is_some_and(|totals| Some(totals.timeslices) == self.timeslices)
     }
 
     /// `registers` are the program's own.
     pub fn copy(&mut self, tracee: &Tracee, pid: Pid, registers: &Registers) -> StackCopy {
         let (tid, began) = (tracee.tid(), Instant::now());
-        let totals = Dir::of(tid).schedstat();
+        let totals = self.files.schedstat();
         let copy = StackCopy::read(tracee, pid, registers, totals);
         (self.timeslices, self.is_resuming) = (totals.map(|totals| totals.timeslices), true);
         self.cpu_at_copy = copy.cpu_time.unwrap_or_default();
 
         let took = began.elapsed();
         let for_slow_copy = if took > SLOW_COPY { took * SLOW_COPY_PAUSE_FACTOR } else { Duration::ZERO };
-        self.not_before = Some(began + for_slow_copy.max(self.back_off(registers)));
+        self.not_before = Some(began + for_slow_copy.max(self.backoff.pause(registers)));
         if copy.registers.is_none() || copy.bytes.is_empty() {
             self.exclude(tid, "its stack cannot be unwound");
         } else if tracee.dispatches_syscalls() {
@@ -121,18 +124,5 @@ impl SampledThread {
             self.exclude(tid, "it makes a call that cannot be restarted");
         }
         copy
-    }
-
-    /// Some calls throw their work away at a signal, as `fork` did before Linux 4.19. One that takes longer than the
-    /// period would never end.
-    fn back_off(&mut self, registers: &Registers) -> Duration {
-        let address = registers.instruction_pointer();
-        let pause = match self.restarted {
-            _ if !registers.will_restart() => None,
-            Some((earlier, pause)) if earlier == address && !self.has_slept => Some(FIRST_BACKOFF.max(2 * pause)),
-            _ => Some(Duration::ZERO),
-        };
-        self.restarted = pause.map(|pause| (address, pause));
-        pause.unwrap_or_default()
     }
 }
