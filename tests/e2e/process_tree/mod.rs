@@ -3,3 +3,4 @@
 mod births;
 pub mod ranges;
 mod scale;
+mod thread_times;
