@@ -36,7 +36,8 @@ static void kill_one(const char *way, pid_t child) {
     if (WAY("tgkill")) CHECK(tgkill(child, child, SIGKILL) == 0);
     if (WAY("pidfd")) {
         int pidfd = syscall(SYS_pidfd_open, child, 0);
-        CHECK(pidfd < 0 ? kill(child, SIGKILL) == 0 : syscall(SYS_pidfd_send_signal, dup2(pidfd, 120), SIGKILL, NULL, 0) == 0);
+        if (pidfd < 0) return kill_one("kill", child);
+        CHECK(syscall(SYS_pidfd_send_signal, dup2(pidfd, 120), SIGKILL, NULL, 0) == 0);
     }
 }
 

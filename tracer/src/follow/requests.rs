@@ -6,13 +6,13 @@
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::time::Duration;
 
-use nix::sys::signal::{SigSet, Signal, kill};
-use nix::unistd::{Pid, getpid};
+use nix::sys::signal::{SigSet, Signal};
+use nix::unistd::Pid;
 
 use super::deaths::sender;
 use super::event::ReleaseReason;
 use super::sampling::copy::StackCopy;
-use crate::proc::failure::OrLog;
+use super::wait::idle::wake_tracer;
 
 /// A way to name a traced thread.
 #[derive(Clone, Copy, Debug)]
@@ -100,10 +100,6 @@ impl TracerHandle {
             wake_tracer();
         }
     }
-}
-
-pub(super) fn wake_tracer() {
-    kill(getpid(), Signal::SIGCHLD).or_log(getpid(), "wake the tracer");
 }
 
 impl RequestReceiver {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 
-use crate::follow::requests::wake_tracer;
+use crate::follow::wait::idle::wake_tracer;
 use crate::ptrace::stop::{Plain, Stopped};
 
 const TIMEOUT: Duration = Duration::from_secs(1);

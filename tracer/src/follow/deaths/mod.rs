@@ -2,6 +2,7 @@
 //!
 //! Only an exit stop shows that a signal was fatal, and by then its sender is gone. So each delivery is remembered.
 
+mod evidence;
 pub mod hold;
 pub mod sender;
 
@@ -12,8 +13,9 @@ use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGURG, SIGWINCH};
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 
+use self::evidence::{has_killed_itself, sender_at};
 use self::hold::{Budget, Holds};
-use self::sender::{Sender, has_killed_itself};
+use self::sender::Sender;
 use super::event::{Dying, Event, FatalSignal, Observer};
 use super::tracees::Tracees;
 use crate::proc::Dir;
@@ -65,7 +67,7 @@ impl Deaths {
         if matches!(signal, SIGCHLD | SIGCONT | SIGURG | SIGWINCH) || is_stop_signal(signal) {
             return;
         }
-        let Some(sender) = Sender::at(stop, tracees) else { return };
+        let Some(sender) = sender_at(stop, tracees) else { return };
         let deliveries = &mut self.processes.entry(tracees[tid].process).or_default().deliveries;
         let delivery = match deliveries.remove(&signal) {
             // A handler has tidied up and raised the signal again, as Python's `faulthandler` does.

@@ -1,7 +1,7 @@
 //! Leaves a thread alone for longer and longer while each interrupt makes the same call start again.
 //!
-//! Some calls throw their work away at a signal, as `fork` did before Linux 4.19. Without a pause, one that takes longer
-//! than the period would never end.
+//! Some calls throw their work away at a signal, as `fork` did before Linux 4.19. Without a pause, one that takes
+//! longer than the period would never end.
 
 use std::time::Duration;
 

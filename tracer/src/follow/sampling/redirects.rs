@@ -1,8 +1,8 @@
 //! Gives the leader a signal that another thread has taken only because of a sample.
 //!
 //! The kernel gives a process's signal to the leader if it can, and programs rely on that: Python runs its handlers
-//! only there, and would sleep through a Ctrl-C that another thread took. But a thread that is resumed from a stop takes
-//! whatever is waiting, and the kernel passes over a leader that is stopped.
+//! only there, and would sleep through a Ctrl-C that another thread took. But a thread that is resumed from a stop
+//! takes whatever is waiting, and the kernel passes over a leader that is stopped.
 
 use nix::errno::Errno;
 use nix::unistd::Pid;

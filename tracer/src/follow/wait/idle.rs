@@ -5,9 +5,11 @@
 
 use std::time::{Duration, Instant};
 
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::time::TimeSpec;
-use nix::unistd::Pid;
+use nix::unistd::{Pid, getpid};
+
+use crate::proc::failure::OrLog;
 
 /// A gap between stops up to this long is worth polling through: it covers the whole life of a small program.
 const SHORT_GAP: Duration = Duration::from_micros(1500);
@@ -65,6 +67,11 @@ impl Idler {
         }
         None
     }
+}
+
+/// Ends the tracer's wait, or its next one, from any thread.
+pub fn wake_tracer() {
+    kill(getpid(), Signal::SIGCHLD).or_log(getpid(), "wake the tracer");
 }
 
 /// Returns the signal's sender.
