@@ -22,7 +22,7 @@ mod timebase;
 pub use self::assembler::Assembler;
 pub use self::cuda::CudaTracing;
 pub use self::lane::LaneId;
-pub use self::metadata::Metadata;
+pub use self::metadata::{Kill, Metadata};
 pub use self::ranges::MAX_OPEN_RANGES;
 pub use self::sample_encoder::SampleEncoder;
 pub use self::timebase::{Malformed, Timebase};

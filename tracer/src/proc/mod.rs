@@ -3,7 +3,9 @@
 mod dir;
 pub(crate) mod failure;
 pub(crate) mod pidfd;
+mod schedstat;
 mod status;
+pub(crate) mod thread_files;
 
 use std::time::Duration;
 
@@ -11,6 +13,7 @@ use nix::unistd::Pid;
 
 pub use self::dir::{Dir, OWN, OwnProcess};
 pub use self::pidfd::open_pidfd;
+pub use self::schedstat::Schedstat;
 pub use self::status::Status;
 
 /// The CPU time of a whole process. Unlike the ticks in `stat`, this counts nanoseconds.
