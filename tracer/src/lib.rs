@@ -15,6 +15,7 @@ mod inject;
 pub mod proc;
 mod ptrace;
 
+pub use arch::machine_code;
 pub use arch::{COUNTER_CLOCK_SOURCE, PTHREAD_TID_OFFSETS, UnwindRegisters, cpu_ticks};
 pub use follow::Tracer;
 pub use follow::event::{AttachedProcess, Birth, Event, Exec, Observer, ReleaseReason, Snapshot};

@@ -19,3 +19,10 @@ pub use self::cpu::{
 pub use self::syscall::{RESTART_RESULTS, Syscall};
 #[cfg(target_arch = "x86_64")]
 use self::x86_64 as cpu;
+
+/// What a stack unwinder needs to know of the CPU's instructions.
+pub mod machine_code {
+    pub use super::cpu::{
+        CallTarget, Code, ELF_MACHINE, FrameLayout, Value, fixed_frame_bytes, is_outermost_call, may_jump_out, plt_slot,
+    };
+}

@@ -1,5 +1,6 @@
 //! Facts about memory, executables and the CPU's counter.
 
+/// What an ELF header calls this CPU.
 pub const ELF_MACHINE: u16 = goblin::elf::header::EM_X86_64;
 /// A leaf function may keep data this far below the stack pointer.
 pub const RED_ZONE_BYTES: u64 = 128;

@@ -1,9 +1,16 @@
 //! The registers that unwinding starts from and recovers, by their DWARF numbers.
 
+use forkline_payload::TRAMPOLINE_ALIGNMENT;
+
+use super::abi::RED_ZONE_BYTES;
+use super::instructions::Code;
 use super::registers::Registers;
+use super::trampoline::TRAMPOLINE_SAVED_WORDS;
 
 /// perf's number for each register, in DWARF's order.
 const PERF_NUMBERS: [u32; UnwindRegisters::COUNT] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8];
+/// The registers that hold a system call's arguments.
+const SYSCALL_ARGUMENTS: [u16; 6] = [5, 4, 1, 10, 8, 9];
 
 /// The general registers of one frame of a 64-bit thread, as far as they are known.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,6 +29,8 @@ impl UnwindRegisters {
     pub const STACK_POINTER: u16 = 7;
     /// The number of the program counter.
     pub const PROGRAM_COUNTER: u16 = 16;
+    /// The registers that a function must preserve for its caller, besides the stack pointer.
+    pub const PRESERVED: [u16; 6] = [3, 6, 12, 13, 14, 15];
     /// The `sample_regs_user` that makes a perf sample hold what [`Self::from_perf`] needs.
     pub const PERF_MASK: u64 = 0xff_01ff;
 
@@ -31,6 +40,37 @@ impl UnwindRegisters {
         registers.set(Self::STACK_POINTER, Some(stack_pointer));
         registers.set(Self::PROGRAM_COUNTER, Some(program_counter));
         registers
+    }
+
+    /// Adds the arguments of the system call that the thread is in. `vfork` keeps its return address in one of them.
+    pub fn with_syscall_arguments(mut self, arguments: [u64; 6]) -> Self {
+        for (number, value) in SYSCALL_ARGUMENTS.into_iter().zip(arguments) {
+            self.set(number, Some(value));
+        }
+        self
+    }
+
+    /// Only those of [`Self::PRESERVED`].
+    pub fn preserved(mut self) -> Self {
+        self.known &= Self::PRESERVED.iter().fold(0, |mask, number| mask | 1 << number);
+        self
+    }
+
+    /// For a thread at the system call of a copy of the restart trampoline: the registers that it will return with.
+    pub fn after_trampoline(&self, memory: &mut impl Code) -> Option<Self> {
+        let (code, after_syscall) = forkline_payload::trampoline();
+        let start = self.get(Self::PROGRAM_COUNTER)?.checked_sub(after_syscall as u64)?;
+        if !start.is_multiple_of(TRAMPOLINE_ALIGNMENT as u64) || !memory.at(start).starts_with(code) {
+            return None;
+        }
+        let mut word = |address: u64| Some(u64::from_ne_bytes(*memory.at(address).first_chunk()?));
+        // The step's seventh remaining word leads to the total, which the saved registers follow.
+        let total_at = word(self.get(Self::STACK_POINTER)?.checked_add(48)?)?;
+        let pc_at = total_at.checked_add(8 * TRAMPOLINE_SAVED_WORDS as u64)?;
+        let mut registers = self.preserved();
+        registers.set(Self::PROGRAM_COUNTER, Some(word(pc_at)?));
+        registers.set(Self::STACK_POINTER, Some(pc_at.checked_add(8 + RED_ZONE_BYTES)?));
+        Some(registers)
     }
 
     /// `value` gives a register by perf's number for it.

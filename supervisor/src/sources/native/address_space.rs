@@ -1,0 +1,193 @@
+//! One program in one process.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use forkline_tracer::proc::Dir;
+use forkline_tracer::{Pid, UnwindRegisters};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::frame::NativeStack;
+use super::mappings::Mappings;
+use super::maps::executable_regions;
+use super::memory::{LiveMemory, Process, StackMemory};
+use super::modules::Modules;
+use super::perf_map::PerfMap;
+use super::unwinder::Unwinder;
+
+/// A refresh costs about 1 µs for each line of `maps`. These keep periodic ones under 1% of a CPU, and those after a
+/// stack that broke off under 10%.
+const PERIOD_PER_LINE: Duration = Duration::from_micros(200);
+const MIN_PERIOD: Duration = Duration::from_millis(25);
+const RETRY_DELAY_PER_LINE: Duration = Duration::from_micros(10);
+
+pub struct AddressSpace {
+    process: Process,
+    is_frozen: bool,
+    mappings: Mappings,
+    schedule: RefreshSchedule,
+    /// The return address that each of the payload's call-site stubs holds for good.
+    stub_returns: FxHashMap<u64, u64>,
+    perf_map: Option<Arc<PerfMap>>,
+    unreadable: Vec<String>,
+    /// The ids of the modules that have been put in `unreadable`.
+    reported: FxHashSet<u64>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct RefreshSchedule {
+    last: Option<Instant>,
+    period: Duration,
+    /// It doubles while refreshes find nothing new.
+    retry_delay: Duration,
+}
+
+impl RefreshSchedule {
+    fn has_passed(&self, delay: Duration) -> bool {
+        self.last.is_none_or(|last| last.elapsed() >= delay)
+    }
+}
+
+impl AddressSpace {
+    pub fn new(pid: Pid) -> Self {
+        Self {
+            process: Process { pid, tid: pid },
+            is_frozen: false,
+            mappings: Mappings::default(),
+            schedule: RefreshSchedule::default(),
+            stub_returns: FxHashMap::default(),
+            perf_map: None,
+            unreadable: Vec::new(),
+            reported: FxHashSet::default(),
+        }
+    }
+
+    /// The address space of a child that this process has forked.
+    pub fn in_fork(&self, pid: Pid) -> Self {
+        let schedule = RefreshSchedule { retry_delay: Duration::ZERO, ..self.schedule };
+        Self { mappings: self.mappings.clone(), schedule, stub_returns: self.stub_returns.clone(), ..Self::new(pid) }
+    }
+
+    /// Reads through this thread from now on. That matters once the leader has exited.
+    pub fn use_thread(&mut self, tid: Pid) {
+        self.process.tid = tid;
+    }
+
+    /// Reads the mappings and opens their files. On an error it keeps what it had.
+    pub fn refresh(&mut self, modules: &mut Modules) -> io::Result<()> {
+        self.update_mappings(modules).map(drop)
+    }
+
+    /// For when the program is gone, by an exec or an exit. Its samples can still be unwound from their copies.
+    pub fn freeze(&mut self) {
+        self.is_frozen = true;
+    }
+
+    /// `copy` is the stack from the stack pointer up. If it is empty, the thread must be blocked or stopped.
+    pub fn unwind(&mut self, modules: &mut Modules, registers: UnwindRegisters, copy: &[u8]) -> NativeStack {
+        if self.schedule.has_passed(self.schedule.period) {
+            self.try_update(modules);
+        }
+        let mut stack = self.walk(modules, registers, copy);
+        let is_unmapped = stack.frames.first().is_some_and(|frame| self.mappings.find(frame.pc).is_none());
+        if (is_unmapped || !stack.is_whole)
+            && self.schedule.has_passed(self.schedule.retry_delay)
+            && self.try_update(modules)
+        {
+            stack = self.walk(modules, registers, copy);
+        }
+        for frame in &mut stack.frames {
+            let Some(module) = &frame.module else {
+                frame.perf_map = self.mappings.find(frame.address).is_some().then(|| self.perf_map(modules));
+                continue;
+            };
+            module.set_last_user(self.process.tid);
+            if let Some(error) = module.error()
+                && self.reported.insert(module.id)
+            {
+                self.unreadable.push(error.to_owned());
+            }
+        }
+        stack
+    }
+
+    /// `PATH: error`, once for each module that had frames and could not be read.
+    pub fn take_unreadable(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.unreadable)
+    }
+
+    fn walk(&mut self, modules: &mut Modules, registers: UnwindRegisters, copy: &[u8]) -> NativeStack {
+        let live = (!self.is_frozen).then_some(self.process);
+        let start = registers.get(UnwindRegisters::STACK_POINTER).unwrap_or(0);
+        let unwinder = Unwinder {
+            process: self.process,
+            is_frozen: self.is_frozen,
+            mappings: &self.mappings,
+            modules,
+            stub_returns: &mut self.stub_returns,
+            stack: StackMemory::new(live, start, copy),
+            code: LiveMemory::for_code(live),
+        };
+        unwinder.unwind(registers)
+    }
+
+    fn perf_map(&mut self, modules: &Modules) -> Arc<PerfMap> {
+        let new = || Arc::new(PerfMap::new(self.process, &modules.perf_map_tokens));
+        self.perf_map.get_or_insert_with(new).clone()
+    }
+
+    /// Returns whether anything changed.
+    fn try_update(&mut self, modules: &mut Modules) -> bool {
+        self.update_mappings(modules).unwrap_or_else(|error| {
+            log::debug!("cannot read the mappings of {}: {error}", self.process.pid);
+            false
+        })
+    }
+
+    fn update_mappings(&mut self, modules: &mut Modules) -> io::Result<bool> {
+        if self.is_frozen {
+            return Ok(false);
+        }
+        let RefreshSchedule { period, retry_delay, .. } = self.schedule;
+        // This stands if the read fails.
+        self.schedule =
+            RefreshSchedule { last: Some(Instant::now()), period: period.max(MIN_PERIOD), retry_delay: MIN_PERIOD };
+        let maps = self.read_maps()?;
+        let regions = executable_regions(&maps);
+        if self.mappings.are_of_another_program(&regions) {
+            return Err(io::Error::other("it runs another program now"));
+        }
+        let has_changed = self.mappings.update(regions, self.process, modules);
+        let lines = memchr::memchr_iter(b'\n', &maps).count() as u32;
+        self.schedule.period = MIN_PERIOD.max(PERIOD_PER_LINE * lines);
+        let shortest = RETRY_DELAY_PER_LINE * lines;
+        self.schedule.retry_delay =
+            if has_changed { shortest } else { (retry_delay * 2).clamp(shortest, shortest * 8) };
+        if let Some(perf_map) = &self.perf_map {
+            perf_map.open(&modules.perf_map_tokens);
+        }
+        Ok(has_changed)
+    }
+
+    /// A thread that has exited shows no mappings, so the others are tried.
+    fn read_maps(&mut self) -> io::Result<Vec<u8>> {
+        // `Dir::read` would stop at the first short read, and the kernel gives this file in whole lines.
+        let read_whole = |dir: Dir| fs::read(dir.path("maps"));
+        let first = read_whole(self.process.dir());
+        match &first {
+            Ok(maps) if !maps.is_empty() => return first,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && self.process.tid != self.process.pid => {
+                return first;
+            }
+            _ => {}
+        }
+        for tid in Dir::of(self.process.pid).threads().into_iter().filter(|&tid| tid != self.process.tid).take(4) {
+            if let Some(maps) = read_whole(Dir::of(tid)).ok().filter(|maps| !maps.is_empty()) {
+                self.process.tid = tid;
+                return Ok(maps);
+            }
+        }
+        Err(first.err().unwrap_or(io::Error::from_raw_os_error(libc::ESRCH)))
+    }
+}

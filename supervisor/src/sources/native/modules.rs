@@ -1,0 +1,164 @@
+//! The modules of all processes.
+
+use std::io;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use rustc_hash::FxHashMap;
+
+use super::elf::{Elf, Stamp};
+use super::files::open_mapped;
+use super::headers::Headers;
+use super::maps::Region;
+use super::memory::Process;
+use super::module::Module;
+
+const MAX_OPEN_FILES: usize = 64;
+/// A large file that has had no frame for this long is closed. It is looked for again when it has one.
+const MAX_TIME_OPEN: Duration = Duration::from_secs(2);
+/// Over either limit, the modules that no process maps are dropped, oldest first.
+const MAX_MODULES: usize = 2048;
+const MAX_BYTES: usize = 128 << 20;
+const EVICTION_PERIOD: Duration = Duration::from_millis(500);
+
+/// A freed inode is soon used again, often by the next build of the same file. So the contents are part of the key.
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    device: (u64, u64),
+    inode: u64,
+    headers: Headers,
+    /// For a file with no build id.
+    stamp: Option<Stamp>,
+}
+
+impl Key {
+    fn new(region: &Region, elf: &Elf) -> Self {
+        let stamp = elf.stamp().filter(|_| elf.headers.build_id.is_empty());
+        Self { device: region.device, inode: region.inode, headers: elf.headers.clone(), stamp }
+    }
+}
+
+#[derive(Default)]
+pub struct Modules {
+    /// Each with the time when a process was last found to map it.
+    known: FxHashMap<Key, (Arc<Module>, Instant)>,
+    /// Those that have a descriptor, and since when.
+    open: Vec<(Weak<Module>, Instant)>,
+    /// Each open perf map has a clone, so the count of references is a count of their descriptors.
+    pub(super) perf_map_tokens: Arc<()>,
+    last_eviction: Option<Instant>,
+}
+
+impl Modules {
+    /// Closes files and frees tables that are no longer needed. A file stays open while an address space has it.
+    pub fn tidy(&mut self) {
+        let now = Instant::now();
+        self.open.retain(|(module, since)| {
+            let is_unused = module.strong_count() == 1;
+            let Some(module) = module.upgrade() else { return false };
+            if is_unused || now - *since > MAX_TIME_OPEN {
+                module.close_unread();
+            }
+            // No frame is left that could have its symbols read.
+            if is_unused && module.has_descriptor() {
+                self.known.retain(|_, (known, _)| known.id != module.id);
+            }
+            module.has_descriptor()
+        });
+        if self.last_eviction.is_none_or(|last| now - last > EVICTION_PERIOD) {
+            self.last_eviction = Some(now);
+            self.evict();
+        }
+    }
+
+    fn evict(&mut self) {
+        let unused = self.known.values().filter(|(module, _)| Arc::strong_count(module) == 1);
+        let mut unused: Vec<_> = unused.map(|(module, last_used)| (*last_used, module.bytes())).collect();
+        unused.sort_unstable_by(|older, newer| newer.cmp(older));
+        let mut total = 0;
+        let newest_dropped = unused.iter().enumerate().find_map(|(count, &(last_used, bytes))| {
+            total += bytes;
+            (count >= MAX_MODULES || total > MAX_BYTES).then_some(last_used)
+        });
+        if let Some(limit) = newest_dropped {
+            self.known.retain(|_, (module, last_used)| *last_used > limit || Arc::strong_count(module) > 1);
+        }
+    }
+
+    /// `None` if the region is not part of an ELF file. `image` is the file as the process's memory has it.
+    pub(super) fn find(&mut self, process: Process, region: &Region, image: io::Result<Elf>) -> Option<Arc<Module>> {
+        let image = match image {
+            Err(error) if error.kind() == io::ErrorKind::Unsupported => return None,
+            image => image.ok(),
+        };
+        if let Some(image) = image.as_ref().filter(|image| !image.headers.build_id.is_empty())
+            && let Some((module, last_used)) = self.known.get_mut(&Key::new(region, image))
+            && (module.is_read() || module.has_descriptor())
+            && module.error().is_none()
+        {
+            *last_used = Instant::now();
+            return Some(module.clone());
+        }
+        if region.is_vdso() {
+            return Some(self.insert(region, image?));
+        }
+        match (open_mapped(process, region, image.as_ref().map(|image| &image.headers)), image) {
+            (Ok(elf), _) => Some(self.insert(region, elf)),
+            (Err(error), Some(image)) => {
+                let module = self.insert(region, image);
+                report_missing_file(&module, &error);
+                Some(module)
+            }
+            (Err(error), None) if error.kind() == io::ErrorKind::Unsupported || region.is_shared_memory() => None,
+            (Err(error), None) => {
+                let module = Module::new(region, Headers::default());
+                module.give_up(&error);
+                Some(Arc::new(module))
+            }
+        }
+    }
+
+    fn insert(&mut self, region: &Region, elf: Elf) -> Arc<Module> {
+        let new = || Arc::new(Module::new(region, elf.headers.clone()));
+        let (module, last_used) = self.known.entry(Key::new(region, &elf)).or_insert_with(|| (new(), Instant::now()));
+        // What was out of reach through one process may be in reach through this one.
+        if module.error().is_some() && elf.stamp().is_some() && Arc::strong_count(module) == 1 {
+            *module = new();
+        }
+        *last_used = Instant::now();
+        let module = module.clone();
+        if !module.is_read() && !module.has_descriptor() {
+            module.offer(elf, self.open.len() < MAX_OPEN_FILES);
+            self.note_descriptor(&module);
+        }
+        module
+    }
+
+    /// For a module that has its first frame.
+    pub(super) fn read(&mut self, module: &Arc<Module>, process: Process, is_frozen: bool, region: &Region) {
+        module.read_for_frame(|| {
+            open_mapped(process, region, Some(&module.headers)).or_else(|error| {
+                let address = region.header_address.filter(|_| !is_frozen);
+                let image = address.and_then(|address| Elf::from_memory(process, address).ok());
+                let image = image.filter(|image| image.headers == module.headers);
+                if image.is_some() {
+                    report_missing_file(module, &error);
+                }
+                image.ok_or(error)
+            })
+        });
+        self.note_descriptor(module);
+    }
+
+    fn note_descriptor(&mut self, module: &Arc<Module>) {
+        if module.has_descriptor() && !self.open.iter().any(|(open, _)| open.as_ptr() == Arc::as_ptr(module)) {
+            self.open.push((Arc::downgrade(module), Instant::now()));
+        }
+    }
+}
+
+fn report_missing_file(module: &Module, error: &io::Error) {
+    if !module.is_payload {
+        module.report(&io::Error::other(format!("{error}, so only its exported functions have names")));
+    }
+}
