@@ -51,7 +51,7 @@ fn rust_name(symbol: &str) -> Option<String> {
 }
 
 fn cpp_name(symbol: &str) -> Option<String> {
-    // What follows a dot marks a compiler's copy of the function. Without the prefix, C's `f` would be the type `float`.
+    // What follows a dot marks a compiler's copy of the function. Without the prefix, C's `f` would be `float`.
     let mangled = symbol.split('.').next().filter(|mangled| mangled.starts_with("_Z"))?;
     let parsed = cpp_demangle::Symbol::new(mangled).ok()?;
     Bounded::collect(|name| parsed.structured_demangle(name, &DemangleOptions::new().no_params().no_return_type()))

@@ -21,7 +21,7 @@ const MAX_COMPRESSION_RATIO: u64 = 64;
 pub struct Stamp(u64, i64, i64);
 
 impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
+    pub fn of(metadata: &Metadata) -> Self {
         Self(metadata.len(), metadata.mtime(), metadata.mtime_nsec())
     }
 }

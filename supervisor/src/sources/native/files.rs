@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use forkline_tracer::proc::Dir;
 
-use super::elf::Elf;
+use super::elf::{Elf, Stamp};
 use super::headers::{Headers, malformed};
 use super::maps::Region;
 use super::memory::Process;
@@ -30,6 +30,14 @@ pub fn through_root(dir: &Dir, path: &Path) -> PathBuf {
     root.join(inside.or(path.strip_prefix("/").ok()).unwrap_or(path))
 }
 
+/// That of the file at the region's path, which costs less than opening it.
+pub fn stamp_of_mapped(process: Process, region: &Region) -> Option<Stamp> {
+    if region.is_deleted || region.is_vdso() {
+        return None;
+    }
+    fs::metadata(through_root(&process.dir(), &region.path)).ok().map(|metadata| Stamp::of(&metadata))
+}
+
 /// Opens the file that is mapped at `region`. `expected` are its headers, if the process's memory showed them.
 pub fn open_mapped(process: Process, region: &Region, expected: Option<&Headers>) -> io::Result<Elf> {
     let dir = process.dir();
@@ -46,12 +54,16 @@ pub fn open_mapped(process: Process, region: &Region, expected: Option<&Headers>
         let suffix = link.as_os_str().as_encoded_bytes().strip_prefix(region.path.as_os_str().as_encoded_bytes());
         if matches!(suffix, Some(b"" | b" (deleted)")) { by_link("exe") } else { Err(replaced()) }
     };
-    by_path(&through_root(&dir, &region.path)).or_else(|first_error| {
-        by_path(&region.path)
-            .or_else(|_| as_program())
-            .or_else(|_| by_link(&format!("map_files/{:x}-{:x}", region.addresses.start, region.addresses.end)))
-            .map_err(|_| first_error)
-    })
+    let by_paths =
+        || by_path(&through_root(&dir, &region.path)).or_else(|error| by_path(&region.path).map_err(|_| error));
+    let in_map_files = || by_link(&format!("map_files/{:x}-{:x}", region.addresses.start, region.addresses.end));
+    let by_links = || as_program().or_else(|_| in_map_files());
+    // The file that has taken a deleted one's place may be the same build with other symbols.
+    if region.is_deleted {
+        by_links().or_else(|_| by_paths())
+    } else {
+        by_paths().or_else(|error| by_links().map_err(|_| error))
+    }
 }
 
 fn checked(file: File, expected: Option<&Headers>) -> io::Result<Elf> {

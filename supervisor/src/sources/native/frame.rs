@@ -11,6 +11,8 @@ pub struct NativeStack {
     pub frames: Vec<NativeFrame>,
     /// Whether the last frame is its thread's root.
     pub is_whole: bool,
+    /// Whether the copy ended before the stack did. Live memory often makes up for that, and a larger copy always does.
+    pub outgrew_copy: bool,
 }
 
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use super::unwind_cache::CallSite;
 use super::unwinder::{Unwinder, Visit};
 
 const MAX_SEARCHED_BYTES: u64 = 256 << 10;
-const MAX_TRIAL_WALKS: usize = 24;
+const MAX_TRIAL_WALKS: usize = 32;
 /// The stack's alignment at a call.
 const FRAME_ALIGNMENT: u64 = 16;
 
@@ -54,7 +54,8 @@ fn search(unwinder: &mut Unwinder, visit: &Visit, rule: &Rule, mut registers: Un
         let Some(call) = classify(unwinder, return_address, function_start) else { continue };
         registers.set(base, cfa.checked_add_signed(offset.checked_neg()?));
         let Some(caller) = unwinder.apply_inferred(rule, &registers) else { continue };
-        if call != Call::ToIt && is_ambiguous {
+        if call != Call::ToIt && (is_ambiguous || trials >= MAX_TRIAL_WALKS / 2) {
+            is_ambiguous = true;
             continue;
         }
         trials += 1;

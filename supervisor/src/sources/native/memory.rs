@@ -98,15 +98,21 @@ pub struct StackMemory<'a> {
     start: u64,
     copy: &'a [u8],
     pub live: LiveMemory,
+    /// Whether a word above the copy has been asked for.
+    pub is_outgrown: bool,
 }
 
 impl<'a> StackMemory<'a> {
     pub fn new(process: Option<Process>, start: u64, copy: &'a [u8]) -> Self {
-        Self { start, copy, live: LiveMemory { block_bytes: STACK_BLOCK_BYTES, ..LiveMemory::for_code(process) } }
+        let live = LiveMemory { block_bytes: STACK_BLOCK_BYTES, ..LiveMemory::for_code(process) };
+        Self { start, copy, live, is_outgrown: false }
     }
 
     pub fn word(&mut self, address: u64) -> Option<u64> {
-        self.copied_word(address).or_else(|| self.live.word(address))
+        self.copied_word(address).or_else(|| {
+            self.is_outgrown |= !self.copy.is_empty() && address > self.start;
+            self.live.word(address)
+        })
     }
 
     /// Whether the word may have changed since the sample was taken.

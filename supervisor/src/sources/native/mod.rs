@@ -17,6 +17,7 @@ mod maps;
 mod memory;
 mod module;
 mod modules;
+mod past_copy;
 mod perf_map;
 mod rule;
 mod symbol_data;
@@ -26,6 +27,7 @@ mod symbolizer;
 mod tests;
 mod unwind_cache;
 mod unwinder;
+mod without_tables;
 
 pub use self::address_space::AddressSpace;
 pub use self::frame::{NativeFrame, NativeStack};

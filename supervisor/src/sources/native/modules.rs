@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::elf::{Elf, Stamp};
-use super::files::open_mapped;
+use super::files::{open_mapped, stamp_of_mapped};
 use super::headers::Headers;
 use super::maps::Region;
 use super::memory::Process;
@@ -27,14 +27,13 @@ struct Key {
     device: (u64, u64),
     inode: u64,
     headers: Headers,
-    /// For a file with no build id.
+    /// A build id does not cover the symbol table, and some files have none.
     stamp: Option<Stamp>,
 }
 
 impl Key {
-    fn new(region: &Region, elf: &Elf) -> Self {
-        let stamp = elf.stamp().filter(|_| elf.headers.build_id.is_empty());
-        Self { device: region.device, inode: region.inode, headers: elf.headers.clone(), stamp }
+    fn new(region: &Region, headers: &Headers, stamp: Option<Stamp>) -> Self {
+        Self { device: region.device, inode: region.inode, headers: headers.clone(), stamp }
     }
 }
 
@@ -91,10 +90,10 @@ impl Modules {
             Err(error) if error.kind() == io::ErrorKind::Unsupported => return None,
             image => image.ok(),
         };
-        if let Some(image) = image.as_ref().filter(|image| !image.headers.build_id.is_empty())
-            && let Some((module, last_used)) = self.known.get_mut(&Key::new(region, image))
+        if let Some(image) = &image
+            && let Some(stamp) = stamp_of_mapped(process, region)
+            && let Some((module, last_used)) = self.known.get_mut(&Key::new(region, &image.headers, Some(stamp)))
             && (module.is_read() || module.has_descriptor())
-            && module.error().is_none()
         {
             *last_used = Instant::now();
             return Some(module.clone());
@@ -120,7 +119,8 @@ impl Modules {
 
     fn insert(&mut self, region: &Region, elf: Elf) -> Arc<Module> {
         let new = || Arc::new(Module::new(region, elf.headers.clone()));
-        let (module, last_used) = self.known.entry(Key::new(region, &elf)).or_insert_with(|| (new(), Instant::now()));
+        let (module, last_used) =
+            self.known.entry(Key::new(region, &elf.headers, elf.stamp())).or_insert_with(|| (new(), Instant::now()));
         // What was out of reach through one process may be in reach through this one.
         if module.error().is_some() && elf.stamp().is_some() && Arc::strong_count(module) == 1 {
             *module = new();
@@ -159,6 +159,6 @@ impl Modules {
 
 fn report_missing_file(module: &Module, error: &io::Error) {
     if !module.is_payload {
-        module.report(&io::Error::other(format!("{error}, so only its exported functions have names")));
+        module.report(&io::Error::other(format!("{error}, so some of its functions may have no names")));
     }
 }

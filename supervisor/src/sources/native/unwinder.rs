@@ -1,36 +1,25 @@
-//! Walks one stack.
-//!
-//! A frame is unwound by its module's tables. Code that they leave out is unwound by following its instructions to a
-//! return, or else by its frame pointer.
+//! Walks one stack, by the tables of its modules.
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use forkline_tracer::UnwindRegisters;
-use forkline_tracer::machine_code::{CallTarget, FrameLayout};
+use forkline_tracer::machine_code::CallTarget;
 use rustc_hash::FxHashMap;
 
 use super::frame::{NativeFrame, NativeStack};
-use super::frame_base;
 use super::mappings::{Mapping, Mappings};
 use super::memory::{LiveMemory, Process, StackMemory};
 use super::module::Module;
 use super::modules::Modules;
 use super::rule::{Caller, Rule};
 use super::unwind_cache::{CallSite, Inferred, Pc};
+use super::{frame_base, past_copy, without_tables};
 
 const PROGRAM_COUNTER: u16 = UnwindRegisters::PROGRAM_COUNTER;
 const STACK_POINTER: u16 = UnwindRegisters::STACK_POINTER;
-const MAX_FRAMES: usize = 8192;
+pub const MAX_FRAMES: usize = 8192;
 const MAX_STUBS: usize = 16 << 10;
-/// A frame pointer that is further than this from the stack pointer is taken for some other value.
-const MAX_FRAME_BYTES: u64 = 1 << 20;
-/// How many words may lie between a function that never returns and its return address into the root.
-const MAX_WORDS_TO_ROOT: u64 = 8;
-/// How many of the outermost return addresses in a copy must still be in place, if the copy has many more.
-const CHECKED_RETURN_ADDRESSES: usize = 3;
-
-static BY_FRAME_POINTER: LazyLock<Rule> = LazyLock::new(|| Rule::from_layout(FrameLayout::with_frame_pointer()));
 
 pub struct Unwinder<'a> {
     pub process: Process,
@@ -48,11 +37,11 @@ pub struct Visit<'a> {
     pub module: Option<&'a Arc<Module>>,
     /// The function's addresses in the process, if the tables have them.
     pub function: Option<Range<u64>>,
-    is_signal_frame: bool,
-    stack_pointer: u64,
+    pub is_signal_frame: bool,
+    pub stack_pointer: u64,
     cfa: u64,
     /// Where on the stack `pc` was read from.
-    pc_slot: Option<u64>,
+    pub pc_slot: Option<u64>,
 }
 
 impl Visit<'_> {
@@ -61,7 +50,7 @@ impl Visit<'_> {
     }
 }
 
-enum Step {
+pub enum Step {
     Caller(Caller),
     Root,
     Lost,
@@ -71,20 +60,13 @@ impl<'a> Unwinder<'a> {
     pub fn unwind(mut self, registers: UnwindRegisters) -> NativeStack {
         let registers = registers.after_trampoline(&mut self.code).unwrap_or(registers);
         let (mut visits, mut is_whole) = self.walk(registers, false, true);
-        if let Some(first_live) =
-            visits.iter().position(|visit| visit.pc_slot.is_some_and(|slot| self.stack.is_past_copy(slot)))
-        {
-            let has_ended = is_whole || visits.len() == MAX_FRAMES;
-            let is_sound = has_ended
-                && self.is_still_in_place(&visits[1..first_live])
-                && visits[first_live - 1..].windows(2).all(|pair| self.may_have_called(&pair[1], &pair[0]));
-            if !is_sound {
-                visits.truncate(first_live);
-                is_whole = false;
-            }
+        if let Some(count) = past_copy::first_unsound_frame(&mut self, &visits, is_whole) {
+            visits.truncate(count);
+            is_whole = false;
         }
         let shown = visits.iter().enumerate().filter(|(depth, visit)| *depth == 0 || !visit.is_payload());
-        NativeStack { frames: shown.map(|(_, visit)| native_frame(visit)).collect(), is_whole }
+        let frames = shown.map(|(_, visit)| native_frame(visit)).collect();
+        NativeStack { frames, is_whole, outgrew_copy: self.stack.is_outgrown }
     }
 
     /// Returns the frames, and whether the last is the root. `may_search` allows [`frame_base::search`].
@@ -137,7 +119,7 @@ impl<'a> Unwinder<'a> {
     fn step(&mut self, visit: &mut Visit<'a>, mut registers: UnwindRegisters, may_search: bool) -> Step {
         let pc = visit.pc;
         let Some(rule) = visit.module.and_then(|module| module.unwinding()?.rule(pc.in_module())) else {
-            return self.step_without_tables(visit, &registers);
+            return without_tables::step(self, visit, &registers);
         };
         visit.function =
             rule.function.as_ref().map(|own| own.start.wrapping_add(pc.bias)..own.end.wrapping_add(pc.bias));
@@ -171,59 +153,8 @@ impl<'a> Unwinder<'a> {
         Some(Caller { cfa: registers.get(STACK_POINTER)?, registers, return_slot: None })
     }
 
-    fn step_without_tables(&mut self, visit: &mut Visit<'a>, registers: &UnwindRegisters) -> Step {
-        let pc = visit.pc;
-        let Some(module) = visit.module else {
-            // A JIT nearly always keeps frame pointers. Its code changes, so nothing about it is cached.
-            let caller = self.by_frame_pointer(registers).or_else(|| {
-                self.mappings.find(pc.value)?;
-                let layout = FrameLayout::from_code(&mut self.code, pc.value, pc.is_return_address)?;
-                visit.is_signal_frame = layout.is_signal_frame;
-                self.apply_inferred(&Rule::from_layout(layout), registers)
-            });
-            return caller.map_or(Step::Lost, Step::Caller);
-        };
-        match self.inferred(module, pc) {
-            Some(Inferred::Root) => return Step::Root,
-            Some(Inferred::Rule(rule)) => {
-                visit.is_signal_frame = rule.is_signal_frame;
-                if let Some(caller) = self.apply_inferred(&rule, registers) {
-                    return Step::Caller(caller);
-                }
-            }
-            Some(Inferred::Nothing) | None => {}
-        }
-        let caller = self.root_close_by(visit).or_else(|| self.by_frame_pointer(registers));
-        caller.map_or(Step::Lost, Step::Caller)
-    }
-
-    fn inferred(&mut self, module: &Module, pc: Pc) -> Option<Inferred> {
+    pub fn inferred(&mut self, module: &Module, pc: Pc) -> Option<Inferred> {
         module.unwinding()?.inferred(&mut self.code, pc, module.headers.entry)
-    }
-
-    /// For a function that has no tables and never returns, like those from which musl calls `main` and threads.
-    fn root_close_by(&mut self, visit: &Visit) -> Option<Caller> {
-        let slots = (0..MAX_WORDS_TO_ROOT).filter_map(|index| visit.stack_pointer.checked_add(8 * index));
-        let (slot, value) = slots
-            .map_while(|slot| Some((slot, self.stack.word(slot)?)))
-            .find(|&(_, value)| self.mappings.find(value).is_some())?;
-        let (pc, module) = self.locate(value, true);
-        let rule = module?.unwinding()?.rule(pc.in_module());
-        let is_root = rule.map_or_else(
-            || matches!(module.and_then(|module| self.inferred(module, pc)), Some(Inferred::Root)),
-            |rule| rule.is_root(),
-        );
-        let cfa = slot.checked_add(8).filter(|_| is_root && self.follows_call(value))?;
-        Some(Caller { registers: UnwindRegisters::at(cfa, value), cfa, return_slot: Some(slot) })
-    }
-
-    fn by_frame_pointer(&mut self, registers: &UnwindRegisters) -> Option<Caller> {
-        let frame_pointer = registers.get(UnwindRegisters::FRAME_POINTER)?;
-        let distance = frame_pointer.checked_sub(registers.get(STACK_POINTER)?)?;
-        if distance > MAX_FRAME_BYTES || !frame_pointer.is_multiple_of(8) {
-            return None;
-        }
-        self.apply_inferred(&BY_FRAME_POINTER, registers)
     }
 
     /// For a rule that may be wrong: it must lead to a call, or to a signal handler's way back.
@@ -242,7 +173,7 @@ impl<'a> Unwinder<'a> {
     }
 
     /// True also if the code can no longer be read.
-    fn follows_call(&mut self, return_address: u64) -> bool {
+    pub fn follows_call(&mut self, return_address: u64) -> bool {
         let (pc, module) = self.locate(return_address, true);
         let Some(module) = module else {
             return self.code.if_readable(|code| CallTarget::before(code, return_address)) != Some(None);
@@ -272,17 +203,6 @@ impl<'a> Unwinder<'a> {
             }
             _ => true,
         }
-    }
-
-    /// Whether the outermost of the callers that were found in the copy are in the live stack too.
-    fn is_still_in_place(&mut self, callers: &[Visit]) -> bool {
-        let count = if callers.len() > 2 * CHECKED_RETURN_ADDRESSES { CHECKED_RETURN_ADDRESSES } else { 1 };
-        let on_stack = callers.iter().rev().filter_map(|visit| Some((visit, visit.pc_slot?)));
-        on_stack.take(count).all(|(visit, slot)| {
-            // A function with a large frame may have gone on to another of its calls.
-            let is_in_function = |pc: u64| visit.function.as_ref().is_some_and(|function| function.contains(&pc));
-            self.stack.live.word(slot).is_some_and(|pc| pc == visit.pc.value || is_in_function(pc))
-        })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Works out a frame's layout from its function's instructions, where unwind tables do not say.
 
 use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
 use iced_x86::{FlowControl, InstructionInfoFactory};
@@ -10,7 +10,7 @@ use super::instructions::{Code, decode};
 use super::symbolic_state::{SymbolicState, Value};
 use super::unwind_registers::UnwindRegisters;
 
-const MAX_STEPS_TO_RETURN: usize = 4_000;
+const MAX_STEPS_TO_RETURN: usize = 10_000;
 const MAX_STEPS_IN_FUNCTION: usize = 40_000;
 const STACK_POINTER: u16 = UnwindRegisters::STACK_POINTER;
 /// `mov rax, SYS_rt_sigreturn; syscall`.
@@ -47,8 +47,8 @@ impl FrameLayout {
             return Some(Self::of_signal_frame());
         }
         let (mut factory, mut seen) = (InstructionInfoFactory::new(), HashSet::new());
-        let mut paths = vec![(pc, SymbolicState::new(is_after_call))];
-        while let Some((mut address, mut state)) = paths.pop() {
+        let mut paths = VecDeque::from([(pc, SymbolicState::new(is_after_call))]);
+        while let Some((mut address, mut state)) = paths.pop_back() {
             while seen.len() < MAX_STEPS_TO_RETURN && seen.insert((address, state.get(STACK_POINTER))) {
                 let Some(instruction) = decode(code, address) else { break };
                 let (next, target) = (instruction.next_ip(), instruction.near_branch_target());
@@ -56,7 +56,7 @@ impl FrameLayout {
                     FlowControl::UnconditionalBranch => target,
                     // The epilogue tends to come last, so the higher address is tried first.
                     FlowControl::ConditionalBranch => {
-                        paths.push((next.min(target), state.clone()));
+                        paths.push_back((next.min(target), state.clone()));
                         next.max(target)
                     }
                     // A jump through a table may stay in the function. One through a global pointer is a tail call.
@@ -65,8 +65,13 @@ impl FrameLayout {
                         Some(layout) => return Some(layout),
                         None => break,
                     },
-                    _ if state.execute(&instruction, &mut factory) => next,
-                    _ => break,
+                    _ if !state.execute(&instruction, &mut factory) => break,
+                    // The call may never return, so the paths with fewer calls go first.
+                    FlowControl::Call | FlowControl::IndirectCall => {
+                        paths.push_front((next, state));
+                        break;
+                    }
+                    _ => next,
                 };
             }
         }
@@ -82,11 +87,11 @@ impl FrameLayout {
     fn at_return(state: &SymbolicState) -> Option<Self> {
         let Value::Sum(base, offset) = state.get(STACK_POINTER) else { return None };
         let cfa_offset = offset.checked_add(8)?;
-        // A path that runs on past a call that never returns ends in the next function's return. The stack is aligned
-        // to 16 bytes at each call, and such a path is off by 8.
-        if let Value::Sum(call_base, call_offset) = state.stack_pointer_at_call()
+        // A path that runs on past a call that never returns ends in the next function's return, with the stack as it
+        // was at that call. A function that makes a call has moved the stack pointer, if only to align it.
+        if let Value::Sum(call_base, call_offset) = state.highest_call()
             && call_base == base
-            && cfa_offset.wrapping_sub(call_offset) % 16 != 0
+            && call_offset >= offset
         {
             return None;
         }

@@ -1,6 +1,6 @@
 //! Runs instructions on registers whose values are known only in terms of those that they began with.
 
-use iced_x86::{FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 
 use super::unwind_registers::UnwindRegisters;
 
@@ -35,7 +35,7 @@ pub(super) struct SymbolicState {
     registers: [Value; 16],
     /// Addresses, and what was stored at them.
     stores: Vec<(Value, Value)>,
-    stack_pointer_at_call: Value,
+    highest_call: Value,
 }
 
 impl SymbolicState {
@@ -43,7 +43,7 @@ impl SymbolicState {
         Self {
             registers: std::array::from_fn(|number| Value::Sum(number as u16, 0)),
             stores: Vec::new(),
-            stack_pointer_at_call: if is_after_call { Value::Sum(STACK_POINTER, 0) } else { Value::Unknown },
+            highest_call: if is_after_call { Value::Sum(STACK_POINTER, 0) } else { Value::Unknown },
         }
     }
 
@@ -51,9 +51,9 @@ impl SymbolicState {
         self.registers[usize::from(number)]
     }
 
-    /// As it was at the latest call.
-    pub fn stack_pointer_at_call(&self) -> Value {
-        self.stack_pointer_at_call
+    /// The highest that the stack pointer has been at a call.
+    pub fn highest_call(&self) -> Value {
+        self.highest_call
     }
 
     pub fn load(&self, address: Value) -> Value {
@@ -63,12 +63,11 @@ impl SymbolicState {
 
     /// For any instruction but a jump or a return. Returns whether the next instruction runs after it.
     pub fn execute(&mut self, instruction: &Instruction, factory: &mut InstructionInfoFactory) -> bool {
-        let is_call = matches!(instruction.flow_control(), FlowControl::Call | FlowControl::IndirectCall);
         let whole_register = Some(instruction.op0_register()).filter(|register| register.is_gpr64()).and_then(number);
         let immediate = instruction.try_immediate(1).ok().map(|immediate| immediate as i64);
         match (instruction.mnemonic(), whole_register, immediate) {
             (Mnemonic::Hlt | Mnemonic::Int3 | Mnemonic::Ud0 | Mnemonic::Ud1 | Mnemonic::Ud2, ..) => return false,
-            (Mnemonic::Call, ..) if is_call => self.call(),
+            (Mnemonic::Call, ..) => self.call(),
             (Mnemonic::Push, ..) => {
                 let (value, top) = (self.operand(instruction, 0), self.get(STACK_POINTER).plus(-8));
                 self.set(STACK_POINTER, top);
@@ -102,7 +101,11 @@ impl SymbolicState {
     }
 
     fn call(&mut self) {
-        self.stack_pointer_at_call = self.get(STACK_POINTER);
+        self.highest_call = match (self.highest_call, self.get(STACK_POINTER)) {
+            (Value::Sum(old_base, old), Value::Sum(base, new)) if old_base == base => Value::Sum(base, old.max(new)),
+            (old, Value::Unknown) => old,
+            (_, new) => new,
+        };
         for number in DWARF_NUMBERS {
             if number != STACK_POINTER && !UnwindRegisters::PRESERVED.contains(&number) {
                 self.set(number, Value::Unknown);

@@ -1,7 +1,7 @@
 //! Threads of which only the stack pointer and the program counter are known.
 
 use super::super::Modules;
-use super::subject::{NESTED, Subject, assert_whole, compile, names, stack_of, wait_until};
+use super::subject::{NESTED, Subject, assert_whole, compile, names, run, stack_of, wait_until};
 
 const IN_THREAD: &str = "static KEEP void *work(void *unused) { BLOCK(); return unused; }
     int main(void) { pthread_t thread; pthread_create(&thread, 0, work, 0); pthread_exit(0); }";
@@ -70,6 +70,7 @@ fn a_constructor_reaches_the_loaders_entry() {
     assert_whole(&Subject::start(&program).next_stack(&mut Modules::default()), "early read");
 }
 
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn the_parent_of_a_vfork_has_its_callers() {
     let source = "static KEEP void spawn(void) {
@@ -79,8 +80,28 @@ fn the_parent_of_a_vfork_has_its_callers() {
         int main(void) { spawn(); return 0; }";
     let folder = tempfile::tempdir().unwrap();
     let mut subject = Subject::start(&compile(folder.path(), "program", "cc -O2", source));
-    let registers = subject.blocked_in(libc::SYS_vfork);
+    let registers = subject.blocked_in(&[libc::SYS_vfork]);
     assert_whole(&subject.space.unwind(&mut Modules::default(), registers, &[]), "main spawn vfork");
+}
+
+#[test]
+fn the_parent_of_a_posix_spawn_has_its_callers() {
+    // glibc's tables leave out the system call of `clone` and `clone3`. The child waits to open a FIFO.
+    let source = r#"#include <spawn.h>
+        int main(int count, char **arguments) {
+            int id = getpid();
+            posix_spawn_file_actions_t actions;
+            posix_spawn_file_actions_init(&actions);
+            posix_spawn_file_actions_addopen(&actions, 0, "fifo", 0, 0);
+            return write(1, &id, 4) + posix_spawn(0, "/none", &actions, 0, arguments, 0);
+        }"#;
+    let folder = tempfile::tempdir().unwrap();
+    run(folder.path(), "mkfifo fifo");
+    let mut subject = Subject::start(&compile(folder.path(), "program", "cc -O2", source));
+    let registers = subject.blocked_in(&[libc::SYS_clone, libc::SYS_clone3]);
+    let stack = subject.space.unwind(&mut Modules::default(), registers, &[]);
+    run(folder.path(), "timeout 60 sh -c ': > fifo'");
+    assert_whole(&stack, "main posix_spawn");
 }
 
 #[test]

@@ -129,11 +129,13 @@ fn a_module_with_damaged_symbols_is_reported_once() {
     run(folder.path(), &format!("printf 12345678 | dd of=program bs=1 seek={size_at} conv=notrunc"));
     let mut subject = Subject::start(&program);
     let registers = subject.blocked();
-    for expected in [vec![format!("{}: a table is too large", program.canonicalize().unwrap().display())], vec![]] {
+    let mut unreadable = Vec::new();
+    for _ in 0..3 {
         let stack = subject.space.unwind(&mut modules, registers, &[]);
         assert!(stack.is_whole && names(&stack).contains(" program+0x"));
-        assert_eq!(subject.space.take_unreadable(), expected);
+        unreadable.extend(subject.space.take_unreadable());
     }
+    assert_eq!(unreadable, [format!("{}: a table is too large", program.canonicalize().unwrap().display())]);
 }
 
 #[test]

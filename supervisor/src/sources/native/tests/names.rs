@@ -56,7 +56,8 @@ fn a_jits_latest_name_wins_even_after_it_has_gone() {
     // The code is `push rbp; mov rbp, rsp; call rdi; pop rbp; ret`.
     let source = r#"static KEEP void callback(void) { BLOCK(); }
         int main(void) {
-            char path[64], *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            char path[64];
+            char *code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             memcpy(code + 16, "\x55\x48\x89\xe5\xff\xd7\x5d\xc3", 8);
             sprintf(path, "/tmp/perf-%d.map", getpid());
             FILE *map = fopen(path, "w");

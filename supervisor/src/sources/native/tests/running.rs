@@ -8,7 +8,7 @@ use nix::sys::ptrace;
 use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitStatus, waitpid};
 
-use super::super::Modules;
+use super::super::{Modules, Symbolizer};
 use super::subject::{NESTED, Subject, assert_whole, compile, names};
 
 const DEEP: &str =
@@ -22,7 +22,8 @@ fn every_instruction_unwinds() {
     // This covers prologues and epilogues, the PLT, lazy binding, the vDSO, a handler, and assembly with no tables.
     let source = r#"
         __asm__(".text; .type bare, @function; bare: push %rbx; push %rbp; mov %rsp, %rbx; sub $999, %rsp;"
-            "and $-64, %rsp; mov $3, %ebp; 1: dec %ebp; jnz 1b; mov %rbx, %rsp; pop %rbp; pop %rbx; ret; .size bare, . - bare");
+            "and $-64, %rsp; mov $3, %ebp; 1: dec %ebp; jnz 1b; mov %rbx, %rsp; pop %rbp; pop %rbx; ret;"
+            ".size bare, . - bare");
         void bare(void);
         static void handler(int number) { USE(0); }
         static KEEP void work(void) {
@@ -39,7 +40,7 @@ fn every_instruction_unwinds() {
     // SAFETY: the closure makes one system call.
     let mut subject = Subject::spawn(unsafe { command.pre_exec(|| Ok(ptrace::traceme()?)) });
     let (pid, mut modules, mut all_names) = (subject.pid, Modules::default(), String::new());
-    let mut symbolizer = super::super::Symbolizer::default();
+    let mut symbolizer = Symbolizer::default();
     waitpid(pid, None).unwrap();
     ptrace::cont(pid, None).unwrap();
     waitpid(pid, None).unwrap();
@@ -76,7 +77,7 @@ fn a_deep_stack_goes_on_in_live_memory_only_while_it_stands() {
     subject.resume();
     subject.blocked();
     let stack = subject.space.unwind(&mut modules, registers, &copy);
-    assert!(!stack.is_whole);
+    assert!(!stack.is_whole && stack.outgrew_copy);
     assert_eq!(names(&stack), format!(" {}read ", "first ".repeat(stack.frames.len() - 1)));
     assert!(stack.frames.len() > 10);
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use forkline_tracer::{Pid, UnwindRegisters};
 
+use super::super::memory::Process;
 use super::super::{AddressSpace, Modules, NativeStack, Symbolizer};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -27,7 +28,8 @@ const PRELUDE: &str = r#"
 #include <unistd.h>
 #define KEEP __attribute__((noipa))
 #define USE(pointer) __asm__ volatile("" :: "r"(pointer) : "memory")
-#define BLOCK() do { int id = syscall(SYS_gettid); if (write(1, &id, 4) < 0 || read(0, &id, 1) < 1) _exit(0); } while (0)
+#define BLOCK() \
+    do { int id = syscall(SYS_gettid); if (write(1, &id, 4) < 0 || read(0, &id, 1) < 1) _exit(0); } while (0)
 "#;
 
 /// `main` calls `outer`, which calls `inner`, which blocks.
@@ -93,15 +95,15 @@ impl Subject {
 
     /// Waits for the next `BLOCK()`.
     pub fn blocked(&mut self) -> UnwindRegisters {
-        self.blocked_in(libc::SYS_read)
+        self.blocked_in(&[libc::SYS_read])
     }
 
-    pub fn blocked_in(&mut self, call: i64) -> UnwindRegisters {
+    pub fn blocked_in(&mut self, calls: &[i64]) -> UnwindRegisters {
         let mut tid = [0; 4];
         self.child.stdout.as_mut().unwrap().read_exact(&mut tid).unwrap();
         wait_until(|| {
             let text = fs::read_to_string(format!("/proc/{}/syscall", i32::from_ne_bytes(tid))).unwrap();
-            let words = text.strip_prefix(&format!("{call} "))?.split_whitespace();
+            let words = calls.iter().find_map(|call| text.strip_prefix(&format!("{call} ")))?.split_whitespace();
             let words: Vec<u64> = words.map(|word| u64::from_str_radix(&word[2..], 16).unwrap()).collect();
             Some(UnwindRegisters::at(words[6], words[7]).with_syscall_arguments(*words.first_chunk()?))
         })
@@ -117,7 +119,7 @@ impl Subject {
     }
 
     pub fn copy_stack(&self, registers: UnwindRegisters, len: usize) -> Vec<u8> {
-        let process = super::super::memory::Process { pid: self.pid, tid: self.pid };
+        let process = Process { pid: self.pid, tid: self.pid };
         process.read_up_to(registers.get(UnwindRegisters::STACK_POINTER).unwrap(), len).unwrap()
     }
 
