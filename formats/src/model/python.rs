@@ -10,10 +10,11 @@ pub enum PythonGap {
     Unsupported(String),
     /// The kernel refused access to the process's memory.
     Denied,
-    /// The process has Python's code, but no interpreter was found. The text is py-spy's error.
+    /// The process has Python's code, but no interpreter was found. The text says why.
     NoInterpreter(String),
-    /// The stacks could not be read for a time. The text is py-spy's error.
+    /// The stacks could not be read for a time. The text says why.
     Unreadable(String),
-    /// The reader process crashed or hung on this process. The text says how.
+    /// The reader crashed or hung on this process, and the text says how. Only older recordings have it: their stacks
+    /// were read by a child process.
     ReaderFailed(String),
 }

@@ -1,5 +1,6 @@
 //! The sources: whatever watches processes from outside. Each has a folder, and a line in [`start_all`].
 
+mod python;
 mod source;
 mod usage;
 

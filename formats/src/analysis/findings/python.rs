@@ -5,7 +5,7 @@ use super::finding::Findings;
 use crate::model::PythonGap;
 
 pub(super) fn check_python(found: &mut Findings, gap: &PythonGap) {
-    const SUPPORTED: &str = "Sampling needs 64-bit CPython 2.7 or 3.3 to 3.15, built with the GIL.";
+    const SUPPORTED: &str = "Sampling needs 64-bit CPython 2.7 or 3.3 to 3.15.";
     let message = match gap {
         PythonGap::Unsupported(what) => {
             let message = format!("it ran {what}, whose stacks cannot be sampled. {SUPPORTED}");
@@ -15,16 +15,14 @@ pub(super) fn check_python(found: &mut Findings, gap: &PythonGap) {
                               It changed its user, is not dumpable, or Yama forbids it. Run forkline as root."
             .to_owned(),
         PythonGap::NoInterpreter(why) => format!(
-            "it has Python's code but no interpreter was found, so it has no Python samples. py-spy said: {why}. \
-             That is as it should be if it never started Python. {SUPPORTED}"
+            "it has Python's code but no interpreter was found, so it has no Python samples: {why}. {SUPPORTED}"
         ),
-        PythonGap::Unreadable(why) => format!(
-            "its Python stacks could not be read for a time, so samples are missing. py-spy said: {why}. \
-             Look for a stack of over 4,096 frames, or for as many threads."
-        ),
+        PythonGap::Unreadable(why) => {
+            format!("its Python stacks could not be read for a time, so samples are missing: {why}.")
+        }
         PythonGap::ReaderFailed(how) => format!(
             "the reader of Python stacks {how}, so this program was not sampled again. \
-             Its other events are unaffected. Try `py-spy dump --nonblocking` on it."
+             Its other events are unaffected."
         ),
     };
     found.add(Code::PythonUnreadable, true, message);

@@ -1,0 +1,80 @@
+//! Python's dictionaries and the attributes of its instances, from 3.6.
+
+use super::memory::{Copies, Fields, ReadError, Result, Span};
+use super::objects::Objects;
+
+const MAX_ENTRIES: u64 = 1 << 17;
+/// In `PyTypeObject`, after its `PyObject`.
+const TYPE_BASIC_SIZE: usize = 16;
+const TYPE_FLAGS: usize = 152;
+const TYPE_DICT_OFFSET: usize = 272;
+const FLAG_INLINE_VALUES: u64 = 1 << 2;
+const FLAG_MANAGED_DICT: u64 = 1 << 4;
+
+/// The addresses of keys and their values.
+pub type Items = Vec<(u64, u64)>;
+
+pub fn items(objects: Objects, dict: u64) -> Result<Items> {
+    let at = objects.layout.object_size + 16;
+    let dict = objects.memory.bytes(dict, at + 16)?;
+    entries(objects, dict.u64_at(at), dict.u64_at(at + 8))
+}
+
+/// The value whose key is the string `key`.
+pub fn value_of(objects: Objects, items: &Items, key: &str) -> Result<u64> {
+    let span = |address| Span::new(address, objects.ascii_string_size(key));
+    // What is looked for is most often among the first, and `sys.modules` can have thousands.
+    for batch in items.chunks(256) {
+        let keys = Copies::read_merged(objects.memory, batch.iter().map(|&(address, _)| span(address)))?;
+        let is_key = |address| keys.find(span(address)).is_some_and(|head| objects.is_ascii_string(head, key));
+        if let Some(&(_, value)) = batch.iter().find(|&&(address, _)| is_key(address)) {
+            return Ok(value);
+        }
+    }
+    Err(ReadError::Invalid)
+}
+
+/// What `vars(instance)` would hold. From 3.11 an instance has no dictionary until something asks for it.
+pub fn attributes(objects: Objects, instance: u64) -> Result<Items> {
+    let Objects { memory, layout } = objects;
+    let class = memory.word(instance, layout.object_size - 8)?;
+    let class_field = |offset| memory.word(class, layout.object_size + offset);
+    let flags = class_field(TYPE_FLAGS)?;
+    if layout.version < (3, 11) || flags & FLAG_MANAGED_DICT == 0 {
+        return items(objects, memory.word(instance, class_field(TYPE_DICT_OFFSET)? as usize)?);
+    }
+    let before = |words: u64| memory.word(instance.wrapping_sub(8 * words), 0);
+    let dict = before(if layout.is_free_threaded() { 1 } else { 3 })?;
+    let values = match layout.version {
+        (3, 11) if dict == 0 => before(4)?,
+        (3, 12) if dict & 1 == 1 => dict.wrapping_add(1),
+        (3, 13..) if dict == 0 && flags & FLAG_INLINE_VALUES != 0 => {
+            instance.wrapping_add(class_field(TYPE_BASIC_SIZE)?)
+        }
+        _ => return items(objects, dict),
+    };
+    entries(objects, memory.word(class, layout.cached_keys)?, values)
+}
+
+/// `values` is null unless the keys are shared.
+fn entries(objects: Objects, keys: u64, values: u64) -> Result<Items> {
+    let Objects { memory, layout } = objects;
+    let header = memory.bytes(keys, 40)?;
+    let (count, entries_at, entry_size) = if layout.version >= (3, 11) {
+        let has_hashes = header.u8_at(10) == 0;
+        (header.u64_at(24), 32 + (1 << header.u8_at(9).min(40)), if has_hashes { 24 } else { 16 })
+    } else {
+        let slots = header.u64_at(8).min(1 << 31);
+        let index_size = 1 + u64::from(slots > 0xff) + 2 * u64::from(slots > 0xffff);
+        (header.u64_at(32), 40 + slots * index_size, 24)
+    };
+    let count = count.min(MAX_ENTRIES) as usize;
+    let entries = memory.bytes(keys.wrapping_add(entries_at), count * entry_size)?;
+    let values_at = values.wrapping_add(if layout.version >= (3, 13) { 8 } else { 0 });
+    let shared = if values == 0 { None } else { Some(memory.bytes_up_to(values_at, 8 * count)?) };
+    let items = entries.chunks(entry_size).enumerate().map(|(index, entry)| {
+        let value = shared.as_ref().map_or(entry.u64_at(entry_size - 8), |values| values.u64_at(8 * index));
+        (entry.u64_at(entry_size - 16), value)
+    });
+    Ok(items.filter(|&(key, value)| key != 0 && value != 0).collect())
+}

@@ -1,0 +1,184 @@
+//! The Python of one process.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use forkline_formats::model::Frame;
+use forkline_tracer::Pid;
+use rustc_hash::FxHashMap;
+
+use super::chain::KnownCalls;
+use super::code_cache::CodeCache;
+use super::memory::{Memory, Result};
+use super::objects::Objects;
+use super::runtime::Runtime;
+use super::snapshot::Position;
+use super::stack_reader::{Outcome, Shared, StackReader};
+use super::thread_names;
+use super::threads::{ThreadState, Threads};
+
+#[derive(Clone, Debug)]
+pub struct PythonFrame {
+    pub frame: Arc<Frame>,
+    /// Whether it is the outermost frame of one call of the eval function. Before 3.11 every frame is.
+    pub is_entry: bool,
+    /// For an entry frame, an address in the C stack frame of that call. There is none before 3.10, and in 3.10 and
+    /// 3.11 there may be none for a call that began or ended during the read.
+    pub native_stack_address: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PythonStack {
+    /// Outermost first, and never empty.
+    pub frames: Vec<PythonFrame>,
+    position: Option<Position>,
+}
+
+/// What has been read since [`Interpreter::begin_round`].
+#[derive(Default)]
+struct Round {
+    newest_interpreter: Option<u64>,
+    has_updated_threads: bool,
+}
+
+pub struct Interpreter {
+    pid: Pid,
+    runtime: Arc<Runtime>,
+    round: Round,
+    threads: Threads,
+    /// By the address of the thread state.
+    readers: FxHashMap<u64, (ThreadState, StackReader)>,
+    codes: CodeCache,
+    calls: KnownCalls,
+}
+
+impl Interpreter {
+    pub(super) fn new(pid: Pid, runtime: Arc<Runtime>) -> Self {
+        Self {
+            pid,
+            runtime,
+            round: Round::default(),
+            threads: Threads::default(),
+            readers: FxHashMap::default(),
+            codes: CodeCache::new(pid),
+            calls: KnownCalls::default(),
+        }
+    }
+
+    /// The same interpreter in a forked child. It reads nothing.
+    pub fn in_fork(&self, pid: Pid) -> Self {
+        Self { threads: self.threads.in_fork(), ..Self::new(pid, self.runtime.clone()) }
+    }
+
+    /// Lets the next reads look for new threads, which they do once in a round at most.
+    pub fn begin_round(&mut self) {
+        self.round = Round::default();
+    }
+
+    /// The stack of the thread that has this id in its own PID namespace, or `None` if it has no Python frames now.
+    pub fn stack(&mut self, inner_tid: u32) -> Result<Option<PythonStack>> {
+        let newest = self.newest_interpreter()?;
+        // A thread that has frames can get more only in another interpreter.
+        if self.threads.interpreters() != [newest] {
+            self.update_threads()?;
+        }
+        let stack = self.known_stack(inner_tid)?;
+        if stack.is_some() || self.round.has_updated_threads {
+            return Ok(stack);
+        }
+        self.update_threads()?;
+        self.known_stack(inner_tid)
+    }
+
+    /// Whether the thread has the same innermost frame, code and instruction as when `stack` was read. It is false if
+    /// the thread was moving then.
+    pub fn is_still_at(&mut self, stack: &PythonStack) -> bool {
+        stack.position.is_some_and(|position| position.is_current(&self.pid, &self.runtime.layout))
+    }
+
+    /// The names from `threading`, by the ids that threads have in their own PID namespace.
+    pub fn thread_names(&mut self) -> Vec<(u32, String)> {
+        self.begin_round();
+        if self.update_threads().is_err() {
+            return Vec::new();
+        }
+        let objects = Objects { memory: &self.pid, layout: &self.runtime.layout };
+        let mut names = FxHashMap::default();
+        // The main interpreter is the last, so its names win. One that has not imported `threading` has none.
+        for &interpreter in self.threads.interpreters() {
+            names.extend(thread_names::read(objects, interpreter).unwrap_or_default());
+        }
+        // A new thread may have the `pthread_t` of one that has ended, so each id is read anew.
+        let with_tid = |(pthread, name)| Some((self.threads.tid_of(&self.pid, pthread)?, name));
+        names.into_iter().filter_map(with_tid).collect()
+    }
+
+    /// Whether a wait on this futex is one for a GIL. From 3.12 the GILs are known once a stack has been asked for.
+    pub fn is_gil(&self, futex_address: u64) -> bool {
+        self.threads.is_gil(&self.runtime, futex_address)
+    }
+
+    /// Whether `pc` is in the function that runs bytecode.
+    pub fn is_eval(&self, pc: u64) -> bool {
+        self.runtime.eval.contains(&pc)
+    }
+
+    /// Whether `pc` is in the program or library that holds the interpreter.
+    pub fn is_own_code(&self, pc: u64) -> bool {
+        self.runtime.module.contains(&pc)
+    }
+
+    /// Whether the executable is named otherwise than Python's own.
+    pub fn is_embedded(&self) -> bool {
+        self.runtime.is_embedded
+    }
+
+    /// 0 before the runtime starts and after it ends.
+    fn newest_interpreter(&mut self) -> Result<u64> {
+        let newest =
+            self.round.newest_interpreter.map_or_else(|| self.pid.word(self.runtime.interpreters_head, 0), Ok)?;
+        Ok(*self.round.newest_interpreter.insert(newest))
+    }
+
+    fn update_threads(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.round.has_updated_threads, true) {
+            return Ok(());
+        }
+        let newest = self.newest_interpreter()?;
+        self.threads.update(&self.pid, &self.runtime, newest)?;
+        if self.readers.len() > 2 * self.threads.len() {
+            self.readers.retain(|_, (state, _)| self.threads.has(state));
+        }
+        Ok(())
+    }
+
+    /// The stack from the thread's states that are known, one for each interpreter that it has entered.
+    fn known_stack(&mut self, tid: u32) -> Result<Option<PythonStack>> {
+        let mut shared =
+            Shared { memory: &self.pid, runtime: &self.runtime, codes: &mut self.codes, calls: &mut self.calls };
+        let mut parts = Vec::new();
+        for state in self.threads.of(tid).to_vec() {
+            let known = self.readers.entry(state.address).or_insert_with(|| (state, StackReader::default()));
+            if known.0 != state {
+                *known = (state, StackReader::default());
+            }
+            match known.1.read(&mut shared, &state)? {
+                Outcome::Stack(chain, position) => {
+                    parts.push((state, PythonStack { frames: chain.into_frames(), position }));
+                }
+                Outcome::NoFrames => {}
+                Outcome::Replaced => self.threads.remove(state.address),
+            }
+        }
+        // The C stack grows down. Without addresses, the older interpreter is taken to have called the newer.
+        parts.sort_by_key(|(state, stack)| {
+            let age = self.threads.interpreters().iter().position(|&other| other == state.identity.interpreter);
+            Reverse((stack.frames.iter().find_map(|frame| frame.native_stack_address), age))
+        });
+        let joined = parts.into_iter().map(|(_, stack)| stack).reduce(|mut outer, inner| {
+            outer.frames.extend(inner.frames);
+            PythonStack { frames: outer.frames, position: inner.position }
+        });
+        Ok(joined.filter(|stack| !stack.frames.is_empty()))
+    }
+}

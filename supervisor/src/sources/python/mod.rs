@@ -1,0 +1,38 @@
+//! Reads the stacks of a running CPython from outside, with `process_vm_readv`. The process is never stopped.
+//!
+//! | Step | Modules |
+//! |---|---|
+//! | Find the interpreter and its version | `finder`, `modules`, `symbols`, `runtime`, `layout`, `debug_offsets` |
+//! | Find a thread's state | `threads` |
+//! | Copy its frames, and follow their links | `snapshot`, `walk` |
+//! | Decide whether the copy was torn | `chain`, `stack_reader` |
+//! | Name frames and threads | `code`, `code_cache`, `lines`, `paths`, `objects`, `dicts`, `thread_names` |
+//!
+//! Nothing that is read is trusted: any pointer may be stale, and any length wrong.
+
+mod chain;
+mod code;
+mod code_cache;
+mod debug_offsets;
+mod dicts;
+mod finder;
+mod interpreter;
+mod layout;
+mod lines;
+mod memory;
+mod modules;
+mod objects;
+mod paths;
+mod runtime;
+mod snapshot;
+mod stack_reader;
+mod symbols;
+#[cfg(test)]
+mod tests;
+mod thread_names;
+mod threads;
+mod walk;
+
+pub use self::finder::Finder;
+pub use self::interpreter::{Interpreter, PythonFrame, PythonStack};
+pub use self::memory::ReadError;
