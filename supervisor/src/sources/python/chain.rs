@@ -6,8 +6,8 @@ use std::sync::Arc;
 use forkline_formats::model::Frame;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use super::frame::RawFrame;
 use super::interpreter::PythonFrame;
-use super::snapshot::RawFrame;
 
 /// How many call sites above a call tell it from others. More than one, so that the callers of a shared function, such
 /// as a decorator's wrapper, are not mixed up with its callees.
@@ -21,6 +21,8 @@ pub struct Link {
     /// [`Code::id`](super::code::Code::id), or 0 for a shim.
     pub code_id: u64,
     pub offset: i32,
+    /// The address after its locals.
+    pub end: u64,
     /// Whether it had not returned when it was copied.
     pub is_live: bool,
     /// `None` for a shim, and for a frame that has not begun.
@@ -58,6 +60,10 @@ pub struct Chain {
 impl Chain {
     pub fn is_rooted(&self) -> bool {
         matches!(self.root, Root::Reached | Root::TooDeep)
+    }
+
+    pub fn has_frames(&self) -> bool {
+        self.links.iter().any(|link| link.frame.is_some())
     }
 
     pub fn innermost(&self) -> Option<&Link> {

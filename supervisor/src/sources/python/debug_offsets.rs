@@ -105,6 +105,7 @@ fn thread(table: &Table, section: usize, version: Version) -> Option<ThreadLayou
         is_frame_in_cframe: false,
         cframe: None,
         previous_cframe: 0,
+        exc_info: None,
         datastack_chunk: Some(datastack_chunk),
     })
 }

@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 
 use super::chain::KnownCalls;
 use super::code_cache::CodeCache;
+use super::frame::Position;
 use super::memory::{Memory, Result};
 use super::objects::Objects;
 use super::runtime::Runtime;
-use super::snapshot::Position;
 use super::stack_reader::{Outcome, Shared, StackReader};
 use super::thread_names;
 use super::threads::{ThreadState, Threads};
@@ -90,8 +90,8 @@ impl Interpreter {
         self.known_stack(inner_tid)
     }
 
-    /// Whether the thread has the same innermost frame, code and instruction as when `stack` was read. It is false if
-    /// the thread was moving then.
+    /// Whether the thread has the same innermost frame, code and instruction as when `stack` was read. It may be false
+    /// if the thread was moving then.
     pub fn is_still_at(&mut self, stack: &PythonStack) -> bool {
         stack.position.is_some_and(|position| position.is_current(&self.pid, &self.runtime.layout))
     }

@@ -53,6 +53,8 @@ pub struct ThreadLayout {
     pub cframe: Option<usize>,
     /// In the `cframe`.
     pub previous_cframe: usize,
+    /// It points into the generator that is running, if one is. Only needed where the frame is in the `cframe`.
+    pub exc_info: Option<usize>,
     /// `datastack_top` and `datastack_limit` follow it.
     pub datastack_chunk: Option<usize>,
 }
@@ -178,11 +180,11 @@ impl ThreadLayout {
             (3, 11) => (152, Some(240), 8),
             _ => (136, Some(224), 0),
         };
-        let (cframe, previous_cframe, datastack_chunk) = match version {
-            (3, 10) => (Some(48), 8, None),
-            (3, 11) => (Some(56), 16, Some(296)),
-            (3, 12) => (Some(56), 8, Some(232)),
-            _ => (None, 0, None),
+        let (cframe, previous_cframe, exc_info, datastack_chunk) = match version {
+            (3, 10) => (Some(48), 8, None, None),
+            (3, 11) => (Some(56), 16, Some(120), Some(296)),
+            (3, 12) => (Some(56), 8, Some(104), Some(232)),
+            _ => (None, 0, None, None),
         };
         let next = if version >= (3, 4) { 8 } else { 0 };
         Self {
@@ -195,6 +197,7 @@ impl ThreadLayout {
             is_frame_in_cframe: version >= (3, 11),
             cframe,
             previous_cframe,
+            exc_info,
             datastack_chunk,
         }
     }

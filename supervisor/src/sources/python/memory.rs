@@ -71,6 +71,10 @@ impl Span {
         Self { start, len }
     }
 
+    pub fn contains(self, address: u64) -> bool {
+        (self.start..self.end()).contains(&address)
+    }
+
     pub fn end(self) -> u64 {
         self.start.saturating_add(self.len as u64)
     }
@@ -187,6 +191,10 @@ impl Copies {
     /// What could be read of the span with this index.
     pub fn part(&self, index: usize) -> &[u8] {
         self.parts.get(index).map_or(&[], |&(span, at)| &self.bytes[at..at + span.len])
+    }
+
+    pub fn swap(&mut self, a: usize, b: usize) {
+        self.parts.swap(a, b);
     }
 
     /// Sorts some parts, which must not overlap, by address.

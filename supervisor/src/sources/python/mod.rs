@@ -4,8 +4,8 @@
 //! |---|---|
 //! | Find the interpreter and its version | `finder`, `modules`, `symbols`, `runtime`, `layout`, `debug_offsets` |
 //! | Find a thread's state | `threads` |
-//! | Copy its frames, and follow their links | `snapshot`, `walk` |
-//! | Decide whether the copy was torn | `chain`, `stack_reader` |
+//! | Copy its frames, and follow their links | `plan`, `snapshot`, `frame`, `innermost`, `walk` |
+//! | Decide whether the copy was torn | `chain`, `stack_reader`, `search` |
 //! | Name frames and threads | `code`, `code_cache`, `lines`, `paths`, `objects`, `dicts`, `thread_names` |
 //!
 //! Nothing that is read is trusted: any pointer may be stale, and any length wrong.
@@ -16,6 +16,8 @@ mod code_cache;
 mod debug_offsets;
 mod dicts;
 mod finder;
+mod frame;
+mod innermost;
 mod interpreter;
 mod layout;
 mod lines;
@@ -23,7 +25,9 @@ mod memory;
 mod modules;
 mod objects;
 mod paths;
+mod plan;
 mod runtime;
+mod search;
 mod snapshot;
 mod stack_reader;
 mod symbols;

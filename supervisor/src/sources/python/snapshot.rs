@@ -1,150 +1,25 @@
 //! Two copies of a thread's state and of the memory where its frames were lately, made in one system call.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
 
-use super::layout::{FrameLayout, Layout, Liveness};
-use super::memory::{Copies, Fields, Memory, PAGE, ReadError, Result, Span, merge};
+use rustc_hash::FxHashMap;
+
+use super::frame::{Position, RawFrame};
+use super::layout::Layout;
+use super::memory::{Copies, Fields, Memory, PAGE, ReadError, Result, Span};
+use super::plan::{First, Plan};
 use super::threads::Identity;
 
-/// How many places to copy besides those of the last stack.
-const SPARE_PLACES: usize = 12;
-/// How much of the data stack to copy above its top, for the calls that may be made before the next snapshot.
-const HEADROOM: u64 = 768;
-/// A chunk has 16 KiB, unless one frame needs more.
-const MAX_CHUNK_BYTES: u64 = 64 << 10;
 /// After this many frames a stack is taken to be deep, and the pages below each new one are read with it.
 const DEEP_FRAMES: usize = 48;
 const PAGES_AT_ONCE: u64 = 8;
-/// Values of `owner`. Higher ones than `OWNED_BY_FRAME_OBJECT` are shims, which have no function.
-const OWNED_BY_THREAD: u8 = 0;
-const OWNED_BY_FRAME_OBJECT: u8 = 2;
 
-/// What a frame's own fields say of whether it has returned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark {
-    Running,
-    Finished,
-    /// Its instruction must tell.
-    Unknown,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RawFrame {
-    pub previous: u64,
-    pub code: u64,
-    pub instruction: u64,
-    pub bytecode_index: u32,
-    pub mark: Mark,
-    pub is_entry: bool,
-    owner: u8,
-}
-
-impl RawFrame {
-    pub fn parse(layout: &FrameLayout, bytes: &[u8]) -> Self {
-        // From 3.14 the low bits of a reference are tags.
-        let code = bytes.u64_at(layout.code) & !3;
-        let mark = match layout.liveness {
-            Liveness::NullPointer(at) if bytes.u64_at(at) == 0 => Mark::Running,
-            Liveness::Byte(at, running) if bytes.u8_at(at) == running => Mark::Running,
-            Liveness::StackTop(at) if bytes.u32_at(at) == u32::MAX => Mark::Running,
-            Liveness::StackTop(_) => Mark::Unknown,
-            Liveness::HasCode if code != 0 => Mark::Unknown,
-            _ => Mark::Finished,
-        };
-        let is_inline = layout.owner.is_some();
-        Self {
-            previous: bytes.u64_at(layout.previous),
-            code,
-            instruction: if is_inline {
-                bytes.u64_at(layout.instruction)
-            } else {
-                bytes.u32_at(layout.instruction).into()
-            },
-            bytecode_index: layout.bytecode_index.map_or(0, |at| bytes.u32_at(at)),
-            mark,
-            is_entry: layout.is_entry.map_or(!is_inline, |at| bytes.u8_at(at) != 0),
-            owner: layout.owner.map_or(OWNED_BY_FRAME_OBJECT, |at| bytes.u8_at(at)),
-        }
-    }
-
-    pub fn is_shim(&self) -> bool {
-        self.owner > OWNED_BY_FRAME_OBJECT
-    }
-
-    pub fn is_on_data_stack(&self) -> bool {
-        self.owner == OWNED_BY_THREAD
-    }
-
-    /// Whether both could be the same call, at any instruction.
-    pub fn is_same_call(&self, other: &Self) -> bool {
-        (self.previous, self.code, self.owner) == (other.previous, other.code, other.owner)
-    }
-}
-
-/// Where a thread was, if it did not move during a snapshot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Position {
-    state: u64,
-    cframe: Option<u64>,
-    frame: u64,
-    raw: RawFrame,
-}
-
-impl Position {
-    /// Whether the thread is there now. It takes one system call.
-    pub fn is_current(&self, memory: &dyn Memory, layout: &Layout) -> bool {
-        let thread = &layout.thread;
-        let holder = self.cframe.filter(|_| thread.is_frame_in_cframe).unwrap_or(self.state);
-        let word = |base: u64, offset: usize| Span::new(base.wrapping_add(offset as u64), 8);
-        let mut spans = vec![word(holder, thread.current_frame), Span::new(self.frame, layout.frame.size)];
-        spans.extend(thread.cframe.map(|offset| word(self.state, offset)));
-        Copies::read(memory, &spans).is_ok_and(|copies| {
-            copies.part(0).u64_at(0) == self.frame
-                && RawFrame::parse(&layout.frame, copies.part(1)) == self.raw
-                && self.cframe.is_none_or(|cframe| copies.part(2).u64_at(0) == cframe)
-        })
-    }
-}
-
-/// What the next snapshot of a thread is to copy.
-#[derive(Default)]
-pub struct Plan {
-    /// The `cframe` that was current, and the used part of the data stack's newest chunk. These change the fastest, so
-    /// they are copied first.
-    cframe: Option<u64>,
-    chunk: Option<Span>,
-    /// Addresses of frames and `cframe`s, the most recently used first.
-    places: Vec<u64>,
-}
-
-impl Plan {
-    fn regions(&self, layout: &Layout) -> Vec<Span> {
-        let place = |&address: &u64| Span::new(address, layout.frame.size);
-        merge(self.cframe.iter().map(place).chain(self.chunk).chain(self.places.iter().map(place)))
-    }
-
-    /// Takes in what a snapshot turned out to need.
-    pub fn update(&mut self, snapshot: &Snapshot) {
-        let thread = &snapshot.layout.thread;
-        let state = snapshot.state(Pass::First);
-        self.cframe = snapshot.cframe(Pass::First).filter(|_| thread.is_frame_in_cframe);
-        let last = self.chunk;
-        self.chunk = thread.datastack_chunk.and_then(|at| {
-            let (start, top, limit) = (state.u64_at(at), state.u64_at(at + 8), state.u64_at(at + 16));
-            // The copy shrinks slowly, since a stack soon grows again.
-            let last_len = last.filter(|last| last.start == start).map_or(0, |last| last.len as u64);
-            let len = top.checked_sub(start)?.saturating_add(HEADROOM).max(last_len.saturating_sub(32));
-            let len = len.min(limit.checked_sub(start)?).min(MAX_CHUNK_BYTES);
-            (len > 0).then_some(Span::new(start, len as usize))
-        });
-        let is_in_chunk = |address: u64| self.chunk.is_some_and(|chunk| (chunk.start..chunk.end()).contains(&address));
-        let mut seen = FxHashSet::default();
-        let mut is_new = |address: &u64| !is_in_chunk(*address) && seen.insert(*address);
-        let mut places = Vec::from_iter(snapshot.used.iter().copied().filter(&mut is_new));
-        let still_mapped = self.places.iter().copied().filter(|&place| snapshot.copied(Pass::First, place).is_some());
-        places.extend(still_mapped.filter(is_new).take(SPARE_PLACES));
-        self.places = places;
-    }
+/// The newest chunk of a thread's data stack, on which frames other than generators' lie end to end from 3.11.
+#[derive(Clone, Copy)]
+pub struct DataStack {
+    pub chunk: u64,
+    pub top: u64,
+    pub limit: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -157,6 +32,7 @@ pub struct Snapshot<'a> {
     memory: &'a dyn Memory,
     layout: &'a Layout,
     state_address: u64,
+    pub first: First,
     /// For each pass: the thread state, and then the regions.
     copies: Copies,
     region_count: usize,
@@ -170,24 +46,49 @@ impl<'a> Snapshot<'a> {
     pub fn take(memory: &'a dyn Memory, layout: &'a Layout, state_address: u64, plan: &Plan) -> Result<Self> {
         let regions = plan.regions(layout);
         let (state, count) = ([Span::new(state_address, layout.thread.size())], regions.len());
-        let mut copies = Copies::read(memory, &[&state[..], &regions, &state, &regions].concat())?;
-        copies.sort(1..count + 1);
-        copies.sort(count + 2..2 * count + 2);
-        let (late_pages, used) = (FxHashMap::default(), Vec::new());
-        Ok(Self { memory, layout, state_address, copies, region_count: count, chunk: plan.chunk, late_pages, used })
+        let mut spans = [&state[..], &regions, &state, &regions].concat();
+        let first = plan.first();
+        let index_of_first = usize::from(first == First::DataStack);
+        spans.swap(0, index_of_first);
+        let mut copies = Copies::read(memory, &spans)?;
+        copies.swap(0, index_of_first);
+        let (late_pages, used, chunk) = (FxHashMap::default(), Vec::with_capacity(32), plan.chunk);
+        let mut snapshot =
+            Self { memory, layout, state_address, first, copies, region_count: count, chunk, late_pages, used };
+        for pass in [Pass::First, Pass::Second] {
+            snapshot.copies.sort(snapshot.regions(pass));
+        }
+        Ok(snapshot)
     }
 
-    fn first_part(&self, pass: Pass) -> usize {
-        pass as usize * (self.region_count + 1)
+    fn regions(&self, pass: Pass) -> Range<usize> {
+        let start = pass as usize * (self.region_count + 1) + 1;
+        start..start + self.region_count
     }
 
     fn state(&self, pass: Pass) -> &[u8] {
-        self.copies.part(self.first_part(pass))
+        self.copies.part(self.regions(pass).start - 1)
     }
 
     fn copied(&self, pass: Pass, address: u64) -> Option<&[u8]> {
-        let regions = self.first_part(pass) + 1;
-        self.copies.find_in(regions..regions + self.region_count, Span::new(address, self.layout.frame.size))
+        self.copies.find_in(self.regions(pass), Span::new(address, self.layout.frame.size))
+    }
+
+    /// The places that have been asked for, in that order.
+    pub fn used(&self) -> &[u64] {
+        &self.used
+    }
+
+    pub fn data_stack(&self) -> Option<DataStack> {
+        let (state, at) = (self.state(Pass::First), self.layout.thread.datastack_chunk?);
+        Some(DataStack { chunk: state.u64_at(at), top: state.u64_at(at + 8), limit: state.u64_at(at + 16) })
+    }
+
+    /// Where the frame of the innermost running generator would be, in 3.11 and 3.12. It may be one of Cython's.
+    pub fn generator_frame(&self) -> Option<u64> {
+        const EXC_STATE_TO_FRAME: u64 = 32;
+        let exc_info = self.state(Pass::First).u64_at(self.layout.thread.exc_info?);
+        (!self.is_in_thread_state(exc_info)).then_some(exc_info.wrapping_add(EXC_STATE_TO_FRAME))
     }
 
     pub fn identity(&self) -> Identity {
@@ -198,12 +99,12 @@ impl<'a> Snapshot<'a> {
         self.layout.thread.cframe.map(|at| self.state(pass).u64_at(at))
     }
 
-    /// The last `cframe` is a field of the thread state, near its end.
+    /// The last `cframe` and the last `exc_info` are fields of the thread state, near its end.
     pub fn is_in_thread_state(&self, address: u64) -> bool {
         address.wrapping_sub(self.state_address) < self.layout.thread.size() as u64 + 32
     }
 
-    /// The address of the innermost frame at the very start of the snapshot.
+    /// The address of the innermost frame in the first pass.
     pub fn current_frame(&mut self) -> Result<u64> {
         let at = self.layout.thread.current_frame;
         match self.cframe(Pass::First).filter(|_| self.layout.thread.is_frame_in_cframe) {
@@ -225,15 +126,17 @@ impl<'a> Snapshot<'a> {
             && (current == 0 || frame.is_some() && frame == self.copied_frame(Pass::Second, current))
     }
 
-    pub fn position(&self, current: u64) -> Option<Position> {
-        let raw = self.copied_frame(Pass::First, current).filter(|_| self.is_still(current))?;
-        Some(Position { state: self.state_address, cframe: self.cframe(Pass::First), frame: current, raw })
+    pub fn position(&mut self, current: u64) -> Option<Position> {
+        let (layout, cframe) = (self.layout, self.cframe(Pass::First));
+        let raw = RawFrame::parse(&layout.frame, self.place(current).ok()?);
+        Some(Position { state: self.state_address, cframe, frame: current, raw })
     }
 
-    /// The address of the first frame of the chunk that was copied, if `frame` is in that.
-    pub fn chunk_base_below(&self, frame: u64) -> Option<u64> {
+    /// The address of the first frame of the newest chunk, if that was copied up to its top.
+    pub fn chunk_base(&self) -> Option<u64> {
         const CHUNK_HEADER: u64 = 24;
-        let chunk = self.chunk.filter(|chunk| (chunk.start..chunk.end()).contains(&frame))?;
+        let stack = self.data_stack()?;
+        let chunk = self.chunk.filter(|chunk| chunk.start == stack.chunk && stack.top <= chunk.end())?;
         // The first chunk leaves a word unused, so that it is never seen as empty and freed.
         let is_first = self.copied(Pass::First, chunk.start)?.u64_at(0) == 0;
         chunk.start.checked_add(CHUNK_HEADER + if is_first { 8 } else { 0 })

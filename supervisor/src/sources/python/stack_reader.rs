@@ -6,21 +6,21 @@
 //! Trying again until some chain is trusted would move time from short calls to long ones. So the first attempt decides
 //! which function the sample is of, and later ones look for that function's callers.
 
-use std::collections::VecDeque;
-
 use super::chain::{Chain, KnownCalls, Link, Root};
 use super::code_cache::CodeCache;
+use super::frame::Position;
+use super::innermost;
 use super::memory::{Memory, ReadError, Result, if_valid};
+use super::plan::{First, Plan};
 use super::runtime::Runtime;
-use super::snapshot::{Pass, Plan, Position, Snapshot};
+use super::search::{Recent, Search, Wanted};
+use super::snapshot::{Pass, Snapshot};
 use super::threads::ThreadState;
 use super::walk::Walker;
 
 /// Attempts that look for the first one's function, and attempts in all.
 const SEARCH_ATTEMPTS: usize = 4;
-const MAX_ATTEMPTS: usize = 12;
-const MAX_RECENT_CHAINS: usize = 32;
-const MAX_RECENT_DEPTH: usize = 256;
+const MAX_ATTEMPTS: usize = 10;
 
 /// What the threads of a process share.
 pub struct Shared<'a> {
@@ -40,170 +40,157 @@ pub enum Outcome {
 #[derive(Default)]
 pub struct StackReader {
     plan: Plan,
-    /// Trusted chains that a search came across, newest first, with different innermost frames.
-    recent: VecDeque<Chain>,
+    /// It stays empty until the thread first needs a search.
+    recent: Recent,
+    /// The outermost frame of the last stack.
+    root: Option<Link>,
+}
+
+/// What one snapshot shows.
+struct Attempt {
+    innermost: u64,
+    chain: Chain,
+    trusted_len: usize,
+    position: Option<Position>,
+}
+
+impl Attempt {
+    fn is_trusted(&self) -> bool {
+        self.trusted_len == self.chain.links.len() && self.chain.has_frames()
+    }
 }
 
 /// What the attempts at one sample have found so far.
 #[derive(Default)]
-struct Search {
-    /// The first chain that had a function. It was not trusted, or not all of it.
-    first: Option<Chain>,
-    /// How much of `first` is trusted.
-    trusted_len: usize,
-    /// The first trusted chain of another function.
-    other: Option<Chain>,
-    /// The outer links that every trusted chain has had.
-    constant: Option<Vec<Link>>,
-    last_position: Option<Position>,
+struct Progress {
+    attempts: usize,
+    search: Option<Search>,
+    /// Where the thread was throughout the last snapshot, if it did not move.
+    rested_at: Option<Position>,
 }
 
 impl StackReader {
     pub fn read(&mut self, shared: &mut Shared, state: &ThreadState) -> Result<Outcome> {
         shared.codes.begin_stack();
-        let mut search = Search::default();
-        for attempt in 1..=MAX_ATTEMPTS {
+        self.plan.begin_sample();
+        let mut progress = Progress::default();
+        while progress.attempts < MAX_ATTEMPTS {
+            progress.attempts += 1;
             let snapshot = Snapshot::take(shared.memory, &shared.runtime.layout, state.address, &self.plan)?;
             if snapshot.identity() != state.identity {
                 return Ok(Outcome::Replaced);
             }
             let mut walker = Walker { memory: shared.memory, runtime: shared.runtime, codes: shared.codes, snapshot };
-            let outcome = self.attempt(&mut walker, shared.calls, &mut search, attempt == MAX_ATTEMPTS);
+            let outcome = self.advance(&mut walker, shared.calls, &mut progress);
             self.plan.update(&walker.snapshot);
-            if let Some(outcome) = if_valid(outcome)?.flatten() {
+            if let Some(outcome) = if_valid(outcome)?.flatten().or_else(|| self.settle(&mut progress)) {
+                if let Outcome::Stack(chain, _) = &outcome {
+                    self.root = chain.links.first().cloned();
+                }
                 return Ok(outcome);
-            }
-            if attempt >= SEARCH_ATTEMPTS
-                && let Some(chain) = self.settle(&mut search)
-            {
-                return Ok(Outcome::Stack(chain, None));
             }
         }
         Err(ReadError::Unstable)
     }
 
+    fn advance(
+        &mut self,
+        walker: &mut Walker,
+        calls: &mut KnownCalls,
+        progress: &mut Progress,
+    ) -> Result<Option<Outcome>> {
+        let Some(attempt) = self.attempt(walker, calls, progress)? else { return Ok(Some(Outcome::NoFrames)) };
+        if attempt.is_trusted() && (progress.search.is_some() || !self.recent.is_empty()) {
+            self.recent.add(&attempt.chain);
+        }
+        let wanted = progress.search.as_ref().map_or_else(|| wanted(walker, &attempt), |search| search.wanted);
+        if attempt.is_trusted() && wanted.is_innermost_of(&attempt.chain) {
+            return Ok(Some(Outcome::Stack(attempt.chain, attempt.position)));
+        }
+        let Some(search) = &mut progress.search else {
+            progress.search = Some(Search::new(wanted, attempt.chain, attempt.trusted_len));
+            return Ok(None);
+        };
+        // This snapshot has the places that the first one read late, so it may confirm more of the first chain.
+        search.trusted_len = search.trusted_len.max(trusted_len(walker, calls, &search.first, Pass::First)?);
+        if search.trusted_len == search.first.links.len()
+            && wanted.is_innermost_of(&search.first)
+            && search.first.has_frames()
+        {
+            return Ok(Some(Outcome::Stack(search.first.clone(), None)));
+        }
+        // The wanted function may be running again, and calling another.
+        let mut chain = attempt.chain.clone();
+        while chain.links.len() > attempt.trusted_len || !chain.links.is_empty() && !wanted.is_innermost_of(&chain) {
+            chain.links.pop();
+        }
+        if chain.has_frames() {
+            self.recent.add(&chain);
+        }
+        search.add(attempt.chain, attempt.trusted_len);
+        Ok(None)
+    }
+
+    /// `None` if the thread has no frames.
     fn attempt(
         &mut self,
         walker: &mut Walker,
         calls: &mut KnownCalls,
-        search: &mut Search,
-        is_last: bool,
-    ) -> Result<Option<Outcome>> {
+        progress: &mut Progress,
+    ) -> Result<Option<Attempt>> {
         let current = walker.snapshot.current_frame()?;
-        let position = walker.snapshot.position(current);
-        let has_stayed = position.is_some() && std::mem::replace(&mut search.last_position, position) == position;
-        let mut chain = walker.current_chain(current)?;
-        if chain.root == Root::Reached && chain.links.iter().all(|link| link.frame.is_none()) {
-            // A stale `cframe` can look like that of a thread with no frames.
-            return Ok(walker.snapshot.is_still(current).then_some(Outcome::NoFrames));
+        let is_still = walker.snapshot.is_still(current);
+        let (innermost, mut chain) = innermost::find(walker, current)?;
+        // A stale `cframe` can look like that of a thread with no frames.
+        if is_still && chain.root == Root::Reached && !chain.has_frames() {
+            return Ok(None);
         }
-        walker.add_cframes(&mut chain, position.is_some())?;
-        if is_last && chain.root == Root::Generator {
+        walker.add_cframes(&mut chain, is_still)?;
+        if walker.snapshot.position(innermost).is_some_and(|position| position.raw.is_in_generator()) {
+            self.plan.note_generator();
+        }
+        if chain.root == Root::Generator && progress.attempts > SEARCH_ATTEMPTS && !self.is_under_root(walker)? {
             chain.root = Root::Reached;
         }
-        let trusted_len = trusted_len(walker, calls, &chain, Pass::Second)?;
-        let is_trusted = trusted_len > 0 && trusted_len == chain.links.len();
-        // A thread that has not moved in two snapshots is where it seems to be, however odd that is.
-        let is_at_rest = has_stayed && chain.root != Root::Broken;
-        let Some(first) = &search.first else {
-            if is_trusted || is_at_rest {
-                return Ok(Some(Outcome::Stack(chain, position)));
-            }
-            if chain.innermost().is_some_and(|link| link.code_id != 0) {
-                (search.first, search.trusted_len) = (Some(chain), trusted_len);
-            }
-            return Ok(None);
-        };
-        if (is_trusted || is_at_rest) && has_same_innermost(first, &chain) {
-            self.remember(&chain);
-            return Ok(Some(Outcome::Stack(chain, position)));
+        let mut trusted_len = trusted_len(walker, calls, &chain, Pass::Second)?;
+        let position = walker.snapshot.position(current).filter(|_| is_still || innermost == current);
+        // A thread that has not moved in two snapshots is where it seems to be, even if that is at a return.
+        let last = std::mem::replace(&mut progress.rested_at, position.filter(|_| is_still));
+        if last.is_some() && last == progress.rested_at && chain.is_rooted() && trusted_len + 1 >= chain.links.len() {
+            trusted_len = chain.links.len();
         }
-        if let Some(found) = self.find_first(walker, calls, search, current)? {
-            return Ok(Some(Outcome::Stack(found, None)));
-        }
-        if is_trusted || is_at_rest {
-            self.remember(&chain);
-            search.add_other(chain);
-        }
-        Ok(None)
+        Ok(Some(Attempt { innermost, chain, trusted_len, position }))
     }
 
-    /// A trusted chain of the first attempt's function, from a snapshot that began in another.
-    fn find_first(
-        &mut self,
-        walker: &mut Walker,
-        calls: &mut KnownCalls,
-        search: &mut Search,
-        current: u64,
-    ) -> Result<Option<Chain>> {
-        let Some(first) = &search.first else { return Ok(None) };
-        search.trusted_len = search.trusted_len.max(trusted_len(walker, calls, first, Pass::First)?);
-        if search.trusted_len == first.links.len() {
-            return Ok(search.first.take());
-        }
-        let Some(wanted) = first.innermost().filter(|link| link.address != current) else { return Ok(None) };
-        // Frames above the top of the data stack are not to be believed, whatever they hold.
-        if wanted.raw.is_on_data_stack() {
-            return Ok(None);
-        }
-        let mut chain = walker.chain_from(wanted.address)?;
-        if !has_same_innermost(first, &chain) || trusted_len(walker, calls, &chain, Pass::Second)? < chain.links.len() {
-            return Ok(None);
-        }
-        walker.add_cframes(&mut chain, false)?;
-        self.remember(&chain);
-        Ok(Some(chain))
+    /// Whether the last stack's outermost frame still runs, so that a generator with no caller must have yielded.
+    fn is_under_root(&self, walker: &mut Walker) -> Result<bool> {
+        let Some(root) = &self.root else { return Ok(false) };
+        let now = walker.chain_from(root.address)?;
+        Ok(now.root == Root::Reached
+            && now.innermost().is_some_and(|link| link.is_live && link.code_id == root.code_id))
     }
 
-    /// The next best, when the first attempt's function has not been seen again.
-    fn settle(&self, search: &mut Search) -> Option<Chain> {
-        let first = search.first.as_mut()?;
-        // An earlier chain of it will do, if the thread has been within that chain's outer calls all the while.
-        if let Some(constant) = &search.constant {
-            let code_of = |chain: &Chain| chain.innermost().map(|link| link.code_id);
-            let fits = |chain: &&Chain| {
-                code_of(chain) == code_of(first) && common_len(&chain.links, constant) == constant.len()
-            };
-            let exact = self.recent.iter().filter(fits).find(|chain| has_same_innermost(chain, first));
-            if let Some(chain) = exact.or_else(|| self.recent.iter().find(fits)) {
-                return Some(chain.clone());
-            }
-        }
-        if first.links[..search.trusted_len].iter().any(|link| link.frame.is_some()) {
-            first.links.truncate(search.trusted_len);
-            return search.first.take();
-        }
-        search.other.take()
-    }
-
-    fn remember(&mut self, chain: &Chain) {
-        if chain.links.len() <= MAX_RECENT_DEPTH {
-            self.recent.retain(|other| !has_same_innermost(other, chain));
-            self.recent.truncate(MAX_RECENT_CHAINS - 1);
-            self.recent.push_front(chain.clone());
-        }
+    /// What is left to give, when the wanted function has not been trusted.
+    fn settle(&self, progress: &mut Progress) -> Option<Outcome> {
+        let search = progress.search.as_mut().filter(|_| progress.attempts > 1)?;
+        let is_last = progress.attempts >= SEARCH_ATTEMPTS;
+        let chain = search.among(&self.recent, is_last).or_else(|| is_last.then(|| search.next_best())?)?;
+        Some(Outcome::Stack(chain, None))
     }
 }
 
-impl Search {
-    fn add_other(&mut self, chain: Chain) {
-        let callers = &chain.links[..chain.links.len().saturating_sub(1)];
-        match &mut self.constant {
-            Some(constant) => constant.truncate(common_len(constant, callers)),
-            None => self.constant = Some(callers.to_vec()),
-        }
-        self.other.get_or_insert(chain);
-    }
+fn wanted(walker: &Walker, attempt: &Attempt) -> Wanted {
+    let snapshot = &walker.snapshot;
+    let stack = snapshot.data_stack().filter(|stack| (stack.chunk..stack.top).contains(&attempt.innermost));
+    let link = attempt.chain.innermost();
+    // Where the thread state came first, a frame that ends above its top is a later call's. One that ends below may
+    // only be making a call.
+    let is_later =
+        |link: &&Link| snapshot.first == First::ThreadState && stack.is_some_and(|stack| link.end > stack.top);
+    let code_id = link.filter(|link| !is_later(link)).map(|link| link.code_id);
+    Wanted { address: attempt.innermost, code_id, end: stack.map(|stack| stack.top) }
 }
 
 fn trusted_len(walker: &mut Walker, calls: &mut KnownCalls, chain: &Chain, later: Pass) -> Result<usize> {
     Ok(if chain.is_rooted() { calls.trusted_len(chain, walker.stable_len(chain, later)?) } else { 0 })
-}
-
-fn has_same_innermost(a: &Chain, b: &Chain) -> bool {
-    a.innermost().zip(b.innermost()).is_some_and(|(a, b)| (a.address, a.code_id) == (b.address, b.code_id))
-}
-
-fn common_len(a: &[Link], b: &[Link]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a.is_same_site(b)).count()
 }

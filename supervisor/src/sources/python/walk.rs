@@ -3,10 +3,10 @@
 use super::chain::{Chain, Link, Root};
 use super::code::Code;
 use super::code_cache::CodeCache;
-use super::layout::Liveness;
+use super::frame::{Mark, RawFrame};
 use super::memory::{Fields, Memory, Result, if_valid};
 use super::runtime::Runtime;
-use super::snapshot::{Mark, Pass, RawFrame, Snapshot};
+use super::snapshot::{Pass, Snapshot};
 
 /// Of a deeper stack, the innermost frames are kept. Shims count too.
 pub const MAX_DEPTH: usize = 16_384;
@@ -21,27 +21,27 @@ pub struct Walker<'a> {
 }
 
 impl Walker<'_> {
-    /// The thread's stack, given its `current` frame at the start of the snapshot.
-    pub fn current_chain(&mut self, current: u64) -> Result<Chain> {
-        // This also checks the codes that the search of the data stack will rely on.
-        let chain = self.chain_from(current)?;
-        match self.innermost_on_data_stack(current)? {
-            Some(innermost) if innermost != current => self.chain_from(innermost),
-            _ => Ok(chain),
-        }
-    }
-
     pub fn chain_from(&mut self, innermost: u64) -> Result<Chain> {
         let (frames, mut root) = self.follow(innermost)?;
         self.codes.check(self.memory, self.runtime, frames.iter().map(|(_, raw)| raw.code))?;
+        let frame_size = self.runtime.layout.frame.size as u64;
         let mut links = Vec::with_capacity(frames.len());
         for (address, raw) in frames {
-            let mut link =
-                Link { address, raw, code_id: 0, offset: 0, is_live: true, frame: None, native_stack_address: None };
+            let mut link = Link {
+                address,
+                raw,
+                code_id: 0,
+                offset: 0,
+                end: 0,
+                is_live: true,
+                frame: None,
+                native_stack_address: None,
+            };
             if raw.is_shim() {
                 link.native_stack_address = Some(address);
             } else if let Some((code, offset)) = self.locate(&raw)? {
                 (link.code_id, link.offset, link.is_live) = (code.id, offset, is_live(&raw, code, offset));
+                link.end = address.wrapping_add(frame_size + code.locals_size());
                 link.frame = (code.has_begun(offset) || code.is_generator()).then(|| code.frame_at(offset));
                 if raw.previous == 0 && code.is_generator() && !raw.is_on_data_stack() {
                     root = Root::Generator;
@@ -62,7 +62,7 @@ impl Walker<'_> {
     }
 
     /// Innermost first.
-    fn follow(&mut self, mut address: u64) -> Result<(Vec<(u64, RawFrame)>, Root)> {
+    pub fn follow(&mut self, mut address: u64) -> Result<(Vec<(u64, RawFrame)>, Root)> {
         let mut frames: Vec<(u64, RawFrame)> = Vec::with_capacity(32);
         while address != 0 {
             // Stale links can form a cycle. If they do, some frame is also the one at half its depth.
@@ -81,7 +81,7 @@ impl Walker<'_> {
     }
 
     /// A frame's code and its offset in that, if they fit each other.
-    fn locate(&mut self, raw: &RawFrame) -> Result<Option<(&mut Code, i32)>> {
+    pub fn locate(&mut self, raw: &RawFrame) -> Result<Option<(&mut Code, i32)>> {
         let layout = &self.runtime.layout;
         let is_far = raw.bytecode_index == 0 && raw.instruction.wrapping_sub(raw.code) > MAX_CODE_BYTES;
         if raw.code == 0 || layout.code.inline.is_some() && is_far {
@@ -89,24 +89,6 @@ impl Walker<'_> {
         }
         let Some(code) = self.codes.get(self.memory, self.runtime, raw.code)? else { return Ok(None) };
         Ok(code.offset_of(self.memory, layout, raw.instruction, raw.bytecode_index).map(|offset| (code, offset)))
-    }
-
-    /// The data stack is copied some hundreds of nanoseconds after the pointer to the current frame, which is time for
-    /// several calls and returns. But the copy is close to an instant, and shows by itself which frames are in use.
-    fn innermost_on_data_stack(&mut self, current: u64) -> Result<Option<u64>> {
-        let Some(mut address) = self.snapshot.chunk_base_below(current) else { return Ok(None) };
-        let layout = &self.runtime.layout.frame;
-        let mut innermost = None;
-        while let Some(raw) = self.snapshot.copied_frame(Pass::First, address).filter(RawFrame::is_on_data_stack) {
-            let Some((code, offset)) = self.locate(&raw)? else { break };
-            // Until 3.14, a frame that an exception ended looks like one that is making a call.
-            let is_in_use = address <= current || matches!(layout.liveness, Liveness::HasCode);
-            if raw.mark == Mark::Running || is_in_use && code.has_begun(offset) && !code.is_return(offset) {
-                innermost = Some(address);
-            }
-            address = address.saturating_add(layout.size as u64 + code.locals_size());
-        }
-        Ok(innermost)
     }
 
     /// How many of a chain's links, from the outermost, are the same calls in a pass that was made after it.

@@ -1,0 +1,73 @@
+//! Which memory the next snapshot of a thread is to copy, and in which order.
+
+use rustc_hash::FxHashSet;
+
+use super::layout::Layout;
+use super::memory::{Span, merge};
+use super::snapshot::{Pass, Snapshot};
+
+/// How many places to copy besides those of the last stack.
+const SPARE_PLACES: usize = 8;
+/// How much of the data stack to copy above its top, for the calls that may be made before the next snapshot.
+const HEADROOM: u64 = 768;
+/// A chunk has 16 KiB, unless one frame needs more.
+const MAX_CHUNK_BYTES: u64 = 64 << 10;
+/// For how many samples after one in a generator the thread state is copied first.
+const GENERATOR_SAMPLES: u8 = 24;
+
+/// Only what is copied first shows a fair instant. The thread runs on for several calls before the next copy, and it
+/// stalls where it next writes to what was copied. So the first copy decides which frame is the innermost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum First {
+    /// It has the address of the innermost frame, but another function may have that address by the next copy.
+    ThreadState,
+    /// It shows which of its frames are in use and whose they are, but not whether a generator runs above them.
+    DataStack,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    /// The used part of the data stack's newest chunk.
+    pub chunk: Option<Span>,
+    /// Addresses of other frames and of `cframe`s, the most recently used first.
+    places: Vec<u64>,
+    generator_samples_left: u8,
+}
+
+impl Plan {
+    pub fn first(&self) -> First {
+        if self.chunk.is_some() && self.generator_samples_left == 0 { First::DataStack } else { First::ThreadState }
+    }
+
+    /// The chunk, if there is one, is in the first.
+    pub fn regions(&self, layout: &Layout) -> Vec<Span> {
+        merge(self.chunk.into_iter().chain(self.places.iter().map(|&address| Span::new(address, layout.frame.size))))
+    }
+
+    pub fn begin_sample(&mut self) {
+        self.generator_samples_left = self.generator_samples_left.saturating_sub(1);
+    }
+
+    pub fn note_generator(&mut self) {
+        self.generator_samples_left = GENERATOR_SAMPLES;
+    }
+
+    /// Takes in what a snapshot turned out to need.
+    pub fn update(&mut self, snapshot: &Snapshot) {
+        let last = self.chunk;
+        self.chunk = snapshot.data_stack().and_then(|stack| {
+            // The copy shrinks slowly, since a stack soon grows again.
+            let last_len = last.filter(|last| last.start == stack.chunk).map_or(0, |last| last.len as u64);
+            let len = stack.top.checked_sub(stack.chunk)?.saturating_add(HEADROOM).max(last_len.saturating_sub(32));
+            let len = len.min(stack.limit.checked_sub(stack.chunk)?).min(MAX_CHUNK_BYTES);
+            (len > 0).then_some(Span::new(stack.chunk, len as usize))
+        });
+        let mut seen = FxHashSet::default();
+        let mut is_new =
+            |&address: &u64| !self.chunk.is_some_and(|chunk| chunk.contains(address)) && seen.insert(address);
+        let mut places = Vec::from_iter(snapshot.used().iter().copied().filter(&mut is_new));
+        let mapped = self.places.iter().copied().filter(|&place| snapshot.copied_frame(Pass::First, place).is_some());
+        places.extend(mapped.filter(is_new).take(SPARE_PLACES));
+        self.places = places;
+    }
+}

@@ -1,0 +1,117 @@
+//! The search for a trusted stack of the function that a sample's first attempt found.
+
+use std::collections::VecDeque;
+
+use super::chain::{Chain, Link};
+
+const MAX_RECENT_CHAINS: usize = 48;
+const MAX_RECENT_DEPTH: usize = 256;
+
+/// Trusted chains of a thread, newest first, with different functions or places.
+#[derive(Default)]
+pub struct Recent(VecDeque<Chain>);
+
+impl Recent {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn add(&mut self, chain: &Chain) {
+        if chain.links.len() <= MAX_RECENT_DEPTH {
+            self.0.retain(|other| other.links.len() != chain.links.len() || !ends_with(other, &chain.links));
+            self.0.truncate(MAX_RECENT_CHAINS - 1);
+            self.0.push_front(chain.clone());
+        }
+    }
+}
+
+/// The innermost frame at the instant of the first attempt.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub address: u64,
+    /// `None` if the frame had been cleared or overwritten by the time it was copied.
+    pub code_id: Option<u64>,
+    /// For a frame on the data stack, the top of that. It tells apart most of the functions that share an address.
+    pub end: Option<u64>,
+}
+
+impl Wanted {
+    pub fn is_innermost_of(&self, chain: &Chain) -> bool {
+        chain.innermost().is_some_and(|link| match self.code_id {
+            // One generator stands for another of its function.
+            Some(id) => link.code_id == id && (link.address == self.address || !link.raw.is_on_data_stack()),
+            None => link.address == self.address && self.end.is_none_or(|end| end == link.end),
+        })
+    }
+}
+
+pub struct Search {
+    pub wanted: Wanted,
+    /// The first attempt's chain, and how much of it is trusted.
+    pub first: Chain,
+    pub trusted_len: usize,
+    /// The first trusted chain of another function, or else the first trusted part of one.
+    other: Option<(Chain, bool)>,
+    /// The outer calls that every chain has had. `None` until one has reached the thread's first frame.
+    constant: Option<Vec<Link>>,
+}
+
+impl Search {
+    pub fn new(wanted: Wanted, first: Chain, trusted_len: usize) -> Self {
+        let mut search = Self { wanted, first: first.clone(), trusted_len, other: None, constant: None };
+        search.narrow_constant(&first);
+        search
+    }
+
+    /// Takes in a later attempt's chain that is not what is wanted.
+    pub fn add(&mut self, mut chain: Chain, trusted_len: usize) {
+        self.narrow_constant(&chain);
+        let is_whole = trusted_len == chain.links.len();
+        chain.links.truncate(trusted_len);
+        if chain.has_frames() && self.other.as_ref().is_none_or(|&(_, was_whole)| is_whole && !was_whole) {
+            self.other = Some((chain, is_whole));
+        }
+    }
+
+    fn narrow_constant(&mut self, chain: &Chain) {
+        if chain.is_rooted() {
+            let callers = &chain.links[..chain.links.len().saturating_sub(1)];
+            let constant = self.constant.get_or_insert_with(|| callers.to_vec());
+            constant.truncate(common_len(constant, callers));
+        }
+    }
+
+    /// A recent chain of the wanted function, if the thread has been within that chain's outer calls all the while.
+    /// It must have the callers that the first attempt saw, unless `is_last`.
+    pub fn among(&self, recent: &Recent, is_last: bool) -> Option<Chain> {
+        let constant = self.constant.as_ref()?;
+        let fits =
+            |chain: &&Chain| self.wanted.is_innermost_of(chain) && common_len(&chain.links, constant) == constant.len();
+        let seen = if self.wanted.code_id.is_some() { &self.first.links[..] } else { &[] };
+        let mut chains = recent.0.iter().filter(fits);
+        let mut chain =
+            chains.clone().find(|chain| ends_with(chain, seen)).or(chains.next().filter(|_| is_last))?.clone();
+        // The line is the first attempt's, unless the function had returned.
+        if let (Some(last), Some(first)) = (chain.links.last_mut(), seen.last().filter(|link| link.is_live)) {
+            last.frame = first.frame.clone().or(last.frame.take());
+        }
+        Some(chain)
+    }
+
+    /// The callers of the wanted function as far as they are trusted, or else whatever came next.
+    pub fn next_best(&mut self) -> Option<Chain> {
+        let mut callers = self.first.clone();
+        callers.links.truncate(self.trusted_len);
+        if callers.has_frames() { Some(callers) } else { self.other.take().map(|(chain, _)| chain) }
+    }
+}
+
+/// Whether the chain's innermost functions are those of `links`.
+fn ends_with(chain: &Chain, links: &[Link]) -> bool {
+    let mut pairs = chain.links.iter().rev().zip(links.iter().rev());
+    links.len() <= chain.links.len() && pairs.all(|(a, b)| a.code_id == b.code_id)
+}
+
+fn common_len(a: &[Link], b: &[Link]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a.is_same_site(b)).count()
+}
