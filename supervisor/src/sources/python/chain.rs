@@ -1,18 +1,11 @@
-//! A thread's frames as one snapshot links them, and the calls that are known to happen.
+//! A thread's frames as one snapshot links them.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use forkline_formats::model::Frame;
-use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::frame::RawFrame;
 use super::interpreter::PythonFrame;
-
-/// How many call sites above a call tell it from others. More than one, so that the callers of a shared function, such
-/// as a decorator's wrapper, are not mixed up with its callees.
-const CONTEXT_SITES: usize = 4;
-const MAX_KNOWN_CALLS: usize = 1 << 16;
 
 #[derive(Clone, Debug)]
 pub struct Link {
@@ -62,25 +55,17 @@ impl Chain {
         matches!(self.root, Root::Reached | Root::TooDeep)
     }
 
+    /// Before 3.11 freed frames are linked in a list, which can look like a stack.
+    pub fn has_live_root(&self) -> bool {
+        self.is_rooted() && self.links.first().is_some_and(|link| link.is_live)
+    }
+
     pub fn has_frames(&self) -> bool {
         self.links.iter().any(|link| link.frame.is_some())
     }
 
     pub fn innermost(&self) -> Option<&Link> {
         self.links.last()
-    }
-
-    /// A hash of each link's code with the sites that called it.
-    fn calls(&self) -> impl Iterator<Item = u64> {
-        let mut sites = [(0, 0); CONTEXT_SITES];
-        self.links.iter().map(move |link| {
-            let call = FxBuildHasher.hash_one((sites, link.code_id));
-            if link.code_id != 0 {
-                sites.rotate_left(1);
-                sites[CONTEXT_SITES - 1] = (link.code_id, link.offset);
-            }
-            call
-        })
     }
 
     pub fn into_frames(self) -> Vec<PythonFrame> {
@@ -101,27 +86,5 @@ impl Chain {
             }
         }
         frames
-    }
-}
-
-/// The calls that have been seen in frames that did not change between two copies.
-#[derive(Default)]
-pub struct KnownCalls(FxHashSet<u64>);
-
-impl KnownCalls {
-    /// Learns from the chain's first `stable` links, and returns how many links can be trusted: those, and the live
-    /// ones after them whose calls are known.
-    pub fn trusted_len(&mut self, chain: &Chain, stable: usize) -> usize {
-        if self.0.len() >= MAX_KNOWN_CALLS {
-            self.0.clear();
-        }
-        for (index, (link, call)) in chain.links.iter().zip(chain.calls()).enumerate() {
-            if index < stable {
-                self.0.insert(call);
-            } else if !link.is_live || link.code_id != 0 && !self.0.contains(&call) {
-                return index;
-            }
-        }
-        chain.links.len()
     }
 }

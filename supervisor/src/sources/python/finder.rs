@@ -13,7 +13,8 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use super::interpreter::Interpreter;
 use super::memory::{ReadError, if_valid};
 use super::modules::{self, Module};
-use super::runtime::{Candidate, Failure, Runtime, TELLING_SYMBOL, unsupported};
+use super::runtime::{Candidate, Failure, Runtime, TELLING_SYMBOL, no_interpreter, unsupported};
+use super::symbol_table::SymbolTable;
 use super::symbols::{self, DynamicSymbols, Symbols, Tables};
 
 const MAX_KNOWN_MODULES: usize = 1 << 16;
@@ -63,7 +64,10 @@ impl Finder {
             };
             return candidate.inspect().map(Some);
         }
-        Ok(None)
+        let Some(named) = modules.iter().find(|module| is_named_like_python(module.file_name())) else {
+            return Ok(None);
+        };
+        if dir.link("exe").as_os_str().as_bytes() == named.path { without_exports(pid, dir, named) } else { Ok(None) }
     }
 
     /// The module's symbols, if an interpreter's are among them.
@@ -100,10 +104,29 @@ impl Finder {
     }
 }
 
-/// Of a process whose `maps` are closed to us, only the name tells whether Python's stacks are being missed.
+/// A program that is named like Python and exports none. Most often the loader has yet to map its libpython.
+fn without_exports(pid: Pid, dir: &Dir, program: &Module) -> Result<Option<Runtime>, Failure> {
+    let addresses = program.addresses();
+    let table = dir.open("exe", libc::O_RDONLY).ok().and_then(|file| SymbolTable::read(file, addresses.start));
+    match table {
+        Some(symbols) if symbols.find(TELLING_SYMBOL)?.is_some() => {
+            let candidate =
+                Candidate { memory: &pid, symbols: &symbols, program_symbols: None, addresses, is_embedded: false };
+            candidate.inspect().map(Some)
+        }
+        _ if matches!(symbols::open(&pid, program)?, Tables::Absent) => {
+            Err(no_interpreter("it is linked statically and has no symbols"))
+        }
+        _ => Ok(None),
+    }
+}
+
+/// Of a process whose `maps` are closed to us, only the names tell whether Python's stacks are being missed.
 fn denied(dir: &Dir) -> Result<Option<Interpreter>, PythonGap> {
-    let name = dir.comm().unwrap_or_default();
-    if is_named_like_python(modules::file_name(&name)) { Err(PythonGap::Denied) } else { Ok(None) }
+    let (name, command) = (dir.comm().unwrap_or_default(), dir.read("cmdline").unwrap_or_default());
+    let names = [&name[..], command.split(|&byte| byte == 0).next().unwrap_or_default()];
+    let is_python = names.into_iter().any(|name| is_named_like_python(modules::file_name(name)));
+    if is_python { Err(PythonGap::Denied) } else { Ok(None) }
 }
 
 fn other_implementation(file_name: &str) -> Option<&'static str> {

@@ -12,26 +12,29 @@ use super::walk::Walker;
 pub fn find(walker: &mut Walker, current: u64) -> Result<(u64, Chain)> {
     // This also checks the codes whose sizes lead from one frame of the data stack to the next.
     let chain = walker.chain_from(current)?;
+    let is_still = walker.snapshot.is_still(current);
     let is_generator = chain.innermost().is_some_and(|link| link.raw.is_in_generator());
+    let is_running = chain.is_rooted() && chain.innermost().is_none_or(|link| link.raw.mark == Mark::Running);
+    let is_indirect = walker.runtime.layout.thread.is_frame_in_cframe;
     let innermost = match walker.snapshot.first {
-        First::DataStack if !is_generator => by_data_stack(walker)?,
-        First::ThreadState if walker.runtime.layout.thread.is_frame_in_cframe && !walker.snapshot.is_still(current) => {
-            by_thread_state(walker)?
-        }
+        // The thread has stopped between two writes, such as those that link a frame in.
+        _ if is_still && !chain.is_rooted() => by_data_stack(walker, current)?,
+        First::DataStack if !is_generator => by_data_stack(walker, current)?,
+        First::ThreadState if is_indirect && !(is_still && is_running) => by_thread_state(walker)?,
         _ => None,
     };
-    match innermost {
-        Some(innermost) if innermost != current => Ok((innermost, walker.chain_from(innermost)?)),
-        _ => Ok((current, chain)),
-    }
+    let Some(innermost) = innermost.filter(|&innermost| innermost != current) else { return Ok((current, chain)) };
+    let other = walker.chain_from(innermost)?;
+    Ok(if is_still && !other.is_rooted() { (current, chain) } else { (innermost, other) })
 }
 
 struct Slot {
     address: u64,
     end: u64,
     mark: Mark,
-    /// Whether its instruction is past the set-up, and is no return.
-    is_under_way: bool,
+    /// Whether it is past its first instruction. Until then its link to its caller may not be written.
+    has_run: bool,
+    is_at_return: bool,
 }
 
 /// The frames of the newest chunk, and above them those that have returned and are not overwritten yet.
@@ -42,24 +45,23 @@ fn slots(walker: &mut Walker) -> Result<Vec<Slot>> {
     while let Some(raw) = walker.snapshot.copied_frame(Pass::First, address).filter(RawFrame::is_on_data_stack) {
         let Some((code, offset)) = walker.locate(&raw)? else { break };
         let end = address.saturating_add(header_size + code.locals_size());
-        slots.push(Slot {
-            address,
-            end,
-            mark: raw.mark,
-            is_under_way: code.has_begun(offset) && !code.is_return(offset),
-        });
+        let (has_run, is_at_return) = (code.has_begun(offset.saturating_sub(2)), code.is_return(offset));
+        slots.push(Slot { address, end, mark: raw.mark, has_run, is_at_return });
         address = end;
     }
     Ok(slots)
 }
 
-fn by_data_stack(walker: &mut Walker) -> Result<Option<u64>> {
+fn by_data_stack(walker: &mut Walker, current: u64) -> Result<Option<u64>> {
     // Until 3.14, a frame that an exception ended looks like one that is making a call, and only the top tells.
     let top = match walker.runtime.layout.frame.liveness {
         Liveness::HasCode => u64::MAX,
         _ => walker.snapshot.data_stack().map_or(0, |stack| stack.top),
     };
-    let is_in_use = |slot: &Slot| slot.mark == Mark::Running || slot.is_under_way && slot.address < top;
+    let is_in_use = |slot: &Slot| {
+        slot.mark == Mark::Running
+            || !slot.is_at_return && slot.address < top && (slot.has_run || slot.address == current)
+    };
     Ok(slots(walker)?.into_iter().rfind(is_in_use).map(|slot| slot.address))
 }
 

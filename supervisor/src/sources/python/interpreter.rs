@@ -7,9 +7,9 @@ use forkline_formats::model::Frame;
 use forkline_tracer::Pid;
 use rustc_hash::FxHashMap;
 
-use super::chain::KnownCalls;
 use super::code_cache::CodeCache;
 use super::frame::Position;
+use super::known_calls::KnownCalls;
 use super::memory::{Memory, Result};
 use super::objects::Objects;
 use super::runtime::Runtime;

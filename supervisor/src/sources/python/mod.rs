@@ -2,10 +2,11 @@
 //!
 //! | Step | Modules |
 //! |---|---|
-//! | Find the interpreter and its version | `finder`, `modules`, `symbols`, `runtime`, `layout`, `debug_offsets` |
+//! | Find the interpreter and its version | `finder`, `modules`, `symbols`, `symbol_table`, `runtime` |
+//! | Know that version's structs | `layout`, `debug_offsets` |
 //! | Find a thread's state | `threads` |
 //! | Copy its frames, and follow their links | `plan`, `snapshot`, `frame`, `innermost`, `walk` |
-//! | Decide whether the copy was torn | `chain`, `stack_reader`, `search` |
+//! | Decide whether the copy was torn | `chain`, `known_calls`, `stack_reader`, `search` |
 //! | Name frames and threads | `code`, `code_cache`, `lines`, `paths`, `objects`, `dicts`, `thread_names` |
 //!
 //! Nothing that is read is trusted: any pointer may be stale, and any length wrong.
@@ -19,6 +20,7 @@ mod finder;
 mod frame;
 mod innermost;
 mod interpreter;
+mod known_calls;
 mod layout;
 mod lines;
 mod memory;
@@ -30,6 +32,7 @@ mod runtime;
 mod search;
 mod snapshot;
 mod stack_reader;
+mod symbol_table;
 mod symbols;
 #[cfg(test)]
 mod tests;

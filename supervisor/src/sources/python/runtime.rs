@@ -55,7 +55,7 @@ pub fn unsupported(what: impl Into<String>) -> Failure {
     Failure::Gap(PythonGap::Unsupported(what.into()))
 }
 
-fn no_interpreter(why: impl Into<String>) -> Failure {
+pub fn no_interpreter(why: impl Into<String>) -> Failure {
     Failure::Gap(PythonGap::NoInterpreter(why.into()))
 }
 

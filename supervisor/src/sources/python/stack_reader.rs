@@ -1,15 +1,17 @@
 //! Reads one thread state's stack while the thread runs.
 //!
 //! A copy can be torn: its outer frames from before a return, and its inner ones from after the next call. A chain is
-//! trusted if a second copy has the same calls, or if the calls that differ have been seen that way before.
+//! trusted if its frames had not returned and fit what their sites are known to call, or if it lasts through several
+//! snapshots.
 //!
 //! Trying again until some chain is trusted would move time from short calls to long ones. So the first attempt decides
 //! which function the sample is of, and later ones look for that function's callers.
 
-use super::chain::{Chain, KnownCalls, Link, Root};
+use super::chain::{Chain, Link, Root};
 use super::code_cache::CodeCache;
 use super::frame::Position;
 use super::innermost;
+use super::known_calls::{KnownCalls, LastingCalls};
 use super::memory::{Memory, ReadError, Result, if_valid};
 use super::plan::{First, Plan};
 use super::runtime::Runtime;
@@ -40,6 +42,7 @@ pub enum Outcome {
 #[derive(Default)]
 pub struct StackReader {
     plan: Plan,
+    lasting: LastingCalls,
     /// It stays empty until the thread first needs a search.
     recent: Recent,
     /// The outermost frame of the last stack.
@@ -112,7 +115,11 @@ impl StackReader {
             return Ok(None);
         };
         // This snapshot has the places that the first one read late, so it may confirm more of the first chain.
-        search.trusted_len = search.trusted_len.max(trusted_len(walker, calls, &search.first, Pass::First)?);
+        if search.first.has_live_root() {
+            let stable = walker.stable_len(&search.first, Pass::First)?;
+            let proven = self.lasting.proven_len(&search.first);
+            search.trusted_len = search.trusted_len.max(calls.trusted_len(&search.first, stable, proven));
+        }
         if search.trusted_len == search.first.links.len()
             && wanted.is_innermost_of(&search.first)
             && search.first.has_frames()
@@ -152,11 +159,17 @@ impl StackReader {
         if chain.root == Root::Generator && progress.attempts > SEARCH_ATTEMPTS && !self.is_under_root(walker)? {
             chain.root = Root::Reached;
         }
-        let mut trusted_len = trusted_len(walker, calls, &chain, Pass::Second)?;
+        let mut trusted_len = 0;
+        if chain.has_live_root() {
+            let stable = walker.stable_len(&chain, Pass::Second)?;
+            calls.learn(&chain, stable);
+            self.lasting.add(&chain, stable);
+            trusted_len = calls.trusted_len(&chain, stable, self.lasting.proven_len(&chain));
+        }
         let position = walker.snapshot.position(current).filter(|_| is_still || innermost == current);
         // A thread that has not moved in two snapshots is where it seems to be, even if that is at a return.
         let last = std::mem::replace(&mut progress.rested_at, position.filter(|_| is_still));
-        if last.is_some() && last == progress.rested_at && chain.is_rooted() && trusted_len + 1 >= chain.links.len() {
+        if last.is_some() && last == progress.rested_at && chain.is_rooted() && walker.is_unchanged(&chain) {
             trusted_len = chain.links.len();
         }
         Ok(Some(Attempt { innermost, chain, trusted_len, position }))
@@ -182,15 +195,11 @@ impl StackReader {
 fn wanted(walker: &Walker, attempt: &Attempt) -> Wanted {
     let snapshot = &walker.snapshot;
     let stack = snapshot.data_stack().filter(|stack| (stack.chunk..stack.top).contains(&attempt.innermost));
-    let link = attempt.chain.innermost();
+    let link = attempt.chain.innermost().filter(|link| link.address == attempt.innermost);
     // Where the thread state came first, a frame that ends above its top is a later call's. One that ends below may
     // only be making a call.
     let is_later =
         |link: &&Link| snapshot.first == First::ThreadState && stack.is_some_and(|stack| link.end > stack.top);
     let code_id = link.filter(|link| !is_later(link)).map(|link| link.code_id);
     Wanted { address: attempt.innermost, code_id, end: stack.map(|stack| stack.top) }
-}
-
-fn trusted_len(walker: &mut Walker, calls: &mut KnownCalls, chain: &Chain, later: Pass) -> Result<usize> {
-    Ok(if chain.is_rooted() { calls.trusted_len(chain, walker.stable_len(chain, later)?) } else { 0 })
 }

@@ -42,10 +42,13 @@ impl Walker<'_> {
             } else if let Some((code, offset)) = self.locate(&raw)? {
                 (link.code_id, link.offset, link.is_live) = (code.id, offset, is_live(&raw, code, offset));
                 link.end = address.wrapping_add(frame_size + code.locals_size());
-                link.frame = (code.has_begun(offset) || code.is_generator()).then(|| code.frame_at(offset));
+                link.frame = (code.has_begun(offset) || raw.is_in_generator()).then(|| code.frame_at(offset));
                 if raw.previous == 0 && code.is_generator() && !raw.is_on_data_stack() {
                     root = Root::Generator;
                 }
+            } else if links.is_empty() && raw.code == 0 && raw.mark == Mark::Finished && raw.previous != 0 {
+                // From 3.14 a frame that has returned has no code, but still leads to its callers.
+                continue;
             } else {
                 root = Root::Broken;
                 break;
@@ -110,6 +113,11 @@ impl Walker<'_> {
             }
         }
         Ok(stable)
+    }
+
+    /// Whether every frame of the chain is the same in the second pass.
+    pub fn is_unchanged(&self, chain: &Chain) -> bool {
+        chain.links.iter().all(|link| self.snapshot.copied_frame(Pass::Second, link.address) == Some(link.raw))
     }
 
     /// Gives the entry frames of 3.10 and 3.11 the addresses of their `cframe`s. Later versions have shims.
