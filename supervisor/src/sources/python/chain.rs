@@ -25,6 +25,10 @@ pub struct Link {
 }
 
 impl Link {
+    pub fn is_on_heap(&self) -> bool {
+        !self.raw.is_shim() && !self.raw.is_on_data_stack()
+    }
+
     pub fn is_same_site(&self, other: &Self) -> bool {
         (self.address, self.code_id, self.offset) == (other.address, other.code_id, other.offset)
     }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::layout::Layout;
 use super::lines::Lines;
-use super::memory::{Copies, Fields, Memory, ReadError, Result, Span};
+use super::memory::{Copies, Fields, Memory, ReadError, Result, Span, if_valid};
 use super::objects::Objects;
 use super::runtime::Runtime;
 
@@ -63,6 +63,9 @@ pub struct Code {
     function: String,
     file: String,
     lines: Lines,
+    short_name: u64,
+    /// The addresses of its names and constants, in order.
+    mentions: Vec<u64>,
     /// The offsets of the instructions that return, in order.
     returns: Vec<u32>,
     /// The address of each thread's own copy of the bytecode, by its index.
@@ -94,6 +97,11 @@ impl Code {
         let opcodes = (0..).step_by(2).zip(object[layout.code.size()..].iter().step_by(2));
         let returns = opcodes.filter(|(_, opcode)| layout.return_opcodes().contains(opcode));
         let lines = Lines::decode(layout.version, &table.value, header.first_line);
+        let mut mentions = Vec::new();
+        for offset in [layout.code.constants, layout.code.constants + 8] {
+            mentions.extend(if_valid(objects.tuple_items(object.u64_at(offset)))?.unwrap_or_default());
+        }
+        mentions.sort_unstable();
         let mut contents = Vec::new();
         if header.version == 0 {
             contents.extend(name.sources.into_iter().chain(file.sources));
@@ -110,6 +118,8 @@ impl Code {
             function: text::shorten(&text::from_bytes(&name.value), MAX_NAME_CHARS).into_owned(),
             file: text::shorten(&shorten(&file.value), MAX_NAME_CHARS).into_owned(),
             lines,
+            short_name: object.u64_at(layout.code.short_name),
+            mentions,
             returns: returns.map(|(offset, _)| offset).collect(),
             thread_copies: FxHashMap::default(),
             frames: FxHashMap::default(),
@@ -130,7 +140,12 @@ impl Code {
     /// About how much of the supervisor's memory it takes.
     pub fn weight(&self) -> usize {
         let contents: usize = self.contents.iter().map(|(span, _)| span.len).sum();
-        1024 + contents + 8 * self.lines.len() + 4 * self.returns.len()
+        1024 + contents + 8 * (self.lines.len() + self.mentions.len()) + 4 * self.returns.len()
+    }
+
+    /// Whether its source has the other's name or definition. Names are interned, so their addresses can be compared.
+    pub fn mentions(&self, other: &Self) -> bool {
+        [other.short_name, other.address].iter().any(|address| self.mentions.binary_search(address).is_ok())
     }
 
     pub fn is_generator(&self) -> bool {
@@ -140,6 +155,11 @@ impl Code {
     /// The bytes that follow the header of its frame on the data stack.
     pub fn locals_size(&self) -> u64 {
         8 * self.header.frame_words
+    }
+
+    /// Whether the address is in the code object's own bytecode.
+    pub fn has_instruction(&self, layout: &Layout, address: u64) -> bool {
+        address.wrapping_sub(self.address) < layout.code.size() as u64 + self.header.bytecode_len
     }
 
     /// The offset in bytes of a frame's instruction, or `None` if that is not in this code. It is negative in a frame
@@ -170,6 +190,10 @@ impl Code {
     /// below an `__init__` never is.
     pub fn has_begun(&self, offset: i32) -> bool {
         self.header.bytecode_len == 0 || i64::from(offset) >= self.header.first_traceable.into()
+    }
+
+    pub fn is_shim(&self) -> bool {
+        self.header.bytecode_len > 0 && u64::from(self.header.first_traceable) >= self.header.bytecode_len
     }
 
     pub fn is_return(&self, offset: i32) -> bool {

@@ -66,6 +66,15 @@ impl CodeCache {
         Ok(())
     }
 
+    pub fn cached(&self, address: u64) -> Option<&Code> {
+        self.codes.get(&address).map(|cached| &cached.code)
+    }
+
+    /// Whether the code at `caller` mentions the one at `callee`.
+    pub fn mentions(&self, caller: u64, callee: u64) -> bool {
+        self.cached(caller).zip(self.cached(callee)).is_some_and(|(caller, callee)| caller.mentions(callee))
+    }
+
     /// `None` if no code is at the address. One that is cached may be stale until it has been checked.
     pub fn get(&mut self, memory: &dyn Memory, runtime: &Runtime, address: u64) -> Result<Option<&mut Code>> {
         let entry = match self.codes.entry(address) {

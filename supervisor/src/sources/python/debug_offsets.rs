@@ -134,8 +134,11 @@ fn code(table: &Table, section: usize, version: Version, has_thread_copies: bool
         locals_count: first_line + 4,
         thread_copies: if has_thread_copies { Some(table.field(section, 10)?) } else { None },
     };
+    let flags = table.field(section, 6)?.checked_sub(4)?;
     Some(CodeLayout {
-        flags: table.field(section, 6)?.checked_sub(4)?,
+        flags,
+        short_name: table.field(section, 2)?,
+        constants: flags.checked_sub(24)?,
         first_line,
         file: table.field(section, 1)?,
         name: table.field(section, 3)?,

@@ -18,7 +18,10 @@ pub fn find(walker: &mut Walker, current: u64) -> Result<(u64, Chain)> {
     let is_indirect = walker.runtime.layout.thread.is_frame_in_cframe;
     let innermost = match walker.snapshot.first {
         // The thread has stopped between two writes, such as those that link a frame in.
-        _ if is_still && !chain.is_rooted() => by_data_stack(walker, current)?,
+        _ if is_still && (!chain.is_rooted() || chain.links.is_empty()) => by_data_stack(walker, current)?,
+        First::DataStack if walker.snapshot.generator_frame(Pass::First).is_some() && !is_still => {
+            by_thread_state(walker)?
+        }
         First::DataStack if !is_generator => by_data_stack(walker, current)?,
         First::ThreadState if is_indirect && !(is_still && is_running) => by_thread_state(walker)?,
         _ => None,
@@ -34,7 +37,8 @@ struct Slot {
     mark: Mark,
     /// Whether it is past its first instruction. Until then its link to its caller may not be written.
     has_run: bool,
-    is_at_return: bool,
+    /// Whether it is at a return, or its caller's own code is running again.
+    has_ended: bool,
 }
 
 /// The frames of the newest chunk, and above them those that have returned and are not overwritten yet.
@@ -45,8 +49,12 @@ fn slots(walker: &mut Walker) -> Result<Vec<Slot>> {
     while let Some(raw) = walker.snapshot.copied_frame(Pass::First, address).filter(RawFrame::is_on_data_stack) {
         let Some((code, offset)) = walker.locate(&raw)? else { break };
         let end = address.saturating_add(header_size + code.locals_size());
-        let (has_run, is_at_return) = (code.has_begun(offset.saturating_sub(2)), code.is_return(offset));
-        slots.push(Slot { address, end, mark: raw.mark, has_run, is_at_return });
+        let is_called_inline_by = |caller: &&Slot| raw.previous == caller.address && !raw.is_entry;
+        let caller = slots.last().filter(is_called_inline_by);
+        let has_ended = raw.mark != Mark::Running
+            && (code.is_return(offset)
+                || caller.is_some_and(|caller| caller.mark == Mark::Running || caller.has_ended));
+        slots.push(Slot { address, end, mark: raw.mark, has_run: code.has_begun(offset.saturating_sub(2)), has_ended });
         address = end;
     }
     Ok(slots)
@@ -59,8 +67,7 @@ fn by_data_stack(walker: &mut Walker, current: u64) -> Result<Option<u64>> {
         _ => walker.snapshot.data_stack().map_or(0, |stack| stack.top),
     };
     let is_in_use = |slot: &Slot| {
-        slot.mark == Mark::Running
-            || !slot.is_at_return && slot.address < top && (slot.has_run || slot.address == current)
+        slot.mark == Mark::Running || !slot.has_ended && slot.address < top && (slot.has_run || slot.address == current)
     };
     Ok(slots(walker)?.into_iter().rfind(is_in_use).map(|slot| slot.address))
 }
@@ -72,10 +79,11 @@ fn by_thread_state(walker: &mut Walker) -> Result<Option<u64>> {
     let Some(on_top) = slots(walker)?.into_iter().find(|slot| slot.end >= top).map(|slot| slot.address) else {
         return Ok(None);
     };
-    let Some(generator) = walker.snapshot.generator_frame() else { return Ok(Some(on_top)) };
+    let Some(generator) = walker.snapshot.generator_frame(Pass::First) else { return Ok(Some(on_top)) };
     if walker.follow(on_top)?.0.iter().any(|&(caller, _)| caller == generator) {
         return Ok(Some(on_top));
     }
     let is_generator = walker.snapshot.position(generator).is_some_and(|position| position.raw.is_in_generator());
-    Ok(is_generator.then_some(generator))
+    // If it is none now, it has ended and been freed, or it is Cython's and has no frame. That one stays.
+    Ok((is_generator || walker.snapshot.generator_frame(Pass::Second) != Some(generator)).then_some(generator))
 }

@@ -95,6 +95,10 @@ pub struct CodeLayout {
     pub file: usize,
     /// The qualified name, from 3.11.
     pub name: usize,
+    /// `co_name`, which is what callers write.
+    pub short_name: usize,
+    /// `co_names` follows it.
+    pub constants: usize,
     pub line_table: usize,
     /// A number that differs between code objects, from 3.12.
     pub version: Option<usize>,
@@ -231,13 +235,13 @@ impl FrameLayout {
 
 impl CodeLayout {
     fn from_table(version: Version) -> Self {
-        let (flags, first_line, file, name, line_table) = match version {
-            (2, 7) => (28, 96, 80, 88, 104),
-            (3, 3..=5) => (32, 112, 96, 104, 120),
-            (3, 6 | 7) => (32, 36, 96, 104, 112),
-            (3, 8..=10) => (36, 40, 104, 112, 120),
-            (3, 11) => (48, 72, 112, 128, 136),
-            _ => (48, 68, 112, 128, 136),
+        let (flags, first_line, constants, file, name, line_table) = match version {
+            (2, 7) => (28, 96, 40, 80, 88, 104),
+            (3, 3..=5) => (32, 112, 48, 96, 104, 120),
+            (3, 6 | 7) => (32, 36, 48, 96, 104, 112),
+            (3, 8..=10) => (36, 40, 56, 104, 112, 120),
+            (3, 11) => (48, 72, 24, 112, 128, 136),
+            _ => (48, 68, 24, 112, 128, 136),
         };
         let inline = |bytecode, first_traceable| InlineCode {
             bytecode,
@@ -251,7 +255,7 @@ impl CodeLayout {
             (3, 12) => (Some(92), Some(inline(192, 176))),
             _ => (None, None),
         };
-        Self { flags, first_line, file, name, line_table, version, inline }
+        Self { flags, first_line, file, name, short_name: file + 8, constants, line_table, version, inline }
     }
 
     /// The bytes that hold all of the fields that are read.

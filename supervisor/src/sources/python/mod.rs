@@ -6,7 +6,8 @@
 //! | Know that version's structs | `layout`, `debug_offsets` |
 //! | Find a thread's state | `threads` |
 //! | Copy its frames, and follow their links | `plan`, `snapshot`, `frame`, `innermost`, `walk` |
-//! | Decide whether the copy was torn | `chain`, `known_calls`, `stack_reader`, `search` |
+//! | Decide whether the copy was torn | `chain`, `judge`, `known_calls`, `mentions` |
+//! | Try again if it was | `stack_reader`, `search` |
 //! | Name frames and threads | `code`, `code_cache`, `lines`, `paths`, `objects`, `dicts`, `thread_names` |
 //!
 //! Nothing that is read is trusted: any pointer may be stale, and any length wrong.
@@ -20,10 +21,12 @@ mod finder;
 mod frame;
 mod innermost;
 mod interpreter;
+mod judge;
 mod known_calls;
 mod layout;
 mod lines;
 mod memory;
+mod mentions;
 mod modules;
 mod objects;
 mod paths;

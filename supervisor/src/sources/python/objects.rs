@@ -5,6 +5,7 @@ use super::memory::{Fields, Memory, ReadError, Result, Span};
 
 /// Longer strings are cut. It is the longest path that Linux takes.
 const MAX_CHARS: u64 = 4096;
+const MAX_ITEMS: u64 = 512;
 /// Most objects fit in a first read of this many bytes.
 const FIRST_READ: usize = 256;
 
@@ -61,6 +62,15 @@ impl Objects<'_> {
         let offset = self.layout.object_size + if self.layout.version.0 == 2 { 20 } else { 16 };
         let len = head.u64_at(self.layout.object_size).min(max_len) as usize;
         self.content(address, &head, Span::new(address.wrapping_add(offset as u64), len))
+    }
+
+    /// The addresses of a tuple's first items.
+    pub fn tuple_items(&self, address: u64) -> Result<Vec<u64>> {
+        let count = self.memory.word(address, self.layout.object_size)?.min(MAX_ITEMS) as usize;
+        // 3.14 put a hash before them.
+        let offset = self.layout.object_size + if self.layout.version >= (3, 14) { 16 } else { 8 };
+        let items = self.memory.bytes(address.wrapping_add(offset as u64), 8 * count)?;
+        Ok(items.chunks(8).map(|item| item.u64_at(0)).collect())
     }
 
     /// The low 64 bits of an `int`'s magnitude.

@@ -3,24 +3,41 @@
 use std::collections::VecDeque;
 
 use super::chain::{Chain, Link};
+use super::judge::Verdict;
 
 const MAX_RECENT_CHAINS: usize = 48;
+const MAX_RECENT_SAMPLES: u64 = 512;
 const MAX_RECENT_DEPTH: usize = 256;
 
 /// Trusted chains of a thread, newest first, with different functions or places.
 #[derive(Default)]
-pub struct Recent(VecDeque<Chain>);
+pub struct Recent {
+    /// Each with the sample in which it was last seen.
+    chains: VecDeque<(Chain, u64)>,
+    samples: u64,
+}
 
 impl Recent {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.chains.is_empty()
+    }
+
+    pub fn innermost_links(&self) -> impl Iterator<Item = &Link> {
+        self.chains.iter().filter_map(|(chain, _)| chain.innermost())
+    }
+
+    pub fn begin_sample(&mut self) {
+        self.samples += 1;
+        if self.chains.back().is_some_and(|&(_, seen)| self.samples - seen > MAX_RECENT_SAMPLES) {
+            self.chains.pop_back();
+        }
     }
 
     pub fn add(&mut self, chain: &Chain) {
         if chain.links.len() <= MAX_RECENT_DEPTH {
-            self.0.retain(|other| other.links.len() != chain.links.len() || !ends_with(other, &chain.links));
-            self.0.truncate(MAX_RECENT_CHAINS - 1);
-            self.0.push_front(chain.clone());
+            self.chains.retain(|(other, _)| other.links.len() != chain.links.len() || !ends_with(other, &chain.links));
+            self.chains.truncate(MAX_RECENT_CHAINS - 1);
+            self.chains.push_front((chain.clone(), self.samples));
         }
     }
 }
@@ -38,8 +55,8 @@ pub struct Wanted {
 impl Wanted {
     pub fn is_innermost_of(&self, chain: &Chain) -> bool {
         chain.innermost().is_some_and(|link| match self.code_id {
-            // One generator stands for another of its function.
-            Some(id) => link.code_id == id && (link.address == self.address || !link.raw.is_on_data_stack()),
+            // One frame on the heap stands for another of its function.
+            Some(id) => link.code_id == id && (link.address == self.address || link.is_on_heap()),
             None => link.address == self.address && self.end.is_none_or(|end| end == link.end),
         })
     }
@@ -49,7 +66,7 @@ pub struct Search {
     pub wanted: Wanted,
     /// The first attempt's chain, and how much of it is trusted.
     pub first: Chain,
-    pub trusted_len: usize,
+    pub verdict: Verdict,
     /// The first trusted chain of another function, or else the first trusted part of one.
     other: Option<(Chain, bool)>,
     /// The outer calls that every chain has had. `None` until one has reached the thread's first frame.
@@ -57,10 +74,16 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn new(wanted: Wanted, first: Chain, trusted_len: usize) -> Self {
-        let mut search = Self { wanted, first: first.clone(), trusted_len, other: None, constant: None };
+    pub fn new(wanted: Wanted, first: Chain, verdict: Verdict) -> Self {
+        let mut search = Self { wanted, first: first.clone(), verdict, other: None, constant: None };
         search.narrow_constant(&first);
         search
+    }
+
+    /// The first chain, once all of it is trusted.
+    pub fn confirmed(&self) -> Option<Chain> {
+        let is_whole = self.verdict.trusted == self.first.links.len() && self.first.has_frames();
+        (is_whole && self.wanted.is_innermost_of(&self.first)).then(|| self.first.clone())
     }
 
     /// Takes in a later attempt's chain that is not what is wanted.
@@ -82,15 +105,19 @@ impl Search {
     }
 
     /// A recent chain of the wanted function, if the thread has been within that chain's outer calls all the while.
-    /// It must have the callers that the first attempt saw, unless `is_last`.
+    /// It must have the callers that the first attempt saw, unless those are doubted or `is_last`.
     pub fn among(&self, recent: &Recent, is_last: bool) -> Option<Chain> {
         let constant = self.constant.as_ref()?;
         let fits =
             |chain: &&Chain| self.wanted.is_innermost_of(chain) && common_len(&chain.links, constant) == constant.len();
-        let seen = if self.wanted.code_id.is_some() { &self.first.links[..] } else { &[] };
-        let mut chains = recent.0.iter().filter(fits);
-        let mut chain =
-            chains.clone().find(|chain| ends_with(chain, seen)).or(chains.next().filter(|_| is_last))?.clone();
+        let seen = if self.wanted.is_innermost_of(&self.first) { &self.first.links[..] } else { &[] };
+        let is_doubted = self.first.has_live_root() && self.verdict.undoubted < self.first.links.len();
+        let mut chains = recent.chains.iter().map(|(chain, _)| chain).filter(fits);
+        let mut chain = chains
+            .clone()
+            .find(|chain| is_doubted || ends_with(chain, seen))
+            .or(chains.next().filter(|_| is_last))?
+            .clone();
         // The line is the first attempt's, unless the function had returned.
         if let (Some(last), Some(first)) = (chain.links.last_mut(), seen.last().filter(|link| link.is_live)) {
             last.frame = first.frame.clone().or(last.frame.take());
@@ -101,7 +128,7 @@ impl Search {
     /// The callers of the wanted function as far as they are trusted, or else whatever came next.
     pub fn next_best(&mut self) -> Option<Chain> {
         let mut callers = self.first.clone();
-        callers.links.truncate(self.trusted_len);
+        callers.links.truncate(self.verdict.trusted);
         if callers.has_frames() { Some(callers) } else { self.other.take().map(|(chain, _)| chain) }
     }
 }

@@ -85,9 +85,9 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Where the frame of the innermost running generator would be, in 3.11 and 3.12. It may be one of Cython's.
-    pub fn generator_frame(&self) -> Option<u64> {
+    pub fn generator_frame(&self, pass: Pass) -> Option<u64> {
         const EXC_STATE_TO_FRAME: u64 = 32;
-        let exc_info = self.state(Pass::First).u64_at(self.layout.thread.exc_info?);
+        let exc_info = self.state(pass).u64_at(self.layout.thread.exc_info?);
         (!self.is_in_thread_state(exc_info)).then_some(exc_info.wrapping_add(EXC_STATE_TO_FRAME))
     }
 

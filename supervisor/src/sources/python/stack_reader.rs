@@ -1,9 +1,5 @@
 //! Reads one thread state's stack while the thread runs.
 //!
-//! A copy can be torn: its outer frames from before a return, and its inner ones from after the next call. A chain is
-//! trusted if its frames had not returned and fit what their sites are known to call, or if it lasts through several
-//! snapshots.
-//!
 //! Trying again until some chain is trusted would move time from short calls to long ones. So the first attempt decides
 //! which function the sample is of, and later ones look for that function's callers.
 
@@ -11,7 +7,8 @@ use super::chain::{Chain, Link, Root};
 use super::code_cache::CodeCache;
 use super::frame::Position;
 use super::innermost;
-use super::known_calls::{KnownCalls, LastingCalls};
+use super::judge::{Judge, Verdict};
+use super::known_calls::KnownCalls;
 use super::memory::{Memory, ReadError, Result, if_valid};
 use super::plan::{First, Plan};
 use super::runtime::Runtime;
@@ -42,7 +39,7 @@ pub enum Outcome {
 #[derive(Default)]
 pub struct StackReader {
     plan: Plan,
-    lasting: LastingCalls,
+    judge: Judge,
     /// It stays empty until the thread first needs a search.
     recent: Recent,
     /// The outermost frame of the last stack.
@@ -53,13 +50,13 @@ pub struct StackReader {
 struct Attempt {
     innermost: u64,
     chain: Chain,
-    trusted_len: usize,
+    verdict: Verdict,
     position: Option<Position>,
 }
 
 impl Attempt {
     fn is_trusted(&self) -> bool {
-        self.trusted_len == self.chain.links.len() && self.chain.has_frames()
+        self.verdict.trusted == self.chain.links.len() && self.chain.has_frames()
     }
 }
 
@@ -76,6 +73,7 @@ impl StackReader {
     pub fn read(&mut self, shared: &mut Shared, state: &ThreadState) -> Result<Outcome> {
         shared.codes.begin_stack();
         self.plan.begin_sample();
+        self.recent.begin_sample();
         let mut progress = Progress::default();
         while progress.attempts < MAX_ATTEMPTS {
             progress.attempts += 1;
@@ -106,36 +104,46 @@ impl StackReader {
         if attempt.is_trusted() && (progress.search.is_some() || !self.recent.is_empty()) {
             self.recent.add(&attempt.chain);
         }
-        let wanted = progress.search.as_ref().map_or_else(|| wanted(walker, &attempt), |search| search.wanted);
+        let wanted = progress.search.as_ref().map_or_else(|| self.wanted(walker, &attempt), |search| search.wanted);
         if attempt.is_trusted() && wanted.is_innermost_of(&attempt.chain) {
             return Ok(Some(Outcome::Stack(attempt.chain, attempt.position)));
         }
         let Some(search) = &mut progress.search else {
-            progress.search = Some(Search::new(wanted, attempt.chain, attempt.trusted_len));
+            progress.search = Some(Search::new(wanted, attempt.chain, attempt.verdict));
             return Ok(None);
         };
-        // This snapshot has the places that the first one read late, so it may confirm more of the first chain.
-        if search.first.has_live_root() {
-            let stable = walker.stable_len(&search.first, Pass::First)?;
-            let proven = self.lasting.proven_len(&search.first);
-            search.trusted_len = search.trusted_len.max(calls.trusted_len(&search.first, stable, proven));
+        self.judge.review(walker, calls, &search.first, &mut search.verdict)?;
+        if let Some(chain) = search.confirmed() {
+            return Ok(Some(Outcome::Stack(chain, None)));
         }
-        if search.trusted_len == search.first.links.len()
-            && wanted.is_innermost_of(&search.first)
-            && search.first.has_frames()
-        {
-            return Ok(Some(Outcome::Stack(search.first.clone(), None)));
+        self.look_for(wanted, walker, calls, &attempt)?;
+        search.add(attempt.chain, attempt.verdict.trusted);
+        Ok(None)
+    }
+
+    /// Notes a chain of the wanted function, if this snapshot has it running at all: as a caller, or on the heap where
+    /// it was before. What is on the heap is copied later than the pointer to it, so the two seldom agree.
+    fn look_for(
+        &mut self,
+        wanted: Wanted,
+        walker: &mut Walker,
+        calls: &mut KnownCalls,
+        attempt: &Attempt,
+    ) -> Result<()> {
+        let (mut chain, mut verdict) = (attempt.chain.clone(), attempt.verdict);
+        if wanted.end.is_none() && chain.links.iter().all(|link| link.address != wanted.address) {
+            chain = walker.chain_from(wanted.address)?;
+            verdict = self.judge.judge(walker, calls, &chain, false)?;
+            walker.add_cframes(&mut chain, false)?;
         }
-        // The wanted function may be running again, and calling another.
-        let mut chain = attempt.chain.clone();
-        while chain.links.len() > attempt.trusted_len || !chain.links.is_empty() && !wanted.is_innermost_of(&chain) {
+        chain.links.truncate(verdict.trusted);
+        while !chain.links.is_empty() && !wanted.is_innermost_of(&chain) {
             chain.links.pop();
         }
         if chain.has_frames() {
             self.recent.add(&chain);
         }
-        search.add(attempt.chain, attempt.trusted_len);
-        Ok(None)
+        Ok(())
     }
 
     /// `None` if the thread has no frames.
@@ -153,26 +161,22 @@ impl StackReader {
             return Ok(None);
         }
         walker.add_cframes(&mut chain, is_still)?;
-        if walker.snapshot.position(innermost).is_some_and(|position| position.raw.is_in_generator()) {
+        let is_in_generator =
+            walker.snapshot.position(innermost).is_some_and(|position| position.raw.is_in_generator());
+        if is_in_generator || walker.snapshot.generator_frame(Pass::First).is_some() {
             self.plan.note_generator();
         }
         if chain.root == Root::Generator && progress.attempts > SEARCH_ATTEMPTS && !self.is_under_root(walker)? {
             chain.root = Root::Reached;
         }
-        let mut trusted_len = 0;
-        if chain.has_live_root() {
-            let stable = walker.stable_len(&chain, Pass::Second)?;
-            calls.learn(&chain, stable);
-            self.lasting.add(&chain, stable);
-            trusted_len = calls.trusted_len(&chain, stable, self.lasting.proven_len(&chain));
-        }
+        let mut verdict = self.judge.judge(walker, calls, &chain, true)?;
         let position = walker.snapshot.position(current).filter(|_| is_still || innermost == current);
         // A thread that has not moved in two snapshots is where it seems to be, even if that is at a return.
         let last = std::mem::replace(&mut progress.rested_at, position.filter(|_| is_still));
         if last.is_some() && last == progress.rested_at && chain.is_rooted() && walker.is_unchanged(&chain) {
-            trusted_len = chain.links.len();
+            verdict.trusted = chain.links.len();
         }
-        Ok(Some(Attempt { innermost, chain, trusted_len, position }))
+        Ok(Some(Attempt { innermost, chain, verdict, position }))
     }
 
     /// Whether the last stack's outermost frame still runs, so that a generator with no caller must have yielded.
@@ -190,16 +194,23 @@ impl StackReader {
         let chain = search.among(&self.recent, is_last).or_else(|| is_last.then(|| search.next_best())?)?;
         Some(Outcome::Stack(chain, None))
     }
-}
 
-fn wanted(walker: &Walker, attempt: &Attempt) -> Wanted {
-    let snapshot = &walker.snapshot;
-    let stack = snapshot.data_stack().filter(|stack| (stack.chunk..stack.top).contains(&attempt.innermost));
-    let link = attempt.chain.innermost().filter(|link| link.address == attempt.innermost);
-    // Where the thread state came first, a frame that ends above its top is a later call's. One that ends below may
-    // only be making a call.
-    let is_later =
-        |link: &&Link| snapshot.first == First::ThreadState && stack.is_some_and(|stack| link.end > stack.top);
-    let code_id = link.filter(|link| !is_later(link)).map(|link| link.code_id);
-    Wanted { address: attempt.innermost, code_id, end: stack.map(|stack| stack.top) }
+    fn wanted(&self, walker: &mut Walker, attempt: &Attempt) -> Wanted {
+        let address = attempt.innermost;
+        let stack = walker.snapshot.data_stack().filter(|stack| (stack.chunk..stack.top).contains(&address));
+        let is_state_first = walker.snapshot.first == First::ThreadState;
+        let code_id = match attempt.chain.innermost().filter(|link| link.address == address) {
+            // A frame that ends above the top is a later call's. One that ends below may only be making a call.
+            Some(link) if is_state_first && stack.is_some_and(|stack| link.end > stack.top) => None,
+            Some(link) => Some(link.code_id),
+            // From 3.14 a frame that has returned has no code, but its instruction is still in that.
+            None => walker.snapshot.position(address).and_then(|cleared| {
+                let mut codes = self.recent.innermost_links().filter_map(|link| walker.codes.cached(link.raw.code));
+                codes
+                    .find(|code| code.has_instruction(&walker.runtime.layout, cleared.raw.instruction))
+                    .map(|code| code.id)
+            }),
+        };
+        Wanted { address, code_id, end: stack.map(|stack| stack.top) }
+    }
 }

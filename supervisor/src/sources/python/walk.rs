@@ -41,6 +41,8 @@ impl Walker<'_> {
                 link.native_stack_address = Some(address);
             } else if let Some((code, offset)) = self.locate(&raw)? {
                 (link.code_id, link.offset, link.is_live) = (code.id, offset, is_live(&raw, code, offset));
+                // A frame that has not begun has called nothing, so it is not the one that made the call.
+                link.is_live &= links.is_empty() || code.has_begun(offset) || code.is_shim();
                 link.end = address.wrapping_add(frame_size + code.locals_size());
                 link.frame = (code.has_begun(offset) || raw.is_in_generator()).then(|| code.frame_at(offset));
                 if raw.previous == 0 && code.is_generator() && !raw.is_on_data_stack() {
