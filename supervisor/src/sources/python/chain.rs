@@ -28,10 +28,6 @@ impl Link {
     pub fn is_on_heap(&self) -> bool {
         !self.raw.is_shim() && !self.raw.is_on_data_stack()
     }
-
-    pub fn is_same_site(&self, other: &Self) -> bool {
-        (self.address, self.code_id, self.offset) == (other.address, other.code_id, other.offset)
-    }
 }
 
 /// What lies beyond the outermost link.

@@ -51,6 +51,11 @@ impl Judge {
         Ok(Verdict { trusted: calls.trusted_len(chain, stable, proven).min(undoubted), undoubted })
     }
 
+    /// Whether the thread has been within the outer calls of this earlier chain through the last snapshots.
+    pub fn is_within(&self, chain: &Chain) -> bool {
+        self.lasting.is_within(chain)
+    }
+
     /// Judges an earlier snapshot's chain again. The walker's has the places that the earlier one read late.
     pub fn review(&self, walker: &mut Walker, calls: &KnownCalls, chain: &Chain, verdict: &mut Verdict) -> Result<()> {
         if chain.has_live_root() {

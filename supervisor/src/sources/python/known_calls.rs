@@ -85,6 +85,12 @@ impl LastingCalls {
         self.common(chain).take_while(|&count| count >= PROVING_SNAPSHOTS).count()
     }
 
+    /// Whether the chain has all of the calls that are proven, of which there must be one.
+    pub fn is_within(&self, chain: &Chain) -> bool {
+        let proven = self.0.iter().take_while(|&&(_, count)| count >= PROVING_SNAPSHOTS).count();
+        proven > 0 && self.proven_len(chain) == proven
+    }
+
     fn common(&self, chain: &Chain) -> impl Iterator<Item = u8> {
         self.0.iter().zip(Self::calls(chain)).map_while(|(&(known, count), call)| (known == call).then_some(count))
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::chain::{Chain, Link};
-use super::judge::Verdict;
+use super::judge::{Judge, Verdict};
 
 const MAX_RECENT_CHAINS: usize = 48;
 const MAX_RECENT_SAMPLES: u64 = 512;
@@ -69,15 +69,11 @@ pub struct Search {
     pub verdict: Verdict,
     /// The first trusted chain of another function, or else the first trusted part of one.
     other: Option<(Chain, bool)>,
-    /// The outer calls that every chain has had. `None` until one has reached the thread's first frame.
-    constant: Option<Vec<Link>>,
 }
 
 impl Search {
     pub fn new(wanted: Wanted, first: Chain, verdict: Verdict) -> Self {
-        let mut search = Self { wanted, first: first.clone(), verdict, other: None, constant: None };
-        search.narrow_constant(&first);
-        search
+        Self { wanted, first, verdict, other: None }
     }
 
     /// The first chain, once all of it is trusted.
@@ -88,7 +84,6 @@ impl Search {
 
     /// Takes in a later attempt's chain that is not what is wanted.
     pub fn add(&mut self, mut chain: Chain, trusted_len: usize) {
-        self.narrow_constant(&chain);
         let is_whole = trusted_len == chain.links.len();
         chain.links.truncate(trusted_len);
         if chain.has_frames() && self.other.as_ref().is_none_or(|&(_, was_whole)| is_whole && !was_whole) {
@@ -96,28 +91,18 @@ impl Search {
         }
     }
 
-    fn narrow_constant(&mut self, chain: &Chain) {
-        if chain.is_rooted() {
-            let callers = &chain.links[..chain.links.len().saturating_sub(1)];
-            let constant = self.constant.get_or_insert_with(|| callers.to_vec());
-            constant.truncate(common_len(constant, callers));
-        }
-    }
-
     /// A recent chain of the wanted function, if the thread has been within that chain's outer calls all the while.
-    /// It must have the callers that the first attempt saw, unless those are doubted or `is_last`.
-    pub fn among(&self, recent: &Recent, is_last: bool) -> Option<Chain> {
-        let constant = self.constant.as_ref()?;
-        let fits =
-            |chain: &&Chain| self.wanted.is_innermost_of(chain) && common_len(&chain.links, constant) == constant.len();
+    /// Until `is_last`, it must also have all the callers that the first attempt saw, unless those are doubted.
+    pub fn among(&self, recent: &Recent, judge: &Judge, is_last: bool) -> Option<Chain> {
+        if !is_last && !self.first.is_rooted() {
+            return None;
+        }
         let seen = if self.wanted.is_innermost_of(&self.first) { &self.first.links[..] } else { &[] };
         let is_doubted = self.first.has_live_root() && self.verdict.undoubted < self.first.links.len();
+        let fits = |chain: &&Chain| self.wanted.is_innermost_of(chain) && judge.is_within(chain);
         let mut chains = recent.chains.iter().map(|(chain, _)| chain).filter(fits);
-        let mut chain = chains
-            .clone()
-            .find(|chain| is_doubted || ends_with(chain, seen))
-            .or(chains.next().filter(|_| is_last))?
-            .clone();
+        let alike = chains.clone().find(|chain| is_doubted || ends_with(chain, seen));
+        let mut chain = alike.or(chains.next().filter(|_| is_last))?.clone();
         // The line is the first attempt's, unless the function had returned.
         if let (Some(last), Some(first)) = (chain.links.last_mut(), seen.last().filter(|link| link.is_live)) {
             last.frame = first.frame.clone().or(last.frame.take());
@@ -137,8 +122,4 @@ impl Search {
 fn ends_with(chain: &Chain, links: &[Link]) -> bool {
     let mut pairs = chain.links.iter().rev().zip(links.iter().rev());
     links.len() <= chain.links.len() && pairs.all(|(a, b)| a.code_id == b.code_id)
-}
-
-fn common_len(a: &[Link], b: &[Link]) -> usize {
-    a.iter().zip(b).take_while(|(a, b)| a.is_same_site(b)).count()
 }

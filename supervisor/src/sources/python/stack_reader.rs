@@ -191,7 +191,8 @@ impl StackReader {
     fn settle(&self, progress: &mut Progress) -> Option<Outcome> {
         let search = progress.search.as_mut().filter(|_| progress.attempts > 1)?;
         let is_last = progress.attempts >= SEARCH_ATTEMPTS;
-        let chain = search.among(&self.recent, is_last).or_else(|| is_last.then(|| search.next_best())?)?;
+        let chain =
+            search.among(&self.recent, &self.judge, is_last).or_else(|| is_last.then(|| search.next_best())?)?;
         Some(Outcome::Stack(chain, None))
     }
 
