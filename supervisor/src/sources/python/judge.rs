@@ -5,6 +5,7 @@
 //! nothing that is known of its callers speaks against it.
 
 use super::chain::Chain;
+use super::code_cache::CodeCache;
 use super::known_calls::{KnownCalls, LastingCalls};
 use super::memory::Result;
 use super::mentions::Mentions;
@@ -51,9 +52,10 @@ impl Judge {
         Ok(Verdict { trusted: calls.trusted_len(chain, stable, proven).min(undoubted), undoubted })
     }
 
-    /// Whether the thread has been within the outer calls of this earlier chain through the last snapshots.
-    pub fn is_within(&self, chain: &Chain) -> bool {
-        self.lasting.is_within(chain)
+    /// Whether a chain that was trusted before could be the thread's now: the thread has been within its outer calls
+    /// through the last snapshots, and nothing has come to speak against its inner ones.
+    pub fn still_fits(&self, chain: &Chain, codes: &CodeCache) -> bool {
+        self.lasting.is_within(chain) && !self.mentions.speak_against(chain, self.lasting.proven_len(chain), codes)
     }
 
     /// Judges an earlier snapshot's chain again. The walker's has the places that the earlier one read late.

@@ -33,31 +33,29 @@ impl Mentions {
         if self.rivals.len().max(self.sightings.len()) >= MAX_ENTRIES {
             *self = Self::default();
         }
-        // The caller's caller counts too, since it names what a wrapper calls.
-        let mut callers: [Option<&Link>; 2] = [None; 2];
         let mut undoubted = chain.links.len();
-        for (index, link) in chain.links.iter().enumerate().filter(|(_, link)| link.code_id != 0) {
-            if let Some(caller) = callers[0].filter(|_| index >= proven) {
-                let mentions = |caller: &Link| codes.mentions(caller.raw.code, link.raw.code);
-                let is_one_copy = caller.raw.is_on_data_stack() && link.raw.is_on_data_stack();
-                if !is_one_copy && !callers.into_iter().flatten().any(mentions) && self.is_doubted(link, caller, codes)
-                {
-                    undoubted = undoubted.min(index);
+        for call in calls(chain, proven) {
+            if call.lacks_mention(codes) {
+                let sightings = self.sightings.entry(call.callee.code_id).or_default();
+                *sightings = sightings.saturating_add(1);
+                if *sightings <= FIRST_SIGHTINGS || self.has_rival(&call, codes) {
+                    undoubted = undoubted.min(call.index);
                 }
-                self.add_rivals(link.address, [link.raw.code, caller.raw.code]);
             }
-            callers = [Some(link), callers[0]];
+            self.add_rivals(call.callee.address, [call.callee.raw.code, call.caller.raw.code]);
         }
         undoubted
     }
 
-    fn is_doubted(&mut self, link: &Link, caller: &Link, codes: &CodeCache) -> bool {
-        let sightings = self.sightings.entry(link.code_id).or_default();
-        *sightings = sightings.saturating_add(1);
-        let mut rivals = self.rivals.get(&caller.address).into_iter().flatten();
-        *sightings <= FIRST_SIGHTINGS
-            || rivals
-                .any(|&(code, seen)| self.snapshots - seen < RIVAL_SNAPSHOTS && codes.mentions(code, link.raw.code))
+    /// Whether a chain that was trusted is doubted by what has been seen since.
+    pub fn speak_against(&self, chain: &Chain, proven: usize, codes: &CodeCache) -> bool {
+        calls(chain, proven).any(|call| call.lacks_mention(codes) && self.has_rival(&call, codes))
+    }
+
+    fn has_rival(&self, call: &Call, codes: &CodeCache) -> bool {
+        let mut rivals = self.rivals.get(&call.caller.address).into_iter().flatten();
+        rivals
+            .any(|&(code, seen)| self.snapshots - seen < RIVAL_SNAPSHOTS && codes.mentions(code, call.callee.raw.code))
     }
 
     fn add_rivals(&mut self, address: u64, codes: [u64; 2]) {
@@ -66,4 +64,31 @@ impl Mentions {
         rivals.drain(..rivals.len().saturating_sub(MAX_RIVALS - codes.len()));
         rivals.extend(codes.map(|code| (code, self.snapshots)));
     }
+}
+
+struct Call<'a> {
+    /// The callee's, in the chain.
+    index: usize,
+    callee: &'a Link,
+    caller: &'a Link,
+    /// It names what a wrapper calls.
+    callers_caller: Option<&'a Link>,
+}
+
+impl Call<'_> {
+    /// Two frames on the data stack need none, since they are copied together.
+    fn lacks_mention(&self, codes: &CodeCache) -> bool {
+        let mentions = |caller: &Link| codes.mentions(caller.raw.code, self.callee.raw.code);
+        let is_one_copy = self.caller.raw.is_on_data_stack() && self.callee.raw.is_on_data_stack();
+        !is_one_copy && !mentions(self.caller) && !self.callers_caller.is_some_and(mentions)
+    }
+}
+
+/// The calls that made the links after the first `proven`.
+fn calls(chain: &Chain, proven: usize) -> impl Iterator<Item = Call<'_>> {
+    let links = chain.links.iter().enumerate().skip(proven).filter(|(_, link)| link.code_id != 0);
+    links.filter_map(|(index, callee)| {
+        let mut callers = chain.links[..index].iter().rev().filter(|link| link.code_id != 0);
+        Some(Call { index, callee, caller: callers.next()?, callers_caller: callers.next() })
+    })
 }

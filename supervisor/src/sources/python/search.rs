@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::chain::{Chain, Link};
-use super::judge::{Judge, Verdict};
+use super::judge::Verdict;
 
 const MAX_RECENT_CHAINS: usize = 48;
 const MAX_RECENT_SAMPLES: u64 = 512;
@@ -91,15 +91,15 @@ impl Search {
         }
     }
 
-    /// A recent chain of the wanted function, if the thread has been within that chain's outer calls all the while.
+    /// A recent chain of the wanted function, for which `still_fits`.
     /// Until `is_last`, it must also have all the callers that the first attempt saw, unless those are doubted.
-    pub fn among(&self, recent: &Recent, judge: &Judge, is_last: bool) -> Option<Chain> {
+    pub fn among(&self, recent: &Recent, still_fits: impl Fn(&Chain) -> bool, is_last: bool) -> Option<Chain> {
         if !is_last && !self.first.is_rooted() {
             return None;
         }
         let seen = if self.wanted.is_innermost_of(&self.first) { &self.first.links[..] } else { &[] };
         let is_doubted = self.first.has_live_root() && self.verdict.undoubted < self.first.links.len();
-        let fits = |chain: &&Chain| self.wanted.is_innermost_of(chain) && judge.is_within(chain);
+        let fits = |chain: &&Chain| self.wanted.is_innermost_of(chain) && still_fits(chain);
         let mut chains = recent.chains.iter().map(|(chain, _)| chain).filter(fits);
         let alike = chains.clone().find(|chain| is_doubted || ends_with(chain, seen));
         let mut chain = alike.or(chains.next().filter(|_| is_last))?.clone();

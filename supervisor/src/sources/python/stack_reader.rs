@@ -84,7 +84,7 @@ impl StackReader {
             let mut walker = Walker { memory: shared.memory, runtime: shared.runtime, codes: shared.codes, snapshot };
             let outcome = self.advance(&mut walker, shared.calls, &mut progress);
             self.plan.update(&walker.snapshot);
-            if let Some(outcome) = if_valid(outcome)?.flatten().or_else(|| self.settle(&mut progress)) {
+            if let Some(outcome) = if_valid(outcome)?.flatten().or_else(|| self.settle(&mut progress, shared.codes)) {
                 if let Outcome::Stack(chain, _) = &outcome {
                     self.root = chain.links.first().cloned();
                 }
@@ -188,14 +188,23 @@ impl StackReader {
     }
 
     /// What is left to give, when the wanted function has not been trusted.
-    fn settle(&self, progress: &mut Progress) -> Option<Outcome> {
+    fn settle(&self, progress: &mut Progress, codes: &CodeCache) -> Option<Outcome> {
         let search = progress.search.as_mut().filter(|_| progress.attempts > 1)?;
         let is_last = progress.attempts >= SEARCH_ATTEMPTS;
-        let chain =
-            search.among(&self.recent, &self.judge, is_last).or_else(|| is_last.then(|| search.next_best())?)?;
+        let chain = match search.among(&self.recent, |chain| self.judge.still_fits(chain, codes), is_last) {
+            None if is_last => search.next_best()?,
+            found => found?,
+        };
         Some(Outcome::Stack(chain, None))
     }
 
+    /// The id of the code that has this instruction, if it is that of a recent innermost frame.
+    fn code_at(&self, walker: &Walker, instruction: u64) -> Option<u64> {
+        let mut codes = self.recent.innermost_links().filter_map(|link| walker.codes.cached(link.raw.code));
+        codes.find(|code| code.has_instruction(&walker.runtime.layout, instruction)).map(|code| code.id)
+    }
+
+    /// What the first attempt says of the innermost frame.
     fn wanted(&self, walker: &mut Walker, attempt: &Attempt) -> Wanted {
         let address = attempt.innermost;
         let stack = walker.snapshot.data_stack().filter(|stack| (stack.chunk..stack.top).contains(&address));
@@ -205,12 +214,7 @@ impl StackReader {
             Some(link) if is_state_first && stack.is_some_and(|stack| link.end > stack.top) => None,
             Some(link) => Some(link.code_id),
             // From 3.14 a frame that has returned has no code, but its instruction is still in that.
-            None => walker.snapshot.position(address).and_then(|cleared| {
-                let mut codes = self.recent.innermost_links().filter_map(|link| walker.codes.cached(link.raw.code));
-                codes
-                    .find(|code| code.has_instruction(&walker.runtime.layout, cleared.raw.instruction))
-                    .map(|code| code.id)
-            }),
+            None => walker.snapshot.position(address).and_then(|cleared| self.code_at(walker, cleared.raw.instruction)),
         };
         Wanted { address, code_id, end: stack.map(|stack| stack.top) }
     }

@@ -15,7 +15,7 @@ fn garbage(mut seed: u64) -> FakeMemory {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         let random = seed >> 24;
         let word = match seed >> 60 {
-            0..=6 => BASE + (random % SIZE as u64 & !7),
+            0..=6 => BASE + ((random % SIZE as u64) & !7),
             7 | 8 => CODE_TYPE,
             9 | 10 => 0x64,
             11 => 0,
