@@ -1,0 +1,125 @@
+//! The search for a trusted stack of the function that a sample's first attempt found.
+
+use std::collections::VecDeque;
+
+use super::chain::{Chain, Link};
+use super::judge::Verdict;
+
+const MAX_RECENT_CHAINS: usize = 48;
+const MAX_RECENT_SAMPLES: u64 = 512;
+const MAX_RECENT_DEPTH: usize = 256;
+
+/// Trusted chains of a thread, newest first, with different functions or places.
+#[derive(Default)]
+pub struct Recent {
+    /// Each with the sample in which it was last seen.
+    chains: VecDeque<(Chain, u64)>,
+    samples: u64,
+}
+
+impl Recent {
+    pub fn is_empty(&self) -> bool {
+        self.chains.is_empty()
+    }
+
+    pub fn innermost_links(&self) -> impl Iterator<Item = &Link> {
+        self.chains.iter().filter_map(|(chain, _)| chain.innermost())
+    }
+
+    pub fn begin_sample(&mut self) {
+        self.samples += 1;
+        if self.chains.back().is_some_and(|&(_, seen)| self.samples - seen > MAX_RECENT_SAMPLES) {
+            self.chains.pop_back();
+        }
+    }
+
+    pub fn add(&mut self, chain: &Chain) {
+        if chain.links.len() <= MAX_RECENT_DEPTH {
+            self.chains.retain(|(other, _)| other.links.len() != chain.links.len() || !ends_with(other, &chain.links));
+            self.chains.truncate(MAX_RECENT_CHAINS - 1);
+            self.chains.push_front((chain.clone(), self.samples));
+        }
+    }
+}
+
+/// The innermost frame at the instant of the first attempt.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub address: u64,
+    /// `None` if the frame had been cleared or overwritten by the time it was copied.
+    pub code_id: Option<u64>,
+    /// For a frame on the data stack, the top of that. It tells apart most of the functions that share an address.
+    pub end: Option<u64>,
+}
+
+impl Wanted {
+    pub fn is_innermost_of(&self, chain: &Chain) -> bool {
+        chain.innermost().is_some_and(|link| match self.code_id {
+            // One frame on the heap stands for another of its function.
+            Some(id) => link.code_id == id && (link.address == self.address || link.is_on_heap()),
+            None => link.address == self.address && self.end.is_none_or(|end| end == link.end),
+        })
+    }
+}
+
+pub struct Search {
+    pub wanted: Wanted,
+    /// The first attempt's chain, and how much of it is trusted.
+    pub first: Chain,
+    pub verdict: Verdict,
+    /// The first trusted chain of another function, or else the first trusted part of one.
+    other: Option<(Chain, bool)>,
+}
+
+impl Search {
+    pub fn new(wanted: Wanted, first: Chain, verdict: Verdict) -> Self {
+        Self { wanted, first, verdict, other: None }
+    }
+
+    /// The first chain, once all of it is trusted.
+    pub fn confirmed(&self) -> Option<Chain> {
+        let is_whole = self.verdict.trusted == self.first.links.len() && self.first.has_frames();
+        (is_whole && self.wanted.is_innermost_of(&self.first)).then(|| self.first.clone())
+    }
+
+    /// Takes in a later attempt's chain that is not what is wanted.
+    pub fn add(&mut self, mut chain: Chain, trusted_len: usize) {
+        let is_whole = trusted_len == chain.links.len();
+        chain.links.truncate(trusted_len);
+        if chain.has_frames() && self.other.as_ref().is_none_or(|&(_, was_whole)| is_whole && !was_whole) {
+            self.other = Some((chain, is_whole));
+        }
+    }
+
+    /// A recent chain of the wanted function, for which `still_fits`.
+    /// Until `is_last`, it must also have all the callers that the first attempt saw, unless those are doubted.
+    pub fn among(&self, recent: &Recent, still_fits: impl Fn(&Chain) -> bool, is_last: bool) -> Option<Chain> {
+        if !is_last && !self.first.is_rooted() {
+            return None;
+        }
+        let seen = if self.wanted.is_innermost_of(&self.first) { &self.first.links[..] } else { &[] };
+        let is_doubted = self.first.has_live_root() && self.verdict.undoubted < self.first.links.len();
+        let fits = |chain: &&Chain| self.wanted.is_innermost_of(chain) && still_fits(chain);
+        let mut chains = recent.chains.iter().map(|(chain, _)| chain).filter(fits);
+        let alike = chains.clone().find(|chain| is_doubted || ends_with(chain, seen));
+        let mut chain = alike.or(chains.next().filter(|_| is_last))?.clone();
+        // The line is the first attempt's, unless the function had returned.
+        if let (Some(last), Some(first)) = (chain.links.last_mut(), seen.last().filter(|link| link.is_live)) {
+            last.frame = first.frame.clone().or(last.frame.take());
+        }
+        Some(chain)
+    }
+
+    /// The callers of the wanted function as far as they are trusted, or else whatever came next.
+    pub fn next_best(&mut self) -> Option<Chain> {
+        let mut callers = self.first.clone();
+        callers.links.truncate(self.verdict.trusted);
+        if callers.has_frames() { Some(callers) } else { self.other.take().map(|(chain, _)| chain) }
+    }
+}
+
+/// Whether the chain's innermost functions are those of `links`.
+fn ends_with(chain: &Chain, links: &[Link]) -> bool {
+    let mut pairs = chain.links.iter().rev().zip(links.iter().rev());
+    links.len() <= chain.links.len() && pairs.all(|(a, b)| a.code_id == b.code_id)
+}
