@@ -226,7 +226,7 @@ impl<'a> Explanation<'a> {
         }
         writeln!(out)?;
         let key = "no-annotations: these processes were hooked, and emitted no NVTX event. \
-                   That is usual for shells and tools. To see inside one, try `stats`, --hook or --python-sampling.";
+                   That is usual for shells and tools. To see inside one, try `stats` or --hook.";
         self.write_wrapped(out, "- ", key)
     }
 

@@ -5,6 +5,7 @@ mod coverage;
 pub mod crash;
 pub mod explain;
 pub mod findings;
+pub mod hottest;
 pub(crate) mod kernel_name;
 pub(crate) mod launches;
 pub(crate) mod profile;

@@ -5,10 +5,10 @@ use std::io;
 use std::ops::{AddAssign, RangeInclusive};
 
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::file::Recording;
-use crate::model::{Frame, Measure, Process, StackId, StackTable, ThreadState, Time};
+use crate::model::{Frame, Language, Measure, Process, StackId, StackTable, ThreadState, Time};
 
 /// Nanoseconds. All but `cpu_sampled` come from wall samples, so that one overlaps `on_cpu`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -93,6 +93,15 @@ impl Profile {
             io::Result::Ok(())
         })?;
         Ok(Self { stacks, times })
+    }
+
+    /// The threads that have any Python frames.
+    pub fn python_threads(&self) -> FxHashSet<Option<u32>> {
+        let mut has_python = vec![false];
+        for (callers, frame) in self.stacks.stacks() {
+            has_python.push(has_python[callers.0 as usize] || self.stacks.frame(frame).language == Language::Python);
+        }
+        self.times.keys().filter(|(_, stack)| has_python[stack.0 as usize]).map(|&(tid, _)| tid).collect()
     }
 
     /// The times of each function, with its thread. Frames with equal keys are one function, and frames with no key are

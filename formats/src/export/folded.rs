@@ -11,13 +11,12 @@ use crate::analysis::Selection;
 use crate::analysis::call_tree::CallTree;
 use crate::analysis::profile::{Profile, Times};
 use crate::file::Recording;
-use crate::model::{Frame, Kind, Language, Process, StackId, StackTable, text};
+use crate::model::{Frame, Kind, Process, StackId, StackTable, text};
 
 /// What a process's stacks are made of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Stacks {
-    /// Its push/pop ranges if it has any, and else its samples. Python frames that an earlier version recorded come
-    /// before its ranges, since those were recorded only on request.
+    /// Its push/pop ranges if it has any, and else its samples. Python samples come first if an option asked for them.
     #[default]
     Auto,
     /// Its samples.
@@ -67,6 +66,7 @@ fn add_process(
     let has_frame_events = process.has_python_samples && !recording.has_samples(process);
     let kind = match stacks {
         Stacks::Auto | Stacks::Samples if has_frame_events => Some(Kind::PythonFrame),
+        Stacks::Auto if process.has_python_samples && recording.session_of(process).asked_for_python => None,
         Stacks::Auto | Stacks::Ranges => Some(Kind::PushPop),
         Stacks::Samples => None,
     };
@@ -86,19 +86,9 @@ fn add_process(
 /// Only wall samples have Python frames, so a thread that runs Python takes its running time from those. Any other
 /// thread takes it from its CPU samples.
 fn add_samples(graph: &mut Graph, profile: &Profile) {
-    let mut has_python = vec![false];
-    for (callers, frame) in profile.stacks.stacks() {
-        has_python.push(has_python[callers.0 as usize] || profile.stacks.frame(frame).language == Language::Python);
-    }
-    let (mut python_threads, mut cpu_sampled_threads) = (FxHashSet::default(), FxHashSet::default());
-    for (&(tid, stack), times) in &profile.times {
-        if has_python[stack.0 as usize] {
-            python_threads.insert(tid);
-        }
-        if times.cpu_sampled > 0 {
-            cpu_sampled_threads.insert(tid);
-        }
-    }
+    let python_threads = profile.python_threads();
+    let cpu_sampled = profile.times.iter().filter(|(_, times)| times.cpu_sampled > 0);
+    let cpu_sampled_threads = FxHashSet::from_iter(cpu_sampled.map(|(&(tid, _), _)| tid));
     graph.add(profile, |tid, stack, times| {
         let is_python = python_threads.contains(&tid);
         let is_cpu_sampled = !is_python && cpu_sampled_threads.contains(&tid);

@@ -30,4 +30,6 @@ pub struct Session {
     pub keep_ns: Option<u64>,
     /// The option that chose NVTX domains, as typed.
     pub nvtx_filter: Option<String>,
+    /// Whether Python was sampled at the user's request, rather than by default.
+    pub asked_for_python: bool,
 }

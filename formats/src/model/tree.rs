@@ -72,6 +72,12 @@ impl Tree {
         children
     }
 
+    /// Takes in a process that [`Self::remove`] has taken out of another tree.
+    pub fn insert(&mut self, process: Box<Process>) {
+        self.thread_indexes.remove(&process.id);
+        self.processes.insert(process.id, process);
+    }
+
     /// Takes a process out of the tree. Its children stay.
     pub fn remove(&mut self, id: ProcessId) -> Option<Box<Process>> {
         self.thread_indexes.remove(&id);

@@ -25,6 +25,7 @@ impl RecordArgs {
         Ok(RecordOptions {
             hooks: self.hooks(trigger)?,
             sources: SourceOptions { stacks: self.stacks() },
+            asked_for_python: self.python_sampling == Some(true),
             no_hook: self.no_hook.clone(),
             ring_bytes: self.buffer_size,
             on_full: match self.on_full {

@@ -5,14 +5,23 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use forkline_formats::Recording;
+use forkline_formats::analysis::hottest;
+use forkline_formats::model::NativeGap;
 use forkline_formats::model::text::{self, counted};
 
 use crate::cli::Summary;
 use crate::failure::say;
+use crate::logging::OrLog;
 use crate::recorder::thread::Outcome;
 use crate::recorder::writer::Totals;
 
 const MAX_FINDING_LINES: usize = 5;
+/// Less CPU time than this, or than one part in this many of the tree's, is not worth a line.
+const NOTABLE_CPU: (u64, u64) = (100_000_000, 20);
+const MAX_HOT_FUNCTIONS: usize = 3;
+const FUNCTION_CHARS: usize = 90;
+/// A larger recording would take noticeably long to read back, in bytes and in processes.
+const MAX_READ_BACK: (u64, u64) = (64 << 20, 10_000);
 
 pub fn exit_code(status: Option<ExitStatus>) -> ExitCode {
     // With no status, we gave up on the command at a second Ctrl-C.
@@ -53,6 +62,35 @@ impl Summary {
     }
 }
 
+/// Returns whether there were any.
+fn print_hot_functions(totals: &Totals) -> bool {
+    let is_small_file = totals.path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_READ_BACK.0);
+    if totals.cpu_ns < NOTABLE_CPU.0 || totals.processes > MAX_READ_BACK.1 || !is_small_file {
+        return false;
+    }
+    let recording = Recording::open(&totals.path).or_log("read the recording back");
+    let functions = recording.and_then(|it| hottest::functions(&it).or_log("read its samples")).unwrap_or_default();
+    let sampled_ns = functions.iter().map(|&(_, ns)| ns).fold(0, u64::saturating_add);
+    let hot = Vec::from_iter(functions.iter().take(MAX_HOT_FUNCTIONS).filter(|&&(_, ns)| ns >= sampled_ns / 100));
+    if hot.is_empty() || sampled_ns < NOTABLE_CPU.0 / 2 {
+        return false;
+    }
+    say("the most CPU time went to");
+    for (name, ns) in hot {
+        say(format_args!("  {:>7}  {}", text::duration(*ns), text::shorten(name, FUNCTION_CHARS)));
+    }
+    true
+}
+
+fn print_perf_denial(totals: &Totals) {
+    if let Some((why, ns)) = &totals.perf_denied
+        && *ns >= NOTABLE_CPU.0.max(totals.cpu_ns / NOTABLE_CPU.1)
+    {
+        let missing = text::duration(*ns);
+        say(format_args!("{missing} of CPU time in native code has no stacks. {}", NativeGap::advice_if_denied(why)));
+    }
+}
+
 fn summarise(totals: &Totals) {
     let path = &totals.path;
     let (processes, events) = (counted(totals.processes, "process"), counted(totals.events, "event"));
@@ -62,6 +100,8 @@ fn summarise(totals: &Totals) {
         lost => text::grouped(lost),
     };
     say(format_args!("recorded {processes} and {events}, {lost} lost, in {}", path.display()));
+    let has_hot_functions = print_hot_functions(totals);
+    print_perf_denial(totals);
     for (code, count) in totals.findings.iter().take(MAX_FINDING_LINES) {
         let others = if count.processes > 1 {
             format!(" and {} more", text::grouped(count.processes - 1))
@@ -76,7 +116,8 @@ fn summarise(totals: &Totals) {
             say(format_args!("  {line}"));
         }
     }
-    let next = if totals.findings.is_empty() && totals.crash.is_none() { "tree" } else { "explain" };
+    let usual = if has_hot_functions { "stats" } else { "tree" };
+    let next = if totals.findings.is_empty() && totals.crash.is_none() { usual } else { "explain" };
     let name = path.to_string_lossy();
     let folder = if name.starts_with('-') { "./" } else { "" };
     if path.is_file() {

@@ -70,6 +70,9 @@ struct Recorder {
 impl Recorder {
     fn apply(&mut self, pid: Pid, time: Time, event: Event) {
         if let Some(id) = self.processes.find(pid) {
+            if let Event::Dying(dying) = event {
+                return self.sources.offer_dying(id, *dying);
+            }
             match &event {
                 // The pid was that of an untraced process, which must have exited unseen.
                 Event::Born(_) => self.end_process(id, time, Some(Status::Unknown)),

@@ -88,7 +88,8 @@ impl IdleRecorder {
         }
         // Their threads start before a traced command runs. Later they would compete with it for pids and process
         // limits.
-        let sources = SourceList::new(sources::start_all(config.clock, &config.sources, &controls.tracer), writer.shift());
+        let sources =
+            SourceList::new(sources::start_all(config.clock, &config.sources, &controls.tracer), writer.shift());
         let (write_timer, tracer, (done, is_done)) = (writer.write_timer(), controls.tracer.clone(), mpsc::channel());
         let thread = spawn("drain", move || {
             let mut recorder = Recorder {

@@ -26,6 +26,8 @@ pub struct RecordOptions {
     pub hooks: Option<PayloadOptions>,
     pub no_hook: Vec<glob::Pattern>,
     pub sources: SourceOptions,
+    /// Whether `--python-sampling` was given.
+    pub asked_for_python: bool,
     pub ring_bytes: usize,
     pub on_full: OnFull,
 }
@@ -43,7 +45,7 @@ pub(super) struct Setup {
 impl Setup {
     /// Call it on the tracer's thread, before starting any other.
     pub fn new(clock: Clock, options: RecordOptions, plan: Plan) -> Result<Self> {
-        let RecordOptions { hooks, no_hook, sources, ring_bytes, on_full } = options;
+        let RecordOptions { hooks, no_hook, sources, asked_for_python, ring_bytes, on_full } = options;
         let (tracer, requests) = TracerHandle::new()?;
         let policy = Policy {
             triggers: plan.schedule().and_then(|schedule| schedule.triggers),
@@ -54,8 +56,8 @@ impl Setup {
         let mut robust_list = RobustList::new();
         robust_list.add(&arena);
         let payload = hooks.clone().and_then(|hooks| set_up_payload(&arena, hooks));
-        let session =
-            Session { nvtx_filter: hooks.as_ref().and_then(nvtx_filter), ..new_session(&clock, Scope::Whole) };
+        let nvtx_filter = hooks.as_ref().and_then(nvtx_filter);
+        let session = Session { nvtx_filter, asked_for_python, ..new_session(&clock, Scope::Whole) };
         let (hook_patterns, trigger) = hooks.map(|hooks| (hooks.patterns, hooks.trigger)).unwrap_or_default();
         let config = RecorderConfig { clock, plan, arenas: arenas.clone(), sources, hook_patterns, trigger };
         let recorder = IdleRecorder::new(config, arena, tracer);

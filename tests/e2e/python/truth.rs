@@ -92,7 +92,8 @@ fn time_queued_or_waiting_for_the_gil_is_not_cpu_time() {
     assert!(is_of(&rows[0], "compute") && ns(&rows[0], "CPU Time") > 2 * ns(nap, "CPU Time"), "{rows:#?}");
     assert!(ns(&rows[0], "GIL Wait") > 0 && ns(nap, "GIL Wait") > ns(nap, "CPU Time"), "{rows:#?}");
     let threads = functions(&lab, "--by thread");
-    let mut names = Vec::from_iter(threads.iter().filter(|row| is_of(row, "compute")).map(|row| row["Thread"].as_str()));
+    let mut names =
+        Vec::from_iter(threads.iter().filter(|row| is_of(row, "compute")).map(|row| row["Thread"].as_str()));
     names.sort_unstable();
     assert_eq!(names, [Some("left"), Some("right")]);
 }
@@ -120,7 +121,8 @@ fn an_interpreter_whose_files_are_gone_is_read() {
     job.finish().ok();
 
     lab.sh("cp /usr/lib/*/libpython3*.so.1.0 libpython3.so").ok();
-    let mut job = sample(&lab, "env -i sh -c 'exec 3<libpython3.so; rm libpython3.so; ./embeds_python /proc/self/fd/3'");
+    let mut job =
+        sample(&lab, "env -i sh -c 'exec 3<libpython3.so; rm libpython3.so; ./embeds_python /proc/self/fd/3'");
     job.send("\n");
     await_function(&lab, "embedded");
     job.send("\n");

@@ -23,7 +23,8 @@ fn a_native_crash_has_its_callers_even_in_a_static_child() {
 fn a_crash_in_a_python_thread_has_the_line_and_the_native_frames() {
     needs!(["python3"]);
     let lab = Lab::new().unprivileged();
-    let script = "import ctypes, threading\ndef peek():\n    ctypes.string_at(8)\nthreading.Thread(target=peek).start()";
+    let script =
+        "import ctypes, threading\ndef peek():\n    ctypes.string_at(8)\nthreading.Thread(target=peek).start()";
     std::fs::write(lab.path("job.py"), script).unwrap();
     for option in ["", "-X faulthandler"] {
         let frames = ["string_at (ctypes/__init__.py:", "SIGSEGV", "peek (job.py:3)", "ffi_call"];

@@ -11,6 +11,7 @@ mod killed;
 mod losses;
 mod programs;
 mod python;
+mod sampling;
 mod tracing;
 
 use std::collections::BTreeSet;
@@ -57,6 +58,9 @@ fn find(session: &Session, progress: Progress, process: &Process) -> Vec<Finding
     calls::check_calls(&mut found, process);
     if let Some(gap) = &process.python_gap {
         python::check_python(&mut found, gap);
+    }
+    if let Some(totals) = &process.sampling {
+        sampling::check_sampling(&mut found, totals);
     }
     tracing::check_end(&mut found, session, progress, process);
     let mut seen = BTreeSet::new();

@@ -123,9 +123,7 @@ pub(super) fn check_last_program(found: &mut Findings, session: &Session, proces
             found.add(
                 Code::NoAnnotations,
                 false,
-                format!(
-                    "it was hooked, and {evidence}. To see inside, annotate it, or try --hook or --python-sampling."
-                ),
+                format!("it was hooked, and {evidence}. To see inside, annotate it, or try `stats` or --hook."),
             );
         }
         _ => {}

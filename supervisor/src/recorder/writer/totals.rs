@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use forkline_formats::analysis::crash;
 use forkline_formats::analysis::findings::{Code, Finding, findings};
-use forkline_formats::model::{End, Origin, Status, text};
+use forkline_formats::model::{End, NativeGap, Origin, Status, text};
 use forkline_formats::{Process, Recording, Session, Time};
 
 const LABEL_CHARS: usize = 60;
@@ -22,6 +22,9 @@ pub struct Totals {
     pub findings: BTreeMap<Code, FindingCount>,
     /// The first death by a signal that matters and has a stack.
     pub crash: Option<Crash>,
+    pub cpu_ns: u64,
+    /// Why perf events were denied, and the CPU time that has no native stacks because of that.
+    pub perf_denied: Option<(String, u64)>,
 }
 
 /// Where a process was when a signal killed it.
@@ -57,6 +60,13 @@ impl Totals {
         self.has_uncounted_loss |= process.losses.has_uncounted_loss();
         self.add_findings(session, process, |finding| finding.needs_attention);
         self.add_crash(session, process);
+        self.cpu_ns = self.cpu_ns.saturating_add(process.snapshot.cpu_ns.unwrap_or(0));
+        if let Some(sampling) = &process.sampling
+            && let Some(NativeGap::PerfDenied(why)) = &sampling.native_gap
+        {
+            let (_, ns) = self.perf_denied.get_or_insert_with(|| (why.clone(), 0));
+            *ns = ns.saturating_add(sampling.unsampled_cpu_ns);
+        }
     }
 
     /// Later deaths are mostly the first one's consequences. The command's own end matters whatever the signal.

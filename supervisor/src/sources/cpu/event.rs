@@ -29,6 +29,9 @@ const LARGE: Sizes = Sizes { ring: 256 << 10, stack_copy: 16 << 10 };
 /// the CPUs fill their rings more slowly, and get these.
 const SMALL: Sizes = Sizes { ring: 64 << 10, stack_copy: 8 << 10 };
 
+/// For a thread whose stack has outgrown its copies. A record's size has 16 bits.
+const DEEP: [Sizes; 2] = [Sizes { ring: 1 << 20, stack_copy: 65_000 }, Sizes { ring: 256 << 10, stack_copy: 32 << 10 }];
+
 static OPEN_EVENTS: AtomicUsize = AtomicUsize::new(0);
 static CPUS: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 /// The rest of the descriptors are left to the tracer.
@@ -49,6 +52,7 @@ pub struct PerfEvent {
     /// The CPU time that each sample stands for.
     pub period_ns: u64,
     pub sees_kernel: bool,
+    may_deepen: bool,
 }
 
 pub(super) fn clock_attributes(period_ns: u64, with_kernel: bool) -> perf_event_attr {
@@ -67,7 +71,8 @@ pub(super) fn clock_attributes(period_ns: u64, with_kernel: bool) -> perf_event_
 pub(super) fn open(mut attributes: perf_event_attr, tid: Pid) -> io::Result<OwnedFd> {
     let flags = perf::PERF_FLAG_FD_CLOEXEC.into();
     // SAFETY: `attributes` is at least as large as its `size` says.
-    let fd = Errno::result(unsafe { perf_event_open_sys::perf_event_open(&mut attributes, tid.as_raw(), -1, -1, flags) })?;
+    let fd =
+        Errno::result(unsafe { perf_event_open_sys::perf_event_open(&mut attributes, tid.as_raw(), -1, -1, flags) })?;
     // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(fd) })
 }
@@ -76,7 +81,9 @@ impl PerfEvent {
     pub(super) fn open(tid: Pid, frequency: u32, with_kernel: bool) -> io::Result<Self> {
         let open_events = OPEN_EVENTS.load(Relaxed);
         if open_events >= *MAX_EVENTS {
-            return Err(io::Error::other(format!("{open_events} other threads were being sampled, which is the limit")));
+            return Err(io::Error::other(format!(
+                "{open_events} other threads were being sampled, which is the limit"
+            )));
         }
         let period_ns = (DETUNING * 1e9 / f64::from(frequency)) as u64;
         if open_events < 2 * *CPUS
@@ -89,9 +96,8 @@ impl PerfEvent {
 
     fn with_sizes(tid: Pid, period_ns: u64, sees_kernel: bool, sizes: Sizes) -> io::Result<Self> {
         let mut attributes = clock_attributes(period_ns, sees_kernel);
-        attributes.sample_type = perf::PERF_SAMPLE_TIME as u64
-            | perf::PERF_SAMPLE_REGS_USER as u64
-            | perf::PERF_SAMPLE_STACK_USER as u64;
+        attributes.sample_type =
+            perf::PERF_SAMPLE_TIME as u64 | perf::PERF_SAMPLE_REGS_USER as u64 | perf::PERF_SAMPLE_STACK_USER as u64;
         attributes.sample_regs_user = UnwindRegisters::PERF_MASK;
         attributes.sample_stack_user = sizes.stack_copy;
         attributes.set_use_clockid(1);
@@ -103,7 +109,20 @@ impl PerfEvent {
             _ => error,
         })?;
         OPEN_EVENTS.fetch_add(1, Relaxed);
-        Ok(Self { fd, ring, period_ns, sees_kernel })
+        Ok(Self { fd, ring, period_ns, sees_kernel, may_deepen: sizes.stack_copy <= LARGE.stack_copy })
+    }
+
+    /// Copies more of the stack from now on, if there is room for that. The records that are yet to be taken are lost.
+    pub fn deepen(&mut self, tid: Pid) {
+        if !std::mem::take(&mut self.may_deepen) {
+            return;
+        }
+        // The largest ring is for as many threads as there are CPUs.
+        let sizes = DEEP.into_iter().skip(usize::from(OPEN_EVENTS.load(Relaxed) > *CPUS));
+        let mut deeper = sizes.filter_map(|sizes| Self::with_sizes(tid, self.period_ns, self.sees_kernel, sizes).ok());
+        if let Some(event) = deeper.next() {
+            *self = event;
+        }
     }
 
     /// The records since the last call, which are there even after the thread has ended.
@@ -113,7 +132,9 @@ impl PerfEvent {
             let misc = u32::from(header.misc);
             match header.type_ {
                 perf::PERF_RECORD_SAMPLE => records.push(PerfRecord::Sample(read_sample(misc, body))),
-                perf::PERF_RECORD_COMM if misc & perf::PERF_RECORD_MISC_COMM_EXEC != 0 => records.push(PerfRecord::Exec),
+                perf::PERF_RECORD_COMM if misc & perf::PERF_RECORD_MISC_COMM_EXEC != 0 => {
+                    records.push(PerfRecord::Exec)
+                }
                 perf::PERF_RECORD_LOST | perf::PERF_RECORD_THROTTLE => records.push(PerfRecord::Lost),
                 _ => {}
             }

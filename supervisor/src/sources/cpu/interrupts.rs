@@ -22,12 +22,18 @@ impl Interrupts {
         Self { tracer, period, sender, copies, tids: Vec::new() }
     }
 
+    /// Tells the tracer which threads to interrupt. Even with none, it begins to guard the signals that sampling could
+    /// disturb.
+    pub(super) fn announce(&self) {
+        self.tracer.sample(self.tids.clone(), self.period, self.sender.clone());
+    }
+
     /// From now on, only these are interrupted.
     pub fn set_threads(&mut self, mut tids: Vec<Pid>) {
         tids.sort_unstable();
         if tids != self.tids {
-            self.tracer.sample(tids.clone(), self.period, self.sender.clone());
             self.tids = tids;
+            self.announce();
         }
     }
 

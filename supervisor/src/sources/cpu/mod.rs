@@ -56,8 +56,15 @@ pub struct CpuSampler {
 impl CpuSampler {
     /// Call it before the command runs, since it may fork.
     pub fn new(options: CpuOptions, tracer: TracerHandle) -> Self {
-        let interrupts = Interrupts::new(tracer, Duration::from_secs(1) / options.frequency);
-        Self { options, probe: Probe::new(), interrupts }
+        let mut sampler = Self {
+            options,
+            probe: Probe::new(),
+            interrupts: Interrupts::new(tracer, Duration::from_secs(1) / options.frequency),
+        };
+        if options.may_interrupt && matches!(sampler.probe.access(), PerfAccess::Denied(_)) {
+            sampler.interrupts.announce();
+        }
+        sampler
     }
 
     pub fn start(&mut self, tid: Pid) -> Result<ThreadSampler, Refusal> {

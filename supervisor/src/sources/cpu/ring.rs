@@ -80,7 +80,10 @@ impl Ring {
         // SAFETY: both parts are within the data, and the kernel writes nothing there until the tail has moved.
         let parts = unsafe {
             let data = self.mapping.as_ptr().add(self.mapping.len() - self.data_bytes);
-            [std::slice::from_raw_parts(data.add(start), before_wrap), std::slice::from_raw_parts(data, len - before_wrap)]
+            [
+                std::slice::from_raw_parts(data.add(start), before_wrap),
+                std::slice::from_raw_parts(data, len - before_wrap),
+            ]
         };
         Body { parts }
     }

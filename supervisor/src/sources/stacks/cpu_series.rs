@@ -44,6 +44,7 @@ pub struct CpuSeries {
     /// The thread's CPU time up to which samples stand for it.
     pub covered_ns: u64,
     has_lost_samples: bool,
+    has_outgrown_copy: bool,
     latest: Time,
     /// The newest first.
     pub recent: VecDeque<RecentSample>,
@@ -52,7 +53,16 @@ pub struct CpuSeries {
 impl CpuSeries {
     pub fn new(tid: Pid, covered_ns: u64) -> Self {
         let recent = VecDeque::new();
-        Self { tid, sampler: None, next_try: 0, covered_ns, has_lost_samples: false, latest: 0, recent }
+        Self {
+            tid,
+            sampler: None,
+            next_try: 0,
+            covered_ns,
+            has_lost_samples: false,
+            has_outgrown_copy: false,
+            latest: 0,
+            recent,
+        }
     }
 
     pub fn event(&self) -> Option<&PerfEvent> {
@@ -101,6 +111,9 @@ impl CpuSeries {
                 PerfRecord::Lost | PerfRecord::Exec => self.has_lost_samples = true,
             }
         }
+        if let Some(ThreadSampler::Perf(event)) = self.sampler.as_mut().filter(|_| self.has_outgrown_copy) {
+            event.deepen(self.tid);
+        }
     }
 
     /// A copy stands for the CPU time since the last one, or for `period_ns` where that is unknown.
@@ -124,6 +137,7 @@ impl CpuSeries {
             return;
         };
         let native = context.native.space.unwind(&mut tools.modules, registers, &bytes);
+        self.has_outgrown_copy |= native.outgrew_copy;
         let mut stack = native_only(&native);
         stack.extend(is_in_kernel.then(|| Part::Named(KERNEL.clone())));
         let time = (monotonic.as_nanos() as u64).saturating_sub(context.tools.clock.origin_monotonic_ns());

@@ -10,11 +10,29 @@ use crate::sources::native::NativeFrame;
 
 /// From the drain to the sampler.
 pub enum Command {
-    Birth { id: ProcessId, pid: Pid, time: Time, origin: Origin, parent: Option<ProcessId> },
-    Exec { id: ProcessId, time: Time },
-    Dying { id: ProcessId, dying: Dying },
-    End { id: ProcessId, time: Time },
-    Window { is_open: bool, time: Time },
+    Birth {
+        id: ProcessId,
+        pid: Pid,
+        time: Time,
+        origin: Origin,
+        parent: Option<ProcessId>,
+    },
+    Exec {
+        id: ProcessId,
+        time: Time,
+    },
+    Dying {
+        id: ProcessId,
+        dying: Dying,
+    },
+    End {
+        id: ProcessId,
+        time: Time,
+    },
+    Window {
+        is_open: bool,
+        time: Time,
+    },
     /// A new recording counts failures from 0.
     ResetTotals,
     /// Asks for a batch with this mark, which follows all that the earlier commands gave.
@@ -46,7 +64,10 @@ pub enum Item<S> {
 }
 
 pub enum Note {
-    ThreadName { tid: u32, name: String },
+    ThreadName {
+        tid: u32,
+        name: String,
+    },
     PythonGap(Option<PythonGap>),
     Totals(Box<Sampling>),
     /// Nothing more follows for this process.

@@ -98,9 +98,11 @@ impl SampledProcess {
             return;
         }
         let (now, is_first) = (tools.clock.now(), before.is_none());
-        let (pid, age, threads, cpu) = (self.pid, now.saturating_sub(self.program.start), &mut self.threads, &mut self.cpu);
+        let (pid, age, threads, cpu) =
+            (self.pid, now.saturating_sub(self.program.start), &mut self.threads, &mut self.cpu);
         // A thread that is found later was born in the recording.
-        let cpu_before = |tid| if is_first { self.cpu_before.map(|ns| if tid == pid { ns } else { 0 }) } else { Some(0) };
+        let cpu_before =
+            |tid| if is_first { self.cpu_before.map(|ns| if tid == pid { ns } else { 0 }) } else { Some(0) };
         self.program.with(tools, reports, |context| {
             let mut has_new_interpreter = false;
             if let Some(finder) = &mut context.tools.python {

@@ -236,7 +236,9 @@ impl Sampler {
 
     /// Looks at a process that has just been taken from a queue, and puts it in the one where it now belongs.
     fn look(&mut self, id: ProcessId, program_start: Time) {
-        let Some(process) = self.processes.get_mut(&id).filter(|it| it.program_start() == program_start) else { return };
+        let Some(process) = self.processes.get_mut(&id).filter(|it| it.program_start() == program_start) else {
+            return;
+        };
         process.look(&mut self.tools, &mut self.output.reports);
         if process.is_active() {
             self.queues.active.insert(id);

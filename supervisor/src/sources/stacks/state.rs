@@ -111,7 +111,9 @@ fn parse_syscall(line: &str) -> Option<BlockedAt> {
     // A 32-bit program numbers its calls differently, and cannot be unwound.
     let is_32_bit = stack_pointer | program_counter <= u32::MAX.into();
     let call = u32::try_from(number).ok().zip(arguments.first().copied());
-    (!is_32_bit).then(|| BlockedAt { call, registers: UnwindRegisters::at(stack_pointer, program_counter) })
+    let registers = UnwindRegisters::at(stack_pointer, program_counter);
+    let registers = arguments.try_into().map_or(registers, |arguments| registers.with_syscall_arguments(arguments));
+    (!is_32_bit).then_some(BlockedAt { call, registers })
 }
 
 #[cfg(test)]
@@ -121,7 +123,8 @@ mod tests {
     #[test]
     fn each_form_of_the_syscall_file_is_read() {
         let in_call = parse_syscall("202 0x7f10 0x80 0x0 0x0 0x0 0x0 0x7ffd00000010 0x401000\n").unwrap();
-        assert_eq!((in_call.call, in_call.registers), (Some((202, 0x7f10)), UnwindRegisters::at(0x7ffd00000010, 0x401000)));
+        assert_eq!(in_call.call, Some((202, 0x7f10)));
+        assert_eq!(in_call.registers.get(UnwindRegisters::PROGRAM_COUNTER), Some(0x401000));
         assert_eq!(parse_syscall("-1 0x7ffd00000010 0x401000\n").unwrap().call, None);
         for line in ["running\n", "", "3 0x0 0x0 0x0 0x0 0x0 0x0 0xffd00010 0xf7f01000\n", "-1 0x0 0x0\n"] {
             assert!(parse_syscall(line).is_none(), "{line}");
