@@ -6,8 +6,10 @@ use super::layout::Layout;
 use super::memory::{Span, merge};
 use super::snapshot::{Pass, Snapshot};
 
-/// How many places to copy besides those of the last stack.
-const SPARE_PLACES: usize = 8;
+/// How many places to copy besides those of the last stack, and how many more regions they may take. The frames of a
+/// program's coroutines are many, but lie close together.
+const SPARE_PLACES: usize = 64;
+const SPARE_REGIONS: usize = 6;
 /// How much of the data stack to copy above its top, for the calls that may be made before the next snapshot.
 const HEADROOM: u64 = 768;
 /// A chunk has 16 KiB, unless one frame needs more.
@@ -31,6 +33,8 @@ pub struct Plan {
     pub chunk: Option<Span>,
     /// Addresses of other frames and of `cframe`s, the most recently used first.
     places: Vec<u64>,
+    /// How many of those the last snapshot used.
+    used_count: usize,
     generator_samples_left: u8,
 }
 
@@ -41,7 +45,14 @@ impl Plan {
 
     /// The chunk, if there is one, is in the first.
     pub fn regions(&self, layout: &Layout) -> Vec<Span> {
-        merge(self.chunk.into_iter().chain(self.places.iter().map(|&address| Span::new(address, layout.frame.size))))
+        let merged = |places: &[u64]| {
+            merge(self.chunk.into_iter().chain(places.iter().map(|&address| Span::new(address, layout.frame.size))))
+        };
+        let mut regions = merged(&self.places);
+        if regions.len() > SPARE_REGIONS && self.used_count < self.places.len() {
+            regions.truncate(merged(&self.places[..self.used_count]).len() + SPARE_REGIONS);
+        }
+        regions
     }
 
     pub fn begin_sample(&mut self) {
@@ -66,6 +77,7 @@ impl Plan {
         let mut is_new =
             |&address: &u64| !self.chunk.is_some_and(|chunk| chunk.contains(address)) && seen.insert(address);
         let mut places = Vec::from_iter(snapshot.used().iter().copied().filter(&mut is_new));
+        self.used_count = places.len();
         let mapped = self.places.iter().copied().filter(|&place| snapshot.copied_frame(Pass::First, place).is_some());
         places.extend(mapped.filter(is_new).take(SPARE_PLACES));
         self.places = places;

@@ -6,7 +6,7 @@ use super::chain::{Chain, Link};
 use super::judge::Verdict;
 
 const MAX_RECENT_CHAINS: usize = 48;
-const MAX_RECENT_SAMPLES: u64 = 512;
+const MAX_RECENT_SAMPLES: u64 = 4096;
 const MAX_RECENT_DEPTH: usize = 256;
 
 /// Trusted chains of a thread, newest first, with different functions or places.

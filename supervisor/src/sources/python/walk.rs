@@ -4,6 +4,7 @@ use super::chain::{Chain, Link, Root};
 use super::code::Code;
 use super::code_cache::CodeCache;
 use super::frame::{Mark, RawFrame};
+use super::layout::Liveness;
 use super::memory::{Fields, Memory, Result, if_valid};
 use super::runtime::Runtime;
 use super::snapshot::{Pass, Snapshot};
@@ -58,6 +59,7 @@ impl Walker<'_> {
             links.push(link);
         }
         links.reverse();
+        mark_unwound(&mut links, self.runtime.layout.frame.liveness);
         // Where there are shims, every stack begins with one.
         if self.runtime.layout.version >= (3, 12) && root != Root::TooDeep {
             let begins_with_shim = links.first().is_none_or(|link| link.raw.is_shim());
@@ -98,16 +100,19 @@ impl Walker<'_> {
 
     /// How many of a chain's links, from the outermost, are the same calls in a pass that was made after it.
     pub fn stable_len(&mut self, chain: &Chain, pass: Pass) -> Result<usize> {
-        let mut stable = 0;
+        let (mut stable, mut are_callers_live) = (0, true);
+        let may_be_unwound = matches!(self.runtime.layout.frame.liveness, Liveness::StackTop(_));
         for (index, link) in chain.links.iter().enumerate() {
             let later = self.snapshot.copied_frame(pass, link.address);
             let Some(later) = later.filter(|later| later.is_same_call(&link.raw)) else { break };
-            // A frame that a debugger or a profiler holds up is not marked as running, but has a callee that is.
             let is_live = link.is_live
                 && (later == link.raw
                     || later.is_shim()
                     || self.locate(&later)?.is_some_and(|(code, offset)| is_live(&later, code, offset)));
-            if is_live {
+            // A frame that a debugger or a profiler holds up may not look live, but has a callee that surely is.
+            let is_surely_live = !later.is_shim() && (!may_be_unwound || link.raw.mark == Mark::Running);
+            are_callers_live = is_live && (are_callers_live || is_surely_live);
+            if are_callers_live {
                 stable = index + 1;
             }
             if later.instruction != link.raw.instruction {
@@ -159,6 +164,16 @@ impl Walker<'_> {
             address = bytes.u64_at(self.runtime.layout.thread.previous_cframe);
         }
         Ok(cframes)
+    }
+}
+
+/// From 3.11 to 3.13 a frame that an exception ended stays above the top of the data stack, and looks like one that is
+/// making a call. If it is the innermost, and its caller is running code of its own, it is taken to be such a frame.
+fn mark_unwound(links: &mut [Link], liveness: Liveness) {
+    let mut functions = links.iter_mut().rev().filter(|link| link.code_id != 0);
+    if let (Liveness::StackTop(_), Some(last), Some(caller)) = (liveness, functions.next(), functions.next()) {
+        let is_ambiguous = last.raw.is_on_data_stack() && last.raw.mark == Mark::Unknown;
+        last.is_live &= !(is_ambiguous && caller.raw.mark == Mark::Running);
     }
 }
 

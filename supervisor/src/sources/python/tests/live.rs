@@ -193,7 +193,13 @@ main()",
     let stacks = Vec::from_iter((0..4000).filter_map(|_| python.stack(python.child.id()).ok().flatten()));
     let is_possible = |names: &Vec<&str>| names.len() > 1 && possible.iter().any(|stack| stack.starts_with(names));
     let impossible = Vec::from_iter(stacks.iter().map(functions).filter(|names| !is_possible(names)));
-    assert!(stacks.len() > 2000 && impossible.len() * 200 < stacks.len(), "{impossible:?} of {}", stacks.len());
+    assert!(
+        stacks.len() > 2000 && impossible.len() * 200 < stacks.len(),
+        "{} of {}: {:?}",
+        impossible.len(),
+        stacks.len(),
+        impossible.first()
+    );
 }
 
 #[test]
