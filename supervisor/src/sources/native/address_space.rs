@@ -69,11 +69,6 @@ impl AddressSpace {
         Self { mappings: self.mappings.clone(), schedule, stub_returns: self.stub_returns.clone(), ..Self::new(pid) }
     }
 
-    /// Reads through this thread from now on. That matters once the leader has exited.
-    pub fn use_thread(&mut self, tid: Pid) {
-        self.process.tid = tid;
-    }
-
     /// Reads the mappings and opens their files. On an error it keeps what it had.
     pub fn refresh(&mut self, modules: &mut Modules) -> io::Result<()> {
         self.update_mappings(modules).map(drop)

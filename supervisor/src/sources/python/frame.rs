@@ -84,6 +84,16 @@ pub struct Position {
 }
 
 impl Position {
+    /// From 3.11 the eval loop points to the instruction, or just past it and its caches. Before that a frame has only
+    /// an index, but also an eval loop of its own, which points to the frame and its code.
+    pub fn is_marked_by(&self, word: u64) -> bool {
+        const LONGEST_INSTRUCTION_BYTES: u64 = 24;
+        match self.raw.owner {
+            OWNED_BY_FRAME_OBJECT => word == self.frame || word == self.raw.code,
+            _ => word.wrapping_sub(self.raw.instruction) <= LONGEST_INSTRUCTION_BYTES,
+        }
+    }
+
     /// Whether the thread is there now. It takes one system call.
     pub fn is_current(&self, memory: &dyn Memory, layout: &Layout) -> bool {
         let thread = &layout.thread;

@@ -34,6 +34,13 @@ pub struct PythonStack {
     position: Option<Position>,
 }
 
+impl PythonStack {
+    /// Whether a word on the C stack shows that the eval loop was at this stack's place.
+    pub fn is_marked_by(&self, word: u64) -> bool {
+        self.position.is_some_and(|position| position.is_marked_by(word))
+    }
+}
+
 /// What has been read since [`Interpreter::begin_round`].
 #[derive(Default)]
 struct Round {

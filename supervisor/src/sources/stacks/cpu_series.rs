@@ -1,41 +1,17 @@
 //! One thread's CPU samples. They add up to its CPU time: what no sample stands for is given a frame that says so.
 
-use std::collections::VecDeque;
-use std::io::IoSliceMut;
-use std::ops::Range;
-
 use forkline_formats::Time;
 use forkline_formats::model::{Measure, NativeGap};
 use forkline_tracer::{Pid, StackCopy, UnwindRegisters};
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 
 use super::messages::Part;
 use super::native_program::{KERNEL, NOT_SAMPLED, native_only};
+use super::recent::{RecentSample, RecentSamples, StackBytes};
 use super::thread::Context;
 use crate::sources::cpu::{CpuSample, PerfEvent, PerfRecord, ThreadSampler};
-use crate::sources::native::NativeStack;
 
 const MS: Time = 1_000_000;
-/// How many samples of a Python thread are kept, to be joined with its Python frames.
-const RECENT_SAMPLES: usize = 16;
 const RETRY_INTERVAL: Time = 100 * MS;
-
-pub struct RecentSample {
-    pub native: NativeStack,
-    pub is_in_kernel: bool,
-    stack_pointer: u64,
-    bytes: Vec<u8>,
-}
-
-impl RecentSample {
-    /// Whether this part of the thread's stack is now as it was in the sample.
-    pub fn is_unchanged(&self, tid: Pid, range: Range<u64>) -> bool {
-        let offset = |address: u64| address.wrapping_sub(self.stack_pointer) as usize;
-        let Some(then) = self.bytes.get(offset(range.start)..offset(range.end)) else { return false };
-        let (mut now, remote) = (vec![0; then.len()], RemoteIoVec { base: range.start as usize, len: then.len() });
-        process_vm_readv(tid, &mut [IoSliceMut::new(&mut now)], &[remote]) == Ok(then.len()) && now == then
-    }
-}
 
 pub struct CpuSeries {
     tid: Pid,
@@ -46,13 +22,12 @@ pub struct CpuSeries {
     has_lost_samples: bool,
     has_outgrown_copy: bool,
     latest: Time,
-    /// The newest first.
-    pub recent: VecDeque<RecentSample>,
+    pub recent: RecentSamples,
 }
 
 impl CpuSeries {
     pub fn new(tid: Pid, covered_ns: u64) -> Self {
-        let recent = VecDeque::new();
+        let recent = RecentSamples::default();
         Self {
             tid,
             sampler: None,
@@ -92,7 +67,7 @@ impl CpuSeries {
     pub fn stop(&mut self, cpu_ns: Option<u64>, now: Time, context: &mut Context) {
         self.read_event(context);
         self.cover_rest(cpu_ns, self.event().map_or(0, |event| event.period_ns), now, context);
-        (self.sampler, self.recent) = (None, VecDeque::new());
+        (self.sampler, self.recent) = (None, RecentSamples::default());
     }
 
     pub fn read_event(&mut self, context: &mut Context) {
@@ -144,9 +119,8 @@ impl CpuSeries {
         (self.latest, self.covered_ns) = (self.latest.max(time), self.covered_ns + cpu_ns);
         context.out.sample(self.tid, self.latest, Measure::Cpu(cpu_ns), stack);
         if context.python.interpreter().is_some() {
-            let stack_pointer = registers.get(UnwindRegisters::STACK_POINTER).unwrap_or(0);
-            self.recent.truncate(RECENT_SAMPLES - 1);
-            self.recent.push_front(RecentSample { native, is_in_kernel, stack_pointer, bytes });
+            let start = registers.get(UnwindRegisters::STACK_POINTER).unwrap_or(0);
+            self.recent.add(RecentSample { native, is_in_kernel, stack: StackBytes { start, bytes } });
         }
     }
 

@@ -17,6 +17,7 @@ mod native_program;
 mod pacing;
 mod process;
 mod python_program;
+mod recent;
 mod sampler;
 mod state;
 mod thread;

@@ -4,14 +4,15 @@ use forkline_formats::Time;
 use forkline_formats::model::{Measure, ThreadState};
 use forkline_tracer::{Pid, UnwindRegisters};
 
-use super::cpu_series::{CpuSeries, RecentSample};
-use super::join::{fingerprint, join, python_only};
+use super::cpu_series::CpuSeries;
+use super::join::{join, python_only};
 use super::messages::{Part, UnnamedStack};
 use super::native_program::{KERNEL, native_only};
 use super::python_program::Read;
+use super::recent::RecentSample;
 use super::state::StateReader;
 use super::thread::Context;
-use crate::sources::python::{Interpreter, PythonStack};
+use crate::sources::python::PythonStack;
 
 /// Through this many failed reads in a row, the last sample stands.
 const BRIDGED_FAILURES: u32 = 2;
@@ -84,34 +85,13 @@ impl WallSeries {
     /// A running thread's registers cannot be read, so its native frames are those of a recent CPU sample.
     fn running_stack(&self, cpu: &CpuSeries, context: &mut Context) -> UnnamedStack {
         let Some((python, interpreter)) = self.python.as_ref().zip(context.python.interpreter()) else {
-            let latest = cpu.recent.front().filter(|sample| !context.python.has_eval_frame(&sample.native));
+            let latest = cpu.recent.latest().filter(|sample| !context.python.has_eval_frame(&sample.native));
             return latest.map(|sample| with_kernel(native_only(&sample.native), sample)).unwrap_or_default();
         };
-        let joined = self.find_same_call(python, cpu, interpreter).and_then(|sample| {
+        let joined = cpu.recent.find_call(self.tid, python, interpreter).and_then(|sample| {
             join(&python.frames, &sample.native.frames, interpreter).map(|stack| with_kernel(stack, sample))
         });
         joined.unwrap_or_else(|| python_only(&python.frames))
-    }
-
-    /// The latest sample that was in the native call that `python` is in. The thread must be at one instruction from
-    /// before its stack is compared until after, or the two could be of different calls.
-    fn find_same_call<'a>(
-        &self,
-        python: &PythonStack,
-        cpu: &'a CpuSeries,
-        interpreter: &mut Interpreter,
-    ) -> Option<&'a RecentSample> {
-        for sample in &cpu.recent {
-            let Some(range) = fingerprint(&python.frames, &sample.native.frames, interpreter) else { continue };
-            let is_same = sample.is_unchanged(self.tid, range.clone());
-            if !interpreter.is_still_at(python) {
-                return None;
-            }
-            if is_same {
-                return (sample.is_unchanged(self.tid, range) && interpreter.is_still_at(python)).then_some(sample);
-            }
-        }
-        None
     }
 
     pub fn end(&mut self, time: Time, context: &mut Context) {

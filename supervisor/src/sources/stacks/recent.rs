@@ -1,0 +1,119 @@
+//! A Python thread's latest CPU samples, among which to find the native frames of the call that it is in.
+//!
+//! A running thread's registers cannot be read without a stop, but its stack can. A sample is of the same call if what
+//! the eval loop and its callees had put on the stack then is there now.
+
+use std::collections::VecDeque;
+use std::io::IoSliceMut;
+use std::ops::Range;
+
+use forkline_tracer::Pid;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+
+use super::join::innermost_eval;
+use crate::sources::native::{NativeFrame, NativeStack};
+use crate::sources::python::{Interpreter, PythonStack};
+
+const KEPT_SAMPLES: usize = 64;
+/// This many callees reach past the interpreter's own dispatch, to the function that was called.
+const COMPARED_CALLEES: usize = 4;
+const WORD: u64 = 8;
+/// A return address and the registers that a function saves next to it.
+const SAVED_BYTES: u64 = 7 * WORD;
+const MAX_COMPARED_BYTES: u64 = 16 << 10;
+
+/// A copy of part of a stack.
+pub struct StackBytes {
+    pub start: u64,
+    pub bytes: Vec<u8>,
+}
+
+impl StackBytes {
+    fn read(tid: Pid, range: Range<u64>) -> Option<Self> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let remote = RemoteIoVec { base: range.start as usize, len: bytes.len() };
+        let len = process_vm_readv(tid, &mut [IoSliceMut::new(&mut bytes)], &[remote]).ok()?;
+        (len == bytes.len()).then_some(Self { start: range.start, bytes })
+    }
+
+    fn word(&self, address: u64) -> Option<u64> {
+        Some(u64::from_ne_bytes(*self.bytes.get(address.checked_sub(self.start)? as usize..)?.first_chunk()?))
+    }
+}
+
+pub struct RecentSample {
+    pub native: NativeStack,
+    pub is_in_kernel: bool,
+    pub stack: StackBytes,
+}
+
+/// The newest first.
+#[derive(Default)]
+pub struct RecentSamples(VecDeque<RecentSample>);
+
+impl RecentSamples {
+    pub fn add(&mut self, sample: RecentSample) {
+        self.0.truncate(KEPT_SAMPLES - 1);
+        self.0.push_front(sample);
+    }
+
+    pub fn latest(&self) -> Option<&RecentSample> {
+        self.0.front()
+    }
+
+    /// The latest sample that was in the native call that `python` is in. The thread must stay at one instruction from
+    /// before its stack is read until after, or the two could be of different calls.
+    pub fn find_call(&self, tid: Pid, python: &PythonStack, interpreter: &mut Interpreter) -> Option<&RecentSample> {
+        if self.0.is_empty() || !interpreter.is_still_at(python) {
+            return None;
+        }
+        let calls = Vec::from_iter(self.0.iter().filter_map(|sample| Call::in_sample(sample, python, interpreter)));
+        let end = calls.first()?.eval.cfa;
+        let start =
+            calls.iter().map(Call::start).filter(|&start| start < end && end - start <= MAX_COMPARED_BYTES).min()?;
+        let mut read_now = || StackBytes::read(tid, start..end).filter(|_| interpreter.is_still_at(python));
+        let now = read_now()?;
+        let call = calls.iter().find(|call| call.is_in(&now, python))?;
+        call.is_in(&read_now()?, python).then_some(call.sample)
+    }
+}
+
+/// A native call that an eval loop was making in a sample.
+struct Call<'a> {
+    sample: &'a RecentSample,
+    eval: &'a NativeFrame,
+    /// The outermost few, innermost first. There is at least one.
+    callees: &'a [NativeFrame],
+}
+
+impl<'a> Call<'a> {
+    /// `None` unless the eval loop that runs `python` was in a call, with no other Python below it.
+    fn in_sample(sample: &'a RecentSample, python: &PythonStack, interpreter: &Interpreter) -> Option<Self> {
+        let frames = &sample.native.frames;
+        let at = innermost_eval(&python.frames, frames, interpreter).filter(|&at| at > 0)?;
+        let has_python_below = frames[..at].iter().any(|frame| interpreter.is_eval(frame.pc));
+        let callees = &frames[at.saturating_sub(COMPARED_CALLEES)..at];
+        (!has_python_below).then_some(Self { sample, eval: &frames[at], callees })
+    }
+
+    fn start(&self) -> u64 {
+        self.callees[0].cfa.saturating_sub(SAVED_BYTES).max(self.callees[0].stack_pointer)
+    }
+
+    /// The return addresses say which function was called. The words that point to Python's instruction say from where.
+    /// If there are none of those, nothing at all may differ, which holds only within one call.
+    fn is_in(&self, now: &StackBytes, python: &PythonStack) -> bool {
+        let is_same =
+            |address: u64| now.word(address).is_some_and(|word| self.sample.stack.word(address) == Some(word));
+        if !self.callees.iter().all(|callee| is_same(callee.cfa.wrapping_sub(WORD))) {
+            return false;
+        }
+        let saved = |callee: &NativeFrame| callee.cfa.saturating_sub(SAVED_BYTES).max(callee.stack_pointer)..callee.cfa;
+        let ranges = self.callees.iter().map(saved).chain([self.eval.stack_pointer..self.eval.cfa]);
+        let addresses =
+            ranges.flat_map(|range| range.step_by(WORD as usize)).take((MAX_COMPARED_BYTES / WORD) as usize);
+        let is_mark = |&address: &u64| now.word(address).is_some_and(|word| python.is_marked_by(word));
+        let mut marks = addresses.clone().filter(is_mark).peekable();
+        if marks.peek().is_some() { marks.all(is_same) } else { addresses.into_iter().all(is_same) }
+    }
+}
