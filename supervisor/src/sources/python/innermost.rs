@@ -28,7 +28,8 @@ pub fn find(walker: &mut Walker, current: u64) -> Result<(u64, Chain)> {
     };
     let Some(innermost) = innermost.filter(|&innermost| innermost != current) else { return Ok((current, chain)) };
     let other = walker.chain_from(innermost)?;
-    Ok(if is_still && !other.is_rooted() { (current, chain) } else { (innermost, other) })
+    let is_worse = !other.is_rooted() || chain.is_rooted() && other.links.iter().any(|link| !link.is_live);
+    Ok(if is_still && is_worse { (current, chain) } else { (innermost, other) })
 }
 
 struct Slot {

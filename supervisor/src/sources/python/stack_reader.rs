@@ -173,7 +173,8 @@ impl StackReader {
         let position = walker.snapshot.position(current).filter(|_| is_still || innermost == current);
         // A thread that has not moved in two snapshots is where it seems to be, even if that is at a return.
         let last = std::mem::replace(&mut progress.rested_at, position.filter(|_| is_still));
-        if last.is_some() && last == progress.rested_at && chain.is_rooted() && walker.is_unchanged(&chain) {
+        let is_believable = chain.is_rooted() && (innermost == current || chain.links.iter().all(|link| link.is_live));
+        if last.is_some() && last == progress.rested_at && is_believable && walker.is_unchanged(&chain) {
             verdict.trusted = chain.links.len();
         }
         Ok(Some(Attempt { innermost, chain, verdict, position }))

@@ -25,6 +25,7 @@ impl Walker<'_> {
     pub fn chain_from(&mut self, innermost: u64) -> Result<Chain> {
         let (frames, mut root) = self.follow(innermost)?;
         self.codes.check(self.memory, self.runtime, frames.iter().map(|(_, raw)| raw.code))?;
+        let has_stack_top = matches!(self.runtime.layout.frame.liveness, Liveness::StackTop(_));
         let frame_size = self.runtime.layout.frame.size as u64;
         let mut links = Vec::with_capacity(frames.len());
         for (address, raw) in frames {
@@ -45,7 +46,10 @@ impl Walker<'_> {
                 // A frame that has not begun has called nothing, so it is not the one that made the call.
                 link.is_live &= links.is_empty() || code.has_begun(offset) || code.is_shim();
                 link.end = address.wrapping_add(frame_size + code.locals_size());
-                link.frame = (code.has_begun(offset) || raw.is_in_generator()).then(|| code.frame_at(offset));
+                // A frame that has not run its first instruction may still have an earlier frame's link to its caller.
+                let is_new = links.is_empty() && has_stack_top && raw.mark != Mark::Running;
+                let has_begun = code.has_begun(offset.saturating_sub(if is_new { 2 } else { 0 }));
+                link.frame = (has_begun || raw.is_in_generator()).then(|| code.frame_at(offset));
                 if raw.previous == 0 && code.is_generator() && !raw.is_on_data_stack() {
                     root = Root::Generator;
                 }

@@ -190,7 +190,12 @@ def main():
 main()",
     );
     let possible = [["<module>", "main", "catches", "fails"], ["<module>", "main", "numbers", "inner"]];
-    let stacks = Vec::from_iter((0..4000).filter_map(|_| python.stack(python.child.id()).ok().flatten()));
+    let sample = |_| {
+        // Without a pause, most samples could be of one instant at which the target lost its CPU.
+        std::thread::sleep(Duration::from_micros(50));
+        python.stack(python.child.id()).ok().flatten()
+    };
+    let stacks = Vec::from_iter((0..4000).filter_map(sample));
     let is_possible = |names: &Vec<&str>| names.len() > 1 && possible.iter().any(|stack| stack.starts_with(names));
     let impossible = Vec::from_iter(stacks.iter().map(functions).filter(|names| !is_possible(names)));
     assert!(
