@@ -14,7 +14,7 @@ fn doctor(launcher: &str) -> (i32, Vec<String>) {
     let checks = report["checks"].as_array().unwrap();
     assert_eq!(
         Vec::from_iter(checks.iter().map(|check| &check["name"])),
-        ["ptrace", "injection", "shared-memory", "clock", "cuda-driver", "cupti"]
+        ["ptrace", "injection", "shared-memory", "clock", "native-stacks", "cuda-driver", "cupti"]
     );
     let describe = |check: &Value| format!("{}: {}", check["name"].as_str().unwrap(), check["fix"].as_str().unwrap());
     let failures: Vec<_> = checks.iter().filter(|check| check["ok"] == false).map(describe).collect();

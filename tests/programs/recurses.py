@@ -11,5 +11,5 @@ def descend(depth):
     return descend(depth - 1) if depth > 1 else rest()
 
 
-sys.setrecursionlimit(10_000)
+sys.setrecursionlimit(10000)
 descend(int(sys.argv[1]))

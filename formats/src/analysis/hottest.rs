@@ -13,8 +13,10 @@ use crate::model::{Frame, Language, MAX_TIME};
 /// only Python functions count, so that the name is one that the user wrote or called.
 pub fn functions(recording: &Recording) -> io::Result<Vec<(String, u64)>> {
     let mut totals = FxHashMap::<_, u64>::default();
-    for process in recording.tree().iter().filter(|process| recording.has_samples(process)) {
-        let profile = Profile::of_samples(recording, process, 0..=MAX_TIME, true)?;
+    for profile in
+        recording.tree().iter().flat_map(|process| Profile::of_each_program(recording, process, 0..=MAX_TIME))
+    {
+        let profile = profile?;
         let python_threads = profile.python_threads();
         for (&(tid, stack), times) in &profile.times {
             let mut frames = profile.stacks.walk(stack).map(|frame| profile.stacks.frame(frame));

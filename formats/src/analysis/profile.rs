@@ -95,6 +95,21 @@ impl Profile {
         Ok(Self { stacks, times })
     }
 
+    /// The process's samples by thread, in as many profiles as it takes for [`Self::python_threads`] to be right: a
+    /// thread that ran Python may go on to a program that does not.
+    pub fn of_each_program(
+        recording: &Recording,
+        process: &Process,
+        window: RangeInclusive<Time>,
+    ) -> impl Iterator<Item = io::Result<Self>> {
+        const MAX_PROGRAMS: usize = 16;
+        let execs = process.images.iter().skip(1).map(|image| image.time).filter(|_| process.has_python_samples);
+        let mut edges = Vec::from_iter(execs.filter(|time| window.contains(time)).rev().take(MAX_PROGRAMS));
+        edges.extend([*window.start(), *window.end()]);
+        edges.sort_unstable();
+        (1..edges.len()).map(move |at| Self::of_samples(recording, process, edges[at - 1]..=edges[at], true))
+    }
+
     /// The threads that have any Python frames.
     pub fn python_threads(&self) -> FxHashSet<Option<u32>> {
         let mut has_python = vec![false];

@@ -79,7 +79,9 @@ fn add_process(
     } else {
         progress(process.events);
     }
-    add_samples(graph, &Profile::of_samples(recording, process, selection.window(), true)?);
+    for profile in Profile::of_each_program(recording, process, selection.window()) {
+        add_samples(graph, &profile?);
+    }
     Ok(())
 }
 

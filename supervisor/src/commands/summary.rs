@@ -72,7 +72,8 @@ fn print_hot_functions(totals: &Totals) -> bool {
     let functions = recording.and_then(|it| hottest::functions(&it).or_log("read its samples")).unwrap_or_default();
     let sampled_ns = functions.iter().map(|&(_, ns)| ns).fold(0, u64::saturating_add);
     let hot = Vec::from_iter(functions.iter().take(MAX_HOT_FUNCTIONS).filter(|&&(_, ns)| ns >= sampled_ns / 100));
-    if hot.is_empty() || sampled_ns < NOTABLE_CPU.0 / 2 {
+    // If most of the time has no stacks, any function might have used more than these.
+    if hot.is_empty() || sampled_ns < totals.cpu_ns / 2 {
         return false;
     }
     say("the most CPU time went to");

@@ -20,7 +20,7 @@ fn a_recipe_from_nsight_systems_runs_and_one_line_names_what_did_nothing() {
     let run = lab.sh("forkline profile --trace=cuda,nvtx,cudnn,cublas --output=pasted --stats=true --wait=all -f true \
                       --trace-fork-before-exec=true --sample=none --cpuctxsw=none --cuda-graph-trace=node ./emit step 7").ok();
     let lines: Vec<_> = run.stderr.lines().filter(|line| line.contains("no effect")).collect();
-    let named = ["cudnn", "cublas", "--sample", "--cpuctxsw", "--cuda-graph-trace", "--trace-fork-before-exec"];
+    let named = ["cudnn", "cublas", "--cpuctxsw", "--cuda-graph-trace", "--trace-fork-before-exec"];
     assert!(
         lines.len() == 1 && named.iter().all(|option| lines[0].contains(option)) && !lines[0].contains("nvtx"),
         "{run:?}"

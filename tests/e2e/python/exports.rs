@@ -17,12 +17,13 @@ fn folded(lab: &Lab, options: &str) -> Vec<String> {
 #[test]
 fn every_export_has_the_stack() {
     needs!(["nodejs"]);
-    const STACK: &str = "python;<module> (recurses.py:1);descend (recurses.py:10);descend (recurses.py:10);rest (recurses.py:6);[waiting]";
+    const STACK: &str =
+        "python;<module> (recurses.py:1);descend (recurses.py:10);descend (recurses.py:10);rest (recurses.py:6);";
     let lab = Lab::new().with("recurses.py");
     let job = sample(&lab, "python recurses.py 2");
     await_output(&lab, "forkline export -t folded -o - run", STACK);
     job.finish().ok();
-    assert!(folded(&lab, "").contains(&STACK.to_owned()));
+    assert!(folded(&lab, "").iter().any(|stack| stack.starts_with(STACK) && stack.ends_with(";sys_read;[waiting]")));
     for format in ["json", "html"] {
         assert!(lab.sh(&format!("forkline export -t {format} -o - run")).ok().stdout.contains("rest (recurses.py:6)"));
     }
@@ -50,12 +51,15 @@ fn hostile_names_stay_one_frame_of_text() {
 }
 
 #[test]
-fn a_recording_without_samples_folds_its_ranges_or_says_that_it_has_none() {
+fn ranges_are_folded_unless_samples_were_asked_for_and_having_neither_is_an_error() {
     let lab = Lab::new().with("pool_workers.py");
     lab.profile("python pool_workers.py fork").0.ok();
     assert!(folded(&lab, "").contains(&"python;app:task;app:step".to_owned()), "{:?}", folded(&lab, ""));
 
-    lab.profile("true").0.ok();
+    lab.profile("--python-sampling python pool_workers.py fork").0.ok();
+    assert!(folded(&lab, "").iter().any(|stack| stack.starts_with("python;<module> (pool_workers.py:1)")));
+
+    lab.profile("-t none true").0.ok();
     let refused = lab.sh("forkline export -t folded run");
     assert!(refused.status.code() == Some(125) && refused.stderr.contains("--python-sampling"), "{refused:?}");
     assert!(!lab.sh("ls -A").stdout.contains("folded"));

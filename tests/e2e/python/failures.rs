@@ -55,16 +55,16 @@ fn a_stack_of_thousands_of_frames_is_read() {
 
 #[test]
 fn reads_that_fail_are_counted() {
-    let lab = Lab::new().with("recurses.py");
-    let script = "import ctypes, sys\n\
-                  def spoil(): ctypes.memset(id(spoil.__code__.co_name), 0xff, 48); sys.stdin.read(); os._exit(0)\n\
-                  import os; spoil()";
-    std::fs::write(lab.path("job.py"), script).unwrap();
-    let job = sample(&lab, "sh -c 'exec 3<&0; python job.py <&3 & python recurses.py 2'");
-    await_output(&lab, "forkline explain run", "python-samples-failed");
-    await_function(&lab, "rest");
+    needs!(["python3"]);
+    let script =
+        "import ctypes, sys\ndef before(): input()\nbefore(); ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); sys.stdin.read()";
+    let lab = Lab::new().unprivileged();
+    let mut job = sample(&lab, &format!("/usr/bin/python3 -c '{script}'"));
+    await_function(&lab, "before");
+    job.send("\n");
+    await_output(&lab, "forkline explain run", "! python-samples-failed");
     let stderr = job.finish().ok().stderr;
-    assert!(open(&lab).finding("python-samples-failed").contains("Python samples failed"), "{stderr}");
+    assert!(stderr.contains("Python samples failed"), "{stderr}");
 }
 
 #[test]

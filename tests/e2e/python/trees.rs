@@ -107,7 +107,7 @@ fn an_exec_ends_the_old_programs_frames_and_the_new_one_is_sampled() {
     let lab = Lab::new().with("recurses.py");
     let script = "import os, sys\ndef before(): os.read(0, 1); os.execv(sys.executable, ['python', 'recurses.py', '1'])\nbefore()";
     std::fs::write(lab.path("job.py"), script).unwrap();
-    let mut job = sample(&lab, "-t none python job.py");
+    let mut job = sample(&lab, "-t none --python-sampling python job.py");
     await_function(&lab, "before");
     job.send("\n");
     await_function(&lab, "rest");
