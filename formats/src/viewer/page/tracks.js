@@ -2,8 +2,6 @@
 
 /** Anything deeper shares the last lane. */
 const MAX_LANES = 24;
-/** The rows that every sampled thread has, in order. They are shown on request, so that they crowd out no others. */
-const SAMPLED_ROWS = ["thread states", "native stacks"];
 
 /** Puts each item in a lane, in order of start and outermost first. `reach` is the latest end so far in the lane. */
 function intoLanes(items, maxLanes, laneOf) {
@@ -20,6 +18,10 @@ function intoLanes(items, maxLanes, laneOf) {
 const labels = Object.values(data.families).flatMap((family) => family.labels);
 for (const label of labels) Object.assign(label, { shape: data.shapes[label.kind], events: [] });
 for (const process of processes) process.ownEvents = [];
+
+const hasAnnotations = labels.some((label) => !label.row);
+/** The rows that are shown on request, in order, so that they crowd out no others. */
+const SAMPLED_ROWS = ["thread states", ...(hasAnnotations ? ["Python stacks"] : []), "native stacks"];
 
 for (const { labels, works, events } of Object.values(data.families)) {
   for (const fields of events) {

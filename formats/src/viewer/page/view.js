@@ -53,7 +53,7 @@ const NAME_ROW = {
     series.map(({ kind, name }) =>
       kind === "counter" ? nameText(name) : element("span", "", element("span", kind, "■ "), kind.toUpperCase()),
     ),
-  sampled: ({ sampled }) => [twisty(sampled.isOpen), nameText("states and native stacks")],
+  sampled: ({ sampled }) => [twisty(sampled.isOpen), nameText("states and stacks")],
   rest: () => [nameText("events left out")],
   finding: () => [nameText("⚠ finding")],
 };

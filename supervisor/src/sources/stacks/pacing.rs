@@ -1,5 +1,7 @@
 //! When the next round is due, and how much of a CPU the sampler may take.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use forkline_formats::Time;
@@ -13,6 +15,10 @@ const MAX_SHARE: f64 = 0.5;
 /// First looks have a share of their own, so that a crowd of new processes does not slow the sampling of busy ones.
 const FIRST_LOOK_SHARE: f64 = 0.05;
 const FIRST_LOOK_BURST_NS: f64 = 100e6;
+/// Between rounds while the whole tree is idle.
+const REST_NS: Time = 40_000_000;
+/// How many idle processes are looked at in a round if none can be running, and if some may be.
+const IDLE_LOOKS: (usize, usize) = (8, 64);
 
 pub fn own_cpu_ns() -> u64 {
     ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(0, |time| Duration::from(time).as_nanos() as u64)
@@ -22,12 +28,14 @@ pub struct Rounds {
     frequency: f64,
     /// Smoothed, or a stack that is slow to read would be held for longer than one that is quick.
     cost_ns: f64,
+    /// When the next round is due if the sampler does not rest.
+    planned: Time,
     pub due: Time,
 }
 
 impl Rounds {
     pub fn new(frequency: u32) -> Self {
-        Self { frequency: frequency.into(), cost_ns: 0.0, due: 0 }
+        Self { frequency: frequency.into(), cost_ns: 0.0, planned: 0, due: 0 }
     }
 
     /// Intervals are random, since a fixed one would keep step with any work that repeats.
@@ -35,7 +43,39 @@ impl Rounds {
         self.cost_ns += (cost_ns as f64 - self.cost_ns) / 32.0;
         let share = SHARE_PER_100_HZ * (self.frequency / 100.0).max(1.0) + SHARE_PER_BUSY_THREAD * busy_threads as f64;
         let period = (1e9 / self.frequency).max(self.cost_ns / share.min(MAX_SHARE));
-        self.due = began + (period * (0.5 + fastrand::f64())) as Time;
+        self.planned = began + (period * (0.5 + fastrand::f64())) as Time;
+        self.due = self.planned;
+    }
+
+    pub fn rest(&mut self, began: Time) {
+        self.due = self.due.max(began + REST_NS);
+    }
+
+    pub fn end_rest(&mut self) {
+        self.due = self.planned;
+    }
+}
+
+/// The kernel counts the runnable threads of the whole machine. While those are all known, no idle process has woken.
+pub struct IdleLooks {
+    loadavg: Option<File>,
+}
+
+impl IdleLooks {
+    pub fn new() -> Self {
+        Self { loadavg: File::open("/proc/loadavg").ok() }
+    }
+
+    /// How many of the `idle` processes to look at. A few always are, since one may have run and blocked again.
+    pub fn allowed(&self, idle: usize, busy_threads: usize) -> usize {
+        let are_all_known = || self.runnable_threads().is_some_and(|count| (1..=busy_threads + 1).contains(&count));
+        idle.min(if idle <= IDLE_LOOKS.0 || are_all_known() { IDLE_LOOKS.0 } else { IDLE_LOOKS.1 })
+    }
+
+    fn runnable_threads(&self) -> Option<usize> {
+        let mut line = [0; 128];
+        let len = self.loadavg.as_ref()?.read_at(&mut line, 0).ok()?;
+        str::from_utf8(&line[..len]).ok()?.split([' ', '/']).nth(3)?.parse().ok()
     }
 }
 

@@ -83,6 +83,10 @@ impl SampledProcess {
         self.threads.active.iter().filter_map(|tid| Some((*tid, self.threads.by_tid.get(tid)?)))
     }
 
+    pub fn has_python(&mut self) -> bool {
+        self.program.python.interpreter().is_some()
+    }
+
     pub fn is_active(&self) -> bool {
         !self.threads.active.is_empty() || self.program.python.has_work()
     }

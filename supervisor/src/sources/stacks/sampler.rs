@@ -15,9 +15,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::StackOptions;
 use super::messages::{Batch, Command, Item, Note, Report, UnnamedStack};
 use super::native_program::NativeTools;
-use super::pacing::{FirstLooks, Rounds, own_cpu_ns};
+use super::pacing::{FirstLooks, IdleLooks, Rounds, own_cpu_ns};
 use super::process::{Reports, SampledProcess};
-use super::thread::Tools;
+use super::thread::{SampledThread, Tools};
 use crate::sources::cpu::CpuSampler;
 use crate::sources::python::Finder;
 use crate::sys::clock::Clock;
@@ -25,8 +25,6 @@ use crate::sys::clock::Clock;
 const MS: Time = 1_000_000;
 /// A younger program is still being loaded, and most such are gone before long.
 const MIN_AGE: Time = 2 * MS;
-/// So in a large tree, a process that has long been idle is seen to wake some rounds late.
-const IDLE_LOOKS_PER_ROUND: usize = 64;
 const BATCH_INTERVAL: Time = 50 * MS;
 
 pub struct Sampler {
@@ -36,6 +34,8 @@ pub struct Sampler {
     is_window_open: bool,
     rounds: Rounds,
     first_looks: FirstLooks,
+    idle_looks: IdleLooks,
+    has_seen_python: bool,
     output: Output,
 }
 
@@ -69,6 +69,8 @@ impl Sampler {
             is_window_open: false,
             rounds: Rounds::new(options.frequency),
             first_looks: FirstLooks::new(),
+            idle_looks: IdleLooks::new(),
+            has_seen_python: false,
             output: Output { reports: Vec::new(), batches, mark: 0, due: 0 },
         }
     }
@@ -137,9 +139,11 @@ impl Sampler {
     }
 
     fn set_interrupted_threads(&mut self) {
-        let Some(native) = &mut self.tools.native else { return };
-        let threads = self.queues.active.iter().flat_map(|id| self.processes[id].active_threads());
-        native.cpu.interrupts.set_threads(threads.filter(|(_, it)| it.cpu.is_interrupted()).map(|it| it.0).collect());
+        let tids =
+            self.active_threads().filter(|(_, thread)| thread.cpu.is_interrupted()).map(|(tid, _)| tid).collect();
+        if let Some(native) = &mut self.tools.native {
+            native.cpu.interrupts.set_threads(tids);
+        }
     }
 
     fn obey(&mut self, command: Command) {
@@ -200,19 +204,27 @@ impl Sampler {
         if began < self.rounds.due {
             return;
         }
-        let idle = Vec::from_iter(self.queues.idle.drain(..self.queues.idle.len().min(IDLE_LOOKS_PER_ROUND)));
+        let idle = self.queues.idle.len();
         for id in Vec::from_iter(self.queues.active.drain()) {
             self.look(id, self.processes[&id].program_start());
         }
-        for (id, program_start) in idle {
-            self.look(id, program_start);
+        let busy_threads = self.active_threads().filter(|(_, thread)| thread.state.is_on_cpu()).count();
+        for _ in 0..self.idle_looks.allowed(idle, busy_threads) {
+            if let Some((id, program_start)) = self.queues.idle.pop_front() {
+                self.look(id, program_start);
+            }
         }
         if let Some(native) = &mut self.tools.native {
             native.modules.tidy();
         }
-        let threads = self.queues.active.iter().flat_map(|id| self.processes[id].active_threads());
-        let busy_threads = threads.filter(|(_, thread)| thread.state.is_on_cpu()).count();
         self.rounds.plan_next(began, own_cpu_ns() - cpu_before, busy_threads);
+        if self.queues.active.is_empty() && self.queues.new.is_empty() && !self.has_seen_python {
+            self.rounds.rest(began);
+        }
+    }
+
+    fn active_threads(&self) -> impl Iterator<Item = (Pid, &SampledThread)> {
+        self.queues.active.iter().flat_map(|id| self.processes[id].active_threads())
     }
 
     fn look_at_new(&mut self) {
@@ -240,7 +252,9 @@ impl Sampler {
             return;
         };
         process.look(&mut self.tools, &mut self.output.reports);
+        self.has_seen_python |= process.has_python();
         if process.is_active() {
+            self.rounds.end_rest();
             self.queues.active.insert(id);
         } else {
             self.queues.idle.push_back((id, program_start));

@@ -17,6 +17,8 @@ use crate::sys::clock::Clock;
 const ACTIVE_NS: Time = 1_000_000_000;
 /// A thread that is never seen running gets CPU samples if it uses one part in this many of a CPU.
 const BUSY_SHARE: u64 = 20;
+/// A sample stands for no more than this of the time before it.
+const MAX_LATE_NS: Time = 100_000_000;
 
 /// What the sampling of all processes shares.
 pub struct Tools {
@@ -84,8 +86,10 @@ impl SampledThread {
             }
             Activity::Unchanged(state) | Activity::In(state) => state,
         };
-        self.wall.sample(state, &self.state, &self.cpu, context);
         let used = cpu_ns.zip(cpu_ns_before).map_or(0, |(total, before)| total.saturating_sub(before));
+        // An idle thread is seen to wake only once it has used some CPU time.
+        let late_ns = if state.is_running() && !self.is_active(now) { used.min(MAX_LATE_NS) } else { 0 };
+        self.wall.sample(state, late_ns, &self.state, &self.cpu, context);
         self.count_unsampled(used, context);
         self.cpu.catch_up(cpu_ns, now, context);
         if state.is_running() || last_look.is_some_and(|since| used * BUSY_SHARE > now - since) {

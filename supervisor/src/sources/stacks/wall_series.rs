@@ -45,7 +45,15 @@ impl WallSeries {
         self.samples_at_instruction >= LONG_CALL_SAMPLES
     }
 
-    pub fn sample(&mut self, state: ThreadState, thread: &StateReader, cpu: &CpuSeries, context: &mut Context) {
+    /// The sample holds from `late_ns` ago.
+    pub fn sample(
+        &mut self,
+        state: ThreadState,
+        late_ns: u64,
+        thread: &StateReader,
+        cpu: &CpuSeries,
+        context: &mut Context,
+    ) {
         let blocked_at = if state.is_running() { None } else { thread.blocked_at() };
         if state.is_running() && !cpu.is_sampled() {
             let is_still_there = self.python.as_ref().is_some_and(|stack| context.python.is_still_at(stack));
@@ -77,8 +85,9 @@ impl WallSeries {
         let has_woken = !state.is_running() && thread.has_surely_run();
         let stack = if has_woken { stopped_stack(self.python.as_ref(), None, context) } else { stack };
         if context.tools.native.is_some() || self.python.is_some() || self.open_since.is_some() {
-            self.open_since = Some(now);
-            context.out.sample(self.tid, now, Measure::Wall(state), stack);
+            let time = self.open_since.map_or(now, |since| since.max(now.saturating_sub(late_ns)));
+            self.open_since = Some(time);
+            context.out.sample(self.tid, time, Measure::Wall(state), stack);
         }
     }
 
