@@ -6,12 +6,23 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::profile::Profile;
+use super::reports::cpu_sum::covers_whole_life;
+use super::stats::Query;
 use crate::file::Recording;
 use crate::model::{Frame, Language, MAX_TIME};
 
-/// Each function's name, and the CPU time in which it was the innermost, the most first. In a thread that runs Python,
-/// only Python functions count, so that the name is one that the user wrote or called.
-pub fn functions(recording: &Recording) -> io::Result<Vec<(String, u64)>> {
+/// Where a recording's CPU time went.
+pub struct Hottest {
+    /// Each function's name, and the CPU time in which it was the innermost, the most first. In a thread that runs
+    /// Python, only Python functions count, so that the name is one that the user wrote or called.
+    pub functions: Vec<(String, u64)>,
+    /// The CPU time that has no function.
+    pub unknown_ns: u64,
+}
+
+/// Reads every sample of the recording.
+pub fn find(recording: &Recording) -> io::Result<Hottest> {
+    let mut unknown_ns = 0_u64;
     let mut totals = FxHashMap::<_, u64>::default();
     for profile in
         recording.tree().iter().flat_map(|process| Profile::of_each_program(recording, process, 0..=MAX_TIME))
@@ -24,15 +35,20 @@ pub fn functions(recording: &Recording) -> io::Result<Vec<(String, u64)>> {
                 true => (frames.find(|frame| frame.language == Language::Python), times.on_cpu),
                 false => (frames.find(|frame| !frame.is_placeholder()), times.cpu_sampled),
             };
-            if let Some(frame) = frame.filter(|_| ns > 0) {
-                let total = totals.entry(name(frame)).or_default();
-                *total = total.saturating_add(ns);
-            }
+            let total = match frame.filter(|_| ns > 0) {
+                Some(frame) => totals.entry(name(frame)).or_default(),
+                None => &mut unknown_ns,
+            };
+            *total = total.saturating_add(ns);
         }
     }
     let mut functions = Vec::from_iter(totals);
     functions.sort_unstable_by(|(a, a_ns), (b, b_ns)| (Reverse(a_ns), a).cmp(&(Reverse(b_ns), b)));
-    Ok(functions)
+    let query = Query::default();
+    let unsampled = recording.tree().iter().filter(|process| !recording.has_samples(process));
+    let brief = unsampled.filter(|process| covers_whole_life(recording, &query, process));
+    let unknown_ns = brief.filter_map(|process| process.snapshot.cpu_ns).fold(unknown_ns, u64::saturating_add);
+    Ok(Hottest { functions, unknown_ns })
 }
 
 fn name(frame: &Frame) -> String {

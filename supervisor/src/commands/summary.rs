@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use forkline_formats::Recording;
-use forkline_formats::analysis::hottest;
+use forkline_formats::analysis::hottest::{self, Hottest};
 use forkline_formats::model::NativeGap;
 use forkline_formats::model::text::{self, counted};
 
@@ -69,11 +69,15 @@ fn print_hot_functions(totals: &Totals) -> bool {
         return false;
     }
     let recording = Recording::open(&totals.path).or_log("read the recording back");
-    let functions = recording.and_then(|it| hottest::functions(&it).or_log("read its samples")).unwrap_or_default();
+    let Some(Hottest { functions, unknown_ns }) =
+        recording.and_then(|it| hottest::find(&it).or_log("read its samples"))
+    else {
+        return false;
+    };
     let sampled_ns = functions.iter().map(|&(_, ns)| ns).fold(0, u64::saturating_add);
     let hot = Vec::from_iter(functions.iter().take(MAX_HOT_FUNCTIONS).filter(|&&(_, ns)| ns >= sampled_ns / 100));
     // If most of the time has no stacks, any function might have used more than these.
-    if hot.is_empty() || sampled_ns < totals.cpu_ns / 2 {
+    if hot.is_empty() || sampled_ns < unknown_ns {
         return false;
     }
     say("the most CPU time went to");

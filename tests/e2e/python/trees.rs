@@ -162,6 +162,21 @@ fn a_tree_that_cannot_be_traced_is_sampled_all_the_same() {
 }
 
 #[test]
+fn a_program_that_runs_itself_again_unseen_is_sampled_again() {
+    let lab = Lab::new().with("denies_ptrace");
+    let script = "import os, sys\ndef again(): input()\ndef first(): os.read(0, 1)\n\
+                  if 'AGAIN' in os.environ: again(); sys.exit()\n\
+                  first(); os.environ['AGAIN'] = ''; os.execv(sys.executable, sys.orig_argv)";
+    std::fs::write(lab.path("job.py"), script).unwrap();
+    let mut job = lab.start("exec ./denies_ptrace forkline profile -o run python job.py");
+    for function in ["first", "again"] {
+        await_function(&lab, function);
+        job.send("\n");
+    }
+    job.finish().ok();
+}
+
+#[test]
 fn more_processes_than_descriptors_are_all_sampled() {
     let lab = Lab::new();
     let script = "import os\ndef child(): os.read(0, 1); os._exit(0)\nfor _ in range(150): os.fork() or child()";

@@ -32,6 +32,16 @@ fn a_filter_that_kills_for_the_call_costs_only_the_samples() {
 }
 
 #[test]
+fn interrupts_leave_every_call_whole() {
+    let lab = lab().with("busy_between_calls");
+    for options in ["", "-t none"] {
+        let profile = format!("./denies_perf forkline profile -fo run {HINT} --sampling-frequency 5000 {options}");
+        assert_eq!(lab.sh(&format!("{profile} ./busy_between_calls 200")).ok().stdout.matches(" ok\n").count(), 13);
+        assert!(lab.report("cpu_sum").iter().any(|row| row["Name"] == "main"), "{options}");
+    }
+}
+
+#[test]
 fn interrupts_give_two_functions_their_shares() {
     let lab = lab();
     let stderr = lab.sh(&format!("./denies_perf forkline profile -o run {HINT} ./splits_work 3000 thread")).ok().stderr;

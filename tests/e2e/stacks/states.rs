@@ -31,3 +31,18 @@ fn threads_that_share_a_cpu_are_queued_for_it() {
     let sampled = Stacks::of(&lab).with("splits_work;").with("[queued]").total() * 1e3;
     assert!((0.6..1.3).contains(&(sampled / queued)), "{sampled} of {queued}");
 }
+
+#[test]
+fn the_time_of_brief_threads_and_across_an_exec_is_counted_once() {
+    let lab = Lab::new().with("splits_work");
+    let script = "import os, threading, time\n\
+                  def burn(seconds):\n while time.thread_time() < seconds: sum(range(999))\n\
+                  def run(*it):\n thread = threading.Thread(target=it[0], args=it[1:]); thread.start(); thread.join()\n\
+                  def last(): burn(0.5); os.execv('splits_work', ['splits_work', '700'])\n\
+                  for _ in range(250): run(burn, 0.002)\n\
+                  run(last)";
+    lab.profile(&format!("python -c \"{script}\"")).0.ok();
+    let sampled: f64 = lab.report("cpu_sum").iter().map(|row| row["Self Time (ns)"].as_f64().unwrap()).sum();
+    let exact = lab.report("process_sum")[0]["CPU Time (ns)"].as_f64().unwrap();
+    assert!((0.8..1.2).contains(&(sampled / exact)), "{sampled} of {exact}");
+}

@@ -77,7 +77,7 @@ impl CpuTimes {
 }
 
 /// Whether all of the CPU time that the kernel counted for the process belongs in the table.
-fn covers_whole_life(recording: &Recording, query: &Query, process: &Process) -> bool {
+pub(crate) fn covers_whole_life(recording: &Recording, query: &Query, process: &Process) -> bool {
     let part = recording.part_of(process);
     query.selection.from.is_none()
         && query.selection.to.is_none()

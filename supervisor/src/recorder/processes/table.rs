@@ -254,6 +254,9 @@ impl ProcessTable {
     pub fn reset_counters(&mut self) {
         for id in self.ids() {
             self.change(id, Change::Losses(Default::default()));
+            if self.tree.get(id).is_some_and(|process| process.sampling.is_some()) {
+                self.change(id, Change::Sampling(Box::default()));
+            }
             self.count_cpu_from_now(id);
             self.change(id, Change::Snapshot(ProcessSnapshot { cpu_ns: Some(0), ..ProcessSnapshot::default() }));
             for tid in self.live_threads(id) {

@@ -17,6 +17,8 @@ use super::ring::Ring;
 
 /// The period is this much of what was asked for, so that it drifts through work that repeats at a round interval.
 const DETUNING: f64 = 0.9873;
+/// More than a sample takes besides its stack.
+const SAMPLE_OVERHEAD_BYTES: usize = 512;
 
 #[derive(Clone, Copy)]
 struct Sizes {
@@ -38,12 +40,13 @@ static CPUS: LazyLock<usize> = LazyLock::new(|| std::thread::available_paralleli
 static MAX_EVENTS: LazyLock<usize> =
     LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| (soft / 4).min(1024) as usize));
 
-pub enum PerfRecord {
-    Sample(CpuSample),
-    /// The thread's later samples are of another program.
-    Exec,
+#[derive(Default)]
+pub struct PerfRecords {
+    pub samples: Vec<CpuSample>,
     /// The ring was full, or the kernel throttled the event.
-    Lost,
+    pub has_lost_any: bool,
+    /// The thread has made an exec. The samples are those from before it.
+    pub has_execed: bool,
 }
 
 pub struct PerfEvent {
@@ -52,6 +55,7 @@ pub struct PerfEvent {
     /// The CPU time that each sample stands for.
     pub period_ns: u64,
     pub sees_kernel: bool,
+    stack_copy: u32,
     may_deepen: bool,
 }
 
@@ -109,7 +113,14 @@ impl PerfEvent {
             _ => error,
         })?;
         OPEN_EVENTS.fetch_add(1, Relaxed);
-        Ok(Self { fd, ring, period_ns, sees_kernel, may_deepen: sizes.stack_copy <= LARGE.stack_copy })
+        Ok(Self {
+            fd,
+            ring,
+            period_ns,
+            sees_kernel,
+            stack_copy: sizes.stack_copy,
+            may_deepen: sizes.stack_copy <= LARGE.stack_copy,
+        })
     }
 
     /// Copies more of the stack from now on, if there is room for that. The records that are yet to be taken are lost.
@@ -126,19 +137,19 @@ impl PerfEvent {
     }
 
     /// The records since the last call, which are there even after the thread has ended.
-    pub fn take_records(&mut self) -> Vec<PerfRecord> {
-        let mut records = Vec::new();
-        self.ring.read(|header, body| {
+    pub fn take_records(&mut self) -> PerfRecords {
+        let mut records = PerfRecords::default();
+        let free_bytes = self.ring.read(|header, body| {
             let misc = u32::from(header.misc);
             match header.type_ {
-                perf::PERF_RECORD_SAMPLE => records.push(PerfRecord::Sample(read_sample(misc, body))),
-                perf::PERF_RECORD_COMM if misc & perf::PERF_RECORD_MISC_COMM_EXEC != 0 => {
-                    records.push(PerfRecord::Exec)
-                }
-                perf::PERF_RECORD_LOST | perf::PERF_RECORD_THROTTLE => records.push(PerfRecord::Lost),
+                perf::PERF_RECORD_SAMPLE if !records.has_execed => records.samples.push(read_sample(misc, body)),
+                perf::PERF_RECORD_COMM => records.has_execed |= misc & perf::PERF_RECORD_MISC_COMM_EXEC != 0,
+                perf::PERF_RECORD_THROTTLE => records.has_lost_any = true,
                 _ => {}
             }
         });
+        // The kernel's own record of a loss comes only with the next sample that fits.
+        records.has_lost_any |= free_bytes < self.stack_copy as usize + SAMPLE_OVERHEAD_BYTES;
         records
     }
 }

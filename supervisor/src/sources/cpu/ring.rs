@@ -51,14 +51,15 @@ impl Ring {
         Ok(Self { mapping: MmapOptions::new().len(page_bytes + data_bytes).map_raw(event)?, data_bytes })
     }
 
-    /// Visits the records that are there, and gives their room back to the kernel.
-    pub fn read(&mut self, mut visit: impl FnMut(perf_event_header, Body)) {
+    /// Visits the records that are there, and gives their room back to the kernel. Returns how much room was left.
+    pub fn read(&mut self, mut visit: impl FnMut(perf_event_header, Body)) -> usize {
         let control = self.mapping.as_mut_ptr().cast::<perf_event_mmap_page>();
         // SAFETY: the mapping begins with the control page, whose two words are aligned and only used atomically.
         let (head, tail) = unsafe {
             (AtomicU64::from_ptr(&raw mut (*control).data_head), AtomicU64::from_ptr(&raw mut (*control).data_tail))
         };
         let (end, mut at) = (head.load(Acquire), tail.load(Relaxed));
+        let free_bytes = self.data_bytes.saturating_sub(end.wrapping_sub(at) as usize);
         while at < end {
             let word = self.unread(at, HEADER_BYTES).word(0);
             // SAFETY: a header is eight bytes of integers.
@@ -71,6 +72,7 @@ impl Ring {
             at += size as u64;
         }
         tail.store(end, Release);
+        free_bytes
     }
 
     /// The bytes must lie between the tail and the head.

@@ -8,7 +8,7 @@ use super::messages::Part;
 use super::native_program::{KERNEL, NOT_SAMPLED, native_only};
 use super::recent::{RecentSample, RecentSamples, StackBytes};
 use super::thread::Context;
-use crate::sources::cpu::{CpuSample, PerfEvent, PerfRecord, ThreadSampler};
+use crate::sources::cpu::{CpuSample, PerfEvent, PerfRecords, ThreadSampler};
 
 const MS: Time = 1_000_000;
 const RETRY_INTERVAL: Time = 100 * MS;
@@ -17,6 +17,8 @@ pub struct CpuSeries {
     tid: Pid,
     sampler: Option<ThreadSampler>,
     next_try: Time,
+    /// When its event showed an exec. The program that follows gets a series of its own.
+    pub exec_seen_at: Option<Time>,
     /// The thread's CPU time up to which samples stand for it.
     pub covered_ns: u64,
     has_lost_samples: bool,
@@ -26,13 +28,14 @@ pub struct CpuSeries {
 }
 
 impl CpuSeries {
-    pub fn new(tid: Pid, covered_ns: u64) -> Self {
+    pub fn new(tid: Pid) -> Self {
         let recent = RecentSamples::default();
         Self {
             tid,
             sampler: None,
             next_try: 0,
-            covered_ns,
+            exec_seen_at: None,
+            covered_ns: 0,
             has_lost_samples: false,
             has_outgrown_copy: false,
             latest: 0,
@@ -54,13 +57,13 @@ impl CpuSeries {
 
     /// `cpu_ns` is the thread's CPU time so far.
     pub fn start(&mut self, cpu_ns: Option<u64>, now: Time, context: &mut Context) {
-        let Some(tools) = context.tools.native.as_mut().filter(|_| !self.is_sampled() && now >= self.next_try) else {
-            return;
-        };
+        let may_start = !self.is_sampled() && now >= self.next_try && self.exec_seen_at.is_none();
+        let Some(tools) = context.tools.native.as_mut().filter(|_| may_start) else { return };
         self.next_try = now + RETRY_INTERVAL;
         if let Some(sampler) = context.native.start_sampling(self.tid, tools) {
             self.cover_rest(cpu_ns, 0, now, context);
-            (self.sampler, self.next_try) = (Some(sampler), 0);
+            // The thread has run on since `cpu_ns` was read.
+            (self.sampler, self.next_try, self.has_lost_samples) = (Some(sampler), 0, true);
         }
     }
 
@@ -72,19 +75,14 @@ impl CpuSeries {
 
     pub fn read_event(&mut self, context: &mut Context) {
         let Some(ThreadSampler::Perf(event)) = &mut self.sampler else { return };
-        let (mut records, period_ns) = (event.take_records(), event.period_ns);
-        // The tracer's word of the exec is on its way. The program that follows gets an event of its own.
-        let exec = records.iter().position(|record| matches!(record, PerfRecord::Exec));
-        if let Some(exec) = exec {
-            records.truncate(exec);
+        let (PerfRecords { samples, has_lost_any, has_execed }, period_ns) = (event.take_records(), event.period_ns);
+        self.has_lost_samples |= has_lost_any;
+        if has_execed {
             context.native.space.freeze();
-            (self.sampler, self.next_try) = (None, Time::MAX);
+            (self.sampler, self.exec_seen_at) = (None, Some(context.tools.clock.now()));
         }
-        for record in records {
-            match record {
-                PerfRecord::Sample(sample) => self.add(sample, period_ns, context),
-                PerfRecord::Lost | PerfRecord::Exec => self.has_lost_samples = true,
-            }
+        for sample in samples {
+            self.add(sample, period_ns, context);
         }
         if let Some(ThreadSampler::Perf(event)) = self.sampler.as_mut().filter(|_| self.has_outgrown_copy) {
             event.deepen(self.tid);
@@ -131,7 +129,7 @@ impl CpuSeries {
             Some(ThreadSampler::Interrupts) => (100 * MS.max(context.tools.cpu_period_ns() / 10), 0),
             None => (20 * MS, 0),
         };
-        if cpu_ns.is_some_and(|total| total > self.covered_ns + threshold) {
+        if cpu_ns.is_some_and(|total| total > self.covered_ns + threshold) && self.exec_seen_at.is_none() {
             self.cover_rest(cpu_ns, pending, now, context);
         }
     }

@@ -1,7 +1,7 @@
 //! Passes reports on to the recording, less what the sampler saw before it had heard of an exec or an end.
 
 use forkline_formats::model::{CrashStack, Language, Measure, Sample, Stack};
-use forkline_formats::{Change, MAX_TIME, Process, Time};
+use forkline_formats::{Change, MAX_TIME};
 
 use super::messages::{Item, Note, Report};
 use crate::sources::source::Sink;
@@ -11,7 +11,10 @@ pub fn report(Report { id, program_start, item }: Report<Stack>, sink: &mut dyn 
     let next_program = process.images.iter().map(|image| image.time).find(|&time| time > program_start);
     let change = match item {
         Item::Sample { tid, time, measure, stack } => {
-            let end = next_program.unwrap_or(MAX_TIME).min(end_of_thread(process, tid));
+            let end = next_program.or(process.end.map(|end| end.time)).unwrap_or(MAX_TIME);
+            // The search is slow among thousands of threads, and only an end that was noticed late needs it.
+            let thread = (measure == Measure::End && time < end).then(|| process.thread(tid)).flatten();
+            let end = thread.and_then(|thread| thread.end).map_or(end, |of_thread| of_thread.min(end));
             if time >= end && matches!(measure, Measure::Wall(_)) {
                 return;
             }
@@ -35,8 +38,4 @@ pub fn report(Report { id, program_start, item }: Report<Stack>, sink: &mut dyn 
     if let Some(change) = change {
         sink.change(id, change);
     }
-}
-
-fn end_of_thread(process: &Process, tid: u32) -> Time {
-    process.thread(tid).and_then(|thread| thread.end).or(process.end.map(|end| end.time)).unwrap_or(MAX_TIME)
 }

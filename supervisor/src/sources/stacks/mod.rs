@@ -21,6 +21,7 @@ mod recent;
 mod sampler;
 mod state;
 mod thread;
+mod threads;
 mod wall_series;
 
 use std::sync::Arc;

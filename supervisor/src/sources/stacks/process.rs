@@ -1,24 +1,24 @@
-//! One sampled process: which of its threads are worth a look.
+//! One sampled process: its program and its threads.
 
 use std::time::Duration;
 
 use forkline_formats::model::Sampling;
 use forkline_formats::{ProcessId, Time};
-use forkline_tracer::proc::Dir;
 use forkline_tracer::{Dying, Pid, StackCopy};
 use nix::time::ClockId;
-use rustc_hash::FxHashMap;
 
 use super::messages::{Item, Note, Outbox, Report, UnnamedStack};
 use super::native_program::NativeProgram;
 use super::python_program::{PythonProgram, Read};
 use super::state::StateReader;
 use super::thread::{Context, SampledThread, Tools};
+use super::threads::Threads;
 use super::wall_series::stopped_stack;
 
 const MAX_UNREADABLE_MODULES: usize = 8;
 /// How often the totals of a live process are noted, if they have something to say.
 const TOTALS_INTERVAL: Time = 1_000_000_000;
+const RESTART_INTERVAL: Time = 5_000_000_000;
 
 pub type Reports = Vec<Report<UnnamedStack>>;
 
@@ -26,9 +26,11 @@ pub struct SampledProcess {
     pub pid: Pid,
     program: Program,
     threads: Threads,
-    cpu: ProcessCpu,
-    /// The CPU time that the main thread had used before it came into the recording, if that is known.
-    cpu_before: Option<u64>,
+    cpu_clock: Option<ClockId>,
+    /// At the last look, if there has been one.
+    cpu_ns: Option<u64>,
+    /// It is not started afresh again before this.
+    next_restart: Time,
     totals_due: Time,
 }
 
@@ -39,22 +41,6 @@ struct Program {
     native: NativeProgram,
     python: PythonProgram,
     totals: Sampling,
-}
-
-#[derive(Default)]
-struct Threads {
-    by_tid: FxHashMap<Pid, SampledThread>,
-    /// Those that are looked at in every round.
-    active: Vec<Pid>,
-}
-
-#[derive(Default)]
-struct ProcessCpu {
-    clock: Option<ClockId>,
-    /// `None` before the first look.
-    total_ns: Option<u64>,
-    /// What was left of the total when every thread was last looked at: the time of those that have ended.
-    of_ended_threads_ns: i64,
 }
 
 impl Program {
@@ -72,7 +58,15 @@ impl SampledProcess {
             None => (NativeProgram::new(pid), PythonProgram::default()),
         };
         let program = Program { id, start, native, python, totals: Sampling::default() };
-        Self { pid, program, threads: Threads::default(), cpu: ProcessCpu::default(), cpu_before, totals_due: 0 }
+        Self {
+            pid,
+            program,
+            threads: Threads::new(pid, cpu_before),
+            cpu_clock: None,
+            cpu_ns: None,
+            next_restart: 0,
+            totals_due: 0,
+        }
     }
 
     pub fn program_start(&self) -> Time {
@@ -80,7 +74,7 @@ impl SampledProcess {
     }
 
     pub fn active_threads(&self) -> impl Iterator<Item = (Pid, &SampledThread)> {
-        self.threads.active.iter().filter_map(|tid| Some((*tid, self.threads.by_tid.get(tid)?)))
+        self.threads.active()
     }
 
     pub fn has_python(&mut self) -> bool {
@@ -88,51 +82,39 @@ impl SampledProcess {
     }
 
     pub fn is_active(&self) -> bool {
-        !self.threads.active.is_empty() || self.program.python.has_work()
+        self.threads.active().next().is_some() || self.program.python.has_work()
     }
 
     /// An idle process costs one system call.
     pub fn look(&mut self, tools: &mut Tools, reports: &mut Reports) {
-        self.cpu.clock = self.cpu.clock.or_else(|| nix::time::clock_getcpuclockid(self.pid).ok());
-        let Some(total) = self.cpu.clock.and_then(|clock| clock.now().ok()) else { return };
-        let total_ns = Duration::from(total).as_nanos() as u64;
-        let before = self.cpu.total_ns.replace(total_ns);
-        let has_run = before != Some(total_ns);
-        if !has_run && !self.is_active() {
+        self.cpu_clock = self.cpu_clock.or_else(|| nix::time::clock_getcpuclockid(self.pid).ok());
+        let Some(cpu_time) = self.cpu_clock.and_then(|clock| clock.now().ok()) else { return };
+        let cpu_ns = Duration::from(cpu_time).as_nanos() as u64;
+        let before = self.cpu_ns.replace(cpu_ns);
+        if before == Some(cpu_ns) && !self.is_active() {
             return;
         }
-        let (now, is_first) = (tools.clock.now(), before.is_none());
-        let (pid, age, threads, cpu) =
-            (self.pid, now.saturating_sub(self.program.start), &mut self.threads, &mut self.cpu);
-        // A thread that is found later was born in the recording.
-        let cpu_before =
-            |tid| if is_first { self.cpu_before.map(|ns| if tid == pid { ns } else { 0 }) } else { Some(0) };
+        let now = tools.clock.now();
+        let age = now.saturating_sub(self.program.start);
         self.program.with(tools, reports, |context| {
             let mut has_new_interpreter = false;
             if let Some(finder) = &mut context.tools.python {
-                if has_run {
-                    context.python.note_activity(now, age, is_first);
+                if before != Some(cpu_ns) {
+                    context.python.note_activity(now, age, before.is_none());
                 }
-                has_new_interpreter = context.python.search_if_due(pid, finder, now, context.out);
+                has_new_interpreter = context.python.search_if_due(self.pid, finder, now, context.out);
             }
-            if context.tools.native.is_none() && context.python.interpreter().is_none() {
-                return;
+            if context.tools.native.is_some() || context.python.interpreter().is_some() {
+                context.python.begin_round();
+                self.threads.look(cpu_ns, has_new_interpreter, context);
             }
-            context.python.begin_round();
-            if has_new_interpreter {
-                threads.by_tid.values_mut().for_each(|thread| thread.wall.is_stale = true);
-            }
-            let looked_at = std::mem::take(&mut threads.active);
-            for &tid in &looked_at {
-                threads.look(tid, context);
-            }
-            // The process's clock was read first, so it is ahead of its threads' only if some other thread has run.
-            if is_first || has_new_interpreter || (has_run && threads.unexplained(total_ns) > cpu.of_ended_threads_ns) {
-                threads.look_at_others(pid, &looked_at, cpu_before, context);
-                cpu.of_ended_threads_ns = threads.unexplained(total_ns);
-            }
-            threads.name(now, context);
         });
+        if now >= self.next_restart && self.threads.active().any(|(_, thread)| thread.may_have_execed_unseen(now)) {
+            let start = self.program.start;
+            self.exec(now, tools, reports);
+            (self.program.start, self.next_restart) = (start, now + RESTART_INTERVAL);
+            return self.look(tools, reports);
+        }
         if now >= self.totals_due {
             self.totals_due = now + TOTALS_INTERVAL;
             self.note_totals(tools, reports);
@@ -140,7 +122,7 @@ impl SampledProcess {
     }
 
     pub fn read_event(&mut self, tid: Pid, has_ended: bool, tools: &mut Tools, reports: &mut Reports) {
-        let Some(thread) = self.threads.by_tid.get_mut(&tid) else { return };
+        let Some(thread) = self.threads.get_mut(tid) else { return };
         let now = tools.clock.now();
         self.program.with(tools, reports, |context| match has_ended {
             true => thread.cpu.stop(None, now, context),
@@ -149,7 +131,7 @@ impl SampledProcess {
     }
 
     pub fn add_copy(&mut self, copy: StackCopy, tools: &mut Tools, reports: &mut Reports) {
-        let (period_ns, Some(thread)) = (tools.cpu_period_ns(), self.threads.by_tid.get_mut(&copy.tid)) else { return };
+        let (period_ns, Some(thread)) = (tools.cpu_period_ns(), self.threads.get_mut(copy.tid)) else { return };
         self.program.with(tools, reports, |context| thread.cpu.add_copy(copy, period_ns, context));
     }
 
@@ -175,27 +157,25 @@ impl SampledProcess {
 
     /// Ends every thread's samples at `time`. The next look starts afresh, and leaves out the CPU time until then.
     pub fn pause(&mut self, time: Time, tools: &mut Tools, reports: &mut Reports) {
-        let threads = std::mem::take(&mut self.threads);
-        self.program.with(tools, reports, |context| {
-            for mut thread in threads.by_tid.into_values() {
-                thread.end(time, context);
-            }
-        });
-        (self.cpu.total_ns, self.cpu_before) = (None, None);
-        self.note_totals(tools, reports);
+        self.end_threads(time, tools, reports);
     }
 
     pub fn end(&mut self, time: Time, tools: &mut Tools, reports: &mut Reports) {
         self.program.native.space.freeze();
-        self.pause(time, tools, reports);
+        self.end_threads(time, tools, reports);
+    }
+
+    /// See [`Threads::end`].
+    fn end_threads(&mut self, time: Time, tools: &mut Tools, reports: &mut Reports) -> Option<u64> {
+        let cpu_before = self.program.with(tools, reports, |context| self.threads.end(time, context));
+        self.cpu_ns = None;
+        self.note_totals(tools, reports);
+        cpu_before
     }
 
     pub fn exec(&mut self, time: Time, tools: &mut Tools, reports: &mut Reports) {
-        let cpu_before = match self.cpu.total_ns {
-            Some(_) => self.threads.by_tid.get(&self.pid).map(|thread| thread.cpu_ns_so_far()),
-            None => self.cpu_before,
-        };
-        self.end(time, tools, reports);
+        self.program.native.space.freeze();
+        let cpu_before = self.end_threads(time, tools, reports);
         let totals = std::mem::take(&mut self.program.totals);
         *self = Self::new(self.program.id, self.pid, time, cpu_before, None);
         self.program.totals = totals;
@@ -215,59 +195,5 @@ impl SampledProcess {
                 out.note(Note::Totals(Box::new(totals.clone())));
             }
         });
-    }
-}
-
-impl Threads {
-    fn look(&mut self, tid: Pid, context: &mut Context) {
-        let Some(thread) = self.by_tid.get_mut(&tid) else { return };
-        let now = context.tools.clock.now();
-        if !thread.look(context) {
-            thread.end(now, context);
-            self.by_tid.remove(&tid);
-        } else if thread.is_active(now) {
-            self.active.push(tid);
-        }
-    }
-
-    /// Finds new threads, and looks at the idle ones that have run.
-    fn look_at_others(
-        &mut self,
-        pid: Pid,
-        looked_at: &[Pid],
-        cpu_before: impl Fn(Pid) -> Option<u64>,
-        context: &mut Context,
-    ) {
-        let looked_at = rustc_hash::FxHashSet::from_iter(looked_at);
-        let has_news = |thread: &SampledThread| thread.wall.is_stale || thread.state.has_run();
-        let others = self.by_tid.iter().filter(|(tid, thread)| !looked_at.contains(tid) && has_news(thread));
-        let mut due = Vec::from_iter(others.map(|(&tid, _)| tid));
-        for tid in Dir::of(pid).threads() {
-            self.by_tid.entry(tid).or_insert_with(|| {
-                due.push(tid);
-                context.python.note_new_thread(context.tools.clock.now());
-                SampledThread::new(tid, cpu_before(tid))
-            });
-        }
-        for tid in due {
-            self.look(tid, context);
-        }
-    }
-
-    /// How much of the process's CPU time is not that of these threads. Where a thread's is unknown, it grows.
-    fn unexplained(&self, total_ns: u64) -> i64 {
-        total_ns as i64 - self.by_tid.values().filter_map(|thread| thread.state.cpu_ns()).sum::<u64>() as i64
-    }
-
-    fn name(&self, now: Time, context: &mut Context) {
-        let mut names = FxHashMap::from_iter(context.python.names_if_due(now));
-        if names.is_empty() {
-            return;
-        }
-        for (tid, thread) in &self.by_tid {
-            if let Some(name) = names.remove(&thread.state.inner_tid) {
-                context.out.note(Note::ThreadName { tid: tid.as_raw() as u32, name });
-            }
-        }
     }
 }

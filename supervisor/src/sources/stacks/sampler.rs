@@ -25,6 +25,7 @@ use crate::sys::clock::Clock;
 const MS: Time = 1_000_000;
 /// A younger program is still being loaded, and most such are gone before long.
 const MIN_AGE: Time = 2 * MS;
+const MIN_FIRST_LOOKS: usize = 16;
 const BATCH_INTERVAL: Time = 50 * MS;
 
 pub struct Sampler {
@@ -227,16 +228,20 @@ impl Sampler {
         self.queues.active.iter().flat_map(|id| self.processes[id].active_threads())
     }
 
+    /// It gives way to a round that is due, but only after some looks: on an overloaded machine one always is.
     fn look_at_new(&mut self) {
+        let mut looks = 0;
         while let Some(&(id, start)) = self.queues.new.front() {
             let (now, is_current) = (self.tools.clock.now(), self.has_program(id, start));
-            if is_current && (now < start + MIN_AGE || now >= self.rounds.due || !self.first_looks.has_credit(now)) {
+            let gives_way = looks >= MIN_FIRST_LOOKS && now >= self.rounds.due;
+            if is_current && (now < start + MIN_AGE || gives_way || !self.first_looks.has_credit(now)) {
                 return;
             }
             self.queues.new.pop_front();
             if is_current {
                 let cpu_before = own_cpu_ns();
                 self.look(id, start);
+                looks += 1;
                 self.first_looks.spend(own_cpu_ns() - cpu_before);
             }
         }

@@ -19,6 +19,8 @@ const ACTIVE_NS: Time = 1_000_000_000;
 const BUSY_SHARE: u64 = 20;
 /// A sample stands for no more than this of the time before it.
 const MAX_LATE_NS: Time = 100_000_000;
+/// The tracer's report of an exec has reached the sampler by then.
+const EXEC_REPORT_NS: Time = 200_000_000;
 
 /// What the sampling of all processes shares.
 pub struct Tools {
@@ -48,14 +50,16 @@ pub struct SampledThread {
     pub cpu: CpuSeries,
     last_look: Option<Time>,
     active_until: Time,
+    /// Rings are scarce, so one that only wakes now and then gives up its own.
+    busy_until: Time,
     /// The CPU time that it had used before it came into the recording. `None` for all that the first look finds.
     cpu_before: Option<u64>,
 }
 
 impl SampledThread {
     pub fn new(tid: Pid, cpu_before: Option<u64>) -> Self {
-        let (state, wall, cpu) = (StateReader::new(tid), WallSeries::new(tid), CpuSeries::new(tid, 0));
-        Self { state, wall, cpu, last_look: None, active_until: 0, cpu_before }
+        let (state, wall, cpu) = (StateReader::new(tid), WallSeries::new(tid), CpuSeries::new(tid));
+        Self { state, wall, cpu, last_look: None, active_until: 0, busy_until: 0, cpu_before }
     }
 
     pub fn is_active(&self, now: Time) -> bool {
@@ -67,6 +71,11 @@ impl SampledThread {
         self.cpu.covered_ns.max(self.state.cpu_ns().unwrap_or(0))
     }
 
+    /// Where no tracer reports an exec, these are its signs.
+    pub fn may_have_execed_unseen(&self, now: Time) -> bool {
+        self.cpu.exec_seen_at.is_some_and(|time| now > time + EXEC_REPORT_NS) || self.wall.has_failed_for_long()
+    }
+
     /// Returns false if the thread has gone.
     pub fn look(&mut self, context: &mut Context) -> bool {
         let (now, cpu_ns_before) = (context.tools.clock.now(), self.state.cpu_ns());
@@ -75,6 +84,18 @@ impl SampledThread {
         let (cpu_ns, last_look) = (self.state.cpu_ns(), self.last_look.replace(now));
         if last_look.is_none() {
             self.cpu.covered_ns = self.cpu_before.or(cpu_ns).unwrap_or(0);
+        }
+        let used = cpu_ns.zip(cpu_ns_before).map_or(0, |(total, before)| total.saturating_sub(before));
+        // A thread that makes an exec takes the leader's id, and brings its own CPU time.
+        if last_look.is_some_and(|since| used > now - since + MAX_LATE_NS) {
+            self.cpu.covered_ns = cpu_ns.unwrap_or(0);
+        }
+        let is_busy = matches!(activity, Activity::In(state) if state.is_running())
+            || last_look.is_some_and(|since| used * BUSY_SHARE > now - since);
+        if is_busy {
+            self.busy_until = now + ACTIVE_NS;
+        } else if now >= self.busy_until && self.cpu.is_sampled() {
+            self.cpu.stop(cpu_ns, now, context);
         }
         let state = match activity {
             Activity::Gone => return false,
@@ -86,13 +107,12 @@ impl SampledThread {
             }
             Activity::Unchanged(state) | Activity::In(state) => state,
         };
-        let used = cpu_ns.zip(cpu_ns_before).map_or(0, |(total, before)| total.saturating_sub(before));
         // An idle thread is seen to wake only once it has used some CPU time.
         let late_ns = if state.is_running() && !self.is_active(now) { used.min(MAX_LATE_NS) } else { 0 };
         self.wall.sample(state, late_ns, &self.state, &self.cpu, context);
         self.count_unsampled(used, context);
         self.cpu.catch_up(cpu_ns, now, context);
-        if state.is_running() || last_look.is_some_and(|since| used * BUSY_SHARE > now - since) {
+        if is_busy {
             self.cpu.start(cpu_ns, now, context);
         }
         let has_run = last_look.is_some() && matches!(activity, Activity::In(_));

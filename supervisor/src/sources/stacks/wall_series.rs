@@ -36,6 +36,10 @@ impl WallSeries {
         Self { tid, open_since: None, failures: 0, is_stale: true, python: None, samples_at_instruction: 0 }
     }
 
+    pub fn has_failed_for_long(&self) -> bool {
+        self.failures > 10 * BRIDGED_FAILURES
+    }
+
     pub fn is_in_python(&self) -> bool {
         self.python.is_some()
     }
