@@ -2,26 +2,26 @@
 
 use crate::model::{CrashStack, Frame, Language, text};
 
-const BRIEF_NATIVE_FRAMES: usize = 4;
+const BRIEF_FRAMES: [(&str, Language, usize); 2] = [("Python", Language::Python, 3), ("native", Language::Native, 4)];
 const BRIEF_FRAME_CHARS: usize = 80;
 const FRAME_CHARS: usize = 240;
 /// A longer stack loses its middle.
 const INNERMOST_LINES: usize = 48;
 const OUTERMOST_LINES: usize = 16;
 
-/// At most two lines: the innermost Python line, and the innermost few native frames.
+/// At most two lines: the innermost few frames of each language.
 pub fn brief(stack: &CrashStack) -> Vec<String> {
-    let innermost = |language| stack.frames.iter().rev().filter(move |frame| frame.language == language);
-    let python = innermost(Language::Python).next().map(|frame| format!("Python: {}", describe(frame, FRAME_CHARS)));
-    let mut native: Vec<_> = innermost(Language::Native).take(BRIEF_NATIVE_FRAMES + 1).collect();
-    let rest = if native.len() > BRIEF_NATIVE_FRAMES { " ← …" } else { "" };
-    native.truncate(BRIEF_NATIVE_FRAMES);
-    let names = native.iter().enumerate().map(|(index, frame)| match index {
-        0 => describe(frame, BRIEF_FRAME_CHARS),
-        _ => text::shorten(&frame.function, BRIEF_FRAME_CHARS).into_owned(),
-    });
-    let native = (!native.is_empty()).then(|| format!("native: {}{rest}", Vec::from_iter(names).join(" ← ")));
-    python.into_iter().chain(native).collect()
+    let line = |(heading, language, count): (&str, Language, usize)| {
+        let mut frames = stack.frames.iter().rev().filter(|frame| frame.language == language);
+        let name = |(index, frame): (usize, &Frame)| match language {
+            Language::Native if index > 0 => text::shorten(&frame.function, BRIEF_FRAME_CHARS).into_owned(),
+            _ => describe(frame, BRIEF_FRAME_CHARS),
+        };
+        let mut names = Vec::from_iter(frames.by_ref().take(count).enumerate().map(name));
+        names.extend(frames.next().map(|_| "…".to_owned()));
+        (!names.is_empty()).then(|| format!("{heading}: {}", names.join(" ← ")))
+    };
+    BRIEF_FRAMES.into_iter().filter_map(line).collect()
 }
 
 /// A line for each frame, innermost first. The repeats of a frame share a line.
@@ -41,10 +41,11 @@ pub(super) fn lines(stack: &CrashStack) -> Vec<String> {
 }
 
 /// Each part of the frame is shortened to `max_chars`.
-fn describe(frame: &Frame, max_chars: usize) -> String {
+pub(super) fn describe(frame: &Frame, max_chars: usize) -> String {
     let [function, file, module] = [&frame.function, &frame.file, &frame.module].map(|it| text::shorten(it, max_chars));
     match (frame.line, &*file, &*module) {
-        (_, "", "") => function.into_owned(),
+        // Code with no symbol is named after its module.
+        (_, "", _) if function.starts_with(&format!("{module}+")) || module.is_empty() => function.into_owned(),
         (_, "", _) => format!("{function} ({module})"),
         (0, ..) => format!("{function} ({file})"),
         (line, ..) => format!("{function} ({file}:{line})"),
@@ -67,7 +68,7 @@ mod tests {
     fn the_brief_form_has_the_innermost_frames_of_each_language() {
         let frames = [native(&["main"]), vec![python("run", 3), python("load", 9)], native(&["a", "b", "c", "d"])];
         let stack = CrashStack { tid: 1, frames: frames.concat() };
-        assert_eq!(brief(&stack), ["Python: load (app.py:9)", "native: d (lib.so) ← c ← b ← a ← …"]);
+        assert_eq!(brief(&stack), ["Python: load (app.py:9) ← run (app.py:3)", "native: d (lib.so) ← c ← b ← a ← …"]);
         assert_eq!(brief(&CrashStack::default()), [""; 0]);
     }
 

@@ -5,6 +5,7 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 
+use super::crash::describe;
 use super::profile::Profile;
 use super::reports::cpu_sum::covers_whole_life;
 use super::stats::Query;
@@ -53,9 +54,7 @@ pub fn find(recording: &Recording) -> io::Result<Hottest> {
 
 fn name(frame: &Frame) -> String {
     match frame.language {
-        Language::Native if !frame.function.starts_with(&frame.module) => {
-            format!("{} ({})", frame.function, frame.module)
-        }
-        _ => frame.name(),
+        Language::Native => describe(frame, usize::MAX),
+        Language::Python => frame.name(),
     }
 }

@@ -90,6 +90,7 @@ impl Drain {
         self.recorder.arenas.drop_unused();
         self.recorder.announcements.poll_all(self.recorder.arenas.all());
         self.take_messages_so_far(messages);
+        self.recorder.sources.notify_caught_up();
         self.recorder.open_due_rings();
         let progress = self.recorder.visit_rings(elapsed_rounds);
         self.run_periodic_tasks(now);

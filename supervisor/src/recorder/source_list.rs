@@ -62,6 +62,12 @@ impl SourceList {
         }
     }
 
+    pub fn notify_caught_up(&mut self) {
+        for source in &mut self.sources {
+            source.on_caught_up();
+        }
+    }
+
     /// The first source that wants the dying thread has it. If none does, it goes on.
     pub fn offer_dying(&mut self, id: ProcessId, dying: Dying) {
         let mut dying = Some(dying);

@@ -23,6 +23,9 @@ pub trait Source: Send {
         false
     }
 
+    /// The births, execs and ends that the tracer had reported have all been told.
+    fn on_caught_up(&mut self) {}
+
     /// Samples are wanted only while a window is open. At first none is.
     fn on_window(&mut self, is_open: bool);
 

@@ -65,8 +65,8 @@ pub fn start(clock: Clock, options: StackOptions, tracer: &TracerHandle) -> Resu
     let (cpu, woken) = (options.native.map(|options| CpuSampler::new(options, tracer.clone())), wake.clone());
     spawn("naming", move || naming::run(&to_name, &named))?;
     spawn("stacks", move || Sampler::new(clock, options, cpu, unnamed).run(&inbox, &woken))?;
-    let ending = FxHashSet::default();
-    Ok(Box::new(StackSource { clock, commands, wake, batches, early: None, ending, last_mark: 0 }))
+    let (ending, new_programs) = Default::default();
+    Ok(Box::new(StackSource { clock, commands, wake, batches, early: None, ending, new_programs, last_mark: 0 }))
 }
 
 struct StackSource {
@@ -78,6 +78,8 @@ struct StackSource {
     early: Option<Batch<Stack>>,
     /// The processes that have ended, and whose last samples are yet to come.
     ending: FxHashSet<ProcessId>,
+    /// The live processes with a program that the sampler has not been woken for.
+    new_programs: FxHashSet<ProcessId>,
     last_mark: u64,
 }
 
@@ -90,6 +92,10 @@ impl StackSource {
 
     fn send_now(&self, command: Command) {
         self.send(command);
+        self.wake_sampler();
+    }
+
+    fn wake_sampler(&self) {
         self.wake.write(1).or_log("wake the sampler");
     }
 
@@ -106,11 +112,19 @@ impl StackSource {
 impl Source for StackSource {
     fn on_birth(&mut self, id: ProcessId, pid: Pid, birth: &Birth) {
         self.send(Command::Birth { id, pid, time: birth.time, origin: birth.origin, parent: birth.parent });
+        self.new_programs.insert(id);
     }
 
-    /// A short program would be half over by the next round.
     fn on_exec(&mut self, id: ProcessId, _: Pid, time: Time) {
-        self.send_now(Command::Exec { id, time });
+        self.send(Command::Exec { id, time });
+        self.new_programs.insert(id);
+    }
+
+    /// A short program would be half over by the sampler's next round.
+    fn on_caught_up(&mut self) {
+        if self.new_programs.drain().count() > 0 {
+            self.wake_sampler();
+        }
     }
 
     fn on_dying(&mut self, id: ProcessId, dying: &mut Option<Dying>) {
@@ -120,6 +134,7 @@ impl Source for StackSource {
     }
 
     fn on_end(&mut self, id: ProcessId, exit: Option<Time>, _: &mut dyn Sink) {
+        self.new_programs.remove(&id);
         self.ending.insert(id);
         self.send(Command::End { id, time: exit.unwrap_or_else(|| self.clock.now()) });
     }
