@@ -91,6 +91,9 @@ fn time_queued_or_waiting_for_the_gil_is_not_cpu_time() {
     let nap = rows.iter().find(|row| is_of(row, "nap")).unwrap();
     assert!(is_of(&rows[0], "compute") && ns(&rows[0], "CPU Time") > 2 * ns(nap, "CPU Time"), "{rows:#?}");
     assert!(ns(&rows[0], "GIL Wait") > 0 && ns(nap, "GIL Wait") > ns(nap, "CPU Time"), "{rows:#?}");
+    let sampled: u64 = rows.iter().map(|row| ns(row, "CPU Time")).sum();
+    let exact = ns(&lab.report("process_sum")[0], "CPU Time");
+    assert!((0.7..1.15).contains(&(sampled as f64 / exact as f64)), "{sampled} of {exact}");
     let threads = functions(&lab, "--by thread");
     let mut names =
         Vec::from_iter(threads.iter().filter(|row| is_of(row, "compute")).map(|row| row["Thread"].as_str()));

@@ -35,7 +35,7 @@ const SMALL: Sizes = Sizes { ring: 64 << 10, stack_copy: 8 << 10 };
 const DEEP: [Sizes; 2] = [Sizes { ring: 1 << 20, stack_copy: 65_000 }, Sizes { ring: 256 << 10, stack_copy: 32 << 10 }];
 
 static OPEN_EVENTS: AtomicUsize = AtomicUsize::new(0);
-static CPUS: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+pub static CPUS: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 /// The rest of the descriptors are left to the tracer.
 static MAX_EVENTS: LazyLock<usize> =
     LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| (soft / 4).min(1024) as usize));
@@ -107,7 +107,10 @@ impl PerfEvent {
         attributes.set_use_clockid(1);
         attributes.clockid = libc::CLOCK_MONOTONIC;
         attributes.set_comm(1);
-        let fd = open(attributes, tid)?;
+        let fd = open(attributes, tid).map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => io::Error::other("it is not dumpable, or has changed its user"),
+            _ => error,
+        })?;
         let ring = Ring::map(&fd, sizes.ring).map_err(|error| match error.raw_os_error() {
             Some(libc::EPERM) => io::Error::other("no locked memory was left for its samples; raise `ulimit -l`"),
             _ => error,

@@ -12,7 +12,7 @@ use forkline_tracer::{Pid, TracerHandle, UnwindRegisters};
 
 pub use self::access::PerfAccess;
 use self::access::Probe;
-pub use self::event::{PerfEvent, PerfRecords};
+pub use self::event::{CPUS, PerfEvent, PerfRecords};
 pub use self::interrupts::Interrupts;
 
 #[derive(Clone, Copy)]

@@ -41,6 +41,7 @@ pub enum Command {
 }
 
 /// A stretch of a stack.
+#[derive(Clone)]
 pub enum Part {
     Named(Arc<Frame>),
     /// Innermost first.

@@ -9,6 +9,7 @@
 //! is left to the naming thread.
 
 mod cpu_series;
+mod cpu_share;
 mod hand_over;
 mod join;
 mod messages;

@@ -7,10 +7,12 @@ use std::time::Duration;
 use forkline_formats::Time;
 use nix::time::ClockId;
 
+use crate::sources::cpu::CPUS;
+
 /// The share of a CPU that rounds may take: this for every 100 Hz that were asked for, and this for each CPU that the
 /// tree keeps busy.
 const SHARE_PER_100_HZ: f64 = 0.05;
-const SHARE_PER_BUSY_THREAD: f64 = 0.01;
+const SHARE_PER_BUSY_CPU: f64 = 0.01;
 const MAX_SHARE: f64 = 0.5;
 /// First looks have a share of their own, so that a crowd of new processes does not slow the sampling of busy ones.
 const FIRST_LOOK_SHARE: f64 = 0.05;
@@ -39,9 +41,10 @@ impl Rounds {
     }
 
     /// Intervals are random, since a fixed one would keep step with any work that repeats.
-    pub fn plan_next(&mut self, began: Time, cost_ns: u64, busy_threads: usize) {
+    pub fn plan_next(&mut self, began: Time, cost_ns: u64, running_threads: usize) {
         self.cost_ns += (cost_ns as f64 - self.cost_ns) / 32.0;
-        let share = SHARE_PER_100_HZ * (self.frequency / 100.0).max(1.0) + SHARE_PER_BUSY_THREAD * busy_threads as f64;
+        let share = SHARE_PER_100_HZ * (self.frequency / 100.0).max(1.0)
+            + SHARE_PER_BUSY_CPU * running_threads.min(*CPUS) as f64;
         let period = (1e9 / self.frequency).max(self.cost_ns / share.min(MAX_SHARE));
         self.planned = began + (period * (0.5 + fastrand::f64())) as Time;
         self.due = self.planned;
@@ -67,8 +70,8 @@ impl IdleLooks {
     }
 
     /// How many of the `idle` processes to look at. A few always are, since one may have run and blocked again.
-    pub fn allowed(&self, idle: usize, busy_threads: usize) -> usize {
-        let are_all_known = || self.runnable_threads().is_some_and(|count| (1..=busy_threads + 1).contains(&count));
+    pub fn allowed(&self, idle: usize, running_threads: usize) -> usize {
+        let are_all_known = || self.runnable_threads().is_some_and(|count| (1..=running_threads + 1).contains(&count));
         idle.min(if idle <= IDLE_LOOKS.0 || are_all_known() { IDLE_LOOKS.0 } else { IDLE_LOOKS.1 })
     }
 

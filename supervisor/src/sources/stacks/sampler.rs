@@ -209,8 +209,8 @@ impl Sampler {
         for id in Vec::from_iter(self.queues.active.drain()) {
             self.look(id, self.processes[&id].program_start());
         }
-        let busy_threads = self.active_threads().filter(|(_, thread)| thread.state.is_on_cpu()).count();
-        for _ in 0..self.idle_looks.allowed(idle, busy_threads) {
+        let running_threads = self.active_threads().filter(|(_, thread)| thread.state.is_running()).count();
+        for _ in 0..self.idle_looks.allowed(idle, running_threads) {
             if let Some((id, program_start)) = self.queues.idle.pop_front() {
                 self.look(id, program_start);
             }
@@ -218,7 +218,7 @@ impl Sampler {
         if let Some(native) = &mut self.tools.native {
             native.modules.tidy();
         }
-        self.rounds.plan_next(began, own_cpu_ns() - cpu_before, busy_threads);
+        self.rounds.plan_next(began, own_cpu_ns() - cpu_before, running_threads);
         if self.queues.active.is_empty() && self.queues.new.is_empty() && !self.has_seen_python {
             self.rounds.rest(began);
         }

@@ -5,8 +5,7 @@ use forkline_formats::model::ThreadState;
 use forkline_tracer::proc::{Dir, Schedstat, Status};
 use forkline_tracer::{Pid, UnwindRegisters};
 
-/// How far the time that samples call on-CPU may be from the scheduler's count.
-const MAX_BALANCE_NS: i64 = 40_000_000;
+use super::cpu_share::{Counts, CpuShare};
 
 #[derive(Clone, Copy)]
 pub enum Activity {
@@ -27,17 +26,24 @@ pub struct StateReader {
     dir: Dir,
     /// `None` where the kernel keeps no such counts.
     schedstat: Option<Schedstat>,
-    last: Option<(ThreadState, Time)>,
-    preemptions: u64,
-    /// The CPU time that the scheduler has counted, less the time that samples have called on-CPU.
-    balance_ns: i64,
+    last: Option<ThreadState>,
+    share: CpuShare,
+    /// From when the sample before the last read is to count as queued, if it said on a CPU and was not so to its end.
+    pub queued_from: Option<Time>,
     pub inner_tid: u32,
 }
 
 impl StateReader {
     pub fn new(tid: Pid) -> Self {
         let inner_tid = tid.as_raw() as u32;
-        Self { dir: Dir::of(tid), schedstat: None, last: None, preemptions: 0, balance_ns: 0, inner_tid }
+        Self {
+            dir: Dir::of(tid),
+            schedstat: None,
+            last: None,
+            share: CpuShare::default(),
+            queued_from: None,
+            inner_tid,
+        }
     }
 
     /// The thread's CPU time as of the last read.
@@ -45,8 +51,8 @@ impl StateReader {
         self.schedstat.map(|counts| counts.cpu.as_nanos() as u64)
     }
 
-    pub fn is_on_cpu(&self) -> bool {
-        matches!(self.last, Some((ThreadState::OnCpu, _)))
+    pub fn is_running(&self) -> bool {
+        self.last.is_some_and(ThreadState::is_running)
     }
 
     /// Whether the thread has had a CPU since the last read, or may have.
@@ -60,45 +66,36 @@ impl StateReader {
     }
 
     pub fn read(&mut self, now: Time) -> Activity {
+        self.queued_from = None;
         let schedstat = self.dir.schedstat();
         let Some(status) = self.dir.status().ok().filter(|status| !status.has_exited()) else { return Activity::Gone };
-        let has_run = schedstat.is_none() || schedstat != self.schedstat;
-        self.settle_balance(schedstat, now);
+        let has_run = std::mem::replace(&mut self.schedstat, schedstat) != schedstat || schedstat.is_none();
         self.inner_tid = status.inner_pid().map_or(self.inner_tid, |tid| tid.as_raw() as u32);
-        let state = match status.state() {
-            Some('R') => self.on_cpu_or_queued(&status),
+        let letter = status.state();
+        if let Some(schedstat) = schedstat {
+            self.queued_from = self.share.advance(now, counts(schedstat, &status), letter == Some('R'));
+        }
+        let state = match letter {
+            Some('R') if schedstat.is_none() || self.share.is_working() => ThreadState::OnCpu,
+            Some('R') => ThreadState::Queued,
             Some('D') => ThreadState::Uninterruptible,
             Some('T' | 't') => ThreadState::Stopped,
             _ => ThreadState::Sleeping,
         };
-        let is_same = self.last.replace((state, now)).is_some_and(|(before, _)| before == state);
+        let is_same = self.last.replace(state) == Some(state);
         if is_same && !has_run && !state.is_running() { Activity::Unchanged(state) } else { Activity::In(state) }
-    }
-
-    fn settle_balance(&mut self, schedstat: Option<Schedstat>, now: Time) {
-        let before = self.cpu_ns();
-        self.schedstat = schedstat;
-        let used = self.cpu_ns().unwrap_or(0).saturating_sub(before.unwrap_or(0));
-        let claimed = self.last.filter(|(state, _)| *state == ThreadState::OnCpu).map_or(0, |(_, since)| now - since);
-        self.balance_ns = (self.balance_ns + used as i64 - claimed as i64).clamp(-MAX_BALANCE_NS, MAX_BALANCE_NS);
-    }
-
-    /// A thread is on a CPU if it has come to one more often than it has left one. But on a busy machine the sampler
-    /// takes some thread's CPU in order to look, so a thread that was preempted is given the CPU time that it is owed.
-    /// One that has only been woken is not: it used none where it is now.
-    fn on_cpu_or_queued(&mut self, status: &Status) -> ThreadState {
-        let Some(schedstat) = self.schedstat else { return ThreadState::OnCpu };
-        let [sleeps, preemptions] =
-            ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"].map(|name| status.number(name).unwrap_or(0));
-        let was_preempted = std::mem::replace(&mut self.preemptions, preemptions) != preemptions;
-        let has_cpu = schedstat.timeslices > sleeps + preemptions && self.balance_ns > -MAX_BALANCE_NS;
-        if has_cpu || (was_preempted && self.balance_ns > 0) { ThreadState::OnCpu } else { ThreadState::Queued }
     }
 
     /// `None` if the thread is running again, or may not be examined.
     pub fn blocked_at(&self) -> Option<BlockedAt> {
         parse_syscall(str::from_utf8(&self.dir.read("syscall").ok()?).ok()?)
     }
+}
+
+fn counts(Schedstat { cpu, queued, timeslices }: Schedstat, status: &Status) -> Counts {
+    let [sleeps, preemptions] =
+        ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"].map(|name| status.number(name).unwrap_or(0));
+    Counts { cpu_ns: cpu.as_nanos() as u64, queued_ns: queued.as_nanos() as u64, timeslices, sleeps, preemptions }
 }
 
 /// The line is the call's number and six arguments, or else -1; and then the stack pointer and the program counter.

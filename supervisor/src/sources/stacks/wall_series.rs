@@ -23,6 +23,8 @@ pub struct WallSeries {
     tid: Pid,
     /// When the sample that still holds was taken.
     open_since: Option<Time>,
+    /// Its stack, if it says that the thread is on a CPU.
+    on_cpu_stack: Option<UnnamedStack>,
     failures: u32,
     /// The last sample is not to be kept for long, even if the thread does not run.
     pub is_stale: bool,
@@ -33,7 +35,15 @@ pub struct WallSeries {
 
 impl WallSeries {
     pub fn new(tid: Pid) -> Self {
-        Self { tid, open_since: None, failures: 0, is_stale: true, python: None, samples_at_instruction: 0 }
+        Self {
+            tid,
+            open_since: None,
+            on_cpu_stack: None,
+            failures: 0,
+            is_stale: true,
+            python: None,
+            samples_at_instruction: 0,
+        }
     }
 
     pub fn has_failed_for_long(&self) -> bool {
@@ -58,6 +68,9 @@ impl WallSeries {
         cpu: &CpuSeries,
         context: &mut Context,
     ) {
+        if let Some((time, stack)) = thread.queued_from.zip(self.on_cpu_stack.take()) {
+            self.begin(time, ThreadState::Queued, stack, context);
+        }
         let blocked_at = if state.is_running() { None } else { thread.blocked_at() };
         if state.is_running() && !cpu.is_sampled() {
             let is_still_there = self.python.as_ref().is_some_and(|stack| context.python.is_still_at(stack));
@@ -89,10 +102,15 @@ impl WallSeries {
         let has_woken = !state.is_running() && thread.has_surely_run();
         let stack = if has_woken { stopped_stack(self.python.as_ref(), None, context) } else { stack };
         if context.tools.native.is_some() || self.python.is_some() || self.open_since.is_some() {
-            let time = self.open_since.map_or(now, |since| since.max(now.saturating_sub(late_ns)));
-            self.open_since = Some(time);
-            context.out.sample(self.tid, time, Measure::Wall(state), stack);
+            let time = if self.open_since.is_some() { now.saturating_sub(late_ns) } else { now };
+            self.on_cpu_stack = (state == ThreadState::OnCpu).then(|| stack.clone());
+            self.begin(time, state, stack, context);
         }
+    }
+
+    fn begin(&mut self, time: Time, state: ThreadState, stack: UnnamedStack, context: &mut Context) {
+        let time = *self.open_since.insert(time.max(self.open_since.unwrap_or(0)));
+        context.out.sample(self.tid, time, Measure::Wall(state), stack);
     }
 
     /// A running thread's registers cannot be read, so its native frames are those of a recent CPU sample.
