@@ -1,9 +1,11 @@
 //! The sources: whatever watches processes from outside. Each has a folder, and a line in [`start_all`].
 //!
-//! [`cpu`], [`native`] and [`python`] are the parts that the source of [`stacks`] reads threads with.
+//! [`cpu`], [`native`] and [`python`] are the parts that the source of [`stacks`] reads threads with. They
+//! share [`process_memory`].
 
 pub mod cpu;
 mod native;
+mod process_memory;
 mod python;
 mod source;
 pub mod stacks;

@@ -2,6 +2,7 @@
 
 mod dir;
 pub(crate) mod failure;
+mod maps;
 pub(crate) mod pidfd;
 mod schedstat;
 mod status;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use nix::unistd::Pid;
 
 pub use self::dir::{Dir, OWN, OwnProcess};
+pub use self::maps::MapsLine;
 pub use self::pidfd::open_pidfd;
 pub use self::schedstat::Schedstat;
 pub use self::status::Status;

@@ -1,20 +1,20 @@
 //! One program in one process.
 
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
-use forkline_tracer::proc::Dir;
 use forkline_tracer::{Pid, UnwindRegisters};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::frame::NativeStack;
 use super::mappings::Mappings;
-use super::maps::executable_regions;
-use super::memory::{LiveMemory, Process, StackMemory};
+use super::maps::{self, WritableRanges};
+use super::memory::{LiveMemory, StackMemory};
 use super::modules::Modules;
 use super::perf_map::PerfMap;
 use super::unwinder::Unwinder;
+use crate::sources::process_memory::Process;
 
 /// A refresh costs about 1 µs for each line of `maps`. These keep periodic ones under 1% of a CPU, and those after a
 /// stack that broke off under 10%.
@@ -26,6 +26,7 @@ pub struct AddressSpace {
     process: Process,
     is_frozen: bool,
     mappings: Mappings,
+    writable: WritableRanges,
     schedule: RefreshSchedule,
     /// The return address that each of the payload's call-site stubs holds for good.
     stub_returns: FxHashMap<u64, u64>,
@@ -52,9 +53,10 @@ impl RefreshSchedule {
 impl AddressSpace {
     pub fn new(pid: Pid) -> Self {
         Self {
-            process: Process { pid, tid: pid },
+            process: Process::new(pid),
             is_frozen: false,
             mappings: Mappings::default(),
+            writable: WritableRanges::default(),
             schedule: RefreshSchedule::default(),
             stub_returns: FxHashMap::default(),
             perf_map: None,
@@ -66,7 +68,13 @@ impl AddressSpace {
     /// The address space of a child that this process has forked.
     pub fn in_fork(&self, pid: Pid) -> Self {
         let schedule = RefreshSchedule { retry_delay: Duration::ZERO, ..self.schedule };
-        Self { mappings: self.mappings.clone(), schedule, stub_returns: self.stub_returns.clone(), ..Self::new(pid) }
+        Self {
+            mappings: self.mappings.clone(),
+            writable: self.writable.clone(),
+            schedule,
+            stub_returns: self.stub_returns.clone(),
+            ..Self::new(pid)
+        }
     }
 
     /// Reads the mappings and opens their files. On an error it keeps what it had.
@@ -86,11 +94,14 @@ impl AddressSpace {
         }
         let mut stack = self.walk(modules, registers, copy);
         let is_unmapped = stack.frames.first().is_some_and(|frame| self.mappings.find(frame.pc).is_none());
-        if (is_unmapped || !stack.is_whole)
-            && self.schedule.has_passed(self.schedule.retry_delay)
-            && self.try_update(modules)
-        {
-            stack = self.walk(modules, registers, copy);
+        if is_unmapped || !stack.is_whole {
+            let stack_pointer = registers.get(UnwindRegisters::STACK_POINTER).unwrap_or(0);
+            let stack_mapping = self.writable.find(stack_pointer);
+            if self.schedule.has_passed(self.schedule.retry_delay)
+                && (self.try_update(modules) || self.writable.find(stack_pointer) != stack_mapping)
+            {
+                stack = self.walk(modules, registers, copy);
+            }
         }
         for frame in &mut stack.frames {
             let Some(module) = &frame.module else {
@@ -121,18 +132,18 @@ impl AddressSpace {
             mappings: &self.mappings,
             modules,
             stub_returns: &mut self.stub_returns,
-            stack: StackMemory::new(live, start, copy),
+            stack: StackMemory::new(live, &self.writable, start, copy),
             code: LiveMemory::for_code(live),
         };
         unwinder.unwind(registers)
     }
 
     fn perf_map(&mut self, modules: &Modules) -> Arc<PerfMap> {
-        let new = || Arc::new(PerfMap::new(self.process, &modules.perf_map_tokens));
+        let new = || Arc::new(PerfMap::new(self.process, &modules.perf_map_budget));
         self.perf_map.get_or_insert_with(new).clone()
     }
 
-    /// Returns whether anything changed.
+    /// Returns whether any mapping of code changed.
     fn try_update(&mut self, modules: &mut Modules) -> bool {
         self.update_mappings(modules).unwrap_or_else(|error| {
             log::debug!("cannot read the mappings of {}: {error}", self.process.pid);
@@ -148,11 +159,12 @@ impl AddressSpace {
         // This stands if the read fails.
         self.schedule =
             RefreshSchedule { last: Some(Instant::now()), period: period.max(MIN_PERIOD), retry_delay: MIN_PERIOD };
-        let maps = self.read_maps()?;
-        let regions = executable_regions(&maps);
+        let maps = self.process.read_maps()?;
+        let (regions, writable) = maps::parse(&maps);
         if self.mappings.are_of_another_program(&regions) {
             return Err(io::Error::other("it runs another program now"));
         }
+        self.writable = writable;
         let has_changed = self.mappings.update(regions, self.process, modules);
         let lines = memchr::memchr_iter(b'\n', &maps).count() as u32;
         self.schedule.period = MIN_PERIOD.max(PERIOD_PER_LINE * lines);
@@ -160,29 +172,8 @@ impl AddressSpace {
         self.schedule.retry_delay =
             if has_changed { shortest } else { (retry_delay * 2).clamp(shortest, shortest * 8) };
         if let Some(perf_map) = &self.perf_map {
-            perf_map.open(&modules.perf_map_tokens);
+            perf_map.open();
         }
         Ok(has_changed)
-    }
-
-    /// A thread that has exited shows no mappings, so the others are tried.
-    fn read_maps(&mut self) -> io::Result<Vec<u8>> {
-        // `Dir::read` would stop at the first short read, and the kernel gives this file in whole lines.
-        let read_whole = |dir: Dir| fs::read(dir.path("maps"));
-        let first = read_whole(self.process.dir());
-        match &first {
-            Ok(maps) if !maps.is_empty() => return first,
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && self.process.tid != self.process.pid => {
-                return first;
-            }
-            _ => {}
-        }
-        for tid in Dir::of(self.process.pid).threads().into_iter().filter(|&tid| tid != self.process.tid).take(4) {
-            if let Some(maps) = read_whole(Dir::of(tid)).ok().filter(|maps| !maps.is_empty()) {
-                self.process.tid = tid;
-                return Ok(maps);
-            }
-        }
-        Err(first.err().unwrap_or(io::Error::from_raw_os_error(libc::ESRCH)))
     }
 }

@@ -8,7 +8,7 @@ use object::elf::{self, CompressionHeader64, SectionHeader64};
 use object::{CompressedData, CompressionFormat, NativeEndian, pod};
 
 use super::headers::{ENDIAN, Headers, Place, ReadImage, entries, malformed};
-use super::memory::Process;
+use crate::sources::process_memory::Process;
 
 /// The limit on any one table.
 const MAX_READ_BYTES: u64 = 256 << 20;
@@ -108,6 +108,14 @@ impl Elf {
     pub fn stamp(&self) -> Option<Stamp> {
         match self.image {
             Image::File(_, stamp) => Some(stamp),
+            Image::Memory { .. } => None,
+        }
+    }
+
+    /// `None` for an image in memory.
+    pub fn file(&self) -> Option<&File> {
+        match &self.image {
+            Image::File(file, _) => Some(file),
             Image::Memory { .. } => None,
         }
     }

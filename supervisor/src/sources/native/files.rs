@@ -11,7 +11,7 @@ use forkline_tracer::proc::Dir;
 use super::elf::{Elf, Stamp};
 use super::headers::{Headers, malformed};
 use super::maps::Region;
-use super::memory::Process;
+use crate::sources::process_memory::Process;
 
 /// Opening a FIFO or a device may block or have effects, so the file is looked at before it is opened for reading.
 pub fn open_regular(path: &Path, flags: i32) -> io::Result<File> {
@@ -66,11 +66,29 @@ pub fn open_mapped(process: Process, region: &Region, expected: Option<&Headers>
     }
 }
 
+/// Whether the file is on our root mount, or on that of the process's container. A descriptor of a file on any other
+/// mount could make the program's `umount` fail.
+pub fn is_on_root_mount(process: Process, file: &File) -> bool {
+    let Some(mount) = mount_id(file) else { return false };
+    let is_mount_of = |folder: &Path| {
+        let folder = OpenOptions::new().read(true).custom_flags(libc::O_PATH).open(folder);
+        folder.is_ok_and(|folder| mount_id(&folder) == Some(mount))
+    };
+    // After a `chroot` the link names the folder, which is often unmounted next.
+    let (ours, theirs) = (Path::new("/"), process.dir().path("root"));
+    is_mount_of(ours) || fs::read_link(&theirs).is_ok_and(|link| link == ours) && is_mount_of(&theirs)
+}
+
+fn mount_id(file: &File) -> Option<u64> {
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd())).ok()?;
+    info.lines().find_map(|line| line.strip_prefix("mnt_id:"))?.trim().parse().ok()
+}
+
 fn checked(file: File, expected: Option<&Headers>) -> io::Result<Elf> {
     let elf = Elf::from_file(file)?;
     if expected.is_none_or(|headers| *headers == elf.headers) { Ok(elf) } else { Err(replaced()) }
 }
 
-fn replaced() -> io::Error {
+pub fn replaced() -> io::Error {
     malformed("another file has taken its place")
 }

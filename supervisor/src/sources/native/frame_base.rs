@@ -46,11 +46,11 @@ pub fn recover(
 fn search(unwinder: &mut Unwinder, visit: &Visit, rule: &Rule, mut registers: UnwindRegisters) -> Option<u64> {
     let (base, offset) = rule.frame_base()?;
     let function_start = visit.function.as_ref()?.start;
-    let first =
-        registers.get(UnwindRegisters::STACK_POINTER)?.checked_add(8)?.checked_next_multiple_of(FRAME_ALIGNMENT)?;
+    let stack_pointer = registers.get(UnwindRegisters::STACK_POINTER)?;
+    let first = stack_pointer.checked_add(8)?.checked_next_multiple_of(FRAME_ALIGNMENT)?;
     let (mut trials, mut is_ambiguous) = (0, false);
     for cfa in (first..first.checked_add(MAX_SEARCHED_BYTES)?).step_by(FRAME_ALIGNMENT as usize) {
-        let return_address = unwinder.stack.word(cfa - 8)?;
+        let return_address = unwinder.stack.guessed_word(cfa - 8, stack_pointer)?;
         let Some(call) = classify(unwinder, return_address, function_start) else { continue };
         registers.set(base, cfa.checked_add_signed(offset.checked_neg()?));
         let Some(caller) = unwinder.apply_inferred(rule, &registers) else { continue };

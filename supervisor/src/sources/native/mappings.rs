@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::elf::Elf;
 use super::maps::Region;
-use super::memory::Process;
 use super::module::Module;
 use super::modules::Modules;
+use crate::sources::process_memory::Process;
 
 pub struct Mapping {
     pub region: Region,

@@ -1,10 +1,12 @@
-//! Parses `/proc/PID/maps`.
+//! What the unwinder needs from `/proc/PID/maps`.
 
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use forkline_tracer::proc::MapsLine;
 use rustc_hash::FxHashMap;
 
 const VDSO: &str = "[vdso]";
@@ -43,38 +45,43 @@ impl Region {
     }
 }
 
-/// In order of address.
-pub fn executable_regions(maps: &[u8]) -> Vec<Region> {
-    let mut header_addresses = FxHashMap::default();
-    let regions = maps.split(|&byte| byte == b'\n').filter_map(|line| {
-        let mut fields = line.splitn(6, |&byte| byte == b' ');
-        let mut field = || str::from_utf8(fields.next()?).ok();
-        let (start, end) = hex_pair(field()?, '-')?;
-        let is_executable = field()?.contains('x');
-        let offset = u64::from_str_radix(field()?, 16).ok()?;
-        let (device, inode) = (hex_pair(field()?, ':')?, field()?.parse().ok()?);
-        if offset == 0 {
-            header_addresses.insert((device, inode), start);
-        }
-        let name = fields.next().filter(|_| is_executable).map(<[u8]>::trim_ascii_start)?;
-        let deleted = name.strip_suffix(b" (deleted)");
-        Some(Region {
-            addresses: start..end,
-            offset,
-            device,
-            inode,
-            path: OsStr::from_bytes(deleted.unwrap_or(name)).into(),
-            is_deleted: deleted.is_some(),
-            header_address: header_addresses.get(&(device, inode)).copied(),
-        })
-    });
-    let mut regions: Vec<Region> = regions.collect();
-    // The file is read in parts, and the process may change its mappings between them.
-    regions.sort_by_key(|region| region.addresses.start);
-    regions
+/// The mappings that a stack could be in, in order of address. A fork shares its parent's.
+#[derive(Clone, Default)]
+pub struct WritableRanges(Arc<[Range<u64>]>);
+
+impl WritableRanges {
+    pub fn find(&self, address: u64) -> Option<Range<u64>> {
+        let after = self.0.partition_point(|range| range.start <= address);
+        self.0[..after].last().filter(|range| range.contains(&address)).cloned()
+    }
 }
 
-fn hex_pair(text: &str, separator: char) -> Option<(u64, u64)> {
-    let (first, second) = text.split_once(separator)?;
-    Some((u64::from_str_radix(first, 16).ok()?, u64::from_str_radix(second, 16).ok()?))
+/// The regions are in order of address.
+pub fn parse(maps: &[u8]) -> (Vec<Region>, WritableRanges) {
+    let (mut regions, mut writable, mut header_addresses) = (Vec::new(), Vec::new(), FxHashMap::default());
+    for line in MapsLine::parse_all(maps) {
+        let MapsLine { addresses, offset, device, inode, name, .. } = line;
+        if line.is_file_start {
+            header_addresses.insert((device, inode), addresses.start);
+        }
+        if line.is_writable {
+            writable.push(addresses.clone());
+        }
+        if line.is_executable {
+            let deleted = name.strip_suffix(b" (deleted)");
+            regions.push(Region {
+                addresses,
+                offset,
+                device,
+                inode,
+                path: OsStr::from_bytes(deleted.unwrap_or(name)).into(),
+                is_deleted: deleted.is_some(),
+                header_address: header_addresses.get(&(device, inode)).copied(),
+            });
+        }
+    }
+    // The file is read in parts, and the process may change its mappings between them.
+    regions.sort_by_key(|region| region.addresses.start);
+    writable.sort_by_key(|range| range.start);
+    (regions, WritableRanges(writable.into()))
 }

@@ -10,12 +10,14 @@ use forkline_tracer::Pid;
 
 use super::cfi::UnwindTables;
 use super::debug_file;
-use super::elf::Elf;
+use super::elf::{Elf, Stamp};
+use super::files::{open_mapped, replaced};
 use super::headers::Headers;
 use super::maps::Region;
 use super::symbol_data::SymbolData;
 use super::symbol_table::SymbolTable;
 use super::unwind_cache::UnwindCache;
+use crate::sources::process_memory::Process;
 
 /// Tables up to this size are read at once. That frees the descriptor, which would keep the file's mount busy.
 const SMALL_TABLES_BYTES: u64 = 1 << 20;
@@ -31,21 +33,21 @@ pub struct Module {
     pub name: String,
     pub headers: Headers,
     pub is_payload: bool,
-    /// The file, from when it is opened until its tables are needed.
-    unread: Mutex<Option<Elf>>,
+    /// A file with large tables may be kept open until they are read, in case it is deleted or its container ends.
+    kept: Mutex<Option<Elf>>,
     unwinding: OnceLock<Mutex<UnwindCache>>,
     /// What the sampler leaves for the symbolizer.
     symbol_source: Mutex<Option<SymbolSource>>,
     symbols: OnceLock<SymbolTable>,
     error: OnceLock<String>,
-    /// A thread that had a frame here lately. Debug files are looked for in its root.
+    /// A thread that had a frame here lately. Files are looked for in its root.
     last_user: AtomicI32,
     symbol_bytes: AtomicUsize,
 }
 
 enum SymbolSource {
     Read(SymbolData),
-    InFile(Elf),
+    InFile(Region, Option<Stamp>),
 }
 
 impl Module {
@@ -57,7 +59,7 @@ impl Module {
             is_payload: name == "memfd:forkline" || name.trim_start_matches("memfd:").starts_with("forkline-payload"),
             name,
             headers,
-            unread: Mutex::default(),
+            kept: Mutex::default(),
             unwinding: OnceLock::new(),
             symbol_source: Mutex::default(),
             symbols: OnceLock::new(),
@@ -72,22 +74,31 @@ impl Module {
     }
 
     /// Reads the tables now if they are small. Otherwise keeps the file open, if `may_keep`.
-    pub fn offer(&self, elf: Elf, may_keep: bool) {
+    pub fn offer(&self, elf: Elf, may_keep: impl FnOnce(&Elf) -> bool) {
         if has_small_tables(&elf) {
             self.read(&elf, true);
-        } else if may_keep {
-            *lock(&self.unread) = Some(elf);
+        } else if may_keep(&elf) {
+            *lock(&self.kept) = Some(elf);
         }
     }
 
     /// Reads the unwind tables, from the file that is open or else from the one that `open` gives.
-    pub fn read_for_frame(&self, open: impl FnOnce() -> io::Result<Elf>) {
-        let kept = lock(&self.unread).take();
+    pub fn read_for_frame(
+        &self,
+        region: &Region,
+        open: impl FnOnce() -> io::Result<Elf>,
+        may_keep: impl FnOnce(&Elf) -> bool,
+    ) {
+        let kept = lock(&self.kept).take();
+        let was_kept = kept.is_some();
         match kept.map_or_else(open, Ok) {
             Ok(elf) if has_small_tables(&elf) => self.read(&elf, true),
             Ok(elf) => {
                 self.read(&elf, false);
-                *lock(&self.symbol_source) = Some(SymbolSource::InFile(elf));
+                *lock(&self.symbol_source) = Some(SymbolSource::InFile(region.clone(), elf.stamp()));
+                if was_kept || may_keep(&elf) {
+                    *lock(&self.kept) = Some(elf);
+                }
             }
             Err(error) => self.give_up(&error),
         }
@@ -124,12 +135,12 @@ impl Module {
         self.error.get().map(String::as_str)
     }
 
-    pub fn close_unread(&self) {
-        *lock(&self.unread) = None;
+    pub fn close(&self) {
+        *lock(&self.kept) = None;
     }
 
     pub fn has_descriptor(&self) -> bool {
-        lock(&self.unread).is_some() || matches!(*lock(&self.symbol_source), Some(SymbolSource::InFile(_)))
+        lock(&self.kept).is_some()
     }
 
     /// Roughly how much memory it takes.
@@ -150,19 +161,34 @@ impl Module {
     pub fn symbols(&self) -> &SymbolTable {
         self.symbols.get_or_init(|| {
             let source = lock(&self.symbol_source).take();
+            let user = Pid::from_raw(self.last_user.load(Relaxed));
             let mut data = match source {
                 Some(SymbolSource::Read(data)) => data,
-                Some(SymbolSource::InFile(elf)) => self.or_report(&elf, SymbolData::read(&elf)),
+                Some(SymbolSource::InFile(region, stamp)) => self.read_symbols(user, &region, stamp),
                 None => SymbolData::default(),
             };
             if data.full.is_none() {
-                let user = Pid::from_raw(self.last_user.load(Relaxed));
                 data.full = debug_file::find_symbols(user, &self.path, &self.headers.build_id, &data.debug_link);
             }
             let table = SymbolTable::new(data, &self.headers);
             self.symbol_bytes.store(table.bytes(), Relaxed);
             table
         })
+    }
+
+    fn read_symbols(&self, user: Pid, region: &Region, stamp: Option<Stamp>) -> SymbolData {
+        let reopen = || {
+            let elf = open_mapped(Process::new(user), region, Some(&self.headers))?;
+            if elf.stamp() == stamp || !self.headers.build_id.is_empty() { Ok(elf) } else { Err(replaced()) }
+        };
+        let kept = lock(&self.kept).take();
+        match kept.map_or_else(reopen, Ok) {
+            Ok(elf) => self.or_report(&elf, SymbolData::read(&elf)),
+            Err(error) => {
+                self.report(&error);
+                SymbolData::default()
+            }
+        }
     }
 }
 

@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::elf::{Elf, Stamp};
-use super::files::{open_mapped, stamp_of_mapped};
+use super::files::{is_on_root_mount, open_mapped, stamp_of_mapped};
 use super::headers::Headers;
 use super::maps::Region;
-use super::memory::Process;
 use super::module::Module;
+use super::perf_map::PerfMapBudget;
+use crate::sources::process_memory::Process;
 
 const MAX_OPEN_FILES: usize = 64;
-/// A large file that has had no frame for this long is closed. It is looked for again when it has one.
+/// A large file is closed after this long, and looked for again when its tables are needed.
 const MAX_TIME_OPEN: Duration = Duration::from_secs(2);
 /// Over either limit, the modules that no process maps are dropped, oldest first.
 const MAX_MODULES: usize = 2048;
@@ -43,24 +44,19 @@ pub struct Modules {
     known: FxHashMap<Key, (Arc<Module>, Instant)>,
     /// Those that have a descriptor, and since when.
     open: Vec<(Weak<Module>, Instant)>,
-    /// Each open perf map has a clone, so the count of references is a count of their descriptors.
-    pub(super) perf_map_tokens: Arc<()>,
+    pub(super) perf_map_budget: Arc<PerfMapBudget>,
     last_eviction: Option<Instant>,
 }
 
 impl Modules {
-    /// Closes files and frees tables that are no longer needed. A file stays open while an address space has it.
+    /// Closes files and frees tables that are no longer needed.
     pub fn tidy(&mut self) {
         let now = Instant::now();
         self.open.retain(|(module, since)| {
             let is_unused = module.strong_count() == 1;
             let Some(module) = module.upgrade() else { return false };
             if is_unused || now - *since > MAX_TIME_OPEN {
-                module.close_unread();
-            }
-            // No frame is left that could have its symbols read.
-            if is_unused && module.has_descriptor() {
-                self.known.retain(|_, (known, _)| known.id != module.id);
+                module.close();
             }
             module.has_descriptor()
         });
@@ -94,17 +90,18 @@ impl Modules {
             && let Some(stamp) = stamp_of_mapped(process, region)
             && let Some((module, last_used)) = self.known.get_mut(&Key::new(region, &image.headers, Some(stamp)))
             && (module.is_read() || module.has_descriptor())
+            && (module.error().is_none() || Arc::strong_count(module) > 1)
         {
             *last_used = Instant::now();
             return Some(module.clone());
         }
         if region.is_vdso() {
-            return Some(self.insert(region, image?));
+            return Some(self.insert(process, region, image?));
         }
         match (open_mapped(process, region, image.as_ref().map(|image| &image.headers)), image) {
-            (Ok(elf), _) => Some(self.insert(region, elf)),
+            (Ok(elf), _) => Some(self.insert(process, region, elf)),
             (Err(error), Some(image)) => {
-                let module = self.insert(region, image);
+                let module = self.insert(process, region, image);
                 report_missing_file(&module, &error);
                 Some(module)
             }
@@ -117,7 +114,7 @@ impl Modules {
         }
     }
 
-    fn insert(&mut self, region: &Region, elf: Elf) -> Arc<Module> {
+    fn insert(&mut self, process: Process, region: &Region, elf: Elf) -> Arc<Module> {
         let new = || Arc::new(Module::new(region, elf.headers.clone()));
         let (module, last_used) =
             self.known.entry(Key::new(region, &elf.headers, elf.stamp())).or_insert_with(|| (new(), Instant::now()));
@@ -128,7 +125,7 @@ impl Modules {
         *last_used = Instant::now();
         let module = module.clone();
         if !module.is_read() && !module.has_descriptor() {
-            module.offer(elf, self.open.len() < MAX_OPEN_FILES);
+            module.offer(elf, |elf| self.may_keep_open(process, elf));
             self.note_descriptor(&module);
         }
         module
@@ -136,7 +133,7 @@ impl Modules {
 
     /// For a module that has its first frame.
     pub(super) fn read(&mut self, module: &Arc<Module>, process: Process, is_frozen: bool, region: &Region) {
-        module.read_for_frame(|| {
+        let open = || {
             open_mapped(process, region, Some(&module.headers)).or_else(|error| {
                 let address = region.header_address.filter(|_| !is_frozen);
                 let image = address.and_then(|address| Elf::from_memory(process, address).ok());
@@ -146,8 +143,13 @@ impl Modules {
                 }
                 image.ok_or(error)
             })
-        });
+        };
+        module.read_for_frame(region, open, |elf| self.may_keep_open(process, elf));
         self.note_descriptor(module);
+    }
+
+    fn may_keep_open(&self, process: Process, elf: &Elf) -> bool {
+        self.open.len() < MAX_OPEN_FILES && elf.file().is_some_and(|file| is_on_root_mount(process, file))
     }
 
     fn note_descriptor(&mut self, module: &Arc<Module>) {

@@ -22,6 +22,6 @@ fn is_still_in_place(unwinder: &mut Unwinder, callers: &[Visit]) -> bool {
     on_stack.take(count).all(|(visit, slot)| {
         // A function with a large frame may have gone on to another of its calls.
         let is_in_function = |pc: u64| visit.function.as_ref().is_some_and(|function| function.contains(&pc));
-        unwinder.stack.live.word(slot).is_some_and(|pc| pc == visit.pc.value || is_in_function(pc))
+        unwinder.stack.live_word(slot).is_some_and(|pc| pc == visit.pc.value || is_in_function(pc))
     })
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use forkline_formats::model::Frame;
@@ -11,8 +13,8 @@ use forkline_tracer::proc::Dir;
 
 use super::demangle::bounded;
 use super::files::open_regular;
-use super::memory::Process;
 use super::module::lock;
+use crate::sources::process_memory::Process;
 
 pub const JIT_MODULE: &str = "[jit]";
 /// Past this many, a map is open only while it is read.
@@ -20,29 +22,49 @@ const MAX_OPEN_MAPS: usize = 64;
 /// What follows this much of a file is ignored.
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const MAX_ENTRIES: usize = 256 << 10;
+/// Once the names of all processes take this much memory, new ones are ignored.
+const MAX_TOTAL_BYTES: usize = 128 << 20;
+/// What an entry takes besides its name.
+const ROUGH_ENTRY_BYTES: usize = 192;
 /// A longer line is skipped.
 const CHUNK_BYTES: usize = 256 << 10;
 
+/// What the maps of all processes may still take.
+pub struct PerfMapBudget {
+    files: AtomicUsize,
+    bytes: AtomicUsize,
+}
+
+impl Default for PerfMapBudget {
+    fn default() -> Self {
+        Self { files: MAX_OPEN_MAPS.into(), bytes: MAX_TOTAL_BYTES.into() }
+    }
+}
+
+fn try_take(left: &AtomicUsize, amount: usize) -> bool {
+    left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(amount)).is_ok()
+}
+
 pub struct PerfMap {
+    budget: Arc<PerfMapBudget>,
     /// Through the process's root, and in ours if the two share their pids.
     paths: Vec<PathBuf>,
     owner: Option<u32>,
     /// Kept open, since a container's `/tmp` is out of reach once the process has gone.
-    file: OnceLock<(File, Arc<()>)>,
+    file: OnceLock<File>,
     /// Only the symbolizer takes this lock.
     entries: Mutex<Entries>,
 }
 
-#[derive(Default)]
 struct Entries {
+    budget: Arc<PerfMapBudget>,
     /// By start, each with its end. None overlap.
     functions: BTreeMap<u64, (u64, Arc<Frame>)>,
     bytes_read: u64,
 }
 
 impl PerfMap {
-    /// A map that is kept open holds a clone of `tokens`.
-    pub fn new(process: Process, tokens: &Arc<()>) -> Self {
+    pub fn new(process: Process, budget: &Arc<PerfMapBudget>) -> Self {
         let dir = Dir::of(process.pid);
         let own_pid = dir.status().ok().and_then(|status| status.inner_pid()).unwrap_or(process.pid);
         let name = format!("tmp/perf-{own_pid}.map");
@@ -51,18 +73,20 @@ impl PerfMap {
             paths.push(PathBuf::from("/").join(name));
         }
         let owner = fs::metadata(dir.path("")).ok().map(|metadata| metadata.uid());
-        let map = Self { paths, owner, file: OnceLock::new(), entries: Mutex::default() };
-        map.open(tokens);
+        let entries = Entries::new(budget).into();
+        let map = Self { budget: budget.clone(), paths, owner, file: OnceLock::new(), entries };
+        map.open();
         map
     }
 
     /// Does nothing if the file is open, or is not there yet.
-    pub fn open(&self, tokens: &Arc<()>) {
+    pub fn open(&self) {
         if self.file.get().is_none()
-            && Arc::strong_count(tokens) <= MAX_OPEN_MAPS
+            && self.budget.files.load(Relaxed) > 0
             && let Some(file) = self.find_file()
+            && try_take(&self.budget.files, 1)
         {
-            self.file.get_or_init(|| (file, tokens.clone()));
+            self.file.get_or_init(|| file);
         }
     }
 
@@ -75,7 +99,7 @@ impl PerfMap {
 
     /// Reads the lines that have been added.
     pub fn catch_up(&self) {
-        if let Some((file, _)) = self.file.get() {
+        if let Some(file) = self.file.get() {
             lock(&self.entries).read(file);
         } else if let Some(file) = self.find_file() {
             lock(&self.entries).read(&file);
@@ -89,11 +113,21 @@ impl PerfMap {
     }
 }
 
+impl Drop for PerfMap {
+    fn drop(&mut self) {
+        self.budget.files.fetch_add(self.file.get().is_some().into(), Relaxed);
+    }
+}
+
 impl Entries {
+    fn new(budget: &Arc<PerfMapBudget>) -> Self {
+        Self { budget: budget.clone(), functions: BTreeMap::new(), bytes_read: 0 }
+    }
+
     fn read(&mut self, file: &File) {
         let Ok(len) = file.metadata().map(|metadata| metadata.len().min(MAX_FILE_BYTES)) else { return };
         if len < self.bytes_read {
-            *self = Self::default();
+            *self = Self::new(&self.budget);
         }
         while self.bytes_read < len {
             let mut chunk = vec![0; CHUNK_BYTES.min((len - self.bytes_read) as usize)];
@@ -120,12 +154,24 @@ impl Entries {
         while let Some((&old_start, &(old_end, _))) = self.functions.range(..end).next_back()
             && old_end > start
         {
-            self.functions.remove(&old_start);
+            let freed = self.functions.remove(&old_start).map_or(0, |(_, frame)| entry_bytes(&frame));
+            self.budget.bytes.fetch_add(freed, Relaxed);
         }
-        if self.functions.len() < MAX_ENTRIES {
-            self.functions.insert(start, (end, Arc::new(Frame::native(bounded(name), JIT_MODULE))));
+        let frame = Frame::native(bounded(name), JIT_MODULE);
+        if self.functions.len() < MAX_ENTRIES && try_take(&self.budget.bytes, entry_bytes(&frame)) {
+            self.functions.insert(start, (end, Arc::new(frame)));
         }
     }
+}
+
+impl Drop for Entries {
+    fn drop(&mut self) {
+        self.budget.bytes.fetch_add(self.functions.values().map(|(_, frame)| entry_bytes(frame)).sum(), Relaxed);
+    }
+}
+
+fn entry_bytes(frame: &Frame) -> usize {
+    ROUGH_ENTRY_BYTES + frame.function.len()
 }
 
 fn parse_line(line: &str) -> Option<(u64, u64, &str)> {
@@ -134,4 +180,23 @@ fn parse_line(line: &str) -> Option<(u64, u64, &str)> {
     let (len, name) = rest.split_once(' ')?;
     let (start, len, name) = (hex(start)?, hex(len)?, name.trim());
     (len > 0 && !name.is_empty()).then_some((start, start.checked_add(len)?, name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn maps_share_a_budget_and_give_back_what_they_drop() {
+        let budget = Arc::new(PerfMapBudget { files: 0.into(), bytes: (2 * (ROUGH_ENTRY_BYTES + 1)).into() });
+        let (mut first, mut second) = (Entries::new(&budget), Entries::new(&budget));
+        for line in ["10 8 a", "10 8 b", "20 8 c"] {
+            first.add(line);
+        }
+        second.add("10 8 d");
+        assert_eq!((first.functions.len(), second.functions.len()), (2, 0));
+        drop(first);
+        second.add("10 8 d");
+        assert_eq!(second.functions.len(), 1);
+    }
 }

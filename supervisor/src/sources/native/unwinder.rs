@@ -9,12 +9,13 @@ use rustc_hash::FxHashMap;
 
 use super::frame::{NativeFrame, NativeStack};
 use super::mappings::{Mapping, Mappings};
-use super::memory::{LiveMemory, Process, StackMemory};
+use super::memory::{LiveMemory, StackMemory};
 use super::module::Module;
 use super::modules::Modules;
 use super::rule::{Caller, Rule};
 use super::unwind_cache::{CallSite, Inferred, Pc};
 use super::{frame_base, past_copy, without_tables};
+use crate::sources::process_memory::Process;
 
 const PROGRAM_COUNTER: u16 = UnwindRegisters::PROGRAM_COUNTER;
 const STACK_POINTER: u16 = UnwindRegisters::STACK_POINTER;
@@ -135,7 +136,8 @@ impl<'a> Unwinder<'a> {
             let value = frame_base::recover(self, visit, &rule, registers, may_search);
             registers.set(base, value);
         }
-        self.apply(&rule, &registers).map_or(Step::Lost, Step::Caller)
+        // A walk that may not search is itself the trial of a guess.
+        self.apply(&rule, &registers, !may_search).map_or(Step::Lost, Step::Caller)
     }
 
     /// A call site's stub has no frame, and its return address is in the payload's data.
@@ -159,13 +161,16 @@ impl<'a> Unwinder<'a> {
 
     /// For a rule that may be wrong: it must lead to a call, or to a signal handler's way back.
     pub fn apply_inferred(&mut self, rule: &Rule, registers: &UnwindRegisters) -> Option<Caller> {
-        let caller = self.apply(rule, registers)?;
+        let caller = self.apply(rule, registers, true)?;
         (rule.is_signal_frame || self.follows_call(caller.registers.get(PROGRAM_COUNTER)?)).then_some(caller)
     }
 
     /// The caller must be in code, and no deeper in the stack. Only a signal handler may be on another stack.
-    fn apply(&mut self, rule: &Rule, registers: &UnwindRegisters) -> Option<Caller> {
-        let caller = rule.apply(registers, &mut |address| self.stack.word(address))?;
+    fn apply(&mut self, rule: &Rule, registers: &UnwindRegisters, is_guess: bool) -> Option<Caller> {
+        let stack_pointer = registers.get(STACK_POINTER)?;
+        let caller = rule.apply(registers, &mut |address| {
+            if is_guess { self.stack.guessed_word(address, stack_pointer) } else { self.stack.word(address) }
+        })?;
         let position = |registers: &UnwindRegisters| registers.get(STACK_POINTER).zip(registers.get(PROGRAM_COUNTER));
         let (from, to) = (position(registers)?, position(&caller.registers)?);
         let is_plausible = rule.is_signal_frame || to.0 >= from.0 && self.mappings.find(to.1.wrapping_sub(1)).is_some();

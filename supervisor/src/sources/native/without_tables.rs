@@ -46,7 +46,7 @@ pub fn step(unwinder: &mut Unwinder, visit: &mut Visit, registers: &UnwindRegist
 fn root_close_by(unwinder: &mut Unwinder, visit: &Visit) -> Option<Caller> {
     let slots = (0..MAX_WORDS_TO_ROOT).filter_map(|index| visit.stack_pointer.checked_add(8 * index));
     let (slot, value) = slots
-        .map_while(|slot| Some((slot, unwinder.stack.word(slot)?)))
+        .map_while(|slot| Some((slot, unwinder.stack.guessed_word(slot, visit.stack_pointer)?)))
         .find(|&(_, value)| unwinder.mappings.find(value).is_some())?;
     let (pc, module) = unwinder.locate(value, true);
     let rule = module?.unwinding()?.rule(pc.in_module());

@@ -65,7 +65,7 @@ pub struct Code {
     lines: Lines,
     short_name: u64,
     /// The addresses of its names and constants, in order.
-    mentions: Vec<u64>,
+    references: Vec<u64>,
     /// The offsets of the instructions that return, in order.
     returns: Vec<u32>,
     /// The address of each thread's own copy of the bytecode, by its index.
@@ -97,11 +97,11 @@ impl Code {
         let opcodes = (0..).step_by(2).zip(object[layout.code.size()..].iter().step_by(2));
         let returns = opcodes.filter(|(_, opcode)| layout.return_opcodes().contains(opcode));
         let lines = Lines::decode(layout.version, &table.value, header.first_line);
-        let mut mentions = Vec::new();
+        let mut references = Vec::new();
         for offset in [layout.code.constants, layout.code.constants + 8] {
-            mentions.extend(if_valid(objects.tuple_items(object.u64_at(offset)))?.unwrap_or_default());
+            references.extend(if_valid(objects.tuple_items(object.u64_at(offset)))?.unwrap_or_default());
         }
-        mentions.sort_unstable();
+        references.sort_unstable();
         let mut contents = Vec::new();
         if header.version == 0 {
             contents.extend(name.sources.into_iter().chain(file.sources));
@@ -119,7 +119,7 @@ impl Code {
             file: text::shorten(&shorten(&file.value), MAX_NAME_CHARS).into_owned(),
             lines,
             short_name: object.u64_at(layout.code.short_name),
-            mentions,
+            references,
             returns: returns.map(|(offset, _)| offset).collect(),
             thread_copies: FxHashMap::default(),
             frames: FxHashMap::default(),
@@ -140,12 +140,12 @@ impl Code {
     /// About how much of the supervisor's memory it takes.
     pub fn weight(&self) -> usize {
         let contents: usize = self.contents.iter().map(|(span, _)| span.len).sum();
-        1024 + contents + 8 * (self.lines.len() + self.mentions.len()) + 4 * self.returns.len()
+        1024 + contents + 8 * (self.lines.len() + self.references.len()) + 4 * self.returns.len()
     }
 
     /// Whether its source has the other's name or definition. Names are interned, so their addresses can be compared.
-    pub fn mentions(&self, other: &Self) -> bool {
-        [other.short_name, other.address].iter().any(|address| self.mentions.binary_search(address).is_ok())
+    pub fn refers_to(&self, other: &Self) -> bool {
+        [other.short_name, other.address].iter().any(|address| self.references.binary_search(address).is_ok())
     }
 
     pub fn is_generator(&self) -> bool {

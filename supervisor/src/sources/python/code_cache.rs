@@ -22,7 +22,8 @@ struct Cached {
 }
 
 pub struct CodeCache {
-    pid: Pid,
+    /// Source files are looked for as this thread sees them.
+    tid: Pid,
     codes: FxHashMap<u64, Cached>,
     packages: Packages,
     weight: usize,
@@ -31,8 +32,12 @@ pub struct CodeCache {
 }
 
 impl CodeCache {
-    pub fn new(pid: Pid) -> Self {
-        Self { pid, codes: FxHashMap::default(), packages: Packages::default(), weight: 0, stack_number: 0, last_id: 0 }
+    pub fn new(tid: Pid) -> Self {
+        Self { tid, codes: FxHashMap::default(), packages: Packages::default(), weight: 0, stack_number: 0, last_id: 0 }
+    }
+
+    pub fn set_thread(&mut self, tid: Pid) {
+        self.tid = tid;
     }
 
     /// Makes every code due for a check.
@@ -70,9 +75,9 @@ impl CodeCache {
         self.codes.get(&address).map(|cached| &cached.code)
     }
 
-    /// Whether the code at `caller` mentions the one at `callee`.
-    pub fn mentions(&self, caller: u64, callee: u64) -> bool {
-        self.cached(caller).zip(self.cached(callee)).is_some_and(|(caller, callee)| caller.mentions(callee))
+    /// Whether the code at `caller` refers to the one at `callee`.
+    pub fn refers_to(&self, caller: u64, callee: u64) -> bool {
+        self.cached(caller).zip(self.cached(callee)).is_some_and(|(caller, callee)| caller.refers_to(callee))
     }
 
     /// `None` if no code is at the address. One that is cached may be stale until it has been checked.
@@ -84,7 +89,7 @@ impl CodeCache {
             Entry::Vacant(entry) => entry,
         };
         self.last_id += 1;
-        let shorten = |path: &[u8]| text::from_bytes(self.packages.shorten(self.pid, path));
+        let shorten = |path: &[u8]| text::from_bytes(self.packages.shorten(self.tid, path));
         let Some(code) = if_valid(Code::read(memory, runtime, (address, self.last_id), shorten))? else {
             return Ok(None);
         };

@@ -10,12 +10,14 @@ use rustc_hash::FxHashMap;
 use super::code_cache::CodeCache;
 use super::frame::Position;
 use super::known_calls::KnownCalls;
-use super::memory::{Memory, Result};
+use super::memory::{Memory, ReadError, Result};
 use super::objects::Objects;
 use super::runtime::Runtime;
 use super::stack_reader::{Outcome, Shared, StackReader};
 use super::thread_names;
 use super::threads::{ThreadState, Threads};
+use crate::logging::OrLog;
+use crate::sources::process_memory::Process;
 
 #[derive(Clone, Debug)]
 pub struct PythonFrame {
@@ -49,7 +51,7 @@ struct Round {
 }
 
 pub struct Interpreter {
-    pid: Pid,
+    process: Process,
     runtime: Arc<Runtime>,
     round: Round,
     threads: Threads,
@@ -60,21 +62,21 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    pub(super) fn new(pid: Pid, runtime: Arc<Runtime>) -> Self {
+    pub(super) fn new(process: Process, runtime: Arc<Runtime>) -> Self {
         Self {
-            pid,
+            process,
             runtime,
             round: Round::default(),
             threads: Threads::default(),
             readers: FxHashMap::default(),
-            codes: CodeCache::new(pid),
+            codes: CodeCache::new(process.tid),
             calls: KnownCalls::default(),
         }
     }
 
     /// The same interpreter in a forked child. It reads nothing.
     pub fn in_fork(&self, pid: Pid) -> Self {
-        Self { threads: self.threads.in_fork(), ..Self::new(pid, self.runtime.clone()) }
+        Self { threads: self.threads.in_fork(), ..Self::new(Process::new(pid), self.runtime.clone()) }
     }
 
     /// Lets the next reads look for new threads, which they do once in a round at most.
@@ -84,6 +86,22 @@ impl Interpreter {
 
     /// The stack of the thread that has this id in its own PID namespace, or `None` if it has no Python frames now.
     pub fn stack(&mut self, inner_tid: u32) -> Result<Option<PythonStack>> {
+        self.through_live_thread(|this| this.read_stack(inner_tid))
+    }
+
+    /// Memory is read through one thread, which may exit before the others.
+    fn through_live_thread<T>(&mut self, read: impl Fn(&mut Self) -> Result<T>) -> Result<T> {
+        match read(self) {
+            Err(ReadError::Gone) if self.process.switch_thread() => {
+                self.codes.set_thread(self.process.tid);
+                self.begin_round();
+                read(self)
+            }
+            result => result,
+        }
+    }
+
+    fn read_stack(&mut self, inner_tid: u32) -> Result<Option<PythonStack>> {
         let newest = self.newest_interpreter()?;
         // A thread that has frames can get more only in another interpreter.
         if self.threads.interpreters() != [newest] {
@@ -100,23 +118,24 @@ impl Interpreter {
     /// Whether the thread has the same innermost frame, code and instruction as when `stack` was read. It may be false
     /// if the thread was moving then.
     pub fn is_still_at(&mut self, stack: &PythonStack) -> bool {
-        stack.position.is_some_and(|position| position.is_current(&self.pid, &self.runtime.layout))
+        stack.position.is_some_and(|position| position.is_current(&self.process, &self.runtime.layout))
     }
 
     /// The names from `threading`, by the ids that threads have in their own PID namespace.
     pub fn thread_names(&mut self) -> Vec<(u32, String)> {
         self.begin_round();
-        if self.update_threads().is_err() {
+        let updated = self.through_live_thread(Self::update_threads);
+        if updated.or_log(format_args!("list the Python threads of {}", self.process.pid)).is_none() {
             return Vec::new();
         }
-        let objects = Objects { memory: &self.pid, layout: &self.runtime.layout };
+        let objects = Objects { memory: &self.process, layout: &self.runtime.layout };
         let mut names = FxHashMap::default();
         // The main interpreter is the last, so its names win. One that has not imported `threading` has none.
         for &interpreter in self.threads.interpreters() {
             names.extend(thread_names::read(objects, interpreter).unwrap_or_default());
         }
         // A new thread may have the `pthread_t` of one that has ended, so each id is read anew.
-        let with_tid = |(pthread, name)| Some((self.threads.tid_of(&self.pid, pthread)?, name));
+        let with_tid = |(pthread, name)| Some((self.threads.tid_of(&self.process, pthread)?, name));
         names.into_iter().filter_map(with_tid).collect()
     }
 
@@ -143,7 +162,7 @@ impl Interpreter {
     /// 0 before the runtime starts and after it ends.
     fn newest_interpreter(&mut self) -> Result<u64> {
         let newest =
-            self.round.newest_interpreter.map_or_else(|| self.pid.word(self.runtime.interpreters_head, 0), Ok)?;
+            self.round.newest_interpreter.map_or_else(|| self.process.word(self.runtime.interpreters_head, 0), Ok)?;
         Ok(*self.round.newest_interpreter.insert(newest))
     }
 
@@ -152,7 +171,7 @@ impl Interpreter {
             return Ok(());
         }
         let newest = self.newest_interpreter()?;
-        self.threads.update(&self.pid, &self.runtime, newest)?;
+        self.threads.update(&self.process, &self.runtime, newest)?;
         if self.readers.len() > 2 * self.threads.len() {
             self.readers.retain(|_, (state, _)| self.threads.has(state));
         }
@@ -162,7 +181,7 @@ impl Interpreter {
     /// The stack from the thread's states that are known, one for each interpreter that it has entered.
     fn known_stack(&mut self, tid: u32) -> Result<Option<PythonStack>> {
         let mut shared =
-            Shared { memory: &self.pid, runtime: &self.runtime, codes: &mut self.codes, calls: &mut self.calls };
+            Shared { memory: &self.process, runtime: &self.runtime, codes: &mut self.codes, calls: &mut self.calls };
         let mut parts = Vec::new();
         for state in self.threads.of(tid).to_vec() {
             let known = self.readers.entry(state.address).or_insert_with(|| (state, StackReader::default()));

@@ -55,11 +55,11 @@ impl KnownCalls {
     /// How many links can be trusted. Each must be live or among the first `stable`, and must fit its site or be among
     /// the first `proven`.
     pub fn trusted_len(&self, chain: &Chain, stable: usize, proven: usize) -> usize {
-        let is_doubtful = |&(index, link, context): &(usize, &Link, u64)| {
+        let is_untrusted = |&(index, link, context): &(usize, &Link, u64)| {
             let fits = self.0.get(&context).is_none_or(|known| known.allows(link.code_id));
             !((link.is_live || index < stable) && (fits || index < proven))
         };
-        calls(chain).find(is_doubtful).map_or(chain.links.len(), |(index, ..)| index)
+        calls(chain).find(is_untrusted).map_or(chain.links.len(), |(index, ..)| index)
     }
 }
 

@@ -1,13 +1,13 @@
 //! Another process's memory, read in as few system calls as may be.
 
 use std::fmt;
-use std::io::IoSliceMut;
 
-use forkline_tracer::Pid;
 use nix::errno::Errno;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::uio::RemoteIoVec;
 
-pub const PAGE: u64 = 4096;
+pub use crate::sources::process_memory::PAGE;
+use crate::sources::process_memory::Process;
+
 /// The kernel takes no more spans in one call.
 const MAX_SPANS: usize = 1024;
 /// Copying this many unwanted bytes costs less than one more span. It is under a page, so a gap is never unmapped.
@@ -103,10 +103,10 @@ pub trait Memory {
     }
 }
 
-impl Memory for Pid {
+impl Memory for Process {
     fn read_spans(&self, spans: &[Span], into: &mut [u8]) -> Result<usize> {
         let remote = Vec::from_iter(spans.iter().map(|span| RemoteIoVec { base: span.start as usize, len: span.len }));
-        match process_vm_readv(*self, &mut [IoSliceMut::new(into)], &remote) {
+        match self.read_parts(&remote, into) {
             Ok(count) => Ok(count),
             Err(Errno::EFAULT) => Ok(0),
             Err(Errno::EPERM | Errno::EACCES) => Err(ReadError::Denied),

@@ -2,20 +2,15 @@
 
 use std::ops::Range;
 
-#[derive(Debug, PartialEq, Eq)]
-pub struct Mapping {
-    pub addresses: Range<u64>,
-    pub file_offset: u64,
-    is_executable: bool,
-}
+use forkline_tracer::proc::MapsLine;
 
 #[derive(Debug)]
 pub struct Module<'a> {
-    /// The device and the inode, as `maps` gives them.
-    pub file_id: (&'a [u8], &'a [u8]),
+    /// The device and the inode.
+    pub file_id: ((u64, u64), u64),
     pub path: &'a [u8],
     /// The first is that of the ELF header.
-    pub mappings: Vec<Mapping>,
+    pub mappings: Vec<MapsLine<'a>>,
 }
 
 impl Module<'_> {
@@ -38,30 +33,14 @@ pub fn file_name(path: &[u8]) -> &str {
 /// Leaves out files that are mapped only as data.
 pub fn parse(maps: &[u8]) -> Vec<Module<'_>> {
     let mut modules: Vec<Module> = Vec::new();
-    for mut line in maps.split(|&byte| byte == b'\n').filter_map(parse_line) {
-        let starts_file = line.mappings[0].file_offset == 0;
-        match modules.last_mut() {
-            Some(module) if module.file_id == line.file_id && !starts_file => {
-                module.mappings.append(&mut line.mappings)
-            }
-            _ if starts_file => modules.push(line),
-            _ => {}
+    for line in MapsLine::parse_all(maps).filter(|line| line.name.starts_with(b"/")) {
+        let file_id = (line.device, line.inode);
+        if line.is_file_start {
+            modules.push(Module { file_id, path: line.name, mappings: vec![line] });
+        } else if let Some(module) = modules.last_mut().filter(|module| module.file_id == file_id) {
+            module.mappings.push(line);
         }
     }
     modules.retain(|module| module.mappings.iter().any(|mapping| mapping.is_executable));
     modules
-}
-
-fn parse_line(line: &[u8]) -> Option<Module<'_>> {
-    let hex = |digits| u64::from_str_radix(digits, 16).ok();
-    let mut words = line.splitn(6, |&byte| byte == b' ');
-    let (start, end) = str::from_utf8(words.next()?).ok()?.split_once('-')?;
-    let is_executable = words.next()?.contains(&b'x');
-    let file_offset = hex(str::from_utf8(words.next()?).ok()?)?;
-    let (file_id, path) = ((words.next()?, words.next()?), words.next()?.trim_ascii_start());
-    if !path.starts_with(b"/") {
-        return None;
-    }
-    let mapping = Mapping { addresses: hex(start)?..hex(end)?, file_offset, is_executable };
-    Some(Module { file_id, path, mappings: vec![mapping] })
 }

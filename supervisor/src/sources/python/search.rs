@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::chain::{Chain, Link};
-use super::judge::Verdict;
+use super::validation::Validity;
 
 const MAX_RECENT_CHAINS: usize = 48;
 const MAX_RECENT_SAMPLES: u64 = 4096;
@@ -66,19 +66,19 @@ pub struct Search {
     pub wanted: Wanted,
     /// The first attempt's chain, and how much of it is trusted.
     pub first: Chain,
-    pub verdict: Verdict,
+    pub validity: Validity,
     /// The first trusted chain of another function, or else the first trusted part of one.
     other: Option<(Chain, bool)>,
 }
 
 impl Search {
-    pub fn new(wanted: Wanted, first: Chain, verdict: Verdict) -> Self {
-        Self { wanted, first, verdict, other: None }
+    pub fn new(wanted: Wanted, first: Chain, validity: Validity) -> Self {
+        Self { wanted, first, validity, other: None }
     }
 
     /// The first chain, once all of it is trusted.
     pub fn confirmed(&self) -> Option<Chain> {
-        let is_whole = self.verdict.trusted == self.first.links.len() && self.first.has_frames();
+        let is_whole = self.validity.trusted == self.first.links.len() && self.first.has_frames();
         (is_whole && self.wanted.is_innermost_of(&self.first)).then(|| self.first.clone())
     }
 
@@ -92,16 +92,16 @@ impl Search {
     }
 
     /// A recent chain of the wanted function, for which `still_fits`.
-    /// Until `is_last`, it must also have all the callers that the first attempt saw, unless those are doubted.
+    /// Until `is_last`, it must also have all the callers that the first attempt saw, unless those are inconsistent.
     pub fn among(&self, recent: &Recent, still_fits: impl Fn(&Chain) -> bool, is_last: bool) -> Option<Chain> {
         if !is_last && !self.first.is_rooted() {
             return None;
         }
         let seen = if self.wanted.is_innermost_of(&self.first) { &self.first.links[..] } else { &[] };
-        let is_doubted = self.first.has_live_root() && self.verdict.undoubted < self.first.links.len();
+        let is_inconsistent = self.first.has_live_root() && self.validity.consistent < self.first.links.len();
         let fits = |chain: &&Chain| self.wanted.is_innermost_of(chain) && still_fits(chain);
         let mut chains = recent.chains.iter().map(|(chain, _)| chain).filter(fits);
-        let alike = chains.clone().find(|chain| is_doubted || ends_with(chain, seen));
+        let alike = chains.clone().find(|chain| is_inconsistent || ends_with(chain, seen));
         let mut chain = alike.or(chains.next().filter(|_| is_last))?.clone();
         // The line is the first attempt's, unless the function had returned.
         if let (Some(last), Some(first)) = (chain.links.last_mut(), seen.last().filter(|link| link.is_live)) {
@@ -113,7 +113,7 @@ impl Search {
     /// The callers of the wanted function as far as they are trusted, or else whatever came next.
     pub fn next_best(&mut self) -> Option<Chain> {
         let mut callers = self.first.clone();
-        callers.links.truncate(self.verdict.trusted);
+        callers.links.truncate(self.validity.trusted);
         if callers.has_frames() { Some(callers) } else { self.other.take().map(|(chain, _)| chain) }
     }
 }

@@ -4,13 +4,14 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::chunks::Chunks;
 use super::frame::{Position, RawFrame};
 use super::layout::Layout;
 use super::memory::{Copies, Fields, Memory, PAGE, ReadError, Result, Span};
 use super::plan::{First, Plan};
 use super::threads::Identity;
 
-/// After this many frames a stack is taken to be deep, and the pages below each new one are read with it.
+/// After this many frames a stack is taken to be deep, and the pages below each new one in its chunk are read with it.
 const DEEP_FRAMES: usize = 48;
 const PAGES_AT_ONCE: u64 = 8;
 
@@ -37,8 +38,10 @@ pub struct Snapshot<'a> {
     copies: Copies,
     region_count: usize,
     chunk: Option<Span>,
-    /// Pages that the plan lacked, and that were read afterwards. Each has the start of the next too.
+    /// Pages that the plan lacked, and that were read afterwards. One may have the start of the next too.
     late_pages: FxHashMap<u64, Vec<u8>>,
+    /// `None` until the stack turns out to be deep.
+    chunks: Option<Chunks>,
     used: Vec<u64>,
 }
 
@@ -53,8 +56,18 @@ impl<'a> Snapshot<'a> {
         let mut copies = Copies::read(memory, &spans)?;
         copies.swap(0, index_of_first);
         let (late_pages, used, chunk) = (FxHashMap::default(), Vec::with_capacity(32), plan.chunk);
-        let mut snapshot =
-            Self { memory, layout, state_address, first, copies, region_count: count, chunk, late_pages, used };
+        let mut snapshot = Self {
+            memory,
+            layout,
+            state_address,
+            first,
+            copies,
+            region_count: count,
+            chunk,
+            late_pages,
+            chunks: None,
+            used,
+        };
         for pass in [Pass::First, Pass::Second] {
             snapshot.copies.sort(snapshot.regions(pass));
         }
@@ -151,26 +164,33 @@ impl<'a> Snapshot<'a> {
         if !address.is_multiple_of(8) || !(PAGE..1 << 57).contains(&address) {
             return Err(ReadError::Invalid);
         }
-        let page = address & !(PAGE - 1);
-        if self.copied(Pass::First, address).is_none() && !self.late_pages.contains_key(&page) {
-            self.read_late(page)?;
+        if self.copied(Pass::First, address).or_else(|| self.late(address)).is_none() {
+            self.read_late(address)?;
         }
         self.used.push(address);
-        let late = || self.late_pages.get(&page)?.get((address - page) as usize..)?.get(..self.layout.frame.size);
-        self.copied(Pass::First, address).or_else(late).ok_or(ReadError::Invalid)
+        self.copied(Pass::First, address).or_else(|| self.late(address)).ok_or(ReadError::Invalid)
     }
 
-    fn read_late(&mut self, page: u64) -> Result<()> {
-        let is_deep = self.layout.thread.datastack_chunk.is_some() && self.used.len() > DEEP_FRAMES;
-        let pages = (0..if is_deep { PAGES_AT_ONCE } else { 1 }).filter_map(|below| page.checked_sub(below * PAGE));
-        let size = self.layout.frame.size;
-        let mut spans = Vec::from_iter(pages.map(|page| Span::new(page, PAGE as usize + size)));
-        spans.retain(|span| span.start == page || !self.late_pages.contains_key(&span.start));
-        let mut bytes = vec![0; spans.len() * (PAGE as usize + size)];
-        let count = self.memory.read_spans(&spans, &mut bytes)?;
-        bytes.truncate(count);
-        for (span, bytes) in spans.iter().zip(bytes.chunks(PAGE as usize + size)) {
-            self.late_pages.insert(span.start, bytes.to_vec());
+    fn late(&self, address: u64) -> Option<&[u8]> {
+        let page = self.late_pages.get(&(address - address % PAGE))?;
+        page.get((address % PAGE) as usize..)?.get(..self.layout.frame.size)
+    }
+
+    /// A read faults pages in, so it touches only those of the frame itself and of its chunk.
+    fn read_late(&mut self, address: u64) -> Result<()> {
+        let (page, size) = (address - address % PAGE, self.layout.frame.size);
+        let chunk = match self.data_stack().filter(|_| self.used.len() > DEEP_FRAMES) {
+            Some(stack) => self.chunks.get_or_insert_with(|| Chunks::new(stack.chunk)).find(self.memory, address)?,
+            None => None,
+        };
+        let below = (1..PAGES_AT_ONCE).filter_map(|count| page.checked_sub(count * PAGE));
+        let below = below.filter(|&page| chunk.is_some_and(|chunk| chunk.contains(page)));
+        let below = below.filter(|page| !self.late_pages.contains_key(page));
+        let mut spans = vec![Span::new(page, (PAGE as usize).max((address - page) as usize + size))];
+        spans.extend(below.map(|page| Span::new(page, PAGE as usize + size)));
+        let copies = Copies::read(self.memory, &spans)?;
+        for (index, span) in spans.iter().enumerate() {
+            self.late_pages.insert(span.start, copies.part(index).to_vec());
         }
         Ok(())
     }

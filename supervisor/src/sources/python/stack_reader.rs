@@ -7,7 +7,6 @@ use super::chain::{Chain, Link, Root};
 use super::code_cache::CodeCache;
 use super::frame::Position;
 use super::innermost;
-use super::judge::{Judge, Verdict};
 use super::known_calls::KnownCalls;
 use super::memory::{Memory, ReadError, Result, if_valid};
 use super::plan::{First, Plan};
@@ -15,6 +14,7 @@ use super::runtime::Runtime;
 use super::search::{Recent, Search, Wanted};
 use super::snapshot::{Pass, Snapshot};
 use super::threads::ThreadState;
+use super::validation::{Validator, Validity};
 use super::walk::Walker;
 
 /// Attempts that look for the first one's function, and attempts in all.
@@ -39,7 +39,7 @@ pub enum Outcome {
 #[derive(Default)]
 pub struct StackReader {
     plan: Plan,
-    judge: Judge,
+    validator: Validator,
     /// It stays empty until the thread first needs a search.
     recent: Recent,
     /// The outermost frame of the last stack.
@@ -50,13 +50,13 @@ pub struct StackReader {
 struct Attempt {
     innermost: u64,
     chain: Chain,
-    verdict: Verdict,
+    validity: Validity,
     position: Option<Position>,
 }
 
 impl Attempt {
     fn is_trusted(&self) -> bool {
-        self.verdict.trusted == self.chain.links.len() && self.chain.has_frames()
+        self.validity.trusted == self.chain.links.len() && self.chain.has_frames()
     }
 }
 
@@ -109,15 +109,15 @@ impl StackReader {
             return Ok(Some(Outcome::Stack(attempt.chain, attempt.position)));
         }
         let Some(search) = &mut progress.search else {
-            progress.search = Some(Search::new(wanted, attempt.chain, attempt.verdict));
+            progress.search = Some(Search::new(wanted, attempt.chain, attempt.validity));
             return Ok(None);
         };
-        self.judge.review(walker, calls, &search.first, &mut search.verdict)?;
+        self.validator.revalidate(walker, calls, &search.first, &mut search.validity)?;
         if let Some(chain) = search.confirmed() {
             return Ok(Some(Outcome::Stack(chain, None)));
         }
         self.look_for(wanted, walker, calls, &attempt)?;
-        search.add(attempt.chain, attempt.verdict.trusted);
+        search.add(attempt.chain, attempt.validity.trusted);
         Ok(None)
     }
 
@@ -130,13 +130,13 @@ impl StackReader {
         calls: &mut KnownCalls,
         attempt: &Attempt,
     ) -> Result<()> {
-        let (mut chain, mut verdict) = (attempt.chain.clone(), attempt.verdict);
+        let (mut chain, mut validity) = (attempt.chain.clone(), attempt.validity);
         if wanted.end.is_none() && chain.links.iter().all(|link| link.address != wanted.address) {
             chain = walker.chain_from(wanted.address)?;
-            verdict = self.judge.judge(walker, calls, &chain, false)?;
+            validity = self.validator.validate(walker, calls, &chain, false)?;
             walker.add_cframes(&mut chain, false)?;
         }
-        chain.links.truncate(verdict.trusted);
+        chain.links.truncate(validity.trusted);
         while !chain.links.is_empty() && !wanted.is_innermost_of(&chain) {
             chain.links.pop();
         }
@@ -169,15 +169,15 @@ impl StackReader {
         if chain.root == Root::Generator && progress.attempts > SEARCH_ATTEMPTS && !self.is_under_root(walker)? {
             chain.root = Root::Reached;
         }
-        let mut verdict = self.judge.judge(walker, calls, &chain, true)?;
+        let mut validity = self.validator.validate(walker, calls, &chain, true)?;
         let position = walker.snapshot.position(current).filter(|_| is_still || innermost == current);
         // A thread that has not moved in two snapshots is where it seems to be, even if that is at a return.
         let last = std::mem::replace(&mut progress.rested_at, position.filter(|_| is_still));
         let is_believable = chain.is_rooted() && (innermost == current || chain.links.iter().all(|link| link.is_live));
         if last.is_some() && last == progress.rested_at && is_believable && walker.is_unchanged(&chain) {
-            verdict.trusted = chain.links.len();
+            validity.trusted = chain.links.len();
         }
-        Ok(Some(Attempt { innermost, chain, verdict, position }))
+        Ok(Some(Attempt { innermost, chain, validity, position }))
     }
 
     /// Whether the last stack's outermost frame still runs, so that a generator with no caller must have yielded.
@@ -192,7 +192,7 @@ impl StackReader {
     fn settle(&self, progress: &mut Progress, codes: &CodeCache) -> Option<Outcome> {
         let search = progress.search.as_mut().filter(|_| progress.attempts > 1)?;
         let is_last = progress.attempts >= SEARCH_ATTEMPTS;
-        let chain = match search.among(&self.recent, |chain| self.judge.still_fits(chain, codes), is_last) {
+        let chain = match search.among(&self.recent, |chain| self.validator.still_fits(chain, codes), is_last) {
             None if is_last => search.next_best()?,
             found => found?,
         };

@@ -1,19 +1,16 @@
 //! A module's dynamic symbols, read from the process's memory. Its file may have been replaced, or be out of reach.
 
+use object::elf::{DT_GNU_HASH, DT_HASH, DT_STRTAB, DT_SYMTAB, DynamicTag, PT_DYNAMIC, PT_LOAD, ProgramType};
+
 use super::memory::{Fields, Memory, PAGE, ReadError, Result};
 use super::modules::Module;
+use crate::sources::native::ProgramSymbols;
 
 const PROGRAM_HEADER_BYTES: usize = 56;
 const SYMBOL_BYTES: u64 = 24;
 const MAX_DYNAMIC_BYTES: u64 = 16 << 10;
 /// Linkers aim at a few symbols for each bucket.
 const MAX_CHAIN: usize = 256;
-const PT_LOAD: u32 = 1;
-const PT_DYNAMIC: u32 = 2;
-const DT_HASH: u64 = 4;
-const DT_STRTAB: u64 = 5;
-const DT_SYMTAB: u64 = 6;
-const DT_GNU_HASH: u64 = 0x6fff_fef5;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Symbol {
@@ -26,11 +23,20 @@ pub trait Symbols {
     fn find(&self, name: &str) -> Result<Option<Symbol>>;
 }
 
+/// For a Python executable that exports nothing, as one that is linked statically.
+impl Symbols for ProgramSymbols {
+    fn find(&self, name: &str) -> Result<Option<Symbol>> {
+        Ok(ProgramSymbols::find(self, name).map(|found| Symbol { address: found.start, size: found.end - found.start }))
+    }
+}
+
 pub enum Tables<'a> {
     Dynamic(DynamicSymbols<'a>),
     /// The module is linked statically.
     Absent,
     Elf32,
+    /// A JIT, for one, maps code from other kinds of file.
+    NotElf,
 }
 
 pub struct DynamicSymbols<'a> {
@@ -50,23 +56,22 @@ pub fn open<'a>(memory: &'a dyn Memory, module: &Module) -> Result<Tables<'a>> {
     match page.array_at(0) {
         [0x7f, b'E', b'L', b'F', 2] => {}
         [0x7f, b'E', b'L', b'F', 1] => return Ok(Tables::Elf32),
-        _ => return Err(ReadError::Invalid),
+        _ => return Ok(Tables::NotElf),
     }
     let count = usize::from(u16::from_le_bytes(page.array_at(56))).min(256);
     let headers = memory.bytes(base.wrapping_add(page.u64_at(32)), count * PROGRAM_HEADER_BYTES)?;
-    let header = |kind| headers.chunks(PROGRAM_HEADER_BYTES).find(|header| header.u32_at(0) == kind);
+    let header = |kind: ProgramType| headers.chunks(PROGRAM_HEADER_BYTES).find(|header| header.u32_at(0) == kind.0);
     let bias = base.wrapping_sub(header(PT_LOAD).ok_or(ReadError::Invalid)?.u64_at(16) & !(PAGE - 1));
     let Some(dynamic) = header(PT_DYNAMIC) else { return Ok(Tables::Absent) };
     let (file_offset, address) = (dynamic.u64_at(8), bias.wrapping_add(dynamic.u64_at(16)));
     let mapping = module.mappings.iter().find(|mapping| mapping.addresses.contains(&address));
-    if mapping.is_none_or(|mapping| mapping.file_offset.wrapping_add(address - mapping.addresses.start) != file_offset)
-    {
+    if mapping.is_none_or(|mapping| mapping.offset.wrapping_add(address - mapping.addresses.start) != file_offset) {
         return Err(ReadError::Invalid);
     }
     let entries = memory.bytes(address, dynamic.u64_at(32).min(MAX_DYNAMIC_BYTES) as usize)?;
-    let pointer = |tag| {
+    let pointer = |tag: DynamicTag| {
         let mut entries = entries.chunks(16).take_while(|entry| entry.u64_at(0) != 0);
-        let value = entries.find(|entry| entry.u64_at(0) == tag)?.u64_at(8);
+        let value = entries.find(|entry| entry.u64_at(0) == tag.0 as u64)?.u64_at(8);
         // glibc adds the bias in place, some time after it maps the module. musl never does.
         Some(if value < base { value.wrapping_add(bias) } else { value })
     };

@@ -3,16 +3,20 @@
 use forkline_formats::Time;
 use forkline_formats::model::{PythonGap, Sampling};
 use forkline_tracer::Pid;
-use forkline_tracer::proc::Dir;
 
 use super::messages::{Note, Outbox};
 use crate::sources::native::NativeStack;
-use crate::sources::python::{Finder, Interpreter, PythonStack, ReadError};
+use crate::sources::process_memory::Process;
+use crate::sources::python::{Finder, Found, Interpreter, PythonStack, ReadError};
 
 const MS: Time = 1_000_000;
 const LONGEST_PAUSE: Time = 500 * MS;
 /// An interpreter cannot be read while it starts or ends, so only failures that last this long are reported.
 const FAILURE_GRACE: Time = 500 * MS;
+/// The pause after a search that could not be finished. It doubles with each such search, of which an idle program gets
+/// this many.
+const FIRST_RETRY_DELAY: Time = MS;
+const MAX_RETRIES: u32 = 9;
 /// A new thread's name is looked for often, and then less and less.
 const NAME_INTERVALS: (Time, Time) = (5 * MS, 1000 * MS);
 
@@ -29,6 +33,8 @@ pub struct PythonProgram {
     search_due: Option<Time>,
     /// How much library code the program had when it was found to have no Python.
     library_kilobytes: Option<u64>,
+    /// How many searches in a row could not be finished.
+    retries: u32,
     failing_since: Option<Time>,
     /// Its forks have the same.
     unsupported: Option<PythonGap>,
@@ -76,15 +82,21 @@ impl PythonProgram {
             return false;
         }
         // A list of mappings can be long, and holds up the process while it is read.
-        let dir = Dir::of(pid);
-        let library_kilobytes = dir.status().ok().and_then(|status| status.number("VmLib"));
+        let mut process = Process::new(pid);
+        let library_kilobytes = read_library_kilobytes(&mut process);
         if library_kilobytes.is_some() && library_kilobytes == self.library_kilobytes {
             return false;
         }
-        match finder.find(pid) {
-            Ok(None) => self.library_kilobytes = library_kilobytes,
-            Ok(Some(interpreter)) => {
-                (self.interpreter, self.names_due) = (Some(Box::new(interpreter)), Some(now));
+        match finder.find(process) {
+            Ok(Found::Nothing) => (self.library_kilobytes, self.retries) = (library_kilobytes, 0),
+            Ok(Found::TryAgain) if self.retries < MAX_RETRIES => {
+                self.search_due = Some(now + (FIRST_RETRY_DELAY << self.retries));
+                self.retries += 1;
+            }
+            // The next search comes when the program has run again.
+            Ok(Found::TryAgain) => {}
+            Ok(Found::Interpreter(interpreter)) => {
+                (self.interpreter, self.names_due) = (Some(interpreter), Some(now));
                 // A program that embeds Python may start it late. Then nothing was missed.
                 if self.failing_since.take().is_some() {
                     out.note(Note::PythonGap(None));
@@ -95,7 +107,7 @@ impl PythonProgram {
                 self.unsupported = Some(gap);
             }
             // A process that has given up its memory is only waiting to be reaped.
-            Err(_) if dir.rss_bytes().is_none() => {}
+            Err(_) if process.dir().rss_bytes().is_none() => {}
             Err(gap) if self.has_failed_for_long(now) => out.note(Note::PythonGap(Some(gap))),
             Err(_) => self.search_due = Some(now + FAILURE_GRACE / 10),
         }
@@ -125,6 +137,12 @@ impl PythonProgram {
         };
         totals.python_reads += 1;
         totals.python_failures += 1;
+        if totals.python_failures.is_power_of_two() {
+            log::debug!(
+                "cannot read the Python stack of thread {inner_tid} (failure {}): {error}",
+                totals.python_failures
+            );
+        }
         if self.has_failed_for_long(now) {
             let is_denied = matches!(error, ReadError::Denied);
             let gap = if is_denied { PythonGap::Denied } else { PythonGap::Unreadable(error.to_string()) };
@@ -166,4 +184,10 @@ impl PythonProgram {
         let (all, in_native_calls) = std::mem::take(&mut self.unsampled_ns);
         if 2 * in_native_calls > all { in_native_calls } else { 0 }
     }
+}
+
+/// A leader that has exited shows no memory, so this may switch to another thread.
+fn read_library_kilobytes(process: &mut Process) -> Option<u64> {
+    let read = |process: Process| process.dir().status().ok()?.number("VmLib");
+    read(*process).or_else(|| if process.switch_thread() { read(*process) } else { None })
 }

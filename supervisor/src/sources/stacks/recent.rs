@@ -4,14 +4,13 @@
 //! the eval loop and its callees had put on the stack then is there now.
 
 use std::collections::VecDeque;
-use std::io::IoSliceMut;
 use std::ops::Range;
 
 use forkline_tracer::Pid;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 
 use super::join::innermost_eval;
 use crate::sources::native::{NativeFrame, NativeStack};
+use crate::sources::process_memory::Process;
 use crate::sources::python::{Interpreter, PythonStack};
 
 const KEPT_SAMPLES: usize = 64;
@@ -30,10 +29,9 @@ pub struct StackBytes {
 
 impl StackBytes {
     fn read(tid: Pid, range: Range<u64>) -> Option<Self> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        let remote = RemoteIoVec { base: range.start as usize, len: bytes.len() };
-        let len = process_vm_readv(tid, &mut [IoSliceMut::new(&mut bytes)], &[remote]).ok()?;
-        (len == bytes.len()).then_some(Self { start: range.start, bytes })
+        let len = (range.end - range.start) as usize;
+        let bytes = Process::new(tid).read_up_to(range.start, len).ok()?;
+        (bytes.len() == len).then_some(Self { start: range.start, bytes })
     }
 
     fn word(&self, address: u64) -> Option<u64> {

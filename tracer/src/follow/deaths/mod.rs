@@ -8,6 +8,7 @@ pub mod sender;
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::time::{Duration, Instant};
 
 use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGURG, SIGWINCH};
 use nix::unistd::Pid;
@@ -22,14 +23,30 @@ use crate::proc::Dir;
 use crate::ptrace::restart::Restarts;
 use crate::ptrace::stop::{Plain, Signal, Stopped, dumps_core, is_stop_signal};
 
+/// How long a handler may take to raise its signal again. It allows for a graceful shutdown of a minute.
+const MAX_RERAISE_DELAY: Duration = Duration::from_secs(90);
+
 /// The latest time that a process took one signal.
 struct Delivery {
     tid: Pid,
     sender: Sender,
     is_reraised: bool,
+    /// When the signal came from `sender`.
+    time: Instant,
 }
 
 impl Delivery {
+    /// `earlier` is the process's last delivery of the same signal.
+    fn new(tid: Pid, sender: Sender, time: Instant, earlier: Option<Self>) -> Self {
+        match earlier.filter(|earlier| time - earlier.time <= MAX_RERAISE_DELAY) {
+            // A handler has tidied up and raised the signal again, as Python's `faulthandler` does.
+            Some(first) if sender == Sender::Itself && first.sender != Sender::Itself => {
+                Self { tid, is_reraised: true, ..first }
+            }
+            _ => Self { tid, sender, is_reraised: false, time },
+        }
+    }
+
     /// `relayed` is who last sent forkline this signal.
     fn as_fatal(&self, relayed: Option<&Sender>) -> FatalSignal {
         let sender = relayed.filter(|_| self.sender == Sender::Forkline).unwrap_or(&self.sender).clone();
@@ -69,13 +86,7 @@ impl Deaths {
         }
         let Some(sender) = sender_at(stop, tracees) else { return };
         let deliveries = &mut self.processes.entry(tracees[tid].process).or_default().deliveries;
-        let delivery = match deliveries.remove(&signal) {
-            // A handler has tidied up and raised the signal again, as Python's `faulthandler` does.
-            Some(first) if sender == Sender::Itself && first.sender != Sender::Itself => {
-                Delivery { tid, sender: first.sender, is_reraised: true }
-            }
-            _ => Delivery { tid, sender, is_reraised: false },
-        };
+        let delivery = Delivery::new(tid, sender, Instant::now(), deliveries.remove(&signal));
         deliveries.insert(signal, delivery);
     }
 
@@ -132,5 +143,22 @@ impl Deaths {
         let (tid, registers) = (stop.tid(), restarts.program_registers(&stop));
         let registers = registers.and_then(|registers| registers.for_unwinding());
         observer.observe(pid, Event::Dying(Box::new(Dying { tid, registers, hold: self.holds.add(stop) })));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_recent_signal_counts_as_raised_again() {
+        let (tid, start) = (Pid::this(), Instant::now());
+        let raise_after = |seconds| {
+            let first = Delivery::new(tid, Sender::Terminal, start, None);
+            let second = Delivery::new(tid, Sender::Itself, start + Duration::from_secs(seconds), Some(first));
+            (second.sender, second.is_reraised)
+        };
+        assert_eq!(raise_after(60), (Sender::Terminal, true));
+        assert_eq!(raise_after(3600), (Sender::Itself, false));
     }
 }

@@ -1,16 +1,21 @@
 //! Files that are replaced, deleted, damaged or large.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+use forkline_tracer::Pid;
+use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::super::Modules;
 use super::super::cfi::UnwindTables;
 use super::super::elf::Elf;
-use super::super::files::open_regular;
-use super::super::memory::Process;
+use super::super::files::{is_on_root_mount, open_regular};
 use super::super::symbol_data::SymbolData;
 use super::super::symbol_table::SymbolTable;
 use super::subject::{NESTED, Subject, assert_whole, compile, names, run};
+use crate::sources::process_memory::Process;
 
 const LOADS_PLUGIN: &str = r#"int main(void) {
     for (;;) {
@@ -32,6 +37,10 @@ pub fn random_numbers() -> impl FnMut() -> usize {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (state >> 33) as usize
     }
+}
+
+fn large_program(folder: &Path) -> PathBuf {
+    compile(folder, "program", "cc -O2", &format!("int {}; {NESTED}", "x".repeat(1 << 20))).canonicalize().unwrap()
 }
 
 fn is_open(path: &Path) -> bool {
@@ -90,7 +99,7 @@ fn an_image_in_memory_has_tables_and_exported_names() {
         );
         let mut subject = Subject::start(&compile(folder.path(), "program", "cc -O2", LOADS_PLUGIN));
         let frame = subject.next_stack(&mut Modules::default()).frames.swap_remove(2);
-        let process = Process { pid: subject.pid, tid: subject.pid };
+        let process = Process::new(subject.pid);
         let image = Elf::from_memory(process, frame.pc - 1 - frame.address).unwrap();
         let function = UnwindTables::read(&image).unwrap().rule_at(frame.address).unwrap().function.unwrap();
         let symbols = SymbolTable::new(SymbolData::read(&image).unwrap(), &image.headers);
@@ -99,16 +108,30 @@ fn an_image_in_memory_has_tables_and_exported_names() {
 }
 
 #[test]
+fn a_large_file_on_another_mount_is_not_kept_open() {
+    let (folder, mut modules) = (tempfile::tempdir().unwrap(), Modules::default());
+    let memory = File::from(memfd_create(c"large", MFdFlags::MFD_CLOEXEC).unwrap());
+    io::copy(&mut File::open(large_program(folder.path())).unwrap(), &mut &memory).unwrap();
+    let link = format!("/proc/{}/fd/{}", std::process::id(), memory.as_raw_fd());
+    let mut subject = Subject::start(Path::new(&link));
+    let (stack, path) = (subject.next_stack(&mut modules), fs::read_link(link).unwrap());
+    drop(memory);
+    assert!(!is_open(&path));
+    assert_whole(&stack, "main outer inner read");
+    assert!(!is_open(&path));
+}
+
+#[test]
 fn a_large_file_is_open_only_until_it_is_named_or_unused() {
     let folder = tempfile::tempdir().unwrap();
-    let padding = format!("int {}; {NESTED}", "x".repeat(1 << 20));
-    let program = compile(folder.path(), "program", "cc -O2", &padding).canonicalize().unwrap();
+    let program = large_program(folder.path());
+    let may_be_kept = is_on_root_mount(Process::new(Pid::this()), &File::open(&program).unwrap());
     for is_named in [true, false] {
         let (mut subject, mut modules) = (Subject::start(&program), Modules::default());
         let stack = subject.next_stack(&mut modules);
         drop(subject);
         modules.tidy();
-        assert!(is_open(&program));
+        assert_eq!(is_open(&program), may_be_kept);
         if is_named {
             assert_whole(&stack, "main outer inner read");
         } else {

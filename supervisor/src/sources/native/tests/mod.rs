@@ -2,6 +2,7 @@
 
 mod blocked;
 mod files;
+mod memory;
 mod names;
 mod running;
 mod subject;

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use forkline_tracer::{Pid, UnwindRegisters};
 
-use super::super::memory::Process;
 use super::super::{AddressSpace, Modules, NativeStack, Symbolizer};
+use crate::sources::process_memory::Process;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// `BLOCK()` says which thread is about to block, and waits for a byte on the standard input.
@@ -119,7 +119,7 @@ impl Subject {
     }
 
     pub fn copy_stack(&self, registers: UnwindRegisters, len: usize) -> Vec<u8> {
-        let process = Process { pid: self.pid, tid: self.pid };
+        let process = Process::new(self.pid);
         process.read_up_to(registers.get(UnwindRegisters::STACK_POINTER).unwrap(), len).unwrap()
     }
 

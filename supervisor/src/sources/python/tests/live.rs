@@ -8,7 +8,8 @@ use forkline_formats::model::Frame;
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
 
-use super::super::{Finder, Interpreter, PythonStack, ReadError};
+use super::super::{Finder, Found, Interpreter, PythonStack, ReadError};
+use crate::sources::process_memory::Process;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// `rest` prints a line, and waits for one.
@@ -31,7 +32,7 @@ impl Python {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (mut output, mut first_line) = (BufReader::new(child.stdout.take().unwrap()), String::new());
         output.read_line(&mut first_line).unwrap();
-        let interpreter = Finder::default().find(Pid::from_raw(child.id() as i32)).unwrap().unwrap();
+        let interpreter = find(&child);
         Self { child, output, interpreter, first_line }
     }
 
@@ -69,6 +70,13 @@ impl Drop for Python {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
+    }
+}
+
+fn find(child: &Child) -> Interpreter {
+    match Finder::default().find(Process::new(Pid::from_raw(child.id() as i32))) {
+        Ok(Found::Interpreter(interpreter)) => *interpreter,
+        _ => panic!("no interpreter was found"),
     }
 }
 
@@ -209,5 +217,48 @@ main()",
 
 #[test]
 fn a_process_without_python_has_no_interpreter() {
-    assert!(Finder::default().find(Pid::this()).unwrap().is_none());
+    assert!(matches!(Finder::default().find(Process::new(Pid::this())), Ok(Found::Nothing)));
+}
+
+#[test]
+fn a_thread_is_read_after_the_main_thread_has_exited() {
+    let mut python = Python::start(
+        "import ctypes
+def work(): rest()
+rest(); threading.Thread(target=work, name='worker').start(); ctypes.CDLL(None).pthread_exit(0)",
+    );
+    python.go_on();
+    let (leader, started) = (Dir::of(Pid::from_raw(python.child.id() as i32)), Instant::now());
+    while !leader.status().unwrap().has_exited() {
+        assert!(started.elapsed() < TIME_LIMIT);
+        std::thread::yield_now();
+    }
+    let mut found_late = find(&python.child);
+    let (tid, _) = found_late.thread_names().into_iter().find(|(_, name)| name == "worker").unwrap();
+    for stack in [found_late.stack(tid), python.stack(tid)] {
+        assert!(functions(&stack.unwrap().unwrap()).ends_with(&["work", "rest"]));
+    }
+}
+
+#[test]
+fn a_library_that_is_half_mapped_calls_for_another_search() {
+    // A loader maps the whole file first, and then each segment at its own offset.
+    let source = r#"#include <fcntl.h>
+        #include <sys/mman.h>
+        #include <unistd.h>
+        int main(void) {
+            char byte;
+            mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, open("libpython3.so", O_RDONLY), 0);
+            return write(1, "\n", 1) + read(0, &byte, 1);
+        }"#;
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("main.c"), source).unwrap();
+    let script = "cc -shared -fPIC main.c -o libpython3.so && cc main.c && exec ./a.out";
+    let mut command = Command::new("sh");
+    command.args(["-c", script]).current_dir(&folder).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+    let found = Finder::default().find(Process::new(Pid::from_raw(child.id() as i32)));
+    child.wait().unwrap();
+    assert!(matches!(found, Ok(Found::TryAgain)));
 }

@@ -4,4 +4,5 @@ mod decoding;
 mod fake;
 mod garbage;
 mod live;
+mod read_ahead;
 mod torn;

@@ -2,68 +2,74 @@
 //!
 //! A copy can be torn: its outer frames from before a return, and its inner ones from after the next call. A call is
 //! trusted if it has lasted through several snapshots. A briefer one is trusted if its frame had not returned, and if
-//! nothing that is known of its callers speaks against it.
+//! it is consistent with what is known of its callers.
 
 use super::chain::Chain;
 use super::code_cache::CodeCache;
 use super::known_calls::{KnownCalls, LastingCalls};
 use super::memory::Result;
-use super::mentions::Mentions;
+use super::name_check::NameCheck;
 use super::snapshot::{Pass, Snapshot};
 use super::walk::Walker;
 
 /// Counts of a chain's links, from the outermost.
 #[derive(Clone, Copy, Default)]
-pub struct Verdict {
+pub struct Validity {
     pub trusted: usize,
     /// Only by lasting can the links beyond these come to be trusted.
-    pub undoubted: usize,
+    pub consistent: usize,
 }
 
 /// One thread's.
 #[derive(Default)]
-pub struct Judge {
+pub struct Validator {
     lasting: LastingCalls,
-    mentions: Mentions,
+    names: NameCheck,
 }
 
-impl Judge {
-    /// Judges a chain of the walker's snapshot, and learns from it. Only the chain that `is_current` counts as lasting.
-    pub fn judge(
+impl Validator {
+    /// Validates a chain of the walker's snapshot, and learns from it. Only the chain that `is_current` counts as lasting.
+    pub fn validate(
         &mut self,
         walker: &mut Walker,
         calls: &mut KnownCalls,
         chain: &Chain,
         is_current: bool,
-    ) -> Result<Verdict> {
+    ) -> Result<Validity> {
         if !chain.has_live_root() {
-            return Ok(Verdict::default());
+            return Ok(Validity::default());
         }
         let stable = walker.stable_len(chain, Pass::Second)?;
         if is_current {
             self.lasting.add(chain, stable);
         }
         let proven = self.lasting.proven_len(chain);
-        let mut undoubted = self.mentions.undoubted_len(chain, proven, walker.codes);
+        let mut consistent = self.names.consistent_len(chain, proven, walker.codes);
         if is_current {
-            undoubted = undoubted.min(len_within_top(&walker.snapshot, chain).max(proven));
+            consistent = consistent.min(len_within_top(&walker.snapshot, chain).max(proven));
         }
-        calls.learn(chain, stable.min(undoubted));
-        Ok(Verdict { trusted: calls.trusted_len(chain, stable, proven).min(undoubted), undoubted })
+        calls.learn(chain, stable.min(consistent));
+        Ok(Validity { trusted: calls.trusted_len(chain, stable, proven).min(consistent), consistent })
     }
 
     /// Whether a chain that was trusted before could be the thread's now: the thread has been within its outer calls
-    /// through the last snapshots, and nothing has come to speak against its inner ones.
+    /// through the last snapshots, and its inner ones are still consistent.
     pub fn still_fits(&self, chain: &Chain, codes: &CodeCache) -> bool {
-        self.lasting.is_within(chain) && !self.mentions.speak_against(chain, self.lasting.proven_len(chain), codes)
+        self.lasting.is_within(chain) && !self.names.is_inconsistent(chain, self.lasting.proven_len(chain), codes)
     }
 
-    /// Judges an earlier snapshot's chain again. The walker's has the places that the earlier one read late.
-    pub fn review(&self, walker: &mut Walker, calls: &KnownCalls, chain: &Chain, verdict: &mut Verdict) -> Result<()> {
+    /// Validates an earlier snapshot's chain again. The walker's has the places that the earlier one read late.
+    pub fn revalidate(
+        &self,
+        walker: &mut Walker,
+        calls: &KnownCalls,
+        chain: &Chain,
+        validity: &mut Validity,
+    ) -> Result<()> {
         if chain.has_live_root() {
             let (stable, proven) = (walker.stable_len(chain, Pass::First)?, self.lasting.proven_len(chain));
-            let trusted = calls.trusted_len(chain, stable, proven).min(verdict.undoubted.max(proven));
-            verdict.trusted = verdict.trusted.max(trusted);
+            let trusted = calls.trusted_len(chain, stable, proven).min(validity.consistent.max(proven));
+            validity.trusted = validity.trusted.max(trusted);
         }
         Ok(())
     }
