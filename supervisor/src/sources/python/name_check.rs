@@ -2,8 +2,8 @@
 //!
 //! A frame on the heap is copied at another instant than its caller. If `a` and `b` take turns at one address every
 //! microsecond, a generator that only `a` runs is seen below `b` as often as below `a`, however many copies are made.
-//! But `a` has that generator's name in its source. So a brief call is inconsistent if its callers do not refer to it,
-//! and others that were lately in their place do.
+//! But `a` has that generator's name in its source. So a brief call is inconsistent if its callers do not refer to
+//! it, and others that were lately in their place do.
 
 use rustc_hash::FxHashMap;
 

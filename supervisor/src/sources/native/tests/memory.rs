@@ -30,7 +30,7 @@ fn the_header_of_a_small_library_is_at_its_first_segment() {
 #[test]
 fn the_mapping_above_a_stack_is_not_touched() {
     const STACK_END: u64 = 0x2001_0000;
-    // No search finds the caller of a frame of varying size that is called through a pointer at a stack's very end.
+    // No call leads to `varying`, so the search for the end of its frame goes on to the end of the stack.
     let source = r#"#include <ucontext.h>
         static KEEP void varying(int len) { USE(alloca(len)); BLOCK(); }
         int main(void) {

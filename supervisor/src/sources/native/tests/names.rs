@@ -26,6 +26,25 @@ fn symbols_become_plain_names() {
 }
 
 #[test]
+fn the_deepest_symbols_fit_the_naming_threads_stack() {
+    // Of all kinds of nesting, these take each demangler the most stack before it reaches its own limit.
+    let shapes = [["_Z1fIX", "ng", "Li1E", "", "EEvv"], ["_RINvC1a1f", "DIC1a", "l", "EEL_", "E"]];
+    let (sender, names) = std::sync::mpsc::channel();
+    let work = move || {
+        for [head, open, middle, close, tail] in shapes {
+            for depth in [10, 30, 60, 90, 160, 240, 490, 5000] {
+                sender
+                    .send(function_name(&[head, &open.repeat(depth), middle, &close.repeat(depth), tail].concat()))
+                    .unwrap();
+            }
+        }
+    };
+    crate::sys::thread::spawn("naming", work).unwrap();
+    let names = Vec::from_iter(names);
+    assert!(names.len() == 16 && names[0].starts_with("f<") && names[8].starts_with("a::f"), "{names:?}");
+}
+
+#[test]
 fn a_stripped_function_is_named_by_its_start() {
     let (folder, mut modules) = (tempfile::tempdir().unwrap(), Modules::default());
     let program = compile(folder.path(), "program", "cc -O2 -rdynamic", NESTED);
