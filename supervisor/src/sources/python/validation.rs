@@ -28,7 +28,7 @@ pub struct Validator {
 }
 
 impl Validator {
-    /// Validates a chain of the walker's snapshot, and learns from it. Only the chain that `is_current` counts as lasting.
+    /// Validates a chain of the walker's snapshot, and learns from it. Only one that `is_current` counts as lasting.
     pub fn validate(
         &mut self,
         walker: &mut Walker,

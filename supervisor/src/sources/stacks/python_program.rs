@@ -60,8 +60,8 @@ impl PythonProgram {
         self.search_due.is_some() || self.names_due.is_some()
     }
 
-    /// A program that has run may have loaded Python, or named a thread. What has been so for long is unlikely to change
-    /// soon.
+    /// A program that has run may have loaded Python, or named a thread. What has been so for long is unlikely to
+    /// change soon.
     pub fn note_activity(&mut self, now: Time, age: Time, is_first: bool) {
         if self.interpreter.is_some() {
             self.names_due.get_or_insert(now + self.name_interval);

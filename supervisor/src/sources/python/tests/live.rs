@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use forkline_formats::model::Frame;
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, waitpid};
 
 use super::super::{Finder, Found, Interpreter, PythonStack, ReadError};
 use crate::sources::process_memory::Process;
@@ -182,10 +184,7 @@ rest(getattr(sys, '_is_gil_enabled', lambda: True)()); os.write(1, b'\\n'); ctyp
     }
 }
 
-#[test]
-fn a_running_thread_has_only_stacks_that_can_exist() {
-    let mut python = Python::start(
-        "def fails(): raise KeyError
+const BRIEF_CALLS: &str = "def fails(): raise KeyError
 def inner(): return 1
 def numbers():
     for _ in range(3): yield inner()
@@ -195,19 +194,47 @@ def catches():
 def main():
     os.write(1, b'\\n')
     while True: catches(); sum(numbers())
-main()",
-    );
+main()";
+
+fn can_exist_in_brief_calls(names: &[&str]) -> bool {
     let possible = [["<module>", "main", "catches", "fails"], ["<module>", "main", "numbers", "inner"]];
+    names.len() > 1 && possible.iter().any(|stack| stack.starts_with(names))
+}
+
+#[test]
+fn a_running_thread_has_only_stacks_that_can_exist() {
+    let mut python = Python::start(BRIEF_CALLS);
     let sample = |_| {
         // Without a pause, most samples could be of one instant at which the target lost its CPU.
         std::thread::sleep(Duration::from_micros(50));
         python.stack(python.child.id()).ok().flatten()
     };
     let stacks = Vec::from_iter((0..4000).filter_map(sample));
-    let is_possible = |names: &Vec<&str>| names.len() > 1 && possible.iter().any(|stack| stack.starts_with(names));
-    let impossible = Vec::from_iter(stacks.iter().map(functions).filter(|names| !is_possible(names)));
+    let impossible = Vec::from_iter(stacks.iter().map(functions).filter(|names| !can_exist_in_brief_calls(names)));
     assert!(
         stacks.len() > 2000 && impossible.len() * 200 < stacks.len(),
+        "{} of {}: {:?}",
+        impossible.len(),
+        stacks.len(),
+        impossible.first()
+    );
+}
+
+/// A thread that loses its CPU is read many times at one instant, so an error there would weigh heavily.
+#[test]
+fn a_thread_that_is_stopped_anywhere_has_a_stack_that_can_exist() {
+    let mut python = Python::start(BRIEF_CALLS);
+    let (pid, mut stacks) = (Pid::from_raw(python.child.id() as i32), Vec::new());
+    for _ in 0..1000 {
+        std::thread::sleep(Duration::from_micros(50));
+        kill(pid, Signal::SIGSTOP).unwrap();
+        waitpid(pid, Some(WaitPidFlag::WUNTRACED)).unwrap();
+        stacks.extend((0..4).filter_map(|_| python.stack(python.child.id()).ok().flatten()));
+        kill(pid, Signal::SIGCONT).unwrap();
+    }
+    let impossible = Vec::from_iter(stacks.iter().map(functions).filter(|names| !can_exist_in_brief_calls(names)));
+    assert!(
+        stacks.len() > 2000 && impossible.is_empty(),
         "{} of {}: {:?}",
         impossible.len(),
         stacks.len(),
