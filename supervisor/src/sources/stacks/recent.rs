@@ -107,7 +107,7 @@ impl<'a> Call<'a> {
             return false;
         }
         let saved = |callee: &NativeFrame| callee.cfa.saturating_sub(SAVED_BYTES).max(callee.stack_pointer)..callee.cfa;
-        let ranges = self.callees.iter().map(saved).chain([self.eval.stack_pointer..self.eval.cfa]);
+        let ranges = self.callees.iter().map(saved).chain(std::iter::once(self.eval.stack_pointer..self.eval.cfa));
         let addresses =
             ranges.flat_map(|range| range.step_by(WORD as usize)).take((MAX_COMPARED_BYTES / WORD) as usize);
         let is_mark = |&address: &u64| now.word(address).is_some_and(|word| python.is_marked_by(word));
