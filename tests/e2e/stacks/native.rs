@@ -51,6 +51,22 @@ fn a_program_on_a_containers_own_mount_keeps_its_names() {
 }
 
 #[test]
+fn an_unreadable_process_or_program_costs_only_its_own_stacks_and_is_a_finding() {
+    skip_unless!(has_perf(), NO_PERF);
+    let lab = Lab::new().with("splits_work");
+    let spoil = "import struct; elf = bytearray(open('splits_work', 'rb').read())\n\
+                 for at in range(struct.unpack_from('Q', elf, 40)[0], len(elf), 64):\n \
+                 if elf[at + 4] == 2: struct.pack_into('I', elf, at + 40, 9999)\n\
+                 open('spoilt', 'wb').write(elf)";
+    lab.sh(&format!("python -c \"{spoil}\"; chmod +x spoilt; install -m 111 splits_work hidden")).ok();
+    let lab = lab.unprivileged();
+    let (_, recorded) = lab.profile("sh -c './hidden 300; ./spoilt 300; ./splits_work 1500'");
+    assert!(recorded.finding("native-unsampled").contains("not dumpable"));
+    assert!(recorded.finding("module-unreadable").contains("/spoilt: "));
+    check_split(&lab, "_start;");
+}
+
+#[test]
 fn each_program_of_a_process_has_its_own_names() {
     skip_unless!(has_perf(), NO_PERF);
     let lab = Lab::new().with("splits_work");

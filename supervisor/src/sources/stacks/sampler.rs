@@ -91,6 +91,9 @@ impl Sampler {
                 self.look_at_new();
             }
             self.set_interrupted_threads();
+            if let Some(native) = &mut self.tools.native {
+                native.modules.tidy();
+            }
             if !self.output.reports.is_empty() && self.tools.clock.now() >= self.output.due {
                 self.send();
             }
@@ -214,9 +217,6 @@ impl Sampler {
             if let Some((id, program_start)) = self.queues.idle.pop_front() {
                 self.look(id, program_start);
             }
-        }
-        if let Some(native) = &mut self.tools.native {
-            native.modules.tidy();
         }
         self.rounds.plan_next(began, own_cpu_ns() - cpu_before, running_threads);
         if self.queues.active.is_empty() && self.queues.new.is_empty() && !self.has_seen_python {
