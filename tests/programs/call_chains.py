@@ -1,4 +1,4 @@
-"""Runs short calls, generators and coroutines for a second of CPU time each, on the last CPU that it may use."""
+"""Runs short calls; exceptions and generators; and coroutines, for a second of CPU time each, on its last CPU."""
 
 import asyncio
 import os
@@ -19,6 +19,17 @@ def émettre_数字():
 
 def émettre():
     return émettre_数字()
+
+
+def fail():
+    raise KeyError
+
+
+def recover():
+    try:
+        fail()
+    except KeyError:
+        pass
 
 
 def item():
@@ -52,6 +63,7 @@ def main():
             émettre()
     while time.thread_time() < 2:
         for _ in range(100):
+            recover()
             sorted(numbers())
     asyncio.run(tasks(3))
 

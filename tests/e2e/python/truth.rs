@@ -25,11 +25,12 @@ fn check_version(version: &str) {
 }
 
 fn check_call_chains(lab: &Lab, python: &str) {
-    const CHAINS: [&str; 6] = [
+    const CHAINS: [&str; 7] = [
         "<module> main parse parse_digits",
         "<module> main émettre émettre_数字",
         "<module> main numbers item",
         "<module> main task leaf",
+        "<module> main recover fail",
         "<module> main tasks <listcomp> task",
         "<module> main tasks task",
     ];

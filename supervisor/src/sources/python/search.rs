@@ -8,13 +8,22 @@ use super::validation::Validity;
 const MAX_RECENT_CHAINS: usize = 48;
 const MAX_RECENT_SAMPLES: u64 = 4096;
 const MAX_RECENT_DEPTH: usize = 256;
+/// A chain is rare if it was seen less often than this, or this many times less often than another of its function.
+const MIN_SIGHTINGS: u32 = 2;
+const RARE_FACTOR: u32 = 16;
 
 /// Trusted chains of a thread, newest first, with different functions or places.
 #[derive(Default)]
 pub struct Recent {
-    /// Each with the sample in which it was last seen.
-    chains: VecDeque<(Chain, u64)>,
+    chains: VecDeque<SeenChain>,
     samples: u64,
+}
+
+struct SeenChain {
+    chain: Chain,
+    last_sample: u64,
+    /// In how many samples it has been trusted.
+    count: u32,
 }
 
 impl Recent {
@@ -23,22 +32,34 @@ impl Recent {
     }
 
     pub fn innermost_links(&self) -> impl Iterator<Item = &Link> {
-        self.chains.iter().filter_map(|(chain, _)| chain.innermost())
+        self.chains.iter().filter_map(|seen| seen.chain.innermost())
     }
 
     pub fn begin_sample(&mut self) {
         self.samples += 1;
-        if self.chains.back().is_some_and(|&(_, seen)| self.samples - seen > MAX_RECENT_SAMPLES) {
+        if self.chains.back().is_some_and(|seen| self.samples - seen.last_sample > MAX_RECENT_SAMPLES) {
             self.chains.pop_back();
         }
     }
 
     pub fn add(&mut self, chain: &Chain) {
         if chain.links.len() <= MAX_RECENT_DEPTH {
-            self.chains.retain(|(other, _)| other.links.len() != chain.links.len() || !ends_with(other, &chain.links));
+            let is_same = |other: &Chain| other.links.len() == chain.links.len() && ends_with(other, &chain.links);
+            let earlier =
+                self.chains.iter().position(|seen| is_same(&seen.chain)).and_then(|at| self.chains.remove(at));
+            let count = earlier.map_or(1, |seen| seen.count.saturating_add((seen.last_sample != self.samples).into()));
             self.chains.truncate(MAX_RECENT_CHAINS - 1);
-            self.chains.push_front((chain.clone(), self.samples));
+            self.chains.push_front(SeenChain { chain: chain.clone(), last_sample: self.samples, count });
         }
+    }
+
+    /// The chains that `fit`, without the rare ones. A torn chain is trusted once in a great while, and would then
+    /// stand for every sample that is torn alike.
+    fn usual(&self, fits: impl Fn(&Chain) -> bool) -> Vec<&Chain> {
+        let fitting = Vec::from_iter(self.chains.iter().filter(|seen| fits(&seen.chain)));
+        let most = fitting.iter().map(|seen| seen.count).max().unwrap_or(0);
+        let is_usual = |seen: &&SeenChain| seen.count >= MIN_SIGHTINGS.max(most / RARE_FACTOR);
+        fitting.into_iter().filter(is_usual).map(|seen| &seen.chain).collect()
     }
 }
 
@@ -99,8 +120,7 @@ impl Search {
         }
         let seen = if self.wanted.is_innermost_of(&self.first) { &self.first.links[..] } else { &[] };
         let is_inconsistent = self.first.has_live_root() && self.validity.consistent < self.first.links.len();
-        let fits = |chain: &&Chain| self.wanted.is_innermost_of(chain) && still_fits(chain);
-        let mut chains = recent.chains.iter().map(|(chain, _)| chain).filter(fits);
+        let mut chains = recent.usual(|chain| self.wanted.is_innermost_of(chain) && still_fits(chain)).into_iter();
         let alike = chains.clone().find(|chain| is_inconsistent || ends_with(chain, seen));
         let mut chain = alike.or(chains.next().filter(|_| is_last))?.clone();
         // The line is the first attempt's, unless the function had returned.

@@ -51,6 +51,8 @@ struct Attempt {
     innermost: u64,
     chain: Chain,
     validity: Validity,
+    /// It is trusted for more than that the thread seemed to rest there. A fast loop can seem to, by chance.
+    is_validated: bool,
     position: Option<Position>,
 }
 
@@ -101,7 +103,7 @@ impl StackReader {
         progress: &mut Progress,
     ) -> Result<Option<Outcome>> {
         let Some(attempt) = self.attempt(walker, calls, progress)? else { return Ok(Some(Outcome::NoFrames)) };
-        if attempt.is_trusted() && (progress.search.is_some() || !self.recent.is_empty()) {
+        if attempt.is_trusted() && attempt.is_validated && (progress.search.is_some() || !self.recent.is_empty()) {
             self.recent.add(&attempt.chain);
         }
         let wanted = progress.search.as_ref().map_or_else(|| self.wanted(walker, &attempt), |search| search.wanted);
@@ -130,6 +132,9 @@ impl StackReader {
         calls: &mut KnownCalls,
         attempt: &Attempt,
     ) -> Result<()> {
+        if attempt.is_trusted() && !attempt.is_validated {
+            return Ok(());
+        }
         let (mut chain, mut validity) = (attempt.chain.clone(), attempt.validity);
         if wanted.end.is_none() && chain.links.iter().all(|link| link.address != wanted.address) {
             chain = walker.chain_from(wanted.address)?;
@@ -173,11 +178,13 @@ impl StackReader {
         let position = walker.snapshot.position(current).filter(|_| is_still || innermost == current);
         // A thread that has not moved in two snapshots is where it seems to be, even if that is at a return.
         let last = std::mem::replace(&mut progress.rested_at, position.filter(|_| is_still));
-        let is_believable = chain.is_rooted() && (innermost == current || chain.links.iter().all(|link| link.is_live));
+        let mut must_be_live = chain.links.iter().rev().skip(usize::from(innermost == current));
+        let is_believable = chain.is_rooted() && must_be_live.all(|link| link.is_live);
+        let is_validated = validity.trusted == chain.links.len();
         if last.is_some() && last == progress.rested_at && is_believable && walker.is_unchanged(&chain) {
             validity.trusted = chain.links.len();
         }
-        Ok(Some(Attempt { innermost, chain, validity, position }))
+        Ok(Some(Attempt { innermost, chain, validity, is_validated, position }))
     }
 
     /// Whether the last stack's outermost frame still runs, so that a generator with no caller must have yielded.
