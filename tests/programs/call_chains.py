@@ -41,6 +41,24 @@ def numbers():
         yield item()
 
 
+def digits():
+    for _ in range(3):
+        yield 7
+
+
+def letters():
+    for _ in range(3):
+        yield "a"
+
+
+def add(items):
+    return sum(items)
+
+
+def pick(items):
+    return max(items)
+
+
 async def leaf():
     return sum(range(20))
 
@@ -65,6 +83,8 @@ def main():
         for _ in range(100):
             recover()
             sorted(numbers())
+            add(digits())
+            pick(letters())
     asyncio.run(tasks(3))
 
 

@@ -25,12 +25,16 @@ fn check_version(version: &str) {
 }
 
 fn check_call_chains(lab: &Lab, python: &str) {
-    const CHAINS: [&str; 7] = [
+    const CHAINS: [&str; 11] = [
         "<module> main parse parse_digits",
         "<module> main émettre émettre_数字",
         "<module> main numbers item",
         "<module> main task leaf",
         "<module> main recover fail",
+        "<module> main add digits",
+        "<module> main pick letters",
+        "<module> main digits",
+        "<module> main letters",
         "<module> main tasks <listcomp> task",
         "<module> main tasks task",
     ];
