@@ -10,6 +10,7 @@ use super::chain::{Chain, Link};
 /// as a decorator's wrapper, are not mixed up with its callees.
 const CONTEXT_SITES: usize = 4;
 const PROVING_SNAPSHOTS: u8 = 3;
+const LONG_COUNT: u8 = 32;
 const MAX_KNOWN_SITES: usize = 1 << 16;
 
 /// How often a site was seen to call its usual function, and others. Two copies can be torn alike, so a few sightings
@@ -89,6 +90,11 @@ impl LastingCalls {
     pub fn is_within(&self, chain: &Chain) -> bool {
         let proven = self.0.iter().take_while(|&&(_, count)| count >= PROVING_SNAPSHOTS).count();
         proven > 0 && self.proven_len(chain) == proven
+    }
+
+    /// Whether the chain lacks a call that has lasted too long for that to have been chance.
+    pub fn lacks_any(&self, chain: &Chain) -> bool {
+        self.0.get(self.common(chain).count()).is_some_and(|&(_, count)| count >= LONG_COUNT)
     }
 
     fn common(&self, chain: &Chain) -> impl Iterator<Item = u8> {

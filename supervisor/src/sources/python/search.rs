@@ -130,10 +130,14 @@ impl Search {
         Some(chain)
     }
 
-    /// The callers of the wanted function as far as they are trusted, or else whatever came next.
-    pub fn next_best(&mut self) -> Option<Chain> {
-        let mut callers = self.first.clone();
-        callers.links.truncate(self.validity.trusted);
+    /// The callers of the wanted function as far as they are trusted, or else whatever came next. Calls that have
+    /// lasted through the later attempts, which `proven_len` counts, are kept even if the first one tore them.
+    pub fn next_best(&mut self, proven_len: impl Fn(&Chain) -> usize) -> Option<Chain> {
+        let lasting = self.other.as_ref().map(|(chain, _)| (chain, proven_len(chain)));
+        let longer = lasting.filter(|&(_, len)| len > self.validity.trusted);
+        let (chain, len) = longer.unwrap_or((&self.first, self.validity.trusted));
+        let mut callers = chain.clone();
+        callers.links.truncate(len);
         if callers.has_frames() { Some(callers) } else { self.other.take().map(|(chain, _)| chain) }
     }
 }

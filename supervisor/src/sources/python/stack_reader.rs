@@ -7,7 +7,7 @@ use super::chain::{Chain, Link, Root};
 use super::code_cache::CodeCache;
 use super::frame::Position;
 use super::innermost;
-use super::known_calls::KnownCalls;
+use super::known_calls::{KnownCalls, LastingCalls};
 use super::memory::{Memory, ReadError, Result, if_valid};
 use super::plan::{First, Plan};
 use super::runtime::Runtime;
@@ -44,6 +44,8 @@ pub struct StackReader {
     recent: Recent,
     /// The outermost frame of the last stack.
     root: Option<Link>,
+    /// By samples, where the validator's are by snapshots.
+    long_calls: LastingCalls,
 }
 
 /// What one snapshot shows.
@@ -72,7 +74,23 @@ struct Progress {
 }
 
 impl StackReader {
+    /// One wrong sample would cut a long call in two. So a stack that lacks such a call is read again, and is believed
+    /// only if it was then seen whole.
     pub fn read(&mut self, shared: &mut Shared, state: &ThreadState) -> Result<Outcome> {
+        let mut outcome = self.read_once(shared, state)?;
+        if matches!(&outcome, Outcome::Stack(chain, _) if self.long_calls.lacks_any(chain)) {
+            outcome = self.read_once(shared, state)?;
+        }
+        if let Outcome::Stack(chain, position) = &outcome {
+            if position.is_none() && self.long_calls.lacks_any(chain) {
+                return Err(ReadError::Unstable);
+            }
+            self.long_calls.add(chain, chain.links.len());
+        }
+        Ok(outcome)
+    }
+
+    fn read_once(&mut self, shared: &mut Shared, state: &ThreadState) -> Result<Outcome> {
         shared.codes.begin_stack();
         self.plan.begin_sample();
         self.recent.begin_sample();
@@ -200,7 +218,7 @@ impl StackReader {
         let search = progress.search.as_mut().filter(|_| progress.attempts > 1)?;
         let is_last = progress.attempts >= SEARCH_ATTEMPTS;
         let chain = match search.among(&self.recent, |chain| self.validator.still_fits(chain, codes), is_last) {
-            None if is_last => search.next_best()?,
+            None if is_last => search.next_best(|chain| self.validator.proven_len(chain))?,
             found => found?,
         };
         Some(Outcome::Stack(chain, None))

@@ -58,6 +58,11 @@ impl Validator {
         self.lasting.is_within(chain) && !self.names.is_inconsistent(chain, self.lasting.proven_len(chain), codes)
     }
 
+    /// How many of the chain's links have lasted through the last snapshots.
+    pub fn proven_len(&self, chain: &Chain) -> usize {
+        self.lasting.proven_len(chain)
+    }
+
     /// Validates an earlier snapshot's chain again. The walker's has the places that the earlier one read late.
     pub fn revalidate(
         &self,
