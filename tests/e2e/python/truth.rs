@@ -55,7 +55,9 @@ fn check_call_chains(lab: &Lab, python: &str) {
     let rootless = Stacks::of(lab).with("_run_once (").filter(|stack| !stack.contains("main (call_chains.py:"));
     assert!(rootless.total() < 0.005 * all.total(), "{rootless:#?}");
     let recorded = super::open(lab);
-    assert_eq!(recorded.one::<u32>("SELECT count(*) FROM frames WHERE name GLOB 'main (call_chains.py:*'"), 1);
+    // Of some 3,000 samples, one may be wrong. Each that lost its callers would cut `main` in two.
+    let pieces = recorded.one::<u32>("SELECT count(*) FROM frames WHERE name GLOB 'main (call_chains.py:*'");
+    assert!((1..=2).contains(&pieces), "{pieces}");
 }
 
 macro_rules! versions {

@@ -14,7 +14,7 @@ pub(super) fn check_sampling(found: &mut Findings, sampling: &Sampling) {
     if python_failures > 0 {
         let message = format!(
             "{} of {} Python samples failed. The stack changed at each try, or its memory made no sense. \
-             The sample before stands in for up to two failures in a row, and after that the time has no Python frames.",
+             The sample before stands in for up to 100 ms of failures, and after that the time has no Python frames.",
             grouped(python_failures),
             grouped(python_reads)
         );

@@ -73,7 +73,7 @@ impl SampledThread {
 
     /// Where no tracer reports an exec, these are its signs.
     pub fn may_have_execed_unseen(&self, now: Time) -> bool {
-        self.cpu.exec_seen_at.is_some_and(|time| now > time + EXEC_REPORT_NS) || self.wall.has_failed_for_long()
+        self.cpu.exec_seen_at.is_some_and(|time| now > time + EXEC_REPORT_NS) || self.wall.has_failed_for_long(now)
     }
 
     /// Returns false if the thread has gone.

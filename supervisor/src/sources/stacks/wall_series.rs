@@ -14,8 +14,9 @@ use super::state::StateReader;
 use super::thread::Context;
 use crate::sources::python::PythonStack;
 
-/// Through this many failed reads in a row, the last sample stands.
-const BRIDGED_FAILURES: u32 = 2;
+/// While reads fail for no longer than this, the last sample stands. A thread that has lost its CPU at an instant that
+/// cannot be read stays there until its next turn.
+const BRIDGED_NS: Time = 100_000_000;
 /// Python that is seen at one instruction this many times in a row is in a long native call.
 const LONG_CALL_SAMPLES: u32 = 3;
 
@@ -25,7 +26,7 @@ pub struct WallSeries {
     open_since: Option<Time>,
     /// Its stack, if it says that the thread is on a CPU.
     on_cpu_stack: Option<UnnamedStack>,
-    failures: u32,
+    failing_since: Option<Time>,
     /// The last sample is not to be kept for long, even if the thread does not run.
     pub is_stale: bool,
     /// Its Python stack in the last sample.
@@ -39,15 +40,15 @@ impl WallSeries {
             tid,
             open_since: None,
             on_cpu_stack: None,
-            failures: 0,
+            failing_since: None,
             is_stale: true,
             python: None,
             samples_at_instruction: 0,
         }
     }
 
-    pub fn has_failed_for_long(&self) -> bool {
-        self.failures > 10 * BRIDGED_FAILURES
+    pub fn has_failed_for_long(&self, now: Time) -> bool {
+        self.failing_since.is_some_and(|since| now > since + 3 * BRIDGED_NS)
     }
 
     pub fn is_in_python(&self) -> bool {
@@ -79,8 +80,8 @@ impl WallSeries {
         let now = context.tools.clock.now();
         let read = context.python.read(thread.inner_tid, now, context.totals, context.out);
         self.is_stale = matches!(read, Read::Failed);
-        self.failures = if self.is_stale { self.failures + 1 } else { 0 };
-        if (1..=BRIDGED_FAILURES).contains(&self.failures) {
+        self.failing_since = self.is_stale.then(|| self.failing_since.unwrap_or(now));
+        if self.failing_since.is_some_and(|since| now < since + BRIDGED_NS) {
             return;
         }
         self.python = if let Read::Stack(stack) = read { Some(stack) } else { None };
