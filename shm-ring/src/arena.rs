@@ -54,9 +54,14 @@ impl Settings {
         PAGE_BYTES + (words * 8).next_multiple_of(PAGE_BYTES)
     }
 
+    /// The size of the [link table](crate::links), which follows the directory. It is a power of two.
+    pub fn links_bytes(&self) -> usize {
+        (self.slots * 8).next_power_of_two().max(PAGE_BYTES)
+    }
+
     /// Where a slot begins in the arena.
     pub fn ring_offset(&self, slot: usize) -> usize {
-        self.front_bytes() + slot * self.ring_bytes
+        self.front_bytes() + self.links_bytes() + slot * self.ring_bytes
     }
 
     /// The size of the whole arena.

@@ -3,7 +3,7 @@
 //! One sparse file, the *arena*, has a slot for each process that records anything:
 //!
 //! ```text
-//! arena   | control page | directory | ring 0 | ring 1 | ...
+//! arena   | control page | directory | link table | ring 0 | ring 1 | ...
 //! ring    | header | lane bitmap | block bitmap | lane table | blocks ...
 //! lane    first ─▶ | words ... | link ─▶ | words ... | link ─▶ | words ...
 //! record  | length in the low 16 bits | ... the rest is the caller's
@@ -34,6 +34,7 @@ mod arch;
 pub mod arena;
 mod bitmap;
 pub mod gate;
+pub mod links;
 mod reader;
 mod ring;
 mod word;

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 
 use crate::file::{Chunk, Link, MAX_NAME_BYTES, SampleColumns, SampleRow};
 use crate::model::{
-    Frame, FrameId, MAX_STACK_DEPTH, MAX_TIME, Measure, ProcessId, Sample, StackId, StackTable, ThreadState, Time,
+    Blocked, Frame, FrameId, MAX_STACK_DEPTH, MAX_TIME, Measure, ProcessId, Sample, StackId, StackTable, ThreadState,
+    Time,
 };
 
 const FULL_ROWS: usize = 1 << 16;
@@ -24,7 +25,7 @@ pub struct SampleEncoder {
     shift: i64,
     tables: Tables,
     /// Each thread's last wall sample, until the thread's [`Measure::End`].
-    held: BTreeMap<u32, (ThreadState, StackId)>,
+    held: BTreeMap<u32, (ThreadState, StackId, Option<Arc<Blocked>>)>,
     /// The time of the latest wall sample, with the shift.
     latest: Time,
     /// The time of the sample that was added last, with the shift.
@@ -66,7 +67,8 @@ impl SampleEncoder {
             Measure::Wall(state) => {
                 let stack = self.intern_stack(&sample.stack);
                 self.latest = self.latest.max(time);
-                if self.held.insert(tid, (state, stack)) == Some((state, stack)) {
+                let held = (state, stack, sample.blocked.clone());
+                if self.held.insert(tid, held.clone()) == Some(held) {
                     return;
                 }
                 (sample.measure, stack)
@@ -77,7 +79,7 @@ impl SampleEncoder {
                 ns => (Measure::Cpu(ns), self.intern_stack(&sample.stack)),
             },
         };
-        self.add_row(SampleRow { tid, time, measure, stack, is_restated: false });
+        self.add_row(SampleRow { tid, time, measure, stack, blocked: sample.blocked.clone(), is_restated: false });
     }
 
     /// Begins a segment: what follows needs no earlier chunk, and repeats each wall sample that still holds at `now`.
@@ -99,12 +101,12 @@ impl SampleEncoder {
         self.end_chunk();
         self.link.continues_tables = false;
         let old = std::mem::take(&mut self.tables).stacks;
-        for (tid, (state, old_stack)) in std::mem::take(&mut self.held) {
+        for (tid, (state, old_stack, blocked)) in std::mem::take(&mut self.held) {
             let mut frames = Vec::from_iter(old.walk(old_stack).map(|frame| old.frame(frame).clone()));
             frames.reverse();
             let stack = self.intern_stack(&frames);
-            self.held.insert(tid, (state, stack));
-            self.add_row(SampleRow { tid, time, measure: Measure::Wall(state), stack, is_restated: true });
+            self.held.insert(tid, (state, stack, blocked.clone()));
+            self.add_row(SampleRow { tid, time, measure: Measure::Wall(state), stack, blocked, is_restated: true });
         }
         self.tables.initial_bytes = self.tables.stacks.bytes();
     }
@@ -178,7 +180,7 @@ impl SampleEncoder {
 
     fn add_row(&mut self, row: SampleRow) {
         self.columns.add_row(row);
-        if self.columns.rows() >= FULL_ROWS {
+        if self.columns.rows() >= FULL_ROWS || self.columns.table_bytes() >= FULL_TABLE_BYTES {
             self.end_chunk();
         }
     }

@@ -4,6 +4,7 @@ use super::cuda::GpuWork;
 use super::label::Label;
 use super::time::Time;
 use super::value::Value;
+use super::wait::Wait;
 
 /// A whole range, or an instant, for which `start` equals `end`.
 ///
@@ -54,6 +55,8 @@ pub enum Detail {
         /// Where the work ran, and its parameters.
         work: Box<GpuWork>,
     },
+    /// A blocking call that has returned, unless an earlier version recorded it.
+    Wait(Box<Wait>),
 }
 
 impl Detail {
@@ -61,7 +64,7 @@ impl Detail {
     pub fn correlation(&self) -> u32 {
         match *self {
             Self::CudaCall { correlation } | Self::CudaWork { correlation, .. } => correlation,
-            Self::None => 0,
+            Self::Wait(_) | Self::None => 0,
         }
     }
 
@@ -69,8 +72,13 @@ impl Detail {
     pub fn gpu_work(&self) -> Option<&GpuWork> {
         match self {
             Self::CudaWork { work, .. } => Some(work),
-            Self::CudaCall { .. } | Self::None => None,
+            Self::CudaCall { .. } | Self::Wait(_) | Self::None => None,
         }
+    }
+
+    /// What a blocking call waited on, and who ended it.
+    pub fn wait(&self) -> Option<&Wait> {
+        if let Self::Wait(wait) = self { Some(wait) } else { None }
     }
 }
 

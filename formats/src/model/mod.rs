@@ -28,6 +28,7 @@ mod thread;
 mod time;
 mod tree;
 mod value;
+mod wait;
 
 pub use forkline_wire::kill::Addressee;
 
@@ -57,3 +58,6 @@ pub use self::thread::{Thread, ThreadTimes};
 pub use self::time::{MAX_TIME, Time};
 pub use self::tree::Tree;
 pub use self::value::Value;
+pub use self::wait::{
+    Blocked, Deadlock, DeadlockMember, Descriptor, HeldDescriptor, ObjectKind, Outcome, Wait, WaitObject, Waker,
+};

@@ -1,5 +1,7 @@
 //! The facts about a process tree that a recording stores, one JSON line each.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::capture::{Attachment, NeverStarted, Window};
@@ -17,6 +19,7 @@ use super::session::Session;
 use super::snapshot::ProcessSnapshot;
 use super::thread::ThreadTimes;
 use super::time::Time;
+use super::wait::{Deadlock, Descriptor};
 
 /// One line of a notes chunk. Notes apply in the order of the file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +72,9 @@ pub enum Change {
         tid: u32,
         /// When it was created.
         time: Time,
+        /// The thread that created it, if the tracer saw that.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        creator: Option<u32>,
     },
     /// A thread ended.
     ThreadEnded {
@@ -95,7 +101,7 @@ pub enum Change {
     ThreadPythonName {
         /// The latest thread with this id.
         tid: u32,
-        /// The name, which takes precedence over the kernel's until an exec.
+        /// The name, which lasts until an exec.
         name: String,
     },
     /// Replaces a thread's times.
@@ -131,6 +137,17 @@ pub enum Change {
     CrashStack(Box<CrashStack>),
     /// Replaces what is known of where the signal came from that the process is dying of.
     SignalSource(Box<SignalSource>),
+    /// The process's pipes and sockets were looked at.
+    Descriptors {
+        /// When that was.
+        time: Time,
+        /// All that it was seen to have.
+        held: Vec<Descriptor>,
+    },
+    /// Python keeps a GIL at these addresses of the process, and of its forks.
+    Gil(Range<u64>),
+    /// A deadlock has a member in the process. Takes the place of an earlier note on one that was found at that time.
+    Deadlock(Box<Deadlock>),
     /// forkline stopped tracing the process.
     Released(Release),
     /// The process ended, and so did its threads.

@@ -1,6 +1,7 @@
 //! Everything that a recording knows about one process, apart from its events.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,7 @@ use super::sampling::Sampling;
 use super::snapshot::ProcessSnapshot;
 use super::thread::Thread;
 use super::time::Time;
+use super::wait::{Deadlock, HeldDescriptor};
 use super::{privacy, text};
 
 /// One process, as the notes about it describe it.
@@ -71,6 +73,15 @@ pub struct Process {
     /// Where that signal came from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signal_source: Option<Box<SignalSource>>,
+    /// The pipes and sockets that it has been seen to have.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub descriptors: Vec<HeldDescriptor>,
+    /// The addresses at which its programs have kept Python's GIL.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gils: Vec<Range<u64>>,
+    /// The deadlocks whose first live member is one of its threads.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deadlocks: Vec<Deadlock>,
     /// How many counted events it has in the recording. See [`super::Kind::is_counted`].
     #[serde(skip)]
     pub events: u64,
@@ -145,6 +156,16 @@ impl Process {
     /// The latest thread with this id.
     pub fn thread(&self, tid: u32) -> Option<&Thread> {
         self.threads.iter().rfind(|thread| thread.tid == tid)
+    }
+
+    /// The thread's best name: NVTX's, or one that it has given the kernel, or Python's, or else the kernel's.
+    pub fn thread_name<'a>(&self, thread: &'a Thread) -> &'a str {
+        let names = [self.threads.first().map(|first| &*first.comm), Some(self.name()), self.title.as_deref()];
+        // A thread inherits the kernel's name. From 3.14, Python gives the kernel the start of its own.
+        let mut origins = names.into_iter().chain([thread.python_name.as_deref()]).flatten();
+        let is_derived = origins.any(|name| name.starts_with(&thread.comm));
+        let python_name = thread.python_name.as_deref().filter(|_| is_derived);
+        thread.given_name.as_deref().or(python_name).unwrap_or(&thread.comm)
     }
 
     /// The GPU that `work` ran on. `None` for a synchronisation that names no context, or if the notes on the device

@@ -6,6 +6,7 @@ use super::note::{Change, Note};
 use super::part::Part;
 use super::process::Process;
 use super::time::Time;
+use super::wait::Deadlock;
 
 impl Note {
     /// Maps every time in the note through `new`. A session's start on the host's clocks is left to the caller.
@@ -63,6 +64,17 @@ fn visit_process(process: &mut Process, visit: &mut impl FnMut(&mut Time)) {
     if let Some(cuda) = &mut process.cuda {
         visit_cuda(cuda, visit);
     }
+    for held in &mut process.descriptors {
+        visit_optional(&mut held.until, visit);
+    }
+    for deadlock in &mut process.deadlocks {
+        visit_deadlock(deadlock, visit);
+    }
+}
+
+fn visit_deadlock(Deadlock { found, ended, .. }: &mut Deadlock, visit: &mut impl FnMut(&mut Time)) {
+    visit(found);
+    visit_optional(ended, visit);
 }
 
 fn visit_change(change: &mut Change, visit: &mut impl FnMut(&mut Time)) {
@@ -73,7 +85,10 @@ fn visit_change(change: &mut Change, visit: &mut impl FnMut(&mut Time)) {
         Change::Cuda(cuda) => visit_cuda(cuda, visit),
         Change::Attached(Attachment { hooked_at, .. }) => visit_optional(hooked_at, visit),
         Change::Ended(end) => visit(&mut end.time),
+        Change::Descriptors { time, .. } => visit(time),
+        Change::Deadlock(deadlock) => visit_deadlock(deadlock, visit),
         Change::InjectionFailed(_)
+        | Change::Gil(_)
         | Change::Title(_)
         | Change::ThreadComm { .. }
         | Change::ThreadNamed { .. }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::time::Time;
+use super::wait::Blocked;
 
 /// The language of a frame's function.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,6 +46,9 @@ impl Frame {
     pub const TRUNCATED: &str = "[truncated]";
     /// The only frame of CPU time that no sampler saw.
     pub const NOT_SAMPLED: &str = "[not sampled]";
+
+    /// The frame, under the innermost Python one, of a thread that is running Python's garbage collector.
+    pub const GARBAGE_COLLECTION: &str = "[garbage collection]";
 
     /// A native frame with no source.
     pub fn native(function: impl Into<String>, module: impl Into<String>) -> Self {
@@ -135,4 +139,6 @@ pub struct Sample {
     pub measure: Measure,
     /// Empty if the thread has no frames that could be read.
     pub stack: Stack,
+    /// For a wall sample of a thread in a system call that waits, what it waits on.
+    pub blocked: Option<Arc<Blocked>>,
 }

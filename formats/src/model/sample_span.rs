@@ -1,12 +1,14 @@
 //! A sample as it is read back, with the stretch of time that it stands for.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use super::sample::Measure;
 use super::stack_table::StackId;
 use super::time::Time;
+use super::wait::Blocked;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct SampleSpan {
     pub tid: u32,
     /// A CPU sample is taken to stand for the time just before it.
@@ -15,6 +17,7 @@ pub(crate) struct SampleSpan {
     /// Never [`Measure::End`].
     pub measure: Measure,
     pub stack: StackId,
+    pub blocked: Option<Arc<Blocked>>,
     /// Whether it is a wall sample that no other follows at once.
     pub is_last: bool,
     /// Whether it ends only because the recording was cut short or is damaged there.

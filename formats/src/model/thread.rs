@@ -12,6 +12,9 @@ pub struct Thread {
     pub tid: u32,
     /// When it was created, or else when its process was.
     pub start: Time,
+    /// The thread that created it, unless it is its process's first or was running before an attach.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub creator: Option<u32>,
     /// When it ended, if it has.
     pub end: Option<Time>,
     /// The kernel's name for it, when last seen.
@@ -34,11 +37,4 @@ pub struct ThreadTimes {
     pub cpu_ns: u64,
     /// Ready to run, and waiting for a CPU.
     pub queued_ns: u64,
-}
-
-impl Thread {
-    /// Its best name: NVTX's, or else Python's, or else the kernel's.
-    pub fn name(&self) -> &str {
-        self.given_name.as_deref().or(self.python_name.as_deref()).unwrap_or(&self.comm)
-    }
 }

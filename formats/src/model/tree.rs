@@ -12,9 +12,12 @@ use super::program::{Hooks, Image};
 use super::snapshot::ProcessSnapshot;
 use super::thread::Thread;
 use super::time::{MAX_TIME, Time};
+use super::wait::update_descriptors;
 
 /// The most category names kept for a process. Each lookup searches them all.
 const MAX_CATEGORIES: usize = 4096;
+/// The most GILs, and the most deadlocks, kept for a process.
+const MAX_KEPT: usize = 16;
 /// Up to this many threads, a search is quicker than an index.
 const FEW_THREADS: usize = 64;
 /// The kernel keeps this much of a program's name for its threads.
@@ -100,7 +103,7 @@ impl Tree {
             positions.get(&tid).copied()
         };
         let position = position.unwrap_or_else(|| {
-            start_thread(process, tid, process.birth.time);
+            start_thread(process, tid, process.birth.time, None);
             process.threads.len() - 1
         });
         &mut process.threads[position]
@@ -117,7 +120,7 @@ impl Tree {
                 }
             }
             Change::Title(title) => self.entry(id).title = Some(title),
-            Change::ThreadStarted { tid, time } => start_thread(self.entry(id), tid, time),
+            Change::ThreadStarted { tid, time, creator } => start_thread(self.entry(id), tid, time, creator),
             Change::ThreadEnded { tid, time } => self.thread(id, tid).end = Some(time),
             Change::ThreadComm { tid, name } => self.thread(id, tid).comm = name,
             Change::ThreadNamed { tid, name } => self.thread(id, tid).given_name = Some(name),
@@ -141,6 +144,11 @@ impl Tree {
             Change::Sampling(sampling) => self.entry(id).sampling = Some(sampling),
             Change::CrashStack(stack) => self.entry(id).crash_stack = Some(stack),
             Change::SignalSource(source) => self.entry(id).signal_source = Some(source),
+            Change::Descriptors { time, held } => update_descriptors(&mut self.entry(id).descriptors, time, held),
+            Change::Gil(gil) => keep_latest(&mut self.entry(id).gils, gil, PartialEq::eq),
+            Change::Deadlock(deadlock) => {
+                keep_latest(&mut self.entry(id).deadlocks, *deadlock, |known, new| known.found == new.found)
+            }
             Change::Released(reason) => self.entry(id).released = Some(reason),
             Change::Ended(end) => {
                 let process = self.entry(id);
@@ -169,6 +177,7 @@ impl Tree {
             process.images = Vec::from_iter(parent.images.last().map(inherit));
             process.title = parent.title.clone();
             process.categories = parent.categories.clone();
+            process.gils = parent.gils.clone();
             first.comm = parent.thread(birth.parent_tid).map(|thread| thread.comm.clone()).unwrap_or_default();
         }
         self.thread_indexes.remove(&id);
@@ -239,7 +248,14 @@ impl Tree {
     }
 }
 
-fn start_thread(process: &mut Process, tid: u32, start: Time) {
+/// Adds `new` in place of any item that `is_same`, and drops the oldest item if there are too many.
+fn keep_latest<T>(items: &mut Vec<T>, new: T, is_same: impl Fn(&T, &T) -> bool) {
+    items.retain(|known| !is_same(known, &new));
+    items.drain(..items.len().saturating_sub(MAX_KEPT - 1));
+    items.push(new);
+}
+
+fn start_thread(process: &mut Process, tid: u32, start: Time, creator: Option<u32>) {
     let comm = process.threads.first().map(|first| first.comm.clone()).unwrap_or_default();
-    process.threads.push(Thread { tid, start, comm, ..Thread::default() });
+    process.threads.push(Thread { tid, start, creator, comm, ..Thread::default() });
 }

@@ -118,7 +118,7 @@ fn thread_names(recording: &Recording, mut wanted: FxHashSet<(ProcessId, u32)>) 
     for process in recording.tree().iter() {
         for thread in process.threads.iter().rev() {
             if wanted.remove(&(process.id, thread.tid)) {
-                names.push(&(process.id, thread.tid, display_text(thread.name())));
+                names.push(&(process.id, thread.tid, display_text(process.thread_name(thread))));
             }
         }
     }

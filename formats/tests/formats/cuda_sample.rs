@@ -15,7 +15,7 @@ const SCALE_SYMBOL: &str = "_ZN2ns5scaleIfEEvPT_";
 pub fn recorder() -> Recorder {
     let mut recorder = Recorder::new();
     recorder.root(0, 100, "launch").fork(1, 101, (0, 100), 5).exec(1, 6, "first").fork(2, 102, (0, 100), 7);
-    recorder.exec(2, 8, "second").change(1, Change::ThreadStarted { tid: 111, time: 9 });
+    recorder.exec(2, 8, "second").change(1, Change::ThreadStarted { tid: 111, time: 9, creator: None });
     recorder.flush_cuda(1, &mut first()).flush_cuda(2, &mut second());
     for id in 0..3 {
         recorder.ended(id, 1000, Status::Exited(0));

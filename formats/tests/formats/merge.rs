@@ -300,7 +300,7 @@ fn the_trace_processor_keeps_colliding_pids_and_tids_apart() {
         recorder.note(Note::Session(session(&host, rank, 0, u64::from(rank) % 7))).root(0, 100, "app");
         let (id, pid) = if rank % 2 == 0 { (1, 101) } else { (0, 100) };
         match id {
-            0 => recorder.change(0, Change::ThreadStarted { tid: 101, time: 5 }),
+            0 => recorder.change(0, Change::ThreadStarted { tid: 101, time: 5, creator: None }),
             _ => recorder.fork(1, 101, (0, 100), 5),
         };
         recorder.flush_events(Target::new(0, 100).emit(100, [(10, push(&host, 0)), (20, pop(0))]));

@@ -147,7 +147,7 @@ fn every_holder_of_a_pid_or_tid_is_distinct() {
         target.emit(1, [(u64::from(id) * 100 + 2, mark("m"))]);
         expected.push(json!([1, program, 1, program]));
         for time in (1..=5).map(|turn| u64::from(id) * 100 + turn * 10) {
-            recorder.change(id, Change::ThreadStarted { tid: 2, time });
+            recorder.change(id, Change::ThreadStarted { tid: 2, time, creator: None });
             recorder.change(id, Change::ThreadComm { tid: 2, name: time.to_string() });
             target.emit(2, [(time + 1, mark("m"))]);
             expected.push(json!([1, program, 2, time.to_string()]));

@@ -19,7 +19,7 @@ pub fn recorder() -> Recorder {
     recorder
         .root(0, 100, "sh run.sh")
         .exec(0, 10, "python app.py")
-        .change(0, Change::ThreadStarted { tid: 101, time: 20 })
+        .change(0, Change::ThreadStarted { tid: 101, time: 20, creator: None })
         .change(0, Change::ThreadNamed { tid: 101, name: "loader".into() })
         .change(0, Change::CategoryNamed(Category { domain: "io".into(), id: 2, name: "disk".into() }))
         .fork(1, 200, (0, 100), 300)

@@ -21,9 +21,9 @@ use crate::support::*;
 #[test]
 fn a_wall_sample_holds_until_the_next_or_the_end_of_its_thread_or_process() {
     let mut app = Sampler::new();
-    app.recorder.change(0, Change::ThreadStarted { tid: 101, time: MS });
+    app.recorder.change(0, Change::ThreadStarted { tid: 101, time: MS, creator: None });
     app.recorder.change(0, Change::ThreadEnded { tid: 101, time: 30 * MS });
-    app.recorder.change(0, Change::ThreadStarted { tid: 101, time: 60 * MS });
+    app.recorder.change(0, Change::ThreadStarted { tid: 101, time: 60 * MS, creator: None });
     app.recorder.ended(0, 90 * MS, Status::Exited(0)).flush_notes(90 * MS);
     app.wall(101, 5, Sleeping, "old").wall(101, 70, OnCpu, "new").wall(100, 10, OnCpu, "").flush();
     app.wall(102, 15, OnCpu, "brief").wall(100, 20, Sleeping, "main sys_read").end(102, 25).flush();

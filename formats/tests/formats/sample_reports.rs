@@ -15,7 +15,9 @@ const BY_THREAD: fn() -> Query = || Query { by: GroupBy::Thread, ..Query::defaul
 /// The main thread computes, partly in `deflate`. The other, `worker`, mostly waits for a CPU or for the GIL.
 pub fn python_job() -> Sampler {
     let mut app = Sampler::new();
-    app.recorder.change(0, Change::PythonSampled).change(0, Change::ThreadStarted { tid: 101, time: 5 * MS });
+    app.recorder
+        .change(0, Change::PythonSampled)
+        .change(0, Change::ThreadStarted { tid: 101, time: 5 * MS, creator: None });
     app.recorder.change(0, Change::ThreadNamed { tid: 101, name: "worker".into() });
     app.wall(100, 10, OnCpu, "main:2 f:5").wall(100, 20, OnCpu, "main:2 f:6 g:8 f:5 deflate");
     app.wall(100, 40, Sleeping, "main:2 f:6 g:8 f:7 read sys_read").wall(100, 70, Sleeping, "main:3");

@@ -45,7 +45,7 @@ impl Sampler {
     }
 
     pub fn add(&mut self, tid: u32, ms: u64, measure: Measure, stack: Stack) -> &mut Self {
-        self.encoder.add(&Sample { tid, time: ms * MS, measure, stack });
+        self.encoder.add(&Sample { tid, time: ms * MS, measure, stack, blocked: None });
         self
     }
 

@@ -55,6 +55,7 @@ pub mod kill;
 pub mod opengl;
 pub mod osrt;
 pub mod symbol;
+pub mod wait;
 
 pub use decode::{Decoded, RawLabel, bytes_of, tick_if_repeat};
 pub use encode::{Record, pack_bytes};

@@ -10,6 +10,7 @@ mod python;
 mod source;
 pub mod stacks;
 mod usage;
+pub mod waits;
 
 use forkline_tracer::TracerHandle;
 

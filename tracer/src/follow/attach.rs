@@ -159,7 +159,7 @@ impl<O: Observer> Attacher<'_, O> {
         self.tracees.add_thread(tid, Thread { process: pid, inner_tid, state: State::Running });
         self.sleeps.backdate_sleep(tid, &status);
         if tid != pid {
-            self.observer.observe(pid, Event::ThreadStarted { tid, inner_tid });
+            self.observer.observe(pid, Event::ThreadStarted { tid, inner_tid, creator: None });
         }
         if let Some(name) = status.field("Name") {
             self.observer.observe(pid, Event::ThreadNamed { tid, comm: name.into() });

@@ -48,6 +48,8 @@ pub enum Event {
         tid: Pid,
         /// The thread's id in its own PID namespace.
         inner_tid: Pid,
+        /// The thread that created it, unless it was running before an attach.
+        creator: Option<Pid>,
     },
     /// A thread's name has been read, at an attach, an exit or a detach.
     ThreadNamed {

@@ -84,7 +84,7 @@ fn thread_rows(recording: &Recording, query: &Query) -> Vec<(u64, Row)> {
                 Cell::Id(process.pid()),
                 Cell::Text(recording.label_of(process)),
                 Cell::Id(thread.tid),
-                Cell::Text(thread.name().to_owned()),
+                Cell::Text(process.thread_name(thread).to_owned()),
             ];
             rows.push((wall, Row { process: Some(process.id), ..cells.into() }));
         }

@@ -68,7 +68,7 @@ impl Owner {
         let Some(process) = self.process().and_then(|id| recording.tree().get(id)) else { return Vec::new() };
         let mut cells = vec![Cell::Id(process.pid()), Cell::Text(recording.label_of(process))];
         if let Self::Thread(_, tid) = self {
-            let name = tid.and_then(|tid| process.thread(tid)).map_or("", |thread| thread.name());
+            let name = tid.and_then(|tid| process.thread(tid)).map_or("", |thread| process.thread_name(thread));
             cells.extend([tid.map_or(Cell::Unknown, Cell::Id), Cell::Text(name.to_owned())]);
         }
         cells

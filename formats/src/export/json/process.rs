@@ -12,7 +12,7 @@ pub(super) fn describe(trace: &mut Trace<impl Write>, recording: &Recording, pro
     let (label, birth, end) = (recording.label_of(process), process.birth.time, recording.end_of(process));
     trace.name("process_name", trace.pid, &label)?;
     for thread in &process.threads {
-        trace.name("thread_name", thread.tid.into(), thread.name())?;
+        trace.name("thread_name", thread.tid.into(), process.thread_name(thread))?;
     }
     let row = trace.invent_thread("process")?;
     let args = json!({

@@ -80,7 +80,7 @@ impl<W: Write> Trace<W> {
     }
 
     pub fn invent_beside(&mut self, process: &Process, tid: u32, name: &str) -> io::Result<u64> {
-        let thread = process.thread(tid).map_or("", |thread| thread.name());
+        let thread = process.thread(tid).map_or("", |thread| process.thread_name(thread));
         self.invent_thread(&format!("{thread} {tid}: {name}"))
     }
 }

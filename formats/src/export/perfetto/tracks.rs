@@ -64,7 +64,7 @@ impl Tracks {
         let track = TrackDescriptor { name: "process".to_owned(), process: Some(named), ..Default::default() };
         self.process = self.describe_new(stream, track)?;
         for thread in &process.threads {
-            self.add_thread(stream, thread.tid, thread.start, thread.name())?;
+            self.add_thread(stream, thread.tid, thread.start, process.thread_name(thread))?;
         }
         Ok(())
     }

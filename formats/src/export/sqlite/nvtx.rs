@@ -119,7 +119,14 @@ impl<'a> NvtxRows<'a> {
             self.insert_metadata(EventType::Category, birth, pid, Some(category.id), Some(&category.name), domain)?;
         }
         for thread in process.threads.iter().filter(|thread| thread.given_name.is_some()) {
-            self.insert_metadata(EventType::Thread, thread.start, thread.tid, None, Some(thread.name()), 0)?;
+            self.insert_metadata(
+                EventType::Thread,
+                thread.start,
+                thread.tid,
+                None,
+                Some(process.thread_name(thread)),
+                0,
+            )?;
         }
         // Scripts find a domain's name by joining on its creation within the process, so each must have exactly one.
         let mut find_name = self.db.prepare_cached("SELECT value FROM StringIds WHERE id = ?")?;

@@ -56,11 +56,21 @@ fn insert_threads(db: &Connection, recording: &Recording, process: &Process, glo
         let (cpu, queued) = thread.times.map(|times| (times.cpu_ns, times.queued_ns)).unzip();
         let [end, cpu, queued, blocked] = [end, cpu, queued, recording.blocked_ns(process, thread)]
             .map(|ns| ns.map(|ns| i64::try_from(ns).unwrap_or(i64::MAX)));
-        let row = (process.id.0, tid, global.thread(tid), thread.name(), start as i64, end, cpu, queued, blocked);
+        let row = (
+            process.id.0,
+            tid,
+            global.thread(tid),
+            process.thread_name(thread),
+            start as i64,
+            end,
+            cpu,
+            queued,
+            blocked,
+        );
         db.prepare_cached("INSERT INTO FORKLINE_THREADS VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
         // Only the latest holder of a tid names it, or a join would double its events.
-        if !thread.name().is_empty() && named.insert(tid) {
-            let row = (string_id(db, thread.name())?, thread.given_name.is_some(), global.thread(tid));
+        if !process.thread_name(thread).is_empty() && named.insert(tid) {
+            let row = (string_id(db, process.thread_name(thread))?, thread.given_name.is_some(), global.thread(tid));
             db.prepare_cached("INSERT INTO ThreadNames VALUES (?, ?, ?)")?.execute(row)?;
         }
     }

@@ -8,6 +8,7 @@ use forkline_wire::{RawValue, ValueType};
 use super::chunk::{Chunk, ChunkKind, Header, MAX_ROWS};
 use super::cuda_columns::{self, CudaColumns};
 use super::varint::{put, put_all, put_bytes, put_repeatedly, take, take_bytes, take_text, unzigzag, zigzag};
+use super::wait_columns::{self, WaitColumns};
 use crate::model::{Batch, Detail, Event, Kind, Label, MAX_TIME, ProcessId, Time, Value};
 
 const UNFINISHED: u64 = 1;
@@ -52,6 +53,7 @@ pub(crate) struct Columns {
     durations: Vec<u8>,
     extras: Vec<u8>,
     cuda: CudaColumns,
+    waits: WaitColumns,
     rows: u32,
     previous_end: Time,
     first: Time,
@@ -65,7 +67,7 @@ impl Columns {
 
     /// The bytes that do not grow in step with the rows.
     pub fn variable_bytes(&self) -> usize {
-        self.labels.len() + self.extras.len() + self.cuda.symbol_bytes()
+        self.labels.len() + self.extras.len() + self.cuda.symbol_bytes() + self.waits.bytes()
     }
 
     /// Returns the label's index.
@@ -126,6 +128,7 @@ impl Columns {
             Detail::None => {}
             Detail::CudaCall { correlation } => self.cuda.add(*correlation, None),
             Detail::CudaWork { correlation, work } => self.cuda.add(*correlation, Some(work)),
+            Detail::Wait(wait) => self.waits.add_wait(self.rows, wait),
         }
     }
 
@@ -165,7 +168,8 @@ impl Columns {
         for column in &columns {
             put_bytes(&mut body, column);
         }
-        self.cuda.finish(&mut body);
+        self.cuda.finish(&mut body, !self.waits.is_empty());
+        self.waits.finish(&mut body);
         let (first, last) = (self.first, self.last);
         Chunk { header: Header { process, pid, events, open, ..Header::new(ChunkKind::EVENTS, first, last) }, body }
     }
@@ -203,6 +207,7 @@ pub(crate) fn decode(header: &Header, mut body: &[u8], open_until: Option<Time>,
             batch.events.push(event);
         }
     }
+    wait_columns::decode_waits(cuda_columns::skip(body)?, &mut batch.events)?;
     let finished = batch.events.len().checked_sub(header.open as usize)?;
     match open_until {
         Some(time) => {

@@ -49,13 +49,24 @@ impl CudaColumns {
         }
     }
 
-    pub(super) fn finish(self, body: &mut Vec<u8>) {
-        if !self.correlations.is_empty() {
+    /// The columns are left out if they are empty, unless others follow them.
+    pub(super) fn finish(self, body: &mut Vec<u8>, is_followed: bool) {
+        if is_followed || !self.correlations.is_empty() {
             for column in [self.symbols, self.correlations, self.work] {
                 put_bytes(body, &column);
             }
         }
     }
+}
+
+/// What follows these columns. `rest` is what follows the seventh.
+pub(super) fn skip(mut rest: &[u8]) -> Option<&[u8]> {
+    if !rest.is_empty() {
+        for _ in 0..3 {
+            take_bytes(&mut rest)?;
+        }
+    }
+    Some(rest)
 }
 
 /// Completes the CUDA labels and events in `batch`. `rest` is what follows the seventh column.

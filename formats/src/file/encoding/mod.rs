@@ -7,3 +7,4 @@ pub(super) mod file_header;
 pub(super) mod sample_columns;
 pub(super) mod shift;
 pub(crate) mod varint;
+mod wait_columns;

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::chunk::{Chunk, ChunkKind, Header, MAX_ROWS};
 use super::varint::{put, put_bytes, take, take_bytes, take_text, unzigzag, zigzag};
+use super::wait_columns::{self, WaitColumns};
 use crate::model::{
-    Frame, FrameId, Language, MAX_STACK_DEPTH, MAX_TIME, Measure, ProcessId, StackId, StackTable, ThreadState, Time,
+    Blocked, Frame, FrameId, Language, MAX_STACK_DEPTH, MAX_TIME, Measure, ProcessId, StackId, StackTable, ThreadState,
+    Time,
 };
 
 /// No name in a samples chunk is longer.
@@ -26,12 +28,13 @@ const NATIVE: u64 = 0;
 const PYTHON: u64 = 1;
 
 /// A sample whose stack is interned.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct SampleRow {
     pub tid: u32,
     pub time: Time,
     pub measure: Measure,
     pub stack: StackId,
+    pub blocked: Option<Arc<Blocked>>,
     /// Whether it repeats a wall sample of an earlier chunk, for a reader that lacks that chunk.
     pub is_restated: bool,
 }
@@ -59,6 +62,7 @@ pub(crate) struct SampleColumns {
     frames: Vec<u8>,
     stacks: Vec<u8>,
     rows: Vec<SampleRow>,
+    waits: WaitColumns,
 }
 
 impl SampleColumns {
@@ -81,6 +85,9 @@ impl SampleColumns {
     }
 
     pub fn add_row(&mut self, row: SampleRow) {
+        if let Some(blocked) = &row.blocked {
+            self.waits.add_blocked(self.rows.len() as u32, blocked);
+        }
         self.rows.push(row);
     }
 
@@ -89,7 +96,7 @@ impl SampleColumns {
     }
 
     pub fn table_bytes(&self) -> usize {
-        self.names.len() + self.frames.len() + self.stacks.len()
+        self.names.len() + self.frames.len() + self.stacks.len() + self.waits.bytes()
     }
 
     /// A chunk that has only table entries is dated `now`.
@@ -118,6 +125,7 @@ impl SampleColumns {
         for column in [self.names, self.frames, self.stacks, tids, types, steps, stacks, weights] {
             put_bytes(&mut body, &column);
         }
+        self.waits.finish(&mut body);
         Chunk { header: Header { process, pid, ..Header::new(ChunkKind::SAMPLES, first, last) }, body }
     }
 }
@@ -154,8 +162,9 @@ impl SampleDecoder {
                 // A state that a later version added still ends the sample before it.
                 _ => state(of_type & !RESTATED).map_or(Measure::End, Measure::Wall),
             };
-            rows.push(SampleRow { tid, time, measure, stack, is_restated: of_type & RESTATED != 0 });
+            rows.push(SampleRow { tid, time, measure, stack, blocked: None, is_restated: of_type & RESTATED != 0 });
         }
+        wait_columns::decode_blocked(body, &mut rows, |row| &mut row.blocked)?;
         Some(rows)
     }
 

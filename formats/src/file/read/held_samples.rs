@@ -31,17 +31,26 @@ impl HeldSamples {
 
     /// Returns the sample that the row completes: itself if it is a CPU sample, or else its thread's previous one.
     pub fn add(&mut self, mut row: SampleRow) -> Option<SampleSpan> {
-        let SampleRow { tid, time, measure, stack, is_restated } = row;
+        let SampleRow { tid, time, measure, stack, is_restated, .. } = row;
         if let Measure::Cpu(ns) = measure {
             let start = time.saturating_sub(ns);
-            return Some(SampleSpan { tid, start, end: time, measure, stack, is_last: false, is_cut: false });
+            return Some(SampleSpan {
+                tid,
+                start,
+                end: time,
+                measure,
+                stack,
+                blocked: None,
+                is_last: false,
+                is_cut: false,
+            });
         }
         self.latest = self.latest.max(time);
         if is_restated && self.held.contains_key(&tid) {
             return None;
         }
         let previous = self.held.remove(&tid);
-        if let Some(previous) = previous {
+        if let Some(previous) = &previous {
             // A sample that was taken just before a segment began may be written after the restated one.
             row.time = time.max(previous.time);
         }
@@ -58,13 +67,13 @@ impl HeldSamples {
     }
 
     fn span(&self, row: SampleRow, until: Time, is_cut: bool) -> Option<SampleSpan> {
-        let SampleRow { tid, time: start, measure, stack, .. } = row;
+        let SampleRow { tid, time: start, measure, stack, blocked, .. } = row;
         let thread_end = self.lives.get(&tid).and_then(|lives| {
             let (_, end) = lives[lives.partition_point(|&(birth, _)| birth <= start).saturating_sub(1)];
             end
         });
         let end = until.min(self.process_end).min(thread_end.unwrap_or(until));
         let is_cut = is_cut && thread_end.is_none_or(|thread_end| end < thread_end);
-        (start < end).then_some(SampleSpan { tid, start, end, measure, stack, is_last: true, is_cut })
+        (start < end).then_some(SampleSpan { tid, start, end, measure, stack, blocked, is_last: true, is_cut })
     }
 }

@@ -33,9 +33,9 @@ fn update(table: &mut ProcessTable, id: ProcessId, time: Time, event: Event) {
         Event::HookedAfterAttach => table.amend_attachment(id, |attachment| attachment.hooked_at = Some(time)),
         Event::Exec(exec) => start_program(table, id, time, &exec),
         Event::InjectionFailed(why) => table.change(id, Change::InjectionFailed(why)),
-        Event::ThreadStarted { tid, inner_tid } => {
+        Event::ThreadStarted { tid, inner_tid, creator } => {
             table[id].thread_ids.add(number(tid), number(inner_tid));
-            table.change(id, Change::ThreadStarted { tid: number(tid), time });
+            table.change(id, Change::ThreadStarted { tid: number(tid), time, creator: creator.map(number) });
         }
         Event::ThreadNamed { tid, comm } => {
             let name = table[id].fingerprint.thread_name(&comm);

@@ -20,7 +20,7 @@ pub fn report(Report { id, program_start, item }: Report<Stack>, sink: &mut dyn 
             }
             let is_first_in_python =
                 !process.has_python_samples && stack.iter().any(|frame| frame.language == Language::Python);
-            sink.sample(id, &Sample { tid, time: time.min(end), measure, stack });
+            sink.sample(id, &Sample { tid, time: time.min(end), measure, stack, blocked: None });
             is_first_in_python.then_some(Change::PythonSampled)
         }
         Item::Crash { tid, stack } => {

@@ -148,7 +148,7 @@ impl Births {
         let state = State::Newborn(origin.inheritance(parents_mailbox, &status));
         if origin.has(libc::CLONE_THREAD) {
             tracees.add_thread(child, Thread { process: parent, inner_tid, state });
-            observer.observe(parent, Event::ThreadStarted { tid: child, inner_tid });
+            observer.observe(parent, Event::ThreadStarted { tid: child, inner_tid, creator: Some(parent_tid) });
             return None;
         }
         let serial = tracees.next_serial();

@@ -1,0 +1,150 @@
+//! What threads wait on, and who ends their waits.
+
+use std::sync::Arc;
+
+pub use forkline_wire::wait::{ObjectKind, Outcome};
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+
+use super::time::Time;
+
+/// Something that a thread can wait on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WaitObject {
+    /// What it is, which says what `id` and `name` mean.
+    #[serde(with = "by_number")]
+    pub kind: ObjectKind,
+    /// An inode, an address or a pid, or 0.
+    pub id: u64,
+    /// A path or an address such as `127.0.0.1:8000`, `[::1]:8000` or `@abstract`. It may be empty.
+    pub name: String,
+    /// For a pipe or a socket: whether the thread waits for room to write, and not for data.
+    pub is_for_room: bool,
+}
+
+impl WaitObject {
+    /// An object with no name.
+    pub fn new(kind: ObjectKind, id: u64) -> Self {
+        Self { kind, id, ..Self::default() }
+    }
+}
+
+/// What the hooks know of a blocking call that has returned.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Wait {
+    /// What it waited on. For a poll, that is the descriptor which ended the wait.
+    pub object: Arc<WaitObject>,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Who was seen to end it.
+    pub waker: Option<Waker>,
+}
+
+/// The thread that a hook saw end a wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Waker {
+    /// Its id, as forkline sees it. It may be of any process of the recording.
+    pub tid: u32,
+    /// How long before the call returned it did so.
+    pub latency_ns: u64,
+}
+
+/// What a look from outside found a blocked thread to be waiting on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Blocked {
+    /// Any one of these would end the wait. Only a poll has several, and at most [`Self::MAX_OBJECTS`].
+    pub objects: Vec<WaitObject>,
+    /// Whether the call has a timeout.
+    pub is_timed: bool,
+    /// The thread that held the lock at that moment, if that is known.
+    pub holder: Option<u32>,
+}
+
+impl Blocked {
+    /// The most objects that a recording keeps for one wait.
+    pub const MAX_OBJECTS: usize = 64;
+}
+
+/// An end of a pipe, a FIFO or a socket that a process has open.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Descriptor {
+    /// [`ObjectKind::Pipe`], [`ObjectKind::Socket`] or [`ObjectKind::Listener`].
+    #[serde(with = "by_number")]
+    pub kind: ObjectKind,
+    /// The inode of the pipe or the socket.
+    pub inode: u64,
+    /// Whether it is open for reading.
+    pub can_read: bool,
+    /// Whether it is open for writing.
+    pub can_write: bool,
+    /// The inode of the socket at the other end, or 0.
+    pub peer: u64,
+    /// A socket's own address, written as [`WaitObject::name`] is.
+    pub address: String,
+}
+
+/// A descriptor that a process was seen to have.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HeldDescriptor {
+    /// The descriptor.
+    pub descriptor: Descriptor,
+    /// When the process was first seen without it.
+    pub until: Option<Time>,
+}
+
+/// Notes that a process had just the descriptors `held` at `time`. Of those that it has closed, the latest are kept.
+pub(super) fn update_descriptors(known: &mut Vec<HeldDescriptor>, time: Time, held: Vec<Descriptor>) {
+    const MAX_CLOSED: usize = 256;
+    let present = FxHashSet::from_iter(&held);
+    known.retain(|known| !present.contains(&known.descriptor));
+    known.drain(..known.len().saturating_sub(MAX_CLOSED));
+    for closed in known.iter_mut() {
+        closed.until.get_or_insert(time);
+    }
+    known.reserve_exact(held.len());
+    known.extend(held.into_iter().map(|descriptor| HeldDescriptor { descriptor, until: None }));
+}
+
+/// Threads in untimed waits that only each other, or the dead, could end.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Deadlock {
+    /// When it was first seen.
+    pub found: Time,
+    /// When it was first seen to be over, as when a member has been killed.
+    pub ended: Option<Time>,
+    /// The threads that wait for each other, and any dead holder. Threads that only wait for these are left out.
+    pub members: Vec<DeadlockMember>,
+}
+
+/// One thread of a deadlock. Ids are as forkline sees them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DeadlockMember {
+    /// Its process, or 0 for a dead thread whose process is not known.
+    pub pid: u32,
+    /// The thread.
+    pub tid: u32,
+    /// What it waits on, or `None` if it has ended while it held what another member waits on.
+    pub waits_on: Option<WaitObject>,
+    /// The members that could end its wait.
+    pub waits_for: Vec<u32>,
+}
+
+mod by_number {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    use super::ObjectKind;
+
+    pub fn serialize<S: Serializer>(kind: &ObjectKind, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_u64(*kind as u64)
+    }
+
+    /// A kind that a later version added reads as unknown.
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectKind, D::Error> {
+        Ok(ObjectKind::from_number(u64::deserialize(deserializer)?).unwrap_or_default())
+    }
+}

@@ -1,0 +1,66 @@
+//! What a blocking call waited on, and how the wait ended.
+
+crate::numbered! {
+    /// A kind of thing that a thread can wait on. The numbers are part of the file format.
+    #[derive(Default, Hash, PartialOrd, Ord)]
+    pub enum ObjectKind {
+        /// Nothing is known of it.
+        #[default]
+        Unknown = 0,
+        /// The clock: a sleep, or a timerfd.
+        Timer = 1,
+        /// A child's end. The id is its pid in the waiter's PID namespace, or 0 for any child.
+        Child = 2,
+        /// A thread's end. The id is its tid in the waiter's PID namespace, or 0.
+        Thread = 3,
+        /// A signal.
+        Signal = 4,
+        /// A pipe or a FIFO. The id is its inode, and a FIFO's name is its path.
+        Pipe = 5,
+        /// A socket's data or room, or a connection to be made. The id is the socket's inode, and the name is the
+        /// address of its peer, or of the listener that a Unix peer with no address connected to.
+        Socket = 6,
+        /// A client or a datagram, from anyone. The id is the socket's inode, and the name is its own address.
+        Listener = 7,
+        /// An eventfd.
+        EventFd = 8,
+        /// A terminal, or another character device. The name is its path.
+        Device = 9,
+        /// A file. The name is its path.
+        File = 10,
+        /// A lock on a file. The id is the file's inode, and the name is its path.
+        FileLock = 11,
+        /// A semaphore of one process. The id is its address.
+        Semaphore = 12,
+        /// A semaphore that processes share. The id is its file's inode, its System V id, or else its address.
+        SharedSemaphore = 13,
+        /// A mutex or a read-write lock. The id is its address.
+        Mutex = 14,
+        /// A condition variable or a barrier. The id is its address.
+        Condition = 15,
+        /// A futex that is not known to be any of those. The id is its address.
+        Futex = 16,
+        /// Python's GIL.
+        Gil = 17,
+        /// The descriptors of a poll, select or epoll, of which none is known to have been ready.
+        Descriptors = 18,
+        /// A name lookup. The name is the host's.
+        Lookup = 19,
+    }
+}
+
+crate::numbered! {
+    /// How a blocking call ended. The numbers are part of the file format.
+    #[derive(Default)]
+    pub enum Outcome {
+        /// It got what it waited for, or failed.
+        #[default]
+        Returned = 0,
+        /// Its time ran out.
+        TimedOut = 1,
+        /// A signal handler cut it short.
+        Interrupted = 2,
+        /// It could not have blocked, as with a timeout of 0. It was only slow, or its thread lost the CPU.
+        DidNotWait = 3,
+    }
+}

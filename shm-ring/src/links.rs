@@ -1,0 +1,155 @@
+//! The *link table*: for each thing that threads wait on, who last woke its waiters, and for a lock, who holds it.
+//!
+//! ```text
+//! table   | wakes ... | holders of private locks ... | holders of shared locks ... |
+//! wake    | check:40  flags:2  tid:22 | tick |
+//! holder  | check:40  flags:2  tid:22 |
+//! ```
+//!
+//! Every process of an arena writes to it, so a stray write can spoil links, though never events. An entry's place
+//! comes from its key, and a key that collides takes the place over. The other bits of the key are the check.
+
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// Linux has no larger thread ids.
+const TID_MASK: u64 = (1 << 22) - 1;
+const FLAGS_SHIFT: u32 = 22;
+const CHECK_MASK: u64 = !0 << 24;
+/// The flag of a semaphore that has been used as a counter or a signal, and so has no holder.
+const NOT_A_LOCK: u64 = 1 << FLAGS_SHIFT;
+
+/// Names one thing to wait on, for all the processes that can reach it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key {
+    hash: u64,
+    is_shared: bool,
+}
+
+impl Key {
+    /// For what only the process `pid` can reach. That is its pid in its own PID namespace.
+    #[inline(always)]
+    pub fn private(pid: u32, address: u64) -> Self {
+        Self { is_shared: false, ..Self::shared(u64::from(pid) << 8, address) }
+    }
+
+    /// For what several processes can reach. `class` is below 256, and keeps unlike numbers apart.
+    #[inline(always)]
+    pub fn shared(class: u64, number: u64) -> Self {
+        let product = u128::from(number ^ 0x243f_6a88_85a3_08d3) * u128::from(class << 1 ^ 0x9e37_79b9_7f4a_7c15);
+        Self { hash: (product >> 64) as u64 ^ product as u64, is_shared: true }
+    }
+
+    /// For a semaphore from `sem_open`, by the inode of its file.
+    pub fn named_semaphore(inode: u64) -> Self {
+        Self::shared(0, inode)
+    }
+
+    /// For anything else in shared memory, which has the same address in a process and its forks.
+    pub fn shared_address(address: u64) -> Self {
+        Self::shared(1, address)
+    }
+
+    fn check(self) -> u64 {
+        self.hash & CHECK_MASK
+    }
+
+    #[inline(always)]
+    fn entry_in<T>(self, entries: &[T]) -> Option<&T> {
+        entries.get(self.hash as usize & entries.len().wrapping_sub(1))
+    }
+}
+
+/// What the last waker of an object is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Its call ended, or could not block, at the tick.
+    Done = 0,
+    /// Its call began at the tick, and may wake others at any time until it ends.
+    InCall = 1,
+    /// It closed a descriptor, which ends a wait only if that was the last one.
+    Closed = 2,
+}
+
+/// The last time that a thread did what ends waits on an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wake {
+    /// The thread.
+    pub tid: u32,
+    /// When, on the clock that stamps records.
+    pub tick: u64,
+    /// What the tick means.
+    pub phase: Phase,
+}
+
+/// A view of an arena's link table.
+#[derive(Clone, Copy)]
+pub struct Links<'a> {
+    wakes: &'a [[AtomicU64; 2]],
+    holders: [&'a [AtomicU64]; 2],
+}
+
+impl<'a> Links<'a> {
+    /// The length of `words` is a power of two.
+    #[inline(always)]
+    pub fn new(words: &'a [AtomicU64]) -> Option<Self> {
+        let (wakes, holders) = words.split_at_checked(words.len() / 2)?;
+        let (private, shared) = holders.split_at_checked(holders.len() / 2)?;
+        Some(Self { wakes: wakes.as_chunks().0, holders: [private, shared] })
+    }
+
+    /// Call it before the system call or the store that wakes the waiters.
+    #[inline(always)]
+    pub fn note_wake(&self, key: Key, Wake { tid, tick, phase }: Wake) {
+        if let Some([who, when]) = key.entry_in(self.wakes) {
+            when.store(tick, Relaxed);
+            who.store(key.check() | (phase as u64) << FLAGS_SHIFT | u64::from(tid) & TID_MASK, Release);
+        }
+    }
+
+    /// If two threads note a wake at once, this may pair the id of one with the tick of the other.
+    pub fn last_wake(&self, key: Key) -> Option<Wake> {
+        let [who, when] = key.entry_in(self.wakes)?;
+        let who = Some(who.load(Acquire)).filter(|who| who & CHECK_MASK == key.check())?;
+        let phase = *[Phase::Done, Phase::InCall, Phase::Closed].get((who >> FLAGS_SHIFT & 3) as usize)?;
+        Some(Wake { tid: (who & TID_MASK) as u32, tick: when.load(Relaxed), phase })
+    }
+
+    /// The entry of a lock, and its flag and holder, or 0 if the entry is another lock's.
+    #[inline(always)]
+    fn holder_entry(&self, key: Key) -> Option<(&'a AtomicU64, u64)> {
+        let entry = key.entry_in(self.holders[usize::from(key.is_shared)])?;
+        let word = entry.load(Relaxed);
+        Some((entry, if word & CHECK_MASK == key.check() { word & !CHECK_MASK } else { 0 }))
+    }
+
+    /// The thread has taken a semaphore. One that is taken while it has a holder is no lock.
+    #[inline(always)]
+    pub fn note_take(&self, key: Key, tid: u32) {
+        if let Some((entry, state)) = self.holder_entry(key) {
+            entry.store(key.check() | if state == 0 { u64::from(tid) & TID_MASK } else { NOT_A_LOCK }, Relaxed);
+        }
+    }
+
+    /// The thread is about to post a semaphore. One that any thread but its holder posts is no lock.
+    #[inline(always)]
+    pub fn note_post(&self, key: Key, tid: u32) {
+        if let Some((entry, state)) = self.holder_entry(key) {
+            entry.store(key.check() | if state == u64::from(tid) & TID_MASK { 0 } else { NOT_A_LOCK }, Relaxed);
+        }
+    }
+
+    /// A new semaphore takes the key of an earlier one.
+    #[inline(always)]
+    pub fn forget_holder(&self, key: Key) {
+        if let Some((entry, 1..)) = self.holder_entry(key) {
+            entry.store(0, Relaxed);
+        }
+    }
+
+    /// The thread that took a semaphore and has not posted it, if it has only ever been used as a lock.
+    pub fn holder(&self, key: Key) -> Option<u32> {
+        let (_, state) = self.holder_entry(key)?;
+        (1..=TID_MASK).contains(&state).then_some(state as u32)
+    }
+}
