@@ -1,5 +1,6 @@
 //! What threads wait on, and who ends their waits.
 
+use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
 pub use forkline_wire::wait::{ObjectKind, Outcome};
@@ -27,6 +28,39 @@ impl WaitObject {
     /// An object with no name.
     pub fn new(kind: ObjectKind, id: u64) -> Self {
         Self { kind, id, ..Self::default() }
+    }
+}
+
+/// A phrase that can follow "waits on". The name in it is as the target gave it.
+impl Display for WaitObject {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let (unnamed, before_name) = match self.kind {
+            ObjectKind::Unknown => ("something unknown", ""),
+            ObjectKind::Timer => ("a timer", ""),
+            ObjectKind::Child => ("a child's exit", ""),
+            ObjectKind::Thread => ("a thread's exit", ""),
+            ObjectKind::Signal => ("a signal", ""),
+            ObjectKind::Pipe => ("a pipe", "the FIFO "),
+            ObjectKind::Socket => ("a socket", "a socket to "),
+            ObjectKind::Listener => ("a listening socket", "a socket listening at "),
+            ObjectKind::EventFd => ("an eventfd", ""),
+            ObjectKind::Device => ("a device", "the device "),
+            ObjectKind::File => ("a file", "the file "),
+            ObjectKind::FileLock => ("a file lock", "the lock on "),
+            ObjectKind::Semaphore => ("a semaphore", ""),
+            ObjectKind::SharedSemaphore => ("a shared semaphore", ""),
+            ObjectKind::Mutex => ("a mutex", ""),
+            ObjectKind::Condition => ("a condition variable", ""),
+            ObjectKind::Futex => ("a futex", ""),
+            ObjectKind::Gil => ("the GIL", ""),
+            ObjectKind::Descriptors => ("a set of descriptors", ""),
+            ObjectKind::Lookup => ("a name lookup", "the lookup of "),
+        };
+        let room = if self.is_for_room { "room in " } else { "" };
+        match self.name.is_empty() || before_name.is_empty() {
+            true => write!(f, "{room}{unnamed}"),
+            false => write!(f, "{room}{before_name}{}", self.name),
+        }
     }
 }
 
