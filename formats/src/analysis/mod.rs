@@ -8,11 +8,14 @@ pub mod findings;
 pub mod hottest;
 pub(crate) mod kernel_name;
 pub(crate) mod launches;
+mod path;
 pub(crate) mod profile;
 pub mod reports;
 pub(crate) mod sample_events;
 mod selection;
 pub mod stats;
 pub mod tree;
+pub(crate) mod waits;
+pub mod why;
 
 pub use self::selection::{Pid, Selection};

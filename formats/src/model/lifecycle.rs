@@ -65,6 +65,13 @@ pub enum Status {
     Unknown,
 }
 
+impl Status {
+    /// Whether a signal killed it.
+    pub fn is_death(self) -> bool {
+        matches!(self, Self::Signaled(_))
+    }
+}
+
 impl std::fmt::Display for Status {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         match *self {

@@ -47,7 +47,7 @@ pub use self::part::Part;
 pub use self::process::Process;
 pub use self::program::{Hooks, Image, Program, UnmatchedHook, VariableChange};
 pub use self::python::PythonGap;
-pub use self::sample::{Frame, Language, Measure, Sample, Stack, ThreadState};
+pub use self::sample::{CodeOrigin, Frame, Language, Measure, Sample, Stack, ThreadState};
 pub(crate) use self::sample_span::SampleSpan;
 pub use self::sampling::{NativeGap, Sampling};
 pub use self::session::Session;

@@ -21,12 +21,27 @@ pub enum Language {
     Python,
 }
 
+/// Who wrote a Python function, as far as the place of its file says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CodeOrigin {
+    /// The user. Native frames have this too, since nothing is known of them.
+    #[default]
+    Own,
+    /// It is of an installed package.
+    Package,
+    /// It is of the standard library.
+    Standard,
+}
+
 /// One level of a stack. It has names and no addresses, so it means the same on another machine.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Frame {
     /// The function's language.
     pub language: Language,
+    /// Who wrote the function.
+    pub origin: CodeOrigin,
     /// The function's name, demangled.
     pub function: String,
     /// The file name of the program or library, for a native function.

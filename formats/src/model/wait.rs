@@ -54,6 +54,7 @@ impl Display for WaitObject {
             ObjectKind::Futex => ("a futex", ""),
             ObjectKind::Gil => ("the GIL", ""),
             ObjectKind::Descriptors => ("a set of descriptors", ""),
+            ObjectKind::Lock => ("a lock", ""),
             ObjectKind::Lookup => ("a name lookup", "the lookup of "),
         };
         let room = if self.is_for_room { "room in " } else { "" };
@@ -85,7 +86,7 @@ pub struct Waker {
 }
 
 /// What a look from outside found a blocked thread to be waiting on.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Blocked {
     /// Any one of these would end the wait. Only a poll has several, and at most [`Self::MAX_OBJECTS`].
     pub objects: Vec<WaitObject>,

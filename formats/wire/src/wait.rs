@@ -46,6 +46,8 @@ crate::numbered! {
         Descriptors = 18,
         /// A name lookup. The name is the host's.
         Lookup = 19,
+        /// A semaphore of either kind that only its last taker has ever posted. The id is as for that kind.
+        Lock = 20,
     }
 }
 

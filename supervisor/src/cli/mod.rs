@@ -32,7 +32,7 @@ pub use self::session::{Launch, Sessions, Shutdown, Start, Stop};
 /// A profiler for whole process trees: every process, and every event or the reason why not.
 #[derive(Parser)]
 #[command(name = "forkline", version, max_term_width = 110, args_override_self = true)]
-#[command(after_help = "Example:\n  forkline profile -o run -- python app.py\n  forkline tree run.forkline")]
+#[command(after_help = "Example:\n  forkline profile -o run -- python app.py\n  forkline why run.forkline")]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -61,6 +61,9 @@ pub enum Command {
     /// End a session: finish its recording, and let go of its jobs
     #[command(after_help = "Example:\n  forkline shutdown --kill sigterm")]
     Shutdown(Shutdown),
+    /// Say why a recorded job was slow, stuck or failed: the process, the function and the line
+    #[command(after_help = "Example:\n  forkline why run.forkline")]
+    Why(Why),
     /// Show who started what, with times and event counts
     #[command(after_help = "Example:\n  forkline tree run.forkline")]
     Tree(Input),
@@ -123,6 +126,24 @@ pub struct Filter {
     /// Only what starts at or before this time
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     pub to: Option<Time>,
+}
+
+#[derive(Args)]
+pub struct Why {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Explain the time of these processes and not the command's, separated by commas; HOST:PID picks one host's
+    #[arg(long, value_name = "PID", value_delimiter = ',')]
+    pub pid: Vec<forkline_formats::Pid>,
+    /// Explain the time from here on: seconds from the start, or with a unit, as in 200ms
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    pub from: Option<Time>,
+    /// Explain the time up to here
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    pub to: Option<Time>,
+    #[command(flatten)]
+    pub input: Input,
 }
 
 #[derive(Args)]

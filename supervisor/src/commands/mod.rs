@@ -23,12 +23,23 @@ use anyhow::{Context, Result, bail};
 use forkline_formats::model::text;
 use forkline_formats::{Recording, Selection, analysis};
 
-use crate::cli::{Explain, Filter, Input};
+use crate::cli::{Explain, Filter, Input, Why};
 use crate::failure::say;
 use crate::output::reservation::EXTENSION;
 
 pub fn tree(input: &Input) -> Result<ExitCode> {
     input.read(|recording| Ok(analysis::tree::write(recording, io::stdout().lock(), terminal_width())?))
+}
+
+pub fn why(&Why { json, ref pid, from, to, ref input }: &Why) -> Result<ExitCode> {
+    let out = io::stdout().lock();
+    input.read(|recording| {
+        let answers = analysis::why::answers(recording, &Filter { pid: pid.clone(), from, to }.select(recording)?)?;
+        match json {
+            true => Ok(analysis::why::write_json(&answers, out)?),
+            false => Ok(analysis::why::write(&answers, out, terminal_width().unwrap_or(usize::MAX))?),
+        }
+    })
 }
 
 pub fn explain(Explain { json, input }: &Explain) -> Result<ExitCode> {

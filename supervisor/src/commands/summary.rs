@@ -4,10 +4,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
-use forkline_formats::Recording;
 use forkline_formats::analysis::hottest::{self, Hottest};
+use forkline_formats::analysis::why;
 use forkline_formats::model::NativeGap;
 use forkline_formats::model::text::{self, counted};
+use forkline_formats::{Recording, Selection};
 
 use crate::cli::Summary;
 use crate::failure::say;
@@ -22,6 +23,8 @@ const MAX_HOT_FUNCTIONS: usize = 3;
 const FUNCTION_CHARS: usize = 90;
 /// A larger recording would take noticeably long to read back, in bytes and in processes.
 const MAX_READ_BACK: (u64, u64) = (64 << 20, 10_000);
+/// Finding the first cause reads every wait, of which a file of this size can have a million.
+const MAX_WHY_BYTES: u64 = 8 << 20;
 
 pub fn exit_code(status: Option<ExitStatus>) -> ExitCode {
     // With no status, we gave up on the command at a second Ctrl-C.
@@ -62,29 +65,32 @@ impl Summary {
     }
 }
 
-/// Returns whether there were any.
-fn print_hot_functions(totals: &Totals) -> bool {
-    let is_small_file = totals.path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_READ_BACK.0);
-    if totals.cpu_ns < NOTABLE_CPU.0 || totals.processes > MAX_READ_BACK.1 || !is_small_file {
-        return false;
+/// The recording and its size, unless it is too large.
+fn read_back(totals: &Totals) -> Option<(Recording, u64)> {
+    let bytes = totals.path.metadata().ok().filter(|file| file.is_file())?.len();
+    let is_small = bytes <= MAX_READ_BACK.0 && totals.processes <= MAX_READ_BACK.1;
+    Some((is_small.then(|| Recording::open(&totals.path))?.or_log("read the recording back")?, bytes))
+}
+
+fn print_first_cause(recording: &Recording) {
+    let answers = why::answers(recording, &Selection::default()).or_log("find the first cause").unwrap_or_default();
+    for line in answers.first().map(why::brief).unwrap_or_default() {
+        say(line);
     }
-    let recording = Recording::open(&totals.path).or_log("read the recording back");
-    let Some(Hottest { functions, unknown_ns }) =
-        recording.and_then(|it| hottest::find(&it).or_log("read its samples"))
-    else {
-        return false;
-    };
+}
+
+fn print_hot_functions(recording: &Recording) {
+    let Some(Hottest { functions, unknown_ns }) = hottest::find(recording).or_log("read its samples") else { return };
     let sampled_ns = functions.iter().map(|&(_, ns)| ns).fold(0, u64::saturating_add);
     let hot = Vec::from_iter(functions.iter().take(MAX_HOT_FUNCTIONS).filter(|&&(_, ns)| ns >= sampled_ns / 100));
     // If most of the time has no stacks, any function might have used more than these.
     if hot.is_empty() || sampled_ns < unknown_ns {
-        return false;
+        return;
     }
     say("the most CPU time went to");
     for (name, ns) in hot {
         say(format_args!("  {:>7}  {}", text::duration(*ns), text::shorten(name, FUNCTION_CHARS)));
     }
-    true
 }
 
 fn print_perf_denial(totals: &Totals) {
@@ -105,7 +111,10 @@ fn summarise(totals: &Totals) {
         lost => text::grouped(lost),
     };
     say(format_args!("recorded {processes} and {events}, {lost} lost, in {}", path.display()));
-    let has_hot_functions = print_hot_functions(totals);
+    let recording = read_back(totals);
+    if let Some((recording, _)) = recording.as_ref().filter(|_| totals.cpu_ns >= NOTABLE_CPU.0) {
+        print_hot_functions(recording);
+    }
     print_perf_denial(totals);
     for (code, count) in totals.findings.iter().take(MAX_FINDING_LINES) {
         let others = if count.processes > 1 {
@@ -121,11 +130,16 @@ fn summarise(totals: &Totals) {
             say(format_args!("  {line}"));
         }
     }
-    let usual = if has_hot_functions { "stats" } else { "tree" };
-    let next = if totals.findings.is_empty() && totals.crash.is_none() { usual } else { "explain" };
+    if let Some((recording, _)) = recording.filter(|&(_, bytes)| bytes <= MAX_WHY_BYTES) {
+        print_first_cause(&recording);
+    }
     let name = path.to_string_lossy();
     let folder = if name.starts_with('-') { "./" } else { "" };
     if path.is_file() {
-        say(format_args!("next: forkline {next} {folder}{}", text::command_line([&*name])));
+        let name = format!("{folder}{}", text::command_line([&*name]));
+        if !totals.findings.is_empty() || totals.crash.is_some() {
+            say(format_args!("for the findings: forkline explain {name}"));
+        }
+        say(format_args!("next: forkline why {name}"));
     }
 }

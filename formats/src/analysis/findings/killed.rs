@@ -31,7 +31,7 @@ pub(super) fn check_killed(found: &mut Findings, process: &Process, signal: i32,
 }
 
 /// The words that follow the signal's name, or `None` if its sender is unknown.
-fn describe(source: &SignalSource, signal: i32) -> Option<String> {
+pub(crate) fn describe(source: &SignalSource, signal: i32) -> Option<String> {
     // A full stop and a space would end the finding's headline.
     let in_sentence = |name: &str| name.replace(". ", ".\u{a0}");
     let origin = match &source.sender {

@@ -7,7 +7,7 @@ mod code;
 mod cuda;
 mod daemon_clients;
 mod finding;
-mod killed;
+pub(super) mod killed;
 mod losses;
 mod programs;
 mod python;

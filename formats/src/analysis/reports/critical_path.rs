@@ -1,19 +1,13 @@
-//! The chain of processes that set the tree's wall time.
-//!
-//! It is inferred from starts and ends. Going back from the last end, a process is taken to have been waiting
-//! for whichever child ended last, and before that child's start, for whichever ended last before then. Time with no
-//! such child is its own. So the own times on the path add up to the wall time. Of several roots, the path goes
-//! on from one's start to whichever ended last before that, and the time between them is nobody's.
-//!
-//! A pool's workers are all told to exit together, so their order says nothing. Of children that end together, the one
-//! that was waited for is the one whose last event is latest.
+//! The processes on the critical path, each with the time for which the path was in its threads.
 
 use std::collections::BTreeMap;
 use std::io;
 
+use crate::analysis::path;
 use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Source};
+use crate::analysis::waits::{Threads, WaitLog};
 use crate::file::Recording;
-use crate::model::{Process, ProcessId, Time};
+use crate::model::{ProcessId, Time};
 
 pub(crate) const REPORT: Report = Report {
     name: "critical_path",
@@ -27,8 +21,6 @@ const COLUMNS: &[&str] = &["Time (%)", "Own Time (ns)", "Start (ns)", "Wall Time
 
 /// In a path longer than this, a step is minor if it is not among as many that have the most time of their own.
 const MAJOR_STEPS: usize = 20;
-/// Children end together if they do so within this fraction of the last one's life.
-const TOGETHER: u64 = 10;
 
 fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
     let own_times = own_times(recording, query)?;
@@ -60,58 +52,16 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
 
 /// The own time of each process on the path, within the window.
 fn own_times(recording: &Recording, query: &Query) -> io::Result<BTreeMap<ProcessId, Time>> {
-    let (tree, window) = (recording.tree(), query.selection.window());
-    let end = |process: &Process| recording.end_of(process).min(*window.end());
-    let is_in_window = |process: &&Process| query.selection.overlaps(process.birth.time, recording.end_of(process));
-    let mut children = tree.children();
-    for siblings in children.values_mut() {
-        siblings.retain(is_in_window);
-        siblings.sort_by_key(|child| end(child));
-    }
+    let (parts, window) = (Threads::of_each_part(recording), query.selection.window());
     let mut own_times = BTreeMap::new();
-    // Of several processes that last to the end, the oldest leads back to the others.
-    let mut current = tree.iter().filter(is_in_window).rev().max_by_key(|process| end(process));
-    let mut now = current.map_or(0, end);
-    while let Some(process) = current {
-        let candidates = children.entry(Some(process.id)).or_default();
-        // Time only runs backwards here, so a child that ends too late now always will.
-        while candidates.pop_if(|child| end(child) > now || own_times.contains_key(&child.id)).is_some() {}
-        let together_from = candidates.last().map_or(0, |last| end(last) - (end(last) - last.birth.time) / TOGETHER);
-        let mut awaited = candidates.pop();
-        if let Some(last) = awaited.filter(|last| last.events > 0) {
-            let mut latest = last_event(recording, last)?;
-            for &sibling in candidates.iter().rev().take_while(|sibling| end(sibling) >= together_from) {
-                let its_latest = last_event(recording, sibling)?;
-                if its_latest > latest {
-                    (latest, awaited) = (its_latest, Some(sibling));
-                }
-            }
-        }
-        let since = awaited.map_or(process.birth.time, end).min(now).max(*window.start());
-        *own_times.entry(process.id).or_default() += now.saturating_sub(since);
-        now = now.min(since);
-        current = awaited.or_else(|| tree.parent(process).filter(|_| now > *window.start()));
-        if current.is_none() && now > *window.start() {
-            let roots = children.entry(None).or_default();
-            while roots.pop_if(|root| end(root) > now || own_times.contains_key(&root.id)).is_some() {}
-            current = roots.pop();
-            now = current.map_or(now, end);
-        }
-    }
-    Ok(own_times)
-}
-
-/// When the process's last finished event ended. It reads back from the process's end only as far as it must.
-fn last_event(recording: &Recording, process: &Process) -> io::Result<Option<Time>> {
-    let (end, mut last) = (recording.end_of(process), None);
-    for fraction in [64, 8, 1] {
-        if last.is_none() && process.events > 0 {
-            recording.read_window(process, end - (end - process.birth.time) / fraction..=end, |batch| {
-                let own = batch.events.iter().filter(|event| batch.label(event).kind.is_counted() && !event.unfinished);
-                last = last.max(own.map(|event| event.end).max());
-                io::Result::Ok(())
+    for commands in path::commands(&parts, &window).chunk_by(|a, b| a.part == b.part) {
+        let threads = &parts[commands[0].part];
+        let mut log = WaitLog::open(threads, window.clone())?;
+        for command in commands {
+            path::follow(&mut log, command, |step| {
+                *own_times.entry(threads.process(step.thread).id).or_default() += step.during.end - step.during.start;
             })?;
         }
     }
-    Ok(last)
+    Ok(own_times)
 }

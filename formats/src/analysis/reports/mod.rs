@@ -16,6 +16,7 @@ mod osrt_sum;
 mod process_sum;
 pub(crate) mod python_line_sum;
 mod python_sum;
+mod wait_sum;
 
 use std::io;
 
@@ -39,6 +40,7 @@ pub const REPORTS: &[Report] = &[
     python_line_sum::REPORT,
     cpu_sum::REPORT,
     process_sum::REPORT,
+    wait_sum::REPORT,
     critical_path::REPORT,
 ];
 

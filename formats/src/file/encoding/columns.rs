@@ -223,6 +223,13 @@ pub(crate) fn decode(header: &Header, mut body: &[u8], open_until: Option<Time>,
     cuda_columns::decode(body, batch)
 }
 
+/// Whether the chunk with this body is known to have no event of this kind.
+pub(crate) fn lacks(mut body: &[u8], kind: Kind) -> bool {
+    let mut labels = Vec::new();
+    let is_decoded = take_bytes(&mut body).and_then(|column| decode_labels(column, &mut labels)).is_some();
+    is_decoded && labels.iter().all(|label| label.kind != kind)
+}
+
 /// In place of a label's index, for events that a later version added.
 const UNKNOWN_KIND: u32 = u32::MAX;
 

@@ -7,8 +7,8 @@ use super::chunk::{Chunk, ChunkKind, Header, MAX_ROWS};
 use super::varint::{put, put_bytes, take, take_bytes, take_text, unzigzag, zigzag};
 use super::wait_columns::{self, WaitColumns};
 use crate::model::{
-    Blocked, Frame, FrameId, Language, MAX_STACK_DEPTH, MAX_TIME, Measure, ProcessId, StackId, StackTable, ThreadState,
-    Time,
+    Blocked, CodeOrigin, Frame, FrameId, Language, MAX_STACK_DEPTH, MAX_TIME, Measure, ProcessId, StackId, StackTable,
+    ThreadState, Time,
 };
 
 /// No name in a samples chunk is longer.
@@ -26,6 +26,8 @@ const RESTATED: u64 = 64;
 
 const NATIVE: u64 = 0;
 const PYTHON: u64 = 1;
+const PYTHON_PACKAGE: u64 = 2;
+const PYTHON_STANDARD: u64 = 3;
 
 /// A sample whose stack is interned.
 #[derive(Clone, Debug)]
@@ -72,7 +74,13 @@ impl SampleColumns {
 
     /// `names` are the numbers of the frame's function, module and file.
     pub fn add_frame(&mut self, frame: &Frame, names: [u32; 3]) {
-        put(&mut self.frames, if frame.language == Language::Python { PYTHON } else { NATIVE });
+        let code = match (frame.language, frame.origin) {
+            (Language::Native, _) => NATIVE,
+            (Language::Python, CodeOrigin::Own) => PYTHON,
+            (Language::Python, CodeOrigin::Package) => PYTHON_PACKAGE,
+            (Language::Python, CodeOrigin::Standard) => PYTHON_STANDARD,
+        };
+        put(&mut self.frames, code);
         for number in names.into_iter().chain([frame.first_line, frame.line]) {
             put(&mut self.frames, number.into());
         }
@@ -179,12 +187,17 @@ impl SampleDecoder {
 
     fn decode_frames(&mut self, mut column: &[u8], table: &mut StackTable) -> Option<()> {
         while !column.is_empty() {
-            let language = if take(&mut column)? == PYTHON { Language::Python } else { Language::Native };
+            let (language, origin) = match take(&mut column)? {
+                PYTHON => (Language::Python, CodeOrigin::Own),
+                PYTHON_PACKAGE => (Language::Python, CodeOrigin::Package),
+                PYTHON_STANDARD => (Language::Python, CodeOrigin::Standard),
+                _ => (Language::Native, CodeOrigin::Own),
+            };
             let mut name = || Some(self.names.get(take(&mut column)? as usize)?.to_string());
             let (function, module, file) = (name()?, name()?, name()?);
             let (first_line, line) = (take(&mut column)? as u32, take(&mut column)? as u32);
             self.count_entry(function.len() + module.len() + file.len())?;
-            let frame = Frame { language, function, module, file, first_line, line };
+            let frame = Frame { language, origin, function, module, file, first_line, line };
             self.frames.push(table.intern_frame(Arc::new(frame)));
         }
         Some(())

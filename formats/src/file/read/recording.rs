@@ -13,7 +13,7 @@ use super::samples::Hole;
 use super::scan::read_chunk_at;
 use crate::file::encoding::chunk::{self, Header};
 use crate::file::encoding::columns;
-use crate::model::{Batch, Hosts, MAX_TIME, Part, Process, ProcessId, Session, Thread, Time, Tree, Window};
+use crate::model::{Batch, Hosts, Kind, MAX_TIME, Part, Process, ProcessId, Session, Thread, Time, Tree, Window};
 
 /// Where a chunk is in the file, and the times that it covers.
 pub(super) struct ChunkRef {
@@ -230,25 +230,66 @@ impl Recording {
         mut visit: impl FnMut(&Batch) -> Result<(), E>,
     ) -> Result<(), E> {
         let overlaps = |start: Time, end: Time| start <= *window.end() && end >= *window.start();
-        let (mut stored, mut batch) = (Vec::new(), Batch::default());
+        let mut batch = Batch::default();
         for number in numbers {
-            let chunk = &index.chunks[number];
-            let open_until = (index.open > 0 && number + 1 == index.chunks.len()).then(|| self.end_of(process));
-            let last = chunk.last.max(open_until.unwrap_or(0));
-            if !overlaps(chunk.first, last) {
+            let (first, last) = self.times_of(process, index, number).into_inner();
+            if !overlaps(first, last) || !self.decode(process, index, number, None, &mut batch)? {
                 continue;
             }
-            let header = read_chunk_at(&self.file, chunk.offset, &mut stored)?;
-            let body = self.decompress(&header, &stored);
-            if body.and_then(|body| columns::decode(&header, &body, open_until, &mut batch)).is_none() {
-                self.count_as_malformed(chunk, stored.len());
-                continue;
-            }
-            if !(window.contains(&chunk.first) && window.contains(&last)) {
+            if !(window.contains(&first) && window.contains(&last)) {
                 batch.events.retain(|event| overlaps(event.start, event.end));
             }
             visit(&batch)?;
         }
         Ok(())
+    }
+
+    /// The times that each of the process's events chunks covers, in the order of the file.
+    pub(crate) fn chunk_times(&self, process: &Process) -> impl Iterator<Item = RangeInclusive<Time>> {
+        let index = self.indexes.get(&process.id).into_iter();
+        index.flat_map(move |index| (0..index.chunks.len()).map(move |number| self.times_of(process, index, number)))
+    }
+
+    /// Refills `batch` from one of those chunks. Returns false if that is damaged, or has no event of this kind.
+    pub(crate) fn read_chunk(
+        &self,
+        process: &Process,
+        number: usize,
+        kind: Kind,
+        batch: &mut Batch,
+    ) -> io::Result<bool> {
+        self.decode(process, &self.indexes[&process.id], number, Some(kind), batch)
+    }
+
+    /// When the ranges end that the chunk lists as open, unless a later chunk says more of them.
+    fn open_until(&self, process: &Process, index: &ChunkIndex, number: usize) -> Option<Time> {
+        (index.open > 0 && number + 1 == index.chunks.len()).then(|| self.end_of(process))
+    }
+
+    fn times_of(&self, process: &Process, index: &ChunkIndex, number: usize) -> RangeInclusive<Time> {
+        let chunk = &index.chunks[number];
+        chunk.first..=chunk.last.max(self.open_until(process, index, number).unwrap_or(0))
+    }
+
+    fn decode(
+        &self,
+        process: &Process,
+        index: &ChunkIndex,
+        number: usize,
+        wanted: Option<Kind>,
+        batch: &mut Batch,
+    ) -> io::Result<bool> {
+        let (chunk, mut stored) = (&index.chunks[number], Vec::new());
+        let header = read_chunk_at(&self.file, chunk.offset, &mut stored)?;
+        let body = self.decompress(&header, &stored);
+        if wanted.zip(body.as_deref()).is_some_and(|(kind, body)| columns::lacks(body, kind)) {
+            return Ok(false);
+        }
+        let open_until = self.open_until(process, index, number);
+        let is_decoded = body.and_then(|body| columns::decode(&header, &body, open_until, batch)).is_some();
+        if !is_decoded {
+            self.count_as_malformed(chunk, stored.len());
+        }
+        Ok(is_decoded)
     }
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use forkline_formats::model::{Frame, Language, text};
+use forkline_formats::model::{CodeOrigin, Frame, Language, text};
 use rustc_hash::FxHashMap;
 
 use super::layout::Layout;
 use super::lines::Lines;
 use super::memory::{Copies, Fields, Memory, ReadError, Result, Span, if_valid};
 use super::objects::Objects;
+use super::paths;
 use super::runtime::Runtime;
 
 const MAX_NAME_CHARS: usize = 256;
@@ -62,6 +63,7 @@ pub struct Code {
     contents: Vec<(Span, Vec<u8>)>,
     function: String,
     file: String,
+    origin: CodeOrigin,
     lines: Lines,
     short_name: u64,
     /// The addresses of its names and constants, in order.
@@ -116,6 +118,7 @@ impl Code {
             header,
             contents,
             function: text::shorten(&text::from_bytes(&name.value), MAX_NAME_CHARS).into_owned(),
+            origin: paths::origin(&file.value, name.value == b"<module>"),
             file: text::shorten(&shorten(&file.value), MAX_NAME_CHARS).into_owned(),
             lines,
             short_name: object.u64_at(layout.code.short_name),
@@ -207,7 +210,15 @@ impl Code {
         let line = line.unwrap_or(first_line);
         let frame = self.frames.entry(line).or_insert_with(|| {
             let (function, file) = (self.function.clone(), self.file.clone());
-            Arc::new(Frame { language: Language::Python, function, module: String::new(), file, first_line, line })
+            Arc::new(Frame {
+                language: Language::Python,
+                origin: self.origin,
+                function,
+                module: String::new(),
+                file,
+                first_line,
+                line,
+            })
         });
         frame.clone()
     }

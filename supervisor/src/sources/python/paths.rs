@@ -1,14 +1,30 @@
-//! Shortens the path of a source file to the part from its top package on.
+//! What the path of a source file says: the part from its top package on, and who wrote it.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use forkline_formats::model::CodeOrigin;
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
 use rustc_hash::FxHashMap;
 
 const MAX_FOLDERS: usize = 4096;
+
+/// `is_module` says whether the code is the file's top level.
+pub fn origin(path: &[u8], is_module: bool) -> CodeOrigin {
+    let names = Vec::from_iter(path.split(|&byte| byte == b'/'));
+    let is_standard = |pair: &[&[u8]]| pair[0].starts_with(b"lib") && pair[1].starts_with(b"python");
+    // An installed command is a few generated lines that call its package.
+    let is_launcher = is_module && matches!(names[..], [.., b"bin", name] if !name.ends_with(b".py"));
+    if is_launcher || names.iter().any(|name| matches!(*name, b"site-packages" | b"dist-packages")) {
+        CodeOrigin::Package
+    } else if path.starts_with(b"<frozen ") || names.windows(2).any(is_standard) {
+        CodeOrigin::Standard
+    } else {
+        CodeOrigin::Own
+    }
+}
 
 #[derive(Default)]
 pub struct Packages {

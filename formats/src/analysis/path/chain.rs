@@ -1,0 +1,86 @@
+//! The threads that wait for the one on the path, and how far back each lets the path stay away from it.
+//!
+//! What a waker did before a wait began is on the path too: it is why the waker came late. But a waker that only stops
+//! because it is told to, through a flag that no hook sees, would then get the whole past. So a waiter takes the path
+//! back once it has itself been busy for several times as long as it waited.
+
+use crate::analysis::waits::{Link, ThreadId, ThreadWait, WaitLog};
+use crate::model::{Sender, Time};
+
+/// How much of a waiter's own work a nanosecond of its waiting outweighs.
+const WAIT_WEIGHT: u64 = 10;
+/// A longer chain loses its middle.
+const MAX_WAITERS: usize = 32;
+
+pub(crate) struct Waiter {
+    pub thread: ThreadId,
+    pub wait: ThreadWait,
+    pub is_inferred: bool,
+    /// The path comes back to it at this time, unless its waits since `weighed_from` put that off.
+    floor: Time,
+    /// `None` if the path comes back where the wait began.
+    weighed_from: Option<Time>,
+}
+
+impl Waiter {
+    /// Whether the path may go back beyond `now` in another thread.
+    fn lets_pass(&mut self, log: &WaitLog, now: Time) -> bool {
+        if now > self.floor {
+            return true;
+        }
+        let Some(until) = self.weighed_from.as_mut().map(|from| std::mem::replace(from, now)) else { return false };
+        let waker = self.wait.waker.map(|waker| waker.tid);
+        for wait in log.all_before(self.thread, until).take_while(|wait| wait.end > now) {
+            let is_same_kind = wait.object.kind == self.wait.object.kind;
+            let weight = match wait.waker.map(|waker| waker.tid) {
+                _ if wait.is_sleep() => u64::from(is_same_kind || log.sleeps_in_library(self.thread, wait.end)),
+                its_waker if its_waker == waker && wait.object == self.wait.object => 1 + WAIT_WEIGHT,
+                _ => 1,
+            };
+            self.floor = self.floor.saturating_sub((wait.end.min(until) - wait.start.max(now)).saturating_mul(weight));
+        }
+        // Small gains would have the waits weighed again and again.
+        now > self.floor + self.wait.duration()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Chain(pub Vec<Waiter>);
+
+impl Chain {
+    /// Has `thread` wait for the thread of `link`.
+    pub fn push(&mut self, log: &WaitLog, thread: ThreadId, wait: ThreadWait, link: Link) {
+        if self.release(link.thread) {
+            return;
+        }
+        let waker = log.threads.life(link.thread);
+        let sender = waker.process.signal_source.as_ref().map(|source| &source.sender);
+        let is_dismissed = matches!(sender, Some(Sender::Process { .. })) && link.time >= waker.end;
+        let is_bounded = wait.is_for_lock() || is_dismissed;
+        let lead = if is_bounded { 0 } else { wait.duration().saturating_mul(WAIT_WEIGHT) };
+        let (floor, weighed_from) = (wait.start.saturating_sub(lead), (!is_bounded).then_some(wait.start));
+        if self.0.len() >= MAX_WAITERS {
+            self.0.remove(MAX_WAITERS / 2);
+        }
+        self.0.push(Waiter { thread, wait, is_inferred: link.is_inferred, floor, weighed_from });
+    }
+
+    /// The path has come to `thread`, so that no longer waits, and nor do those that it waited for. Returns whether it
+    /// was in the chain.
+    pub fn release(&mut self, thread: ThreadId) -> bool {
+        let position = self.0.iter().position(|waiter| waiter.thread == thread);
+        self.0.truncate(position.unwrap_or(self.0.len()));
+        position.is_some()
+    }
+
+    /// The outermost waiter that takes the path back at `now`.
+    pub fn take_back(&mut self, log: &WaitLog, now: Time) -> Option<ThreadId> {
+        let position = self.0.iter_mut().position(|waiter| !waiter.lets_pass(log, now))?;
+        self.0.drain(position..).next().map(|waiter| waiter.thread)
+    }
+
+    /// The latest time at which a waiter may take the path back.
+    pub fn floor(&self) -> Time {
+        self.0.iter().map(|waiter| waiter.floor).max().unwrap_or(0)
+    }
+}

@@ -1,0 +1,79 @@
+//! Guesses what a process waited for from its children's lives, where no hook and no sample shows its waits.
+
+use std::io;
+
+use crate::analysis::waits::{Evidence, Link, ThreadWait, Threads};
+use crate::file::Recording;
+use crate::model::{ObjectKind, Outcome, Process, Time, WaitObject};
+
+/// Children end together if they do so within this fraction of the last one's life.
+const TOGETHER: u64 = 10;
+/// A process is idle if it uses a CPU for less than this fraction of its life.
+const IDLE: u64 = 20;
+const MAX_COMPARED: usize = 256;
+
+/// A wait for the child that ended last by `now`, for all of that child's life. If the path begins at `now` in
+/// mid-life, a child that is running then counts as ending then.
+///
+/// A pool's workers are told to exit together, so their order says nothing. Of children that end together, it is the
+/// one whose last event is latest, or else one that used far more CPU time than the last.
+pub(super) fn guess_wait(
+    threads: &Threads,
+    process: &Process,
+    now: Time,
+    is_cut: bool,
+) -> io::Result<Option<(ThreadWait, Link)>> {
+    let recording = threads.recording;
+    let outlives = |child: &Process| recording.end_of(child) > recording.end_of(process);
+    let running = threads.children_at(process, now).filter(|child| is_cut && !outlives(child));
+    let children = running.chain(threads.children_ended(process, 0, now)).take(MAX_COMPARED);
+    let mut children = children.filter(|child| child.birth.time < now && !is_bystander(threads, process, child));
+    let Some(last) = children.next() else { return Ok(None) };
+    let end = |child: &Process| recording.end_of(child).min(now);
+    let together_from = end(last) - (end(last) - last.birth.time) / TOGETHER;
+    let cpu_ns = |child: &Process| child.snapshot.cpu_ns.unwrap_or(0);
+    let far_more = (cpu_ns(last) + cpu_ns(last) / 2).saturating_add(end(last) - together_from);
+    let (mut child, mut best) = (last, None);
+    for other in children.take_while(|other| end(other) >= together_from) {
+        let rank = (last_event(recording, other)?, if cpu_ns(other) > far_more { cpu_ns(other) } else { 0 });
+        best = best.or(Some((last_event(recording, last)?, 0)));
+        if Some(rank) > best {
+            (child, best) = (other, Some(rank));
+        }
+    }
+    let wait = ThreadWait {
+        start: child.birth.time,
+        end: end(child),
+        object: WaitObject::new(ObjectKind::Child, child.pid().into()).into(),
+        waker: None,
+        outcome: Outcome::Returned,
+        evidence: Evidence::Name,
+        is_unfinished: false,
+    };
+    Ok(threads.main_thread(child).map(|thread| (wait, Link::inferred(thread, end(child)))))
+}
+
+/// Whether the child did nothing, and was killed or had a parent with work of its own. `sleep` is idle, yet waited for.
+fn is_bystander(threads: &Threads, parent: &Process, child: &Process) -> bool {
+    let life = |process: &Process| threads.recording.end_of(process) - process.birth.time;
+    let is_idle = child.events == 0
+        && child.snapshot.cpu_ns.is_some_and(|ns| ns < life(child) / IDLE)
+        && threads.children_from(child, 0).is_empty();
+    let has_busy_parent = parent.snapshot.cpu_ns.is_some_and(|ns| ns > life(parent).saturating_sub(life(child) / 2));
+    is_idle && (has_busy_parent || child.end.is_some_and(|end| end.status.is_death()))
+}
+
+/// When the process's last finished event ended. It reads back from the process's end only as far as it must.
+fn last_event(recording: &Recording, process: &Process) -> io::Result<Option<Time>> {
+    let (end, mut last) = (recording.end_of(process), None);
+    for fraction in [64, 8, 1] {
+        if last.is_none() && process.events > 0 {
+            recording.read_window(process, end - (end - process.birth.time) / fraction..=end, |batch| {
+                let own = batch.events.iter().filter(|event| batch.label(event).kind.is_counted() && !event.unfinished);
+                last = last.max(own.map(|event| event.end).max());
+                io::Result::Ok(())
+            })?;
+        }
+    }
+    Ok(last)
+}

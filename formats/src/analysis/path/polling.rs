@@ -1,0 +1,95 @@
+//! Recognises a thread that sleeps in a loop until another has done something.
+//!
+//! No hook sees it look. The sign is that the loop's last sleep, and none just before, is when the other finished.
+
+use super::chain::Waiter;
+use crate::analysis::waits::{Link, ThreadId, ThreadWait, WaitLog};
+use crate::model::{ObjectKind, Time};
+
+/// How many of the thread's earlier waits are looked at, and how many of another's.
+const MAX_WAITS: usize = 64;
+/// A thread that polls is awake for less than this fraction of each sleep.
+const AWAKE: u64 = 4;
+
+/// The thread that `sleep` was polling for, and when that finished, up to `now`. `is_last` says that no such sleep
+/// follows at once. `waiter` waits for the thread itself.
+pub(super) fn polled(
+    log: &WaitLog,
+    thread: ThreadId,
+    sleep: &ThreadWait,
+    now: Time,
+    is_last: bool,
+    waiter: Option<&Waiter>,
+) -> Option<Link> {
+    // Libraries poll all the time. The user's own sleep is taken at its word unless the evidence is strong.
+    let is_in_library = log.sleeps_in_library(thread, sleep.end);
+    if !is_last && !is_in_library {
+        return None;
+    }
+    let earlier = earlier_sleeps(log, thread, sleep);
+    let since = *earlier.last()?;
+    if let Some(waiter) = waiter.filter(|waiter| has_told_to_stop(log, waiter, sleep, now, since)) {
+        return Some(Link::inferred(waiter.thread, waiter.wait.start));
+    }
+    if earlier.len() < 2 && !is_in_library {
+        return None;
+    }
+    let process = log.threads.process(thread);
+    let born_before = if is_in_library { sleep.start } else { earlier[1] + (sleep.start - earlier[1]) / 2 };
+    let mut children = log.threads.children_ended(process, sleep.start, now).take(MAX_WAITS);
+    let child = children.find(|child| child.birth.time < born_before).and_then(|child| log.exit_of(child));
+    let quiet_from = if is_in_library { sleep.start } else { since };
+    let others = log.threads.alive_in(process, sleep.start..now).filter(|&other| other != thread);
+    let finished = others.filter_map(|other| finish_of(log, other, thread, sleep.start..now, quiet_from));
+    finished.chain(child).max_by_key(|link| link.time)
+}
+
+/// The starts of the sleeps that the thread went through with next to nothing between them, the latest first.
+pub(super) fn earlier_sleeps(log: &WaitLog, thread: ThreadId, sleep: &ThreadWait) -> Vec<Time> {
+    let mut starts = Vec::new();
+    for wait in log.all_before(thread, sleep.start).take(MAX_WAITS).filter(ThreadWait::is_sleep) {
+        if starts.last().unwrap_or(&sleep.start) - wait.end > sleep.duration().max(wait.duration()) / AWAKE {
+            break;
+        }
+        starts.push(wait.start);
+    }
+    starts
+}
+
+/// Whether the thread woke its waiter as soon as it could after the waiter had begun to wait, and not before.
+fn has_told_to_stop(log: &WaitLog, waiter: &Waiter, sleep: &ThreadWait, now: Time, since: Time) -> bool {
+    let earlier = log.all_before(waiter.thread, waiter.wait.start).take(MAX_WAITS);
+    let waker = |wait: &ThreadWait| wait.waker.map(|waker| waker.tid);
+    let mut recent = earlier.take_while(|wait| wait.end > since.max(sleep.start.saturating_sub(2 * sleep.duration())));
+    let is_regular = recent.any(|wait| waker(&wait).is_some() && waker(&wait) == waker(&waiter.wait));
+    (sleep.start + 1..=now).contains(&waiter.wait.start)
+        && waiter.wait.duration() < 2 * sleep.duration()
+        && !is_regular
+        && !waiter.wait.is_for_lock()
+}
+
+/// When `other` ended or went idle within `during`, unless the poller had set it to work, or it had also gone idle
+/// since `quiet_from` before that.
+fn finish_of(
+    log: &WaitLog,
+    other: ThreadId,
+    poller: ThreadId,
+    during: std::ops::Range<Time>,
+    quiet_from: Time,
+) -> Option<Link> {
+    let life = log.threads.life(other);
+    let is_idle = |wait: &ThreadWait| !wait.is_sleep() && !wait.is_for_lock() && wait.object.kind != ObjectKind::File;
+    let time = match life.end <= during.end {
+        true => life.end,
+        false => log.at(other, during.end).filter(|wait| is_idle(wait) && wait.start > during.start)?.start,
+    };
+    let mut earlier = log.all_before(other, time).take(MAX_WAITS).filter(is_idle);
+    let poller_tid = log.threads.life(poller).thread.tid;
+    let (woken_at, is_by_poller) = match earlier.next() {
+        Some(wait) => (wait.end, wait.waker.is_some_and(|waker| waker.tid == poller_tid)),
+        None => (life.start, log.threads.creator(other) == Some(poller)),
+    };
+    let is_errand = is_by_poller && woken_at + (during.end - during.start) > during.start;
+    let is_frequent = earlier.any(|wait| (quiet_from..during.start).contains(&wait.end));
+    (!is_errand && !is_frequent).then_some(Link::inferred(other, time))
+}

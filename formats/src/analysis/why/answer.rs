@@ -1,0 +1,96 @@
+//! What `why` has found.
+
+use serde::Serialize;
+
+use crate::model::ProcessId;
+
+/// The answer for one command: a recording's, a rank's, or a process that was asked about.
+#[derive(Debug)]
+pub struct Answer {
+    /// The command's process, with no stack.
+    pub command: Party,
+    /// How the command ended, as the rest of a sentence that begins with its name.
+    pub outcome: String,
+    /// The time that is to be explained.
+    pub wall_ns: u64,
+    /// What made the command fail or deadlock, and then the rest by their time.
+    pub causes: Vec<Cause>,
+    /// The time that the recording does not explain.
+    pub unexplained_ns: u64,
+    /// Where most of that went, if it went to one wait.
+    pub unexplained: Option<String>,
+}
+
+/// What a culprit did. The names are those of `why --json`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CauseKind {
+    /// It ran.
+    Cpu,
+    /// It was ready to run, and had no CPU.
+    Queued,
+    /// It slept, or waited out a timeout.
+    Sleep,
+    /// It was in file I/O.
+    Io,
+    /// It held the GIL that the path waited for.
+    Gil,
+    /// It is a program that ran many times, briefly.
+    Spawn,
+    /// It waited for something outside the tree.
+    Outside,
+    /// It is in a deadlock.
+    Deadlock,
+    /// It died of a signal.
+    Crash,
+    /// It exited with a status other than 0.
+    Failure,
+}
+
+impl CauseKind {
+    /// Whether it kept the command from succeeding, rather than slowed it.
+    pub fn is_fault(self) -> bool {
+        matches!(self, Self::Deadlock | Self::Crash | Self::Failure)
+    }
+}
+
+/// One reason for a command's time or its failure.
+#[derive(Debug)]
+pub struct Cause {
+    /// What the culprit did.
+    pub kind: CauseKind,
+    /// Its time on the critical path. A crash or a failure has none.
+    pub time_ns: u64,
+    /// Of equal work in several threads, this is the one with most of it.
+    pub culprit: Party,
+    /// The thread that waited for the culprit, the one that waited for that, and so on.
+    pub waiters: Vec<Party>,
+    /// The members of a deadlock.
+    pub cycle: Vec<Party>,
+    /// Whether any link between the command and the culprit was worked out rather than seen.
+    pub is_inferred: bool,
+    /// A sentence that says who did what.
+    pub headline: String,
+    /// Lines that say more, such as who waited.
+    pub details: Vec<String>,
+    /// What would help.
+    pub advice: &'static str,
+}
+
+/// A thread that has a part in a cause.
+#[derive(Clone, Debug, Serialize)]
+pub struct Party {
+    /// Its process.
+    #[serde(skip)]
+    pub id: ProcessId,
+    /// Its process's pid.
+    pub pid: u32,
+    /// Its own id.
+    pub tid: u32,
+    /// Its process's label.
+    pub process: String,
+    /// Its frames, innermost first.
+    pub stack: Vec<String>,
+    /// What it waited on, if it waited.
+    pub waits_on: Option<String>,
+}

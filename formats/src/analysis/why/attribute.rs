@@ -1,0 +1,249 @@
+//! Gives each stretch of the path a kind and a stack, from the samples of its thread.
+//!
+//! A sample holds until the next, though its thread may have run and waited many times by then. So a stretch takes only
+//! samples that agree with what the hooks say of it, and one that has none takes the last that did.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use rustc_hash::FxHashMap;
+
+use super::answer::CauseKind;
+use super::segments::{ChainId, Class, Segment, Segments};
+use crate::analysis::waits::{Ending, ThreadId, Threads};
+use crate::model::{Blocked, Measure, ObjectKind, ProcessId, SampleSpan, StackId, StackTable, ThreadState, Time};
+
+const MS: Time = 1_000_000;
+/// A sample says nothing of more running time than this outside its own.
+const MAX_HELD_NS: u64 = 100 * MS;
+/// A thread that is stopped for less than this has been stopped by the tracer.
+const MIN_STOPPED_NS: u64 = 100 * MS;
+
+/// What some of the path's time went to.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Work {
+    /// `None` if the time is not explained.
+    pub kind: Option<CauseKind>,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub chain: ChainId,
+    /// The position of what it waited on among [`Segments::objects`].
+    pub object: Option<u32>,
+    /// The child that it was spent on.
+    pub child: Option<ProcessId>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Amount {
+    pub ns: u64,
+    pub waits: u64,
+}
+
+pub(super) type Attributed = BTreeMap<Work, Amount>;
+
+#[derive(Clone, Copy)]
+struct Span {
+    start: Time,
+    end: Time,
+    state: ThreadState,
+    stack: StackId,
+    /// The kind of its first object, and whether it has a timeout.
+    blocked: Option<(ObjectKind, bool)>,
+}
+
+/// One thread's stretches of the path, and the samples that overlap them.
+struct ThreadPath<'a> {
+    /// In order of start, each with the latest end so far.
+    segments: Vec<(&'a Segment, Time)>,
+    spans: Vec<Span>,
+    /// The stacks of its CPU samples, which alone say where native code ran.
+    cpu: BTreeMap<StackId, u64>,
+}
+
+pub(super) fn attribute(threads: &Threads, segments: &Segments, stacks: &mut StackTable) -> io::Result<Attributed> {
+    let mut attributed = Attributed::new();
+    let on_path = Vec::from_iter(segments.by_thread.keys().copied());
+    for siblings in on_path.chunk_by(|&a, &b| threads.process(a).id == threads.process(b).id) {
+        let process = threads.process(siblings[0]);
+        let mut paths = FxHashMap::from_iter(siblings.iter().map(|it| (*it, ThreadPath::new(&segments.by_thread[it]))));
+        threads.recording.read_samples(process, stacks, |_, span| {
+            if let Some(path) = threads.find_in(process, span.tid, span.start).and_then(|it| paths.get_mut(&it)) {
+                path.add(&span);
+            }
+            io::Result::Ok(())
+        })?;
+        for (thread, path) in paths {
+            let mut own = path.divide(thread, segments);
+            explain_unsampled(threads, thread, &mut own);
+            spread_over_cpu_samples(&path.cpu, &mut own);
+            attributed.extend(own);
+        }
+    }
+    Ok(attributed)
+}
+
+impl<'a> ThreadPath<'a> {
+    fn new(segments: &'a [Segment]) -> Self {
+        let mut segments = Vec::from_iter(segments.iter().map(|segment| (segment, 0)));
+        segments.sort_by_key(|(segment, _)| segment.during.start);
+        let mut latest = 0;
+        for (segment, end) in &mut segments {
+            latest = latest.max(segment.during.end);
+            *end = latest;
+        }
+        Self { segments, spans: Vec::new(), cpu: BTreeMap::new() }
+    }
+
+    fn add(&mut self, span: &SampleSpan) {
+        let &SampleSpan { start, end, stack, .. } = span;
+        let later = &self.segments[self.segments.partition_point(|&(_, latest)| latest <= start)..];
+        let mut overlapping = later.iter().map(|(segment, _)| segment).take_while(|it| it.during.start < end);
+        match span.measure {
+            Measure::Wall(state) if overlapping.next().is_some() => {
+                let kind = |blocked: &Blocked| blocked.objects.first().map_or(ObjectKind::Unknown, |it| it.kind);
+                let blocked = span.blocked.as_ref().map(|blocked| (kind(blocked), blocked.is_timed));
+                self.spans.push(Span { start, end, state, stack, blocked });
+            }
+            Measure::Cpu(_) => {
+                let running = overlapping.filter(|segment| segment.class == Class::Running);
+                let ns: u64 = running.map(|it| it.during.end.min(end).saturating_sub(it.during.start.max(start))).sum();
+                if ns > 0 {
+                    *self.cpu.entry(stack).or_default() += ns;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn divide(&self, thread: ThreadId, all: &Segments) -> Attributed {
+        let mut attributed = Attributed::new();
+        // For each class, the last sample that agreed with it and how much more time that may stand for.
+        let mut held = FxHashMap::<Class, (Option<Span>, u64)>::default();
+        for &(segment, _) in &self.segments {
+            let first = self.spans.partition_point(|span| span.end <= segment.during.start);
+            let overlapping = self.spans[first..].iter().take_while(|span| span.start < segment.during.end);
+            let agreeing = overlapping.filter(|span| agrees(span, segment, all));
+            let mut add = |span: Option<&Span>, ns: u64, waits: u32| {
+                let amount = attributed.entry(work(thread, segment, span, all)).or_default();
+                *amount = Amount { ns: amount.ns + ns, waits: amount.waits + u64::from(waits) };
+            };
+            let (density, mut rest) =
+                (segment.ns as f64 / (segment.during.end - segment.during.start) as f64, segment.ns);
+            for span in agreeing.clone() {
+                let overlap = span.end.min(segment.during.end) - span.start.max(segment.during.start);
+                let ns = ((overlap as f64 * density) as u64).min(rest);
+                add(Some(span), ns, 0);
+                rest -= ns;
+            }
+            let is_running = !is_blocked(segment.class);
+            let limit = if is_running { MAX_HELD_NS } else { u64::MAX };
+            let next =
+                || (self.spans[first..].iter().take(64).find(|span| is_alike(span, segment, all)).copied(), limit);
+            let (last, credit) =
+                held.entry(if is_running { Class::Running } else { segment.class }).or_insert_with(next);
+            let nearest = agreeing.clone().next().copied();
+            if nearest.is_some() {
+                *credit = limit;
+            }
+            let covered = rest.min(*credit);
+            add(nearest.or(*last).as_ref(), covered, segment.waits);
+            add(None, rest - covered, 0);
+            *credit -= covered;
+            *last = agreeing.filter(|span| is_alike(span, segment, all)).last().copied().or(*last);
+        }
+        attributed.retain(|_, amount| amount.ns > 0 || amount.waits > 0);
+        attributed
+    }
+}
+
+/// File I/O counts as running, since most of it finds its data in memory.
+fn is_blocked(class: Class) -> bool {
+    matches!(class, Class::Waiting(ending, _) if ending != Ending::File)
+}
+
+/// Whether the sample shows the thread doing the same kind of thing as in the segment.
+fn is_alike(span: &Span, segment: &Segment, all: &Segments) -> bool {
+    let (Class::Waiting(ending, object), true) = (segment.class, is_blocked(segment.class)) else {
+        return span.state.is_running();
+    };
+    let kind = all.objects[object as usize].kind;
+    span.blocked.is_some_and(|(seen, is_timed)| match ending {
+        Ending::Clock if kind != ObjectKind::Timer => is_timed && !matches!(seen, ObjectKind::Timer | ObjectKind::Gil),
+        _ => seen == kind,
+    })
+}
+
+/// Whether it is alike, or was taken within the segment and so is of the segment whatever it shows.
+fn agrees(span: &Span, segment: &Segment, all: &Segments) -> bool {
+    /// A sample is dated after its thread has been read.
+    const DELAY_NS: u64 = 2 * MS;
+    let is_whole = segment.ns == segment.during.end - segment.during.start;
+    let is_within = is_whole && span.start > segment.since + DELAY_NS;
+    is_alike(span, segment, all) || (is_within && !span.state.is_running() && segment.class != Class::Waking)
+}
+
+fn work(thread: ThreadId, segment: &Segment, span: Option<&Span>, all: &Segments) -> Work {
+    let holds_gil = all.waiters(segment.chain).next().is_some_and(|(waiter, _)| waiter.kind == ObjectKind::Gil);
+    let (kind, object) = match segment.class {
+        Class::Running | Class::Waking if holds_gil => (Some(CauseKind::Gil), None),
+        Class::Running => (span.and_then(kind_of_sample), None),
+        Class::Waking => (Some(CauseKind::Queued), None),
+        Class::Waiting(Ending::Clock, object) => (Some(CauseKind::Sleep), Some(object)),
+        Class::Waiting(Ending::File, object) => (Some(CauseKind::Io), Some(object)),
+        Class::Waiting(ending, object) => {
+            let is_outside = ending == Ending::Outside || all.objects[object as usize].kind == ObjectKind::Signal;
+            (is_outside.then_some(CauseKind::Outside), Some(object))
+        }
+    };
+    let stack = span.map_or(StackId::EMPTY, |span| span.stack);
+    Work { kind, thread, stack, chain: segment.chain, object, child: segment.child }
+}
+
+fn kind_of_sample(span: &Span) -> Option<CauseKind> {
+    match span.state {
+        ThreadState::OnCpu => Some(CauseKind::Cpu),
+        ThreadState::Queued => Some(CauseKind::Queued),
+        ThreadState::Uninterruptible => Some(CauseKind::Io),
+        ThreadState::Stopped if span.end - span.start >= MIN_STOPPED_NS => Some(CauseKind::Outside),
+        ThreadState::Stopped => Some(CauseKind::Cpu),
+        ThreadState::Sleeping | ThreadState::GilWait => None,
+    }
+}
+
+/// Time in no known wait and with no sample is CPU time, or time queued, as far as the kernel's counts leave room.
+fn explain_unsampled(threads: &Threads, thread: ThreadId, own: &mut Attributed) {
+    let life = threads.life(thread);
+    let counted = life.thread.times.map(|times| (times.cpu_ns, times.queued_ns));
+    let (cpu_ns, queued_ns) = counted.unwrap_or((life.process.snapshot.cpu_ns.unwrap_or(0), 0));
+    let is_unsampled = |work: &Work| work.kind.is_none() && work.object.is_none() && work.stack == StackId::EMPTY;
+    let unsampled = Vec::from_iter(own.extract_if(.., |work, _| is_unsampled(work)));
+    let total: u64 = unsampled.iter().map(|(_, amount)| amount.ns).sum();
+    // A brief process spends a good part of its life in stops, which the kernel does not count.
+    let whole = (cpu_ns as f64 + queued_ns as f64).max(total as f64 / 2.0).max(1.0);
+    for (work, Amount { ns, .. }) in unsampled {
+        let [on_cpu, queued] = [cpu_ns, queued_ns].map(|part| (ns as f64 * part as f64 / whole) as u64);
+        let parts = [
+            (Some(CauseKind::Cpu), on_cpu),
+            (Some(CauseKind::Queued), queued),
+            (None, ns.saturating_sub(on_cpu + queued)),
+        ];
+        for (kind, ns) in parts {
+            own.entry(Work { kind, ..work }).or_default().ns += ns;
+        }
+    }
+}
+
+/// Divides running time that has no stack among the stacks of the thread's CPU samples.
+fn spread_over_cpu_samples(cpu: &BTreeMap<StackId, u64>, own: &mut Attributed) {
+    let total: u64 = cpu.values().sum();
+    for kind in [CauseKind::Cpu, CauseKind::Queued, CauseKind::Gil] {
+        let is_bare = |work: &Work| work.kind == Some(kind) && work.stack == StackId::EMPTY && work.child.is_none();
+        let bare = Vec::from_iter(own.extract_if(.., |work, _| total > 0 && is_bare(work)));
+        let Some(&(main, _)) = bare.iter().max_by_key(|(_, amount)| amount.ns) else { continue };
+        let ns: u64 = bare.iter().map(|(_, amount)| amount.ns).sum();
+        for (&stack, &weight) in cpu {
+            own.entry(Work { stack, ..main }).or_default().ns += (ns as f64 * weight as f64 / total as f64) as u64;
+        }
+        own.entry(main).or_default().waits += bare.iter().map(|(_, amount)| amount.waits).sum::<u64>();
+    }
+}

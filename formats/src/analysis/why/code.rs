@@ -1,0 +1,90 @@
+//! Reads a stack as its user would: which frames are their own, and whether it is work that is summed as one.
+
+use crate::model::{CodeOrigin, Frame, Language};
+
+/// The native libraries that nobody who reads a profile has written.
+const RUNTIME_MODULES: [&str; 9] =
+    ["libc.", "libc-", "libm.", "libpthread", "libstdc++", "libgcc", "ld-", "libpython", "["];
+/// The same for the runtimes that are linked into a program.
+const RUNTIME_PREFIXES: [&str; 8] = ["_", "[", "std::", "core::", "alloc::", "<std::", "<core::", "runtime."];
+
+/// Work that is spread over many functions, none of them the user's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Topic {
+    Imports,
+    Pickling,
+    GarbageCollection,
+    /// The interpreter's own start and exit.
+    Interpreter,
+}
+
+/// The user's frames, outermost first. Where Python has none, as in an installed program, a package's stand for them,
+/// and then the standard library's.
+pub(super) fn own_frames<'a>(frames: &[&'a Frame]) -> Vec<&'a Frame> {
+    // A worker's stack begins with the frames that started it, which are its parent's.
+    let is_worker =
+        |frame: &&Frame| frame.file == "multiprocessing/process.py" && frame.function.ends_with("_bootstrap");
+    let frames = &frames[frames.iter().rposition(is_worker).unwrap_or(0)..];
+    let python = frames.iter().filter(|frame| frame.language == Language::Python);
+    let origin = python.map(|frame| frame.origin).min();
+    let is_own = |frame: &&Frame| match origin {
+        Some(origin) => frame.language == Language::Python && frame.origin == origin,
+        None => is_own_native(frame),
+    };
+    frames.iter().copied().filter(is_own).collect()
+}
+
+fn is_own_native(frame: &Frame) -> bool {
+    is_named(frame)
+        && !RUNTIME_MODULES.iter().any(|prefix| frame.module.starts_with(prefix))
+        && !RUNTIME_PREFIXES.iter().any(|prefix| frame.function.starts_with(prefix))
+}
+
+/// Code with no symbol is named after its module, and frames that stand for no function have brackets.
+pub(super) fn is_named(frame: &Frame) -> bool {
+    let is_address = frame.function.strip_prefix(&frame.module).is_some_and(|rest| rest.starts_with("+0x"));
+    !is_address && !frame.function.starts_with('[')
+}
+
+/// Whether the user wrote it, as opposed to its standing in for code that they wrote.
+pub(super) fn is_users(frame: &Frame) -> bool {
+    frame.origin == CodeOrigin::Own
+}
+
+/// `frames` are outermost first, and `is_python` says whether their thread is the first of a Python process.
+pub(super) fn topic(frames: &[&Frame], is_python: bool) -> Option<Topic> {
+    let is_users_python = |frame: &&&Frame| frame.language == Language::Python && is_users(frame);
+    let innermost_python = frames.iter().rfind(|frame| frame.language == Language::Python);
+    // What the user's code does while it is being imported or pickled is theirs.
+    let mut callees = frames.iter().rev().take_while(|frame| !is_users_python(frame));
+    let found = callees.find_map(|frame| match frame {
+        _ if frame.function == Frame::GARBAGE_COLLECTION => Some(Topic::GarbageCollection),
+        _ if frame.file.contains("importlib._bootstrap") || frame.file.contains("importlib/_bootstrap") => {
+            Some(Topic::Imports)
+        }
+        _ => is_pickling(frame).then_some(Topic::Pickling),
+    });
+    let is_unpickling = innermost_python.is_some_and(|frame| is_unpickling_caller(frame));
+    found
+        .or(is_unpickling.then_some(Topic::Pickling))
+        .or((is_python && innermost_python.is_none()).then_some(Topic::Interpreter))
+}
+
+fn is_pickling(frame: &Frame) -> bool {
+    match frame.language {
+        Language::Python => {
+            let in_library = |name: &str| name == "pickle.py" || name == "reduction.py" || name.contains("cloudpickle");
+            !is_users(frame) && frame.file.split('/').any(|name| in_library(name) || name == "dill")
+        }
+        Language::Native => frame.module.starts_with("_pickle") || frame.function.starts_with("_pickle_"),
+    }
+}
+
+/// These call the unpickler, which is native code, and do nothing else that takes time.
+fn is_unpickling_caller(frame: &Frame) -> bool {
+    let function = frame.function.rsplit('.').next();
+    matches!(
+        (frame.file.as_str(), function),
+        ("multiprocessing/connection.py", Some("recv")) | ("multiprocessing/queues.py", Some("get"))
+    )
+}

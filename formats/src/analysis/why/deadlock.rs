@@ -1,0 +1,88 @@
+//! Puts a deadlock that was noted during the recording into words, as a cause.
+
+use std::io;
+
+use super::answer::{Cause, CauseKind};
+use super::parties::{Place, Places};
+use super::segments::{ChainId, Segments};
+use super::slowness;
+use crate::analysis::waits::Threads;
+use crate::model::{Deadlock, DeadlockMember, text};
+
+const MAX_LISTED: usize = 8;
+/// Each member's stack is looked for in each sample of its process.
+const MAX_MEMBERS: usize = 1024;
+
+/// `chain` is that of the threads that waited for a member.
+pub(super) fn cause(
+    threads: &Threads,
+    deadlock: &Deadlock,
+    time_ns: u64,
+    (segments, chain): (&Segments, ChainId),
+) -> io::Result<Option<Cause>> {
+    let found = deadlock.found;
+    let members = deadlock.members.iter().take(MAX_MEMBERS).filter_map(|member| {
+        // A dead member's stack is the last that was seen.
+        let during = if member.waits_on.is_some() { found.saturating_sub(1)..found + 1 } else { found..found };
+        Some((member, threads.find(member.tid, found), during))
+            .filter(|(.., thread, _)| thread.is_some() || member.waits_on.is_none())
+    });
+    let members = Vec::from_iter(members);
+    let known = members.iter().filter_map(|(_, thread, during)| Some(((*thread)?, during.clone())));
+    let places = Places::read(threads, known.chain(slowness::waits_in(segments, chain)).collect())?;
+    let members = Vec::from_iter(
+        members.iter().map(|(member, thread, during)| (*member, thread.map(|it| places.get(it, during)))),
+    );
+    let placed = || members.iter().filter_map(|(member, place)| Some((member, place.as_ref()?)));
+    let cycle = Vec::from_iter(placed().map(|(member, place)| place.party(threads, member.waits_on.as_ref())));
+    let Some(culprit) = cycle.iter().find(|party| party.waits_on.is_some()).cloned() else { return Ok(None) };
+    let is_outer = |thread| placed().all(|(_, place)| place.thread != thread);
+    let waiters = segments.waiters(chain).filter(|(waiter, _)| is_outer(waiter.thread));
+    let waiters = waiters
+        .map(|(waiter, wait)| places.get(waiter.thread, &(wait.start..wait.end)).party(threads, Some(&wait.object)));
+    let live = members.iter().filter(|(member, _)| member.waits_on.is_some()).count() as u64;
+    let has_dead = live < members.len() as u64;
+    let (headline, advice) = match live {
+        _ if has_dead => (
+            format!("deadlock: {} left waiting for one that has ended", text::counted(live, "thread")),
+            "Find out why the holder ended, and release the lock however that happens",
+        ),
+        1 => ("deadlock: a thread waits for itself".to_owned(), "Do not wait for what only this thread can release"),
+        _ => (
+            format!("deadlock: {live} threads wait for each other"),
+            "Take locks in one order, and empty a pipe or a queue before waiting for its writer",
+        ),
+    };
+    let mut details = Vec::new();
+    for (member, place) in members.iter().take(MAX_LISTED) {
+        details.extend(lines(threads, member, place.as_ref()));
+    }
+    if members.len() > MAX_LISTED {
+        details.push(format!("and {} more, which --json lists", members.len() - MAX_LISTED));
+    }
+    let (kind, waiters) = (CauseKind::Deadlock, waiters.collect());
+    Ok(Some(Cause { kind, time_ns, culprit, waiters, cycle, is_inferred: false, headline, details, advice }))
+}
+
+fn lines(threads: &Threads, member: &DeadlockMember, place: Option<&Place>) -> Vec<String> {
+    let Some(place) = place else { return vec![format!("thread {} held it, and is not in this process", member.tid)] };
+    let life = threads.life(place.thread);
+    let what = match &member.waits_on {
+        Some(object) => {
+            let others = Vec::from_iter(member.waits_for.iter().map(u32::to_string));
+            let others = if others.is_empty() { String::new() } else { format!(", for {}", text::listed(&others, 3)) };
+            format!("waits on {object}{others}")
+        }
+        None if life.process.end.is_some_and(|end| end.time <= life.end) => {
+            format!("held it when it ended ({})", life.process.outcome())
+        }
+        None => "held it when it ended or was left behind by a fork".to_owned(),
+    };
+    let own = place.own_frames();
+    let frames = place.callee().into_iter().chain(own.iter().rev().take(3).copied());
+    let frames = Vec::from_iter(frames.map(super::parties::name));
+    let tid = if life.thread.tid == life.process.pid() { String::new() } else { format!(" (tid {})", life.thread.tid) };
+    let owner = place.owner(threads);
+    let heading = format!("{owner}{} {what}", if owner.contains(&life.thread.tid.to_string()) { "" } else { &tid });
+    [heading].into_iter().chain((!frames.is_empty()).then(|| format!("  at {}", frames.join(" ← ")))).collect()
+}

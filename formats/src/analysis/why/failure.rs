@@ -1,0 +1,164 @@
+//! Finds the first crash or failure that reached a command's status.
+//!
+//! Nothing records what a parent made of its child's status. A child's failure is taken to have been passed on if the
+//! parent then did nothing new, and to have been tolerated if the parent went on working.
+
+use std::io;
+
+use super::answer::{Cause, CauseKind};
+use super::code;
+use super::parties::{Place, Places};
+use crate::analysis::crash;
+use crate::analysis::findings::killed;
+use crate::analysis::waits::Threads;
+use crate::model::{Language, Measure, ObjectKind, Process, Sender, StackTable, Status, Time, WaitObject, text};
+
+const MS: Time = 1_000_000;
+/// A parent that passes a failure on is done within this time, and one that passes a crash on within this.
+const GIVING_UP_NS: (u64, u64) = (100 * MS, 1000 * MS);
+const SIGPIPE: i32 = 13;
+/// The signals with which people end a job: SIGHUP, SIGINT, SIGQUIT and SIGTERM.
+const INTERRUPTS: [i32; 4] = [1, 2, 3, 15];
+
+/// Whether the process failed by itself, or was killed other than by forkline or by someone's interrupt.
+pub(super) fn has_failed(process: &Process) -> bool {
+    let sender = process.signal_source.as_ref().map(|source| &source.sender);
+    match process.end.map(|end| end.status) {
+        Some(Status::Exited(code)) => code != 0,
+        Some(Status::Signaled(signal)) => match sender {
+            Some(Sender::Forkline | Sender::Terminal) => false,
+            Some(Sender::Outsider { .. } | Sender::OutsideNamespace) => !INTERRUPTS.contains(&signal),
+            _ => true,
+        },
+        Some(Status::Unknown) | None => false,
+    }
+}
+
+/// The status as a shell would give it.
+fn code_of(process: &Process) -> Option<i32> {
+    match process.end?.status {
+        Status::Exited(code) => Some(code),
+        Status::Signaled(signal) => Some(128 + signal),
+        Status::Unknown => None,
+    }
+}
+
+fn is_death(process: &Process) -> bool {
+    process.end.is_some_and(|end| end.status.is_death())
+}
+
+/// The child whose failure `parent` passed on.
+fn passed_on<'a>(threads: &Threads<'a>, parent: &Process) -> io::Result<Option<&'a Process>> {
+    let end_of = |process: &Process| threads.recording.end_of(process);
+    let children = threads.children_from(parent, 0);
+    let is_killed_by_parent = |child: &Process| matches!(child.signal_source.as_deref(), Some(source) if matches!(source.sender, Sender::Process { pid, .. } if pid == parent.pid()));
+    let is_same = |child: &Process| code_of(child) == code_of(parent);
+    // A fork server outlives the workers that it starts for the parent.
+    let helpers = children.iter().filter(|child| end_of(child) >= end_of(parent));
+    let workers = helpers.flat_map(|helper| threads.children_from(helper, 0)).filter(|worker| is_death(worker));
+    let failed = children.iter().chain(workers).copied().filter(|child| {
+        let is_routine = is_killed_by_parent(child) || code_of(child) == Some(128 + SIGPIPE);
+        has_failed(child) && end_of(child) <= end_of(parent) && (is_same(child) || !(is_routine || is_death(parent)))
+    });
+    let failed = Vec::from_iter(failed);
+    if failed.is_empty() {
+        return Ok(None);
+    }
+    let (busy_until, last_birth) = (busy_until(threads, parent)?, children.iter().map(|child| child.birth.time).max());
+    let last_end = children.iter().map(|child| end_of(child)).filter(|&end| end <= end_of(parent)).max().unwrap_or(0);
+    let patience = |child: &Process| if is_death(child) { GIVING_UP_NS.1 } else { GIVING_UP_NS.0 };
+    let is_final = |child: &&Process| {
+        last_birth <= Some(end_of(child)) && busy_until <= last_end.max(end_of(child)) + patience(child)
+    };
+    let finals = || failed.iter().copied().filter(is_final);
+    let first_crash = finals().filter(|child| is_death(child)).min_by_key(|child| end_of(child));
+    // A shell has the status of its last command, and a build stops at its first failure.
+    let last_alike = || finals().filter(|child| is_same(child)).max_by_key(|child| end_of(child));
+    let first = || finals().min_by_key(|child| end_of(child));
+    // A status that is kept through a clean-up is known by being unusual, or by how brief the clean-up is.
+    let is_kept = |child: &&Process| {
+        let (life, clean_up) = (end_of(child) - child.birth.time, busy_until.saturating_sub(end_of(child)));
+        is_same(child)
+            && (code_of(child) > Some(2)
+                || (clean_up <= GIVING_UP_NS.0 && (code_of(child) > Some(1) || life > clean_up)))
+    };
+    let kept = || failed.iter().copied().filter(is_kept).max_by_key(|child| end_of(child));
+    Ok(first_crash.or_else(last_alike).or_else(first).or_else(kept))
+}
+
+/// When the process stopped working. Python may take long to exit after the user's code has given up.
+fn busy_until(threads: &Threads, process: &Process) -> io::Result<Time> {
+    if !process.has_python_samples {
+        return Ok(threads.recording.end_of(process));
+    }
+    let mut until = process.birth.time;
+    threads.recording.read_samples(process, &mut StackTable::default(), |stacks, span| {
+        let mut frames = stacks.walk(span.stack).map(|frame| stacks.frame(frame));
+        let is_main = span.tid == process.pid() && matches!(span.measure, Measure::Wall(_));
+        if is_main && frames.any(|frame| frame.language == Language::Python && code::is_users(frame)) {
+            until = span.end;
+        }
+        io::Result::Ok(())
+    })?;
+    Ok(until)
+}
+
+/// `None` unless the command has failed.
+pub(super) fn cause(threads: &Threads, command: &Process) -> io::Result<Option<Cause>> {
+    if !has_failed(command) {
+        return Ok(None);
+    }
+    let (mut failed, mut parents) = (command, Vec::new());
+    while let Some(child) = passed_on(threads, failed)? {
+        parents.insert(0, std::mem::replace(&mut failed, child));
+    }
+    let end = threads.recording.end_of(failed);
+    let crashed = failed.crash_stack.as_deref();
+    let thread = crashed.and_then(|stack| threads.find_in(failed, stack.tid, end)).or(threads.main_thread(failed));
+    let Some(thread) = thread else { return Ok(None) };
+    let place = Place { thread, frames: crashed.map(|stack| stack.frames.clone()).unwrap_or_default() };
+    let during = end.saturating_sub(1)..end;
+    let waiters = Vec::from_iter(parents.iter().filter_map(|parent| threads.main_thread(parent)));
+    let places = Places::read(threads, waiters.iter().map(|&waiter| (waiter, during.clone())).collect())?;
+    let waiters = Vec::from_iter(waiters.into_iter().map(|waiter| places.get(waiter, &during)));
+    let mut details = crashed.map(crash::brief).unwrap_or_default();
+    let (kind, headline, advice) = match failed.end.map(|end| end.status) {
+        Some(Status::Signaled(signal)) => {
+            let source = failed.signal_source.as_deref().and_then(|source| killed::describe(source, signal));
+            let source = source.map(|it| format!(", {it}")).unwrap_or_default();
+            let headline = place.sentence(threads, &format!("was killed by {}", text::signal_name(signal))) + &source;
+            (CauseKind::Crash, headline, "`forkline explain` has the whole stack, and what is known of the signal")
+        }
+        _ => {
+            details.extend(earlier_failures(threads, failed));
+            let headline = format!("{} exited with {}", place.owner(threads), code_of(failed).unwrap_or(0));
+            (CauseKind::Failure, headline, "Look for its message in the job's output")
+        }
+    };
+    let then = waiters
+        .iter()
+        .map(|waiter| format!("{} ended with {}", waiter.owner(threads), threads.process(waiter.thread).outcome()));
+    let mut then = Vec::from_iter(then);
+    then.drain(then.len().min(1)..then.len().saturating_sub(1).max(then.len().min(1)));
+    details.extend(then.into_iter().map(|line| format!("then {line}")));
+    let child = WaitObject::new(ObjectKind::Child, 0);
+    Ok(Some(Cause {
+        kind,
+        time_ns: 0,
+        culprit: place.party(threads, None),
+        waiters: waiters.iter().map(|waiter| waiter.party(threads, Some(&child))).collect(),
+        cycle: Vec::new(),
+        is_inferred: !parents.is_empty(),
+        headline,
+        details,
+        advice,
+    }))
+}
+
+/// A program that keeps going after a failure may still fail for it in the end.
+fn earlier_failures(threads: &Threads, process: &Process) -> Option<String> {
+    let failed = Vec::from_iter(threads.children_from(process, 0).iter().filter(|child| has_failed(child)));
+    let first = Place { thread: threads.main_thread(failed.first()?)?, frames: Vec::new() }.owner(threads);
+    let count = text::grouped(failed.len() as u64);
+    Some(format!("it went on after {count} of its children had failed, the first {first}: {}", failed[0].outcome()))
+}

@@ -1,0 +1,163 @@
+//! Joins the path's work into causes: equal work in sibling workers or in runs of one program is one.
+//!
+//! Work goes by the user's innermost function and its caller. What is too small that way goes by the function alone,
+//! and what is still too small to its caller, and so on out to the program.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::answer::CauseKind;
+use super::attribute::{Amount, Attributed, Work};
+use super::code::{self, Topic};
+use crate::analysis::waits::Threads;
+use crate::model::{Frame, Process, ProcessId, StackId, StackTable};
+
+/// A function with less than this fraction of the wall time is no cause by itself.
+const MIN_SHARE: u64 = 33;
+/// A program is started many times if this many of its runs on the path are no longer than this.
+const SPAWNS: (usize, u64) = (10, 50_000_000);
+
+/// A function at any of its lines.
+pub(super) type Function<'a> = (&'a str, &'a str);
+
+pub(super) struct Group<'a> {
+    pub kind: CauseKind,
+    pub topic: Option<Topic>,
+    /// The function that all of it is in or under.
+    pub function: Option<Function<'a>>,
+    pub work: Vec<(Work, Amount)>,
+    pub ns: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Family<'a> {
+    kind: CauseKind,
+    program: &'a str,
+    topic: Option<Topic>,
+}
+
+/// The frames of a stack, outermost first.
+pub(super) fn frames(stacks: &StackTable, stack: StackId) -> Vec<&Frame> {
+    let mut frames = Vec::from_iter(stacks.walk(stack).map(|frame| &**stacks.frame(frame)));
+    frames.reverse();
+    frames
+}
+
+pub(super) fn function(frame: &Frame) -> Function<'_> {
+    (&frame.function, &frame.file)
+}
+
+/// The groups, the largest first, and the work that is not explained.
+pub(super) fn group<'a>(
+    threads: &Threads<'a>,
+    stacks: &'a StackTable,
+    attributed: Attributed,
+    wall_ns: u64,
+) -> (Vec<Group<'a>>, Vec<(Work, Amount)>) {
+    let spawned = spawned(threads, &attributed);
+    let (mut families, mut unexplained) = (BTreeMap::<Family, Vec<_>>::new(), Vec::new());
+    for (mut work, amount) in attributed {
+        let process = threads.process(work.thread);
+        let is_start_up = !matches!(work.kind, Some(CauseKind::Sleep | CauseKind::Outside));
+        let run = [work.child, Some(process.id)].into_iter().flatten().find(|id| is_start_up && spawned.contains(id));
+        let family = match (run.and_then(|id| threads.recording.tree().get(id)), work.kind) {
+            (Some(run), _) => {
+                work.child = work.child.filter(|&child| child == run.id);
+                Family { kind: CauseKind::Spawn, program: run.name(), topic: None }
+            }
+            (None, Some(kind @ (CauseKind::Cpu | CauseKind::Io))) => {
+                let is_python = process.has_python_samples && threads.main_thread(process) == Some(work.thread);
+                let is_python =
+                    is_python && work.stack != StackId::EMPTY && kind == CauseKind::Cpu && is_interpreter(process);
+                let topic = code::topic(&frames(stacks, work.stack), is_python);
+                let topic = topic.filter(|&topic| kind == CauseKind::Cpu || topic == Topic::Imports);
+                Family { kind: if topic.is_some() { CauseKind::Cpu } else { kind }, program: process.name(), topic }
+            }
+            (None, Some(kind)) => Family { kind, program: process.name(), topic: None },
+            (None, None) => {
+                unexplained.push((work, amount));
+                continue;
+            }
+        };
+        families.entry(family).or_default().push((work, amount));
+    }
+    let mut groups = Vec::new();
+    for (Family { kind, topic, .. }, work) in families {
+        let parts = match topic.is_some() || matches!(kind, CauseKind::Spawn | CauseKind::Queued) {
+            true => vec![(None, work)],
+            false => by_function(stacks, work, wall_ns / MIN_SHARE),
+        };
+        groups.extend(parts.into_iter().map(|(function, work)| Group {
+            kind,
+            topic,
+            function,
+            ns: total(&work),
+            work,
+        }));
+    }
+    groups.sort_by_key(|group| std::cmp::Reverse(group.ns));
+    (groups, unexplained)
+}
+
+fn is_interpreter(process: &Process) -> bool {
+    process.program().is_some_and(|program| program.executable.contains("python"))
+}
+
+pub(super) fn total(work: &[(Work, Amount)]) -> u64 {
+    work.iter().map(|(_, amount)| amount.ns).sum()
+}
+
+/// The brief runs on the path of the programs that have many.
+fn spawned(threads: &Threads, attributed: &Attributed) -> FxHashSet<ProcessId> {
+    let mut by_program = FxHashMap::<&str, FxHashSet<ProcessId>>::default();
+    for process in attributed.keys().map(|work| threads.process(work.thread)) {
+        if process.end.is_some_and(|end| end.time.saturating_sub(process.birth.time) <= SPAWNS.1) {
+            by_program.entry(process.name()).or_default().insert(process.id);
+        }
+    }
+    by_program.into_values().filter(|runs| runs.len() >= SPAWNS.0).flatten().collect()
+}
+
+type Part<'a> = (Option<Function<'a>>, Vec<(Work, Amount)>);
+
+fn by_function<'a>(stacks: &'a StackTable, work: Vec<(Work, Amount)>, min_ns: u64) -> Vec<Part<'a>> {
+    // A tree of the user's calls, in which a node is its caller's position and its function. Callers come first.
+    let mut nodes = IndexSet::<(Option<usize>, Function), FxBuildHasher>::default();
+    let mut node_of = FxHashMap::<StackId, Option<usize>>::default();
+    let mut rest = BTreeMap::<Option<usize>, Vec<_>>::new();
+    for (work, amount) in work {
+        let node = *node_of.entry(work.stack).or_insert_with(|| {
+            let mut own = Vec::from_iter(code::own_frames(&frames(stacks, work.stack)).into_iter().map(function));
+            own.dedup();
+            own.into_iter().fold(None, |caller, function| Some(nodes.insert_full((caller, function)).0))
+        });
+        rest.entry(node).or_default().push((work, amount));
+    }
+    let function_of = |node: Option<usize>| Some(nodes[node?].1);
+    let mut parts = Vec::new();
+    for is_by_caller in [true, false] {
+        let key =
+            |node: Option<usize>| Some((function_of(node)?, function_of(nodes[node?].0).filter(|_| is_by_caller)));
+        let mut totals = FxHashMap::<_, u64>::default();
+        for (&node, work) in &rest {
+            *totals.entry(key(node)).or_default() += total(work);
+        }
+        let mut large = BTreeMap::<_, Vec<_>>::new();
+        for (node, work) in rest.extract_if(.., |&node, _| node.is_some() && totals[&key(node)] >= min_ns) {
+            large.entry(key(node)).or_default().extend(work);
+        }
+        parts.extend(large.into_iter().map(|(key, work)| (key.map(|(function, _)| function), work)));
+    }
+    while let Some((node, work)) = rest.pop_last() {
+        match node.filter(|_| total(&work) < min_ns) {
+            Some(node) => rest.entry(nodes[node].0).or_default().extend(work),
+            None => match parts.iter_mut().find(|(function, _)| *function == function_of(node)) {
+                Some((_, known)) => known.extend(work),
+                None => parts.push((function_of(node), work)),
+            },
+        }
+    }
+    parts
+}

@@ -1,0 +1,149 @@
+//! `forkline why`: the few causes that set a command's wall time, or made it fail or deadlock.
+//!
+//! ```text
+//! path ─steps─▶ segments ─samples─▶ attribute ─work─▶ group ─▶ slowness ─┐
+//! notes ─────────────────────────────────────▶ deadlock, failure ────────┴─▶ Answer ─▶ render
+//! ```
+
+mod answer;
+mod attribute;
+mod code;
+mod deadlock;
+mod failure;
+mod group;
+mod parties;
+mod render;
+mod segments;
+mod slowness;
+
+use std::io;
+use std::ops::Range;
+
+pub use self::answer::{Answer, Cause, CauseKind, Party};
+use self::attribute::{Amount, Work};
+use self::parties::{Place, Places};
+pub use self::render::{brief, write, write_json};
+use self::segments::Segments;
+use super::Selection;
+use super::path::{self, Command};
+use super::waits::{Threads, WaitLog};
+use crate::file::Recording;
+use crate::model::{StackTable, Status, Time, text};
+
+const MAX_CAUSES: usize = 20;
+/// A cause has at least this fraction of the wall time.
+const MIN_SHARE: u64 = 200;
+
+/// An answer for each selected process. With none selected, one for each part's command.
+pub fn answers(recording: &Recording, selection: &Selection) -> io::Result<Vec<Answer>> {
+    let (parts, window) = (Threads::of_each_part(recording), selection.window());
+    let mut answers = Vec::new();
+    for (part, threads) in parts.iter().enumerate() {
+        let mut subjects = vec![path::commands(&parts[part..=part], &window)];
+        if !selection.pids.is_empty() || !selection.ids.is_empty() {
+            let chosen = threads.processes.iter().filter(|process| selection.includes(recording, process));
+            subjects = chosen.map(|process| Vec::from_iter(Command::new(&parts, part, process, &window))).collect();
+        }
+        for commands in subjects.iter().filter(|commands| !commands.is_empty()) {
+            answers.extend(answer(threads, commands)?);
+        }
+    }
+    Ok(answers)
+}
+
+/// `commands` ran one after another, and are the latest first.
+fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>> {
+    let (last, span) = (&commands[0], commands[commands.len() - 1].span().start..commands[0].span().end);
+    let Some(main_thread) = threads.main_thread(last.process) else { return Ok(None) };
+    let (mut log, mut segments) = (WaitLog::open(threads, span.start..=span.end)?, Segments::default());
+    for command in commands {
+        path::follow(&mut log, command, |step| segments.add(step))?;
+    }
+    drop(log);
+    let (wall_ns, mut stacks) = (commands.iter().map(Command::wall_ns).sum(), StackTable::default());
+    let attributed = attribute::attribute(threads, &segments, &mut stacks)?;
+    let (mut groups, mut unexplained) = group::group(threads, &stacks, attributed, wall_ns);
+    let explained_ns: u64 = groups.iter().map(|group| group.ns).sum();
+    groups.truncate(MAX_CAUSES);
+    groups.retain(|group| group.ns > wall_ns / MIN_SHARE);
+
+    let end = last.process.end.filter(|end| end.time <= span.end);
+    let has_succeeded = end.is_some_and(|end| end.status == Status::Exited(0));
+    let unexplained_ns = group::total(&unexplained);
+    let mut causes = deadlocks(threads, &segments, &mut unexplained, &span, has_succeeded)?;
+    let deadlocked_ns = unexplained_ns - group::total(&unexplained);
+    if end.is_some() {
+        causes.extend(failure::cause(threads, last.process)?);
+    }
+    let chains = groups.iter().map(|group| slowness::culprit(group).1);
+    let places = Places::read(threads, chains.flat_map(|chain| slowness::waits_in(&segments, chain)).collect())?;
+    causes.extend(groups.iter().map(|group| slowness::cause(group, &segments, &stacks, &places)));
+    Ok(Some(Answer {
+        command: Place { thread: main_thread, frames: Vec::new() }.party(threads, None),
+        outcome: outcome(threads, last, wall_ns),
+        wall_ns,
+        causes,
+        unexplained_ns: wall_ns.saturating_sub(explained_ns + deadlocked_ns),
+        unexplained: largest_wait(threads, &segments, &stacks, &unexplained),
+    }))
+}
+
+/// The deadlocks that the path went through, and for a command that did not succeed any other of that time. Their
+/// members' waits are taken out of `unexplained`.
+fn deadlocks(
+    threads: &Threads,
+    segments: &Segments,
+    unexplained: &mut Vec<(Work, Amount)>,
+    span: &Range<Time>,
+    has_succeeded: bool,
+) -> io::Result<Vec<Cause>> {
+    let mut causes = Vec::new();
+    for deadlock in threads.deadlocks.iter().filter(|it| it.ended.is_none_or(|ended| ended > span.start)) {
+        let is_member = |work: &Work| work.object.is_some() && threads.is_member(work.thread, deadlock);
+        let waits = Vec::from_iter(unexplained.extract_if(.., |(work, _)| is_member(work)));
+        let lasted_ns = deadlock.ended.unwrap_or(span.end).min(span.end).saturating_sub(deadlock.found.max(span.start));
+        // The last look at a window comes just after its end.
+        let is_in_span = deadlock.found <= span.end || span.end >= threads.part().end;
+        if (!waits.is_empty() || (!has_succeeded && is_in_span)) && causes.len() < MAX_CAUSES {
+            let time_ns = if waits.is_empty() { lasted_ns } else { group::total(&waits) };
+            let chain = slowness::heaviest(&waits, |work| Some(work.chain)).flatten();
+            causes.extend(deadlock::cause(threads, deadlock, time_ns, (segments, chain))?);
+        }
+    }
+    causes.sort_by_key(|cause| std::cmp::Reverse(cause.time_ns));
+    Ok(causes)
+}
+
+/// The wait that has most of the unexplained time, if one has.
+fn largest_wait(
+    threads: &Threads,
+    segments: &Segments,
+    stacks: &StackTable,
+    work: &[(Work, Amount)],
+) -> Option<String> {
+    let key = |work: &Work| Some((work.thread, work.stack, work.object?));
+    let (thread, stack, object) = slowness::heaviest(work, key)?;
+    let its = work.iter().filter(|(work, _)| key(work) == Some((thread, stack, object)));
+    let place = Place { thread, frames: group::frames(stacks, stack).into_iter().cloned().collect() };
+    let verb = format!("waited on {}", segments.objects[object as usize]);
+    (2 * its.map(|(_, amount)| amount.ns).sum::<u64>() > group::total(work)).then(|| place.sentence(threads, &verb))
+}
+
+fn outcome(threads: &Threads, command: &Command, wall_ns: u64) -> String {
+    let (process, span, wall) = (command.process, command.span(), text::duration(wall_ns));
+    let is_whole = span == (process.birth.time..threads.recording.end_of(process)) && command.stretches.len() == 1;
+    let ending = match process.end.filter(|end| end.time <= span.end).map(|end| end.status) {
+        Some(Status::Exited(0) | Status::Unknown) => String::new(),
+        Some(Status::Exited(code)) => format!(", and exited with {code}"),
+        Some(status) => format!(", and was {status}"),
+        None => ", and was still running".to_owned(),
+    };
+    match is_whole {
+        true if process.end.is_some() => format!("took {wall}{ending}"),
+        true => format!("ran for {wall}{ending}"),
+        false => {
+            let [from, to] = [span.start, span.end].map(|time| text::instant(time, wall_ns));
+            format!("ran for {wall} between {from} and {to}{ending}")
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Writes answers for people and for scripts.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+
+use serde_json::json;
+
+use super::answer::{Answer, Cause};
+use super::parties::shorten_label;
+use crate::model::text;
+
+/// The lines that fit a screen.
+const SCREEN_LINES: usize = 24;
+const MAX_CAUSES: usize = 5;
+/// In percent, the share that a cause needs to be shown, and to be shown in full.
+const SHARES: (f64, f64) = (2.0, 10.0);
+/// The width of a share and a time.
+const MARGIN: usize = 15;
+
+fn percent(ns: u64, wall_ns: u64) -> f64 {
+    100.0 * ns as f64 / wall_ns.max(1) as f64
+}
+
+fn margin(ns: u64, wall_ns: u64) -> String {
+    format!("{:3.0}%  {:>7}  ", percent(ns, wall_ns), text::duration(ns))
+}
+
+fn first_line(cause: &Cause, wall_ns: u64) -> String {
+    let inferred = if cause.is_inferred && !cause.kind.is_fault() { " [inferred]" } else { "" };
+    match cause.time_ns {
+        0 => format!("{:MARGIN$}{}", "  failed", cause.headline),
+        ns => format!("{}{}{inferred}", margin(ns, wall_ns), cause.headline),
+    }
+}
+
+/// Several answers share a screen, down to a few lines each. Lines that are longer than `width` are wrapped.
+pub fn write(answers: &[Answer], mut out: impl Write, width: usize) -> io::Result<()> {
+    if answers.is_empty() {
+        return writeln!(out, "No process ran in that time.");
+    }
+    for (index, answer) in answers.iter().enumerate() {
+        let (label, pid) = (shorten_label(&answer.command.process), answer.command.pid);
+        let heading = format!("{label} (pid {pid}) {}.", answer.outcome);
+        writeln!(out, "{}{}", if index == 0 { "" } else { "\n" }, text::printable(&heading))?;
+        let blank = (answers.len() == 1).then(String::new);
+        for line in blank.into_iter().chain(lines(answer, SCREEN_LINES / answers.len())) {
+            let indent = " ".repeat(MARGIN + 2);
+            let options = textwrap::Options::new(width.max(2 * MARGIN)).subsequent_indent(&indent).break_words(false);
+            let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
+            writeln!(out, "{}", textwrap::fill(&text::printable(&line), options))?;
+        }
+    }
+    Ok(())
+}
+
+fn lines(answer: &Answer, room: usize) -> Vec<String> {
+    let (wall_ns, mut lines) = (answer.wall_ns, Vec::new());
+    let indented = |line: &str| format!("{:MARGIN$}{line}", "");
+    let mut shown_ns = answer.unexplained_ns;
+    for (rank, cause) in answer.causes.iter().enumerate().take(MAX_CAUSES) {
+        let share = percent(cause.time_ns, wall_ns);
+        let is_first = rank == 0 || cause.kind.is_fault();
+        // The heading and the last lines take room too.
+        let free = room.saturating_sub(lines.len() + 5);
+        if !is_first && (share < SHARES.0 || free == 0) {
+            break;
+        }
+        lines.push(first_line(cause, wall_ns));
+        shown_ns += cause.time_ns;
+        if is_first || (share >= SHARES.1 && free > cause.details.len() + 2) {
+            lines.extend(cause.details.iter().map(|line| indented(line)));
+            lines.push(indented(&format!("→ {}.", cause.advice)));
+        }
+    }
+    let rest_ns = wall_ns.saturating_sub(shown_ns);
+    if percent(rest_ns, wall_ns) >= SHARES.0 {
+        lines.push(format!("{}smaller causes", margin(rest_ns, wall_ns)));
+    }
+    if percent(answer.unexplained_ns, wall_ns) >= 1.0 {
+        lines.push(format!("{}not explained by the recording", margin(answer.unexplained_ns, wall_ns)));
+        lines.extend(answer.unexplained.iter().map(|it| indented(&format!("{it}; nothing shows who was to end that"))));
+    }
+    lines
+}
+
+/// The first cause in a line or two, unless the command was over in an instant or more of its time is unexplained.
+pub fn brief(answer: &Answer) -> Vec<String> {
+    const NOTABLE_NS: u64 = 100_000_000;
+    let is_telling = |cause: &&Cause| {
+        cause.kind.is_fault() || (answer.wall_ns >= NOTABLE_NS && cause.time_ns > answer.unexplained_ns)
+    };
+    let Some(cause) = answer.causes.first().filter(is_telling) else { return Vec::new() };
+    match cause.kind.is_fault() {
+        true => vec![cause.headline.clone()],
+        false => {
+            let (share, wall) = (percent(cause.time_ns, answer.wall_ns), text::duration(answer.wall_ns));
+            vec![format!("{share:.0}% of the {wall} went to this:"), format!("  {}", cause.headline)]
+        }
+    }
+}
+
+/// With several answers, the wall time is the longest one's, and `causes` has those of all.
+pub fn write_json(answers: &[Answer], mut out: impl Write) -> io::Result<()> {
+    let longest = answers.iter().max_by_key(|answer| answer.wall_ns);
+    let wall_ns = longest.map_or(0, |answer| answer.wall_ns);
+    let all = answers.iter().enumerate().flat_map(|(index, answer)| answer.causes.iter().map(move |it| (index, it)));
+    let mut causes = Vec::from_iter(all);
+    causes.sort_by_key(|(_, cause)| if cause.kind.is_fault() { None } else { Some(Reverse(cause.time_ns)) });
+    let cause = |(command, cause): (usize, &Cause)| {
+        json!({
+            "kind": cause.kind,
+            "share": cause.time_ns as f64 / wall_ns.max(1) as f64,
+            "time_ns": cause.time_ns,
+            "pid": cause.culprit.pid,
+            "tid": cause.culprit.tid,
+            "process": cause.culprit.process,
+            "stack": cause.culprit.stack,
+            "waits_on": cause.culprit.waits_on,
+            "waiters": cause.waiters,
+            "cycle": cause.cycle,
+            "inferred": cause.is_inferred,
+            "text": cause.headline,
+            "command": command,
+        })
+    };
+    let command = |answer: &Answer| {
+        let (command, wall_ns, unexplained_ns) = (&answer.command, answer.wall_ns, answer.unexplained_ns);
+        json!({ "pid": command.pid, "process": command.process, "wall_ns": wall_ns, "unexplained_ns": unexplained_ns })
+    };
+    let whole = json!({
+        "wall_ns": wall_ns,
+        "unexplained_ns": longest.map_or(0, |answer| answer.unexplained_ns),
+        "causes": Vec::from_iter(causes.into_iter().map(cause)),
+        "commands": Vec::from_iter(answers.iter().map(command)),
+    });
+    writeln!(out, "{}", text::printable_json(&whole.to_string()))
+}

@@ -1,0 +1,204 @@
+//! Puts a group of work into words, as a cause.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::answer::{Cause, CauseKind, Party};
+use super::attribute::{Amount, Work};
+use super::code::{self, Topic};
+use super::group::{self, Group};
+use super::parties::{Place, Places, name};
+use super::segments::{ChainId, Segments};
+use crate::analysis::crash::describe;
+use crate::analysis::waits::{ThreadId, Threads};
+use crate::model::{Frame, Language, ObjectKind, StackTable, Time, WaitObject, text};
+
+/// A callee is part of a cause's stack if it has this fraction of the cause's time.
+const CALLEE_SHARE: f64 = 0.3;
+const MAX_SHOWN_WAITERS: usize = 2;
+
+/// The key that has most of the work's time.
+pub(super) fn heaviest<K: Ord>(work: &[(Work, Amount)], key: impl Fn(&Work) -> Option<K>) -> Option<K> {
+    let mut totals = BTreeMap::<K, u64>::new();
+    for (key, ns) in work.iter().filter_map(|(work, amount)| Some((key(work)?, amount.ns))) {
+        *totals.entry(key).or_default() += ns;
+    }
+    totals.into_iter().max_by_key(|&(_, ns)| ns).map(|(key, _)| key)
+}
+
+/// The thread that did most of the work, and the chain that waited for most of that.
+pub(super) fn culprit(group: &Group) -> (ThreadId, ChainId) {
+    let is_own = |work: &Work| group.kind != CauseKind::Spawn || work.child.is_none();
+    let thread = heaviest(&group.work, |work| is_own(work).then_some(work.thread)).unwrap_or(group.work[0].0.thread);
+    (thread, heaviest(&group.work, |work| (work.thread == thread).then_some(work.chain)).flatten())
+}
+
+/// The stretches in which the chain's waiters are to be looked at.
+pub(super) fn waits_in(segments: &Segments, chain: ChainId) -> impl Iterator<Item = (ThreadId, Range<Time>)> {
+    segments.waiters(chain).map(|(waiter, wait)| (waiter.thread, wait.start..wait.end))
+}
+
+pub(super) fn cause(group: &Group, segments: &Segments, stacks: &StackTable, places: &Places) -> Cause {
+    let threads = places.threads();
+    let (thread, chain) = culprit(group);
+    let frames = if group.kind == CauseKind::Spawn { Vec::new() } else { typical_stack(group, stacks) };
+    let place = Place { thread, frames };
+    let object = heaviest(&group.work, |work| work.object).map(|object| &*segments.objects[object as usize]);
+    let object = object.filter(|_| group.topic.is_none() && group.kind != CauseKind::Spawn);
+    let (headline, advice) = headline(group, &place, object, threads);
+    let mut details = Vec::from_iter(context(group, &place));
+    let waiters = Vec::from_iter(
+        segments
+            .waiters(chain)
+            .map(|(waiter, wait)| (places.get(waiter.thread, &(wait.start..wait.end)), &*wait.object)),
+    );
+    details.extend(waiter_lines(threads, &waiters, thread));
+    Cause {
+        kind: group.kind,
+        time_ns: group.ns,
+        culprit: place.party(threads, object),
+        waiters: waiters.iter().map(|(place, object)| place.party(threads, Some(object))).collect::<Vec<Party>>(),
+        cycle: Vec::new(),
+        is_inferred: segments.waiters(chain).any(|(waiter, _)| waiter.is_inferred),
+        headline,
+        details,
+        advice,
+    }
+}
+
+/// From the outermost frame in, the callee with most of the time: as far as the group's function, and then for as long
+/// as that callee has a good part of it.
+fn typical_stack(group: &Group, stacks: &StackTable) -> Vec<Frame> {
+    let mut by_stack = BTreeMap::<_, u64>::new();
+    for (work, amount) in &group.work {
+        *by_stack.entry(work.stack).or_default() += amount.ns;
+    }
+    let mut rest = Vec::from_iter(by_stack.into_iter().map(|(stack, ns)| (group::frames(stacks, stack), ns)));
+    let (mut typical, mut whole_ns) = (Vec::<Frame>::new(), group.function.is_none().then_some(group.ns));
+    loop {
+        let mut callees = BTreeMap::<&Frame, u64>::new();
+        for (frame, ns) in rest.iter().filter_map(|(frames, ns)| Some((*frames.get(typical.len())?, ns))) {
+            *callees.entry(frame).or_default() += ns;
+        }
+        let is_large = |&(_, ns): &(&Frame, u64)| whole_ns.is_none_or(|whole| ns as f64 >= CALLEE_SHARE * whole as f64);
+        let Some((frame, ns)) = callees.into_iter().max_by_key(|&(_, ns)| ns).filter(is_large) else { return typical };
+        rest.retain(|(frames, _)| frames.get(typical.len()) == Some(&frame));
+        whole_ns = whole_ns.or((group.function == Some(group::function(frame))).then_some(ns));
+        typical.push(frame.clone());
+    }
+}
+
+fn headline(group: &Group, place: &Place, object: Option<&WaitObject>, threads: &Threads) -> (String, &'static str) {
+    let waits: u64 = group.work.iter().map(|(_, amount)| amount.waits).sum();
+    let times = if waits > 1 { format!(", {} times", text::grouped(waits)) } else { String::new() };
+    let processes = BTreeSet::from_iter(group.work.iter().map(|(work, _)| threads.process(work.thread).id));
+    let others = match processes.len() as u64 - 1 {
+        0 => String::new(),
+        count => format!(" and {}", text::counted(count, "other")),
+    };
+    let of_topic = |what, advice| (format!("{what}, in {}{others}", place.owner(threads)), advice);
+    let of_verb = |verb: String, advice| match place.own_frames().is_empty() {
+        true => (format!("{}{others} {verb}", place.owner(threads)), advice),
+        false => (place.sentence(threads, &verb) + &others, advice),
+    };
+    let objects = BTreeSet::from_iter(group.work.iter().filter_map(|(work, _)| work.object));
+    let more = if objects.len() > 1 {
+        format!(" and {}", text::counted(objects.len() as u64 - 1, "other"))
+    } else {
+        String::new()
+    };
+    match (group.kind, group.topic, object) {
+        (_, Some(Topic::Imports), _) => of_topic("importing modules", "Import less, or only where it is needed"),
+        (_, Some(Topic::Pickling), _) => of_topic(
+            "pickling and unpickling",
+            "Send less between processes: pass names or shared memory, not the data",
+        ),
+        (_, Some(Topic::GarbageCollection), _) => of_topic(
+            "collecting garbage",
+            "Keep fewer objects alive, or try gc.freeze() or a higher gc.set_threshold()",
+        ),
+        (_, Some(Topic::Interpreter), _) => of_topic("starting and ending Python", "Start fewer interpreters"),
+        (CauseKind::Spawn, ..) => {
+            let runs =
+                BTreeSet::from_iter(group.work.iter().map(|(it, _)| it.child.unwrap_or(threads.process(it.thread).id)));
+            let (runs, program) = (runs.len() as u64, threads.process(place.thread).name());
+            let (count, each) = (text::grouped(runs), text::duration(group.ns / runs));
+            let headline = format!("{program} ran {count} times, for {each} each, as in {}", place.owner(threads));
+            (headline, "Start it once for many items, or do without a new process")
+        }
+        (CauseKind::Queued, ..) if waits > 0 && group.ns / waits < 200_000 => of_verb(
+            format!("waited for a CPU after it was woken{times}"),
+            "Hand work from thread to thread less often, in larger pieces",
+        ),
+        (CauseKind::Queued, ..) => {
+            of_verb("waited for a CPU".into(), "Run fewer threads and processes at once, or use more CPUs")
+        }
+        (CauseKind::Gil, ..) => {
+            of_verb("held the GIL".into(), "Move this work to another process, or into code that releases the GIL")
+        }
+        (CauseKind::Sleep, _, Some(object)) if object.kind != ObjectKind::Timer => of_verb(
+            format!("waited out a timeout on {object}{times}"),
+            "Shorten the timeout, or find out why nothing ends the wait",
+        ),
+        (CauseKind::Sleep, ..) => of_verb(format!("slept{times}"), "Sleep less, or do other work meanwhile"),
+        (CauseKind::Io, _, object) => of_verb(
+            format!("was in I/O on {}{more}{times}", object.map_or("a disk".into(), WaitObject::to_string)),
+            "Read, write or sync less, in larger pieces, or on a faster disk",
+        ),
+        (CauseKind::Outside, _, Some(object)) => of_verb(
+            format!("waited on {object}{more}, outside the tree{times}"),
+            "Speed up what is at the other end, or do other work meanwhile",
+        ),
+        (CauseKind::Outside, _, None) => of_verb("was stopped".into(), "Find out who stops it"),
+        _ => of_verb("ran".into(), "Make this code do less, or divide its work among more CPUs"),
+    }
+}
+
+/// What the user's function had called, and what had called it.
+fn context(group: &Group, place: &Place) -> Option<String> {
+    let own = place.own_frames();
+    if group.topic.is_some() {
+        return own
+            .last()
+            .filter(|frame| code::is_users(frame))
+            .map(|frame| format!("most of it under {}", name(frame)));
+    }
+    let is_running = matches!(group.kind, CauseKind::Cpu | CauseKind::Gil);
+    let is_foreign = |frame: &&Frame| {
+        let is_interpreters = frame.module.contains("python") && !frame.module.contains(".cpython");
+        frame.language == Language::Native && code::is_named(frame) && !is_interpreters && !own.contains(frame)
+    };
+    let native = place.frames.iter().rev().take_while(|frame| !own.contains(frame)).find(is_foreign);
+    let callees = place.callee().into_iter().chain(native.filter(|_| is_running && !own.is_empty()));
+    let callees = Vec::from_iter(callees.map(|frame| describe(frame, 60)));
+    let inside = (!callees.is_empty()).then(|| format!("in {}", callees.join(" → ")));
+    let parts = Vec::from_iter(inside.into_iter().chain(place.callers(if callees.is_empty() { 2 } else { 1 })));
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+/// A line for the nearest waiters in the user's code, or else for the nearest of all. The rest only pass the wait on.
+pub(super) fn waiter_lines(threads: &Threads, waiters: &[(Place, &WaitObject)], culprit: ThreadId) -> Vec<String> {
+    let is_users = |place: &Place| {
+        place.own_frames().last().is_some_and(|frame| frame.language == Language::Python && code::is_users(frame))
+    };
+    let has_users = waiters.iter().any(|(place, _)| is_users(place));
+    let shown = waiters.iter().filter(|(place, _)| is_users(place) || !has_users).take(MAX_SHOWN_WAITERS);
+    let mut awaited = threads.process(culprit);
+    let line = |(position, (place, object)): (usize, &(Place, &WaitObject))| {
+        let process = threads.process(place.thread);
+        let whom = if position == 0 { "it" } else { "that" };
+        let how = match (place.callee(), object.kind) {
+            (_, ObjectKind::Child | ObjectKind::Thread) => " to end".to_owned(),
+            (Some(callee), kind) if kind != ObjectKind::Gil => format!(" in {}", text::shorten(&callee.function, 40)),
+            (None, ObjectKind::Timer) => " by polling".to_owned(),
+            _ => format!(" on {object}"),
+        };
+        let is_same_process = std::mem::replace(&mut awaited, process).id == process.id;
+        match place.own_frames().last().filter(|_| has_users || object.kind != ObjectKind::Child) {
+            Some(frame) if is_same_process => format!("{} waited for {whom}{how}", name(frame)),
+            Some(frame) => format!("{} waited for {whom}{how}, in pid {}", name(frame), process.pid()),
+            None => format!("{} waited for {whom}{how}", place.owner(threads)),
+        }
+    };
+    shown.enumerate().map(line).collect()
+}
