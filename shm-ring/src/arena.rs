@@ -2,7 +2,8 @@
 //! target announces its ring.
 //!
 //! A target keeps the control page mapped read-only. It maps the directory only for the moment of an announcement
-//! or a trigger, and after that only its own ring, so stray writes cannot reach another process's events.
+//! or a trigger, and after that only its own ring and the link table, so stray writes cannot reach another process's
+//! events.
 
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};

@@ -3,6 +3,7 @@
 //! ```text
 //! table   | wakes ... | holders of private locks ... | holders of shared locks ... |
 //! wake    | check:40  flags:2  tid:22 | tick |
+//! alias   | check:40  3:2      0:22   | value |    in the place of a wake
 //! holder  | check:40  flags:2  tid:22 |
 //! ```
 //!
@@ -18,6 +19,9 @@ const FLAGS_SHIFT: u32 = 22;
 const CHECK_MASK: u64 = !0 << 24;
 /// The flag of a semaphore that has been used as a counter or a signal, and so has no holder.
 const NOT_A_LOCK: u64 = 1 << FLAGS_SHIFT;
+/// The flag of a semaphore that was taken by a thread which did not know its own id.
+const UNKNOWN_HOLDER: u64 = 2 << FLAGS_SHIFT;
+const ALIAS: u64 = 3 << FLAGS_SHIFT;
 
 /// Names one thing to wait on, for all the processes that can reach it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +78,7 @@ pub enum Phase {
 /// The last time that a thread did what ends waits on an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Wake {
-    /// The thread.
+    /// The thread, or 0 if it did not know its own id.
     pub tid: u32,
     /// When, on the clock that stamps records.
     pub tick: u64,
@@ -115,6 +119,20 @@ impl<'a> Links<'a> {
         Some(Wake { tid: (who & TID_MASK) as u32, tick: when.load(Relaxed), phase })
     }
 
+    /// Leaves a number for another process to find, until a key that collides takes its place.
+    pub fn note_alias(&self, key: Key, value: u64) {
+        if let Some([who, what]) = key.entry_in(self.wakes) {
+            what.store(value, Relaxed);
+            who.store(key.check() | ALIAS, Release);
+        }
+    }
+
+    /// What [`Self::note_alias`] has left.
+    pub fn alias(&self, key: Key) -> Option<u64> {
+        let [who, what] = key.entry_in(self.wakes)?;
+        (who.load(Acquire) == key.check() | ALIAS).then(|| what.load(Relaxed))
+    }
+
     /// The entry of a lock, and its flag and holder, or 0 if the entry is another lock's.
     #[inline(always)]
     fn holder_entry(&self, key: Key) -> Option<(&'a AtomicU64, u64)> {
@@ -127,7 +145,8 @@ impl<'a> Links<'a> {
     #[inline(always)]
     pub fn note_take(&self, key: Key, tid: u32) {
         if let Some((entry, state)) = self.holder_entry(key) {
-            entry.store(key.check() | if state == 0 { u64::from(tid) & TID_MASK } else { NOT_A_LOCK }, Relaxed);
+            let holder = if tid == 0 { UNKNOWN_HOLDER } else { u64::from(tid) & TID_MASK };
+            entry.store(key.check() | if state == 0 { holder } else { NOT_A_LOCK }, Relaxed);
         }
     }
 
@@ -135,7 +154,8 @@ impl<'a> Links<'a> {
     #[inline(always)]
     pub fn note_post(&self, key: Key, tid: u32) {
         if let Some((entry, state)) = self.holder_entry(key) {
-            entry.store(key.check() | if state == u64::from(tid) & TID_MASK { 0 } else { NOT_A_LOCK }, Relaxed);
+            let is_holder = state == UNKNOWN_HOLDER || (state != 0 && state == u64::from(tid) & TID_MASK);
+            entry.store(key.check() | if is_holder { 0 } else { NOT_A_LOCK }, Relaxed);
         }
     }
 

@@ -61,6 +61,13 @@ impl LaneReader {
         self.owner
     }
 
+    /// Tells the writer by which id the reader knows its thread.
+    pub fn set_outer_tid<W: Word>(&self, ring: &Ring<W>, tid: u32) {
+        if let Some(entry) = ring.lane(self.index) {
+            entry[lane::OUTER_TID].store(tid.into(), Relaxed);
+        }
+    }
+
     /// The writer's status word, which is no older than the records that have been read.
     pub fn status<W: Word>(&self, ring: &Ring<W>) -> u64 {
         ring.lane(self.index).map_or(0, |entry| entry[lane::STATUS].load(Relaxed))
@@ -140,7 +147,7 @@ impl LaneReader {
     /// Frees the lane for another thread. Its writer must be gone, and its records read.
     pub fn retire<W: Word>(self, ring: &Ring<W>) {
         let Some(entry) = ring.lane(self.index) else { return };
-        for word in [lane::HEAD, lane::OWNER, lane::ASKED, lane::STATUS, lane::TAIL, lane::GRANTED] {
+        for word in [lane::HEAD, lane::OWNER, lane::ASKED, lane::STATUS, lane::OUTER_TID, lane::TAIL, lane::GRANTED] {
             entry[word].store(0, Relaxed);
         }
         ring.block_bitmap().release(self.block);

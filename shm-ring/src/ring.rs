@@ -40,6 +40,8 @@ pub(crate) mod lane {
     pub const ASKED: usize = 4;
     /// A word of the writer's that says what it is doing now.
     pub const STATUS: usize = 5;
+    /// The writer's thread id as the reader sees it, or 0. The reader stores it once.
+    pub const OUTER_TID: usize = 6;
     /// Words consumed so far.
     pub const TAIL: usize = 8;
     /// The latest request that the reader has granted.

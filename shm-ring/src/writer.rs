@@ -124,6 +124,12 @@ impl<'a, W: Word> LaneWriter<'a, W> {
         old
     }
 
+    /// What [`crate::LaneReader::set_outer_tid`] has said, if the reader has found the lane yet.
+    #[inline(always)]
+    pub fn outer_tid(&self) -> Option<u32> {
+        Some(self.entry[lane::OUTER_TID].load(Relaxed) as u32).filter(|&tid| tid != 0)
+    }
+
     /// Words that the reader has yet to consume.
     pub fn backlog(&self) -> u64 {
         self.head.wrapping_sub(self.entry[lane::TAIL].load(Relaxed))

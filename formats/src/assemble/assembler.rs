@@ -13,6 +13,7 @@ use super::opengl::GlSpans;
 use super::output::Output;
 use super::ranges::StartedRanges;
 use super::timebase::Timebase;
+use super::waits::Waits;
 use crate::file::Chunk;
 use crate::model::cuda::Cuda;
 use crate::model::{Kind, LossCounters, ProcessId, Time, Value};
@@ -23,6 +24,7 @@ pub struct Assembler {
     pub(super) free_lanes: Vec<LaneId>,
     pub(super) labels: Labels,
     pub(super) blocking_labels: BlockingLabels,
+    pub(super) waits: Waits,
     pub(super) started: StartedRanges,
     /// Open ranges, hooked calls and debug groups, which together are limited to `MAX_OPEN_RANGES`.
     pub(super) open_count: usize,
@@ -42,6 +44,7 @@ impl Assembler {
             free_lanes: Vec::new(),
             labels: Labels::default(),
             blocking_labels: BlockingLabels::default(),
+            waits: Waits::default(),
             started: StartedRanges::default(),
             open_count: 0,
             cuda: None,

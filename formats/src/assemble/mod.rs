@@ -18,6 +18,7 @@ mod ranges;
 mod records;
 mod sample_encoder;
 mod timebase;
+mod waits;
 
 pub use self::assembler::Assembler;
 pub use self::cuda::CudaTracing;

@@ -183,7 +183,9 @@ impl Assembler {
                 let start = record.id.and_then(|tick| timebase.convert(TimeSource::Ticks, tick)).ok_or(Malformed)?;
                 let call =
                     self.blocking_labels.call(record.arg, tid, start.min(time - 1), record.value.map(Value::from));
-                self.output.range(&call.ok_or(Malformed)?, time, None);
+                let call = call.ok_or(Malformed)?;
+                let wait = self.waits.detail(record, call.start..time, timebase).ok_or(Malformed)?;
+                self.output.range_with_detail(&call, time, wait);
             }
             wire::Kind::OutOfSites => self.output.losses.out_of_sites += 1,
             wire::Kind::OutOfThunks => self.output.losses.out_of_thunks = true,

@@ -46,6 +46,7 @@ macro_rules! numbered {
     };
 }
 
+pub mod action;
 pub mod cuda;
 mod decode;
 mod encode;
@@ -104,7 +105,8 @@ numbered! {
         CudaStatus = 19,
         /// Carries nothing. Writing it opens the thread's lane.
         OpenLane = 20,
-        /// The [`osrt::FUNCTIONS`] entry `arg` was called at tick `id`, and has returned the value.
+        /// The [`osrt::FUNCTIONS`] entry `arg` was called at tick `id`, and has returned the value. The fields are a
+        /// [`wait::Summary`], and the text is its object's name.
         BlockingCall = 21,
         /// The function in the text has been called, at the [`hook::Frame`] in `arg`.
         HookedCall = 22,

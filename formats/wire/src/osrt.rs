@@ -1,5 +1,6 @@
-//! The libc functions that `-t osrt` times.
+//! The libc functions that `-t osrt` hooks: those that block, and those that tell what a wait was on or who ended it.
 
+use crate::action::Action;
 use crate::symbol::{Name, gnu_hash};
 
 /// When a call of a function may block.
@@ -17,6 +18,10 @@ pub enum Blocks {
     OnAnyHolder,
     /// If the `FILE` in the argument with this index has an empty buffer.
     OnStream(u8),
+    /// If its second argument is a command that waits for a file lock.
+    OnLockCommand,
+    /// It is never timed.
+    Never,
 }
 
 /// The symbol under which the payload exports its hook for a function.
@@ -30,19 +35,21 @@ pub enum Export {
     None,
 }
 
-/// Describes one blocking function.
+/// Describes one hooked function.
 pub struct Function {
     /// The name of its symbol.
     pub name: Name,
     /// How to tell that a call cannot block.
     pub blocks: Blocks,
+    /// What it does.
+    pub action: Action,
     /// Which version of the symbol it is.
     pub export: Export,
 }
 
-/// Passes the table of blocking functions to a macro: one builds [`FUNCTIONS`], and one the payload's symbols.
+/// Passes the table of functions to a macro: one builds [`FUNCTIONS`], and one the payload's symbols.
 ///
-/// A row is the name and its [`Blocks`], followed by whichever of these apply:
+/// A row is the name, its [`Blocks`] and its [`Action`], followed by whichever of these apply:
 ///
 /// - `since`: the glibc version that added the symbol, unless every CPU's oldest glibc has it;
 /// - `moved`: the second version that the symbol got when it moved to libc from libpthread or librt;
@@ -53,149 +60,198 @@ pub struct Function {
 macro_rules! with_osrt_functions {
     ($take:path) => {
         $take! {
-            "pthread_mutex_lock": OnMutex;
-            "pthread_mutex_timedlock": OnMutex, moved "2.34";
-            "pthread_mutex_clocklock": OnMutex, since "2.30", moved "2.34";
-            "mtx_lock": OnMutex, since "2.28", moved "2.34";
-            "mtx_timedlock": OnMutex, since "2.28", moved "2.34";
-            "pthread_rwlock_rdlock": OnWriter, moved "2.34";
-            "pthread_rwlock_timedrdlock": OnWriter, moved "2.34";
-            "pthread_rwlock_clockrdlock": OnWriter, since "2.30", moved "2.34";
-            "pthread_rwlock_wrlock": OnAnyHolder, moved "2.34";
-            "pthread_rwlock_timedwrlock": OnAnyHolder, moved "2.34";
-            "pthread_rwlock_clockwrlock": OnAnyHolder, since "2.30", moved "2.34";
-            "fgets": OnStream(2);
-            "fgets_unlocked": OnStream(2);
-            "getline": OnStream(2);
-            "fread": OnStream(3);
-            "fread_unlocked": OnStream(3);
-            "getdelim": OnStream(3);
-            "__getdelim": OnStream(3);
-            "__fgets_chk": OnStream(3), since "2.4";
-            "__fgets_unlocked_chk": OnStream(3), since "2.4";
-            "__fread_chk": OnStream(4), since "2.7";
-            "__fread_unlocked_chk": OnStream(4), since "2.7";
-            "read": InSyscall;
-            "readv": InSyscall;
-            "pread": InSyscall;
-            "pread64": InSyscall;
-            "preadv": InSyscall, since "2.10";
-            "preadv64": InSyscall, since "2.10";
-            "preadv2": InSyscall, since "2.26";
-            "preadv64v2": InSyscall, since "2.26";
-            "__read_chk": InSyscall, since "2.4";
-            "__pread_chk": InSyscall, since "2.4";
-            "__pread64_chk": InSyscall, since "2.4";
-            "write": InSyscall;
-            "writev": InSyscall;
-            "pwrite": InSyscall;
-            "pwrite64": InSyscall;
-            "pwritev": InSyscall, since "2.10";
-            "pwritev64": InSyscall, since "2.10";
-            "pwritev2": InSyscall, since "2.26";
-            "pwritev64v2": InSyscall, since "2.26";
-            "sendfile": InSyscall;
-            "sendfile64": InSyscall, since "2.3";
-            "splice": InSyscall, since "2.5";
-            "copy_file_range": InSyscall, since "2.27";
-            "fsync": InSyscall;
-            "fdatasync": InSyscall;
-            "msync": InSyscall;
-            "flock": InSyscall;
-            "lockf": InSyscall;
-            "lockf64": InSyscall;
-            "open": InSyscall;
-            "open64": InSyscall;
-            "openat": InSyscall, since "2.4";
-            "openat64": InSyscall, since "2.4";
-            "creat": InSyscall;
-            "creat64": InSyscall;
-            "__open_2": InSyscall, since "2.7";
-            "__open64_2": InSyscall, since "2.7";
-            "__openat_2": InSyscall, since "2.7";
-            "__openat64_2": InSyscall, since "2.7";
-            "poll": InSyscall;
-            "ppoll": InSyscall, since "2.4";
-            "__poll_chk": InSyscall, since "2.16";
-            "__ppoll_chk": InSyscall, since "2.16";
-            "select": InSyscall;
-            "pselect": InSyscall;
-            "epoll_wait": InSyscall, since "2.3.2";
-            "epoll_pwait": InSyscall, since "2.6";
-            "epoll_pwait2": InSyscall, since "2.35";
-            "sleep": InSyscall;
-            "usleep": InSyscall;
-            "nanosleep": InSyscall;
-            "clock_nanosleep": InSyscall, moved "2.17";
-            "thrd_sleep": InSyscall, since "2.28";
-            "pause": InSyscall;
-            "sigsuspend": InSyscall;
-            "sigwait": InSyscall;
-            "sigwaitinfo": InSyscall;
-            "sigtimedwait": InSyscall;
-            "wait": InSyscall;
-            "waitpid": InSyscall;
-            "waitid": InSyscall;
-            "wait3": InSyscall;
-            "wait4": InSyscall;
-            "accept": InSyscall;
-            "accept4": InSyscall, since "2.10";
-            "connect": InSyscall;
-            "send": InSyscall;
-            "sendto": InSyscall;
-            "sendmsg": InSyscall;
-            "sendmmsg": InSyscall, since "2.14";
-            "recv": InSyscall;
-            "recvfrom": InSyscall;
-            "recvmsg": InSyscall;
-            "recvmmsg": InSyscall, since "2.12";
-            "__recv_chk": InSyscall, since "2.4";
-            "__recvfrom_chk": InSyscall, since "2.4";
-            "semop": InSyscall;
-            "semtimedop": InSyscall, since "2.3.3";
-            "fopen": Anywhere;
-            "fopen64": Anywhere;
-            "system": Anywhere;
-            "pclose": Anywhere;
-            "getaddrinfo": Anywhere;
-            "pthread_join": Anywhere, moved "2.34";
-            "pthread_timedjoin_np": Anywhere, since "2.3.3", moved "2.34";
-            "pthread_clockjoin_np": Anywhere, since "2.31", moved "2.34";
-            "thrd_join": Anywhere, since "2.28", moved "2.34";
-            "pthread_barrier_wait": Anywhere, moved "2.34";
-            "pthread_cond_clockwait": Anywhere, since "2.30", moved "2.34";
-            "cnd_wait": Anywhere, since "2.28", moved "2.34";
-            "cnd_timedwait": Anywhere, since "2.28", moved "2.34";
-            "sem_wait": Anywhere, moved "2.34";
-            "sem_timedwait": Anywhere, moved "2.34";
-            "sem_clockwait": Anywhere, since "2.30", moved "2.34";
-            "pthread_cond_wait": Anywhere, since "2.3.2";
-            "pthread_cond_timedwait": Anywhere, since "2.3.2";
+            "pthread_mutex_lock": OnMutex, LockMutex;
+            "pthread_mutex_timedlock": OnMutex, LockMutex, moved "2.34";
+            "pthread_mutex_clocklock": OnMutex, LockMutex, since "2.30", moved "2.34";
+            "mtx_lock": OnMutex, LockMutex, since "2.28", moved "2.34";
+            "mtx_timedlock": OnMutex, LockMutex, since "2.28", moved "2.34";
+            "pthread_rwlock_rdlock": OnWriter, LockRw, moved "2.34";
+            "pthread_rwlock_timedrdlock": OnWriter, LockRw, moved "2.34";
+            "pthread_rwlock_clockrdlock": OnWriter, LockRw, since "2.30", moved "2.34";
+            "pthread_rwlock_wrlock": OnAnyHolder, LockRw, moved "2.34";
+            "pthread_rwlock_timedwrlock": OnAnyHolder, LockRw, moved "2.34";
+            "pthread_rwlock_clockwrlock": OnAnyHolder, LockRw, since "2.30", moved "2.34";
+            "fgets": OnStream(2), ReadStream(2);
+            "fgets_unlocked": OnStream(2), ReadStream(2);
+            "getline": OnStream(2), ReadStream(2);
+            "fread": OnStream(3), ReadStream(3);
+            "fread_unlocked": OnStream(3), ReadStream(3);
+            "getdelim": OnStream(3), ReadStream(3);
+            "__getdelim": OnStream(3), ReadStream(3);
+            "__fgets_chk": OnStream(3), ReadStream(3), since "2.4";
+            "__fgets_unlocked_chk": OnStream(3), ReadStream(3), since "2.4";
+            "__fread_chk": OnStream(4), ReadStream(4), since "2.7";
+            "__fread_unlocked_chk": OnStream(4), ReadStream(4), since "2.7";
+            "read": InSyscall, Read;
+            "readv": InSyscall, Read;
+            "pread": InSyscall, Read;
+            "pread64": InSyscall, Read;
+            "preadv": InSyscall, Read, since "2.10";
+            "preadv64": InSyscall, Read, since "2.10";
+            "preadv2": InSyscall, Read, since "2.26";
+            "preadv64v2": InSyscall, Read, since "2.26";
+            "__read_chk": InSyscall, Read, since "2.4";
+            "__pread_chk": InSyscall, Read, since "2.4";
+            "__pread64_chk": InSyscall, Read, since "2.4";
+            "write": InSyscall, Write;
+            "writev": InSyscall, Write;
+            "pwrite": InSyscall, Write;
+            "pwrite64": InSyscall, Write;
+            "pwritev": InSyscall, Write, since "2.10";
+            "pwritev64": InSyscall, Write, since "2.10";
+            "pwritev2": InSyscall, Write, since "2.26";
+            "pwritev64v2": InSyscall, Write, since "2.26";
+            "sendfile": InSyscall, Transfer(1, 0);
+            "sendfile64": InSyscall, Transfer(1, 0), since "2.3";
+            "splice": InSyscall, Transfer(0, 2), since "2.5";
+            "copy_file_range": InSyscall, Transfer(0, 2), since "2.27";
+            "fsync": InSyscall, Sync;
+            "fdatasync": InSyscall, Sync;
+            "msync": InSyscall, SyncMemory;
+            "flock": InSyscall, Flock;
+            "lockf": InSyscall, Lockf;
+            "lockf64": InSyscall, Lockf;
+            "open": InSyscall, Open(0);
+            "open64": InSyscall, Open(0);
+            "openat": InSyscall, Open(1), since "2.4";
+            "openat64": InSyscall, Open(1), since "2.4";
+            "creat": InSyscall, Open(0);
+            "creat64": InSyscall, Open(0);
+            "__open_2": InSyscall, Open(0), since "2.7";
+            "__open64_2": InSyscall, Open(0), since "2.7";
+            "__openat_2": InSyscall, Open(1), since "2.7";
+            "__openat64_2": InSyscall, Open(1), since "2.7";
+            "poll": InSyscall, Poll;
+            "ppoll": InSyscall, Ppoll, since "2.4";
+            "__poll_chk": InSyscall, Poll, since "2.16";
+            "__ppoll_chk": InSyscall, Ppoll, since "2.16";
+            "select": InSyscall, Select;
+            "pselect": InSyscall, Pselect;
+            "epoll_wait": InSyscall, EpollWait, since "2.3.2";
+            "epoll_pwait": InSyscall, EpollWait, since "2.6";
+            "epoll_pwait2": InSyscall, EpollWait2, since "2.35";
+            "sleep": InSyscall, PlainSleep;
+            "usleep": InSyscall, Sleep;
+            "nanosleep": InSyscall, Sleep;
+            "clock_nanosleep": InSyscall, ClockSleep, moved "2.17";
+            "thrd_sleep": InSyscall, PlainSleep, since "2.28";
+            "pause": InSyscall, WaitSignal;
+            "sigsuspend": InSyscall, WaitSignal;
+            "sigwait": InSyscall, WaitSignal;
+            "sigwaitinfo": InSyscall, WaitSignal;
+            "sigtimedwait": InSyscall, WaitSignal;
+            "wait": InSyscall, Wait;
+            "waitpid": InSyscall, WaitPid;
+            "waitid": InSyscall, WaitId;
+            "wait3": InSyscall, Wait3;
+            "wait4": InSyscall, WaitPid;
+            "accept": InSyscall, Accept;
+            "accept4": InSyscall, Accept, since "2.10";
+            "connect": InSyscall, Connect;
+            "send": InSyscall, Write;
+            "sendto": InSyscall, SendTo;
+            "sendmsg": InSyscall, SendMessage;
+            "sendmmsg": InSyscall, Write, since "2.14";
+            "recv": InSyscall, Read;
+            "recvfrom": InSyscall, Read;
+            "recvmsg": InSyscall, ReceiveMessage;
+            "recvmmsg": InSyscall, Read, since "2.12";
+            "__recv_chk": InSyscall, Read, since "2.4";
+            "__recvfrom_chk": InSyscall, Read, since "2.4";
+            "semop": InSyscall, Semop;
+            "semtimedop": InSyscall, TimedSemop, since "2.3.3";
+            "fopen": Anywhere, OpenStream;
+            "fopen64": Anywhere, OpenStream;
+            "system": Anywhere, System;
+            "pclose": Anywhere, Pclose;
+            "getaddrinfo": Anywhere, Lookup;
+            "pthread_join": Anywhere, Join, moved "2.34";
+            "pthread_timedjoin_np": Anywhere, Join, since "2.3.3", moved "2.34";
+            "pthread_clockjoin_np": Anywhere, Join, since "2.31", moved "2.34";
+            "thrd_join": Anywhere, Join, since "2.28", moved "2.34";
+            "pthread_barrier_wait": Anywhere, Barrier, moved "2.34";
+            "pthread_cond_clockwait": Anywhere, WaitCondition, since "2.30", moved "2.34";
+            "cnd_wait": Anywhere, WaitCondition, since "2.28", moved "2.34";
+            "cnd_timedwait": Anywhere, WaitCondition, since "2.28", moved "2.34";
+            "sem_wait": Anywhere, TakeSemaphore, moved "2.34";
+            "sem_timedwait": Anywhere, TakeSemaphore, moved "2.34";
+            "sem_clockwait": Anywhere, TakeSemaphore, since "2.30", moved "2.34";
+            "pthread_cond_wait": Anywhere, WaitCondition, since "2.3.2";
+            "pthread_cond_timedwait": Anywhere, WaitCondition, since "2.3.2";
             // A condition variable had another layout before glibc 2.3.2, and programs still link against both.
-            "pthread_cond_wait": Anywhere, export Old;
-            "pthread_cond_timedwait": Anywhere, export Old;
+            "pthread_cond_wait": Anywhere, WaitCondition, export Old;
+            "pthread_cond_timedwait": Anywhere, WaitCondition, export Old;
             // The hook on `syscall` sees these waits.
-            "futex": InSyscall, export None;
+            "futex": InSyscall, Futex, export None;
+            "eventfd_read": InSyscall, Read, since "2.7";
+            "eventfd_write": InSyscall, Write, since "2.7";
+            "fcntl": OnLockCommand, Fcntl;
+            "fcntl64": OnLockCommand, Fcntl, since "2.28";
+            // These end waits.
+            "pthread_mutex_unlock": Never, UnlockMutex;
+            "mtx_unlock": Never, UnlockMutex, since "2.28", moved "2.34";
+            "pthread_rwlock_unlock": Never, UnlockRw, moved "2.34";
+            "pthread_cond_signal": Never, Notify, since "2.3.2";
+            "pthread_cond_broadcast": Never, Notify, since "2.3.2";
+            "pthread_cond_signal": Never, NotifyOld, export Old;
+            "pthread_cond_broadcast": Never, NotifyOld, export Old;
+            "cnd_signal": Never, Notify, since "2.28", moved "2.34";
+            "cnd_broadcast": Never, Notify, since "2.28", moved "2.34";
+            "sem_post": Never, PostSemaphore, moved "2.34";
+            "sigqueue": Never, SignalProcess;
+            // The earlier version answers differently for a thread that has ended, and is left alone.
+            "pthread_kill": Never, SignalThread, since "2.34";
+            "shutdown": Never, Shutdown;
+            "close": Never, Close;
+            "fclose": Never, CloseStream;
+            "closedir": Never, CloseDirectory;
+            "close_range": Never, CloseRange, since "2.34";
+            "closefrom": Never, CloseFrom, since "2.34";
+            // These say what a semaphore or a descriptor is.
+            "sem_trywait": Never, TakeSemaphore, moved "2.34";
+            "sem_init": Never, InitSemaphore, moved "2.34";
+            "sem_open": Never, OpenSemaphore, moved "2.34";
+            "pipe": Never, Pipe;
+            "pipe2": Never, Pipe, since "2.9";
+            "socketpair": Never, SocketPair;
+            "popen": Never, Popen;
+            "freopen": Never, ReopenStream;
+            "freopen64": Never, ReopenStream;
+            "bind": Never, Bind;
+            "listen": Never, Bind;
+            "setsockopt": Never, SetSocketOption;
+            "dup": Never, Dup;
+            "dup2": Never, Dup;
+            "dup3": Never, Dup, since "2.9";
+            "eventfd": Never, CreateEventFd, since "2.7";
+            "signalfd": Never, CreateSignalFd, since "2.7";
+            "timerfd_create": Never, CreateTimer, since "2.8";
+            "epoll_create": Never, CreateEpoll, since "2.3.2";
+            "epoll_create1": Never, CreateEpoll, since "2.9";
+            "epoll_ctl": Never, EpollControl, since "2.3.2";
         }
     };
 }
 
 macro_rules! define_functions {
     ($(
-        $name:literal: $blocks:ident $(($argument:literal))?
+        $name:literal: $blocks:ident $(($argument:literal))?, $action:ident $(($($index:literal),*))?
         $(, since $since:literal)? $(, moved $moved:literal)? $(, export $export:ident)?;
     )*) => {
-        /// Every blocking function. Its index here is its id in records; a recording stores only the name.
+        /// Every hooked function. Its index here is its id in records; a recording stores only the name.
         pub const FUNCTIONS: &[Function] = &[
-            $(Function::new($name, Blocks::$blocks $(($argument))?) $(.exported_as(Export::$export))?,)*
+            $(
+                Function::new($name, Blocks::$blocks $(($argument))?, Action::$action $(($($index),*))?)
+                    $(.exported_as(Export::$export))?,
+            )*
         ];
     };
 }
 with_osrt_functions!(define_functions);
 
 impl Function {
-    const fn new(name: &str, blocks: Blocks) -> Self {
-        Self { name: Name::new(name), blocks, export: Export::Default }
+    const fn new(name: &str, blocks: Blocks, action: Action) -> Self {
+        Self { name: Name::new(name), blocks, action, export: Export::Default }
     }
 
     const fn exported_as(self, export: Export) -> Self {

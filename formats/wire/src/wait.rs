@@ -64,3 +64,52 @@ crate::numbered! {
         DidNotWait = 3,
     }
 }
+
+/// What a blocking call's record says of its wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    /// What it waited on.
+    pub kind: ObjectKind,
+    /// The object's id.
+    pub id: u64,
+    /// Whether it waited for room to write.
+    pub is_for_room: bool,
+    /// Whether the object's name is a `sockaddr`, and not text.
+    pub is_address: bool,
+    /// The length of the object's name.
+    pub name_len: u8,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// The thread that ended it, or 0.
+    pub waker: u32,
+    /// The tick at which that thread did so, or 0 for the wait's end.
+    pub woken_at: u64,
+}
+
+impl Summary {
+    /// The record's fields.
+    #[inline]
+    pub fn encode(&self) -> [u64; 3] {
+        let flags = u8::from(self.is_for_room) | u8::from(self.is_address) << 1;
+        let small = u32::from_le_bytes([self.kind as u8, self.outcome as u8, flags, self.name_len]);
+        [u64::from(small) | u64::from(self.waker) << 32, self.id, self.woken_at]
+    }
+
+    /// Returns `None` for fields that [`Self::encode`] cannot have given.
+    #[inline]
+    pub fn decode(fields: &[u8]) -> Option<Self> {
+        let (&[[kind, outcome, flags, name_len, waker @ ..], id, woken_at], []) = fields.as_chunks::<8>() else {
+            return None;
+        };
+        Some(Self {
+            kind: ObjectKind::from_number(kind.into())?,
+            id: u64::from_le_bytes(id),
+            is_for_room: flags & 1 != 0,
+            is_address: flags & 2 != 0,
+            name_len,
+            outcome: Outcome::from_number(outcome.into())?,
+            waker: u32::from_le_bytes(waker),
+            woken_at: u64::from_le_bytes(woken_at),
+        })
+    }
+}

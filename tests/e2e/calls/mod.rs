@@ -2,6 +2,7 @@
 
 mod blocking;
 mod hooked;
+mod links;
 
 impl crate::support::Recorded {
     /// `name|calls|those that never returned`, by name.

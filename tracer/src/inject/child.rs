@@ -4,7 +4,7 @@
 
 use std::mem::offset_of;
 
-use forkline_payload::abi::{LANES_PER_THREAD, Mailbox, ThreadNotes};
+use forkline_payload::abi::{LANES_PER_THREAD, Mailbox, ThreadNotes, outer_pid};
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
@@ -38,6 +38,7 @@ pub fn init_forked(child: &Tracee, mailbox: u64, identity: u64, fork: Fork) -> R
     let inherited = child.read_mailbox(mailbox)?;
     let fresh = Mailbox {
         identity,
+        outer_pid: outer_pid(identity, child.tid().as_raw() as u32),
         lost: 0,
         skipped_calls: 0,
         filters_at_birth: fork.filters,

@@ -39,6 +39,8 @@ pub struct Elf {
     pub has_leak_sanitizer: bool,
     /// The program may install a seccomp filter by a raw system call, which the payload would not see.
     pub may_filter_unseen: bool,
+    /// Its code was searched, and seems to have such a call.
+    pub has_raw_seccomp: bool,
 }
 
 /// Executables by device, inode and change time. A build or a script runs the same few thousands of times.
@@ -92,11 +94,14 @@ fn parse(bytes: &[u8]) -> goblin::error::Result<Elf> {
         None if has(strings, "\0__dls3\0") => Loader::Musl,
         None => Loader::None,
     };
-    let mut code =
+    let code =
         segments.iter().filter(|segment| segment.is_executable()).filter_map(|segment| bytes.get(segment.file_range()));
+    let (searched, too_large): (Vec<_>, Vec<_>) = code.partition(|code| code.len() <= MAX_SEARCHED_BYTES);
+    let has_raw_seccomp = searched.into_iter().any(arch::may_install_seccomp_filter);
     Ok(Elf {
         loader,
-        may_filter_unseen: code.any(|code| code.len() > MAX_SEARCHED_BYTES || arch::may_install_seccomp_filter(code)),
+        may_filter_unseen: has_raw_seccomp || !too_large.is_empty(),
+        has_raw_seccomp,
         is_loader_itself: interpreter.is_none() && loader != Loader::None,
         asan_runtime: needed.first().filter(|first| is_one_of(first, &ADDRESS_SANITIZERS)).map(|name| name.to_string()),
         has_leak_sanitizer: needed.iter().any(|library| is_one_of(library, &LEAK_SANITIZERS))

@@ -120,6 +120,7 @@ impl OpenRing {
                 opened = None;
                 continue;
             };
+            reader.set_outer_tid(&ring, tid);
             self.known_lanes.insert(index);
             let lanes = self.lanes.entry(tid).or_insert_with(|| Vec::with_capacity(1));
             lanes.push(Lane { reader, id: assembler.open_lane(tid), index });

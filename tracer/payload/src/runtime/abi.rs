@@ -131,6 +131,10 @@ pub struct Mailbox<W = AtomicU64> {
     pub filters_at_exec: W,
     /// Whether the program, or a library that it has loaded, may install a filter without going through libc.
     pub may_filter_unseen: W,
+    /// Whether the program's own code seems to have an instruction that does so.
+    pub has_raw_seccomp: W,
+    /// The process's pid as the tracer sees it, if that is not the pid in `identity`. Otherwise 0.
+    pub outer_pid: W,
     /// The pid of the latest child to share this process's memory, as after `vfork`.
     pub clone_vm_child: W,
     /// From the payload: the offset of each thread's [`ThreadNotes`] from its thread pointer.
@@ -217,4 +221,9 @@ impl Doorbell {
 /// The value of [`Mailbox::identity`].
 pub const fn pack_identity(serial: u32, pid: u32) -> u64 {
     serial as u64 | (pid as u64) << 32
+}
+
+/// The value of [`Mailbox::outer_pid`] for a process that the tracer knows as `pid`.
+pub const fn outer_pid(identity: u64, pid: u32) -> u64 {
+    if identity >> 32 == pid as u64 { 0 } else { pid as u64 }
 }

@@ -8,7 +8,7 @@ use forkline_shm_ring::arena::{Control, MIN_RING_BYTES, PAGE_BYTES, Settings};
 use super::{config, mailbox, process};
 use crate::sys::{self, Mapping};
 
-/// Under `ulimit -v`, a ring takes at most one part in this many of the address space.
+/// Under `ulimit -v`, a ring or the link table takes at most one part in this many of the address space.
 const ADDRESS_SPACE_SHARE: usize = 256;
 
 /// The address of the control page, or 0.
@@ -101,24 +101,49 @@ impl Arena {
             return map_writable_by_path(settings.ring_offset(slot), settings.ring_bytes);
         };
         process::hide_from_children(&view);
-        // Slide along the file to the slot: in one stride, unless `ulimit -v` leaves room only for shorter ones.
-        let mut remaining = settings.ring_offset(slot);
-        let mut stride = remaining;
-        while remaining > 0 {
-            stride = stride.min(remaining);
-            if view.grow_to(stride + PAGE_BYTES).is_some() {
-                view.keep_last(PAGE_BYTES)?;
-                remaining -= stride;
-            } else {
-                stride = Some(stride / 2 / PAGE_BYTES * PAGE_BYTES).filter(|&shorter| shorter > 0)?;
-            }
-        }
-        let affordable = sys::address_space_limit().map_or(usize::MAX, |limit| limit / ADDRESS_SPACE_SHARE);
-        let mut bytes = settings.ring_bytes;
+        slide(&mut view, settings.ring_offset(slot))?;
+        let (mut bytes, affordable) = (settings.ring_bytes, affordable_bytes());
         while (bytes > MIN_RING_BYTES && bytes > affordable) || view.grow_to(bytes).is_none() {
             bytes = Some(bytes / 2).filter(|&smaller| smaller >= MIN_RING_BYTES)?;
         }
         view.make_writable()?;
         Some(view)
     }
+
+    /// Maps the link table, which forked children inherit.
+    pub(super) fn map_links(&self) -> Option<Mapping> {
+        let (offset, bytes) = (self.settings.front_bytes(), self.settings.links_bytes());
+        if bytes > affordable_bytes() {
+            return None;
+        }
+        let view = match Mapping::duplicate(self.address, PAGE_BYTES) {
+            Some(mut view) => {
+                slide(&mut view, offset)?;
+                view.grow_to(bytes)?;
+                view
+            }
+            None => map_by_path(offset, bytes)?,
+        };
+        view.make_writable()?;
+        Some(view)
+    }
+}
+
+fn affordable_bytes() -> usize {
+    sys::address_space_limit().map_or(usize::MAX, |limit| limit / ADDRESS_SPACE_SHARE)
+}
+
+/// Moves a view of one page along the file: in one stride, unless `ulimit -v` leaves room only for shorter ones.
+fn slide(view: &mut Mapping, mut remaining: usize) -> Option<()> {
+    let mut stride = remaining;
+    while remaining > 0 {
+        stride = stride.min(remaining);
+        if view.grow_to(stride + PAGE_BYTES).is_some() {
+            view.keep_last(PAGE_BYTES)?;
+            remaining -= stride;
+        } else {
+            stride = Some(stride / 2 / PAGE_BYTES * PAGE_BYTES).filter(|&shorter| shorter > 0)?;
+        }
+    }
+    Some(())
 }

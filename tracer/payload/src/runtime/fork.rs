@@ -8,7 +8,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::thread::Thread;
-use super::{mailbox, process, ring};
+use super::{identity, mailbox, process, ring};
 use crate::arch;
 use crate::sys::libc;
 
@@ -32,9 +32,7 @@ pub fn register_handler() {
 /// For a caller that may itself be in a fork handler. Before 2.36, glibc runs fork handlers under the lock that
 /// registering takes.
 pub fn register_handler_if_reentrant() {
-    // SAFETY: the function returns a static C string.
-    let version = libc::gnu_get_libc_version().map(|version| unsafe { libc::narrow_text(version()) }.bytes);
-    if version.is_some_and(|version| version.iter().ge(b"2.36")) {
+    if libc::is_glibc_since(b"2.36") {
         register_handler();
     }
 }
@@ -44,6 +42,9 @@ extern "C" fn in_child() {
     // In a traced child, a ring can only be the child's own, from `on_birth`.
     if !is_traced || process::ring_token() == 0 {
         leave_parents_ring();
+    }
+    if !is_traced {
+        identity::correct_pid(0);
     }
 }
 

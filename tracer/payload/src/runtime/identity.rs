@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use forkline_shm_ring::arena::Identity;
 
-use super::mailbox;
+use super::{mailbox, process};
 use crate::sys;
 
 /// [`Identity::image`], or 0 before this program's first ring.
@@ -21,6 +21,23 @@ pub(super) fn number_image(announcements: u64) -> u32 {
 /// The pid for which the tracer wrote the mailbox's identity, or 0.
 pub(super) fn assigned_pid() -> u32 {
     mailbox::get().map_or(0, |mailbox| (mailbox.identity.load(Relaxed) >> 32) as u32)
+}
+
+/// What [`pid`] gives in a child that no tracer saw, until it has a ring.
+pub(super) const UNKNOWN_PID: u32 = u32::MAX;
+
+/// The process's id in its own PID namespace, with no system call.
+#[inline(always)]
+pub fn pid() -> u32 {
+    match process::state().pid_correction.load(Relaxed) {
+        0 => assigned_pid(),
+        pid => pid,
+    }
+}
+
+/// For a process whose mailbox has another's identity. `pid` is 0 if it is not known.
+pub(super) fn correct_pid(pid: u32) {
+    process::state().pid_correction.store(if pid == 0 { UNKNOWN_PID } else { pid }, Relaxed);
 }
 
 pub(super) fn get() -> Identity {

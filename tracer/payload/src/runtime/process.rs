@@ -1,7 +1,7 @@
 //! State that belongs to one process, and that a forked child must not inherit.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::mailbox;
 use crate::arch::PageAligned;
@@ -12,6 +12,8 @@ pub(super) struct ProcessState {
     pub ring_token: AtomicU64,
     /// The token of the ring that the last attach put out of use.
     pub retired_token: AtomicU64,
+    /// The process's id, if the mailbox has that of an ancestor. Otherwise 0.
+    pub pid_correction: AtomicU32,
     pub cannot_get_ring: AtomicBool,
     pub is_on_spare_stack: AtomicBool,
     /// For a thread whose id libc has wrong or cannot tell: its `pthread_self`, libc's answer or 0, and its real id.

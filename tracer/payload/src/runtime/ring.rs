@@ -8,7 +8,7 @@ use forkline_shm_ring::Ring;
 use forkline_shm_ring::arena::{Announcement, Directory, Identity, Message};
 
 use super::arena::Arena;
-use super::{identity, mailbox, process, process_info, spare_stack, startup, tid};
+use super::{config, descriptors, identity, links, mailbox, process, process_info, spare_stack, startup, tid};
 use crate::{arch, sys};
 
 /// A token is the ring's address, with the logarithm of its size in these bits and its generation above the address.
@@ -67,7 +67,7 @@ pub fn acquire_early() {
     }
 }
 
-fn extent(token: u64) -> Option<Range<usize>> {
+pub(super) fn extent(token: u64) -> Option<Range<usize>> {
     let address = (token & ADDRESS_MASK) as usize;
     (token != 0).then(|| address..address.wrapping_add(1 << (token & SIZE_MASK)))
 }
@@ -96,6 +96,8 @@ pub(super) fn leave_parents(is_writing: bool) {
 /// Makes the next event get a new ring. A thread may be in mid-write to the present ring, so that stays mapped, and the
 /// ring before it is unmapped.
 pub fn retire() {
+    links::retire();
+    descriptors::retire();
     let state = process::state();
     let token = state.ring_token.swap(0, Relaxed);
     state.cannot_get_ring.store(false, Relaxed);
@@ -129,6 +131,13 @@ fn acquire(arena: &Arena) -> Option<()> {
     let from = Identity { image: identity::number_image(directory.posts()), ..from };
     let bytes = size_of_val(ring.words());
     directory.post(slot, Announcement { from, message: Message::Ring { bytes } });
+    if !from.serial_is_own && !shares_parents_memory {
+        identity::correct_pid(from.pid);
+    }
+    if config::get().osrt {
+        links::open(arena);
+        descriptors::open(shares_parents_memory);
+    }
     let tag = GENERATION.fetch_add(1, Relaxed) << arch::ADDRESS_BITS | u64::from(bytes.trailing_zeros());
     if ring.install(&process::state().ring_token, tag) && !from.serial_is_own && !shares_parents_memory {
         process_info::send();

@@ -46,6 +46,8 @@ pub struct Thread {
     pub never_drops: Cell<bool>,
     /// Whether the thread is doing forkline's own work, whose calls are not recorded.
     pub is_in_profiler: Cell<bool>,
+    /// The mailbox's `clone_vm_child` when the thread last made sure that it is not that child.
+    pub(super) ruled_out_child: Cell<u32>,
 }
 
 #[repr(u8)]

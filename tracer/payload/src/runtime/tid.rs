@@ -2,13 +2,36 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::process;
+use super::thread::Thread;
+use super::{emit, identity, mailbox, process};
 use crate::sys::{self, libc};
 
 /// The calling thread's id, or 0 if there is no way to tell.
 pub fn current() -> u32 {
     let from_libc = from_libc();
     corrected(from_libc).or(from_libc).or_else(sys::tid).unwrap_or(0)
+}
+
+/// The calling thread's id as the supervisor sees it, or 0 if that cannot be told without a system call.
+#[inline(always)]
+pub fn outer() -> u32 {
+    if Thread::current().is_shared() {
+        return 0;
+    }
+    emit::with_first_lane(|writer| writer.outer_tid()).flatten().or_else(outer_from_libc).unwrap_or(0)
+}
+
+/// For a thread whose lane the supervisor has yet to find, or that has none.
+#[inline(never)]
+fn outer_from_libc() -> Option<u32> {
+    let (mailbox, from_libc) = (mailbox::get()?, from_libc());
+    // A raw fork runs no handler, and libc's answer is then corrected only along with getting a ring.
+    let is_stale = mailbox.is_newborn.load(Relaxed) != 0 && process::ring_token() == 0;
+    let inner = if is_stale { identity::assigned_pid() } else { corrected(from_libc).or(from_libc)? };
+    match mailbox.outer_pid.load(Relaxed) as u32 {
+        0 => Some(inner),
+        outer_pid => (inner == identity::assigned_pid()).then_some(outer_pid),
+    }
 }
 
 /// # Safety

@@ -39,6 +39,12 @@ pub fn is_glibc() -> bool {
     gnu_get_libc_version().is_some()
 }
 
+/// Whether this is glibc, of at least this version.
+pub fn is_glibc_since(least: &[u8; 4]) -> bool {
+    // SAFETY: the function returns a static C string.
+    gnu_get_libc_version().is_some_and(|version| unsafe { narrow_text(version()) }.bytes.iter().ge(least))
+}
+
 pub fn errno() -> c_int {
     // SAFETY: libc returns this thread's own variable.
     unsafe { *__errno_location() }

@@ -5,6 +5,7 @@
 
 mod bpf;
 mod call;
+pub mod descriptor;
 mod file;
 pub mod fixed_string;
 pub mod libc;

@@ -3,6 +3,7 @@
 use core::ffi::CStr;
 
 use super::call::call;
+use super::descriptor::path_in;
 use super::file::read_file;
 use crate::arch::nr;
 
@@ -33,13 +34,7 @@ pub fn process_group() -> Option<u32> {
 
 /// The pid that a pidfd refers to, in the namespace that `/proc` shows and in that process's own.
 pub fn pids_of_pidfd(fd: u32) -> Option<[u32; 2]> {
-    const FOLDER_BYTES: usize = "/proc/self/fdinfo/".len();
-    let mut path = *b"/proc/self/fdinfo/\0\0\0\0\0\0\0\0\0\0\0";
-    let digit_count = fd.checked_ilog10().unwrap_or(0) as usize + 1;
-    let mut rest = fd;
-    for digit in path.get_mut(FOLDER_BYTES..FOLDER_BYTES + digit_count)?.iter_mut().rev() {
-        (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
-    }
+    let path = path_in(b"/proc/self/fdinfo/", fd)?;
     let mut buffer = [0; 256];
     let text = read_file(CStr::from_bytes_until_nul(&path).ok()?, &mut buffer)?;
     let last_number_of = |name: &[u8]| {

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use forkline_payload::abi::{AT_MAILBOX, INJECTION_VARIABLES, Mailbox};
+use forkline_payload::abi::{AT_MAILBOX, INJECTION_VARIABLES, Mailbox, outer_pid};
 use nix::errno::Errno;
 
 use super::memfd_injection::BARE_NAME;
@@ -79,6 +79,8 @@ impl Preload<'_> {
             identity: program.identity,
             filters_at_exec: program.status.own_seccomp_filters(),
             may_filter_unseen: program.elf.may_filter_unseen.into(),
+            has_raw_seccomp: program.elf.has_raw_seccomp.into(),
+            outer_pid: outer_pid(program.identity, program.tracee.tid().as_raw() as u32),
             preload_entry,
             displaced_entry,
             injection_paths: INJECTION_VARIABLES

@@ -5,12 +5,6 @@ use super::tls::thread_pointer;
 /// The CUDA toolkit's folder of libraries for this CPU.
 pub const CUDA_TARGET_LIBRARIES: &[u8] = b"/targets/x86_64-linux/lib/";
 
-/// Which `u32` of a `pthread_mutex_t` is 0 while the mutex is free. musl's begins with its type.
-#[inline(always)]
-pub fn mutex_lock_word(is_glibc: bool) -> usize {
-    if is_glibc { 0 } else { 1 }
-}
-
 /// The stack pointer that a `longjmp` to `buffer` restores.
 ///
 /// # Safety

@@ -4,6 +4,7 @@ mod cpu;
 mod elf;
 mod entries;
 mod exports;
+mod libc_objects;
 mod libraries;
 #[cfg(in_target)]
 mod mem;
@@ -17,6 +18,7 @@ pub use self::cpu::*;
 pub use self::elf::*;
 pub(crate) use self::entries::*;
 pub(crate) use self::exports::*;
+pub use self::libc_objects::*;
 pub use self::libraries::*;
 pub use self::patch::*;
 pub use self::syscalls::*;

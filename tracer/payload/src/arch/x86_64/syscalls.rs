@@ -14,9 +14,14 @@ pub mod nr {
     pub const RT_SIGPROCMASK: usize = 14;
     pub const MREMAP: usize = 25;
     pub const MADVISE: usize = 28;
+    pub const DUP2: usize = 33;
     pub const GETPID: usize = 39;
+    pub const GETSOCKNAME: usize = 51;
+    pub const GETPEERNAME: usize = 52;
+    pub const GETSOCKOPT: usize = 55;
     pub const EXECVE: usize = 59;
     pub const KILL: usize = 62;
+    pub const FCNTL: usize = 72;
     pub(super) const READLINK: usize = 89;
     pub const PTRACE: usize = 101;
     pub const GETPPID: usize = 110;
@@ -33,12 +38,15 @@ pub mod nr {
     pub const EXIT_GROUP: usize = 231;
     pub const TGKILL: usize = 234;
     pub(super) const OPENAT: usize = 257;
+    pub const NEWFSTATAT: usize = 262;
     pub const FACCESSAT: usize = 269;
+    pub const DUP3: usize = 292;
     pub const PRLIMIT64: usize = 302;
     pub const SECCOMP: usize = 317;
     pub const EXECVEAT: usize = 322;
     pub const MLOCK2: usize = 325;
     pub const PIDFD_SEND_SIGNAL: usize = 424;
+    pub const CLOSE_RANGE: usize = 436;
     pub const FUTEX_WAITV: usize = 449;
     pub const FUTEX_WAIT: usize = 455;
 }
@@ -77,9 +85,17 @@ pub struct FileStatus {
     pub device: u64,
     pub inode: u64,
     links: u64,
-    mode: u32,
+    pub mode: u32,
     pub owner: u32,
     rest: [u64; 14],
+}
+
+/// `struct epoll_event`
+#[repr(C, packed)]
+#[derive(Clone, Copy)]
+pub struct EpollEvent {
+    pub events: u32,
+    pub data: u64,
 }
 
 /// Makes a system call. Returns the kernel's result, with an error as a small negative number.

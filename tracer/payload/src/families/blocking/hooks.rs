@@ -1,14 +1,16 @@
-//! The exported hook of each blocking function.
+//! The exported hook of each function in the table.
 
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
-use forkline_wire::osrt::{Export, FUNCTIONS, Function};
+use forkline_wire::osrt::{Blocks, Export, FUNCTIONS, Function};
 
+use super::call::Call;
 use super::{readiness, timing};
 use crate::arch;
 use crate::interpose::elf::Version;
-use crate::interpose::libc_hooks::{Hooks, LibcHook};
+use crate::interpose::libc_hooks::{self, Hooks, LibcHook};
 use crate::runtime::config;
 
 /// [`LibcHook::next`], by the function's id.
@@ -16,7 +18,7 @@ static NEXT: [AtomicUsize; FUNCTIONS.len()] = [const { AtomicUsize::new(0) }; FU
 
 macro_rules! export_stubs {
     ($(
-        $name:literal: $blocks:ident $(($argument:literal))?
+        $name:literal: $blocks:ident $(($argument:literal))?, $action:ident $(($($index:literal),*))?
         $(, since $since:literal)? $(, moved $moved:literal)? $(, export $export:ident)?;
     )*) => {
         arch::export_libc_stubs!(on_call; $($name $(since $since)? $(moved $moved)? $(export $export)?;)*);
@@ -40,18 +42,34 @@ fn hook(id: usize, function: &'static Function, next: &'static AtomicUsize) -> L
     LibcHook { version, ..LibcHook::new(&function.name, stub_address(id), next) }
 }
 
+/// Most calls to locks have nothing to time and nobody to wake. For those this needs no stack frame.
+///
 /// # Safety
 /// These are the target's own arguments for the function with this id.
 unsafe extern "C" fn on_call(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, id: usize) -> isize {
     // SAFETY: a stub passes the id of its own row, and the target's arguments are passed on unchanged.
     unsafe {
+        let next = NEXT.get_unchecked(id).load(Relaxed);
+        if next != 0 && readiness::is_uncontended(FUNCTIONS.get_unchecked(id), a) {
+            return core::mem::transmute::<usize, libc_hooks::Function>(next)(a, b, c, d, e, f, id);
+        }
+        on_other_call(a, b, c, d, e, f, id)
+    }
+}
+
+/// # Safety
+/// As for [`on_call`].
+#[inline(never)]
+unsafe extern "C" fn on_other_call(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, id: usize) -> isize {
+    // SAFETY: the id is that of a row, and the target's arguments are passed on unchanged.
+    unsafe {
         let function = FUNCTIONS.get_unchecked(id);
         let next = hook(id, function, NEXT.get_unchecked(id)).next();
-        let call = || next(a, b, c, d, e, f, 0);
-        if readiness::may_block(function.blocks, [a, b, c, d, e]) {
-            timing::time(id, function.blocks, call)
-        } else {
-            call()
+        let make = || next(a, b, c, d, e, f, 0);
+        let is_timed = readiness::may_block(function.blocks, [a, b, c, d, e]);
+        if !is_timed && matches!(function.blocks, Blocks::OnStream(_)) {
+            return make();
         }
+        timing::run(id, function.blocks, is_timed, Call::new(function.action, [a, b, c, d, e, f]), make)
     }
 }

@@ -15,7 +15,7 @@ static THRESHOLD_TICKS: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy)]
 pub struct PendingCall {
-    start: u64,
+    pub start: u64,
     token: u64,
     /// The status word and the stack pointer of the call that a signal handler interrupted to make this one, or zeros.
     outer: (u64, usize),

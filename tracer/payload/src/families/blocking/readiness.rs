@@ -1,46 +1,53 @@
 //! Tells from a lock's or a stream's state that a call will return at once. Most locks are free and most lines are in
 //! the buffer, and two clock reads would cost more than such a call does.
 
-use forkline_wire::osrt::Blocks;
+use forkline_wire::action::Action;
+use forkline_wire::osrt::{Blocks, Function};
 
-use crate::arch;
+use super::waits::is_waiting_lock_command;
+use crate::arch::LibcObject;
 use crate::sys::libc;
 
-/// A flag in the first word of glibc's read-write lock.
-const GLIBC_WRITE_LOCKED: u32 = 2;
-/// The count of readers in that word.
-const GLIBC_READERS: u32 = !7;
-/// The value of the first word of musl's lock while a writer has it. Any other value counts readers.
-const MUSL_WRITE_LOCKED: u32 = 0x7fff_ffff;
-
-/// Another thread may change the answer at any moment. The only harm is a call that is timed, or not timed, by mistake.
+/// Whether the call is to a lock or a condition variable, and will neither wait nor end a wait.
 ///
+/// # Safety
+/// `first` is the function's first argument.
+#[inline(always)]
+pub unsafe fn is_uncontended(function: &Function, first: usize) -> bool {
+    // SAFETY: it is read only as what the function takes.
+    let object = unsafe { LibcObject::new(first, libc::is_glibc()) };
+    // Comparisons, where a `match` would cost the commonest calls an indirect jump.
+    if function.blocks == Blocks::OnMutex {
+        return !object.mutex_is_locked();
+    }
+    match function.action {
+        Action::UnlockMutex => !object.mutex_has_waiters(),
+        _ if function.blocks == Blocks::InSyscall => false,
+        Action::Notify => !object.condition_may_have_waiters(),
+        Action::UnlockRw => !object.rwlock_has_waiters(),
+        _ if function.blocks == Blocks::OnWriter => !object.rwlock_has_writer(),
+        _ => function.blocks == Blocks::OnAnyHolder && !object.rwlock_is_held(),
+    }
+}
+
 /// # Safety
 /// These are the arguments of a function that blocks in this way.
 #[inline(always)]
 pub unsafe fn may_block(blocks: Blocks, arguments: [usize; 5]) -> bool {
-    // SAFETY: this is called only for a function whose first argument is a lock, which has these words.
-    let lock_word = |index: usize| unsafe { (arguments[0] as *const u32).add(index).read_volatile() };
+    if blocks == Blocks::InSyscall {
+        return true;
+    }
+    // SAFETY: an argument is read only as what the function's descriptor says that it is.
+    let object = |address| unsafe { LibcObject::new(address, libc::is_glibc()) };
     match blocks {
         Blocks::InSyscall | Blocks::Anywhere => true,
-        Blocks::OnMutex => lock_word(arch::mutex_lock_word(libc::is_glibc())) != 0,
-        Blocks::OnWriter if libc::is_glibc() => lock_word(0) & GLIBC_WRITE_LOCKED != 0,
-        Blocks::OnWriter => lock_word(0) & MUSL_WRITE_LOCKED == MUSL_WRITE_LOCKED,
-        Blocks::OnAnyHolder if libc::is_glibc() => lock_word(0) & (GLIBC_WRITE_LOCKED | GLIBC_READERS) != 0,
-        Blocks::OnAnyHolder => lock_word(0) != 0,
+        Blocks::Never => false,
+        Blocks::OnMutex => object(arguments[0]).mutex_is_locked(),
+        Blocks::OnWriter => object(arguments[0]).rwlock_has_writer(),
+        Blocks::OnAnyHolder => object(arguments[0]).rwlock_is_held(),
+        Blocks::OnLockCommand => is_waiting_lock_command(arguments[1] as i32),
         Blocks::OnStream(index) => {
-            // SAFETY: the function's descriptor says that this argument is a `FILE`.
-            arguments.get(usize::from(index)).is_none_or(|&stream| unsafe { !has_buffered_input(stream) })
+            arguments.get(usize::from(index)).is_none_or(|&stream| stream == 0 || !object(stream).stream_has_input())
         }
     }
-}
-
-/// glibc and musl both begin a `FILE` with its flags, its place in the buffer, and the buffer's end.
-///
-/// # Safety
-/// `stream` is null or a `FILE`.
-unsafe fn has_buffered_input(stream: usize) -> bool {
-    let word = |index: usize| (stream as *const usize).wrapping_add(index);
-    // SAFETY: a `FILE` has at least these three words.
-    stream != 0 && unsafe { word(1).read_volatile() != word(2).read_volatile() }
 }

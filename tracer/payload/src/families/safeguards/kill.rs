@@ -6,6 +6,7 @@ use forkline_wire::kill::Addressee;
 use forkline_wire::{Kind, Record};
 
 use crate::arch::nr;
+use crate::families::blocking;
 use crate::interpose::libc_hooks::{LibcHook, libc_hook};
 use crate::runtime::emit;
 use crate::sys;
@@ -51,11 +52,14 @@ unsafe extern "C" fn tgkill(pid: usize, tid: usize, signal: usize) -> i32 {
     unsafe { tgkill_hook().next()(pid, tid, signal, 0, 0, 0, 0) as i32 }
 }
 
-/// Records a `kill`, `tgkill` or `pidfd_send_signal` with these arguments, if it sends SIGKILL.
+/// Records a `kill`, `tgkill` or `pidfd_send_signal` with these arguments, if it sends SIGKILL. Any other signal
+/// may end a wait.
 pub fn note(number: usize, [first, second, third, flags]: [usize; 4]) {
     let signal = if number == nr::TGKILL { third } else { second };
     if signal as u32 == SIGKILL {
         record(number, first as i32, flags);
+    } else if number != nr::PIDFD_SEND_SIGNAL {
+        blocking::note_signal(first as i32, signal as i32);
     }
 }
 

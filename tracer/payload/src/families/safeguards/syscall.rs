@@ -1,4 +1,4 @@
-//! libc's `syscall`, for the calls that the other safeguards intercept, and for futex waits.
+//! libc's `syscall`, for the calls that the other safeguards intercept, and for those that begin or end waits.
 //!
 //! Any other call must find the stack as its caller left it, since some return on another stack or twice.
 
@@ -19,12 +19,15 @@ arch::tail_call_result!(
     syscall => choose
 );
 
-extern "C" fn choose(number: c_int, _: usize, operation: usize) -> Function {
+extern "C" fn choose(number: c_int, a: usize, b: usize, c: usize) -> Function {
     match number as usize {
         nr::SECCOMP | nr::PRCTL | nr::PTRACE | nr::MLOCKALL => intercepted,
         nr::KILL | nr::TGKILL | nr::PIDFD_SEND_SIGNAL => send_signal,
-        number if blocking::is_futex_wait(number, operation) => futex,
-        _ => hook().next(),
+        number if blocking::is_futex_wait(number, b) => futex,
+        number => {
+            blocking::before_syscall(number, [a, b, c]);
+            hook().next()
+        }
     }
 }
 
@@ -49,5 +52,5 @@ unsafe extern "C" fn send_signal(number: usize, a: usize, b: usize, c: usize, d:
 
 unsafe extern "C" fn futex(number: usize, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize {
     // SAFETY: the target's own arguments are passed on unchanged.
-    blocking::time_futex_wait(|| unsafe { hook().next()(number, a, b, c, d, e, f) })
+    blocking::time_futex_wait(number as c_int as usize, [a, b], || unsafe { hook().next()(number, a, b, c, d, e, f) })
 }

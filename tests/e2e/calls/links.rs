@@ -1,0 +1,113 @@
+//! What each blocking call waited on, how it ended, and who ended it.
+
+use std::collections::HashMap;
+
+use forkline_formats::{Batch, Recording};
+
+use crate::support::{Lab, may_attach, may_unshare, needs, skip_unless};
+
+/// The waits of the first process that runs `program`, by their starts, as `function|kind|id|name|room|outcome|waker`.
+fn waits_of(lab: &Lab, program: &str) -> Vec<String> {
+    let (recording, mut waits) = (Recording::open(&lab.path("run.forkline")).unwrap(), Vec::new());
+    let gather = |batch: &Batch| {
+        for event in &batch.events {
+            let Some(wait) = event.detail.wait() else { continue };
+            let (function, it, waker) = (&batch.label(event).name, &wait.object, wait.waker.map_or(0, |it| it.tid));
+            let object = format!("{:?}|{}|{}|{}", it.kind, it.id, it.name, it.is_for_room);
+            waits.push((event.start, format!("{function}|{object}|{:?}|{waker}", wait.outcome)));
+        }
+        std::io::Result::Ok(())
+    };
+    let process = recording.tree().iter().find(|it| it.argv().first().is_some_and(|name| name.ends_with(program)));
+    recording.read_timeline(process.unwrap(), gather).unwrap();
+    waits.sort();
+    waits.into_iter().map(|(_, wait)| wait).collect()
+}
+
+fn matches(pattern: &str, wait: &str) -> bool {
+    pattern.split('|').zip(wait.split('|')).all(|(wanted, found)| wanted == "*" || wanted == found)
+}
+
+/// Each line of `expected` must match a wait, in order. ends_waits.c describes the lines.
+#[track_caller]
+fn assert_waits(expected: &str, waits: &[String]) {
+    let (mut rest, mut was_ever_seen) = (waits, HashMap::new());
+    assert!(!expected.is_empty());
+    for line in expected.lines() {
+        let pattern = line.trim_start_matches('?');
+        let with_no_waker = format!("{}|0", pattern.rsplit_once('|').unwrap().0);
+        let is_it = |wait: &String| matches(pattern, wait) || (line != pattern && matches(&with_no_waker, wait));
+        let function = pattern.split('|').next().unwrap();
+        let Some(at) = rest.iter().position(is_it) else {
+            let similar = Vec::from_iter(rest.iter().filter(|wait| wait.starts_with(function)).take(8));
+            panic!("no {line} among {similar:#?}");
+        };
+        *was_ever_seen.entry(function).or_insert(false) |= matches(pattern, &rest[at]);
+        rest = &rest[at + 1..];
+    }
+    assert!(was_ever_seen.values().all(|&was_seen| was_seen), "{was_ever_seen:?}");
+}
+
+fn profile(lab: &Lab, command: &str) -> String {
+    lab.sh(&format!("forkline profile -fo run --osrt-threshold 0 {command}")).ok().stdout
+}
+
+#[test]
+fn each_kind_of_wait_has_its_object_its_outcome_and_its_waker() {
+    needs!(["musl-tools"]);
+    for compiler in ["gcc", "musl-gcc -idirafter /usr/include -idirafter /usr/include/x86_64-linux-gnu"] {
+        let lab = Lab::new().with_build("ends_waits", compiler, "ends_waits").unprivileged();
+        assert_waits(&profile(&lab, "./ends_waits"), &waits_of(&lab, "ends_waits"));
+    }
+}
+
+#[test]
+fn links_reach_the_children_of_multiprocessing_and_subprocess() {
+    let lab = Lab::new().with("ends_waits.py");
+    for method in ["fork", "spawn", "forkserver"] {
+        assert_waits(&profile(&lab, &format!("python ends_waits.py {method}")), &waits_of(&lab, "python"));
+    }
+}
+
+/// Writes to its output once the process whose pid comes on its input is asleep.
+const WAKER: &str = "read pid; until grep -q ') S' /proc/$pid/stat; do :; done; echo";
+
+#[test]
+fn a_waker_in_a_pid_namespace_has_the_id_that_forkline_sees() {
+    skip_unless!(may_unshare("-pf"), "user namespaces are not allowed");
+    let lab = Lab::new();
+    std::fs::write(lab.path("waker"), WAKER).unwrap();
+    std::fs::write(lab.path("job"), "echo $$ >pid; exec 3< <(unshare -Urpf dash waker <pid); read -u3").unwrap();
+    profile(&lab, "bash job");
+    let recording = Recording::open(&lab.path("run.forkline")).unwrap();
+    let waker = recording.tree().iter().find(|process| process.argv() == ["dash", "waker"]).unwrap();
+    assert_waits(&format!("read|Pipe|*||false|Returned|{}", waker.pid), &waits_of(&lab, "bash"));
+}
+
+#[test]
+fn a_raw_filter_is_not_tripped_and_earlier_descriptors_are_known() {
+    let lab = Lab::new().with("filtered_pipes");
+    profile(&lab, "sh -c 'echo | ./filtered_pipes'");
+    assert_waits("read|Pipe|*||false|Returned|*\nwrite|Unknown|0||false|Returned|0", &waits_of(&lab, "filtered_pipes"));
+}
+
+#[test]
+fn descriptors_from_before_an_attach_are_linked_at_every_attach() {
+    skip_unless!(may_attach(), "attaching is not allowed");
+    let lab = Lab::new();
+    std::fs::write(lab.path("job"), "echo ready; while read x; do echo $x; done").unwrap();
+    let mut job = lab.start("exec sh -c 'cat | dash job'");
+    assert_eq!(job.line(), "ready");
+    for _ in 0..2 {
+        lab.attach(&format!("--osrt-threshold 0 {}", job.pid()), || {
+            for _ in 0..20 {
+                job.send("x\n");
+                assert_eq!(job.line(), "x");
+            }
+        });
+        let recording = Recording::open(&lab.path("run.forkline")).unwrap();
+        let cat = recording.tree().iter().find(|process| process.argv() == ["cat"]).unwrap();
+        assert_waits(&format!("read|Pipe|*||false|Returned|{}", cat.pid), &waits_of(&lab, "dash"));
+    }
+    job.finish().ok();
+}

@@ -1,0 +1,148 @@
+//! The table itself. A descriptor's place is its number modulo the capacity, and one that collides takes it over.
+
+use core::ops::RangeInclusive;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU64, AtomicUsize};
+
+use forkline_wire::wait::ObjectKind;
+
+pub(super) const CAPACITY: usize = 1024;
+const NAME_WORDS: usize = 28;
+const NAME_BYTES: usize = NAME_WORDS * 8;
+
+const KIND_SHIFT: u32 = 32;
+const NAME_LEN_SHIFT: u32 = 40;
+const HAS_CHANNEL: u64 = 1 << 48;
+
+struct Entry {
+    /// One more than the descriptor's number in the low half, and then its kind, its name's length and a flag.
+    tag: AtomicU64,
+    inode: AtomicU64,
+    incoming: AtomicU64,
+    outgoing: AtomicU64,
+    name: [AtomicU64; NAME_WORDS],
+}
+
+// SAFETY: an entry is nothing but atomic numbers.
+static ENTRIES: [Entry; CAPACITY] = unsafe { core::mem::zeroed() };
+/// No entry from this one on has been used.
+#[unsafe(link_section = ".data")]
+static USED: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(Clone, Copy, Default)]
+pub struct Descriptor {
+    pub kind: ObjectKind,
+    pub inode: u64,
+    /// The channel that it reads from.
+    pub incoming: u64,
+    /// The channel that it writes to.
+    pub outgoing: u64,
+}
+
+/// A path or a host, or for a socket a `sockaddr`.
+pub struct Name {
+    len: u8,
+    words: [[u8; 8]; NAME_WORDS],
+}
+
+impl Name {
+    pub const EMPTY: Self = Self { len: 0, words: [[0; 8]; NAME_WORDS] };
+
+    /// Of a long name, it keeps the end.
+    pub fn of(bytes: &[u8]) -> Self {
+        let (marker, kept): (&[u8], _) = match bytes.last_chunk::<{ NAME_BYTES - 3 }>() {
+            Some(tail) if bytes.len() > NAME_BYTES => (b"...", tail.as_slice()),
+            _ => (b"", bytes),
+        };
+        let mut name = Self { len: (marker.len() + kept.len()) as u8, ..Self::EMPTY };
+        for (to, from) in name.words.as_flattened_mut().iter_mut().zip(marker.iter().chain(kept)) {
+            *to = *from;
+        }
+        name
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.words.as_flattened().get(..self.len.into()).unwrap_or(&[])
+    }
+}
+
+/// The descriptor's entry and its tag, if it has one.
+#[inline(always)]
+fn find(fd: i32) -> Option<(&'static Entry, u64)> {
+    let index = usize::try_from(fd).ok()? % CAPACITY;
+    let entry = ENTRIES.get(index).filter(|_| index < USED.load(Relaxed))?;
+    let tag = entry.tag.load(Acquire);
+    (tag as u32 == fd as u32 + 1).then_some((entry, tag))
+}
+
+/// Whether reading or writing it can end another thread's wait.
+#[inline(always)]
+pub fn has_channel(fd: i32) -> bool {
+    find(fd).is_some_and(|(_, tag)| tag & HAS_CHANNEL != 0)
+}
+
+#[inline]
+pub fn get(fd: i32) -> Option<Descriptor> {
+    let (entry, tag) = find(fd)?;
+    Some(Descriptor {
+        kind: ObjectKind::from_number(tag >> KIND_SHIFT & 0xff)?,
+        inode: entry.inode.load(Relaxed),
+        incoming: entry.incoming.load(Relaxed),
+        outgoing: entry.outgoing.load(Relaxed),
+    })
+}
+
+pub fn name(fd: i32) -> Name {
+    let mut name = Name::EMPTY;
+    if let Some((entry, tag)) = find(fd) {
+        name.len = (tag >> NAME_LEN_SHIFT) as u8;
+        for (to, from) in name.words.iter_mut().zip(&entry.name).take(usize::from(name.len).div_ceil(8)) {
+            *to = from.load(Relaxed).to_ne_bytes();
+        }
+    }
+    name
+}
+
+pub(super) fn set(fd: i32, Descriptor { kind, inode, incoming, outgoing }: Descriptor, name: &Name) {
+    let Ok(index) = usize::try_from(fd).map(|fd| fd % CAPACITY) else { return };
+    if USED.load(Relaxed) <= index {
+        USED.fetch_max(index + 1, Relaxed);
+    }
+    let entry = &ENTRIES[index];
+    entry.tag.store(0, Relaxed);
+    entry.inode.store(inode, Release);
+    entry.incoming.store(incoming, Relaxed);
+    entry.outgoing.store(outgoing, Relaxed);
+    for (to, from) in entry.name.iter().zip(&name.words).take(usize::from(name.len).div_ceil(8)) {
+        to.store(u64::from_ne_bytes(*from), Relaxed);
+    }
+    let flag = if incoming | outgoing == 0 { 0 } else { HAS_CHANNEL };
+    let tag = (fd as u64 + 1) | (kind as u64) << KIND_SHIFT | u64::from(name.len) << NAME_LEN_SHIFT | flag;
+    entry.tag.store(tag, Release);
+}
+
+pub fn copy(from: i32, to: i32) {
+    match get(from) {
+        Some(descriptor) => set(to, descriptor, &name(from)),
+        None => erase(to),
+    }
+}
+
+pub fn erase(fd: i32) {
+    if let Some((entry, _)) = find(fd) {
+        entry.tag.store(0, Relaxed);
+    }
+}
+
+pub fn erase_range(fds: RangeInclusive<u32>) {
+    for entry in ENTRIES.iter().take(USED.load(Relaxed)) {
+        if (entry.tag.load(Relaxed) as u32).checked_sub(1).is_some_and(|fd| fds.contains(&fd)) {
+            entry.tag.store(0, Relaxed);
+        }
+    }
+}
+
+/// One more than the highest number below `bound` that has had an entry, as far as the table's capacity.
+pub fn limit(bound: i32) -> usize {
+    USED.load(Relaxed).min(bound.max(0) as usize)
+}
