@@ -13,6 +13,7 @@ use crate::failure::say;
 use crate::sources::SourceOptions;
 use crate::sources::cpu::CpuOptions;
 use crate::sources::stacks::StackOptions;
+use crate::sources::waits::{WaitOptions, own_channels};
 use crate::target::RecordOptions;
 
 const DEFAULT_PYTHON_FREQUENCY: u32 = 100;
@@ -22,9 +23,12 @@ impl RecordArgs {
     /// `ignored` are other options that have no effect, to be named along with these.
     pub fn options(&self, trigger: Option<Trigger>, ignored: &[String]) -> Result<RecordOptions> {
         self.warn_of_ignored_options(ignored);
+        let (hooks, stacks) = (self.hooks(trigger)?, self.stacks());
+        let wants_waits = stacks.is_some() || hooks.as_ref().is_some_and(|hooks| hooks.osrt_threshold_ns.is_some());
+        let waits = wants_waits.then(|| WaitOptions { inherited: own_channels() });
         Ok(RecordOptions {
-            hooks: self.hooks(trigger)?,
-            sources: SourceOptions { stacks: self.stacks() },
+            hooks,
+            sources: SourceOptions { stacks, waits },
             asked_for_python: self.python_sampling == Some(true),
             no_hook: self.no_hook.clone(),
             ring_bytes: self.buffer_size,

@@ -9,6 +9,7 @@ use forkline_tracer::{Event, Pid, TracerHandle};
 
 use super::arenas::Arena;
 use super::capture::Request;
+use crate::sources::waits::LinkTable;
 
 pub enum Message {
     Event {
@@ -39,6 +40,8 @@ pub struct Controls {
     /// The drain's thread, once that has started.
     pub(super) thread: Arc<OnceLock<Thread>>,
     pub tracer: TracerHandle,
+    /// Who holds the tree's semaphores.
+    pub links: LinkTable,
 }
 
 impl Controls {

@@ -305,6 +305,8 @@ impl Recorder {
 
     /// Ends the recording of whatever is still running, for good. The writer is left open.
     fn finish(&mut self) {
+        self.sources.take_last_look(&mut self.processes, &mut self.timelines);
+        self.publish_changes();
         self.arenas.close();
         self.announcements.poll_all(self.arenas.all());
         self.open_due_rings();

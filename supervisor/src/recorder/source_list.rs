@@ -88,6 +88,10 @@ impl SourceList {
         self.for_each(table, timelines, |source, sink| source.poll_stacks(until, sink));
     }
 
+    pub fn take_last_look(&mut self, table: &mut ProcessTable, timelines: &mut Timelines) {
+        self.for_each(table, timelines, |source, sink| source.take_last_look(sink));
+    }
+
     pub fn settle(&mut self, table: &mut ProcessTable, timelines: &mut Timelines) {
         self.for_each(table, timelines, |source, sink| source.settle(sink));
     }

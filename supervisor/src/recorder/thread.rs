@@ -22,6 +22,7 @@ use super::timelines::Timelines;
 use super::unmatched::Unmatched;
 use super::writer::{Destination, Totals, Writer};
 use crate::logging::OrLog;
+use crate::sources::waits::LinkTable;
 use crate::sources::{self, SourceOptions};
 use crate::sys::clock::Clock;
 use crate::sys::thread::spawn;
@@ -66,7 +67,9 @@ pub struct IdleRecorder {
 impl IdleRecorder {
     pub fn new(config: RecorderConfig, arena: Arena, tracer: TracerHandle) -> Self {
         let (drain, messages) = mpsc::channel();
-        Self { config, arena, controls: Controls { drain, thread: Default::default(), tracer }, messages }
+        let links =
+            LinkTable::map(arena.file(), &config.arenas.settings).or_log("map the link table").unwrap_or_default();
+        Self { config, arena, controls: Controls { drain, thread: Default::default(), tracer, links }, messages }
     }
 
     pub fn controls(&self) -> &Controls {
@@ -88,8 +91,8 @@ impl IdleRecorder {
         }
         // Their threads start before a traced command runs. Later they would compete with it for pids and process
         // limits.
-        let sources =
-            SourceList::new(sources::start_all(config.clock, &config.sources, &controls.tracer), writer.shift());
+        let sources = sources::start_all(config.clock, &config.sources, &controls.tracer, &controls.links);
+        let sources = SourceList::new(sources, writer.shift());
         let (write_timer, tracer, (done, is_done)) = (writer.write_timer(), controls.tracer.clone(), mpsc::channel());
         let thread = spawn("drain", move || {
             let mut recorder = Recorder {

@@ -16,19 +16,28 @@ use forkline_tracer::TracerHandle;
 
 pub use self::source::{Sink, Source};
 use self::stacks::StackOptions;
+use self::waits::{LinkTable, WaitOptions};
 use crate::failure::say;
 use crate::sys::clock::Clock;
 
 pub struct SourceOptions {
     /// `None` if no stacks are wanted, in either language.
     pub stacks: Option<StackOptions>,
+    /// `None` if neither blocking calls nor stacks are wanted.
+    pub waits: Option<WaitOptions>,
 }
 
 /// A source that is off is left out. One that cannot start costs only its own samples.
-pub fn start_all(clock: Clock, options: &SourceOptions, tracer: &TracerHandle) -> Vec<Box<dyn Source>> {
+pub fn start_all(
+    clock: Clock,
+    options: &SourceOptions,
+    tracer: &TracerHandle,
+    links: &LinkTable,
+) -> Vec<Box<dyn Source>> {
     let started = [
         ("CPU and memory samples", Some(usage::start(clock))),
-        ("stacks", options.stacks.map(|options| stacks::start(clock, options, tracer))),
+        ("stacks", options.stacks.map(|options| stacks::start(clock, options, tracer, links))),
+        ("descriptors or deadlocks", options.waits.as_ref().map(|options| waits::start(clock, options, links))),
     ];
     let mut sources = Vec::new();
     for (what, result) in started {

@@ -4,8 +4,8 @@ use forkline_formats::model::{Birth, Sample};
 use forkline_formats::{Change, Kind, Process, ProcessId, Time, Value};
 use forkline_tracer::{Dying, Pid, Snapshot};
 
-/// The methods are called on the drain's thread, and only [`Self::settle`] may block. So a source reads `/proc` on a
-/// thread of its own.
+/// The methods are called on the drain's thread, and only [`Self::take_last_look`] and [`Self::settle`] may block. So a
+/// source reads `/proc` on a thread of its own.
 pub trait Source: Send {
     fn on_birth(&mut self, id: ProcessId, pid: Pid, birth: &Birth);
 
@@ -38,6 +38,9 @@ pub trait Source: Send {
     /// Hands over the stacks that were seen up to `until`. Later ones must wait, since they may be of threads and
     /// programs that the tracer has yet to report.
     fn poll_stacks(&mut self, _until: Time, _sink: &mut dyn Sink) {}
+
+    /// The last recording is about to end. The processes that remain have yet to be ended, signalled or detached from.
+    fn take_last_look(&mut self, _sink: &mut dyn Sink) {}
 
     /// Waits for all that the source has seen so far, and hands it over. It is called when a recording ends.
     fn settle(&mut self, _sink: &mut dyn Sink) {}

@@ -14,7 +14,7 @@ use crate::arch::UnwindRegisters;
 use crate::inject::hooks::Hooks;
 use crate::inject::report::PayloadReport;
 use crate::proc::failure::OrLog;
-use crate::proc::{self, Dir, Schedstat, Status};
+use crate::proc::{self, Dir, OpenFile, Schedstat, Status};
 use crate::ptrace::attach_error::AttachError;
 
 /// Hears what happens in the tree. It is called on the tracer's thread while a tracee is stopped, so it must be quick.
@@ -178,6 +178,8 @@ pub struct Exec {
     pub executable: PathBuf,
     /// The working directory, or an empty path if that cannot be read.
     pub cwd: PathBuf,
+    /// The pipes and sockets among its standard descriptors, if it was seen to start.
+    pub channels: Vec<OpenFile>,
     /// Whether the program gets the payload.
     pub hooks: Hooks,
 }

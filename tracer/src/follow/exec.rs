@@ -13,7 +13,7 @@ use crate::arch::Registers;
 use crate::inject::exec::Outcome;
 use crate::inject::exec::initial_stack::InitialStack;
 use crate::proc::failure::OrLog;
-use crate::proc::{self, Dir, Status};
+use crate::proc::{self, Dir, OpenFile, Status};
 use crate::ptrace::tracee::Tracee;
 
 /// A process at its exec stop, as it was before any injection.
@@ -37,6 +37,7 @@ impl<'a> ExecStop<'a> {
         let mut program = Exec { serial, executable: dir.link("exe"), cwd: dir.link("cwd"), ..Exec::default() };
         program.inner_pid = (inner_pid != pid).then_some(inner_pid);
         program.pid_namespace = program.inner_pid.and_then(|_| proc::pid_namespace(&dir));
+        program.channels = (0..3).filter_map(|fd| dir.open_file(fd)).filter(OpenFile::is_channel).collect();
         let registers = tracee.registers();
         let stack = registers
             .and_then(|registers| InitialStack::read(tracee, registers.stack_pointer(), registers.word_bytes()));

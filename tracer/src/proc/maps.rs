@@ -14,6 +14,8 @@ pub struct MapsLine<'a> {
     pub is_writable: bool,
     /// Whether the process may run it.
     pub is_executable: bool,
+    /// Whether its writes reach other processes.
+    pub is_shared: bool,
     /// Where it begins in its file.
     pub offset: u64,
     /// The major and minor numbers of its file's device.
@@ -49,6 +51,7 @@ impl<'a> MapsLine<'a> {
             addresses: start..end,
             is_writable: access.contains('w'),
             is_executable: access.contains('x'),
+            is_shared: access.ends_with('s'),
             offset,
             device: hex_pair(field()?, ':')?,
             inode: field()?.parse().ok()?,

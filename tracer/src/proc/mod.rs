@@ -1,5 +1,6 @@
 //! What `/proc` says about a thread or a process.
 
+mod descriptors;
 mod dir;
 pub(crate) mod failure;
 mod maps;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
+pub use self::descriptors::{FileId, FileType, OpenFile};
 pub use self::dir::{Dir, OWN, OwnProcess};
 pub use self::maps::MapsLine;
 pub use self::pidfd::open_pidfd;

@@ -117,7 +117,8 @@ impl Status {
         self.has_bit("SigBlk", signal as u32 - 1)
     }
 
-    pub(crate) fn catches(&self, signal: i32) -> bool {
+    /// Whether the process has a handler for the signal.
+    pub fn catches(&self, signal: i32) -> bool {
         self.has_bit("SigCgt", signal as u32 - 1)
     }
 

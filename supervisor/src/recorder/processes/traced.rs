@@ -1,12 +1,13 @@
 //! Puts what the tracer reports in the process table.
 
 use forkline_formats::model::{Birth, Origin};
-use forkline_formats::{Change, ProcessId, Time};
+use forkline_formats::{Change, Process, ProcessId, Time};
 use forkline_tracer::{self as tracer, AttachedProcess, Event, Exec, Pid};
 
 use super::describe::{self, number};
 use super::table::ProcessTable;
 use crate::failure::say;
+use crate::sources::waits::describe_channel;
 
 /// Adds the command that forkline has started.
 pub fn add_root(table: &mut ProcessTable, pid: Pid) -> ProcessId {
@@ -124,4 +125,10 @@ fn start_program(table: &mut ProcessTable, id: ProcessId, time: Time, exec: &Exe
     process.thread_ids.reset(process.pid, exec.inner_pid.map(number));
     table.set_serial(id, exec.serial);
     table.start_program(id, time, program, describe::path(&exec.cwd));
+    let mut held = Vec::from_iter(exec.channels.iter().map(describe_channel));
+    held.dedup();
+    let has_open = |process: &Process| process.descriptors.iter().any(|known| known.until.is_none());
+    if !held.is_empty() || table.tree().get(id).is_some_and(has_open) {
+        table.change(id, Change::Descriptors { time, held });
+    }
 }

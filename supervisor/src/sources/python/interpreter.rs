@@ -141,7 +141,11 @@ impl Interpreter {
 
     /// Whether a wait on this futex is one for a GIL. From 3.12 the GILs are known once a stack has been asked for.
     pub fn is_gil(&self, futex_address: u64) -> bool {
-        self.threads.is_gil(&self.runtime, futex_address)
+        self.gils().any(|gil| gil.contains(&futex_address))
+    }
+
+    pub fn gils(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+        self.threads.gils(&self.runtime)
     }
 
     /// Whether `pc` is in the function that runs bytecode.

@@ -3,6 +3,8 @@
 //! A new state goes to the head of its interpreter's list. So an update reads each list only as far as the first state
 //! that is known already.
 
+use std::ops::Range;
+
 use forkline_tracer::PTHREAD_TID_OFFSETS;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -82,12 +84,13 @@ impl Threads {
         self.states.get(&state.address) == Some(state)
     }
 
-    pub fn is_gil(&self, runtime: &Runtime, address: u64) -> bool {
-        let is_in = |gil: u64| address.wrapping_sub(gil) < GIL_SIZES[usize::from(runtime.layout.is_free_threaded())];
-        match runtime.layout.gil {
-            Gil::InRuntime(offset) => is_in(runtime.address.wrapping_add(offset as u64)),
-            _ => self.gils.iter().copied().any(is_in),
-        }
+    pub fn gils(&self, runtime: &Runtime) -> impl Iterator<Item = Range<u64>> {
+        let size = GIL_SIZES[usize::from(runtime.layout.is_free_threaded())];
+        let in_runtime = match runtime.layout.gil {
+            Gil::InRuntime(offset) => Some(runtime.address.wrapping_add(offset as u64)),
+            _ => None,
+        };
+        in_runtime.into_iter().chain(self.gils.iter().copied()).map(move |gil| gil..gil.saturating_add(size))
     }
 
     /// Reads what is new in the lists. `head` is the newest interpreter.

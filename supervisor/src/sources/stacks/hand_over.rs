@@ -10,7 +10,7 @@ pub fn report(Report { id, program_start, item }: Report<Stack>, sink: &mut dyn 
     let Some(process) = sink.process(id) else { return };
     let next_program = process.images.iter().map(|image| image.time).find(|&time| time > program_start);
     let change = match item {
-        Item::Sample { tid, time, measure, stack } => {
+        Item::Sample { tid, time, measure, stack, blocked } => {
             let end = next_program.or(process.end.map(|end| end.time)).unwrap_or(MAX_TIME);
             // The search is slow among thousands of threads, and only an end that was noticed late needs it.
             let thread = (measure == Measure::End && time < end).then(|| process.thread(tid)).flatten();
@@ -20,7 +20,7 @@ pub fn report(Report { id, program_start, item }: Report<Stack>, sink: &mut dyn 
             }
             let is_first_in_python =
                 !process.has_python_samples && stack.iter().any(|frame| frame.language == Language::Python);
-            sink.sample(id, &Sample { tid, time: time.min(end), measure, stack, blocked: None });
+            sink.sample(id, &Sample { tid, time: time.min(end), measure, stack, blocked });
             is_first_in_python.then_some(Change::PythonSampled)
         }
         Item::Crash { tid, stack } => {
@@ -32,6 +32,7 @@ pub fn report(Report { id, program_start, item }: Report<Stack>, sink: &mut dyn 
             (is_new && next_program.is_none()).then_some(Change::ThreadPythonName { tid, name })
         }
         Item::Note(Note::PythonGap(gap)) => (gap != process.python_gap).then_some(Change::PythonGap(gap)),
+        Item::Note(Note::Gil(gil)) => (!process.gils.contains(&gil)).then_some(Change::Gil(gil)),
         Item::Note(Note::Totals(totals)) => Some(Change::Sampling(totals)),
         Item::Note(Note::Done) => None,
     };

@@ -1,8 +1,9 @@
 //! What the three threads say to each other.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use forkline_formats::model::{Frame, Measure, Origin, PythonGap, Sampling};
+use forkline_formats::model::{Blocked, Frame, Measure, Origin, PythonGap, Sampling, ThreadState};
 use forkline_formats::{ProcessId, Time};
 use forkline_tracer::{Dying, Pid};
 
@@ -59,7 +60,7 @@ pub struct Report<S> {
 }
 
 pub enum Item<S> {
-    Sample { tid: u32, time: Time, measure: Measure, stack: S },
+    Sample { tid: u32, time: Time, measure: Measure, stack: S, blocked: Option<Arc<Blocked>> },
     Crash { tid: u32, stack: S },
     Note(Note),
 }
@@ -70,6 +71,7 @@ pub enum Note {
         name: String,
     },
     PythonGap(Option<PythonGap>),
+    Gil(Range<u64>),
     Totals(Box<Sampling>),
     /// Nothing more follows for this process.
     Done,
@@ -101,6 +103,18 @@ impl Outbox<'_> {
     }
 
     pub fn sample(&mut self, tid: Pid, time: Time, measure: Measure, stack: UnnamedStack) {
-        self.push(Item::Sample { tid: tid.as_raw() as u32, time, measure, stack });
+        self.push(Item::Sample { tid: tid.as_raw() as u32, time, measure, stack, blocked: None });
+    }
+
+    pub fn wall_sample(
+        &mut self,
+        tid: Pid,
+        time: Time,
+        state: ThreadState,
+        stack: UnnamedStack,
+        blocked: Option<Blocked>,
+    ) {
+        let (measure, blocked) = (Measure::Wall(state), blocked.map(Arc::new));
+        self.push(Item::Sample { tid: tid.as_raw() as u32, time, measure, stack, blocked });
     }
 }

@@ -8,6 +8,7 @@
 //! samples, and unwinds [`native`](super::native) stacks. Loading a large library's symbols would hold it up, so that
 //! is left to the naming thread.
 
+mod blocked;
 mod cpu_series;
 mod cpu_share;
 mod hand_over;
@@ -40,6 +41,7 @@ use self::messages::{Batch, Command, Item, Note};
 use self::sampler::Sampler;
 use super::cpu::{CpuOptions, CpuSampler};
 use super::source::{Sink, Source};
+use super::waits::LinkTable;
 use crate::logging::OrLog;
 use crate::sys::clock::Clock;
 use crate::sys::thread::spawn;
@@ -58,14 +60,15 @@ pub struct StackOptions {
     pub native: Option<CpuOptions>,
 }
 
-pub fn start(clock: Clock, options: StackOptions, tracer: &TracerHandle) -> Result<Box<dyn Source>> {
+pub fn start(clock: Clock, options: StackOptions, tracer: &TracerHandle, links: &LinkTable) -> Result<Box<dyn Source>> {
     let wake = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?);
     let (commands, inbox) = mpsc::channel();
     let (unnamed, to_name) = mpsc::sync_channel(QUEUED_BATCHES);
     let (named, batches) = mpsc::sync_channel(QUEUED_BATCHES);
     let (cpu, woken) = (options.native.map(|options| CpuSampler::new(options, tracer.clone())), wake.clone());
+    let links = links.clone();
     spawn("naming", move || naming::run(&to_name, &named))?;
-    spawn("stacks", move || Sampler::new(clock, options, cpu, unnamed).run(&inbox, &woken))?;
+    spawn("stacks", move || Sampler::new(clock, options, cpu, links, unnamed).run(&inbox, &woken))?;
     let (ending, new_programs) = Default::default();
     Ok(Box::new(StackSource { clock, commands, wake, batches, early: None, ending, new_programs, last_mark: 0 }))
 }

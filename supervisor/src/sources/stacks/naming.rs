@@ -19,8 +19,8 @@ pub fn run(unnamed: &Receiver<Batch<UnnamedStack>>, named: &SyncSender<Batch<Sta
 
 fn name_report(Report { id, program_start, item }: Report<UnnamedStack>, symbolizer: &mut Symbolizer) -> Report<Stack> {
     let item = match item {
-        Item::Sample { tid, time, measure, stack } => {
-            Item::Sample { tid, time, measure, stack: name(stack, symbolizer) }
+        Item::Sample { tid, time, measure, stack, blocked } => {
+            Item::Sample { tid, time, measure, stack: name(stack, symbolizer), blocked }
         }
         Item::Crash { tid, stack } => Item::Crash { tid, stack: name(stack, symbolizer) },
         Item::Note(note) => Item::Note(note),

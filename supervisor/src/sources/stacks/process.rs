@@ -7,6 +7,7 @@ use forkline_formats::{ProcessId, Time};
 use forkline_tracer::{Dying, Pid, StackCopy};
 use nix::time::ClockId;
 
+use super::blocked::BlockedProgram;
 use super::messages::{Item, Note, Outbox, Report, UnnamedStack};
 use super::native_program::NativeProgram;
 use super::python_program::{PythonProgram, Read};
@@ -40,13 +41,15 @@ struct Program {
     start: Time,
     native: NativeProgram,
     python: PythonProgram,
+    blocked: BlockedProgram,
     totals: Sampling,
 }
 
 impl Program {
     fn with<T>(&mut self, tools: &mut Tools, reports: &mut Reports, work: impl FnOnce(&mut Context) -> T) -> T {
         let out = &mut Outbox { id: self.id, program_start: self.start, reports };
-        work(&mut Context { tools, native: &mut self.native, python: &mut self.python, totals: &mut self.totals, out })
+        let Self { native, python, blocked, totals, .. } = self;
+        work(&mut Context { tools, native, python, blocked, totals, out })
     }
 }
 
@@ -57,7 +60,8 @@ impl SampledProcess {
             Some(parent) => (parent.program.native.in_fork(pid), parent.program.python.in_fork(pid)),
             None => (NativeProgram::new(pid), PythonProgram::default()),
         };
-        let program = Program { id, start, native, python, totals: Sampling::default() };
+        let program =
+            Program { id, start, native, python, blocked: BlockedProgram::new(pid), totals: Sampling::default() };
         Self {
             pid,
             program,
@@ -107,6 +111,9 @@ impl SampledProcess {
             if context.tools.native.is_some() || context.python.interpreter().is_some() {
                 context.python.begin_round();
                 self.threads.look(cpu_ns, has_new_interpreter, context);
+            }
+            if let Some(interpreter) = context.python.interpreter() {
+                context.blocked.note_gils(interpreter.gils(), context.out);
             }
         });
         if now >= self.next_restart && self.threads.active().any(|(_, thread)| thread.may_have_execed_unseen(now)) {

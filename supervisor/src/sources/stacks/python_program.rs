@@ -8,6 +8,7 @@ use super::messages::{Note, Outbox};
 use crate::sources::native::NativeStack;
 use crate::sources::process_memory::Process;
 use crate::sources::python::{Finder, Found, Interpreter, PythonStack, ReadError};
+use crate::sources::waits::thread::SystemCall;
 
 const MS: Time = 1_000_000;
 const LONGEST_PAUSE: Time = 500 * MS;
@@ -165,8 +166,9 @@ impl PythonProgram {
         self.interpreter().is_some_and(|interpreter| interpreter.is_still_at(stack))
     }
 
-    pub fn is_gil_wait(&self, (number, address): (u32, u64)) -> bool {
-        i64::from(number) == libc::SYS_futex && self.interpreter.as_ref().is_some_and(|it| it.is_gil(address))
+    pub fn is_gil_wait(&self, call: &SystemCall) -> bool {
+        i64::from(call.number) == libc::SYS_futex
+            && self.interpreter.as_ref().is_some_and(|it| it.is_gil(call.arguments[0]))
     }
 
     pub fn has_eval_frame(&self, stack: &NativeStack) -> bool {

@@ -13,6 +13,7 @@ use nix::sys::eventfd::EventFd;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::StackOptions;
+use super::blocked::BlockedTools;
 use super::messages::{Batch, Command, Item, Note, Report, UnnamedStack};
 use super::native_program::NativeTools;
 use super::pacing::{FirstLooks, IdleLooks, Rounds, own_cpu_ns};
@@ -20,6 +21,7 @@ use super::process::{Reports, SampledProcess};
 use super::thread::{SampledThread, Tools};
 use crate::sources::cpu::CpuSampler;
 use crate::sources::python::Finder;
+use crate::sources::waits::LinkTable;
 use crate::sys::clock::Clock;
 
 const MS: Time = 1_000_000;
@@ -61,10 +63,16 @@ impl Sampler {
         clock: Clock,
         options: StackOptions,
         cpu: Option<CpuSampler>,
+        links: LinkTable,
         batches: SyncSender<Batch<UnnamedStack>>,
     ) -> Self {
         Self {
-            tools: Tools { clock, python: options.python.then(Finder::default), native: cpu.map(NativeTools::new) },
+            tools: Tools {
+                clock,
+                python: options.python.then(Finder::default),
+                native: cpu.map(NativeTools::new),
+                blocked: BlockedTools::new(links),
+            },
             processes: FxHashMap::default(),
             queues: Queues::default(),
             is_window_open: false,

@@ -4,6 +4,7 @@ use forkline_formats::Time;
 use forkline_formats::model::Sampling;
 use forkline_tracer::Pid;
 
+use super::blocked::{BlockedProgram, BlockedTools};
 use super::cpu_series::CpuSeries;
 use super::messages::Outbox;
 use super::native_program::{NativeProgram, NativeTools};
@@ -11,6 +12,7 @@ use super::python_program::PythonProgram;
 use super::state::{Activity, StateReader};
 use super::wall_series::WallSeries;
 use crate::sources::python::Finder;
+use crate::sources::waits::thread::Effort;
 use crate::sys::clock::Clock;
 
 /// A thread that has run is watched closely for this long. After that, only its CPU time shows that it has woken.
@@ -27,6 +29,7 @@ pub struct Tools {
     pub clock: Clock,
     pub python: Option<Finder>,
     pub native: Option<NativeTools>,
+    pub blocked: BlockedTools,
 }
 
 impl Tools {
@@ -40,6 +43,7 @@ pub struct Context<'a, 'b> {
     pub tools: &'a mut Tools,
     pub native: &'a mut NativeProgram,
     pub python: &'a mut PythonProgram,
+    pub blocked: &'a mut BlockedProgram,
     pub totals: &'a mut Sampling,
     pub out: &'a mut Outbox<'b>,
 }
@@ -109,7 +113,8 @@ impl SampledThread {
         };
         // An idle thread is seen to wake only once it has used some CPU time.
         let late_ns = if state.is_running() && !self.is_active(now) { used.min(MAX_LATE_NS) } else { 0 };
-        self.wall.sample(state, late_ns, &self.state, &self.cpu, context);
+        let effort = if matches!(activity, Activity::Unchanged(_)) { Effort::Careful } else { Effort::Quick };
+        self.wall.sample(state, late_ns, effort, &self.state, &self.cpu, context);
         self.count_unsampled(used, context);
         self.cpu.catch_up(cpu_ns, now, context);
         if is_busy {

@@ -1,9 +1,10 @@
 //! One thread's wall samples: its state, and the stack that goes with it.
 
 use forkline_formats::Time;
-use forkline_formats::model::{Measure, ThreadState};
+use forkline_formats::model::{Blocked, Measure, ThreadState};
 use forkline_tracer::{Pid, UnwindRegisters};
 
+use super::blocked::on_gil;
 use super::cpu_series::CpuSeries;
 use super::join::{join, python_only};
 use super::messages::{Part, UnnamedStack};
@@ -13,6 +14,7 @@ use super::recent::RecentSample;
 use super::state::StateReader;
 use super::thread::Context;
 use crate::sources::python::PythonStack;
+use crate::sources::waits::thread::{Effort, SystemCall};
 
 /// While reads fail for no longer than this, the last sample stands. A thread that has lost its CPU at an instant that
 /// cannot be read stays there until its next turn.
@@ -65,12 +67,13 @@ impl WallSeries {
         &mut self,
         state: ThreadState,
         late_ns: u64,
+        effort: Effort,
         thread: &StateReader,
         cpu: &CpuSeries,
         context: &mut Context,
     ) {
         if let Some((time, stack)) = thread.queued_from.zip(self.on_cpu_stack.take()) {
-            self.begin(time, ThreadState::Queued, stack, context);
+            self.begin(time, ThreadState::Queued, stack, None, context);
         }
         let blocked_at = if state.is_running() { None } else { thread.blocked_at() };
         if state.is_running() && !cpu.is_sampled() {
@@ -85,16 +88,16 @@ impl WallSeries {
             return;
         }
         self.python = if let Read::Stack(stack) = read { Some(stack) } else { None };
-        let mut state = state;
+        let call = blocked_at.and_then(|blocked| blocked.call);
+        let state =
+            if call.is_some_and(|call| context.python.is_gil_wait(&call)) { ThreadState::GilWait } else { state };
+        let blocked = call.and_then(|call| self.read_blocked(&call, state, effort, thread, context));
         let stack = match blocked_at {
             _ if state.is_running() => self.running_stack(cpu, context),
             Some(blocked) => {
-                if blocked.call.is_some_and(|call| context.python.is_gil_wait(call)) {
-                    state = ThreadState::GilWait;
-                }
-                let mut stack = stopped_stack(self.python.as_ref(), Some(blocked.registers), context);
+                let mut stack = stopped_stack(self.python.as_ref(), Some(blocked.registers()), context);
                 let call = blocked.call.zip(context.tools.native.as_mut());
-                stack.extend(call.and_then(|((number, _), tools)| tools.syscall_frame(number)).map(Part::Named));
+                stack.extend(call.and_then(|(call, tools)| tools.syscall_frame(call.number)).map(Part::Named));
                 stack
             }
             None => stopped_stack(self.python.as_ref(), None, context),
@@ -105,13 +108,40 @@ impl WallSeries {
         if context.tools.native.is_some() || self.python.is_some() || self.open_since.is_some() {
             let time = if self.open_since.is_some() { now.saturating_sub(late_ns) } else { now };
             self.on_cpu_stack = (state == ThreadState::OnCpu).then(|| stack.clone());
-            self.begin(time, state, stack, context);
+            self.begin(time, state, stack, blocked.filter(|_| !has_woken || state == ThreadState::GilWait), context);
         }
     }
 
-    fn begin(&mut self, time: Time, state: ThreadState, stack: UnnamedStack, context: &mut Context) {
+    /// A wait that was read in haste is read again, if it lasts.
+    fn read_blocked(
+        &mut self,
+        call: &SystemCall,
+        state: ThreadState,
+        effort: Effort,
+        thread: &StateReader,
+        context: &mut Context,
+    ) -> Option<Blocked> {
+        match state {
+            ThreadState::GilWait => return Some(on_gil()),
+            ThreadState::Stopped => return None,
+            _ => {}
+        }
+        let ids = (self.tid, thread.inner_tid);
+        let (blocked, is_provisional) = context.blocked.read(call, ids, effort, &mut context.tools.blocked)?;
+        self.is_stale |= is_provisional && effort == Effort::Quick;
+        Some(blocked)
+    }
+
+    fn begin(
+        &mut self,
+        time: Time,
+        state: ThreadState,
+        stack: UnnamedStack,
+        blocked: Option<Blocked>,
+        context: &mut Context,
+    ) {
         let time = *self.open_since.insert(time.max(self.open_since.unwrap_or(0)));
-        context.out.sample(self.tid, time, Measure::Wall(state), stack);
+        context.out.wall_sample(self.tid, time, state, stack, blocked);
     }
 
     /// A running thread's registers cannot be read, so its native frames are those of a recent CPU sample.

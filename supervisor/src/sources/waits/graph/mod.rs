@@ -1,0 +1,81 @@
+//! Who waits for whom in a set of processes, and which of them are deadlocked.
+
+mod deadlocks;
+mod edges;
+mod enders;
+mod holdings;
+mod outside;
+mod process;
+mod signals;
+mod thread;
+
+use forkline_formats::model::{Blocked, Deadlock};
+use forkline_shm_ring::links::Links;
+use forkline_tracer::Pid;
+
+pub use self::deadlocks::Search;
+use self::edges::Node;
+pub use self::enders::{Enders, Processes};
+pub use self::outside::own_channels;
+pub use self::process::SeenProcess;
+pub use self::thread::{Patience, Waiting};
+use super::thread::WaitTools;
+
+/// One blocked thread.
+pub struct ThreadWait {
+    pub pid: Pid,
+    pub tid: Pid,
+    pub blocked: Blocked,
+    /// The live threads that could end the wait, each with its process.
+    pub enders: Vec<(Pid, Pid)>,
+    /// Whether something outside the tree could end it.
+    pub may_end_from_outside: bool,
+}
+
+/// Who waits for whom in a set of processes, at one moment.
+pub struct WaitGraph {
+    pub waits: Vec<ThreadWait>,
+    /// Their times are 0.
+    pub deadlocks: Vec<Deadlock>,
+}
+
+impl WaitGraph {
+    /// A process that cannot be read counts as able to end any wait that it might. `links` knows who holds semaphores.
+    ///
+    /// If there seems to be a deadlock, this waits for up to a quarter of a second to see it last.
+    pub fn read(pids: &[Pid], links: Option<Links>) -> Self {
+        let mut tools = WaitTools::unlimited();
+        let mut processes = Processes::from_iter(pids.iter().map(|&pid| (pid, SeenProcess::new(pid))));
+        for process in processes.values_mut() {
+            process.refresh(Patience::None, &mut tools, links);
+        }
+        let enders = Enders::new(&processes);
+        let mut search = Search { processes: &processes, edges: enders.edges(|_| true) };
+        let deadlocks = search.confirm(search.candidates(), &[], &mut tools, links);
+        let mut waits = Vec::new();
+        for process in processes.values() {
+            let waiting = process.threads.values().filter_map(|thread| thread.waiting());
+            waits.extend(waiting.map(|waiting| describe(waiting, enders.holder(waiting, process), &search)));
+        }
+        Self { waits, deadlocks }
+    }
+}
+
+fn describe(Waiting { ids, wait, .. }: &Waiting, holder: Option<Node>, search: &Search) -> ThreadWait {
+    let enders = search.edges.enders(Node::Thread { pid: ids.pid, tid: ids.tid }, |_| false);
+    let translate = |inner_tid| match holder {
+        Some(Node::Thread { tid, .. }) => Some(tid.as_raw() as u32),
+        _ => ids.is_in_our_namespace().then_some(inner_tid),
+    };
+    let as_thread = |node: &Node| match *node {
+        Node::Thread { pid, tid } if tid != ids.tid => Some((pid, tid)),
+        _ => None,
+    };
+    ThreadWait {
+        pid: ids.pid,
+        tid: ids.tid,
+        blocked: wait.clone().into_blocked(translate),
+        enders: enders.iter().filter_map(as_thread).collect(),
+        may_end_from_outside: enders.contains(&Node::Outside),
+    }
+}

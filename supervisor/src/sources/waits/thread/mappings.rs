@@ -1,0 +1,88 @@
+//! Finds the shared mapping that a futex lies in.
+
+use std::fs;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+
+use forkline_tracer::proc::{Dir, FileId, MapsLine};
+
+use super::look::Look;
+
+const MAX_PRIVATE_ADDRESSES: usize = 64;
+
+#[derive(Clone)]
+pub struct SharedMapping {
+    addresses: Range<u64>,
+    pub file: FileId,
+    name: Vec<u8>,
+}
+
+impl SharedMapping {
+    /// Whether `sem_open` made it.
+    pub fn is_semaphore(&self) -> bool {
+        self.name.starts_with(b"/dev/shm/sem.")
+    }
+
+    /// Whether a process that does not have it could still open it. A System V segment's name is its key.
+    pub fn has_name(&self) -> bool {
+        !self.name.ends_with(b" (deleted)")
+            || (self.name.starts_with(b"/SYSV") && !self.name.starts_with(b"/SYSV00000000"))
+    }
+
+    /// One link costs far less than the whole list.
+    fn is_still_there(&self, dir: &Dir) -> bool {
+        let link = dir.path(&format!("map_files/{:x}-{:x}", self.addresses.start, self.addresses.end));
+        fs::read_link(link).is_ok_and(|path| path.as_os_str().as_bytes() == self.name)
+    }
+}
+
+pub enum Place {
+    Shared(SharedMapping),
+    Private,
+    Unknown,
+}
+
+/// What is remembered of one process's mappings.
+#[derive(Default)]
+pub struct Mappings {
+    shared: Vec<SharedMapping>,
+    private_addresses: Vec<u64>,
+}
+
+impl Mappings {
+    pub fn find(&mut self, address: u64, look: &mut Look) -> Place {
+        if let Some(known) = self.at(address).filter(|known| known.is_still_there(&look.dir)) {
+            return Place::Shared(known.clone());
+        }
+        if self.private_addresses.contains(&address) {
+            return Place::Private;
+        }
+        let Some(shared) = look.costly(read_shared) else { return Place::Unknown };
+        self.shared = shared;
+        if let Some(found) = self.at(address) {
+            return Place::Shared(found.clone());
+        }
+        self.private_addresses.truncate(MAX_PRIVATE_ADDRESSES);
+        self.private_addresses.insert(0, address);
+        Place::Private
+    }
+
+    fn at(&self, address: u64) -> Option<&SharedMapping> {
+        self.shared.iter().find(|mapping| mapping.addresses.contains(&address))
+    }
+}
+
+fn read_shared(dir: &Dir) -> Option<Vec<SharedMapping>> {
+    let maps = fs::read(dir.path("maps")).ok()?;
+    let describe = |line: MapsLine| SharedMapping {
+        file: FileId { device: (line.device.0 as u32, line.device.1 as u32), inode: line.inode },
+        name: line.name.to_vec(),
+        addresses: line.addresses,
+    };
+    Some(MapsLine::parse_all(&maps).filter(|line| line.is_shared).map(describe).collect())
+}
+
+/// The files of a process's shared mappings.
+pub fn shared_files(dir: &Dir) -> Option<impl Iterator<Item = FileId> + use<>> {
+    Some(read_shared(dir)?.into_iter().map(|mapping| mapping.file))
+}
