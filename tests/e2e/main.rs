@@ -23,3 +23,4 @@ mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
 mod undisturbed;
+mod waits;

@@ -7,6 +7,8 @@ mod futex;
 mod look;
 mod mappings;
 mod polls;
+#[cfg(test)]
+mod tests;
 mod wait;
 
 use forkline_formats::model::ObjectKind;

@@ -1,0 +1,4 @@
+//! What threads wait on, and who ends their waits.
+
+mod deadlocks;
+mod descriptors;
