@@ -1,7 +1,7 @@
 //! Samples of a running interpreter are true, on every version.
 
 use super::{await_function, functions, is_of, ns, sample};
-use crate::support::{Lab, Stacks, needs, skip_unless};
+use crate::support::{Lab, Stacks, needs, skip_unless, wait_until};
 
 /// The interpreter that `tests/setup` has installed from conda-forge.
 fn conda_python(version: &str) -> Option<String> {
@@ -22,6 +22,25 @@ fn check_version(version: &str) {
     if version.starts_with("3.1") {
         check_call_chains(&lab, &python);
     }
+    check_collection(&lab.with("collects.py"), &python, version != "2.7" && !version.ends_with('t'));
+}
+
+/// Only the thread that collects has the collector's frame, and only where the interpreter shows which that is.
+fn check_collection(lab: &Lab, python: &str, is_known: bool) {
+    const FRAME: &str = "[garbage collection]";
+    let job = sample(lab, &format!("{python} collects.py"));
+    wait_until("each thread is sampled", || {
+        let stacks = Stacks::of(lab);
+        let has_run = |function| stacks.running().with(&format!(";{function} (collects.py:")).total() > 100_000.0;
+        has_run("collect") && has_run("digest") && stacks.with(";compute (").total() > 0.0
+    });
+    job.finish().ok();
+    let stacks = Stacks::of(lab);
+    let marked = stacks.with(&format!(";collect (collects.py:13);{FRAME}"));
+    assert_eq!(stacks.with("_bootstrap (").with(FRAME).0, marked.0);
+    let share = marked.running().total() / stacks.running().with(";collect (").total();
+    assert!(if is_known { share > 0.5 } else { stacks.with(FRAME).0.is_empty() }, "{stacks:#?}");
+    assert!(!lab.sh("forkline stats -r python_sum,cpu_sum -f csv run").ok().stdout.contains(FRAME));
 }
 
 fn check_call_chains(lab: &Lab, python: &str) {

@@ -4,7 +4,8 @@
 //! order, and leaves out a few fields that are needed here, so an unknown version cannot be read.
 
 use super::layout::{
-    CodeLayout, FrameLayout, Gil, InlineCode, InterpreterLayout, Layout, Liveness, ThreadLayout, Version,
+    CodeLayout, CollectorLayout, FrameLayout, Gil, InlineCode, InterpreterLayout, Layout, Liveness, ThreadLayout,
+    Version,
 };
 use super::memory::Fields;
 
@@ -21,6 +22,7 @@ struct Sections {
     frame: usize,
     code: usize,
     object: usize,
+    collector: usize,
 }
 
 const RUNTIME: usize = 3;
@@ -29,9 +31,9 @@ const INTERPRETER: usize = 6;
 impl Sections {
     fn of(version: Version) -> Option<Self> {
         match version {
-            (3, 13) => Some(Self { thread: 19, frame: 28, code: 34, object: 44 }),
-            (3, 14) => Some(Self { thread: 22, frame: 31, code: 39, object: 50 }),
-            (3, 15) => Some(Self { thread: 22, frame: 39, code: 47, object: 58 }),
+            (3, 13) => Some(Self { thread: 19, frame: 28, code: 34, object: 44, collector: 71 }),
+            (3, 14) => Some(Self { thread: 22, frame: 31, code: 39, object: 50, collector: 81 }),
+            (3, 15) => Some(Self { thread: 22, frame: 39, code: 47, object: 58, collector: 94 }),
             _ => None,
         }
     }
@@ -76,6 +78,7 @@ pub fn parse(bytes: &[u8], hex_version: u64) -> Option<Layout> {
         object_size,
         interpreters_head: table.field(RUNTIME, 2)?,
         gil: Gil::BehindInterpreter(table.field(INTERPRETER, 8 + shift)?),
+        collector: collector(&table, sections.collector, version).filter(|_| !is_free_threaded),
         interpreter: InterpreterLayout {
             next: table.field(INTERPRETER, 2)?,
             threads_head: table.field(INTERPRETER, 3)?,
@@ -89,6 +92,16 @@ pub fn parse(bytes: &[u8], hex_version: u64) -> Option<Layout> {
     };
     let sizes = [layout.thread.size(), layout.frame.size, layout.code.size()];
     sizes.iter().all(|size| (8..=MAX_COPIED_BYTES).contains(size)).then_some(layout)
+}
+
+fn collector(table: &Table, section: usize, version: Version) -> Option<CollectorLayout> {
+    let layout = CollectorLayout {
+        is_in_runtime: false,
+        offset: table.field(INTERPRETER, 4 + usize::from(version >= (3, 14)))?,
+        collecting: table.field(section, 1)?,
+        frame: if version >= (3, 15) { Some(table.field(section, 2)?) } else { None },
+    };
+    (layout.size() <= MAX_COPIED_BYTES).then_some(layout)
 }
 
 fn thread(table: &Table, section: usize, version: Version) -> Option<ThreadLayout> {

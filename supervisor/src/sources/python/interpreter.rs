@@ -1,16 +1,17 @@
 //! The Python of one process.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use forkline_formats::model::Frame;
 use forkline_tracer::Pid;
 use rustc_hash::FxHashMap;
 
 use super::code_cache::CodeCache;
+use super::collector::CollectorWatch;
 use super::frame::Position;
 use super::known_calls::KnownCalls;
-use super::memory::{Memory, ReadError, Result};
+use super::memory::{Memory, ReadError, Result, if_valid};
 use super::objects::Objects;
 use super::runtime::Runtime;
 use super::stack_reader::{Outcome, Shared, StackReader};
@@ -18,6 +19,8 @@ use super::thread_names;
 use super::threads::{ThreadState, Threads};
 use crate::logging::OrLog;
 use crate::sources::process_memory::Process;
+
+static GARBAGE_COLLECTION: LazyLock<Arc<Frame>> = LazyLock::new(|| Frame::native(Frame::GARBAGE_COLLECTION, "").into());
 
 #[derive(Clone, Debug)]
 pub struct PythonFrame {
@@ -31,7 +34,7 @@ pub struct PythonFrame {
 
 #[derive(Clone, Debug)]
 pub struct PythonStack {
-    /// Outermost first, and never empty.
+    /// Outermost first, and never empty. A thread that is collecting garbage has a last frame that says so.
     pub frames: Vec<PythonFrame>,
     position: Option<Position>,
 }
@@ -59,6 +62,7 @@ pub struct Interpreter {
     readers: FxHashMap<u64, (ThreadState, StackReader)>,
     codes: CodeCache,
     calls: KnownCalls,
+    collector: CollectorWatch,
 }
 
 impl Interpreter {
@@ -71,6 +75,7 @@ impl Interpreter {
             readers: FxHashMap::default(),
             codes: CodeCache::new(process.tid),
             calls: KnownCalls::default(),
+            collector: CollectorWatch::default(),
         }
     }
 
@@ -201,6 +206,13 @@ impl Interpreter {
             let age = self.threads.interpreters().iter().position(|&other| other == state.identity.interpreter);
             Reverse((stack.frames.iter().find_map(|frame| frame.native_stack_address), age))
         });
+        if let Some((state, stack)) = parts.last_mut().filter(|(_, stack)| !stack.frames.is_empty()) {
+            let is_collecting = self.collector.is_collecting(&self.process, &self.runtime, state, stack.position);
+            if if_valid(is_collecting)? == Some(true) {
+                let frame = GARBAGE_COLLECTION.clone();
+                stack.frames.push(PythonFrame { frame, is_entry: false, native_stack_address: None });
+            }
+        }
         let joined = parts.into_iter().map(|(_, stack)| stack).reduce(|mut outer, inner| {
             outer.frames.extend(inner.frames);
             PythonStack { frames: outer.frames, position: inner.position }

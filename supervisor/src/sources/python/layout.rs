@@ -13,6 +13,8 @@ pub struct Layout {
     /// In `_PyRuntime`, which 3.7 introduced.
     pub interpreters_head: usize,
     pub gil: Gil,
+    /// `None` before 3.8, and in a free-threaded build.
+    pub collector: Option<CollectorLayout>,
     pub interpreter: InterpreterLayout,
     pub thread: ThreadLayout,
     pub frame: FrameLayout,
@@ -29,6 +31,17 @@ pub enum Gil {
     InRuntime(usize),
     /// Each interpreter has a pointer to one, at this offset.
     BehindInterpreter(usize),
+}
+
+/// Where a `_gc_runtime_state` is, and its fields.
+#[derive(Clone, Copy, Debug)]
+pub struct CollectorLayout {
+    /// It has been in each interpreter since 3.9.
+    pub is_in_runtime: bool,
+    pub offset: usize,
+    pub collecting: usize,
+    /// The frame that began the collection, from 3.15.
+    pub frame: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -144,6 +157,7 @@ impl Layout {
             object_size: 16,
             interpreters_head,
             gil,
+            collector: CollectorLayout::from_table(version),
             interpreter: InterpreterLayout { next: 0, threads_head, modules },
             thread: ThreadLayout::from_table(version),
             frame: FrameLayout::from_table(version),
@@ -171,6 +185,24 @@ impl Layout {
             (3, 15) => &[33],
             _ => &[],
         }
+    }
+}
+
+impl CollectorLayout {
+    fn from_table(version: Version) -> Option<Self> {
+        let offset = match version {
+            (3, 8) => 344,
+            (3, 9 | 10) => 616,
+            (3, 11) => 648,
+            (3, 12) => 112,
+            _ => return None,
+        };
+        Some(Self { is_in_runtime: version == (3, 8), offset, collecting: 200, frame: None })
+    }
+
+    /// The bytes that hold all of the fields that are read.
+    pub fn size(&self) -> usize {
+        self.frame.unwrap_or(0).max(self.collecting) + 8
     }
 }
 

@@ -8,6 +8,7 @@
 //! | Copy its frames, and follow their links | `plan`, `snapshot`, `chunks`, `frame`, `innermost`, `walk` |
 //! | Decide whether the copy was torn | `chain`, `validation`, `known_calls`, `name_check` |
 //! | Try again if it was | `stack_reader`, `search` |
+//! | See whether it is collecting garbage | `collector` |
 //! | Name frames and threads | `code`, `code_cache`, `lines`, `paths`, `objects`, `dicts`, `thread_names` |
 //!
 //! Nothing that is read is trusted: any pointer may be stale, and any length wrong.
@@ -16,6 +17,7 @@ mod chain;
 mod chunks;
 mod code;
 mod code_cache;
+mod collector;
 mod debug_offsets;
 mod dicts;
 mod finder;
