@@ -27,6 +27,7 @@ fn main() -> ExitCode {
         Command::Stop(arguments) => commands::session::stop(&arguments),
         Command::Shutdown(arguments) => commands::session::shutdown(&arguments),
         Command::Sessions(arguments) => commands::sessions::run(&arguments),
+        Command::Dump(arguments) => commands::dump::run(&arguments),
         Command::Tree(arguments) => commands::tree(&arguments),
         Command::Explain(arguments) => commands::explain(&arguments),
         Command::Doctor(arguments) => commands::doctor::run(&arguments),

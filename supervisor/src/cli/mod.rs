@@ -3,6 +3,7 @@
 mod attach;
 mod capture;
 mod cupti;
+mod dump;
 mod hook;
 mod ignored;
 mod merge;
@@ -24,6 +25,7 @@ use forkline_formats::analysis::stats::Report;
 
 pub use self::attach::Attach;
 pub use self::capture::{CaptureArgs, Kill, RangeEnd};
+pub use self::dump::Dump;
 pub use self::merge::Merge;
 pub use self::profile::{Job, Output, Profile, Summary, Wait};
 pub use self::record::{Family, OnFull, RecordArgs, Sample};
@@ -61,6 +63,9 @@ pub enum Command {
     /// End a session: finish its recording, and let go of its jobs
     #[command(after_help = "Example:\n  forkline shutdown --kill sigterm")]
     Shutdown(Shutdown),
+    /// Print what a running tree is doing now: each thread's stack, what it waits on, and any deadlock
+    #[command(after_help = "Example:\n  forkline dump 4242\n  forkline dump --json $(pgrep -of train.py)")]
+    Dump(Dump),
     /// Show who started what, with times and event counts
     #[command(after_help = "Example:\n  forkline tree run.forkline")]
     Tree(Input),

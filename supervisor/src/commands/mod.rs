@@ -2,6 +2,7 @@
 
 pub mod attach;
 pub mod doctor;
+pub mod dump;
 pub mod export;
 pub mod launch;
 pub mod manual;

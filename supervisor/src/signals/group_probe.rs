@@ -2,6 +2,7 @@
 //! to us alone, which it has not. The kernel does not say. So an idle child stays in the group and reports what it
 //! gets.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
@@ -18,6 +19,7 @@ use nix::unistd::{ForkResult, fork, getpid, getppid, pipe2};
 use crate::logging::OrLog;
 use crate::sys::clock::monotonic_now;
 
+pub const PROBE_NAME: &CStr = c"signal-probe";
 /// A sender that goes through a group or a cgroup reaches both of us within this time.
 const SAME_SENDING_MS: u8 = 50;
 /// We may be this slow to wake for a signal.
@@ -99,7 +101,7 @@ impl Drop for GroupProbe {
 
 /// `pkill forkline` must not look like a signal to the group. `arguments` is where the kernel says that ours are.
 fn hide_name(arguments: Option<Range<u64>>) {
-    let _ = prctl::set_name(c"signal-probe");
+    let _ = prctl::set_name(PROBE_NAME);
     if let Some(range) = arguments {
         // SAFETY: the arguments lie on the stack, and the child never reads its copy.
         unsafe { (range.start as *mut u8).write_bytes(0, (range.end - range.start) as usize) };

@@ -10,6 +10,7 @@ use forkline_shm_ring::arena::OnFull;
 use forkline_shm_ring::gate::Policy;
 use forkline_tracer::{Domains, Injector, Payload, PayloadOptions, RequestReceiver, Tracer, TracerHandle};
 
+use super::dump;
 use super::observer::Forwarder;
 use super::robust_list::RobustList;
 use crate::failure::say;
@@ -61,6 +62,7 @@ impl Setup {
         let (hook_patterns, trigger) = hooks.map(|hooks| (hooks.patterns, hooks.trigger)).unwrap_or_default();
         let config = RecorderConfig { clock, plan, arenas: arenas.clone(), sources, hook_patterns, trigger };
         let recorder = IdleRecorder::new(config, arena, tracer);
+        dump::server::start();
         let observer = Forwarder { clock, arenas, robust_list, controls: recorder.controls().clone(), root: None };
         Ok(Self { session, recorder, payload, no_hook, observer, requests })
     }

@@ -82,7 +82,7 @@ pub(super) fn open(mut attributes: perf_event_attr, tid: Pid) -> io::Result<Owne
 }
 
 impl PerfEvent {
-    pub(super) fn open(tid: Pid, frequency: u32, with_kernel: bool) -> io::Result<Self> {
+    pub fn open(tid: Pid, frequency: u32, with_kernel: bool) -> io::Result<Self> {
         let open_events = OPEN_EVENTS.load(Relaxed);
         if open_events >= *MAX_EVENTS {
             return Err(io::Error::other(format!(

@@ -9,6 +9,7 @@ use super::layout::Layout;
 use super::lines::Lines;
 use super::memory::{Copies, Fields, Memory, ReadError, Result, Span, if_valid};
 use super::objects::Objects;
+use super::paths;
 use super::runtime::Runtime;
 
 const MAX_NAME_CHARS: usize = 256;
@@ -62,6 +63,7 @@ pub struct Code {
     contents: Vec<(Span, Vec<u8>)>,
     function: String,
     file: String,
+    is_installed: bool,
     lines: Lines,
     short_name: u64,
     /// The addresses of its names and constants, in order.
@@ -117,6 +119,7 @@ impl Code {
             contents,
             function: text::shorten(&text::from_bytes(&name.value), MAX_NAME_CHARS).into_owned(),
             file: text::shorten(&shorten(&file.value), MAX_NAME_CHARS).into_owned(),
+            is_installed: paths::is_installed(&file.value),
             lines,
             short_name: object.u64_at(layout.code.short_name),
             references,
@@ -194,6 +197,10 @@ impl Code {
 
     pub fn is_shim(&self) -> bool {
         self.header.bytecode_len > 0 && u64::from(self.header.first_traceable) >= self.header.bytecode_len
+    }
+
+    pub fn own_file(&self) -> Option<&str> {
+        (!self.is_installed).then_some(&self.file)
     }
 
     pub fn is_return(&self, offset: i32) -> bool {

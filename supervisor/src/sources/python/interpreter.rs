@@ -7,8 +7,9 @@ use forkline_formats::model::Frame;
 use forkline_tracer::Pid;
 use rustc_hash::FxHashMap;
 
+use super::code::Code;
 use super::code_cache::CodeCache;
-use super::collector::CollectorWatch;
+use super::collector::{self, CollectorWatch};
 use super::frame::Position;
 use super::known_calls::KnownCalls;
 use super::memory::{Memory, ReadError, Result, if_valid};
@@ -147,6 +148,19 @@ impl Interpreter {
     /// Whether a wait on this futex is one for a GIL. From 3.12 the GILs are known once a stack has been asked for.
     pub fn is_gil(&self, futex_address: u64) -> bool {
         self.threads.is_gil(&self.runtime, futex_address)
+    }
+
+    /// The thread that holds the GIL which this one would need. Both ids are those of their own PID namespace.
+    pub fn gil_holder(&self, inner_tid: u32) -> Option<u32> {
+        let holder =
+            |state: &ThreadState| collector::gil_holder(&self.process, &self.runtime, state.identity.interpreter);
+        let address = self.threads.of(inner_tid).iter().find_map(|state| holder(state).ok()?)?;
+        self.threads.at(address).map(|state| state.tid).filter(|&tid| tid != inner_tid)
+    }
+
+    /// The files of the stacks read so far that are neither Python's nor an installed package's, as frames name them.
+    pub fn own_files(&self) -> impl Iterator<Item = &str> {
+        self.codes.all().filter_map(Code::own_file)
     }
 
     /// Whether `pc` is in the function that runs bytecode.

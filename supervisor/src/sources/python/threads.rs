@@ -68,6 +68,10 @@ impl Threads {
         self.by_tid.get(&tid).map_or(&[], Vec::as_slice)
     }
 
+    pub fn at(&self, address: u64) -> Option<&ThreadState> {
+        self.states.get(&address)
+    }
+
     pub fn len(&self) -> usize {
         self.states.len()
     }

@@ -10,6 +10,7 @@
 
 mod cpu_series;
 mod cpu_share;
+pub mod dump;
 mod hand_over;
 mod join;
 mod messages;

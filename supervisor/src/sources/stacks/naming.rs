@@ -28,7 +28,7 @@ fn name_report(Report { id, program_start, item }: Report<UnnamedStack>, symboli
     Report { id, program_start, item }
 }
 
-fn name(parts: UnnamedStack, symbolizer: &mut Symbolizer) -> Stack {
+pub fn name(parts: UnnamedStack, symbolizer: &mut Symbolizer) -> Stack {
     let mut stack = Stack::with_capacity(parts.len());
     for part in parts {
         match part {

@@ -1,0 +1,149 @@
+//! One process of a dump.
+
+use std::os::unix::fs::MetadataExt;
+
+use forkline_formats::model::{ObjectKind, PythonGap, WaitObject};
+use forkline_tracer::Pid;
+use forkline_tracer::proc::{Dir, OWN, Status, yama_scope};
+use rustc_hash::FxHashMap;
+
+use super::identity::Identity;
+use super::model::{Ender, ProcessDump, ThreadDump, Wait};
+use super::thread::{Program, ThreadReader};
+use super::{Tools, number};
+use crate::sources::native::{AddressSpace, Symbolizer};
+use crate::sources::process_memory::Process;
+use crate::sources::python::Found;
+use crate::sources::stacks::naming;
+
+const EXITED: &str = "it exited while it was being read";
+
+pub struct ProcessReader {
+    pub pid: Pid,
+    parent: Option<Pid>,
+    identity: Identity,
+    problem: Option<String>,
+    /// `None` if its memory cannot be read.
+    program: Option<Program>,
+    threads: Vec<ThreadReader>,
+}
+
+impl ProcessReader {
+    pub fn new(pid: Pid, tools: &mut Tools) -> Self {
+        let (mut process, dir) = (Process::new(pid), Dir::of(pid));
+        let status = dir.status().unwrap_or_default();
+        let has_exited = status.has_exited() && !process.switch_thread();
+        let parent = status.pid_field("PPid");
+        let mut reader = Self {
+            pid,
+            parent,
+            identity: Identity::read(pid, &process.dir(), parent),
+            problem: None,
+            program: None,
+            threads: dir.threads().into_iter().map(ThreadReader::new).collect(),
+        };
+        // No process has memory at address 0, so the error says only whether it may be read.
+        match process.read_up_to(0, 1).err().and_then(|error| error.raw_os_error()) {
+            _ if has_exited && status.state() == Some('Z') => {
+                reader.problem = Some("it has exited, and its parent has not yet waited for it".to_owned());
+            }
+            _ if has_exited => reader.problem = Some(EXITED.to_owned()),
+            None | Some(libc::EFAULT) => reader.open_program(process, tools),
+            Some(libc::ESRCH) => reader.problem = Some("no stacks: it is exiting, or is part of the kernel".to_owned()),
+            Some(_) => reader.problem = Some(format!("no stacks: {}", denial(&dir, &status))),
+        }
+        reader
+    }
+
+    fn open_program(&mut self, process: Process, tools: &mut Tools) {
+        let mut interpreter = None;
+        let why = match tools.finder.find(process) {
+            Ok(Found::Interpreter(found)) => {
+                interpreter = Some(found);
+                None
+            }
+            Ok(Found::Nothing) => None,
+            Ok(Found::TryAgain) => Some("it was loading or unloading code; try again".to_owned()),
+            Err(PythonGap::Unsupported(what)) => Some(format!("it runs {what}, which forkline cannot read")),
+            Err(PythonGap::Denied) => Some("the kernel refused access to its memory; run this as root".to_owned()),
+            Err(PythonGap::NoInterpreter(why) | PythonGap::Unreadable(why) | PythonGap::ReaderFailed(why)) => Some(why),
+        };
+        self.problem = why.map(|why| format!("no Python frames: {why}"));
+        self.program = Some(Program { space: AddressSpace::new(self.pid), interpreter });
+    }
+
+    /// Returns how many threads need another look.
+    pub fn look(&mut self, tools: &mut Tools, is_last: bool) -> usize {
+        if let Some(interpreter) = self.program.as_mut().and_then(|program| program.interpreter.as_mut()) {
+            interpreter.begin_round();
+        }
+        for thread in self.threads.iter_mut().filter(|thread| !thread.is_finished) {
+            thread.look(self.program.as_mut(), tools, is_last);
+        }
+        self.threads.iter().filter(|thread| !thread.is_finished).count()
+    }
+
+    pub fn live_threads(&self) -> usize {
+        self.threads.iter().filter(|thread| thread.sighting.is_some()).count()
+    }
+
+    /// `waits` were read after the stacks, so a thread that has gone on to another call since gets none.
+    pub fn add_waits(&mut self, waits: &mut FxHashMap<Pid, Wait>) {
+        let tids = FxHashMap::from_iter(self.threads.iter().map(|thread| (thread.inner_tid(), number(thread.tid))));
+        for thread in &mut self.threads {
+            let wait = waits.remove(&thread.tid).filter(|_| thread.is_in_same_call());
+            let Some(sighting) = &mut thread.sighting else { continue };
+            sighting.wait = wait;
+            if let Some(gil) = &sighting.gil {
+                let holder = gil.holder.and_then(|holder| tids.get(&holder).copied());
+                let enders = vec![Ender { pid: number(self.pid), tid: holder }];
+                let objects = vec![WaitObject::new(ObjectKind::Gil, 0)];
+                sighting.wait = Some(Wait { objects, holder, enders, ..Wait::default() });
+            }
+        }
+    }
+
+    pub fn finish(self, symbolizer: &mut Symbolizer) -> ProcessDump {
+        let Self { pid, parent, identity, mut problem, program, threads: readers } = self;
+        let interpreter = program.and_then(|program| program.interpreter);
+        let own_files = interpreter.iter().flat_map(|it| it.own_files()).map(str::to_owned).collect();
+        let mut names = FxHashMap::from_iter(interpreter.map(|mut it| it.thread_names()).unwrap_or_default());
+        let mut threads = Vec::new();
+        for thread in readers {
+            let name = names.remove(&thread.inner_tid()).or_else(|| identity.kernel_name_of(thread.tid));
+            threads.extend(thread.sighting.map(|sighting| ThreadDump {
+                tid: number(thread.tid),
+                name,
+                state: sighting.state,
+                stack: naming::name(sighting.stack, symbolizer),
+                problem: sighting.problem,
+                wait: sighting.wait,
+            }));
+        }
+        if threads.is_empty() {
+            problem.get_or_insert(EXITED.to_owned());
+        }
+        let (pid, parent, program) = (number(pid), parent.map_or(0, number), identity.program());
+        ProcessDump { pid, parent, program, label: identity.label, problem, own_files, threads }
+    }
+}
+
+/// Why the kernel refuses to show a process's memory, and what would fix that.
+fn denial(dir: &Dir, status: &Status) -> &'static str {
+    let is_root = nix::unistd::geteuid().is_root();
+    // The kernel gives the files of a process that is not dumpable to root.
+    let owner = std::fs::metadata(dir.path("status")).ok().map(|file| u64::from(file.uid()));
+    match yama_scope() {
+        Some(3..) => "kernel.yama.ptrace_scope is 3, which lets nobody read it until the machine restarts",
+        _ if is_root => {
+            "the kernel refused access to it; forkline needs CAP_SYS_PTRACE, and leave to use process_vm_readv"
+        }
+        _ if status.number("Uid") != OWN.status.number("Uid") => {
+            "it is another user's; run this as that user or as root"
+        }
+        _ if owner != status.number("Uid") => "it is not dumpable, or has changed its user; run this as root",
+        Some(1) => "Yama lets only its ancestors read it; run this as root, or start the job with `forkline launch`",
+        Some(2) => "kernel.yama.ptrace_scope is 2; run this as root",
+        _ => "the kernel refused access to it; run this as root, or outside the container or sandbox",
+    }
+}

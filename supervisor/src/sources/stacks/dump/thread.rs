@@ -1,0 +1,193 @@
+//! One thread of a dump. A blocked one takes one look. A running one is looked at until a CPU sample fits its stack.
+
+use forkline_formats::model::{Frame, ThreadState};
+use forkline_tracer::proc::Dir;
+use forkline_tracer::{Pid, UnwindRegisters};
+
+use super::Tools;
+use super::model::{State, Wait};
+use crate::sources::cpu::{CpuSample, PerfAccess, PerfEvent};
+use crate::sources::native::AddressSpace;
+use crate::sources::python::{Interpreter, PythonStack, ReadError};
+use crate::sources::stacks::join::{join, python_only};
+use crate::sources::stacks::messages::{Part, UnnamedStack};
+use crate::sources::stacks::native_program::native_only;
+use crate::sources::stacks::recent::{RecentSample, RecentSamples, StackBytes};
+use crate::sources::stacks::state::{Activity, StateReader};
+
+const SAMPLES_PER_SECOND: u32 = 1000;
+/// Python that none of this many samples fits is running bytecode, or making brief calls.
+const ENOUGH_SAMPLES: usize = 8;
+
+/// A process's memory, as its threads need it.
+pub struct Program {
+    pub space: AddressSpace,
+    pub interpreter: Option<Box<Interpreter>>,
+}
+
+/// What the latest look found.
+#[derive(Default)]
+pub struct Sighting {
+    pub state: State,
+    pub stack: UnnamedStack,
+    pub problem: Option<String>,
+    pub gil: Option<GilWait>,
+    pub wait: Option<Wait>,
+    /// The text of a blocked thread's `syscall` file.
+    call: Option<Vec<u8>>,
+}
+
+pub struct GilWait {
+    /// By its id in its own PID namespace.
+    pub holder: Option<u32>,
+}
+
+pub struct ThreadReader {
+    pub tid: Pid,
+    pub is_finished: bool,
+    /// `None` once the thread has gone.
+    pub sighting: Option<Sighting>,
+    state: StateReader,
+    event: Option<PerfEvent>,
+    recent: RecentSamples,
+    samples: usize,
+}
+
+impl ThreadReader {
+    pub fn new(tid: Pid) -> Self {
+        let (state, recent) = (StateReader::new(tid), RecentSamples::default());
+        Self { tid, is_finished: false, sighting: None, state, event: None, recent, samples: 0 }
+    }
+
+    pub fn inner_tid(&self) -> u32 {
+        self.state.inner_tid
+    }
+
+    pub fn is_in_same_call(&self) -> bool {
+        let call = self.sighting.as_ref().and_then(|sighting| sighting.call.as_ref());
+        call.is_some() && (!self.state.has_run() || self.read_call().as_ref() == call)
+    }
+
+    fn read_call(&self) -> Option<Vec<u8>> {
+        Dir::of(self.tid).read("syscall").ok()
+    }
+
+    pub fn look(&mut self, program: Option<&mut Program>, tools: &mut Tools, is_last: bool) {
+        let state = match self.state.read(0) {
+            Activity::Gone => None,
+            Activity::In(state) | Activity::Unchanged(state) => Some(simplify(state)),
+        };
+        let mut sighting = state.map(|state| Sighting { state, ..Sighting::default() });
+        if let Some(sighting) = sighting.as_mut().filter(|sighting| sighting.state != State::Running) {
+            sighting.call = self.read_call();
+        }
+        let is_whole = match sighting.as_mut().zip(program) {
+            Some((sighting, program)) => self.read_stack(sighting, program, tools),
+            None => true,
+        };
+        (self.sighting, self.is_finished) = (sighting, is_whole || is_last);
+        if self.is_finished {
+            (self.event, self.recent) = (None, RecentSamples::default());
+        }
+    }
+
+    /// Returns false if another look may find more.
+    fn read_stack(&mut self, sighting: &mut Sighting, program: &mut Program, tools: &mut Tools) -> bool {
+        let is_running = sighting.state == State::Running;
+        let refusal = if is_running { self.take_samples(program, tools).err() } else { None };
+        let python = program.interpreter.as_mut().map_or(Ok(None), |python| python.stack(self.state.inner_tid));
+        let error = python.as_ref().err().copied();
+        let python = python.unwrap_or(None);
+        let is_whole = if is_running {
+            let is_joined = self.read_running(sighting, python.as_ref(), program);
+            let is_settled = is_joined || refusal.is_some() || self.samples >= ENOUGH_SAMPLES;
+            let why = refusal.or((self.samples == 0).then(|| "it got too little CPU time for a sample".to_owned()));
+            sighting.problem = why.map(|why| format!("no native frames: {why}"));
+            is_settled
+        } else {
+            self.read_blocked(sighting, python.as_ref(), program, tools)
+        };
+        if let Some(error) = error {
+            sighting.problem = Some(format!("no Python frames: {error}"));
+        }
+        is_whole && !matches!(error, Some(ReadError::Invalid | ReadError::Unstable))
+    }
+
+    /// Returns false if the thread woke meanwhile.
+    fn read_blocked(
+        &self,
+        sighting: &mut Sighting,
+        python: Option<&PythonStack>,
+        program: &mut Program,
+        tools: &mut Tools,
+    ) -> bool {
+        let blocked = self.state.blocked_at();
+        let native = blocked.as_ref().map(|at| program.space.unwind(&mut tools.modules, at.registers, &[]));
+        let call = blocked.and_then(|blocked| blocked.call);
+        if let Some(((number, address), interpreter)) = call.zip(program.interpreter.as_ref())
+            && i64::from(number) == libc::SYS_futex
+            && interpreter.is_gil(address)
+        {
+            sighting.gil = Some(GilWait { holder: interpreter.gil_holder(self.state.inner_tid) });
+        }
+        // What was read of a thread that has woken may be of two moments. Its Python frames are of one.
+        let has_woken = self.state.has_surely_run();
+        let Some(native) = native.filter(|_| !has_woken) else {
+            let why = if has_woken { "it woke whenever it was read" } else { "its registers could not be read" };
+            sighting.stack = python.map(|python| python_only(&python.frames)).unwrap_or_default();
+            sighting.problem = Some(format!("no native frames: {why}"));
+            return !has_woken;
+        };
+        sighting.stack = match python.zip(program.interpreter.as_ref()) {
+            Some((python, interpreter)) => {
+                join(&python.frames, &native.frames, interpreter).unwrap_or_else(|| python_only(&python.frames))
+            }
+            None => native_only(&native),
+        };
+        let call = call.and_then(|(number, _)| syscalls::Sysno::new(number as usize));
+        sighting.stack.extend(call.map(|call| Part::Named(Frame::native(format!("sys_{call}"), Frame::KERNEL).into())));
+        true
+    }
+
+    /// Returns whether the stack has its native frames.
+    fn read_running(&self, sighting: &mut Sighting, python: Option<&PythonStack>, program: &mut Program) -> bool {
+        let Some((python, interpreter)) = python.zip(program.interpreter.as_mut()) else {
+            sighting.stack = self.recent.latest().map(|sample| native_only(&sample.native)).unwrap_or_default();
+            return !sighting.stack.is_empty();
+        };
+        let sample = self.recent.find_call(self.tid, python, interpreter);
+        let joined = sample.and_then(|sample| join(&python.frames, &sample.native.frames, interpreter));
+        let is_joined = joined.is_some();
+        sighting.stack = joined.unwrap_or_else(|| python_only(&python.frames));
+        is_joined
+    }
+
+    /// The error says why the thread can have none.
+    fn take_samples(&mut self, program: &mut Program, tools: &mut Tools) -> Result<(), String> {
+        let Some(event) = &mut self.event else {
+            if let PerfAccess::Denied(why) = &*tools.perf {
+                return Err(format!("a running thread's take a perf event, and {why}"));
+            }
+            let event = PerfEvent::open(self.tid, SAMPLES_PER_SECOND, *tools.perf == PerfAccess::WithKernel);
+            self.event = Some(event.map_err(|error| error.to_string())?);
+            return Ok(());
+        };
+        for CpuSample { registers, stack: bytes, is_in_kernel, .. } in event.take_records().samples {
+            let Some(registers) = registers else { continue };
+            let native = program.space.unwind(&mut tools.modules, registers, &bytes);
+            let start = registers.get(UnwindRegisters::STACK_POINTER).unwrap_or(0);
+            self.recent.add(RecentSample { native, is_in_kernel, stack: StackBytes { start, bytes } });
+            self.samples += 1;
+        }
+        Ok(())
+    }
+}
+
+fn simplify(state: ThreadState) -> State {
+    match state {
+        ThreadState::OnCpu | ThreadState::Queued => State::Running,
+        ThreadState::Sleeping | ThreadState::GilWait => State::Sleeping,
+        ThreadState::Uninterruptible => State::Uninterruptible,
+        ThreadState::Stopped => State::Stopped,
+    }
+}
