@@ -1,16 +1,18 @@
 //! The Python of one process.
 
 use std::cmp::Reverse;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use forkline_formats::model::Frame;
 use forkline_tracer::Pid;
 use rustc_hash::FxHashMap;
 
+use super::code::Code;
 use super::code_cache::CodeCache;
+use super::collector::{self, CollectorWatch};
 use super::frame::Position;
 use super::known_calls::KnownCalls;
-use super::memory::{Memory, ReadError, Result};
+use super::memory::{Memory, ReadError, Result, if_valid};
 use super::objects::Objects;
 use super::runtime::Runtime;
 use super::stack_reader::{Outcome, Shared, StackReader};
@@ -18,6 +20,8 @@ use super::thread_names;
 use super::threads::{ThreadState, Threads};
 use crate::logging::OrLog;
 use crate::sources::process_memory::Process;
+
+static GARBAGE_COLLECTION: LazyLock<Arc<Frame>> = LazyLock::new(|| Frame::native(Frame::GARBAGE_COLLECTION, "").into());
 
 #[derive(Clone, Debug)]
 pub struct PythonFrame {
@@ -31,7 +35,7 @@ pub struct PythonFrame {
 
 #[derive(Clone, Debug)]
 pub struct PythonStack {
-    /// Outermost first, and never empty.
+    /// Outermost first, and never empty. A thread that is collecting garbage has a last frame that says so.
     pub frames: Vec<PythonFrame>,
     position: Option<Position>,
 }
@@ -59,6 +63,7 @@ pub struct Interpreter {
     readers: FxHashMap<u64, (ThreadState, StackReader)>,
     codes: CodeCache,
     calls: KnownCalls,
+    collector: CollectorWatch,
 }
 
 impl Interpreter {
@@ -71,6 +76,7 @@ impl Interpreter {
             readers: FxHashMap::default(),
             codes: CodeCache::new(process.tid),
             calls: KnownCalls::default(),
+            collector: CollectorWatch::default(),
         }
     }
 
@@ -148,6 +154,19 @@ impl Interpreter {
         self.threads.gils(&self.runtime)
     }
 
+    /// The thread that holds the GIL which this one would need. Both ids are those of their own PID namespace.
+    pub fn gil_holder(&self, inner_tid: u32) -> Option<u32> {
+        let holder =
+            |state: &ThreadState| collector::gil_holder(&self.process, &self.runtime, state.identity.interpreter);
+        let address = self.threads.of(inner_tid).iter().find_map(|state| holder(state).ok()?)?;
+        self.threads.at(address).map(|state| state.tid).filter(|&tid| tid != inner_tid)
+    }
+
+    /// The files of the stacks read so far that are neither Python's nor an installed package's, as frames name them.
+    pub fn own_files(&self) -> impl Iterator<Item = &str> {
+        self.codes.all().filter_map(Code::own_file)
+    }
+
     /// Whether `pc` is in the function that runs bytecode.
     pub fn is_eval(&self, pc: u64) -> bool {
         self.runtime.eval.contains(&pc)
@@ -205,6 +224,13 @@ impl Interpreter {
             let age = self.threads.interpreters().iter().position(|&other| other == state.identity.interpreter);
             Reverse((stack.frames.iter().find_map(|frame| frame.native_stack_address), age))
         });
+        if let Some((state, stack)) = parts.last_mut().filter(|(_, stack)| !stack.frames.is_empty()) {
+            let is_collecting = self.collector.is_collecting(&self.process, &self.runtime, state, stack.position);
+            if if_valid(is_collecting)? == Some(true) {
+                let frame = GARBAGE_COLLECTION.clone();
+                stack.frames.push(PythonFrame { frame, is_entry: false, native_stack_address: None });
+            }
+        }
         let joined = parts.into_iter().map(|(_, stack)| stack).reduce(|mut outer, inner| {
             outer.frames.extend(inner.frames);
             PythonStack { frames: outer.frames, position: inner.position }

@@ -11,6 +11,7 @@
 mod blocked;
 mod cpu_series;
 mod cpu_share;
+pub mod dump;
 mod hand_over;
 mod join;
 mod messages;
