@@ -122,11 +122,11 @@ impl ThreadReader {
         tools: &mut Tools,
     ) -> bool {
         let blocked = self.state.blocked_at();
-        let native = blocked.as_ref().map(|at| program.space.unwind(&mut tools.modules, at.registers, &[]));
+        let native = blocked.as_ref().map(|at| program.space.unwind(&mut tools.modules, at.registers(), &[]));
         let call = blocked.and_then(|blocked| blocked.call);
-        if let Some(((number, address), interpreter)) = call.zip(program.interpreter.as_ref())
-            && i64::from(number) == libc::SYS_futex
-            && interpreter.is_gil(address)
+        if let Some((call, interpreter)) = call.zip(program.interpreter.as_ref())
+            && i64::from(call.number) == libc::SYS_futex
+            && interpreter.is_gil(call.arguments[0])
         {
             sighting.gil = Some(GilWait { holder: interpreter.gil_holder(self.state.inner_tid) });
         }
@@ -144,7 +144,7 @@ impl ThreadReader {
             }
             None => native_only(&native),
         };
-        let call = call.and_then(|(number, _)| syscalls::Sysno::new(number as usize));
+        let call = call.and_then(|call| syscalls::Sysno::new(call.number as usize));
         sighting.stack.extend(call.map(|call| Part::Named(Frame::native(format!("sys_{call}"), Frame::KERNEL).into())));
         true
     }

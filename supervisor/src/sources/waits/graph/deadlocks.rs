@@ -11,8 +11,8 @@ use forkline_tracer::proc::FileId;
 use rustc_hash::FxHashSet;
 
 use super::edges::{Edges, Node};
-use super::enders::Processes;
 use super::outside;
+use super::process::Processes;
 use super::thread::{SeenThread, Waiting};
 use crate::sources::waits::thread::{Reach, WaitTools};
 

@@ -1,20 +1,17 @@
 //! Decides who could end each wait, and so gives the graph its edges.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
 
 use forkline_formats::model::ObjectKind;
 use forkline_tracer::Pid;
-use forkline_tracer::proc::{self, Dir};
 use rustc_hash::FxHashMap;
 
 use super::edges::{Edges, Node};
+use super::holder;
 use super::holdings::Class;
-use super::process::SeenProcess;
+use super::process::{Processes, SeenProcess};
 use super::thread::Waiting;
-use crate::sources::waits::thread::{Holder, Reach, Resource, Target, is_epoll};
-
-pub type Processes = BTreeMap<Pid, SeenProcess>;
+use crate::sources::waits::thread::{Reach, Resource, Target, is_epoll};
 
 /// Who has the resources of one class.
 #[derive(Default)]
@@ -65,7 +62,7 @@ impl<'a> Enders<'a> {
 
     /// Never empty.
     fn of_wait(&self, waiting: &Waiting, process: &SeenProcess) -> Vec<Node> {
-        if let Some(holder) = self.holder(waiting, process) {
+        if let Some(holder) = holder::find(waiting, process, self.processes) {
             return vec![holder];
         }
         let mut enders = Vec::from_iter(waiting.wait.targets.iter().flat_map(|target| self.of_target(target, process)));
@@ -75,44 +72,6 @@ impl<'a> Enders<'a> {
             enders.push(Node::Outside);
         }
         enders
-    }
-
-    /// The one thread that can end a wait, if that is known.
-    pub fn holder(&self, waiting: &Waiting, process: &SeenProcess) -> Option<Node> {
-        let Some(Holder::Thread(inner_tid)) = waiting.wait.holder else { return None };
-        if let Some(tid) = process.thread_by_inner_id(inner_tid) {
-            return Some(Node::Thread { pid: process.pid, tid });
-        }
-        let is_private = waiting.wait.targets.iter().all(|target| target.reach == Reach::OwnProcess);
-        if !waiting.ids.is_in_our_namespace() {
-            return if is_private { None } else { self.thread_in_namespace_of(process, inner_tid) };
-        }
-        let (tid, own_pid) = (Pid::from_raw(inner_tid as i32), process.pid.as_raw() as u32);
-        let status = Dir::of(tid).status().unwrap_or_default();
-        match status.process() {
-            _ if waiting.wait.is_on(ObjectKind::Thread) => None,
-            _ if status.has_exited() && is_private => Some(Node::Dead { pid: own_pid, tid: inner_tid }),
-            pid if status.has_exited() => self.dead_holder(pid, inner_tid),
-            // A fork has copied the lock. If the holder made that fork, its copy here has another id and may unlock it.
-            _ if is_private => None,
-            Some(pid) if self.processes.get(&pid).is_some_and(|it| it.threads.contains_key(&tid)) => {
-                Some(Node::Thread { pid, tid })
-            }
-            _ => Some(Node::Outside),
-        }
-    }
-
-    /// The id in a shared lock says nothing if it may be one of another PID namespace.
-    fn dead_holder(&self, pid: Option<Pid>, tid: u32) -> Option<Node> {
-        let is_nested = |process: &SeenProcess| process.pids().last().is_some_and(|inner| inner != process.pid);
-        let pid = pid.map_or(0, |pid| pid.as_raw() as u32);
-        (!self.processes.values().any(is_nested)).then_some(Node::Dead { pid, tid })
-    }
-
-    fn thread_in_namespace_of(&self, waiter: &SeenProcess, inner_tid: u32) -> Option<Node> {
-        let namespace = proc::pid_namespace(&Dir::of(waiter.pid))?;
-        let neighbours = self.processes.values().filter(|it| proc::pid_namespace(&Dir::of(it.pid)) == Some(namespace));
-        neighbours.filter_map(|it| Some(Node::Thread { pid: it.pid, tid: it.thread_by_inner_id(inner_tid)? })).next()
     }
 
     fn of_target(&self, Target { object, reach }: &Target, process: &SeenProcess) -> Vec<Node> {

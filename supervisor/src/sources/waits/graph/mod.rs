@@ -3,6 +3,7 @@
 mod deadlocks;
 mod edges;
 mod enders;
+mod holder;
 mod holdings;
 mod outside;
 mod process;
@@ -15,9 +16,9 @@ use forkline_tracer::Pid;
 
 pub use self::deadlocks::Search;
 use self::edges::Node;
-pub use self::enders::{Enders, Processes};
+pub use self::enders::Enders;
 pub use self::outside::own_channels;
-pub use self::process::SeenProcess;
+pub use self::process::{Processes, SeenProcess};
 pub use self::thread::{Patience, Waiting};
 use super::thread::WaitTools;
 
@@ -49,13 +50,12 @@ impl WaitGraph {
         for process in processes.values_mut() {
             process.refresh(Patience::None, &mut tools, links);
         }
-        let enders = Enders::new(&processes);
-        let mut search = Search { processes: &processes, edges: enders.edges(|_| true) };
+        let mut search = Search { processes: &processes, edges: Enders::new(&processes).edges(|_| true) };
         let deadlocks = search.confirm(search.candidates(), &[], &mut tools, links);
         let mut waits = Vec::new();
         for process in processes.values() {
             let waiting = process.threads.values().filter_map(|thread| thread.waiting());
-            waits.extend(waiting.map(|waiting| describe(waiting, enders.holder(waiting, process), &search)));
+            waits.extend(waiting.map(|waiting| describe(waiting, holder::find(waiting, process, &processes), &search)));
         }
         Self { waits, deadlocks }
     }

@@ -11,8 +11,8 @@ use nix::sys::stat::{major, minor};
 use nix::sys::time::TimeValLike;
 use rustc_hash::FxHashSet;
 
-use super::enders::Processes;
 use super::holdings::Class;
+use super::process::Processes;
 use super::thread::Waiting;
 use crate::sources::waits::thread::{Resource, timeout_option};
 

@@ -13,6 +13,8 @@ use super::signals::Handlers;
 use super::thread::{Patience, SeenThread};
 use crate::sources::waits::thread::{Resource, WaitReader, WaitTools};
 
+pub type Processes = BTreeMap<Pid, SeenProcess>;
+
 pub struct SeenProcess {
     pub pid: Pid,
     /// Those that are alive.

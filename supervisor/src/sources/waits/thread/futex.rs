@@ -4,7 +4,7 @@
 
 use forkline_formats::model::ObjectKind;
 use forkline_shm_ring::links::Key;
-use forkline_tracer::PTHREAD_TID_OFFSETS;
+use forkline_tracer::{PTHREAD_TID_OFFSETS, Pid};
 
 use super::look::Look;
 use super::mappings::{Mappings, Place};
@@ -49,12 +49,14 @@ pub fn wait(address: u64, operation: i32, expected: u32, mappings: &mut Mappings
         Place::Unknown => Reach::Anyone,
     };
     // A thread that waits for a semaphore that it took itself is using it as a signal.
-    let holder_of = |key| look.links?.holder(key).filter(|&tid| tid != look.ids.inner_tid);
+    let holder_of = |key| {
+        Some(Pid::from_raw(look.links?.holder(key)? as i32)).filter(|&tid| tid != look.ids.tid).map(Holder::Taker)
+    };
     let (kind, id, holder) = match (shape, place) {
         (_, Place::Shared(mapping)) if mapping.is_semaphore() => {
             (ObjectKind::SharedSemaphore, mapping.file.inode, holder_of(Key::named_semaphore(mapping.file.inode)))
         }
-        (Shape::Mutex { owner }, _) => (ObjectKind::Mutex, address, owner),
+        (Shape::Mutex { owner }, _) => (ObjectKind::Mutex, address, owner.map(Holder::Thread)),
         (Shape::Semaphore, _) if is_private => {
             (ObjectKind::Semaphore, address, holder_of(Key::private(look.ids.inner_pid, address)))
         }
@@ -62,7 +64,7 @@ pub fn wait(address: u64, operation: i32, expected: u32, mappings: &mut Mappings
         (Shape::Semaphore, _) => (ObjectKind::SharedSemaphore, address, holder_of(Key::shared_address(address))),
         (Shape::Other, _) => (ObjectKind::Futex, address, None),
     };
-    Wait { holder: holder.map(Holder::Thread), ..Wait::on(Target::new(kind, id, reach)) }
+    Wait { holder, ..Wait::on(Target::new(kind, id, reach)) }
 }
 
 fn shape(address: u64, operation: i32, expected: u32, words: [u32; 5]) -> Shape {
