@@ -1,8 +1,10 @@
 //! What `why` has found.
 
+use std::ops::Range;
+
 use serde::Serialize;
 
-use crate::model::ProcessId;
+use crate::model::{ProcessId, Time};
 
 /// The answer for one command: a recording's, a rank's, or a process that was asked about.
 #[derive(Debug)]
@@ -19,6 +21,8 @@ pub struct Answer {
     pub unexplained_ns: u64,
     /// Where most of that went, if it went to one wait.
     pub unexplained: Option<String>,
+    /// When the critical path was in which process, to a thousandth of the wall time.
+    pub path: Vec<(ProcessId, Range<Time>)>,
 }
 
 /// What a culprit did. The names are those of `why --json`.

@@ -84,6 +84,7 @@ fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>>
         wall_ns,
         causes,
         unexplained_ns: wall_ns.saturating_sub(explained_ns + deadlocked_ns),
+        path: segments.by_process(threads, wall_ns / 1000),
         unexplained: largest_wait(threads, &segments, &stacks, &unexplained),
     }))
 }

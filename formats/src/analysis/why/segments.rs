@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 
 use crate::analysis::path::{Activity, Step, Waiter};
-use crate::analysis::waits::{Ending, ThreadId, ThreadWait};
+use crate::analysis::waits::{Ending, ThreadId, ThreadWait, Threads};
 use crate::model::{ObjectKind, ProcessId, Time, WaitObject};
 
 const MAX_SEGMENTS: usize = 400_000;
@@ -116,6 +116,21 @@ impl Segments {
             }
         }
         outer
+    }
+
+    /// Each process's stretches of the path, with gaps of up to `gap_ns` closed.
+    pub fn by_process(&self, threads: &Threads, gap_ns: u64) -> Vec<(ProcessId, Range<Time>)> {
+        let all = self.by_thread.iter().flat_map(|(&thread, segments)| {
+            segments.iter().map(move |segment| (threads.process(thread).id, segment.during.clone()))
+        });
+        let mut all = Vec::from_iter(all);
+        all.sort_by_key(|(id, during)| (*id, during.start));
+        all.dedup_by(|(id, later), (earlier_id, earlier)| {
+            let is_near = id == earlier_id && later.start <= earlier.end + gap_ns;
+            earlier.end = if is_near { earlier.end.max(later.end) } else { earlier.end };
+            is_near
+        });
+        all
     }
 
     /// The waiters of a chain, the innermost first.

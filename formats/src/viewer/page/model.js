@@ -1,7 +1,7 @@
 // The recording: a tree of processes with their counters, and the tables.
 
 const data = JSON.parse(byId("data").textContent);
-const { about, processes } = data;
+const { about, processes, why } = data;
 
 const processById = new Map();
 /** The parent of the processes that have none on the page. */

@@ -42,29 +42,21 @@ function gpuCard() {
 }
 
 function fillCards() {
+  if (fault) {
+    const kind = fault.kind[0].toUpperCase() + fault.kind.slice(1);
+    card("", kind, fault.headline, fault.details.join("; "), () => goTo(fault.process));
+  }
   if (straggler) {
     const { process, range } = straggler;
     card("", "Straggler", process.label, slowdownOf(straggler), () => findRange(range, process));
   }
-  if (busiest) {
-    const { process, usual } = busiest;
-    const explanation = `PID ${process.pid} used ${duration(process.cpu)} of CPU, against ${duration(usual)} in the others`;
-    card("", "Busiest worker", process.label, explanation, () => goTo(process));
-  }
-  if (longestStep && (isPathToBlame || !stepPeers.length)) {
-    const { process, share, cell } = longestStep;
-    const { parent } = process;
-    // A compiler's own command says less than that of the driver that ran it.
-    const isDriven = process.depth > 1 && process.end - process.start > (parent.end - parent.start) / 2;
-    const explanation = [
-      `${cell["Own Time"]}, ${share}% of the wall time`,
-      stepPeers.length && `beside ${counted(stepPeers.length, "other")} that ran as long`,
-      isDriven ? `in ${process.label}` : process.children.length && "not waiting for a child",
-    ];
-    const headline = (isDriven ? parent : process).label;
-    card(isPathToBlame ? "" : "quiet", "Critical path", headline, explanation.filter(Boolean).join(", "), () => {
+  if (slowest && (isPathToBlame || !areGpuPeers)) {
+    const time = slowness ? duration(slowness.time) : longestStep.cell["Own Time"];
+    const share = slowness ? percent(slowness.share) : `${longestStep.share}%`;
+    const explanation = [`${time}, ${share} of the wall time`, ...(slowness?.details ?? [])].join("; ");
+    card(isPathToBlame ? "" : "quiet", "Critical path", slowness?.headline ?? slowest.label, explanation, () => {
       openTab(TAB_NAMES.critical_path);
-      goTo(process);
+      goTo(slowest);
     });
   }
   if (gpuUsers.length) gpuCard();

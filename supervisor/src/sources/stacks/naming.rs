@@ -19,8 +19,8 @@ pub fn run(unnamed: &Receiver<Batch<UnnamedStack>>, named: &SyncSender<Batch<Sta
 
 fn name_report(Report { id, program_start, item }: Report<UnnamedStack>, symbolizer: &mut Symbolizer) -> Report<Stack> {
     let item = match item {
-        Item::Sample { tid, time, measure, stack } => {
-            Item::Sample { tid, time, measure, stack: name(stack, symbolizer) }
+        Item::Sample { tid, time, measure, stack, blocked } => {
+            Item::Sample { tid, time, measure, stack: name(stack, symbolizer), blocked }
         }
         Item::Crash { tid, stack } => Item::Crash { tid, stack: name(stack, symbolizer) },
         Item::Note(note) => Item::Note(note),
@@ -28,7 +28,7 @@ fn name_report(Report { id, program_start, item }: Report<UnnamedStack>, symboli
     Report { id, program_start, item }
 }
 
-fn name(parts: UnnamedStack, symbolizer: &mut Symbolizer) -> Stack {
+pub fn name(parts: UnnamedStack, symbolizer: &mut Symbolizer) -> Stack {
     let mut stack = Stack::with_capacity(parts.len());
     for part in parts {
         match part {

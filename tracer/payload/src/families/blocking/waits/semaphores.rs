@@ -108,11 +108,14 @@ pub fn describe(call: &Call) -> Wait {
         return Wait::on(ObjectKind::SharedSemaphore, id).ended(outcome, wake);
     }
     let semaphore = call.object(0);
-    let wait = match semaphore.address() {
-        address if semaphore.semaphore_is_shared() => {
-            Wait::on(ObjectKind::SharedSemaphore, inode_of(address).unwrap_or(address))
-        }
-        address => Wait::on(ObjectKind::Semaphore, address),
+    let (key, address) = (key_of(semaphore), semaphore.address());
+    let (kind, id) = match semaphore.semaphore_is_shared() {
+        true => (ObjectKind::SharedSemaphore, inode_of(address).unwrap_or(address)),
+        false => (ObjectKind::Semaphore, address),
     };
-    wait.ended(outcome_of(call.error()), notes::during(call, key_of(semaphore)))
+    // A thread that fails to take what it holds itself was waiting for a signal, as in Python's `Condition`.
+    let holder = links::get().and_then(|links| links.holder(key));
+    let is_lock = holder.is_some_and(|holder| (holder == tid::outer()) == (call.status() == 0));
+    let wait = Wait::on(if is_lock { ObjectKind::Lock } else { kind }, id);
+    wait.ended(outcome_of(call.error()), notes::during(call, key))
 }
