@@ -24,3 +24,4 @@ mod stacks;
 mod support;
 mod undisturbed;
 mod waits;
+mod why;

@@ -9,7 +9,7 @@ use crate::analysis::{Selection, why};
 use crate::file::Recording;
 use crate::model::ProcessId;
 
-pub(super) const BYTES: usize = 200_000;
+pub(super) const BYTES: usize = 150_000;
 const CAUSE_BYTES: usize = 20_000;
 const MAX_DETAILS: usize = 4;
 

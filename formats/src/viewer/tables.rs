@@ -14,7 +14,7 @@ use crate::analysis::stats::{Cell, Query, Table};
 use crate::file::Recording;
 use crate::model::{Process, ProcessId, text};
 
-pub(super) const BYTES: usize = 1_000_000;
+pub(super) const BYTES: usize = 850_000;
 /// The room for rows, which leaves each table room for its headings.
 const ROW_BYTES: usize = BYTES - 2000 * REPORTS.len();
 /// A table may take one part in this many of the room that is left. Most tables are small or empty.

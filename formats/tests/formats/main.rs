@@ -30,3 +30,4 @@ mod sqlite;
 mod stats;
 mod support;
 mod tree;
+mod why;

@@ -2,8 +2,8 @@
 
 use forkline_formats::analysis::reports;
 use forkline_formats::analysis::stats::{self, Query};
-use forkline_formats::model::Status;
-use forkline_formats::{Recording, Selection};
+use forkline_formats::model::{ProcessSnapshot, Status};
+use forkline_formats::{Change, Recording, Selection};
 
 use crate::support::{Recorder, Target, pop, push};
 
@@ -46,9 +46,12 @@ fn the_critical_path_follows_what_was_waited_for() {
 }
 
 #[test]
-fn the_critical_path_leads_back_from_a_daemon_through_those_who_started_it() {
+fn the_critical_path_passes_over_a_daemon_and_a_child_that_was_idle_until_it_was_killed() {
     let daemon = [(1, 0, 10, 40), (2, 0, 50, 70), (3, 2, 60, 1000)];
-    assert_eq!(path(&mut tree(80, &daemon), Selection::default()), "p0=20 p1=30 p2=10 p3=940");
+    assert_eq!(path(&mut tree(80, &daemon), Selection::default()), "p0=30 p1=30 p2=20");
+    let mut pool = tree(1000, &[(1, 0, 10, 900), (2, 0, 10, 990)]);
+    pool.change(2, Change::Snapshot(ProcessSnapshot { cpu_ns: Some(5), ..ProcessSnapshot::default() }));
+    assert_eq!(path(pool.ended(2, 990, Status::Signaled(15)), Selection::default()), "p0=110 p1=890");
 }
 
 #[test]

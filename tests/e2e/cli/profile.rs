@@ -14,7 +14,7 @@ fn streams_and_status_pass_through_and_a_summary_follows() {
     let finished = job.finish();
     assert_eq!((finished.status.code(), &*finished.stdout), (Some(42), "hello\n"));
     let expected = "oops\nforkline: recorded 1 process and 3 events, none lost, in my run.forkline\n\
-                    forkline: next: forkline tree 'my run.forkline'\n";
+                    forkline: next: forkline why 'my run.forkline'\n";
     assert_eq!(finished.stderr, expected);
 }
 

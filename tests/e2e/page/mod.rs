@@ -21,11 +21,11 @@ fn a_pools_slow_worker_shows_at_once_and_every_control_works() {
 }
 
 #[test]
-fn with_no_ranges_the_busiest_worker_shows_at_once() {
+fn with_no_ranges_the_worker_that_was_waited_for_shows_at_once() {
     needs!(["chromium", "nodejs"]);
     let lab = Lab::new().with("one_busy_worker.py");
     lab.sh("forkline profile -o run python one_busy_worker.py > busy.pid").ok();
-    play(&lab, "busiest");
+    play(&lab, "busy");
 }
 
 #[test]

@@ -96,10 +96,10 @@ const SCENARIOS = {
     assert.ok(await isRedAt(page, await placeOfRange(page, "load")));
   },
 
-  async busiest(page) {
+  async busy(page) {
     const pid = fs.readFileSync("busy.pid", "utf8").trim();
-    assert.match(await text(page, ".card"), new RegExp(`^Busiest worker.*PID ${pid} `));
-    assert.match(await text(page, ".name.culprit"), new RegExp(`busiest${pid}$`));
+    assert.match(await text(page, ".card"), new RegExp(`^Critical pathwork .* \\(pid ${pid}\\)`));
+    assert.match(await text(page, ".name.culprit"), new RegExp(`%${pid}$`));
   },
 
   async build(page) {

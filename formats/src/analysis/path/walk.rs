@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use super::chain::Chain;
+use super::chain::{Chain, is_exit};
 use super::{Activity, Step, children, polling, stuck};
 use crate::analysis::waits::{Ending, Evidence, Link, ThreadId, ThreadWait, WaitLog};
 use crate::model::{ObjectKind, Process, Time};
@@ -87,8 +87,8 @@ impl Walk {
         if link.time < self.now {
             // A sleep that polled for the waker was the reason for the delay.
             let activity = if wait.is_sleep() { Activity::Waiting(&wait, Ending::Clock) } else { Activity::Waking };
-            let child =
-                Some(waker.process).filter(|child| child.birth.parent == Some(process.id) && link.time >= waker.end);
+            let child = Some(waker.process)
+                .filter(|child| child.birth.parent == Some(process.id) && is_exit(&wait, link, waker.end));
             self.go_back(link.time.max(floor), activity, child, visit);
             if self.now <= floor {
                 return;
@@ -111,7 +111,7 @@ impl Walk {
         let (thread, now) = (self.thread, self.now);
         if wait.evidence == Evidence::Sample && wait.object.kind == ObjectKind::Child && !wait.is_unfinished {
             // One sample may stand for the waits for many children, one after another.
-            if let Some(link) = log.last_child_to_end(log.threads.process(thread), wait.start, now) {
+            if let Some(link) = log.child_that_ended(log.threads.process(thread), wait.start, now) {
                 return Ending::Woken(link);
             }
         }
@@ -123,7 +123,7 @@ impl Walk {
             Ending::Never => stuck::awaited(log, thread, wait, now, is_avoided),
             Ending::Unknown if wait.evidence == Evidence::Sample => stuck::awaited(log, thread, wait, now, is_avoided),
             Ending::Clock if !wait.is_unfinished => {
-                let is_last = self.slept_at.replace(wait.start).is_none_or(|later| later - now > wait.duration());
+                let is_last = self.slept_at.replace(wait.start).is_none_or(|later| later > now + wait.duration());
                 polling::polled(log, thread, wait, now, is_last, self.chain.0.last())
                     .filter(|it| !is_avoided(it.thread))
             }

@@ -13,6 +13,10 @@ const MIN_BLOCKED_NS: u64 = MS;
 const MIN_OUTSIDE_NS: u64 = 50 * MS;
 /// A child's SIGCHLD has cut its parent's call short by then.
 const SIGCHLD_NS: u64 = 50 * MS;
+/// The tracer dates an end when it hears of it, which on a busy machine may be this long after a waiter has.
+const REPORT_NS: u64 = 50 * MS;
+/// A write that loses its CPU to the reader that it has woken sees that reader make room within this time.
+const PREEMPTION_NS: u64 = MS / 5;
 /// How far to look for the attempt at a lock that succeeded.
 const MAX_RETRIES: usize = 256;
 
@@ -53,7 +57,9 @@ impl WaitLog<'_> {
         let seen = self.seen_waker(wait);
         // A signal handler that writes to its own thread's pipe passes the signal on.
         let is_signaled = seen.is_some() || wait.outcome == Outcome::Interrupted;
+        let is_preempted = |link: Link| link.time.saturating_sub(wait.start) < PREEMPTION_NS.min(wait.duration() / 2);
         let link = match wait.object.kind {
+            _ if wait.object.is_for_room && seen.is_some_and(is_preempted) => return Ending::NoWait,
             _ if seen.is_some_and(|link| link.thread != thread) => seen,
             _ if self.is_deadlocked(thread, wait) => return Ending::Never,
             ObjectKind::File => return Ending::File,
@@ -70,7 +76,7 @@ impl WaitLog<'_> {
             ObjectKind::Thread => self.joined_thread(process, wait),
             _ if is_signaled || wait.object.kind == ObjectKind::Signal => {
                 let child =
-                    self.last_child_to_end(process, wait.start.max(wait.end.saturating_sub(SIGCHLD_NS)), wait.end);
+                    self.child_that_ended(process, wait.start.max(wait.end.saturating_sub(SIGCHLD_NS)), wait.end);
                 return child.map_or_else(|| self.ending_by_signal(thread, wait), Ending::Woken);
             }
             ObjectKind::Pipe | ObjectKind::Socket if !wait.object.is_for_room => infer::last_active(self, thread, wait),
@@ -131,23 +137,32 @@ impl WaitLog<'_> {
         const MAX_SEARCHED: usize = 256;
         let is_it =
             |child: &&Process| [Some(child.pid()), child.birth.inner_pid].contains(&Some(wait.object.id as u32));
-        match self.threads.children_ended(process, wait.start, wait.end).take(MAX_SEARCHED).find(is_it) {
+        let earlier = self.threads.children_ended(process, wait.start, wait.end).take(MAX_SEARCHED);
+        let later = self.threads.children_from(process, wait.end).iter().copied().take(MAX_SEARCHED);
+        let later = later.take_while(|child| child.end.is_some_and(|end| end.time <= wait.end + REPORT_NS));
+        match earlier.chain(later).find(is_it) {
             Some(child) => Some(Link { is_inferred: wait.evidence == Evidence::Sample, ..self.exit_of(child)? }),
             None if wait.object.id == 0 || wait.evidence != Evidence::Hook => {
-                self.last_child_to_end(process, wait.start, wait.end)
+                self.child_that_ended(process, wait.start, wait.end)
             }
             None => None,
         }
     }
 
-    pub fn last_child_to_end(&self, process: &Process, from: Time, to: Time) -> Option<Link> {
-        self.exit_of(self.threads.children_ended(process, from, to).next()?)
+    /// The child whose end was nearest to `to`, of those that ended after `from` and not long after `to`.
+    pub fn child_that_ended(&self, process: &Process, from: Time, to: Time) -> Option<Link> {
+        let end = |child: &Process| self.threads.recording.end_of(child);
+        let later = self.threads.children_from(process, to + 1).first().copied();
+        let later = later.filter(|child| child.end.is_some() && end(child) <= to + REPORT_NS && child.birth.time < to);
+        let both = self.threads.children_ended(process, from, to).next().into_iter().chain(later);
+        // Most ends are dated in time, so a late one must be much nearer.
+        let child = both.min_by_key(|child| end(child).abs_diff(to) * if end(child) > to { 8 } else { 1 })?;
+        self.exit_of(child).map(|link| Link { time: link.time.min(to), ..link })
     }
 
-    /// The tracer may hear of a thread's end only after its joiner has.
     fn joined_thread(&self, process: &Process, wait: &ThreadWait) -> Option<Link> {
         let ended_in_wait =
-            |&thread: &ThreadId| (wait.start..wait.end + SIGCHLD_NS).contains(&self.threads.life(thread).end);
+            |&thread: &ThreadId| (wait.start..wait.end + REPORT_NS).contains(&self.threads.life(thread).end);
         let named = self.threads.find_in(process, wait.object.id as u32, wait.start).filter(ended_in_wait);
         let others = self.threads.alive_in(process, wait.start..wait.end).filter(ended_in_wait);
         let thread = named.or_else(|| others.min_by_key(|&thread| self.threads.life(thread).end.abs_diff(wait.end)))?;
@@ -162,7 +177,7 @@ impl WaitLog<'_> {
             self.before(thread, self.threads.life(thread).end).is_none_or(|wait| !wait.is_unfinished)
         };
         let has_exited = process.end.is_some_and(|end| !end.status.is_death());
-        let mut last = self.threads.alive_in(process, end.saturating_sub(SIGCHLD_NS)..end).filter(|_| has_exited);
+        let mut last = self.threads.alive_in(process, end.saturating_sub(REPORT_NS)..end).filter(|_| has_exited);
         let thread = crashed.or_else(|| last.find(is_running)).unwrap_or(main);
         Some(Link::inferred(thread, end.min(self.threads.life(thread).end)))
     }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use super::answer::{Answer, Cause};
+use super::answer::{Answer, Cause, CauseKind};
 use super::parties::shorten_label;
 use crate::model::text;
 
@@ -83,11 +83,14 @@ fn lines(answer: &Answer, room: usize) -> Vec<String> {
     lines
 }
 
-/// The first cause in a line or two, unless the command was over in an instant or more of its time is unexplained.
+/// The first cause in a line or two, unless it says nothing new: the command itself failed, was over in an instant, or
+/// has more time that is unexplained.
 pub fn brief(answer: &Answer) -> Vec<String> {
     const NOTABLE_NS: u64 = 100_000_000;
-    let is_telling = |cause: &&Cause| {
-        cause.kind.is_fault() || (answer.wall_ns >= NOTABLE_NS && cause.time_ns > answer.unexplained_ns)
+    let is_telling = |cause: &&Cause| match cause.kind {
+        CauseKind::Deadlock => true,
+        CauseKind::Crash | CauseKind::Failure => !cause.waiters.is_empty(),
+        _ => answer.wall_ns >= NOTABLE_NS && cause.time_ns > answer.unexplained_ns,
     };
     let Some(cause) = answer.causes.first().filter(is_telling) else { return Vec::new() };
     match cause.kind.is_fault() {

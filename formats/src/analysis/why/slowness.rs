@@ -17,13 +17,24 @@ use crate::model::{Frame, Language, ObjectKind, StackTable, Time, WaitObject, te
 const CALLEE_SHARE: f64 = 0.3;
 const MAX_SHOWN_WAITERS: usize = 2;
 
-/// The key that has most of the work's time.
-pub(super) fn heaviest<K: Ord>(work: &[(Work, Amount)], key: impl Fn(&Work) -> Option<K>) -> Option<K> {
+fn totals<K: Ord>(work: &[(Work, Amount)], key: impl Fn(&Work) -> Option<K>) -> BTreeMap<K, u64> {
     let mut totals = BTreeMap::<K, u64>::new();
     for (key, ns) in work.iter().filter_map(|(work, amount)| Some((key(work)?, amount.ns))) {
         *totals.entry(key).or_default() += ns;
     }
-    totals.into_iter().max_by_key(|&(_, ns)| ns).map(|(key, _)| key)
+    totals
+}
+
+/// The key that has most of the work's time.
+pub(super) fn heaviest<K: Ord>(work: &[(Work, Amount)], key: impl Fn(&Work) -> Option<K>) -> Option<K> {
+    totals(work, key).into_iter().max_by_key(|&(_, ns)| ns).map(|(key, _)| key)
+}
+
+/// How many keys have more than a trace of the group's time.
+fn notable<K: Ord>(group: &Group, key: impl Fn(&Work) -> Option<K>) -> u64 {
+    let totals = totals(&group.work, key);
+    let most = totals.values().max().copied().unwrap_or(0);
+    totals.values().filter(|&&ns| ns > most / 10).count() as u64
 }
 
 /// The thread that did most of the work, and the chain that waited for most of that.
@@ -69,10 +80,7 @@ pub(super) fn cause(group: &Group, segments: &Segments, stacks: &StackTable, pla
 /// From the outermost frame in, the callee with most of the time: as far as the group's function, and then for as long
 /// as that callee has a good part of it.
 fn typical_stack(group: &Group, stacks: &StackTable) -> Vec<Frame> {
-    let mut by_stack = BTreeMap::<_, u64>::new();
-    for (work, amount) in &group.work {
-        *by_stack.entry(work.stack).or_default() += amount.ns;
-    }
+    let by_stack = totals(&group.work, |work| Some(work.stack));
     let mut rest = Vec::from_iter(by_stack.into_iter().map(|(stack, ns)| (group::frames(stacks, stack), ns)));
     let (mut typical, mut whole_ns) = (Vec::<Frame>::new(), group.function.is_none().then_some(group.ns));
     loop {
@@ -91,22 +99,15 @@ fn typical_stack(group: &Group, stacks: &StackTable) -> Vec<Frame> {
 fn headline(group: &Group, place: &Place, object: Option<&WaitObject>, threads: &Threads) -> (String, &'static str) {
     let waits: u64 = group.work.iter().map(|(_, amount)| amount.waits).sum();
     let times = if waits > 1 { format!(", {} times", text::grouped(waits)) } else { String::new() };
-    let processes = BTreeSet::from_iter(group.work.iter().map(|(work, _)| threads.process(work.thread).id));
-    let others = match processes.len() as u64 - 1 {
-        0 => String::new(),
-        count => format!(" and {}", text::counted(count, "other")),
-    };
+    let and_others =
+        |all: u64| if all > 1 { format!(" and {}", text::counted(all - 1, "other")) } else { String::new() };
+    let others = and_others(notable(group, |work| Some(threads.process(work.thread).id)));
     let of_topic = |what, advice| (format!("{what}, in {}{others}", place.owner(threads)), advice);
     let of_verb = |verb: String, advice| match place.own_frames().is_empty() {
         true => (format!("{}{others} {verb}", place.owner(threads)), advice),
         false => (place.sentence(threads, &verb) + &others, advice),
     };
-    let objects = BTreeSet::from_iter(group.work.iter().filter_map(|(work, _)| work.object));
-    let more = if objects.len() > 1 {
-        format!(" and {}", text::counted(objects.len() as u64 - 1, "other"))
-    } else {
-        String::new()
-    };
+    let more = and_others(notable(group, |work| work.object));
     match (group.kind, group.topic, object) {
         (_, Some(Topic::Imports), _) => of_topic("importing modules", "Import less, or only where it is needed"),
         (_, Some(Topic::Pickling), _) => of_topic(
