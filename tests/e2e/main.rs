@@ -7,6 +7,7 @@ mod cli;
 mod cuda;
 mod debuggers;
 mod doctor;
+mod dump;
 mod explain;
 mod injection;
 mod merge;

@@ -1,4 +1,7 @@
 //! A stack as lines, innermost first. Each Python frame has a line, and the native frames between them share lines.
+//! Frames that only start or dispatch others are left to the JSON.
+
+use std::sync::Arc;
 
 use forkline_formats::model::{Frame, Language, text};
 
@@ -6,40 +9,62 @@ use crate::sources::stacks::dump::model::{ProcessDump, ThreadDump};
 
 const MAX_NAME_CHARS: usize = 100;
 const INDENT: &str = "    ";
-const SYSTEM_MODULES: [&str; 6] = ["[", "ld-", "libc.", "libc-", "libpthread", "libstdc++"];
 const SEPARATOR: &str = " < ";
+const SYSTEM_MODULES: [&str; 6] = ["[", "ld-", "libc.", "libc-", "libpthread", "libstdc++"];
+/// The parts of Python that start workers and modules.
+const MACHINERY: [&str; 4] = ["multiprocessing/", "concurrent/", "threading.py", "<frozen "];
+/// Of a run of such frames at the top of a stack, this many say what the thread is doing.
+const TELLING_FRAMES: usize = 5;
 
 /// The user's own frames are marked.
 pub fn lines(process: &ProcessDump, thread: &ThreadDump, width: usize) -> Vec<String> {
-    let mut lines = Vec::new();
-    for run in thread.stack.chunk_by(|a, b| a.language == b.language).rev() {
-        let frames = run.iter().rev();
+    let start = thread.stack.iter().rposition(|frame| frame.function.starts_with("__libc_start_"));
+    let frames = Vec::from_iter(thread.stack[start.map_or(0, |at| at + 1)..].iter().rev().map(Arc::as_ref));
+    let (mut lines, mut is_innermost) = (Vec::new(), true);
+    for run in frames.chunk_by(|a, b| a.language == b.language) {
         if run[0].language == Language::Python {
-            let mark = |frame: &Frame| if process.own_files.contains(&frame.file) { '*' } else { ' ' };
-            lines.extend(without_repeats(frames.map(|frame| format!("{} {}", mark(frame), name(frame)))));
+            lines.extend(python_lines(process, run, std::mem::take(&mut is_innermost)));
         } else {
-            let names = without_repeats(frames.map(|frame| name(frame)));
-            lines.extend(wrap(names, width.saturating_sub(INDENT.len())).iter().map(|line| format!("{INDENT}{line}")));
+            let shown = run.iter().filter(|frame| !frame.function.to_ascii_lowercase().contains("_vectorcall"));
+            let wrapped = wrap(without_repeats(shown.map(|frame| name(frame))), width.saturating_sub(INDENT.len()));
+            lines.extend(wrapped.iter().map(|line| format!("{INDENT}{line}")));
         }
     }
     lines
 }
 
+fn python_lines(process: &ProcessDump, frames: &[&Frame], is_innermost: bool) -> Vec<String> {
+    let is_own = |frame: &Frame| process.own_files.contains(&frame.file);
+    let is_machinery = |frame: &Frame| !is_own(frame) && MACHINERY.iter().any(|start| frame.file.starts_with(start));
+    let line = |frame: &&Frame| format!("{} {}", if is_own(frame) { '*' } else { ' ' }, name(frame));
+    let mut lines = Vec::new();
+    for run in frames.chunk_by(|a, b| is_machinery(a) && is_machinery(b)) {
+        let kept = if is_innermost && lines.is_empty() { TELLING_FRAMES } else { 1 };
+        match run.split_at_checked(kept) {
+            Some((first, [hidden @ .., last])) if hidden.len() > 1 => {
+                lines.extend(first.iter().map(line));
+                lines.extend([format!("  … {} more of the standard library's", hidden.len()), line(last)]);
+            }
+            _ => lines.extend(run.iter().map(line)),
+        }
+    }
+    without_repeats(lines.into_iter())
+}
+
 /// The innermost frame that the user is likely to know.
 pub fn own_frame<'a>(process: &ProcessDump, thread: &'a ThreadDump) -> Option<&'a Frame> {
-    let frames = || thread.stack.iter().rev().map(|frame| &**frame);
+    let frames = || thread.stack.iter().rev().map(Arc::as_ref);
     let is_system = |frame: &Frame| SYSTEM_MODULES.iter().any(|start| frame.module.starts_with(start));
     let own = frames().find(|frame| process.own_files.contains(&frame.file));
     let python = || frames().find(|frame| frame.language == Language::Python);
-    own.or_else(python)
-        .or_else(|| frames().find(|frame| !is_system(frame) && !is_unnamed(frame) && !frame.module.is_empty()))
+    own.or_else(python).or_else(|| frames().find(|frame| !is_system(frame) && !is_unnamed(frame)))
 }
 
 /// A native function that has no name is shown by its module alone.
 pub fn name(frame: &Frame) -> String {
     match frame.language {
         Language::Python => frame.name_with_line(),
-        Language::Native if is_unnamed(frame) => format!("[{}]", frame.module.trim_matches(['[', ']'])),
+        Language::Native if is_unnamed(frame) => format!("[{}]", frame.module),
         Language::Native => text::shorten(&frame.function, MAX_NAME_CHARS).into_owned(),
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use forkline_formats::model::{ObjectKind, text};
+use forkline_tracer::Pid;
+use forkline_tracer::proc::Dir;
 
 use super::fold::ThreadGroup;
 use crate::sources::stacks::dump::model::{Dump, Ender, State, Wait};
@@ -47,7 +49,7 @@ pub fn ids(noun: &str, ids: impl IntoIterator<Item = u32>) -> String {
 /// How a thread is referred to from elsewhere. `from` is the process that needs no mention.
 pub fn thread(dump: &Dump, tid: u32, from: Option<u32>) -> String {
     let Some((process, thread)) = dump.thread(tid) else { return format!("thread {tid}") };
-    let name = thread.name.as_ref().map(|name| format!(" \"{name}\"")).unwrap_or_default();
+    let name = thread.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
     match process.pid {
         pid if from == Some(pid) => format!("thread {tid}{name}"),
         pid if process.threads.len() == 1 => format!("pid {pid}"),
@@ -55,20 +57,19 @@ pub fn thread(dump: &Dump, tid: u32, from: Option<u32>) -> String {
     }
 }
 
-/// `thread 7 "MainThread"`, `8 threads in pids 7-14`
+/// `thread 7 (MainThread)`, `8 threads in pids 7-14`
 pub fn subject(group: &ThreadGroup, is_only_process: bool) -> String {
     let names = BTreeSet::from_iter(group.iter().filter_map(|(_, thread)| thread.name.as_ref()));
-    let names = text::listed(&Vec::from_iter(names.iter().map(|name| format!("\"{name}\""))), MAX_NAMES);
+    let names = text::listed(&Vec::from_iter(names.iter().map(|name| name.as_str())), MAX_NAMES);
     let place = match is_only_process {
         true => String::new(),
         false => format!(" in {}", ids("pid", group.iter().map(|(process, _)| process.pid))),
     };
-    match &group[..] {
-        [(_, thread)] if names.is_empty() => format!("thread {}{place}", thread.tid),
-        [(_, thread)] => format!("thread {} {names}{place}", thread.tid),
-        _ if names.is_empty() => format!("{} threads{place}", group.len()),
-        _ => format!("{} threads{place} ({names})", group.len()),
-    }
+    let threads = match &group[..] {
+        [(process, thread)] if is_only_process || thread.tid != process.pid => format!("thread {}", thread.tid),
+        _ => text::counted(group.len() as u64, "thread"),
+    };
+    if names.is_empty() { format!("{threads}{place}") } else { format!("{threads}{place} ({names})") }
 }
 
 /// `waiting on a pipe; pid 7 could end that`
@@ -123,6 +124,5 @@ fn who_could_end(dump: &Dump, group: &ThreadGroup) -> Option<String> {
 
 /// A holder may be outside the trees that were asked for.
 fn is_alive(tid: u32) -> bool {
-    let dir = forkline_tracer::proc::Dir::of(forkline_tracer::Pid::from_raw(tid as i32));
-    dir.status().is_ok_and(|status| !status.has_exited())
+    Dir::of(Pid::from_raw(tid as i32)).status().is_ok_and(|status| !status.has_exited())
 }
