@@ -24,3 +24,4 @@ mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
 mod undisturbed;
+mod waits;
