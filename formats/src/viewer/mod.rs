@@ -4,6 +4,7 @@
 
 mod about;
 mod bins;
+mod causes;
 mod counters;
 mod events;
 mod family;
@@ -18,6 +19,7 @@ mod top_events;
 
 use std::io::{BufWriter, Write};
 
+use self::causes::Causes;
 use self::processes::ProcessList;
 use self::tables::Tables;
 use self::timelines::Timelines;
@@ -53,7 +55,7 @@ const SCRIPTS: &str = concat!(
 /// Room for the title, the notices, the captured stretches, the kinds' shapes and the punctuation between the parts.
 const SPARE_BYTES: usize = 50_000;
 const _: () = {
-    let data = processes::BYTES + timelines::BYTES + tables::BYTES + SPARE_BYTES;
+    let data = processes::BYTES + timelines::BYTES + tables::BYTES + causes::BYTES + SPARE_BYTES;
     assert!(MARKUP.len() + STYLE.len() + SCRIPTS.len() + data < MAX_BYTES);
 };
 
@@ -65,7 +67,9 @@ pub fn write(
     progress: &mut dyn FnMut(u64),
 ) -> Result<(), Error> {
     let mut omissions = Vec::new();
-    let tables = Tables::gather(recording, selection, &mut omissions)?;
+    let causes = Causes::gather(recording, selection)?;
+    let mut tables = Tables::gather(recording, selection, &mut omissions)?;
+    tables.notable.splice(..0, causes.culprits);
     let chosen = ProcessList::choose(recording, selection, &tables, &mut omissions);
     let mut timelines = Timelines::new(recording, selection);
     for process in selection.processes(recording) {
@@ -76,7 +80,7 @@ pub fn write(
         }
     }
     let mut parts = timelines.finish(&mut omissions);
-    parts.extend([("processes", chosen.into_json()), ("tables", tables.json)]);
+    parts.extend([("processes", chosen.into_json()), ("tables", tables.json), ("why", causes.json)]);
     parts.push(("about", json::to_script_json(&about::describe(recording, selection, &omissions))));
     parts.push(("shapes", events::shapes()));
 

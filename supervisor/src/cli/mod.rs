@@ -34,7 +34,7 @@ pub use self::session::{Launch, Sessions, Shutdown, Start, Stop};
 /// A profiler for whole process trees: every process, and every event or the reason why not.
 #[derive(Parser)]
 #[command(name = "forkline", version, max_term_width = 110, args_override_self = true)]
-#[command(after_help = "Example:\n  forkline profile -o run -- python app.py\n  forkline tree run.forkline")]
+#[command(after_help = "Example:\n  forkline profile -o run -- python app.py\n  forkline why run.forkline")]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -63,6 +63,9 @@ pub enum Command {
     /// End a session: finish its recording, and let go of its jobs
     #[command(after_help = "Example:\n  forkline shutdown --kill sigterm")]
     Shutdown(Shutdown),
+    /// Say why a recorded job was slow, stuck or failed: the process, the function and the line
+    #[command(after_help = "Example:\n  forkline why run.forkline")]
+    Why(Why),
     /// Print what a running tree is doing now: each thread's stack, what it waits on, and any deadlock
     #[command(after_help = "Example:\n  forkline dump 4242\n  forkline dump --json $(pgrep -of train.py)")]
     Dump(Dump),
@@ -128,6 +131,24 @@ pub struct Filter {
     /// Only what starts at or before this time
     #[arg(long, value_name = "TIME", value_parser = values::time)]
     pub to: Option<Time>,
+}
+
+#[derive(Args)]
+pub struct Why {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Explain the time of these processes and not the command's, separated by commas; HOST:PID picks one host's
+    #[arg(long, value_name = "PID", value_delimiter = ',')]
+    pub pid: Vec<forkline_formats::Pid>,
+    /// Explain the time from here on: seconds from the start, or with a unit, as in 200ms
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    pub from: Option<Time>,
+    /// Explain the time up to here
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    pub to: Option<Time>,
+    #[command(flatten)]
+    pub input: Input,
 }
 
 #[derive(Args)]

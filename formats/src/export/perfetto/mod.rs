@@ -8,6 +8,7 @@ mod samples;
 mod stream;
 mod timeline;
 mod tracks;
+mod wakes;
 
 use std::io::Write;
 
@@ -63,5 +64,6 @@ pub fn write(
             samples::write(&mut stream, recording, process, selection.window())?;
         }
     }
+    wakes::write(&mut stream, &tracks, recording, selection)?;
     Ok(stream.finish()?)
 }

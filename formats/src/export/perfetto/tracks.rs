@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::proto::{CounterDescriptor, ProcessDescriptor, ThreadDescriptor, TrackDescriptor};
 use super::stream::Stream;
 use crate::export::cuda::{Lanes, Track};
-use crate::model::{Event, Process, Time, text};
+use crate::model::{Event, Process, ProcessId, Thread, Time, text};
 
 const MAX_NAME_CHARS: usize = 120;
 /// Past this many, child tracks are forgotten. That costs only repeated descriptors and a looser packing.
@@ -34,6 +34,8 @@ pub(super) struct Tracks {
     last_serial: u64,
     /// How many processes have had each pid.
     pid_holders: FxHashMap<u32, usize>,
+    /// The track of every thread so far, by its process, its id and its start.
+    all_threads: FxHashMap<(ProcessId, u32, Time), u64>,
     /// The current process's own track. The fields below are about that process.
     pub process: u64,
     pid: u32,
@@ -64,9 +66,15 @@ impl Tracks {
         let track = TrackDescriptor { name: "process".to_owned(), process: Some(named), ..Default::default() };
         self.process = self.describe_new(stream, track)?;
         for thread in &process.threads {
-            self.add_thread(stream, thread.tid, thread.start, process.thread_name(thread))?;
+            let track = self.add_thread(stream, thread.tid, thread.start, process.thread_name(thread))?;
+            self.all_threads.insert((process.id, thread.tid, thread.start), track);
         }
         Ok(())
+    }
+
+    /// The thread's track, if its process has been entered.
+    pub fn of_any_thread(&self, process: &Process, thread: &Thread) -> Option<u64> {
+        self.all_threads.get(&(process.id, thread.tid, thread.start)).copied()
     }
 
     /// The track of the thread that had `tid` at `time`.

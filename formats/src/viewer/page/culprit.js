@@ -38,33 +38,29 @@ for (const row of criticalPath) {
 }
 const longestStep = criticalPath.reduce((most, row) => (row.share > most.share ? row : most), criticalPath[0]);
 
-/** The siblings that ran as long as a process and ended with it. Which of a pool's workers ends last is chance. */
+for (const [id, start, end] of why.path) {
+  const process = processById.get(id);
+  if (process) (process.ownStretches ??= []).push([start, end]);
+}
+
+const causes = why.causes.map((it) => ({ ...it, process: processById.get(it.process) })).filter((it) => it.process);
+/** What made the command fail or deadlock, and what took most of its time. */
+const [fault, slowness] = [true, false].map((isFault) => causes.find((cause) => cause.isFault === isFault));
+
+/** The siblings that ran as long as a process and ended with it. */
 function peersOf(process) {
   const slack = (process.end - process.start) / 10;
   const isPeer = (other) => Math.abs(other.end - process.end) < slack && other.start - process.start < 2 * slack;
   return process.parent.children.filter((other) => other !== process && isPeer(other));
 }
 
-/** Of workers with no ranges to compare, the one that used far more CPU than the rest, for much of its life. */
-const busiest = (() => {
-  const steps = criticalPath.filter((row) => !row.isMinor && row.share >= 10);
-  for (const { process: step } of straggler ? [] : steps) {
-    const [process, ...others] = [step, ...peersOf(step)].sort((a, b) => b.cpu - a.cpu);
-    const usual = others[others.length >> 1]?.cpu ?? Infinity;
-    if (process.cpu > 1.5 * usual && process.cpu - usual > (process.end - process.start) / 10)
-      return { process, usual };
-  }
-})();
-
-const stepPeers = longestStep ? peersOf(longestStep.process) : [];
-const slowWorker = (straggler ?? busiest)?.process;
-/** GPU workers wait for each other, so the one that ends last is no more to blame than the rest. */
-const areGpuPeers = stepPeers.length > 0 && longestStep.process.gpuUsers.length > 0;
-/** A slow worker explains more than the path does, unless most of the time went somewhere else altogether. */
+const slowest = slowness?.process ?? longestStep?.process;
+const peers = slowest ? peersOf(slowest) : [];
+/** GPU workers wait for each other in kernels, which the path does not follow. */
+const areGpuPeers = peers.length > 0 && slowest.gpuUsers.length > 0;
+/** A straggler's ranges say more than the path does, unless most of the time went somewhere else altogether. */
 const isPathToBlame =
-  (!slowWorker && !areGpuPeers) ||
-  (longestStep?.share > 50 &&
-    !stepPeers.length &&
-    ![slowWorker, ...ancestors(slowWorker)].includes(longestStep.process));
+  (!straggler && !areGpuPeers) ||
+  (slowness?.share > 0.5 && !peers.length && ![straggler.process, ...ancestors(straggler.process)].includes(slowest));
 /** The process that the page points at when it opens, if any one stands out. */
-const culprit = isPathToBlame ? (stepPeers.length ? undefined : longestStep?.process) : slowWorker;
+const culprit = processes.length > 1 ? (fault?.process ?? (isPathToBlame ? slowest : straggler?.process)) : undefined;

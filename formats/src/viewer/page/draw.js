@@ -38,13 +38,6 @@ function drawLane(pen, lane, y) {
   pen.globalAlpha = 1;
 }
 
-/** The stretches in which a process on the critical path was not waiting for a child on it. */
-function ownStretches(process) {
-  const awaited = process.children.filter((child) => child.isOnPath);
-  const starts = [process.start, ...awaited.map((child) => child.end)];
-  return starts.map((start, at) => [start, awaited[at]?.start ?? process.end]).filter(([start, end]) => start < end);
-}
-
 /** A bar that is pale until the first exec, with a notch at each. Red is time on the critical path. */
 function drawProcess(pen, process, top) {
   const [y, height] = [top + 4, HEIGHT.process - 7];
@@ -72,7 +65,7 @@ function drawProcess(pen, process, top) {
   name(colors.ink);
   if (isOnPath) {
     const own = new Path2D();
-    for (const [start, end] of (process.ownStretches ??= ownStretches(process))) {
+    for (const [start, end] of process.ownStretches ?? []) {
       if (xOf(end) - xOf(start) < Math.min(3, width / 2)) continue;
       const [left, across] = paint(colors.hot, start, end);
       own.rect(left, y, across, height);

@@ -88,7 +88,7 @@ function openAtFirst(height) {
     process.parent.standsOut ||= process.standsOut;
   }
   const annotated = processes.filter((process) => process.events > 0);
-  const first = culprit ?? byBusyShare[0] ?? longestStep?.process;
+  const first = culprit ?? byBusyShare[0] ?? slowest;
   const foremost = [first, !gpuUsers.length && annotated[0], forest.children[0]].filter(Boolean);
   for (const process of [...foremost, processes.find((it) => it.isTroubled)]) if (process) reveal(process);
   for (const process of foremost) process.isOpen = true;
@@ -96,7 +96,7 @@ function openAtFirst(height) {
   layOut();
   for (const process of gpuUsers.filter((it) => !it.isGrouped).slice(0, MAX_CHILDREN)) reveal(process);
   layOut();
-  const further = [...gpuUsers, ...annotated, ...(busiest ? peersOf(busiest.process) : []), ...stepPeers];
+  const further = [...gpuUsers, ...annotated, ...peers];
   for (const process of [...new Set(further)].filter((it) => !it.isGrouped).slice(0, MAX_CHILDREN)) {
     if (layout.height >= height) break;
     reveal(process);

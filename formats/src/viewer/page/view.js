@@ -25,8 +25,8 @@ function twisty(isOpen) {
 
 function badgeOf(process) {
   if (process.straggles) return `${process.straggles.cell.Slowdown}×`;
-  if (process === busiest?.process) return "busiest";
-  if (process === culprit) return `${Math.round(process.critical.share)}%`;
+  if (process === fault?.process) return fault.kind;
+  if (process === culprit && process.critical) return `${Math.round(process.critical.share)}%`;
 }
 
 const nameText = (...words) => element("span", "text", ...words);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forkline_formats::model::{Frame, Language, text};
+use forkline_formats::model::{CodeOrigin, Frame, Language, text};
 use rustc_hash::FxHashMap;
 
 use super::layout::Layout;
@@ -63,6 +63,7 @@ pub struct Code {
     contents: Vec<(Span, Vec<u8>)>,
     function: String,
     file: String,
+    origin: CodeOrigin,
     is_installed: bool,
     lines: Lines,
     short_name: u64,
@@ -118,6 +119,7 @@ impl Code {
             header,
             contents,
             function: text::shorten(&text::from_bytes(&name.value), MAX_NAME_CHARS).into_owned(),
+            origin: paths::origin(&file.value, name.value == b"<module>"),
             file: text::shorten(&shorten(&file.value), MAX_NAME_CHARS).into_owned(),
             is_installed: paths::is_installed(&file.value),
             lines,
@@ -214,7 +216,15 @@ impl Code {
         let line = line.unwrap_or(first_line);
         let frame = self.frames.entry(line).or_insert_with(|| {
             let (function, file) = (self.function.clone(), self.file.clone());
-            Arc::new(Frame { language: Language::Python, function, module: String::new(), file, first_line, line })
+            Arc::new(Frame {
+                language: Language::Python,
+                origin: self.origin,
+                function,
+                module: String::new(),
+                file,
+                first_line,
+                line,
+            })
         });
         frame.clone()
     }
