@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::{Job, Lab, may_attach, skip_unless, wait_until};
 
 const NEEDS_ACCESS: &str = "it needs leave to read a process that is no descendant";
-/// A requester that, as under Yama, cannot read the job itself.
+/// A requester that, as under Yama, cannot read the job itself. The call is `process_vm_readv`.
 const BLIND: &str = "./deny_syscall 310 forkline";
 
 fn lab() -> Lab {
@@ -105,6 +105,24 @@ fn a_deadlock_comes_first_and_each_wait_has_who_could_end_it() {
     let text = lab.sh(&format!("forkline dump {}", pids[0])).ok().stdout;
     assert!(text.starts_with("Deadlock:\n") && text.contains("at full_pipe (stands_still.py:"), "{text}");
     assert!(text.contains(&format!("waiting on room in a pipe; pid {} could end that", pids[0])), "{text}");
+    let child_alone = dump_until(&lab, &format!("forkline dump {}", pids[1]), |_| true);
+    let is_outside = &child_alone["processes"][0]["threads"][0]["outside"];
+    assert_eq!((&child_alone["deadlocks"], is_outside), (&json!([]), &json!(true)));
+}
+
+#[test]
+fn a_traced_job_has_the_dead_holder_of_a_semaphore() {
+    let lab = lab().with("deny_syscall");
+    let (job, pids) = start(&lab, "forkline profile -fo run", "dead_holder");
+    let check = |requester: &str| {
+        let dump = dump_until(&lab, &format!("{requester} dump {}", pids[0]), |dump| dump["deadlocks"] != json!([]));
+        let dead = list(&dump["deadlocks"][0]["cycle"]).iter().find(|member| member["waits_on"].is_null()).unwrap();
+        assert_eq!((&dead["tid"], &dump["processes"][0]["threads"][0]["holder"]), (&json!(pids[1]), &json!(pids[1])));
+    };
+    check(BLIND);
+    skip_unless!(may_attach(), NEEDS_ACCESS);
+    job.signal(Signal::SIGSTOP);
+    check("forkline");
 }
 
 #[test]

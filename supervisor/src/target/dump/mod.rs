@@ -17,7 +17,7 @@ mod tree;
 use std::collections::BTreeMap;
 
 use forkline_tracer::Pid;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::tree::Processes;
 use crate::failure::say;
@@ -30,17 +30,18 @@ pub fn take(roots: &[Pid]) -> Dump {
     let pids = processes.under(roots);
     let mut by_supervisor = BTreeMap::<_, Vec<_>>::new();
     for &pid in &pids {
-        by_supervisor.entry(processes.supervisor_of(pid)).or_default().push(pid);
+        if let Some(supervisor) = processes.supervisor_of(pid) {
+            by_supervisor.entry(supervisor).or_default().push(pid);
+        }
     }
+    by_supervisor.retain(|&supervisor, _| supervisor::shares_our_pids(supervisor));
     let mut whole = Dump::default();
     for (supervisor, pids) in by_supervisor {
-        let part = match supervisor.filter(|&supervisor| supervisor::shares_our_pids(supervisor)) {
-            Some(supervisor) => take_through(supervisor, &pids),
-            None => dump::read(&pids, None),
-        };
-        whole.processes.extend(part.processes);
-        whole.deadlocks.extend(part.deadlocks);
+        whole.extend(take_through(supervisor, &pids));
     }
+    // The rest includes any that ended before their supervisor came to them.
+    let taken = FxHashSet::from_iter(whole.processes.iter().map(|process| Pid::from_raw(process.pid as i32)));
+    whole.extend(dump::read(&Vec::from_iter(pids.iter().copied().filter(|pid| !taken.contains(pid))), None));
     let places = FxHashMap::from_iter(pids.iter().enumerate().map(|(place, pid)| (pid.as_raw() as u32, place)));
     whole.processes.sort_by_key(|process| places.get(&process.pid).copied());
     whole

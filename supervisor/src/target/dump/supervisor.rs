@@ -4,7 +4,6 @@ use std::fs::File;
 
 use anyhow::{Context, Result, ensure};
 use forkline_shm_ring::arena::{Control, PAGE_BYTES};
-use forkline_shm_ring::links::Links;
 use forkline_tracer::Pid;
 use forkline_tracer::proc::{Dir, OWN};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
@@ -14,6 +13,7 @@ use crate::logging::OrLog;
 use crate::recorder::arenas::ARENA_NAME;
 use crate::sources::stacks::dump;
 use crate::sources::stacks::dump::model::Dump;
+use crate::sources::waits::LinkTable;
 use crate::sys::shared_memory::SharedMemory;
 
 /// A supervisor that answers requests has a thread of this name. Any user can see that.
@@ -35,7 +35,7 @@ pub fn shares_our_pids(pid: Pid) -> bool {
 /// Reads processes of its job, with what its hooks know of who holds semaphores.
 pub fn read_job(supervisor: Pid, pids: &[Pid]) -> Dump {
     let table = map_links(supervisor).or_log(format_args!("map the link table of {supervisor}"));
-    dump::read(pids, table.as_ref().and_then(|table| Links::new(table.words())))
+    dump::read(pids, table.unwrap_or_default().links())
 }
 
 /// The main arena is made before any other.
@@ -45,15 +45,15 @@ fn arena_descriptor(pid: Pid) -> Option<i32> {
     files.flatten().find(|file| matches!(&file.target, FDTarget::MemFD(name) if is_arena(name))).map(|file| file.fd)
 }
 
-fn map_links(supervisor: Pid) -> Result<SharedMemory> {
+fn map_links(supervisor: Pid) -> Result<LinkTable> {
     let fd = arena_descriptor(supervisor).context("its descriptors show no arena")?;
-    let file = File::options().read(true).write(true).open(Dir::of(supervisor).path(&format!("fd/{fd}")))?;
+    let file = File::open(Dir::of(supervisor).path(&format!("fd/{fd}")))?;
     // Reading past the end of a file is fatal, and any target can write over the settings.
     let is_sealed = fcntl(&file, FcntlArg::F_GET_SEALS)? & SealFlag::F_SEAL_SHRINK.bits() != 0;
     let bytes = file.metadata()?.len();
     ensure!(is_sealed && bytes >= PAGE_BYTES as u64, "its arena is not ready");
-    let front = SharedMemory::map(&file, 0, PAGE_BYTES)?;
+    let front = SharedMemory::map_read_only(&file, 0, PAGE_BYTES)?;
     let settings = Control::new(front.words()).and_then(|control| control.settings());
     let settings = settings.filter(|it| it.arena_bytes() as u64 == bytes).context("its arena has another layout")?;
-    Ok(SharedMemory::map(&file, settings.front_bytes(), settings.links_bytes())?)
+    Ok(LinkTable::map(&file, &settings)?)
 }

@@ -22,7 +22,7 @@ impl Identity {
         let (comm, cmdline) = (Dir::of(pid).comm().unwrap_or_default(), dir.read("cmdline").unwrap_or_default());
         let mut words = cmdline.split(|&byte| byte == 0).filter(|word| !word.is_empty());
         let is_title = words.next().is_some_and(|first| first.contains(&b' ')) && words.next().is_none();
-        // A title has replaced the arguments, whose secrets it may repeat. A forked worker's parent may still have them.
+        // A title may repeat a secret from the arguments that it replaced. A forked worker's parent still has those.
         let inherited = parent.filter(|_| is_title).and_then(|parent| Dir::of(parent).read("cmdline").ok());
         let (secrets, mut argv) = Secrets::take_from(&[&inherited.unwrap_or_default()[..], &cmdline].concat());
         let mut identity = Self { label: String::new(), comm, secrets };

@@ -72,6 +72,11 @@ pub struct Ender {
 }
 
 impl Dump {
+    pub fn extend(&mut self, other: Self) {
+        self.processes.extend(other.processes);
+        self.deadlocks.extend(other.deadlocks);
+    }
+
     pub fn thread(&self, tid: u32) -> Option<(&ProcessDump, &ThreadDump)> {
         let mut threads = self.processes.iter().flat_map(|process| process.threads.iter().map(move |it| (process, it)));
         threads.find(|(_, thread)| thread.tid == tid)

@@ -135,9 +135,7 @@ fn denial(dir: &Dir, status: &Status) -> &'static str {
     let owner = std::fs::metadata(dir.path("status")).ok().map(|file| u64::from(file.uid()));
     match yama_scope() {
         Some(3..) => "kernel.yama.ptrace_scope is 3, which lets nobody read it until the machine restarts",
-        _ if is_root => {
-            "the kernel refused access to it; forkline needs CAP_SYS_PTRACE, and leave to use process_vm_readv"
-        }
+        _ if is_root => "the kernel refused access to it; grant CAP_SYS_PTRACE, and allow process_vm_readv",
         _ if status.number("Uid") != OWN.status.number("Uid") => {
             "it is another user's; run this as that user or as root"
         }

@@ -166,7 +166,7 @@ impl ThreadReader {
     fn take_samples(&mut self, program: &mut Program, tools: &mut Tools) -> Result<(), String> {
         let Some(event) = &mut self.event else {
             if let PerfAccess::Denied(why) = &*tools.perf {
-                return Err(format!("a running thread's take a perf event, and {why}"));
+                return Err(format!("it is running, and perf events are denied: {why}"));
             }
             let event = PerfEvent::open(self.tid, SAMPLES_PER_SECOND, *tools.perf == PerfAccess::WithKernel);
             self.event = Some(event.map_err(|error| error.to_string())?);
