@@ -7,6 +7,7 @@ use forkline_formats::model::{Deadlock, DeadlockMember, text};
 use super::{fold, stack, words};
 use crate::sources::stacks::dump::model::{Dump, ProcessDump};
 
+const MAX_ENDERS: usize = 4;
 const MAX_LABELS: usize = 8;
 const MAX_LABEL_CHARS: usize = 160;
 const STACK_INDENT: &str = "    ";
@@ -37,11 +38,14 @@ fn deadlock(dump: &Dump, deadlock: &Deadlock, width: usize) -> Vec<String> {
             continue;
         };
         let others = Vec::from_iter(waits_for.iter().map(|&other| match other == *tid {
-            true => "itself".to_owned(),
+            true => "it".to_owned(),
             false => words::thread(dump, other, Some(*pid)),
         }));
-        let others = if others.is_empty() { String::new() } else { format!(", for {}", text::listed(&others, 3)) };
-        lines.push(format!("  {who} is waiting on {object}{others}"));
+        let others = match others.is_empty() {
+            true => "nothing that is left".to_owned(),
+            false => format!("only {}", words::alternatives(others, MAX_ENDERS)),
+        };
+        lines.push(format!("  {who} is waiting on {object}; {others} could end that"));
         if let Some((process, thread)) = dump.thread(*tid) {
             let place = stack::own_frame(process, thread).map(|frame| format!("at {}, ", stack::name(frame)));
             let place = format!("{}in {}", place.unwrap_or_default(), process.label);

@@ -19,7 +19,8 @@ pub fn objects(wait: &Wait) -> Option<String> {
     (!names.is_empty()).then(|| alternatives(names, MAX_OBJECTS))
 }
 
-fn alternatives(mut items: Vec<String>, max: usize) -> String {
+/// `a, b or c`
+pub fn alternatives(mut items: Vec<String>, max: usize) -> String {
     if items.len() > max {
         let others = items.split_off(max - 1).len();
         items.push(format!("{others} others"));
@@ -53,6 +54,7 @@ pub fn thread(dump: &Dump, tid: u32, from: Option<u32>) -> String {
     match process.pid {
         pid if from == Some(pid) => format!("thread {tid}{name}"),
         pid if process.threads.len() == 1 => format!("pid {pid}"),
+        pid if pid == tid => format!("pid {pid}{name}"),
         pid => format!("thread {tid}{name} of pid {pid}"),
     }
 }

@@ -77,21 +77,26 @@ impl ThreadReader {
             Activity::Gone => None,
             Activity::In(state) | Activity::Unchanged(state) => Some(simplify(state)),
         };
-        let mut sighting = state.map(|state| Sighting { state, ..Sighting::default() });
-        if let Some(sighting) = sighting.as_mut().filter(|sighting| sighting.state != State::Running) {
-            sighting.call = self.read_call();
-        }
-        let is_whole = match sighting.as_mut().zip(program) {
-            Some((sighting, program)) => self.read_stack(sighting, program, tools),
-            None => true,
-        };
-        (self.sighting, self.is_finished) = (sighting, is_whole || is_last);
+        // A busy thread takes many looks, so its briefest waits would otherwise stand for it.
+        let was_running = self.sighting.as_ref().is_some_and(|it| it.state == State::Running && !it.stack.is_empty());
+        let is_whole = (was_running && state != Some(State::Running)) || self.read(state, program, tools);
+        self.is_finished = is_whole || is_last;
         if self.is_finished {
             (self.event, self.recent) = (None, RecentSamples::default());
         }
     }
 
     /// Returns false if another look may find more.
+    fn read(&mut self, state: Option<State>, program: Option<&mut Program>, tools: &mut Tools) -> bool {
+        self.sighting = None;
+        let Some(state) = state else { return true };
+        let call = if state == State::Running { None } else { self.read_call() };
+        let mut sighting = Sighting { state, call, ..Sighting::default() };
+        let is_whole = program.is_none_or(|program| self.read_stack(&mut sighting, program, tools));
+        self.sighting = Some(sighting);
+        is_whole
+    }
+
     fn read_stack(&mut self, sighting: &mut Sighting, program: &mut Program, tools: &mut Tools) -> bool {
         let is_running = sighting.state == State::Running;
         let refusal = if is_running { self.take_samples(program, tools).err() } else { None };
