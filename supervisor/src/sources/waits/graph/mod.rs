@@ -18,7 +18,7 @@ pub use self::deadlocks::Search;
 use self::edges::Node;
 pub use self::enders::Enders;
 pub use self::outside::own_channels;
-pub use self::process::{Processes, SeenProcess};
+pub use self::process::{Activity, Processes, SeenProcess};
 pub use self::thread::{Patience, Waiting};
 use super::thread::WaitTools;
 

@@ -15,6 +15,15 @@ use crate::sources::waits::thread::{Resource, WaitReader, WaitTools};
 
 pub type Processes = BTreeMap<Pid, SeenProcess>;
 
+/// What a process has done since it was last read.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    Idle,
+    Ran,
+    /// A thread has ended, or has begun or ended a wait with no timeout.
+    ChangedWaits,
+}
+
 pub struct SeenProcess {
     pub pid: Pid,
     /// Those that are alive.
@@ -40,12 +49,12 @@ impl SeenProcess {
         Self { pid, threads, cpu_time: None, reader, details }
     }
 
-    /// Returns whether a thread has begun or ended a wait. An idle process costs only a read of its clock.
-    pub fn refresh(&mut self, patience: Patience, tools: &mut WaitTools, links: Option<Links>) -> bool {
+    /// An idle process costs only a read of its clock.
+    pub fn refresh(&mut self, patience: Patience, tools: &mut WaitTools, links: Option<Links>) -> Activity {
         let cpu_time = proc::cpu_time(self.pid);
         let has_run = cpu_time.is_none() || std::mem::replace(&mut self.cpu_time, cpu_time) != cpu_time;
         if !has_run && self.threads.values().all(SeenThread::is_read) {
-            return false;
+            return Activity::Idle;
         }
         self.details = Details::default();
         let (mut before, mut has_changed) = (std::mem::take(&mut self.threads), false);
@@ -56,7 +65,7 @@ impl SeenProcess {
                 self.threads.insert(tid, thread);
             }
         }
-        has_changed || !before.is_empty()
+        if has_changed || !before.is_empty() { Activity::ChangedWaits } else { Activity::Ran }
     }
 
     /// A lock can change hands, and a socket get its peer, while a thread that waits on it sleeps.

@@ -8,7 +8,7 @@ use forkline_tracer::Pid;
 use forkline_tracer::proc::FileId;
 use rustc_hash::FxHashMap;
 
-use crate::sources::waits::graph::{Enders, Patience, Processes, Search, SeenProcess, Waiting};
+use crate::sources::waits::graph::{Activity, Enders, Patience, Processes, Search, SeenProcess, Waiting};
 use crate::sources::waits::link_table::LinkTable;
 use crate::sources::waits::thread::WaitTools;
 use crate::sys::clock::Clock;
@@ -60,15 +60,18 @@ impl DeadlockWatch {
     }
 
     pub fn look(&mut self, patience: Patience) -> Vec<News> {
-        let (links, mut has_changed) = (self.links.links(), patience == Patience::None);
+        let (links, mut activity) = (self.links.links(), Activity::Idle);
         for process in self.processes.values_mut() {
             // A signal that changes nothing can wake a member for a moment.
             let has_process = |known| live_members(known).any(|member| member.pid == process.pid.as_raw() as u32);
             let patience = if self.known.iter().any(has_process) { Patience::None } else { patience };
-            has_changed |= process.refresh(patience, &mut self.tools, links);
+            activity = activity.max(process.refresh(patience, &mut self.tools, links));
         }
-        if !has_changed && self.looks_until_search > 0 {
-            self.looks_until_search -= 1;
+        if patience == Patience::OneLook && activity != Activity::ChangedWaits && self.looks_until_search > 0 {
+            // Once the tree has run, the count goes on even if it rests.
+            if activity == Activity::Ran || self.looks_until_search < LOOKS_PER_SEARCH {
+                self.looks_until_search -= 1;
+            }
             return Vec::new();
         }
         self.looks_until_search = LOOKS_PER_SEARCH;
