@@ -3,9 +3,12 @@
 use std::ffi::CString;
 use std::fs;
 use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+
+use nix::fcntl::{AT_FDCWD, AtFlags};
+use nix::sys::stat::fstatat;
 
 use super::dir::Dir;
 
@@ -47,12 +50,28 @@ pub struct OpenFile {
 impl OpenFile {
     /// The file at a path. A plain `stat` would make NFS write out the file's pages, and would ask a FUSE server.
     pub fn at(path: &Path) -> Option<Self> {
+        Self::relative_to(AT_FDCWD, path)
+    }
+
+    /// `link` is that of a descriptor.
+    fn behind(folder: BorrowedFd, link: &Path) -> Option<Self> {
+        let mut file = Self::relative_to(folder, link)?;
+        if file.file_type == FileType::Pipe {
+            // The link's own permissions are the descriptor's mode.
+            let mode = fstatat(folder, link, AtFlags::AT_SYMLINK_NOFOLLOW).ok()?.st_mode;
+            (file.can_read, file.can_write) = (mode & libc::S_IRUSR != 0, mode & libc::S_IWUSR != 0);
+        }
+        Some(file)
+    }
+
+    fn relative_to(folder: BorrowedFd, path: &Path) -> Option<Self> {
         let path = CString::new(path.as_os_str().as_bytes()).ok()?;
         let (flags, wanted) = (libc::AT_STATX_DONT_SYNC | libc::AT_NO_AUTOMOUNT, libc::STATX_TYPE | libc::STATX_INO);
         // SAFETY: zeros are a valid `statx`, the call only fills it in, and the path ends in a NUL.
         let stat = unsafe {
             let mut stat: libc::statx = std::mem::zeroed();
-            let result = libc::syscall(libc::SYS_statx, libc::AT_FDCWD, path.as_ptr(), flags, wanted, &raw mut stat);
+            let result =
+                libc::syscall(libc::SYS_statx, folder.as_raw_fd(), path.as_ptr(), flags, wanted, &raw mut stat);
             (result == 0).then_some(stat)?
         };
         let file_type = match u32::from(stat.stx_mode) & libc::S_IFMT {
@@ -74,14 +93,14 @@ impl OpenFile {
 impl Dir {
     /// `None` if the descriptor is closed, or may not be examined.
     pub fn open_file(&self, fd: u32) -> Option<OpenFile> {
-        let path = self.path(&format!("fd/{fd}"));
-        let mut file = OpenFile::at(&path)?;
-        if file.file_type == FileType::Pipe {
-            // The link's own permissions are the descriptor's mode.
-            let mode = fs::symlink_metadata(&path).ok()?.mode();
-            (file.can_read, file.can_write) = (mode & libc::S_IRUSR != 0, mode & libc::S_IWUSR != 0);
-        }
-        Some(file)
+        OpenFile::behind(AT_FDCWD, &self.path(&format!("fd/{fd}")))
+    }
+
+    /// The same for many, at less cost. Those that give `None` are left out.
+    pub fn open_files(&self, descriptors: Vec<u32>) -> io::Result<impl Iterator<Item = (u32, OpenFile)> + use<>> {
+        let folder = fs::File::open(self.path("fd"))?;
+        let examine = move |fd: u32| Some((fd, OpenFile::behind(folder.as_fd(), fd.to_string().as_ref())?));
+        Ok(descriptors.into_iter().filter_map(examine))
     }
 
     /// The numbers of the open descriptors, lowest first.

@@ -10,7 +10,7 @@ use super::fold::ThreadGroup;
 use crate::sources::stacks::dump::model::{Dump, Ender, State, Wait};
 
 const MAX_OBJECTS: usize = 4;
-const MAX_RANGES: usize = 8;
+const MAX_RANGES: usize = 5;
 const MAX_NAMES: usize = 3;
 
 /// `a pipe or a timer`

@@ -77,6 +77,12 @@ impl AddressSpace {
         }
     }
 
+    /// That of a process which has the same code at the same addresses, and is to be read only now.
+    pub fn for_twin(&self, pid: Pid, maps: &[u8]) -> Self {
+        let schedule = RefreshSchedule { last: Some(Instant::now()), period: Duration::MAX, retry_delay: MIN_PERIOD };
+        Self { writable: maps::parse(maps).1, schedule, ..self.in_fork(pid) }
+    }
+
     /// Reads the mappings and opens their files. On an error it keeps what it had.
     pub fn refresh(&mut self, modules: &mut Modules) -> io::Result<()> {
         self.update_mappings(modules).map(drop)

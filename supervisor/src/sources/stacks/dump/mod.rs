@@ -3,6 +3,7 @@
 mod identity;
 pub mod model;
 mod process;
+mod programs;
 mod thread;
 
 use std::cell::LazyCell;
@@ -14,9 +15,9 @@ use rustc_hash::FxHashMap;
 
 use self::model::{Dump, Ender, Wait};
 use self::process::ProcessReader;
+use self::programs::Programs;
 use crate::sources::cpu::PerfAccess;
 use crate::sources::native::{Modules, Symbolizer};
-use crate::sources::python::Finder;
 use crate::sources::waits::{ThreadWait, WaitGraph};
 
 /// How long running threads have to give a CPU sample, and how often they are looked at meanwhile.
@@ -26,7 +27,7 @@ const SAMPLING_STEP: Duration = Duration::from_millis(3);
 /// What the reading of all processes shares.
 struct Tools {
     modules: Modules,
-    finder: Finder,
+    programs: Programs,
     /// Finding that out is slow, and only a running thread needs it.
     perf: LazyCell<PerfAccess>,
 }
@@ -34,7 +35,7 @@ struct Tools {
 /// `links` knows who holds semaphores.
 pub fn read(pids: &[Pid], links: Option<Links>) -> Dump {
     let mut tools =
-        Tools { modules: Modules::default(), finder: Finder::default(), perf: LazyCell::new(PerfAccess::check) };
+        Tools { modules: Modules::default(), programs: Programs::default(), perf: LazyCell::new(PerfAccess::check) };
     let mut processes = Vec::from_iter(pids.iter().map(|&pid| ProcessReader::new(pid, &mut tools)));
     let mut deadline = None;
     loop {

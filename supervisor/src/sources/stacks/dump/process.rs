@@ -2,18 +2,18 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use forkline_formats::model::{ObjectKind, PythonGap, WaitObject};
+use forkline_formats::model::{ObjectKind, WaitObject};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::{Dir, OWN, Status, yama_scope};
 use rustc_hash::FxHashMap;
 
 use super::identity::Identity;
 use super::model::{Ender, ProcessDump, ThreadDump, Wait};
-use super::thread::{Program, ThreadReader};
+use super::programs::Program;
+use super::thread::ThreadReader;
 use super::{Tools, number};
-use crate::sources::native::{AddressSpace, Symbolizer};
+use crate::sources::native::Symbolizer;
 use crate::sources::process_memory::Process;
-use crate::sources::python::Found;
 use crate::sources::stacks::naming;
 
 const EXITED: &str = "it exited while it was being read";
@@ -48,28 +48,14 @@ impl ProcessReader {
                 reader.problem = Some("it has exited, and its parent has not yet waited for it".to_owned());
             }
             _ if has_exited => reader.problem = Some(EXITED.to_owned()),
-            None | Some(libc::EFAULT) => reader.open_program(process, tools),
+            None | Some(libc::EFAULT) => {
+                let (program, why) = tools.programs.open(process, &mut tools.modules);
+                (reader.program, reader.problem) = (Some(program), why.map(|why| format!("no Python frames: {why}")));
+            }
             Some(libc::ESRCH) => reader.problem = Some("no stacks: it is exiting, or is part of the kernel".to_owned()),
             Some(_) => reader.problem = Some(format!("no stacks: {}", denial(&dir, &status))),
         }
         reader
-    }
-
-    fn open_program(&mut self, process: Process, tools: &mut Tools) {
-        let mut interpreter = None;
-        let why = match tools.finder.find(process) {
-            Ok(Found::Interpreter(found)) => {
-                interpreter = Some(found);
-                None
-            }
-            Ok(Found::Nothing) => None,
-            Ok(Found::TryAgain) => Some("it was loading or unloading code; try again".to_owned()),
-            Err(PythonGap::Unsupported(what)) => Some(format!("it runs {what}, which forkline cannot read")),
-            Err(PythonGap::Denied) => Some("the kernel refused access to its memory; run this as root".to_owned()),
-            Err(PythonGap::NoInterpreter(why) | PythonGap::Unreadable(why) | PythonGap::ReaderFailed(why)) => Some(why),
-        };
-        self.problem = why.map(|why| format!("no Python frames: {why}"));
-        self.program = Some(Program { space: AddressSpace::new(self.pid), interpreter });
     }
 
     /// Returns how many threads need another look.

@@ -6,9 +6,9 @@ use forkline_tracer::{Pid, UnwindRegisters};
 
 use super::Tools;
 use super::model::{State, Wait};
+use super::programs::Program;
 use crate::sources::cpu::{CpuSample, PerfAccess, PerfEvent};
-use crate::sources::native::AddressSpace;
-use crate::sources::python::{Interpreter, PythonStack, ReadError};
+use crate::sources::python::{PythonStack, ReadError};
 use crate::sources::stacks::join::{join, python_only};
 use crate::sources::stacks::messages::{Part, UnnamedStack};
 use crate::sources::stacks::native_program::native_only;
@@ -18,12 +18,6 @@ use crate::sources::stacks::state::{Activity, StateReader};
 const SAMPLES_PER_SECOND: u32 = 1000;
 /// Python that none of this many samples fits is running bytecode, or making brief calls.
 const ENOUGH_SAMPLES: usize = 8;
-
-/// A process's memory, as its threads need it.
-pub struct Program {
-    pub space: AddressSpace,
-    pub interpreter: Option<Box<Interpreter>>,
-}
 
 /// What the latest look found.
 #[derive(Default)]

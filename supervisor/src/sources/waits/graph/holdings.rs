@@ -36,7 +36,7 @@ impl Class {
             return None;
         }
         let (mut resources, mut is_readable) = (Vec::new(), descriptors.is_empty());
-        for (fd, file) in descriptors.into_iter().filter_map(|fd| Some((fd, dir.open_file(fd)?))) {
+        for (fd, file) in dir.open_files(descriptors).ok()? {
             is_readable = true;
             match (self, file.file_type) {
                 (Self::Channels, FileType::Pipe) => {
