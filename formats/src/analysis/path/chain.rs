@@ -55,7 +55,7 @@ pub(super) struct Chain(pub Vec<Waiter>);
 impl Chain {
     /// Has `thread` wait for the thread of `link`.
     pub fn push(&mut self, log: &WaitLog, thread: ThreadId, wait: ThreadWait, link: Link) {
-        if self.release(link.thread) {
+        if !wait.is_for_lock() && self.release(link.thread) {
             return;
         }
         let waker = log.threads.life(link.thread);
@@ -71,9 +71,10 @@ impl Chain {
     }
 
     /// The path has come to `thread`, so that no longer waits, and nor do those that it waited for. Returns whether it
-    /// was in the chain.
+    /// was in the chain. A wait for a lock is only a detour, so it keeps the waiters outside it.
     pub fn release(&mut self, thread: ThreadId) -> bool {
-        let position = self.0.iter().position(|waiter| waiter.thread == thread);
+        let first = self.0.iter().rposition(|waiter| waiter.wait.is_for_lock()).unwrap_or(0);
+        let position = (first..self.0.len()).find(|&position| self.0[position].thread == thread);
         self.0.truncate(position.unwrap_or(self.0.len()));
         position.is_some()
     }

@@ -10,6 +10,8 @@ use crate::model::{ObjectKind, Time};
 const MAX_WAITS: usize = 64;
 /// A thread that polls is awake for less than this fraction of each sleep.
 const AWAKE: u64 = 4;
+/// A longer timeout of an event loop is more likely one that the program asked for.
+const MAX_TICK_NS: u64 = 25_000_000;
 
 /// The thread that `sleep` was polling for, and when that finished, up to `now`. `is_last` says that no such sleep
 /// follows at once. `waiter` waits for the thread itself.
@@ -92,4 +94,36 @@ fn finish_of(
     let is_errand = is_by_poller && woken_at + (during.end - during.start) > during.start;
     let is_frequent = earlier.any(|wait| (quiet_from..during.start).contains(&wait.end));
     (!is_errand && !is_frequent).then_some(Link::inferred(other, time))
+}
+
+/// The last few threads that have done a piece of work on the path while another waited.
+#[derive(Default)]
+pub(super) struct Servers(Vec<ThreadId>);
+
+impl Servers {
+    pub const MIN_WORK_NS: u64 = 5_000_000;
+    const MAX_THREADS: usize = 32;
+
+    pub fn add(&mut self, thread: ThreadId) {
+        self.0.retain(|&known| known != thread);
+        self.0.truncate(Self::MAX_THREADS - 1);
+        self.0.insert(0, thread);
+    }
+}
+
+/// For a library's event loop that only ticks, the thread that is at work on what the loop will pass on. The path loses
+/// that thread wherever a message came while the loop was awake. It is known by its later work on the path.
+pub(super) fn served_by(log: &WaitLog, thread: ThreadId, sleep: &ThreadWait, now: Time, servers: &Servers) -> Option<Link> {
+    if !log.sleeps_in_library(thread, sleep.end) || sleep.duration() > MAX_TICK_NS {
+        return None;
+    }
+    let is_at_work = |&other: &ThreadId| {
+        let life = log.threads.life(other);
+        let is_busy = match log.at(other, now) {
+            Some(wait) => wait.is_sleep() && !log.sleeps_in_library(other, wait.end),
+            None => Some(log.run_before(other, now)).is_some_and(|run| run.end - run.start >= Servers::MIN_WORK_NS),
+        };
+        other != thread && life.start < now && now <= life.end && is_busy
+    };
+    servers.0.iter().copied().find(is_at_work).map(|other| Link::inferred(other, now))
 }

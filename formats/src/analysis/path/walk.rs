@@ -4,6 +4,7 @@ use std::io;
 use std::ops::Range;
 
 use super::chain::{Chain, is_exit};
+use super::polling::Servers;
 use super::{Activity, Step, children, polling, stuck};
 use crate::analysis::waits::{Ending, Evidence, Link, ThreadId, ThreadWait, WaitLog};
 use crate::model::{ObjectKind, Process, Time};
@@ -21,13 +22,14 @@ pub(super) struct Walk {
     cut_at: Option<Time>,
     /// The start of the latest sleep that was found not to be polling, if the thread has only slept since.
     slept_at: Option<Time>,
+    served: Servers,
 }
 
 impl Walk {
     /// `is_cut` says that `thread` did not get to its end by the end of `stretch`.
     pub fn new(thread: ThreadId, stretch: Range<Time>, is_cut: bool) -> Self {
         let (chain, left, cut_at) = (Chain::default(), Vec::new(), is_cut.then_some(stretch.end));
-        Self { thread, now: stretch.end, from: stretch.start, chain, left, started: None, cut_at, slept_at: None }
+        Self { thread, now: stretch.end, from: stretch.start, chain, left, started: None, cut_at, slept_at: None, served: Servers::default() }
     }
 
     pub fn run(mut self, log: &mut WaitLog, visit: &mut impl FnMut(Step)) -> io::Result<()> {
@@ -126,6 +128,7 @@ impl Walk {
                 let is_last = self.slept_at.replace(wait.start).is_none_or(|later| later > now + wait.duration());
                 polling::polled(log, thread, wait, now, is_last, self.chain.0.last())
                     .filter(|it| !is_avoided(it.thread))
+                    .or_else(|| polling::served_by(log, thread, wait, now, &self.served).filter(|it| !is_avoided(it.thread)))
             }
             Ending::Woken(link) if wait.object.kind == ObjectKind::Gil => gil_holder(log, thread, link, now),
             _ => None,
@@ -138,6 +141,14 @@ impl Walk {
     }
 
     fn go_back(&mut self, to: Time, activity: Activity, child: Option<&Process>, visit: &mut impl FnMut(Step)) {
+        let is_at_work = match activity {
+            Activity::Waiting(_, ending) => matches!(ending, Ending::File | Ending::Outside | Ending::Clock),
+            Activity::Running => true,
+            Activity::Waking => false,
+        };
+        if is_at_work && self.now - to >= Servers::MIN_WORK_NS && !self.chain.0.is_empty() {
+            self.served.add(self.thread);
+        }
         visit(Step { thread: self.thread, during: to..self.now, activity, child, waiters: &self.chain.0 });
         self.left.clear();
         (self.now, self.started) = (to, None);

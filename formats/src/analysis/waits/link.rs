@@ -17,7 +17,7 @@ const SIGCHLD_NS: u64 = 50 * MS;
 const REPORT_NS: u64 = 50 * MS;
 /// A write that loses its CPU to the reader that it has woken sees that reader make room within this time.
 const PREEMPTION_NS: u64 = MS / 5;
-/// How far to look for the attempt at a lock that succeeded.
+/// How far to look for the attempt that succeeded.
 const MAX_RETRIES: usize = 256;
 
 /// The thread that ended a wait.
@@ -68,9 +68,9 @@ impl WaitLog<'_> {
             ObjectKind::Timer if !is_signaled => return Ending::Clock,
             _ if wait.is_unfinished && self.is_outside(thread, wait) => return Ending::Outside,
             _ if wait.is_unfinished => return Ending::Never,
-            ObjectKind::Gil => self.retried_lock(thread, wait).or_else(|| infer::last_active(self, thread, wait)),
+            ObjectKind::Gil => self.retried(thread, wait).or_else(|| infer::last_active(self, thread, wait)),
             _ if wait.outcome == Outcome::TimedOut => {
-                return self.retried_lock(thread, wait).map_or(Ending::Clock, Ending::Woken);
+                return self.retried(thread, wait).map_or(Ending::Clock, Ending::Woken);
             }
             ObjectKind::Child if !is_signaled => self.awaited_child(process, wait),
             ObjectKind::Thread => self.joined_thread(process, wait),
@@ -122,15 +122,24 @@ impl WaitLog<'_> {
         })
     }
 
-    /// An attempt at a lock that timed out was for the same holder as the next attempts, if one of those succeeded.
-    fn retried_lock(&self, thread: ThreadId, wait: &ThreadWait) -> Option<Link> {
-        let is_lock = wait.is_for_lock() || wait.object.kind == ObjectKind::SharedSemaphore;
-        let is_retry =
-            |next: &&ThreadWait| is_lock && wait.evidence == Evidence::Hook && next.object.id == wait.object.id;
-        let mut retries = self.calls.from(thread, wait.end).take(MAX_RETRIES).take_while(is_retry);
-        let link = self.seen_waker(retries.find(|next| next.outcome != Outcome::TimedOut)?)?;
-        let is_holding = wait.object.kind != ObjectKind::Gil || self.at(link.thread, wait.end).is_none();
-        is_holding.then_some(Link { time: wait.end, ..link }).filter(|link| link.thread != thread)
+    /// A wait that timed out and was tried again was for whoever ended the last attempt. An event loop's next wait may
+    /// be for something else, so this is only for locks, and for a condition that is waited on at one place.
+    fn retried(&self, thread: ThreadId, wait: &ThreadWait) -> Option<Link> {
+        use ObjectKind::{Condition, Futex, Gil, Semaphore, SharedSemaphore};
+        let (kind, stack) = (wait.object.kind, |wait| self.sample_in(thread, wait).map(|sample| sample.stack));
+        let is_lock = wait.is_for_lock() || kind == SharedSemaphore;
+        if wait.evidence != Evidence::Hook || !(is_lock || matches!(kind, Semaphore | Condition | Futex)) {
+            return None;
+        }
+        let later = self.calls.from(thread, wait.end).take(MAX_RETRIES).filter(|next| kind == Gil || next.object.kind != Gil);
+        let mut retries = later.take_while(|next| if is_lock { next.object.id == wait.object.id } else { next.object.kind == kind });
+        let last = retries.find(|next| next.outcome != Outcome::TimedOut)?;
+        let link = self.seen_waker(last).filter(|link| link.thread != thread)?;
+        let is_same = match kind {
+            Gil => self.at(link.thread, wait.end).is_none(),
+            _ => is_lock || (stack(wait).is_some() && stack(wait) == stack(last)),
+        };
+        is_same.then_some(Link { time: wait.end, is_inferred: !is_lock, ..link })
     }
 
     fn awaited_child(&self, process: &Process, wait: &ThreadWait) -> Option<Link> {

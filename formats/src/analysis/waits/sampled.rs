@@ -16,6 +16,8 @@ pub(crate) struct SampledWait {
     pub start: Time,
     pub end: Time,
     pub blocked: Arc<Blocked>,
+    /// It means something only beside those of the same process.
+    pub stack: StackId,
     /// Whether Python code that the user did not write made the call.
     pub is_in_library: bool,
 }
@@ -43,7 +45,7 @@ impl SampledWaits {
                         distinct.insert(blocked.clone());
                     }
                     let is_in_library = is_in_library(stacks, span.stack);
-                    all.add(thread, SampledWait { start: span.start, end: span.end, blocked, is_in_library });
+                    all.add(thread, SampledWait { start: span.start, end: span.end, blocked, stack: span.stack, is_in_library });
                 }
                 io::Result::Ok(())
             })?;

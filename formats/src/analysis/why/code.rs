@@ -25,10 +25,11 @@ pub(super) fn own_frames<'a>(frames: &[&'a Frame]) -> Vec<&'a Frame> {
     let is_worker =
         |frame: &&Frame| frame.file == "multiprocessing/process.py" && frame.function.ends_with("_bootstrap");
     let frames = &frames[frames.iter().rposition(is_worker).unwrap_or(0)..];
-    let python = frames.iter().filter(|frame| frame.language == Language::Python);
-    let origin = python.map(|frame| frame.origin).min();
-    let is_own = |frame: &&Frame| match origin {
-        Some(origin) => frame.language == Language::Python && frame.origin == origin,
+    // Code from a string is the user's `-c`, or else only starts a library's worker.
+    let rank = |frame: &Frame| if frame.file == "<string>" { (CodeOrigin::Package, 1) } else { (frame.origin, 0) };
+    let best = frames.iter().filter(|frame| frame.language == Language::Python).map(|frame| rank(frame)).min();
+    let is_own = |frame: &&Frame| match best {
+        Some(best) => frame.language == Language::Python && rank(frame) == best,
         None => is_own_native(frame),
     };
     frames.iter().copied().filter(is_own).collect()

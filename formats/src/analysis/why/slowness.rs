@@ -14,7 +14,7 @@ use crate::analysis::waits::{ThreadId, Threads};
 use crate::model::{Frame, Language, ObjectKind, StackTable, Time, WaitObject, text};
 
 /// A callee is part of a cause's stack if it has this fraction of the cause's time.
-const CALLEE_SHARE: f64 = 0.3;
+const CALLEE_SHARE: f64 = 0.4;
 const MAX_SHOWN_WAITERS: usize = 2;
 
 fn totals<K: Ord>(work: &[(Work, Amount)], key: impl Fn(&Work) -> Option<K>) -> BTreeMap<K, u64> {
@@ -103,7 +103,7 @@ fn headline(group: &Group, place: &Place, object: Option<&WaitObject>, threads: 
         |all: u64| if all > 1 { format!(" and {}", text::counted(all - 1, "other")) } else { String::new() };
     let others = and_others(notable(group, |work| Some(threads.process(work.thread).id)));
     let of_topic = |what, advice| (format!("{what}, in {}{others}", place.owner(threads)), advice);
-    let of_verb = |verb: String, advice| match place.own_frames().is_empty() {
+    let of_verb = |verb: String, advice| match place.own_frames().is_empty() || is_summed(place) {
         true => (format!("{}{others} {verb}", place.owner(threads)), advice),
         false => (place.sentence(threads, &verb) + &others, advice),
     };
@@ -155,9 +155,17 @@ fn headline(group: &Group, place: &Place, object: Option<&WaitObject>, threads: 
     }
 }
 
+/// Whether the stack is in a library's imports or the like, whose functions mean nothing to the user.
+fn is_summed(place: &Place) -> bool {
+    code::topic(&Vec::from_iter(&place.frames), false).is_some()
+}
+
 /// What the user's function had called, and what had called it.
 fn context(group: &Group, place: &Place) -> Option<String> {
     let own = place.own_frames();
+    if group.topic.is_none() && is_summed(place) {
+        return None;
+    }
     if group.topic.is_some() {
         return own
             .last()
@@ -167,7 +175,7 @@ fn context(group: &Group, place: &Place) -> Option<String> {
     let is_running = matches!(group.kind, CauseKind::Cpu | CauseKind::Gil);
     let is_foreign = |frame: &&Frame| {
         let is_interpreters = frame.module.contains("python") && !frame.module.contains(".cpython");
-        frame.language == Language::Native && code::is_named(frame) && !is_interpreters && !own.contains(frame)
+        frame.language == Language::Native && code::is_named(frame) && !is_interpreters && frame.module != "[vdso]" && !own.contains(frame)
     };
     let native = place.frames.iter().rev().take_while(|frame| !own.contains(frame)).find(is_foreign);
     let callees = place.callee().into_iter().chain(native.filter(|_| is_running && !own.is_empty()));
@@ -177,29 +185,34 @@ fn context(group: &Group, place: &Place) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-/// A line for the nearest waiters in the user's code, or else for the nearest of all. The rest only pass the wait on.
-pub(super) fn waiter_lines(threads: &Threads, waiters: &[(Place, &WaitObject)], culprit: ThreadId) -> Vec<String> {
-    let is_users = |place: &Place| {
-        place.own_frames().last().is_some_and(|frame| frame.language == Language::Python && code::is_users(frame))
-    };
-    let has_users = waiters.iter().any(|(place, _)| is_users(place));
-    let shown = waiters.iter().filter(|(place, _)| is_users(place) || !has_users).take(MAX_SHOWN_WAITERS);
+/// A line for the nearest waiters in the user's Python, or else for the nearest in other processes. The rest only pass
+/// the wait on.
+fn waiter_lines(threads: &Threads, waiters: &[(Place, &WaitObject)], culprit: ThreadId) -> Vec<String> {
+    let users_frame = |place: &Place| place.own_frames().last().filter(|frame| code::is_users(frame)).map(|&it| it.clone());
+    let is_python = |place: &Place| users_frame(place).is_some_and(|frame| frame.language == Language::Python);
+    let mut shown = Vec::from_iter(waiters.iter().filter(|(place, _)| is_python(place)));
+    if shown.is_empty() {
+        shown.extend(waiters);
+        shown.dedup_by_key(|(place, _)| threads.process(place.thread).id);
+    }
     let mut awaited = threads.process(culprit);
     let line = |(position, (place, object)): (usize, &(Place, &WaitObject))| {
-        let process = threads.process(place.thread);
+        let (process, frame) = (threads.process(place.thread), users_frame(place));
         let whom = if position == 0 { "it" } else { "that" };
-        let how = match (place.callee(), object.kind) {
+        let how = match (place.callee().filter(|_| frame.is_some()), object.kind) {
             (_, ObjectKind::Child | ObjectKind::Thread) => " to end".to_owned(),
             (Some(callee), kind) if kind != ObjectKind::Gil => format!(" in {}", text::shorten(&callee.function, 40)),
-            (None, ObjectKind::Timer) => " by polling".to_owned(),
+            (_, ObjectKind::Timer) => " by polling".to_owned(),
+            (_, ObjectKind::Descriptors | ObjectKind::Signal | ObjectKind::Unknown) => String::new(),
             _ => format!(" on {object}"),
         };
         let is_same_process = std::mem::replace(&mut awaited, process).id == process.id;
-        match place.own_frames().last().filter(|_| has_users || object.kind != ObjectKind::Child) {
-            Some(frame) if is_same_process => format!("{} waited for {whom}{how}", name(frame)),
-            Some(frame) => format!("{} waited for {whom}{how}, in pid {}", name(frame), process.pid()),
+        // A shell's own function says nothing of the script that it runs.
+        match frame.filter(|frame| frame.language == Language::Python || is_same_process) {
+            Some(frame) if is_same_process => format!("{} waited for {whom}{how}", name(&frame)),
+            Some(frame) => format!("{} waited for {whom}{how}, in pid {}", name(&frame), process.pid()),
             None => format!("{} waited for {whom}{how}", place.owner(threads)),
         }
     };
-    shown.enumerate().map(line).collect()
+    shown.into_iter().take(MAX_SHOWN_WAITERS).enumerate().map(line).collect()
 }

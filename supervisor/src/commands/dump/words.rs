@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use forkline_formats::model::{ObjectKind, text};
+use forkline_tracer::Pid;
+use forkline_tracer::proc::Dir;
 
 use super::fold::ThreadGroup;
 use crate::sources::stacks::dump::model::{Dump, Ender, State, Wait};
 
 const MAX_OBJECTS: usize = 4;
-const MAX_RANGES: usize = 8;
+const MAX_RANGES: usize = 5;
 const MAX_NAMES: usize = 3;
 
 /// `a pipe or a timer`
@@ -17,7 +19,8 @@ pub fn objects(wait: &Wait) -> Option<String> {
     (!names.is_empty()).then(|| alternatives(names, MAX_OBJECTS))
 }
 
-fn alternatives(mut items: Vec<String>, max: usize) -> String {
+/// `a, b or c`
+pub fn alternatives(mut items: Vec<String>, max: usize) -> String {
     if items.len() > max {
         let others = items.split_off(max - 1).len();
         items.push(format!("{others} others"));
@@ -47,28 +50,28 @@ pub fn ids(noun: &str, ids: impl IntoIterator<Item = u32>) -> String {
 /// How a thread is referred to from elsewhere. `from` is the process that needs no mention.
 pub fn thread(dump: &Dump, tid: u32, from: Option<u32>) -> String {
     let Some((process, thread)) = dump.thread(tid) else { return format!("thread {tid}") };
-    let name = thread.name.as_ref().map(|name| format!(" \"{name}\"")).unwrap_or_default();
+    let name = thread.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
     match process.pid {
         pid if from == Some(pid) => format!("thread {tid}{name}"),
         pid if process.threads.len() == 1 => format!("pid {pid}"),
+        pid if pid == tid => format!("pid {pid}{name}"),
         pid => format!("thread {tid}{name} of pid {pid}"),
     }
 }
 
-/// `thread 7 "MainThread"`, `8 threads in pids 7-14`
+/// `thread 7 (MainThread)`, `8 threads in pids 7-14`
 pub fn subject(group: &ThreadGroup, is_only_process: bool) -> String {
     let names = BTreeSet::from_iter(group.iter().filter_map(|(_, thread)| thread.name.as_ref()));
-    let names = text::listed(&Vec::from_iter(names.iter().map(|name| format!("\"{name}\""))), MAX_NAMES);
+    let names = text::listed(&Vec::from_iter(names.iter().map(|name| name.as_str())), MAX_NAMES);
     let place = match is_only_process {
         true => String::new(),
         false => format!(" in {}", ids("pid", group.iter().map(|(process, _)| process.pid))),
     };
-    match &group[..] {
-        [(_, thread)] if names.is_empty() => format!("thread {}{place}", thread.tid),
-        [(_, thread)] => format!("thread {} {names}{place}", thread.tid),
-        _ if names.is_empty() => format!("{} threads{place}", group.len()),
-        _ => format!("{} threads{place} ({names})", group.len()),
-    }
+    let threads = match &group[..] {
+        [(process, thread)] if is_only_process || thread.tid != process.pid => format!("thread {}", thread.tid),
+        _ => text::counted(group.len() as u64, "thread"),
+    };
+    if names.is_empty() { format!("{threads}{place}") } else { format!("{threads}{place} ({names})") }
 }
 
 /// `waiting on a pipe; pid 7 could end that`
@@ -123,6 +126,5 @@ fn who_could_end(dump: &Dump, group: &ThreadGroup) -> Option<String> {
 
 /// A holder may be outside the trees that were asked for.
 fn is_alive(tid: u32) -> bool {
-    let dir = forkline_tracer::proc::Dir::of(forkline_tracer::Pid::from_raw(tid as i32));
-    dir.status().is_ok_and(|status| !status.has_exited())
+    Dir::of(Pid::from_raw(tid as i32)).status().is_ok_and(|status| !status.has_exited())
 }

@@ -6,9 +6,9 @@ use forkline_tracer::{Pid, UnwindRegisters};
 
 use super::Tools;
 use super::model::{State, Wait};
+use super::programs::Program;
 use crate::sources::cpu::{CpuSample, PerfAccess, PerfEvent};
-use crate::sources::native::AddressSpace;
-use crate::sources::python::{Interpreter, PythonStack, ReadError};
+use crate::sources::python::{PythonStack, ReadError};
 use crate::sources::stacks::join::{join, python_only};
 use crate::sources::stacks::messages::{Part, UnnamedStack};
 use crate::sources::stacks::native_program::native_only;
@@ -18,12 +18,6 @@ use crate::sources::stacks::state::{Activity, StateReader};
 const SAMPLES_PER_SECOND: u32 = 1000;
 /// Python that none of this many samples fits is running bytecode, or making brief calls.
 const ENOUGH_SAMPLES: usize = 8;
-
-/// A process's memory, as its threads need it.
-pub struct Program {
-    pub space: AddressSpace,
-    pub interpreter: Option<Box<Interpreter>>,
-}
 
 /// What the latest look found.
 #[derive(Default)]
@@ -77,21 +71,26 @@ impl ThreadReader {
             Activity::Gone => None,
             Activity::In(state) | Activity::Unchanged(state) => Some(simplify(state)),
         };
-        let mut sighting = state.map(|state| Sighting { state, ..Sighting::default() });
-        if let Some(sighting) = sighting.as_mut().filter(|sighting| sighting.state != State::Running) {
-            sighting.call = self.read_call();
-        }
-        let is_whole = match sighting.as_mut().zip(program) {
-            Some((sighting, program)) => self.read_stack(sighting, program, tools),
-            None => true,
-        };
-        (self.sighting, self.is_finished) = (sighting, is_whole || is_last);
+        // A busy thread takes many looks, so its briefest waits would otherwise stand for it.
+        let was_running = self.sighting.as_ref().is_some_and(|it| it.state == State::Running && !it.stack.is_empty());
+        let is_whole = (was_running && state != Some(State::Running)) || self.read(state, program, tools);
+        self.is_finished = is_whole || is_last;
         if self.is_finished {
             (self.event, self.recent) = (None, RecentSamples::default());
         }
     }
 
     /// Returns false if another look may find more.
+    fn read(&mut self, state: Option<State>, program: Option<&mut Program>, tools: &mut Tools) -> bool {
+        self.sighting = None;
+        let Some(state) = state else { return true };
+        let call = if state == State::Running { None } else { self.read_call() };
+        let mut sighting = Sighting { state, call, ..Sighting::default() };
+        let is_whole = program.is_none_or(|program| self.read_stack(&mut sighting, program, tools));
+        self.sighting = Some(sighting);
+        is_whole
+    }
+
     fn read_stack(&mut self, sighting: &mut Sighting, program: &mut Program, tools: &mut Tools) -> bool {
         let is_running = sighting.state == State::Running;
         let refusal = if is_running { self.take_samples(program, tools).err() } else { None };
@@ -166,7 +165,7 @@ impl ThreadReader {
     fn take_samples(&mut self, program: &mut Program, tools: &mut Tools) -> Result<(), String> {
         let Some(event) = &mut self.event else {
             if let PerfAccess::Denied(why) = &*tools.perf {
-                return Err(format!("a running thread's take a perf event, and {why}"));
+                return Err(format!("it is running, and perf events are denied: {why}"));
             }
             let event = PerfEvent::open(self.tid, SAMPLES_PER_SECOND, *tools.perf == PerfAccess::WithKernel);
             self.event = Some(event.map_err(|error| error.to_string())?);
