@@ -29,6 +29,8 @@ const USUAL: &[(&str, Benchmark)] = &[
     ("sampling", jobs::sampling),
     ("build", jobs::build),
     ("dd", jobs::dd),
+    ("ping-pong", jobs::ping_pong),
+    ("mutex", jobs::mutex),
     ("stats", reports::stats),
     ("memory", reports::memory),
     ("scale", scale::from_a_tenth),

@@ -72,3 +72,15 @@ pub fn dd(score: &mut Score) {
     score.at_most("times untraced, to a file", copy[1].over(&copy[0]), 1.1);
     score.at_most("times untraced, to /dev/null", void[1].over(&void[0]), 1.1);
 }
+
+pub fn ping_pong(score: &mut Score) {
+    let [untraced, traced] = compare(&Lab::new().with("hands_over"), "./hands_over pipe 100000", 2, 0);
+    println!("a byte to and fro between two processes: untraced {untraced:.3} s, forkline {traced:.3} s");
+    score.at_most("times untraced", traced.over(&untraced), 1.15);
+}
+
+pub fn mutex(score: &mut Score) {
+    let [untraced, traced] = compare(&Lab::new().with("hands_over"), "./hands_over mutex 3000000", 1, 0);
+    println!("two threads at one mutex: untraced {untraced:.3} s, forkline {traced:.3} s");
+    score.at_most("times untraced", traced.over(&untraced), 1.15);
+}

@@ -1,7 +1,6 @@
 /* `pipe`: two processes pass a byte to and fro. `mutex`: two threads take turns at a short critical section. */
 #include <pthread.h>
 #include <string.h>
-#include <sys/wait.h>
 
 #include "emit.h"
 

@@ -81,7 +81,7 @@ fn a_waker_in_a_pid_namespace_has_the_id_that_forkline_sees() {
     profile(&lab, "bash job");
     let recording = Recording::open(&lab.path("run.forkline")).unwrap();
     let waker = recording.tree().iter().find(|process| process.argv() == ["dash", "waker"]).unwrap();
-    assert_waits(&format!("read|Pipe|*||false|Returned|{}", waker.pid), &waits_of(&lab, "bash"));
+    assert_waits(&format!("read|Pipe|*||false|Returned|{}", waker.pid()), &waits_of(&lab, "bash"));
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn descriptors_from_before_an_attach_are_linked_at_every_attach() {
         });
         let recording = Recording::open(&lab.path("run.forkline")).unwrap();
         let cat = recording.tree().iter().find(|process| process.argv() == ["cat"]).unwrap();
-        assert_waits(&format!("read|Pipe|*||false|Returned|{}", cat.pid), &waits_of(&lab, "dash"));
+        assert_waits(&format!("read|Pipe|*||false|Returned|{}", cat.pid()), &waits_of(&lab, "dash"));
     }
     job.finish().ok();
 }

@@ -13,8 +13,8 @@ pub use self::cpu::{
     CLONE_FLAGS_ARGUMENT, COUNTER_CLOCK_SOURCE, ELF_MACHINE, Gadgets, PTHREAD_TID_OFFSETS, READ_COUNTER_CODE,
     RED_ZONE_BYTES, Registers, SIGNAL_FRAME_ALIGNMENT, STACK_ALIGNMENT, SYS_EPOLL_WAIT, SYS_FORK, SYS_IO_PGETEVENTS,
     SYS_OPEN, SYS_POLL, SYS_SELECT, SYS_VFORK, SYSCALL_CODE, TRAMPOLINE_SAVED_WORDS, UnwindRegisters,
-    VECTOR_STATE_BYTES, VECTOR_STATE_SET, decode_word, has_shadow_stack, may_install_seccomp_filter, page_bytes,
-    trampoline_code,
+    VECTOR_STATE_BYTES, VECTOR_STATE_SET, decode_word, has_shadow_stack, has_syscall_instruction,
+    may_install_seccomp_filter, page_bytes, trampoline_code,
 };
 pub use self::syscall::{RESTART_RESULTS, Syscall};
 #[cfg(target_arch = "x86_64")]

@@ -39,7 +39,7 @@ pub struct Elf {
     pub has_leak_sanitizer: bool,
     /// The program may install a seccomp filter by a raw system call, which the payload would not see.
     pub may_filter_unseen: bool,
-    /// Its code was searched, and seems to have such a call.
+    /// Its code was searched, and has both the instruction and the number for such a call.
     pub has_raw_seccomp: bool,
 }
 
@@ -97,11 +97,11 @@ fn parse(bytes: &[u8]) -> goblin::error::Result<Elf> {
     let code =
         segments.iter().filter(|segment| segment.is_executable()).filter_map(|segment| bytes.get(segment.file_range()));
     let (searched, too_large): (Vec<_>, Vec<_>) = code.partition(|code| code.len() <= MAX_SEARCHED_BYTES);
-    let has_raw_seccomp = searched.into_iter().any(arch::may_install_seccomp_filter);
+    let suspect = Vec::from_iter(searched.into_iter().filter(|code| arch::may_install_seccomp_filter(code)));
     Ok(Elf {
         loader,
-        may_filter_unseen: has_raw_seccomp || !too_large.is_empty(),
-        has_raw_seccomp,
+        may_filter_unseen: !suspect.is_empty() || !too_large.is_empty(),
+        has_raw_seccomp: suspect.into_iter().any(arch::has_syscall_instruction),
         is_loader_itself: interpreter.is_none() && loader != Loader::None,
         asan_runtime: needed.first().filter(|first| is_one_of(first, &ADDRESS_SANITIZERS)).map(|name| name.to_string()),
         has_leak_sanitizer: needed.iter().any(|library| is_one_of(library, &LEAK_SANITIZERS))

@@ -101,6 +101,8 @@ pub const LATE_ENTRY: &str = "InitializeInjectionLate";
 pub struct LateRequest {
     /// See [`Mailbox::identity`].
     pub identity: u64,
+    /// See [`Mailbox::outer_pid`].
+    pub outer_pid: u64,
     /// The address at which the tracer has mapped the new arena's control page.
     pub control_page: u64,
     /// From the payload: the address of its mailbox. It stays 0 if another forkline is still recording the process.

@@ -91,3 +91,15 @@ pub(super) fn decode(code: &mut impl Code, address: u64) -> Option<Instruction> 
     let instruction = Decoder::with_ip(64, code.at(address), address, DecoderOptions::NONE).decode();
     (!instruction.is_invalid()).then_some(instruction)
 }
+
+/// Whether `code` has a `syscall` instruction, and not only its bytes inside other instructions.
+pub fn has_syscall_instruction(code: &[u8]) -> bool {
+    /// A decoder that starts anywhere falls into step within a few instructions.
+    const LEAD_BYTES: usize = 128;
+    memchr::memmem::find_iter(code, super::SYSCALL_CODE).any(|at| {
+        let start = at.saturating_sub(LEAD_BYTES);
+        let bytes = &code[start..at + super::SYSCALL_CODE.len()];
+        let last = Decoder::with_ip(64, bytes, start as u64, DecoderOptions::NONE).into_iter().last();
+        last.is_some_and(|instruction| instruction.mnemonic() == Mnemonic::Syscall)
+    })
+}

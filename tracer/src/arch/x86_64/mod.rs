@@ -17,7 +17,7 @@ pub use self::abi::{
 };
 pub use self::frame_analysis::{FrameLayout, fixed_frame_bytes};
 pub use self::function_call::Gadgets;
-pub use self::instructions::{CallTarget, Code, is_outermost_call, may_jump_out, plt_slot};
+pub use self::instructions::{CallTarget, Code, has_syscall_instruction, is_outermost_call, may_jump_out, plt_slot};
 pub use self::registers::Registers;
 pub use self::signal_frame::{SIGNAL_FRAME_ALIGNMENT, VECTOR_STATE_BYTES, VECTOR_STATE_SET};
 pub use self::symbolic_state::Value;

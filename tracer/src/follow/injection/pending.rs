@@ -153,7 +153,7 @@ impl PendingInjections {
             return;
         }
         let identity = identity(process.serial, process.inner_pid.unwrap_or(pid));
-        match DlopenInjection::begin(tracee, layout, payload, identity, |file| observer.init_arena(pid, file)) {
+        match DlopenInjection::begin(tracee, layout, payload, identity, pid, |file| observer.init_arena(pid, file)) {
             Ok(injection) => {
                 candidate.is_under_way = true;
                 if let Some(thread) = tracees.thread_mut(tid) {

@@ -16,8 +16,9 @@ use std::fs::File;
 use std::io;
 use std::mem::offset_of;
 
-use forkline_payload::abi::{Config, LateRequest};
+use forkline_payload::abi::{Config, LateRequest, outer_pid};
 use nix::errno::Errno;
+use nix::unistd::Pid;
 
 use self::layout::{BUILD, Layout, Libc};
 use self::saved::SavedThread;
@@ -80,6 +81,7 @@ impl DlopenInjection {
         layout: &Layout,
         payload: &Payload,
         identity: u64,
+        pid: Pid,
         init_arena: impl FnOnce(File) -> io::Result<()>,
     ) -> io::Result<Self> {
         let libc = layout.libc.ok_or(Errno::ENOENT)?;
@@ -96,7 +98,7 @@ impl DlopenInjection {
             next: SyscallStop::Entry,
             failure: None,
         };
-        if let Err(error) = injection.prepare(tracee, payload, identity, init_arena) {
+        if let Err(error) = injection.prepare(tracee, payload, identity, pid, init_arena) {
             injection.finish(tracee, SyscallStop::Exit)?;
             return Err(error);
         }
@@ -109,6 +111,7 @@ impl DlopenInjection {
         tracee: &Tracee,
         payload: &Payload,
         identity: u64,
+        pid: Pid,
         init_arena: impl FnOnce(File) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut calls = RemoteSyscalls::begin(tracee, SyscallStop::Exit)?;
@@ -123,8 +126,11 @@ impl DlopenInjection {
         let mut request = vec![0; size_of::<LateRequest>()];
         let config = &mut request[offset_of!(LateRequest, config)..][..size_of::<Config>()];
         payload.options().write_to(config, "", [0; 3]);
-        let words =
-            [(offset_of!(LateRequest, identity), identity), (offset_of!(LateRequest, control_page), self.control_page)];
+        let words = [
+            (offset_of!(LateRequest, identity), identity),
+            (offset_of!(LateRequest, outer_pid), outer_pid(identity, pid.as_raw() as u32)),
+            (offset_of!(LateRequest, control_page), self.control_page),
+        ];
         for (offset, word) in words {
             request[offset..][..8].copy_from_slice(&word.to_ne_bytes());
         }

@@ -3,9 +3,15 @@
 /// Exports a stub for each row, and defines `stub_address(index)`. A stub calls `handler` with six integer arguments
 /// and then the row's index. The rows' keywords are those of `forkline_wire::with_osrt_functions`.
 ///
+/// A row whose class is in the first list has at most five arguments. Its stub jumps to that class's handler, with the
+/// index as the sixth, so that the handler can in turn jump to libc.
+///
 /// A stub has no size, so the loader copies nothing from it if a program has a library's variable of the same name.
 macro_rules! export_libc_stubs {
-    ($handler:path; $($name:literal $(since $since:literal)? $(moved $moved:literal)? $(export $export:ident)?;)*) => {
+    (
+        $handler:path, [$($direct:ident => $direct_handler:path,)*];
+        $($name:literal $class:ident $(since $since:literal)? $(moved $moved:literal)? $(export $export:ident)?;)*
+    ) => {
         fn stub_address(index: usize) -> usize {
             const STUB_BYTES: usize = 16;
             unsafe extern "C" {
@@ -26,7 +32,7 @@ macro_rules! export_libc_stubs {
 
             // GLIBC_2.2.5 is this CPU's oldest version.
             .set forkline_row, 0
-            .macro forkline_stub name, since=GLIBC_2.2.5, export=Default
+            .macro forkline_stub name, class, since=GLIBC_2.2.5, export=Default
                 .balign 16
                 .ifc \export,Default
                 forkline_stub_\name:
@@ -37,7 +43,11 @@ macro_rules! export_libc_stubs {
                     forkline_export forkline_old_\name, \name@\since
                 .endif
                 .byte 0x41, 0xbb; .long forkline_row    // mov r11d, row
-                jmp forkline_libc_call
+                .ifdef forkline_direct_\class
+                    jmp forkline_direct_\class
+                .else
+                    jmp forkline_libc_call
+                .endif
                 .set forkline_row, forkline_row + 1
             .endm
 
@@ -50,12 +60,18 @@ macro_rules! export_libc_stubs {
                 .endif
             .endm
 
+            .cfi_startproc
+            "#,
+            $(concat!("forkline_direct_", stringify!($direct), ": mov r9d, r11d; jmp {}"),)*
+            r#"
             .globl forkline_libc_stubs; .hidden forkline_libc_stubs
             .balign 16
         forkline_libc_stubs:
-            .cfi_startproc
             "#,
-            $(concat!("forkline_stub ", $name $(, ", since=GLIBC_", $since)? $(, ", export=", stringify!($export))?),)*
+            $(concat!(
+                "forkline_stub ", $name, ", ", stringify!($class)
+                $(, ", since=GLIBC_", $since)? $(, ", export=", stringify!($export))?
+            ),)*
             r#"
         forkline_libc_call:
             push r11; .cfi_def_cfa_offset 16
@@ -66,6 +82,7 @@ macro_rules! export_libc_stubs {
             $(concat!("forkline_moved ", $name $(, ", GLIBC_", $moved)?),)*
             ".cfi_endproc",
             ".popsection",
+            $(sym $direct_handler,)*
             handler = sym $handler,
             is_exported = const cfg!(in_target) as u8,
         );

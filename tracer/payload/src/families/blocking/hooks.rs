@@ -8,10 +8,11 @@ use forkline_wire::osrt::{Blocks, Export, FUNCTIONS, Function};
 
 use super::call::Call;
 use super::{readiness, timing};
-use crate::arch;
+use crate::arch::{self, LibcObject};
 use crate::interpose::elf::Version;
-use crate::interpose::libc_hooks::{self, Hooks, LibcHook};
+use crate::interpose::libc_hooks::{Hooks, LibcHook};
 use crate::runtime::config;
+use crate::sys::libc;
 
 /// [`LibcHook::next`], by the function's id.
 static NEXT: [AtomicUsize; FUNCTIONS.len()] = [const { AtomicUsize::new(0) }; FUNCTIONS.len()];
@@ -21,7 +22,11 @@ macro_rules! export_stubs {
         $name:literal: $blocks:ident $(($argument:literal))?, $action:ident $(($($index:literal),*))?
         $(, since $since:literal)? $(, moved $moved:literal)? $(, export $export:ident)?;
     )*) => {
-        arch::export_libc_stubs!(on_call; $($name $(since $since)? $(moved $moved)? $(export $export)?;)*);
+        arch::export_libc_stubs!(
+            on_call,
+            [LockMutex => on_lock, UnlockMutex => on_unlock, UnlockRw => on_rwlock_unlock, Notify => on_notify,];
+            $($name $action $(since $since)? $(moved $moved)? $(export $export)?;)*
+        );
     };
 }
 forkline_wire::with_osrt_functions!(export_stubs);
@@ -42,32 +47,53 @@ fn hook(id: usize, function: &'static Function, next: &'static AtomicUsize) -> L
     LibcHook { version, ..LibcHook::new(&function.name, stub_address(id), next) }
 }
 
-/// Most calls to locks have nothing to time and nobody to wake. For those this needs no stack frame.
-///
-/// # Safety
-/// These are the target's own arguments for the function with this id.
-unsafe extern "C" fn on_call(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, id: usize) -> isize {
-    // SAFETY: a stub passes the id of its own row, and the target's arguments are passed on unchanged.
-    unsafe {
-        let next = NEXT.get_unchecked(id).load(Relaxed);
-        if next != 0 && readiness::is_uncontended(FUNCTIONS.get_unchecked(id), a) {
-            return core::mem::transmute::<usize, libc_hooks::Function>(next)(a, b, c, d, e, f, id);
+/// Most calls to a lock have nothing to time and nobody to wake. For those, each of these handlers only reads the lock
+/// and jumps to libc.
+macro_rules! lock_handlers {
+    ($($handler:ident unless $is_contended:ident,)*) => {$(
+        /// # Safety
+        /// As for [`on_call`], and the function takes at most three arguments, of which the first is such a lock.
+        unsafe extern "C" fn $handler(a: usize, b: usize, c: usize, _: usize, _: usize, id: usize) -> isize {
+            // SAFETY: a stub passes the id of its own row, and the target's arguments are passed on unchanged.
+            unsafe {
+                let next = NEXT.get_unchecked(id).load(Relaxed);
+                if next == 0 || LibcObject::new(a, libc::is_glibc()).$is_contended() {
+                    return on_contended(a, b, c, id);
+                }
+                core::mem::transmute::<usize, extern "C" fn(usize, usize, usize) -> isize>(next)(a, b, c)
+            }
         }
-        on_other_call(a, b, c, d, e, f, id)
-    }
+    )*};
 }
 
+lock_handlers! {
+    on_lock unless mutex_is_locked,
+    on_unlock unless mutex_has_waiters,
+    on_rwlock_unlock unless rwlock_has_waiters,
+    on_notify unless condition_may_have_waiters,
+}
+
+/// Keeps the stack frame out of the lock handlers.
+///
 /// # Safety
 /// As for [`on_call`].
 #[inline(never)]
-unsafe extern "C" fn on_other_call(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, id: usize) -> isize {
-    // SAFETY: the id is that of a row, and the target's arguments are passed on unchanged.
+unsafe extern "C" fn on_contended(a: usize, b: usize, c: usize, id: usize) -> isize {
+    // SAFETY: the function takes no more arguments than these.
+    unsafe { on_call(a, b, c, 0, 0, 0, id) }
+}
+
+/// # Safety
+/// These are the target's own arguments for the function with this id.
+#[inline(never)]
+unsafe extern "C" fn on_call(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, id: usize) -> isize {
+    // SAFETY: a stub passes the id of its own row, and the target's arguments are passed on unchanged.
     unsafe {
         let function = FUNCTIONS.get_unchecked(id);
         let next = hook(id, function, NEXT.get_unchecked(id)).next();
         let make = || next(a, b, c, d, e, f, 0);
         let is_timed = readiness::may_block(function.blocks, [a, b, c, d, e]);
-        if !is_timed && matches!(function.blocks, Blocks::OnStream(_)) {
+        if !is_timed && !matches!(function.blocks, Blocks::Never | Blocks::OnLockCommand) {
             return make();
         }
         timing::run(id, function.blocks, is_timed, Call::new(function.action, [a, b, c, d, e, f]), make)

@@ -1,34 +1,11 @@
 //! Tells from a lock's or a stream's state that a call will return at once. Most locks are free and most lines are in
 //! the buffer, and two clock reads would cost more than such a call does.
 
-use forkline_wire::action::Action;
-use forkline_wire::osrt::{Blocks, Function};
+use forkline_wire::osrt::Blocks;
 
 use super::waits::is_waiting_lock_command;
 use crate::arch::LibcObject;
 use crate::sys::libc;
-
-/// Whether the call is to a lock or a condition variable, and will neither wait nor end a wait.
-///
-/// # Safety
-/// `first` is the function's first argument.
-#[inline(always)]
-pub unsafe fn is_uncontended(function: &Function, first: usize) -> bool {
-    // SAFETY: it is read only as what the function takes.
-    let object = unsafe { LibcObject::new(first, libc::is_glibc()) };
-    // Comparisons, where a `match` would cost the commonest calls an indirect jump.
-    if function.blocks == Blocks::OnMutex {
-        return !object.mutex_is_locked();
-    }
-    match function.action {
-        Action::UnlockMutex => !object.mutex_has_waiters(),
-        _ if function.blocks == Blocks::InSyscall => false,
-        Action::Notify => !object.condition_may_have_waiters(),
-        Action::UnlockRw => !object.rwlock_has_waiters(),
-        _ if function.blocks == Blocks::OnWriter => !object.rwlock_has_writer(),
-        _ => function.blocks == Blocks::OnAnyHolder && !object.rwlock_is_held(),
-    }
-}
 
 /// # Safety
 /// These are the arguments of a function that blocks in this way.

@@ -31,7 +31,7 @@ use crate::runtime::{descriptors, identity};
 pub fn has_effects(call: &Call) -> bool {
     match call.action {
         Action::Read | Action::Write => descriptors::has_channel(call.int(0)),
-        action => !matches!(action, Action::LockMutex),
+        action => !matches!(action, Action::LockMutex | Action::LockRw | Action::Futex),
     }
 }
 

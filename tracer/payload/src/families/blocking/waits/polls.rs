@@ -98,8 +98,8 @@ fn for_each_ready(call: &Call, visit: &mut dyn FnMut(End)) {
         }
         _ => {
             for (index, is_for_room) in [(1, false), (2, true)] {
-                // SAFETY: the kernel has written each set as far as the last open descriptor, and one that is known
-                // is open. The first argument may be far larger than the sets.
+                // SAFETY: a set is an `fd_set`, or has a bit for each descriptor below the first argument. The limit is
+                // within both.
                 let words = unsafe { call.array::<u64>(index, descriptors::limit(call.int(0)).div_ceil(64)) };
                 let bits = words.enumerate().filter(|&(_, word)| word != 0).flat_map(|(at, word)| {
                     (0..64).filter(move |bit| word >> bit & 1 != 0).map(move |bit| (at * 64 + bit) as i32)
