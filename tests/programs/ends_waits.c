@@ -17,6 +17,15 @@
 
 #include "disturb.h"
 
+#ifdef __GLIBC__
+#define SEMAPHORES "/dev/shm/sem."
+/* The one hooked function that has seven arguments. */
+extern ssize_t __recvfrom_chk(int, void *, size_t, size_t, int, void *, socklen_t *);
+#define recvfrom(fd, buffer, size, ...) __recvfrom_chk(fd, buffer, size, size, __VA_ARGS__)
+#else
+#define SEMAPHORES "/dev/shm/"
+#endif
+
 #define SAYS(format, ...) (printf(format "\n", ##__VA_ARGS__), fflush(stdout))
 #define OFTEN for (int round = 0; round < 12; round++)
 /* A child does this once the main thread is asleep, and stays until it is reaped. */
@@ -58,7 +67,8 @@ static void pipes(void) {
         read(ends[0], &byte, 1), SAYS("read|Pipe|%ld||false|DidNotWait|0", inode(ends[0]));
         fcntl(ends[0], F_SETFL, 0);
         IN_CHILD(close(ends[1]));
-        close(ends[1]), read(ends[0], &byte, 1), SAYS("?read|Pipe|%ld||false|Returned|%d", inode(ends[0]), waker), dismiss();
+        close(ends[1]), read(ends[0], &byte, 1), SAYS("?read|Pipe|%ld||false|Returned|%d", inode(ends[0]), waker);
+        dismiss();
         unlink("fifo"), mkfifo("fifo", 0600);
         IN_CHILD(open("fifo", O_WRONLY));
         int fifo = open("fifo", O_RDONLY);
@@ -93,8 +103,9 @@ static void sockets(void) {
     bind(udp, (void *)&datagram, sizeof datagram), getsockname(udp, (void *)&datagram, &(socklen_t){sizeof datagram});
     OFTEN {
         IN_CHILD(sendto(socket(AF_INET, SOCK_DGRAM, 0), "x", 1, 0, (void *)&datagram, sizeof datagram));
-        recvfrom(udp, &byte, 1, 0, NULL, NULL);
-        SAYS("?recvfrom|Listener|%ld|127.0.0.1:%d|false|Returned|%d", inode(udp), ntohs(datagram.sin_port), waker), dismiss();
+        CHECK(recvfrom(udp, &byte, 1, 0, (void *)&inet, &(socklen_t){sizeof inet}) == 1);
+        SAYS("?recvfrom|Listener|%ld|127.0.0.1:%d|false|Returned|%d", inode(udp), ntohs(datagram.sin_port), waker);
+        dismiss();
     }
     CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
     IN_CHILD(echo_after_exec(pair[1]));
@@ -117,11 +128,13 @@ static void polls(void) {
     FD_ZERO(&set);
     FD_SET(idle[0], &set), FD_SET(ends[0], &set);
     IN_CHILD(write(ends[1], "x", 1));
-    select(FD_SETSIZE, &set, NULL, NULL, NULL), SAYS("select|Pipe|%ld||false|Returned|%d", inode(ends[0]), waker), dismiss();
+    select(FD_SETSIZE, &set, NULL, NULL, NULL), SAYS("select|Pipe|%ld||false|Returned|%d", inode(ends[0]), waker);
+    dismiss();
     epoll_ctl(epoll, EPOLL_CTL_ADD, idle[0], &(struct epoll_event){EPOLLIN, {.ptr = idle}});
     epoll_ctl(dup(epoll), EPOLL_CTL_ADD, event, &(struct epoll_event){EPOLLIN, {.ptr = &event}});
     IN_CHILD(eventfd_write(event, 1));
-    epoll_wait(epoll, &(struct epoll_event){0}, 1, -1), SAYS("epoll_wait|EventFd|0||false|Returned|%d", waker), dismiss();
+    epoll_wait(epoll, &(struct epoll_event){0}, 1, -1), SAYS("epoll_wait|EventFd|0||false|Returned|%d", waker);
+    dismiss();
 }
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -169,15 +182,16 @@ static void locks(void) {
 static void shared_locks(void) {
     char name[64];
     struct stat status;
-    sprintf(name, "/dev/shm/sem.forkline-%d", main_pid);
-    sem_t *named = sem_open(name + 13, O_CREAT | O_EXCL, 0600, 0);
-    CHECK(stat(name, &status) == 0 && sem_unlink(name + 13) == 0);
+    sprintf(name, "%sforkline-%d", SEMAPHORES, main_pid);
+    sem_t *named = sem_open(name + strlen(SEMAPHORES), O_CREAT | O_EXCL, 0600, 0);
+    CHECK(stat(name, &status) == 0 && sem_unlink(name + strlen(SEMAPHORES)) == 0);
     IN_CHILD(sem_post(named));
     sem_wait(named), SAYS("sem_wait|SharedSemaphore|%ld||false|Returned|%d", (long)status.st_ino, waker), dismiss();
     int set = semget(IPC_PRIVATE, 1, 0600);
     OFTEN {
         IN_CHILD(semop(set, &(struct sembuf){0, 1}, 1));
-        semop(set, &(struct sembuf){0, -1}, 1), SAYS("?semop|SharedSemaphore|%d||false|Returned|%d", set, waker), dismiss();
+        semop(set, &(struct sembuf){0, -1}, 1), SAYS("?semop|SharedSemaphore|%d||false|Returned|%d", set, waker);
+        dismiss();
     }
     semctl(set, 0, IPC_RMID);
     volatile int *is_held = mmap(NULL, 4, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

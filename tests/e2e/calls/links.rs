@@ -69,19 +69,16 @@ fn links_reach_the_children_of_multiprocessing_and_subprocess() {
     }
 }
 
-/// Writes to its output once the process whose pid comes on its input is asleep.
-const WAKER: &str = "read pid; until grep -q ') S' /proc/$pid/stat; do :; done; echo";
-
 #[test]
 fn a_waker_in_a_pid_namespace_has_the_id_that_forkline_sees() {
     skip_unless!(may_unshare("-pf"), "user namespaces are not allowed");
     let lab = Lab::new();
-    std::fs::write(lab.path("waker"), WAKER).unwrap();
-    std::fs::write(lab.path("job"), "echo $$ >pid; exec 3< <(unshare -Urpf dash waker <pid); read -u3").unwrap();
-    profile(&lab, "bash job");
+    let job = "read pid rest </proc/self/stat; x=$(until grep -q ') S' /proc/$pid/stat; do :; done; echo; :)";
+    std::fs::write(lab.path("job"), job).unwrap();
+    profile(&lab, "unshare -Urpf dash job");
     let recording = Recording::open(&lab.path("run.forkline")).unwrap();
-    let waker = recording.tree().iter().find(|process| process.argv() == ["dash", "waker"]).unwrap();
-    assert_waits(&format!("read|Pipe|*||false|Returned|{}", waker.pid()), &waits_of(&lab, "bash"));
+    let subshell = recording.tree().iter().filter(|process| process.argv() == ["dash", "job"]).nth(1).unwrap();
+    assert_waits(&format!("read|Pipe|*||false|Returned|{}", subshell.pid()), &waits_of(&lab, "dash"));
 }
 
 #[test]
@@ -91,23 +88,37 @@ fn a_raw_filter_is_not_tripped_and_earlier_descriptors_are_known() {
     assert_waits("read|Pipe|*||false|Returned|*\nwrite|Unknown|0||false|Returned|0", &waits_of(&lab, "filtered_pipes"));
 }
 
+/// A thread passes each line of input through a pipe to the main thread, once that is asleep.
+const RELAY: &str = "
+import os, sys, threading
+from ends_waits import await_sleep
+def relay():
+    for line in sys.stdin:
+        await_sleep(os.getpid())
+        os.write(writer, b'x')
+    os.close(writer)
+reader, writer = os.pipe()
+thread = threading.Thread(target=relay)
+thread.start()
+while not print(thread.native_id, flush=True) and os.read(reader, 1):
+    pass
+";
+
 #[test]
 fn descriptors_from_before_an_attach_are_linked_at_every_attach() {
-    skip_unless!(may_attach(), "attaching is not allowed");
-    let lab = Lab::new();
-    std::fs::write(lab.path("job"), "echo ready; while read x; do echo $x; done").unwrap();
-    let mut job = lab.start("exec sh -c 'cat | dash job'");
-    assert_eq!(job.line(), "ready");
+    skip_unless!(may_attach(), "Yama forbids attaching");
+    let lab = Lab::new().with("ends_waits.py");
+    std::fs::write(lab.path("relay.py"), RELAY).unwrap();
+    let mut job = lab.start("exec python relay.py");
+    let thread = job.line();
     for _ in 0..2 {
         lab.attach(&format!("--osrt-threshold 0 {}", job.pid()), || {
             for _ in 0..20 {
                 job.send("x\n");
-                assert_eq!(job.line(), "x");
+                job.line();
             }
         });
-        let recording = Recording::open(&lab.path("run.forkline")).unwrap();
-        let cat = recording.tree().iter().find(|process| process.argv() == ["cat"]).unwrap();
-        assert_waits(&format!("read|Pipe|*||false|Returned|{}", cat.pid()), &waits_of(&lab, "dash"));
+        assert_waits(&format!("read|Pipe|*||false|Returned|{thread}"), &waits_of(&lab, "python"));
     }
     job.finish().ok();
 }

@@ -101,6 +101,7 @@ pub fn retire() {
     let state = process::state();
     let token = state.ring_token.swap(0, Relaxed);
     state.cannot_get_ring.store(false, Relaxed);
+    state.pid_correction.store(0, Relaxed);
     for progress in &state.timed_out_at {
         progress.store(0, Relaxed);
     }

@@ -1,7 +1,8 @@
 //! Exported symbols that Rust cannot define: versioned ones, and indirect functions.
 
-/// Exports a stub for each row, and defines `stub_address(index)`. A stub calls `handler` with six integer arguments
-/// and then the row's index. The rows' keywords are those of `forkline_wire::with_osrt_functions`.
+/// Exports a stub for each row, and defines `stub_address(index)`. A stub calls `handler` with six integer arguments,
+/// the row's index, and the address of the seventh argument if there is one. The rows' keywords are those of
+/// `forkline_wire::with_osrt_functions`.
 ///
 /// A row whose class is in the first list has at most five arguments. Its stub jumps to that class's handler, with the
 /// index as the sixth, so that the handler can in turn jump to libc.
@@ -74,9 +75,12 @@ macro_rules! export_libc_stubs {
             ),)*
             r#"
         forkline_libc_call:
-            push r11; .cfi_def_cfa_offset 16
+            lea r10, [rsp + 8]
+            push r10; .cfi_def_cfa_offset 16    // keeps the stack aligned
+            push r10; .cfi_def_cfa_offset 24
+            push r11; .cfi_def_cfa_offset 32
             call {handler}
-            pop r11; .cfi_def_cfa_offset 8
+            add rsp, 24; .cfi_def_cfa_offset 8
             ret
             "#,
             $(concat!("forkline_moved ", $name $(, ", GLIBC_", $moved)?),)*

@@ -4,7 +4,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use forkline_wire::osrt::{Blocks, Export, FUNCTIONS, Function};
+use forkline_wire::osrt::{self, Blocks, Export, FUNCTIONS, Function};
 
 use super::call::Call;
 use super::{readiness, timing};
@@ -13,6 +13,9 @@ use crate::interpose::elf::Version;
 use crate::interpose::libc_hooks::{Hooks, LibcHook};
 use crate::runtime::config;
 use crate::sys::libc;
+
+/// For any other function, the place of a seventh argument may be past the end of the stack.
+const WITH_SEVEN_ARGUMENTS: usize = osrt::id_of("__recvfrom_chk");
 
 /// [`LibcHook::next`], by the function's id.
 static NEXT: [AtomicUsize; FUNCTIONS.len()] = [const { AtomicUsize::new(0) }; FUNCTIONS.len()];
@@ -80,18 +83,29 @@ lock_handlers! {
 #[inline(never)]
 unsafe extern "C" fn on_contended(a: usize, b: usize, c: usize, id: usize) -> isize {
     // SAFETY: the function takes no more arguments than these.
-    unsafe { on_call(a, b, c, 0, 0, 0, id) }
+    unsafe { on_call(a, b, c, 0, 0, 0, id, core::ptr::null()) }
 }
 
 /// # Safety
 /// These are the target's own arguments for the function with this id.
 #[inline(never)]
-unsafe extern "C" fn on_call(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, id: usize) -> isize {
+#[allow(clippy::too_many_arguments, reason = "it stands in for any function")]
+unsafe extern "C" fn on_call(
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
+    id: usize,
+    seventh: *const usize,
+) -> isize {
     // SAFETY: a stub passes the id of its own row, and the target's arguments are passed on unchanged.
     unsafe {
         let function = FUNCTIONS.get_unchecked(id);
         let next = hook(id, function, NEXT.get_unchecked(id)).next();
-        let make = || next(a, b, c, d, e, f, 0);
+        let g = if id == WITH_SEVEN_ARGUMENTS { seventh.read() } else { 0 };
+        let make = || next(a, b, c, d, e, f, g);
         let is_timed = readiness::may_block(function.blocks, [a, b, c, d, e]);
         if !is_timed && !matches!(function.blocks, Blocks::Never | Blocks::OnLockCommand) {
             return make();

@@ -11,9 +11,16 @@ use crate::sys::libc;
 /// These are the arguments of a function that blocks in this way.
 #[inline(always)]
 pub unsafe fn may_block(blocks: Blocks, arguments: [usize; 5]) -> bool {
-    if blocks == Blocks::InSyscall {
-        return true;
-    }
+    // SAFETY: the caller vouches for the arguments.
+    blocks == Blocks::InSyscall || unsafe { is_in_blocking_state(blocks, &arguments) }
+}
+
+/// Not inlined, or every system call would pay for this indirect jump.
+///
+/// # Safety
+/// As for [`may_block`].
+#[inline(never)]
+unsafe fn is_in_blocking_state(blocks: Blocks, arguments: &[usize; 5]) -> bool {
     // SAFETY: an argument is read only as what the function's descriptor says that it is.
     let object = |address| unsafe { LibcObject::new(address, libc::is_glibc()) };
     match blocks {

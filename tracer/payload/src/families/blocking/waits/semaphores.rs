@@ -14,7 +14,7 @@ use crate::arch::{self, LibcObject};
 use crate::families::blocking::call::{Call, EAGAIN};
 use crate::runtime::links::{self, Class};
 use crate::runtime::{descriptors, tid};
-use crate::sys;
+use crate::sys::{self, libc};
 
 const O_CREAT_EXCL: i32 = 0o300;
 
@@ -86,8 +86,9 @@ fn learn_named(call: &Call) -> Option<()> {
     }
     // SAFETY: libc has read the name.
     let name = unsafe { call.text(0) }.iter().skip_while(|&&byte| byte == b'/');
+    let prefix: &[u8] = if libc::is_glibc() { b"/dev/shm/sem." } else { b"/dev/shm/" };
     let mut path = [0; 288];
-    for (to, from) in path.iter_mut().zip(b"/dev/shm/sem.".iter().chain(name)) {
+    for (to, from) in path.iter_mut().zip(prefix.iter().chain(name)) {
         *to = *from;
     }
     let found = sys::descriptor::inode_at(CStr::from_bytes_until_nul(&path).ok()?)?;

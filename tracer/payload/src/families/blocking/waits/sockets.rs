@@ -1,7 +1,7 @@
 //! What only sockets do: calling an address, passing descriptors, and timeouts of their own.
 //!
-//! An address may be read only once the kernel has accepted it, and by then the listener may be awake. So a caller first
-//! notes that it is calling somebody, and afterwards whom.
+//! An address may be read only once the kernel has accepted it, and by then the listener may be awake. So a caller
+//! first notes that it is calling somebody, and afterwards whom.
 
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
