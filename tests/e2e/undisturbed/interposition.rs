@@ -44,7 +44,8 @@ fn each_stand_in_has_every_version_of_libcs_function() {
     let ours = lab.profile(&format!("sh -c \"{}\"", symbols("\\$NVTX_INJECTION64_PATH"))).0.ok().stdout;
     let libcs = lab.sh(&symbols("$(gcc -print-file-name=libc.so.6)")).ok().stdout;
     let name = |symbol: &str| symbol.split('@').next().unwrap().to_owned();
-    let names: Vec<_> = ours.lines().map(name).filter(|name| name != "dlopen").collect();
+    // Neither is timed, and the versions of `pthread_kill` are different functions.
+    let names: Vec<_> = ours.lines().map(name).filter(|name| name != "dlopen" && name != "pthread_kill").collect();
     assert!(names.len() > 100, "{ours}");
     let lacks = |symbol: &&str| names.contains(&name(symbol)) && !ours.lines().any(|known| known == *symbol);
     assert_eq!(Vec::from_iter(libcs.lines().filter(lacks)), [""; 0]);

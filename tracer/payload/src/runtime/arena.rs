@@ -102,7 +102,7 @@ impl Arena {
         };
         process::hide_from_children(&view);
         slide(&mut view, settings.ring_offset(slot))?;
-        let (mut bytes, affordable) = (settings.ring_bytes, affordable_bytes());
+        let (mut bytes, affordable) = (settings.ring_bytes, affordable_bytes(sys::address_space_limit()));
         while (bytes > MIN_RING_BYTES && bytes > affordable) || view.grow_to(bytes).is_none() {
             bytes = Some(bytes / 2).filter(|&smaller| smaller >= MIN_RING_BYTES)?;
         }
@@ -113,7 +113,7 @@ impl Arena {
     /// Maps the link table, which forked children inherit.
     pub(super) fn map_links(&self) -> Option<Mapping> {
         let (offset, bytes) = (self.settings.front_bytes(), self.settings.links_bytes());
-        if bytes > affordable_bytes() {
+        if bytes > affordable_bytes(sys::address_space_limit()) {
             return None;
         }
         let view = match Mapping::duplicate(self.address, PAGE_BYTES) {
@@ -129,8 +129,9 @@ impl Arena {
     }
 }
 
-fn affordable_bytes() -> usize {
-    sys::address_space_limit().map_or(usize::MAX, |limit| limit / ADDRESS_SPACE_SHARE)
+/// The most that one mapping of the payload's may take under a resource limit.
+pub(super) fn affordable_bytes(limit: Option<usize>) -> usize {
+    limit.map_or(usize::MAX, |limit| limit / ADDRESS_SPACE_SHARE)
 }
 
 /// Moves a view of one page along the file: in one stride, unless `ulimit -v` leaves room only for shorter ones.

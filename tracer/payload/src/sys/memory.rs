@@ -83,8 +83,10 @@ pub struct Mapping {
 
 impl Mapping {
     pub fn anonymous(len: usize) -> Option<Self> {
+        // The second flag also keeps the kernel from merging the pages with the target's.
+        let flags = MAP_PRIVATE_ANONYMOUS | MAP_NORESERVE;
         // SAFETY: the kernel picks an unused address.
-        let address = unsafe { call(nr::MMAP, [0, len, PROT_READ_WRITE, MAP_PRIVATE_ANONYMOUS, usize::MAX]) }?;
+        let address = unsafe { call(nr::MMAP, [0, len, PROT_READ_WRITE, flags, usize::MAX]) }?;
         Some(Self { address, len })
     }
 

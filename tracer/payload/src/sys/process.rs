@@ -7,6 +7,7 @@ use super::descriptor::path_in;
 use super::file::read_file;
 use crate::arch::nr;
 
+const RLIMIT_DATA: usize = 2;
 const RLIMIT_MEMLOCK: usize = 8;
 const RLIMIT_AS: usize = 9;
 
@@ -54,6 +55,11 @@ pub fn is_thread_of(pid: u32, tid: u32) -> bool {
 /// `ulimit -l`, in bytes.
 pub fn locked_memory_limit() -> Option<usize> {
     limit(RLIMIT_MEMLOCK)
+}
+
+/// `ulimit -d`, in bytes.
+pub fn data_limit() -> Option<usize> {
+    limit(RLIMIT_DATA)
 }
 
 /// `ulimit -v`, in bytes.

@@ -8,7 +8,7 @@ use core::ops::Range;
 use forkline_shm_ring::arena::PAGE_BYTES;
 
 use crate::interpose::libc_hooks::{LibcHook, libc_hook};
-use crate::runtime::{arena, links, ring};
+use crate::runtime::{arena, descriptors, links, ring};
 use crate::sys::{self, libc};
 
 const MCL_CURRENT: usize = 1;
@@ -49,11 +49,11 @@ pub fn unlock_own_mappings() {
     }
 }
 
-fn own_mappings() -> [Range<usize>; 6] {
+fn own_mappings() -> [Range<usize>; 7] {
     let [ring, retired_ring] = ring::mappings();
     let [links, retired_links] = links::mappings();
     let control_page = arena::control_page().map_or(0..0, |(_, address)| address..address + PAGE_BYTES);
-    [ring, retired_ring, links, retired_links, control_page, sys::own_pages()]
+    [ring, retired_ring, links, retired_links, descriptors::mapping(), control_page, sys::own_pages()]
 }
 
 /// Fails, and locks nothing, if the kernel would have refused the target without forkline too.

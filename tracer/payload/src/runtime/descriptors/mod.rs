@@ -14,7 +14,7 @@ use core::sync::atomic::Ordering::Relaxed;
 pub use self::address::Address;
 pub use self::files::{learn, learn_anonymous, learn_pipe};
 pub use self::sockets::{learn_accepted, learn_pair, learn_socket};
-pub use self::table::{Descriptor, Name, copy, erase, erase_range, get, has_channel, limit, name};
+pub use self::table::{Descriptor, Name, copy, erase, erase_range, get, has_channel, limit, mapping, name};
 use super::thread::Thread;
 use super::{arena, identity, mailbox};
 use crate::sys;
@@ -22,7 +22,6 @@ use crate::sys;
 /// The search for open descriptors ends after this many closed ones in a row.
 const MAX_GAP: i32 = 64;
 
-/// In .data, so that a program with no ring touches no page of the table.
 #[unsafe(link_section = ".data")]
 static IS_OPEN: AtomicBool = AtomicBool::new(false);
 
@@ -39,7 +38,7 @@ pub enum Access {
 /// Fills the table, unless this program has. A child that `shares_parents_memory` has other descriptors than the
 /// table's owner, so it leaves the table empty.
 pub(super) fn open(shares_parents_memory: bool) {
-    if IS_OPEN.swap(true, Relaxed) || shares_parents_memory {
+    if table::map().is_none() || IS_OPEN.swap(true, Relaxed) || shares_parents_memory {
         return;
     }
     let mut last_open = 0;

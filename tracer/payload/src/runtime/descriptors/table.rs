@@ -1,10 +1,13 @@
 //! The table itself. A descriptor's place is its number modulo the capacity, and one that collides takes it over.
 
-use core::ops::RangeInclusive;
+use core::ops::{Range, RangeInclusive};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use forkline_wire::wait::ObjectKind;
+
+use crate::runtime::arena;
+use crate::sys::{self, Mapping};
 
 pub(super) const CAPACITY: usize = 1024;
 const NAME_WORDS: usize = 28;
@@ -23,8 +26,11 @@ struct Entry {
     name: [AtomicU64; NAME_WORDS],
 }
 
-// SAFETY: an entry is nothing but atomic numbers.
-static ENTRIES: [Entry; CAPACITY] = unsafe { core::mem::zeroed() };
+type Table = [Entry; CAPACITY];
+
+/// The table's address, or 0. As a static, it would count against every program's `ulimit -d`.
+#[unsafe(link_section = ".data")]
+static ADDRESS: AtomicU64 = AtomicU64::new(0);
 /// No entry from this one on has been used.
 #[unsafe(link_section = ".data")]
 static USED: AtomicUsize = AtomicUsize::new(0);
@@ -66,11 +72,35 @@ impl Name {
     }
 }
 
+/// Maps the table, unless an earlier recording has or the process is short of memory.
+pub(super) fn map() -> Option<()> {
+    if entries().is_none()
+        && size_of::<Table>()
+            <= arena::affordable_bytes(sys::data_limit()).min(arena::affordable_bytes(sys::address_space_limit()))
+    {
+        Mapping::anonymous(size_of::<Table>())?.install(&ADDRESS, 0);
+        // A raw `mlockall` may have locked it.
+        sys::unlock(mapping());
+    }
+    entries().map(drop)
+}
+
+/// The table's pages, which may be none.
+pub fn mapping() -> Range<usize> {
+    entries().map_or(0..0, |table| table.as_ptr() as usize..table.as_ptr_range().end as usize)
+}
+
+#[inline(always)]
+fn entries() -> Option<&'static Table> {
+    // SAFETY: the address is 0, or that of zeroed pages which are never unmapped. An entry is only atomic numbers.
+    unsafe { (ADDRESS.load(Acquire) as *const Table).as_ref() }
+}
+
 /// The descriptor's entry and its tag, if it has one.
 #[inline(always)]
 fn find(fd: i32) -> Option<(&'static Entry, u64)> {
     let index = usize::try_from(fd).ok()? % CAPACITY;
-    let entry = ENTRIES.get(index).filter(|_| index < USED.load(Relaxed))?;
+    let entry = entries()?.get(index).filter(|_| index < USED.load(Relaxed))?;
     let tag = entry.tag.load(Acquire);
     (tag as u32 == fd as u32 + 1).then_some((entry, tag))
 }
@@ -104,11 +134,11 @@ pub fn name(fd: i32) -> Name {
 }
 
 pub(super) fn set(fd: i32, Descriptor { kind, inode, incoming, outgoing }: Descriptor, name: &Name) {
-    let Ok(index) = usize::try_from(fd).map(|fd| fd % CAPACITY) else { return };
+    let (Some(entries), Ok(index)) = (entries(), usize::try_from(fd).map(|fd| fd % CAPACITY)) else { return };
     if USED.load(Relaxed) <= index {
         USED.fetch_max(index + 1, Relaxed);
     }
-    let entry = &ENTRIES[index];
+    let entry = &entries[index];
     entry.tag.store(0, Relaxed);
     entry.inode.store(inode, Release);
     entry.incoming.store(incoming, Relaxed);
@@ -135,7 +165,7 @@ pub fn erase(fd: i32) {
 }
 
 pub fn erase_range(fds: RangeInclusive<u32>) {
-    for entry in ENTRIES.iter().take(USED.load(Relaxed)) {
+    for entry in entries().into_iter().flatten().take(USED.load(Relaxed)) {
         if (entry.tag.load(Relaxed) as u32).checked_sub(1).is_some_and(|fd| fds.contains(&fd)) {
             entry.tag.store(0, Relaxed);
         }
