@@ -44,8 +44,7 @@ pub(super) fn lines(stack: &CrashStack) -> Vec<String> {
 pub(super) fn describe(frame: &Frame, max_chars: usize) -> String {
     let [function, file, module] = [&frame.function, &frame.file, &frame.module].map(|it| text::shorten(it, max_chars));
     match (frame.line, &*file, &*module) {
-        // Code with no symbol is named after its module.
-        (_, "", _) if function.starts_with(&format!("{module}+")) || module.is_empty() => function.into_owned(),
+        (_, "", _) if frame.is_unnamed() || module.is_empty() => function.into_owned(),
         (_, "", _) => format!("{function} ({module})"),
         (0, ..) => format!("{function} ({file})"),
         (line, ..) => format!("{function} ({file}:{line})"),

@@ -75,6 +75,11 @@ impl Frame {
         [Self::NOT_SAMPLED, Self::KERNEL].contains(&self.function.as_str())
     }
 
+    /// Whether it is code with no symbol, which goes by its module and its address there.
+    pub fn is_unnamed(&self) -> bool {
+        self.function.strip_prefix(&self.module).is_some_and(|rest| rest.starts_with("+0x"))
+    }
+
     /// The function's name, which is the same at each of its lines: `function (file:first line)` in Python.
     pub fn name(&self) -> String {
         self.name_at(self.first_line)

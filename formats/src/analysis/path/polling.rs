@@ -113,7 +113,13 @@ impl Servers {
 
 /// For a library's event loop that only ticks, the thread that is at work on what the loop will pass on. The path loses
 /// that thread wherever a message came while the loop was awake. It is known by its later work on the path.
-pub(super) fn served_by(log: &WaitLog, thread: ThreadId, sleep: &ThreadWait, now: Time, servers: &Servers) -> Option<Link> {
+pub(super) fn served_by(
+    log: &WaitLog,
+    thread: ThreadId,
+    sleep: &ThreadWait,
+    now: Time,
+    servers: &Servers,
+) -> Option<Link> {
     if !log.sleeps_in_library(thread, sleep.end) || sleep.duration() > MAX_TICK_NS {
         return None;
     }

@@ -29,7 +29,17 @@ impl Walk {
     /// `is_cut` says that `thread` did not get to its end by the end of `stretch`.
     pub fn new(thread: ThreadId, stretch: Range<Time>, is_cut: bool) -> Self {
         let (chain, left, cut_at) = (Chain::default(), Vec::new(), is_cut.then_some(stretch.end));
-        Self { thread, now: stretch.end, from: stretch.start, chain, left, started: None, cut_at, slept_at: None, served: Servers::default() }
+        Self {
+            thread,
+            now: stretch.end,
+            from: stretch.start,
+            chain,
+            left,
+            started: None,
+            cut_at,
+            slept_at: None,
+            served: Servers::default(),
+        }
     }
 
     pub fn run(mut self, log: &mut WaitLog, visit: &mut impl FnMut(Step)) -> io::Result<()> {
@@ -128,7 +138,9 @@ impl Walk {
                 let is_last = self.slept_at.replace(wait.start).is_none_or(|later| later > now + wait.duration());
                 polling::polled(log, thread, wait, now, is_last, self.chain.0.last())
                     .filter(|it| !is_avoided(it.thread))
-                    .or_else(|| polling::served_by(log, thread, wait, now, &self.served).filter(|it| !is_avoided(it.thread)))
+                    .or_else(|| {
+                        polling::served_by(log, thread, wait, now, &self.served).filter(|it| !is_avoided(it.thread))
+                    })
             }
             Ending::Woken(link) if wait.object.kind == ObjectKind::Gil => gil_holder(log, thread, link, now),
             _ => None,

@@ -131,8 +131,10 @@ impl WaitLog<'_> {
         if wait.evidence != Evidence::Hook || !(is_lock || matches!(kind, Semaphore | Condition | Futex)) {
             return None;
         }
-        let later = self.calls.from(thread, wait.end).take(MAX_RETRIES).filter(|next| kind == Gil || next.object.kind != Gil);
-        let mut retries = later.take_while(|next| if is_lock { next.object.id == wait.object.id } else { next.object.kind == kind });
+        let later =
+            self.calls.from(thread, wait.end).take(MAX_RETRIES).filter(|next| kind == Gil || next.object.kind != Gil);
+        let mut retries =
+            later.take_while(|next| if is_lock { next.object.id == wait.object.id } else { next.object.kind == kind });
         let last = retries.find(|next| next.outcome != Outcome::TimedOut)?;
         let link = self.seen_waker(last).filter(|link| link.thread != thread)?;
         let is_same = match kind {

@@ -45,7 +45,10 @@ impl SampledWaits {
                         distinct.insert(blocked.clone());
                     }
                     let is_in_library = is_in_library(stacks, span.stack);
-                    all.add(thread, SampledWait { start: span.start, end: span.end, blocked, stack: span.stack, is_in_library });
+                    all.add(
+                        thread,
+                        SampledWait { start: span.start, end: span.end, blocked, stack: span.stack, is_in_library },
+                    );
                 }
                 io::Result::Ok(())
             })?;

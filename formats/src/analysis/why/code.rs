@@ -41,10 +41,9 @@ fn is_own_native(frame: &Frame) -> bool {
         && !RUNTIME_PREFIXES.iter().any(|prefix| frame.function.starts_with(prefix))
 }
 
-/// Code with no symbol is named after its module, and frames that stand for no function have brackets.
+/// Frames that stand for no function have brackets.
 pub(super) fn is_named(frame: &Frame) -> bool {
-    let is_address = frame.function.strip_prefix(&frame.module).is_some_and(|rest| rest.starts_with("+0x"));
-    !is_address && !frame.function.starts_with('[')
+    !frame.is_unnamed() && !frame.function.starts_with('[')
 }
 
 /// Whether the user wrote it, as opposed to its standing in for code that they wrote.

@@ -175,7 +175,11 @@ fn context(group: &Group, place: &Place) -> Option<String> {
     let is_running = matches!(group.kind, CauseKind::Cpu | CauseKind::Gil);
     let is_foreign = |frame: &&Frame| {
         let is_interpreters = frame.module.contains("python") && !frame.module.contains(".cpython");
-        frame.language == Language::Native && code::is_named(frame) && !is_interpreters && frame.module != "[vdso]" && !own.contains(frame)
+        frame.language == Language::Native
+            && code::is_named(frame)
+            && !is_interpreters
+            && frame.module != "[vdso]"
+            && !own.contains(frame)
     };
     let native = place.frames.iter().rev().take_while(|frame| !own.contains(frame)).find(is_foreign);
     let callees = place.callee().into_iter().chain(native.filter(|_| is_running && !own.is_empty()));
@@ -188,7 +192,8 @@ fn context(group: &Group, place: &Place) -> Option<String> {
 /// A line for the nearest waiters in the user's Python, or else for the nearest in other processes. The rest only pass
 /// the wait on.
 fn waiter_lines(threads: &Threads, waiters: &[(Place, &WaitObject)], culprit: ThreadId) -> Vec<String> {
-    let users_frame = |place: &Place| place.own_frames().last().filter(|frame| code::is_users(frame)).map(|&it| it.clone());
+    let users_frame =
+        |place: &Place| place.own_frames().last().filter(|frame| code::is_users(frame)).map(|&it| it.clone());
     let is_python = |place: &Place| users_frame(place).is_some_and(|frame| frame.language == Language::Python);
     let mut shown = Vec::from_iter(waiters.iter().filter(|(place, _)| is_python(place)));
     if shown.is_empty() {

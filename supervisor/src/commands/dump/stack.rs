@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use forkline_formats::model::{Frame, Language, text};
+use forkline_formats::model::{CodeOrigin, Frame, Language, text};
 
-use crate::sources::stacks::dump::model::{ProcessDump, ThreadDump};
+use crate::sources::stacks::dump::model::ThreadDump;
 
 const MAX_NAME_CHARS: usize = 100;
 const INDENT: &str = "    ";
@@ -17,13 +17,13 @@ const MACHINERY: [&str; 4] = ["multiprocessing/", "concurrent/", "threading.py",
 const TELLING_FRAMES: usize = 5;
 
 /// The user's own frames are marked.
-pub fn lines(process: &ProcessDump, thread: &ThreadDump, width: usize) -> Vec<String> {
+pub fn lines(thread: &ThreadDump, width: usize) -> Vec<String> {
     let start = thread.stack.iter().rposition(|frame| frame.function.starts_with("__libc_start_"));
     let frames = Vec::from_iter(thread.stack[start.map_or(0, |at| at + 1)..].iter().rev().map(Arc::as_ref));
     let (mut lines, mut is_innermost) = (Vec::new(), true);
     for run in frames.chunk_by(|a, b| a.language == b.language) {
         if run[0].language == Language::Python {
-            lines.extend(python_lines(process, run, std::mem::take(&mut is_innermost)));
+            lines.extend(python_lines(run, std::mem::take(&mut is_innermost)));
         } else {
             let shown = run.iter().filter(|frame| !frame.function.to_ascii_lowercase().contains("_vectorcall"));
             let wrapped = wrap(without_repeats(shown.map(|frame| name(frame))), width.saturating_sub(INDENT.len()));
@@ -33,8 +33,7 @@ pub fn lines(process: &ProcessDump, thread: &ThreadDump, width: usize) -> Vec<St
     lines
 }
 
-fn python_lines(process: &ProcessDump, frames: &[&Frame], is_innermost: bool) -> Vec<String> {
-    let is_own = |frame: &Frame| process.own_files.contains(&frame.file);
+fn python_lines(frames: &[&Frame], is_innermost: bool) -> Vec<String> {
     let is_machinery = |frame: &Frame| !is_own(frame) && MACHINERY.iter().any(|start| frame.file.starts_with(start));
     let line = |frame: &&Frame| format!("{} {}", if is_own(frame) { '*' } else { ' ' }, name(frame));
     let mut lines = Vec::new();
@@ -52,25 +51,26 @@ fn python_lines(process: &ProcessDump, frames: &[&Frame], is_innermost: bool) ->
 }
 
 /// The innermost frame that the user is likely to know.
-pub fn own_frame<'a>(process: &ProcessDump, thread: &'a ThreadDump) -> Option<&'a Frame> {
+pub fn own_frame(thread: &ThreadDump) -> Option<&Frame> {
     let frames = || thread.stack.iter().rev().map(Arc::as_ref);
     let is_system = |frame: &Frame| SYSTEM_MODULES.iter().any(|start| frame.module.starts_with(start));
-    let own = frames().find(|frame| process.own_files.contains(&frame.file));
+    let own = frames().find(|frame| is_own(frame));
     let python = || frames().find(|frame| frame.language == Language::Python);
-    own.or_else(python).or_else(|| frames().find(|frame| !is_system(frame) && !is_unnamed(frame)))
+    own.or_else(python).or_else(|| frames().find(|frame| !is_system(frame) && !frame.is_unnamed()))
 }
 
 /// A native function that has no name is shown by its module alone.
 pub fn name(frame: &Frame) -> String {
     match frame.language {
         Language::Python => frame.name_with_line(),
-        Language::Native if is_unnamed(frame) => format!("[{}]", frame.module),
+        Language::Native if frame.is_unnamed() => format!("[{}]", frame.module),
         Language::Native => text::shorten(&frame.function, MAX_NAME_CHARS).into_owned(),
     }
 }
 
-fn is_unnamed(frame: &Frame) -> bool {
-    frame.function.strip_prefix(&frame.module).is_some_and(|rest| rest.starts_with("+0x"))
+/// Code from a string most often only starts a library's worker.
+fn is_own(frame: &Frame) -> bool {
+    frame.language == Language::Python && frame.origin == CodeOrigin::Own && frame.file != "<string>"
 }
 
 fn without_repeats(names: impl Iterator<Item = String>) -> Vec<String> {

@@ -47,7 +47,7 @@ fn deadlock(dump: &Dump, deadlock: &Deadlock, width: usize) -> Vec<String> {
         };
         lines.push(format!("  {who} is waiting on {object}; {others} could end that"));
         if let Some((process, thread)) = dump.thread(*tid) {
-            let place = stack::own_frame(process, thread).map(|frame| format!("at {}, ", stack::name(frame)));
+            let place = stack::own_frame(thread).map(|frame| format!("at {}, ", stack::name(frame)));
             let place = format!("{}in {}", place.unwrap_or_default(), process.label);
             lines.push(format!("{STACK_INDENT}{}", text::shorten(&place, width.max(MAX_LABEL_CHARS))));
         }
@@ -62,7 +62,7 @@ fn processes(dump: &Dump, processes: &[&ProcessDump], width: usize) -> Vec<Strin
         let (process, thread) = group[0];
         lines.push(format!("  {}: {}", words::subject(&group, processes.len() == 1), words::activity(dump, &group)));
         lines.extend(thread.problem.iter().map(|problem| format!("{STACK_INDENT}    ({problem})")));
-        lines.extend(stack::lines(process, thread, width).into_iter().map(|line| format!("{STACK_INDENT}{line}")));
+        lines.extend(stack::lines(thread, width).into_iter().map(|line| format!("{STACK_INDENT}{line}")));
     }
     lines
 }

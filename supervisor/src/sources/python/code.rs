@@ -64,7 +64,6 @@ pub struct Code {
     function: String,
     file: String,
     origin: CodeOrigin,
-    is_installed: bool,
     lines: Lines,
     short_name: u64,
     /// The addresses of its names and constants, in order.
@@ -121,7 +120,6 @@ impl Code {
             function: text::shorten(&text::from_bytes(&name.value), MAX_NAME_CHARS).into_owned(),
             origin: paths::origin(&file.value, name.value == b"<module>"),
             file: text::shorten(&shorten(&file.value), MAX_NAME_CHARS).into_owned(),
-            is_installed: paths::is_installed(&file.value),
             lines,
             short_name: object.u64_at(layout.code.short_name),
             references,
@@ -199,10 +197,6 @@ impl Code {
 
     pub fn is_shim(&self) -> bool {
         self.header.bytecode_len > 0 && u64::from(self.header.first_traceable) >= self.header.bytecode_len
-    }
-
-    pub fn own_file(&self) -> Option<&str> {
-        (!self.is_installed).then_some(&self.file)
     }
 
     pub fn is_return(&self, offset: i32) -> bool {

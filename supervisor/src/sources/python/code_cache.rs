@@ -40,10 +40,6 @@ impl CodeCache {
         self.tid = tid;
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Code> {
-        self.codes.values().map(|cached| &cached.code)
-    }
-
     /// Makes every code due for a check.
     pub fn begin_stack(&mut self) {
         self.stack_number += 1;

@@ -162,11 +162,6 @@ impl Interpreter {
         self.threads.at(address).map(|state| state.tid).filter(|&tid| tid != inner_tid)
     }
 
-    /// The files of the stacks read so far that are neither Python's nor an installed package's, as frames name them.
-    pub fn own_files(&self) -> impl Iterator<Item = &str> {
-        self.codes.all().filter_map(Code::own_file)
-    }
-
     /// Whether `pc` is in the function that runs bytecode.
     pub fn is_eval(&self, pc: u64) -> bool {
         self.runtime.eval.contains(&pc)

@@ -26,13 +26,6 @@ pub fn origin(path: &[u8], is_module: bool) -> CodeOrigin {
     }
 }
 
-/// Whether a source is part of Python or of an installed package, or is generated.
-pub fn is_installed(path: &[u8]) -> bool {
-    const FOLDERS: [&str; 4] = ["/site-packages/", "/dist-packages/", "/lib/python", "/lib64/python"];
-    let is_generated = path.starts_with(b"<") && path != b"<stdin>";
-    is_generated || FOLDERS.iter().any(|folder| memchr::memmem::find(path, folder.as_bytes()).is_some())
-}
-
 #[derive(Default)]
 pub struct Packages {
     /// Whether each folder has an `__init__.py`.

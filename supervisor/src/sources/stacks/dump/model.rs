@@ -1,7 +1,5 @@
 //! What processes are doing at one moment. A supervisor hands this to `forkline dump` as JSON.
 
-use std::collections::BTreeSet;
-
 use forkline_formats::model::{Deadlock, Stack, WaitObject};
 use serde::{Deserialize, Serialize};
 
@@ -23,8 +21,6 @@ pub struct ProcessDump {
     pub label: String,
     /// Why stacks are missing, and what would fix that.
     pub problem: Option<String>,
-    /// The files of its Python frames that are the user's own.
-    pub own_files: BTreeSet<String>,
     pub threads: Vec<ThreadDump>,
 }
 

@@ -92,7 +92,6 @@ impl ProcessReader {
     pub fn finish(self, symbolizer: &mut Symbolizer) -> ProcessDump {
         let Self { pid, parent, identity, mut problem, program, threads: readers } = self;
         let interpreter = program.and_then(|program| program.interpreter);
-        let own_files = interpreter.iter().flat_map(|it| it.own_files()).map(str::to_owned).collect();
         let mut names = FxHashMap::from_iter(interpreter.map(|mut it| it.thread_names()).unwrap_or_default());
         let mut threads = Vec::new();
         for thread in readers {
@@ -110,7 +109,7 @@ impl ProcessReader {
             problem.get_or_insert(EXITED.to_owned());
         }
         let (pid, parent, program) = (number(pid), parent.map_or(0, number), identity.program());
-        ProcessDump { pid, parent, program, label: identity.label, problem, own_files, threads }
+        ProcessDump { pid, parent, program, label: identity.label, problem, threads }
     }
 }
 
