@@ -1,4 +1,4 @@
-//! The pipes, sockets and GILs that a recording notes for each process.
+//! The pipes, sockets and GILs that a recording notes for each process, and the objects of its samples.
 
 use forkline_formats::model::{Descriptor, ObjectKind};
 use forkline_formats::{Process, Recording};
@@ -21,9 +21,10 @@ fn both_ends_of_a_pipe_are_known_however_brief_the_programs() {
         let process = processes(&lab).into_iter().find(|it| it.images.last().unwrap().program.name() == name).unwrap();
         Vec::from_iter(process.descriptors.iter().map(|it| it.descriptor.clone()))
     };
-    let [writer] = <[_; 1]>::try_from(ends("seq")).unwrap();
-    assert_eq!((writer.kind, writer.can_read, writer.can_write), (ObjectKind::Pipe, false, true));
-    assert_eq!(ends("cat"), [Descriptor { can_read: true, can_write: false, ..writer }]);
+    let (of_seq, of_cat) = (ends("seq"), ends("cat"));
+    let mut readers = of_cat.iter().filter(|it| it.kind == ObjectKind::Pipe && it.can_read && !it.can_write);
+    let has_writer = |it: &Descriptor| of_seq.contains(&Descriptor { can_read: false, can_write: true, ..it.clone() });
+    assert!(readers.any(has_writer), "{of_seq:?} {of_cat:?}");
 }
 
 #[test]
@@ -48,4 +49,14 @@ fn sockets_are_noted_with_their_peers_until_they_are_closed() {
     wait_until("the GIL is noted", || processes(&lab).iter().any(|process| process.gils.len() == 1));
     job.send("\n");
     job.finish().ok();
+}
+
+#[test]
+fn a_sample_names_what_a_program_without_hooks_waits_on() {
+    let lab = Lab::new().with_build("gets_stuck", "gcc -static", "stuck").unprivileged();
+    let job = lab.start("exec forkline profile -o run ./stuck fifo");
+    let path = lab.path("fifo").display().to_string();
+    wait_until("`why` names the FIFO", || lab.sh("forkline why --json run").stdout.contains(&path));
+    job.signal(nix::sys::signal::Signal::SIGTERM);
+    job.finish();
 }

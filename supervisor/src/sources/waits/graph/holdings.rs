@@ -4,8 +4,14 @@ use forkline_tracer::proc::{Dir, FileType};
 
 use crate::sources::waits::thread::{Resource, shared_files};
 
-/// A process with more descriptors than this counts as one that cannot be read.
-const MAX_DESCRIPTORS: usize = 16_384;
+/// A list of mappings costs about as much to read as this many descriptors.
+const MAPS_ENTRIES: usize = 32;
+
+pub struct Listing {
+    pub resources: Vec<Resource>,
+    /// How many descriptors were examined.
+    pub entries: usize,
+}
 
 /// The resources that are found in one way.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,17 +32,17 @@ impl Class {
         }
     }
 
-    /// `None` if the process cannot be read.
-    pub fn read(self, dir: &Dir) -> Option<Vec<Resource>> {
+    /// `None` if the process cannot be read. It examines at most `limit` descriptors.
+    pub fn read(self, dir: &Dir, limit: usize) -> Option<Listing> {
         if self == Self::Mappings {
-            return Some(shared_files(dir)?.map(Resource::Mapping).collect());
+            return Some(Listing {
+                resources: shared_files(dir)?.map(Resource::Mapping).collect(),
+                entries: MAPS_ENTRIES,
+            });
         }
-        let descriptors = Vec::from_iter(dir.descriptors().ok()?.take(MAX_DESCRIPTORS + 1));
-        if descriptors.len() > MAX_DESCRIPTORS {
-            return None;
-        }
+        let descriptors = Vec::from_iter(dir.descriptors().ok()?.take(limit));
         let (mut resources, mut is_readable) = (Vec::new(), descriptors.is_empty());
-        for (fd, file) in descriptors.into_iter().filter_map(|fd| Some((fd, dir.open_file(fd)?))) {
+        for (fd, file) in descriptors.iter().filter_map(|&fd| Some((fd, dir.open_file(fd)?))) {
             is_readable = true;
             match (self, file.file_type) {
                 (Self::Channels, FileType::Pipe) => {
@@ -48,7 +54,7 @@ impl Class {
                 _ => {}
             }
         }
-        is_readable.then_some(resources)
+        is_readable.then_some(Listing { resources, entries: descriptors.len() })
     }
 }
 

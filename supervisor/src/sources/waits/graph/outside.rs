@@ -16,6 +16,11 @@ use super::process::Processes;
 use super::thread::Waiting;
 use crate::sources::waits::thread::{Resource, timeout_option};
 
+/// A machine may have millions of descriptors and mappings, so the search outside the tree ends after this many.
+const TOTAL_ENTRIES: usize = 10_000;
+const DESCRIPTORS_EACH: usize = 512;
+const MAX_ANCESTORS: usize = 64;
+
 /// The pipes and sockets that this process has. What it was given came from outside, where it may be held unseen.
 pub fn own_channels() -> Vec<FileId> {
     let dir = Dir::of(nix::unistd::getpid());
@@ -36,14 +41,31 @@ pub fn reachable(resources: &FxHashSet<Resource>, tree: &Processes, inherited: &
     if classes.is_empty() {
         return found;
     }
-    let proc_ids = fs::read_dir("/proc").into_iter().flatten().flatten();
-    for dir in proc_ids.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Dir::from_proc_id) {
+    let mut credit = TOTAL_ENTRIES;
+    for dir in nearest_first(tree).into_iter().map(Dir::from_proc_id) {
         if dir.status().is_ok_and(|status| status.pid().is_none_or(|pid| !tree.contains_key(&pid))) {
-            let held = classes.iter().filter_map(|class| class.read(&dir)).flatten();
-            found.extend(held.filter(|resource| resources.contains(resource)));
+            for listing in classes.iter().filter_map(|class| class.read(&dir, DESCRIPTORS_EACH)) {
+                found.extend(listing.resources.into_iter().filter(|resource| resources.contains(resource)));
+                credit = credit.saturating_sub(listing.entries);
+            }
+        }
+        if credit == 0 {
+            log::debug!("not every process was searched for a way out of a deadlock: there are too many");
+            break;
         }
     }
     found
+}
+
+/// The processes in `/proc`. What a tree shares it has mostly from its ancestors, and with those born at its time.
+fn nearest_first(tree: &Processes) -> Vec<u64> {
+    let parent = |&id: &u64| Dir::from_proc_id(id).status().ok()?.number("PPid");
+    let first = tree.values().find_map(|process| process.pids().next()).map_or(0, |id| id.as_raw() as u64);
+    let ancestors = Vec::from_iter(std::iter::successors(Some(first), parent).take(MAX_ANCESTORS));
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let mut ids = Vec::from_iter(entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u64>().ok()));
+    ids.sort_by_cached_key(|id| (!ancestors.contains(id), id.abs_diff(first)));
+    ids
 }
 
 /// Whether the file is a semaphore with a name. Python's multiprocessing makes up names that only its processes know.

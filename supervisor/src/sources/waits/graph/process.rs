@@ -13,6 +13,9 @@ use super::signals::Handlers;
 use super::thread::{Patience, SeenThread};
 use crate::sources::waits::thread::{Resource, WaitReader, WaitTools};
 
+/// A process with this many descriptors counts as one that cannot be read.
+const MAX_DESCRIPTORS: usize = 16_384;
+
 pub type Processes = BTreeMap<Pid, SeenProcess>;
 
 /// What a process has done since it was last read.
@@ -103,7 +106,13 @@ impl SeenProcess {
 
     /// `None` if they cannot be read.
     pub fn holdings(&self, class: Class) -> Option<&[Resource]> {
-        let read = || if self.threads.is_empty() { Some(Vec::new()) } else { class.read(&self.dir()) };
+        let read = || match self.threads.is_empty() {
+            true => Some(Vec::new()),
+            false => class
+                .read(&self.dir(), MAX_DESCRIPTORS)
+                .filter(|it| it.entries < MAX_DESCRIPTORS)
+                .map(|it| it.resources),
+        };
         self.details.holdings[class as usize].get_or_init(read).as_deref()
     }
 
