@@ -33,6 +33,7 @@ const USUAL: &[(&str, Benchmark)] = &[
     ("mutex", jobs::mutex),
     ("stats", reports::stats),
     ("memory", reports::memory),
+    ("why", reports::why),
     ("scale", scale::from_a_tenth),
 ];
 /// These run only if they are named.

@@ -31,3 +31,18 @@ pub fn memory(score: &mut Score) {
         );
     }
 }
+
+pub fn why(score: &mut Score) {
+    let lab = Lab::new().with("hands_over");
+    // Each round has two reads, and with no threshold both are recorded.
+    for (name, waits) in [("small", 1_000_000), ("large", 10_000_000)] {
+        lab.sh(&format!("forkline profile -fo {name} --osrt-threshold 0 ./hands_over pipe {}", waits / 2)).ok();
+        let calls = lab.sh(&format!("forkline stats -r osrt_sum -f csv {name} | grep ',read$' | cut -d, -f3")).ok();
+        assert!(calls.stdout.trim().parse::<u64>().unwrap() >= waits, "{}", calls.stdout);
+    }
+    let explain = |name: &str| seconds(&lab, &format!("exec /usr/bin/time -f %M -o {name}.peak forkline why {name}"));
+    let [small, large] = interleave(3, [&|| explain("small"), &|| explain("large")]);
+    println!("why on a million waits {small:.2} s, and on 10 million {large:.2} s");
+    score.at_most("MB for 10 million", printed(&lab, "cat large.peak") * 1024.0 / 1e6, 256.0);
+    score.at_most("times as long for ten times the waits", large.over(&small), 11.0);
+}

@@ -59,7 +59,7 @@ fn processes(dump: &Dump, processes: &[&ProcessDump], width: usize) -> Vec<Strin
     let mut lines = headings(dump, processes);
     lines.extend(processes[0].problem.iter().map(|problem| format!("  {problem}")));
     for group in fold::threads(processes) {
-        let (process, thread) = group[0];
+        let (_, thread) = group[0];
         lines.push(format!("  {}: {}", words::subject(&group, processes.len() == 1), words::activity(dump, &group)));
         lines.extend(thread.problem.iter().map(|problem| format!("{STACK_INDENT}    ({problem})")));
         lines.extend(stack::lines(thread, width).into_iter().map(|line| format!("{STACK_INDENT}{line}")));

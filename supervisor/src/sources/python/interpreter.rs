@@ -7,7 +7,6 @@ use forkline_formats::model::Frame;
 use forkline_tracer::Pid;
 use rustc_hash::FxHashMap;
 
-use super::code::Code;
 use super::code_cache::CodeCache;
 use super::collector::{self, CollectorWatch};
 use super::frame::Position;
