@@ -21,6 +21,8 @@ const CHECK_MASK: u64 = !0 << 24;
 const NOT_A_LOCK: u64 = 1 << FLAGS_SHIFT;
 /// The flag of a semaphore that was taken by a thread which did not know its own id.
 const UNKNOWN_HOLDER: u64 = 2 << FLAGS_SHIFT;
+/// The flag of a semaphore that its holder has posted before, as a lock's holder does.
+const PROVEN_LOCK: u64 = 3 << FLAGS_SHIFT;
 const ALIAS: u64 = 3 << FLAGS_SHIFT;
 
 /// Names one thing to wait on, for all the processes that can reach it.
@@ -86,6 +88,15 @@ pub struct Wake {
     pub phase: Phase,
 }
 
+/// The thread that took a semaphore and has not posted it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Taker {
+    /// Its id.
+    pub tid: u32,
+    /// Whether an earlier taker has posted it. If not, it may yet turn out to be a counter that others post.
+    pub is_proven: bool,
+}
+
 /// A view of an arena's link table.
 #[derive(Clone, Copy)]
 pub struct Links<'a> {
@@ -145,17 +156,23 @@ impl<'a> Links<'a> {
     #[inline(always)]
     pub fn note_take(&self, key: Key, tid: u32) {
         if let Some((entry, state)) = self.holder_entry(key) {
-            let holder = if tid == 0 { UNKNOWN_HOLDER } else { u64::from(tid) & TID_MASK };
-            entry.store(key.check() | if state == 0 { holder } else { NOT_A_LOCK }, Relaxed);
+            let taken = match state {
+                // A store would make the cores pass the entry to and fro.
+                NOT_A_LOCK => return,
+                0 | PROVEN_LOCK if tid == 0 => UNKNOWN_HOLDER,
+                0 | PROVEN_LOCK => state | u64::from(tid) & TID_MASK,
+                _ => NOT_A_LOCK,
+            };
+            entry.store(key.check() | taken, Relaxed);
         }
     }
 
     /// The thread is about to post a semaphore. One that any thread but its holder posts is no lock.
     #[inline(always)]
     pub fn note_post(&self, key: Key, tid: u32) {
-        if let Some((entry, state)) = self.holder_entry(key) {
-            let is_holder = state == UNKNOWN_HOLDER || (state != 0 && state == u64::from(tid) & TID_MASK);
-            entry.store(key.check() | if is_holder { 0 } else { NOT_A_LOCK }, Relaxed);
+        if let Some((entry, state)) = self.holder_entry(key).filter(|&(_, state)| state != NOT_A_LOCK) {
+            let is_holder = state == UNKNOWN_HOLDER || (tid != 0 && state & TID_MASK == u64::from(tid));
+            entry.store(key.check() | if is_holder { PROVEN_LOCK } else { NOT_A_LOCK }, Relaxed);
         }
     }
 
@@ -167,9 +184,10 @@ impl<'a> Links<'a> {
         }
     }
 
-    /// The thread that took a semaphore and has not posted it, if it has only ever been used as a lock.
-    pub fn holder(&self, key: Key) -> Option<u32> {
+    /// `None` unless the semaphore has only ever been used as a lock.
+    pub fn holder(&self, key: Key) -> Option<Taker> {
         let (_, state) = self.holder_entry(key)?;
-        (1..=TID_MASK).contains(&state).then_some(state as u32)
+        let (tid, is_proven) = ((state & TID_MASK) as u32, state & !TID_MASK == PROVEN_LOCK);
+        (tid != 0).then_some(Taker { tid, is_proven })
     }
 }

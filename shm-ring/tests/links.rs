@@ -46,15 +46,17 @@ fn only_a_semaphore_that_is_used_as_a_lock_has_a_holder() {
         for &step in steps {
             if step < 0 { links.note_post(key, step.unsigned_abs()) } else { links.note_take(key, step as u32) }
         }
-        links.holder(key)
+        links.holder(key).map(|taker| (taker.tid, taker.is_proven))
     };
     assert_eq!(holder_after(&[1, -2, 3]), None);
     assert_eq!(holder_after(&[1, 2]), None);
     assert_eq!(holder_after(&[-1, 1]), None);
     assert_eq!(holder_after(&[1, -1]), None);
     assert_eq!(holder_after(&[0]), None);
-    assert_eq!(holder_after(&[0, -1, 2]), Some(2));
-    assert_eq!(holder_after(&[1, -1, 2]), Some(2));
+    assert_eq!(holder_after(&[0, -1, 2]), Some((2, true)));
+    assert_eq!(holder_after(&[1, -1, 2]), Some((2, true)));
+    assert_eq!(holder_after(&[1]), Some((1, false)));
+    assert_eq!(holder_after(&[1, -1, 2, 3]), None);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Job, Lab, may_attach, skip_unless, wait_until};
+use crate::support::{Job, Lab, may_attach, skip_unless, status_of, wait_until};
 
 const NEEDS_ACCESS: &str = "it needs leave to read a process that is no descendant";
 /// A requester that, as under Yama, cannot read the job itself. The call is `process_vm_readv`.
@@ -115,7 +115,9 @@ fn a_traced_job_has_the_dead_holder_of_a_semaphore() {
     let lab = lab().with("deny_syscall");
     let (job, pids) = start(&lab, "forkline profile -fo run", "dead_holder");
     let check = |requester: &str| {
-        let dump = dump_until(&lab, &format!("{requester} dump {}", pids[0]), |dump| dump["deadlocks"] != json!([]));
+        let is_there =
+            |dump: &Value| dump["deadlocks"] != json!([]) && dump["processes"][0]["threads"][0]["holder"].is_u64();
+        let dump = dump_until(&lab, &format!("{requester} dump {}", pids[0]), is_there);
         let dead = list(&dump["deadlocks"][0]["cycle"]).iter().find(|member| member["waits_on"].is_null()).unwrap();
         assert_eq!((&dead["tid"], &dump["processes"][0]["threads"][0]["holder"]), (&json!(pids[1]), &json!(pids[1])));
     };
@@ -201,6 +203,7 @@ fn the_job_of_a_stopped_supervisor_is_read_directly() {
     let (job, pids) = start(&lab, "forkline profile -fo run", "crowd");
     dump_until(&lab, &format!("forkline dump {}", pids[0]), is_crowd);
     job.signal(Signal::SIGSTOP);
+    wait_until("forkline has stopped", || status_of(&job.pid().to_string(), "State").starts_with('T'));
     let direct = lab.sh(&format!("forkline dump {}", pids[0])).ok();
     assert!(direct.stderr.contains("without its help") && direct.stdout.contains("6 threads in"), "{direct:#?}");
     job.signal(Signal::SIGCONT);

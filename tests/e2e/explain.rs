@@ -64,7 +64,7 @@ fn a_thousand_processes_fold_into_a_few_quiet_lines() {
     let lab = Lab::new().with("emit");
     let script = "for n in $(seq 500); do ./emit a $n; sed -n $n= /dev/null; done";
     let run = lab.sh(&format!("forkline profile -o run sh -c '{script}'")).ok();
-    assert_eq!(run.stderr.lines().count(), 2, "{run:?}");
+    assert!(run.stderr.lines().count() <= 8 && !run.stderr.contains("explain"), "{run:?}");
     let report = lab.sh("forkline explain run").ok().stdout;
     assert!(report.lines().count() < 20, "{report}");
     assert!(

@@ -224,6 +224,10 @@ static void others(void) {
     fsync(file), SAYS("fsync|File|%ld|data|false|Returned|0", inode(file));
     syscall(SYS_close, file), write(file, "x", 1), SAYS("write|Unknown|0||false|Returned|0");
     open("https://me:hunter2@host/a", O_RDONLY), SAYS("open|File|0|https://me:***@host/a|false|Returned|0");
+    open("https:/me:hunter2@host/b", O_RDONLY), SAYS("open|File|0|https://me:***@host/b|false|Returned|0");
+    char signed_url[400] = "https://host/c?token=";
+    memset(strchr(signed_url, 0), 'k', 200), strcat(signed_url, "/and/more/of/it");
+    open(signed_url, O_RDONLY), SAYS("open|File|0|https://host/c?token=***...|false|Returned|0");
     getaddrinfo("127.0.0.1", NULL, &(struct addrinfo){AI_NUMERICHOST}, &(struct addrinfo *){0});
     SAYS("getaddrinfo|Lookup|0|127.0.0.1|false|Returned|0");
     void *volatile bad = (void *)8;

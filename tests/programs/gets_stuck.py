@@ -90,6 +90,23 @@ def counting_semaphore():
     rest(semaphore.acquire)
 
 
+def full_queue():
+    """The producer that filled it has ended, and the consumer is yet to start reading."""
+    queue = mp.Queue(maxsize=1)
+    mp.Process(target=time.sleep, args=(1000,)).start()
+    producer = mp.Process(target=queue.put, args=(1,))
+    producer.start()
+    producer.join()
+    rest(lambda: queue.put(2))
+
+
+def service_with_pool():
+    stop = threading.Event()
+    with mp.Pool(2):
+        signal.signal(signal.SIGTERM, lambda *_: stop.set())
+        rest(stop.wait)
+
+
 if __name__ == "__main__":
     mp.set_start_method(sys.argv[2])
     globals()[sys.argv[1]]()

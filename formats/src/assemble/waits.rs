@@ -8,7 +8,7 @@ use forkline_wire::wait::Summary;
 use forkline_wire::{Decoded, TimeSource};
 
 use super::timebase::Timebase;
-use crate::model::privacy::Secrets;
+use crate::model::privacy::mask_path;
 use crate::model::{Detail, ObjectKind, Time, Wait, WaitObject, Waker};
 
 const MAX_RECENT: usize = 8;
@@ -61,12 +61,11 @@ impl Waits {
     }
 }
 
-/// A program may pass a URL, password and all, where a path or a host belongs.
+/// A program may pass a URL, or its user and password, where a host belongs.
 fn text(kind: ObjectKind, bytes: &[u8]) -> String {
-    let name = String::from_utf8_lossy(bytes).into_owned();
+    let name = mask_path(bytes);
     match name.rsplit_once('@') {
-        _ if name.contains("://") => Secrets::default().mask_title(bytes),
-        Some((_, host)) if kind == ObjectKind::Lookup => format!("***@{host}"),
+        Some((_, host)) if kind == ObjectKind::Lookup && !name.contains("://") => format!("***@{host}"),
         _ => name,
     }
 }

@@ -104,7 +104,7 @@ fn what_a_later_version_adds_is_skipped() {
 {"process":[0,{"title":"kept"}]}
 {"process":[0,{"tally":{"dropped":2,"novel":1}}]}
 "#;
-    let columns: [&[u8]; 8] = [
+    let columns: [&[u8]; 7] = [
         b"\x63\0\0\0\x03new\x03\0\0\0\x03old", // labels: one of kind 99, and a mark
         &[7, 2],                               // two rows from thread 7
         &[0, 1],                               // their labels
@@ -112,9 +112,10 @@ fn what_a_later_version_adds_is_skipped() {
         &[70, 2],                              // ends: 35 and 36
         &[0, 0],                               // durations
         &[],                                   // extras
-        b"a column yet to be invented",
     ];
-    let body = columns.iter().flat_map(|column| [&[column.len() as u8], *column].concat()).collect();
+    // Those of CUDA events and of waits are empty.
+    let columns = columns.into_iter().chain([&[][..]; 5]).chain([&b"a column yet to be invented"[..]]);
+    let body = columns.flat_map(|column| [&[column.len() as u8], column].concat()).collect();
     let mut recorder = three_marks();
     let added = [
         Forged { kind: 99, body: b"anything".to_vec(), ..Forged::default() },

@@ -1,5 +1,7 @@
 //! The reports and samples that say who was slow or large.
 
+use serde_json::Value;
+
 use super::{number, stats};
 use crate::support::{Lab, needs, wait_until};
 
@@ -60,7 +62,9 @@ fn the_critical_path_of_a_parallel_build_goes_through_the_job_that_ended_last() 
         .unwrap();
     let (_, recorded) = lab.profile("sh -c 'mkfifo gate; exec make -j2'");
     let path = stats(&lab, "-r critical_path");
-    let commands: Vec<_> = path.iter().map(|row| &row["Command"]).collect();
+    // Whether `late` has had to wait for `after`, and so for `early`, is a matter of timing.
+    let is_early = |command: &&Value| *command == "true" || command.as_str().unwrap().contains(">gate");
+    let commands: Vec<_> = path.iter().map(|row| &row["Command"]).filter(|command| !is_early(command)).collect();
     assert_eq!(commands, ["make -j2", "mkfifo gate", "sh late.sh", "echo late", "echo link"]);
     let wall: f64 = recorded.one("SELECT max(end) - min(start) FROM FORKLINE_PROCESSES");
     assert_eq!(path.iter().map(|row| number(row, "Own Time (ns)")).sum::<f64>(), wall);

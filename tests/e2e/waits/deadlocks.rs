@@ -132,9 +132,12 @@ fn python_locks_in_a_cycle_are_found_beside_a_running_thread() {
     assert_eq!(kinds(&find(&lab, "python gets_stuck.py abba fork").0), "Semaphore Semaphore");
 }
 
+/// Any other process that is in a stop is about to run on.
 fn is_asleep(pid: u32) -> bool {
+    let stops_itself = std::fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.ends_with(b"stopped\0"));
+    let states = if stops_itself { "STt" } else { "S" };
     let mut threads = procfs::process::Process::new(pid as i32).and_then(|it| it.tasks()).into_iter().flatten();
-    threads.all(|thread| thread.and_then(|it| it.stat()).is_ok_and(|stat| "STt".contains(stat.state)))
+    threads.all(|thread| thread.and_then(|it| it.stat()).is_ok_and(|stat| states.contains(stat.state)))
 }
 
 /// Runs the commands in the background, and ends the recording once they have said that they are ready `count` times
@@ -177,6 +180,8 @@ fn idle_pools_and_counting_semaphores_are_no_deadlocks() {
         "idle_pool forkserver",
         "pool_that_reads fork",
         "counting_semaphore fork",
+        "full_queue fork",
+        "service_with_pool fork",
     ];
     assert_eq!(last_look(&lab, &cases.map(|case| format!("python gets_stuck.py {case}")), cases.len()), []);
 }

@@ -123,7 +123,7 @@ fn a_wait_for_something_outside_the_tree_is_named() {
 fn a_hang_leads_to_the_worker_while_it_lasts_and_after_an_interrupt() {
     let lab = Lab::new().with("planted.py");
     let job = lab.start("exec forkline profile -o run python planted.py hang");
-    job.says("stuck");
+    assert_eq!(job.line(), "stuck");
     let stuck = || seconds(&causes(&lab, ""), &["sleep"], "say_and_hang");
     wait_until("the live file shows the worker", || stuck() > 1.0);
     job.signal_group(Signal::SIGTERM);
@@ -139,7 +139,7 @@ fn a_window_a_process_and_each_rank_are_explained_by_themselves() {
         .ok();
     lab.sh("forkline merge -o run r0 r1").ok();
     let text = lab.sh("forkline why run").ok().stdout;
-    assert!(text.contains("[rank 0] sleep 0.3") && text.contains("[rank 1] sleep 0.4"), "{text}");
+    assert!(text.contains("[rank 0] sleep 1") && text.contains("[rank 1] sleep 1"), "{text}");
     let all = causes(&lab, "");
     let second = all.iter().find(|cause| cause["kind"] == "sleep" && cause["command"] == 1).unwrap();
     let alone = causes(&lab, &format!("--pid {}", second["pid"]));

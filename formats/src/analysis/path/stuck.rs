@@ -27,7 +27,15 @@ pub(super) fn awaited(
         return None;
     }
     let mut able = candidates(log, waiter, wait, now);
-    able.retain(|&thread| !is_avoided(thread) && log.threads.life(thread).end >= now);
+    // A process that is itself waiting for the waiter may have a thread that ticks all the while.
+    let is_heartbeat = |thread| {
+        let process = log.threads.process(thread);
+        let has_ticked = |sleep: ThreadWait| sleep.is_sleep() && earlier_sleeps(log, thread, &sleep).len() >= 2;
+        process.id != log.threads.process(waiter).id
+            && log.threads.alive_in(process, now - 1..now).any(&is_avoided)
+            && log.before(thread, now).is_some_and(has_ticked)
+    };
+    able.retain(|&thread| !is_avoided(thread) && log.threads.life(thread).end >= now && !is_heartbeat(thread));
     let thread = match able[..] {
         [only] => only,
         // A shell starts the job that it waits for last.
@@ -59,8 +67,8 @@ pub(super) fn awaited_by_poller(
     search(log, poller, &able, now, is_avoided).map(|thread| Link::inferred(thread, now))
 }
 
-/// It prefers a member of a deadlock. Of the threads at work, it prefers one whose process has dealt with the waiter's, then the nearest, then the newest:
-/// a program tends to start its helpers before its work.
+/// It prefers a member of a deadlock. Of the threads at work, it prefers one whose process has dealt with the waiter's,
+/// then the nearest, then the newest: a program tends to start its helpers before its work.
 fn search(
     log: &WaitLog,
     waiter: ThreadId,

@@ -137,7 +137,7 @@ impl Walk {
             Ending::Clock if !wait.is_unfinished => {
                 let is_last = self.slept_at.replace(wait.start).is_none_or(|later| later > now + wait.duration());
                 polling::polled(log, thread, wait, now, is_last, self.chain.0.last())
-                    .filter(|it| !is_avoided(it.thread))
+                    .filter(|it| it.time < now || !is_avoided(it.thread))
                     .or_else(|| {
                         polling::served_by(log, thread, wait, now, &self.served).filter(|it| !is_avoided(it.thread))
                     })

@@ -200,8 +200,10 @@ impl WaitLog<'_> {
             ObjectKind::Device | ObjectKind::Listener | ObjectKind::Lookup => true,
             ObjectKind::FileLock => !wait.is_unfinished && wait.evidence == Evidence::Hook,
             ObjectKind::Pipe | ObjectKind::Socket => {
-                let has_address = object.kind == ObjectKind::Socket && !object.name.is_empty();
-                (is_certain || has_address) && self.holders.of(object, wait.start..wait.end).is_empty()
+                let holders = self.holders.of(object, wait.start..wait.end).into_iter();
+                let mut able = holders.flat_map(|holder| self.threads.alive_in(holder, wait.start..wait.end));
+                let is_named = !object.name.is_empty() && (object.kind == ObjectKind::Socket || wait.is_unfinished);
+                (is_certain || is_named) && able.all(|other| other == thread)
             }
             _ => false,
         };

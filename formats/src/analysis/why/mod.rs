@@ -80,7 +80,7 @@ fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>>
     causes.extend(groups.iter().map(|group| slowness::cause(group, &segments, &stacks, &places)));
     Ok(Some(Answer {
         command: Place { thread: main_thread, frames: Vec::new() }.party(threads, None),
-        outcome: outcome(threads, last, wall_ns),
+        outcome: outcome(last, wall_ns),
         wall_ns,
         causes,
         unexplained_ns: wall_ns.saturating_sub(explained_ns + deadlocked_ns),
@@ -130,18 +130,18 @@ fn largest_wait(
     (2 * its.map(|(_, amount)| amount.ns).sum::<u64>() > group::total(work)).then(|| place.sentence(threads, &verb))
 }
 
-fn outcome(threads: &Threads, command: &Command, wall_ns: u64) -> String {
+fn outcome(command: &Command, wall_ns: u64) -> String {
     let (process, span, wall) = (command.process, command.span(), text::duration(wall_ns));
-    let is_whole = span == (process.birth.time..threads.recording.end_of(process)) && command.stretches.len() == 1;
-    let ending = match process.end.filter(|end| end.time <= span.end).map(|end| end.status) {
+    let end = process.end.filter(|end| end.time <= span.end);
+    let ending = match end.map(|end| end.status) {
         Some(Status::Exited(0) | Status::Unknown) => String::new(),
         Some(Status::Exited(code)) => format!(", and exited with {code}"),
         Some(status) => format!(", and was {status}"),
         None => ", and was still running".to_owned(),
     };
-    match is_whole {
-        true if process.end.is_some() => format!("took {wall}{ending}"),
-        true => format!("ran for {wall}{ending}"),
+    match span.start == process.birth.time && command.stretches.len() == 1 {
+        true if end.is_some() => format!("took {wall}{ending}"),
+        true => format!("was still running after {wall}"),
         false => {
             let [from, to] = [span.start, span.end].map(|time| text::instant(time, wall_ns));
             format!("ran for {wall} between {from} and {to}{ending}")

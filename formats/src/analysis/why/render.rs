@@ -59,7 +59,7 @@ fn lines(answer: &Answer, room: usize) -> Vec<String> {
     let mut shown_ns = answer.unexplained_ns;
     for (rank, cause) in answer.causes.iter().enumerate().take(MAX_CAUSES) {
         let share = percent(cause.time_ns, wall_ns);
-        let is_first = rank == 0 || cause.kind.is_fault();
+        let is_first = (rank == 0 && cause.time_ns >= answer.unexplained_ns) || cause.kind.is_fault();
         // The heading and the last lines take room too.
         let free = room.saturating_sub(lines.len() + 5);
         if !is_first && (share < SHARES.0 || free == 0) {
@@ -77,8 +77,11 @@ fn lines(answer: &Answer, room: usize) -> Vec<String> {
         lines.push(format!("{}smaller causes", margin(rest_ns, wall_ns)));
     }
     if percent(answer.unexplained_ns, wall_ns) >= 1.0 {
-        lines.push(format!("{}not explained by the recording", margin(answer.unexplained_ns, wall_ns)));
-        lines.extend(answer.unexplained.iter().map(|it| indented(&format!("{it}; nothing shows who was to end that"))));
+        let heading = format!("{}not explained by the recording", margin(answer.unexplained_ns, wall_ns));
+        let wait = answer.unexplained.iter().map(|it| indented(&format!("{it}; nothing shows who was to end that")));
+        let is_largest = answer.causes.iter().all(|it| !it.kind.is_fault() && it.time_ns < answer.unexplained_ns);
+        let position = if is_largest { 0 } else { lines.len() };
+        lines.splice(position..position, [heading].into_iter().chain(wait));
     }
     lines
 }

@@ -45,6 +45,19 @@ pub fn mask_arguments(cmdline: &[u8]) -> Vec<String> {
     Secrets::take_from(cmdline).1
 }
 
+/// A path as text. A program may pass a URL, password and all, where a path belongs. One that ends in `...` was cut.
+pub fn mask_path(path: &[u8]) -> String {
+    let Some(colon) = memmem::find(path, b":/") else { return text::from_bytes(path) };
+    // Path libraries make one slash of two.
+    let (scheme, rest) = path.split_at(colon + 1);
+    let url = [scheme, if rest.starts_with(b"//") { b"" } else { b"/" }, rest].concat();
+    let masked = match url.strip_suffix(b"...") {
+        Some(start) => Secrets::default().mask_cut_title(start) + "...",
+        None => Secrets::default().mask_title(&url),
+    };
+    if masked.as_bytes() == url { text::from_bytes(path) } else { masked }
+}
+
 /// The secrets in a program's arguments. Its title may repeat one without the option that showed what it was.
 #[derive(Clone, Default)]
 pub struct Secrets(Arc<[Vec<u8>]>);

@@ -84,6 +84,7 @@ fn switch_to(request: &LateRequest) {
     }
     MAILBOX.identity.store(request.identity, Relaxed);
     MAILBOX.outer_pid.store(request.outer_pid, Relaxed);
+    MAILBOX.has_raw_seccomp.store(request.has_raw_seccomp, Relaxed);
     MAILBOX.control_page.store(request.control_page, Relaxed);
     if let Some(own_path) = own_path() {
         for (path, is_wanted) in MAILBOX.injection_paths.iter().zip([request.config.nvtx, request.config.cuda]) {

@@ -105,6 +105,8 @@ pub struct LateRequest {
     pub outer_pid: u64,
     /// The address at which the tracer has mapped the new arena's control page.
     pub control_page: u64,
+    /// See [`Mailbox::has_raw_seccomp`].
+    pub has_raw_seccomp: u64,
     /// From the payload: the address of its mailbox. It stays 0 if another forkline is still recording the process.
     pub mailbox: u64,
     /// The options of this recording.

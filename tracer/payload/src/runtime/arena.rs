@@ -1,19 +1,32 @@
 //! Views of the arena. The control page is mapped at load, and every other view is made from that mapping.
 
+use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use forkline_shm_ring::arena::{Control, MIN_RING_BYTES, PAGE_BYTES, Settings};
 
 use super::{config, mailbox, process};
+use crate::arch;
 use crate::sys::{self, Mapping};
 
 /// Under `ulimit -v`, a ring or the link table takes at most one part in this many of the address space.
 const ADDRESS_SPACE_SHARE: usize = 256;
 
+/// A token is a view's address, with the logarithm of its size in these bits and a ring's generation above it.
+const SIZE_MASK: u64 = 63;
+const ADDRESS_MASK: u64 = ((1 << arch::ADDRESS_BITS) - 1) & !SIZE_MASK;
+
 /// The address of the control page, or 0.
 #[unsafe(link_section = ".data")]
 static CONTROL_PAGE: AtomicU64 = AtomicU64::new(0);
+
+/// The pages that a token stands for, unless it is 0.
+#[inline(always)]
+pub(super) fn extent(token: u64) -> Option<Range<usize>> {
+    let address = (token & ADDRESS_MASK) as usize;
+    (token != 0).then(|| address..address.wrapping_add(1 << (token & SIZE_MASK)))
+}
 
 /// The control page and its address, if this process could reach an arena.
 #[inline(always)]

@@ -24,7 +24,7 @@ pub(super) fn assigned_pid() -> u32 {
 }
 
 /// What [`pid`] gives in a child that no tracer saw, until it has a ring.
-pub(super) const UNKNOWN_PID: u32 = u32::MAX;
+pub const UNKNOWN_PID: u32 = u32::MAX;
 
 /// The process's id in its own PID namespace, with no system call.
 #[inline(always)]

@@ -6,11 +6,10 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use forkline_shm_ring::links::{Key, Links};
 
-use super::arena::{self, Arena};
-use super::ring::extent;
+use super::arena::{self, Arena, extent};
 use crate::sys;
 
-/// The table's address and size, packed as a ring's are, or 0.
+/// The table's token, or 0.
 #[unsafe(link_section = ".data")]
 static TOKEN: AtomicU64 = AtomicU64::new(0);
 /// The token of the table that the last attach put out of use.
@@ -37,7 +36,7 @@ pub enum Class {
     /// An alias from the inode of one socket of a pair to that of the other.
     PairedSocket,
     FileLock,
-    /// A System V semaphore set, by its id.
+    /// A System V semaphore, by its set's id and its number.
     SemaphoreSet,
     /// A signal has been sent to this pid.
     Signal,

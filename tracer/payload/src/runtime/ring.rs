@@ -7,13 +7,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use forkline_shm_ring::Ring;
 use forkline_shm_ring::arena::{Announcement, Directory, Identity, Message};
 
-use super::arena::Arena;
+use super::arena::{Arena, extent};
 use super::{config, descriptors, identity, links, mailbox, process, process_info, spare_stack, startup, tid};
 use crate::{arch, sys};
-
-/// A token is the ring's address, with the logarithm of its size in these bits and its generation above the address.
-const SIZE_MASK: u64 = 63;
-const ADDRESS_MASK: u64 = ((1 << arch::ADDRESS_BITS) - 1) & !SIZE_MASK;
 
 /// Not wiped at a fork, so a child's token differs from its parent's even if its ring has the same address.
 static GENERATION: AtomicU64 = AtomicU64::new(0);
@@ -65,11 +61,6 @@ pub fn acquire_early() {
     if mailbox::get().is_some() {
         RingHandle::get();
     }
-}
-
-pub(super) fn extent(token: u64) -> Option<Range<usize>> {
-    let address = (token & ADDRESS_MASK) as usize;
-    (token != 0).then(|| address..address.wrapping_add(1 << (token & SIZE_MASK)))
 }
 
 /// The ring in use, and the ring that the last attach retired. Either may be empty.

@@ -47,7 +47,7 @@ pub struct Thread {
     /// Whether the thread is doing forkline's own work, whose calls are not recorded.
     pub is_in_profiler: Cell<bool>,
     /// The mailbox's `clone_vm_child` when the thread last made sure that it is not that child.
-    pub(super) ruled_out_child: Cell<u32>,
+    pub ruled_out_child: Cell<u32>,
 }
 
 #[repr(u8)]

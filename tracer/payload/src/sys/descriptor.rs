@@ -28,6 +28,22 @@ pub fn status(fd: i32) -> Option<FileStatus> {
     Some(status)
 }
 
+/// Its type, device and inode, from what the kernel has at hand. `fstat` makes NFS write out a file's pages, and hangs
+/// if the server does.
+pub fn cached_status(fd: i32) -> Option<FileStatus> {
+    const EMPTY_PATH_DONT_SYNC: usize = 0x1000 | 0x4000;
+    const TYPE_AND_INODE: usize = 0x1 | 0x100;
+    let mut words = [0u32; 64];
+    let arguments = [fd as usize, c"".as_ptr() as usize, EMPTY_PATH_DONT_SYNC, TYPE_AND_INODE, &raw mut words as usize];
+    // SAFETY: the kernel reads the path, and writes a `struct statx`, which has 256 bytes on every CPU.
+    unsafe { call(nr::STATX, arguments) }?;
+    let (inode, major, minor) = (u64::from(words[9]) << 32 | u64::from(words[8]), words[34], words[35]);
+    let mut status = FileStatus::default();
+    (status.mode, status.inode) = (words[7] & 0xffff, inode);
+    status.device = (minor & 0xff | major << 8 | (minor & !0xff) << 12).into();
+    Some(status)
+}
+
 pub fn inode_at(path: &CStr) -> Option<u64> {
     let mut status = FileStatus::default();
     // SAFETY: the kernel reads the path, and writes a `struct stat`.

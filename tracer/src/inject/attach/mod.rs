@@ -22,10 +22,12 @@ use nix::unistd::Pid;
 
 use self::layout::{BUILD, Layout, Libc};
 use self::saved::SavedThread;
+use super::elf::ElfCache;
 use super::memfd::{self, CONTROL_PAGE_BYTES};
 use super::payload::Payload;
 use super::payload::image::{IMAGE, write_sealed};
 use crate::arch;
+use crate::proc::Dir;
 use crate::proc::failure::OrLog;
 use crate::ptrace::remote_syscalls::RemoteSyscalls;
 use crate::ptrace::stop::SyscallStop;
@@ -126,7 +128,9 @@ impl DlopenInjection {
         let mut request = vec![0; size_of::<LateRequest>()];
         let config = &mut request[offset_of!(LateRequest, config)..][..size_of::<Config>()];
         payload.options().write_to(config, "", [0; 3]);
+        let has_raw_seccomp = ElfCache::default().inspect(&Dir::of(pid)).is_ok_and(|elf| elf.has_raw_seccomp);
         let words = [
+            (offset_of!(LateRequest, has_raw_seccomp), has_raw_seccomp.into()),
             (offset_of!(LateRequest, identity), identity),
             (offset_of!(LateRequest, outer_pid), outer_pid(identity, pid.as_raw() as u32)),
             (offset_of!(LateRequest, control_page), self.control_page),

@@ -48,8 +48,7 @@ pub fn read(pids: &[Pid], links: Option<Links>) -> Dump {
         std::thread::sleep(SAMPLING_STEP);
     }
     let WaitGraph { waits, deadlocks } = WaitGraph::read(pids, links);
-    let thread_counts = FxHashMap::from_iter(processes.iter().map(|process| (process.pid, process.live_threads())));
-    let mut waits = FxHashMap::from_iter(waits.into_iter().map(|wait| (wait.tid, summarize(wait, &thread_counts))));
+    let mut waits = FxHashMap::from_iter(waits.into_iter().map(|wait| (wait.tid, describe(wait))));
     for process in &mut processes {
         process.add_waits(&mut waits);
     }
@@ -57,21 +56,10 @@ pub fn read(pids: &[Pid], links: Option<Links>) -> Dump {
     Dump { processes: processes.into_iter().map(|process| process.finish(&mut symbolizer)).collect(), deadlocks }
 }
 
-/// Where any thread of a process could end the wait, the process stands for them.
-fn summarize(mut wait: ThreadWait, thread_counts: &FxHashMap<Pid, usize>) -> Wait {
-    let mut enders = Vec::new();
-    wait.enders.sort_unstable();
-    for threads in wait.enders.chunk_by(|a, b| a.0 == b.0) {
-        let (process, pid) = (threads[0].0, number(threads[0].0));
-        let is_own = process == wait.pid;
-        let are_all = thread_counts.get(&process).is_some_and(|&count| threads.len() + usize::from(is_own) >= count);
-        if are_all && (!is_own || threads.len() > 1) {
-            enders.push(Ender { pid, tid: None });
-        } else {
-            enders.extend(threads.iter().map(|&(_, tid)| Ender { pid, tid: Some(number(tid)) }));
-        }
-    }
-    let ThreadWait { blocked, may_end_from_outside, .. } = wait;
+fn describe(ThreadWait { blocked, enders, may_end_from_outside, .. }: ThreadWait) -> Wait {
+    let mut enders =
+        Vec::from_iter(enders.into_iter().map(|(pid, tid)| Ender { pid: number(pid), tid: tid.map(number) }));
+    enders.sort_unstable();
     Wait { objects: blocked.objects, is_timed: blocked.is_timed, holder: blocked.holder, enders, may_end_from_outside }
 }
 

@@ -69,10 +69,6 @@ impl ProcessReader {
         self.threads.iter().filter(|thread| !thread.is_finished).count()
     }
 
-    pub fn live_threads(&self) -> usize {
-        self.threads.iter().filter(|thread| thread.sighting.is_some()).count()
-    }
-
     /// `waits` were read after the stacks, so a thread that has gone on to another call since gets none.
     pub fn add_waits(&mut self, waits: &mut FxHashMap<Pid, Wait>) {
         let tids = FxHashMap::from_iter(self.threads.iter().map(|thread| (thread.inner_tid(), number(thread.tid))));

@@ -82,15 +82,21 @@ impl<'a> Search<'a> {
         core.iter().filter_map(|&node| self.thread(node)?.waiting())
     }
 
-    /// A program that has handlers, and waits for nobody in particular and for no other process, is idle.
+    /// A program that has handlers is idle if it waits for nobody in particular. It does if it waits for no other
+    /// process, or if its first thread waits to be told by another of its own, as that of a service with a pool does.
     fn is_awaiting_signal(&self, core: &[Node]) -> bool {
-        let Node::Thread { pid, .. } = core[0] else { return false };
-        let is_idle = |Waiting { ids, wait, .. }: &Waiting| {
-            ids.pid == pid && !wait.is_on(ObjectKind::Mutex) && !wait.is_on(ObjectKind::FileLock)
+        let is_for_lock = |it: &Waiting| it.wait.is_on(ObjectKind::Mutex) || it.wait.is_on(ObjectKind::FileLock);
+        let is_told = |Waiting { ids, wait, .. }: &Waiting| {
+            ids.tid == ids.pid && wait.holder.is_none() && wait.targets.iter().all(|it| it.reach == Reach::OwnProcess)
         };
-        core.contains(&Node::Process(pid))
-            && self.waits(core).all(is_idle)
-            && self.processes[&pid].handlers().takes_requests
+        let is_alone = self.waits(core).map(|it| it.ids.pid).is_sorted_by(|a, b| a == b);
+        let is_idle = |it: &Waiting| {
+            (is_alone || is_told(it))
+                && core.binary_search(&Node::Process(it.ids.pid)).is_ok()
+                && self.processes[&it.ids.pid].handlers().takes_requests
+        };
+        let has_dead = core.iter().any(|node| matches!(node, Node::Dead { .. }));
+        !has_dead && !self.waits(core).any(is_for_lock) && self.waits(core).any(is_idle)
     }
 
     /// A fork server only passes on the news of its children, so it is no member.
@@ -111,8 +117,9 @@ impl<'a> Search<'a> {
             let Some(waiting) = self.thread(node).and_then(SeenThread::waiting) else {
                 return Some(DeadlockMember { pid, tid, ..DeadlockMember::default() });
             };
-            let enders = self.edges.enders(node, |node| self.is_relay(node));
-            let waits_for = enders.into_iter().filter_map(ids).map(|(_, tid)| tid).take(MAX_WAITS_FOR).collect();
+            let is_passed = |node| matches!(node, Node::Process(_)) || self.is_relay(node);
+            let enders = self.edges.enders(node, is_passed, MAX_WAITS_FOR);
+            let waits_for = enders.into_iter().filter_map(ids).map(|(_, tid)| tid).collect();
             let waits_on = waiting.wait.targets.first().map(|target| target.object.clone());
             Some(DeadlockMember { pid, tid, waits_on, waits_for })
         };

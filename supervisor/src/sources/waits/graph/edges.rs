@@ -58,14 +58,17 @@ impl Edges {
         cores
     }
 
-    /// What a thread leads to, in order, past processes, resources and the threads that `is_relay`. A thread is its own
-    /// ender only if it holds what it waits for.
-    pub fn enders(&self, thread: Node, is_relay: impl Fn(Node) -> bool) -> Vec<Node> {
+    /// Up to `limit` of the nodes that a thread leads to, in order, past resources and whatever `is_passed`. A thread is
+    /// its own ender only if it holds what it waits for.
+    pub fn enders(&self, thread: Node, is_passed: impl Fn(Node) -> bool, limit: usize) -> Vec<Node> {
         let mut enders = Vec::from_iter(self.0.contains_edge(thread, thread).then_some(thread));
         let (mut seen, mut pending) = (FxHashSet::from_iter([thread]), vec![thread]);
         while let Some(node) = pending.pop() {
             for next in self.0.neighbors(node).filter(|&next| seen.insert(next)) {
-                match matches!(next, Node::Process(_) | Node::Resource(_)) || is_relay(next) {
+                if enders.len() == limit {
+                    break;
+                }
+                match matches!(next, Node::Resource(_)) || is_passed(next) {
                     true => pending.push(next),
                     false => enders.push(next),
                 }
@@ -117,14 +120,15 @@ mod tests {
     fn a_thread_that_only_its_own_process_could_wake_is_a_core_and_has_no_enders() {
         let graph = graph(&[(thread(10), process(10)), (process(10), thread(10))]);
         assert_eq!(graph.closed_cores(), [[thread(10), process(10)]]);
-        assert_eq!(graph.enders(thread(10), |_| false), []);
+        assert_eq!(graph.enders(thread(10), |node| node == process(10), 9), []);
     }
 
     #[test]
     fn enders_are_found_past_processes_and_relays() {
         let graph = graph(&[(thread(10), process(20)), (process(20), thread(20)), (thread(20), thread(30))]);
-        assert_eq!(graph.enders(thread(10), |_| false), [thread(20)]);
-        assert_eq!(graph.enders(thread(10), |node| node == thread(20)), [thread(30)]);
+        assert_eq!(graph.enders(thread(10), |_| false, 9), [process(20)]);
+        assert_eq!(graph.enders(thread(10), |node| node != thread(30), 9), [thread(30)]);
+        assert_eq!(graph.enders(thread(10), |_| false, 0), []);
     }
 
     #[test]

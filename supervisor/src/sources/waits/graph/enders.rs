@@ -11,7 +11,7 @@ use super::holder;
 use super::holdings::Class;
 use super::process::{Processes, SeenProcess};
 use super::thread::Waiting;
-use crate::sources::waits::thread::{Reach, Resource, Target, is_epoll};
+use crate::sources::waits::thread::{Holder, Reach, Resource, Target, is_epoll};
 
 /// Who has the resources of one class.
 #[derive(Default)]
@@ -62,10 +62,14 @@ impl<'a> Enders<'a> {
 
     /// Never empty.
     fn of_wait(&self, waiting: &Waiting, process: &SeenProcess) -> Vec<Node> {
-        if let Some(holder) = holder::find(waiting, process, self.processes) {
+        let holder = holder::find(waiting, process, self.processes);
+        // A producer takes the slot of a bounded queue and ends, and it is a consumer that posts it.
+        let may_be_counter = matches!(waiting.wait.holder, Some(Holder::Taker(taker)) if !taker.is_proven);
+        if let Some(holder) = holder.filter(|holder| !(may_be_counter && matches!(holder, Node::Dead { .. }))) {
             return vec![holder];
         }
         let mut enders = Vec::from_iter(waiting.wait.targets.iter().flat_map(|target| self.of_target(target, process)));
+        enders.extend(holder);
         enders.extend(is_epoll(&waiting.call).then_some(Node::Process(process.pid)));
         // No signal ends a wait for a mutex.
         if enders.is_empty() || (!waiting.wait.is_on(ObjectKind::Mutex) && process.handlers().has_timer) {

@@ -13,7 +13,7 @@ use crate::sources::waits::thread::{Holder, Reach};
 pub fn find(waiting: &Waiting, process: &SeenProcess, tree: &Processes) -> Option<Node> {
     let is_private = waiting.wait.targets.iter().all(|target| target.reach == Reach::OwnProcess);
     let inner_tid = match waiting.wait.holder? {
-        Holder::Taker(tid) => return by_id(tid, is_private.then_some(process.pid), tree),
+        Holder::Taker(taker) => return by_id(Pid::from_raw(taker.tid as i32), is_private.then_some(process.pid), tree),
         Holder::Thread(inner_tid) => inner_tid,
         Holder::Process(_) => return None,
     };

@@ -24,11 +24,10 @@ use super::thread::WaitTools;
 
 /// One blocked thread.
 pub struct ThreadWait {
-    pub pid: Pid,
     pub tid: Pid,
     pub blocked: Blocked,
-    /// The live threads that could end the wait, each with its process.
-    pub enders: Vec<(Pid, Pid)>,
+    /// The processes that could end the wait, each with the one thread that could, unless any of its threads could.
+    pub enders: Vec<(Pid, Option<Pid>)>,
     /// Whether something outside the tree could end it.
     pub may_end_from_outside: bool,
 }
@@ -62,20 +61,28 @@ impl WaitGraph {
 }
 
 fn describe(Waiting { ids, wait, .. }: &Waiting, holder: Option<Node>, search: &Search) -> ThreadWait {
-    let enders = search.edges.enders(Node::Thread { pid: ids.pid, tid: ids.tid }, |_| false);
+    let enders = search.edges.enders(Node::Thread { pid: ids.pid, tid: ids.tid }, |_| false, usize::MAX);
     let translate = |inner_tid| match holder {
         Some(Node::Thread { tid, .. }) => Some(tid.as_raw() as u32),
         _ => ids.is_in_our_namespace().then_some(inner_tid),
     };
-    let as_thread = |node: &Node| match *node {
-        Node::Thread { pid, tid } if tid != ids.tid => Some((pid, tid)),
+    let siblings = &search.processes[&ids.pid].threads;
+    let as_ender = |node: &Node| match *node {
+        Node::Thread { pid, tid } if tid != ids.tid => Some((pid, Some(tid))),
+        Node::Process(pid) if pid == ids.pid && siblings.len() <= 2 => {
+            siblings.keys().find(|&&tid| tid != ids.tid).map(|&tid| (pid, Some(tid)))
+        }
+        Node::Process(pid) => Some((pid, None)),
         _ => None,
     };
+    let is_outside = |node: &Node| match node {
+        Node::Process(pid) => search.processes.get(pid).is_none_or(|process| process.threads.is_empty()),
+        _ => *node == Node::Outside,
+    };
     ThreadWait {
-        pid: ids.pid,
         tid: ids.tid,
         blocked: wait.clone().into_blocked(translate),
-        enders: enders.iter().filter_map(as_thread).collect(),
-        may_end_from_outside: enders.contains(&Node::Outside),
+        enders: enders.iter().filter_map(as_ender).collect(),
+        may_end_from_outside: enders.iter().any(is_outside),
     }
 }

@@ -80,16 +80,22 @@ impl Sockets {
     }
 
     fn internet(&mut self, protocol: i32, inode: u64, now: Instant) -> Option<(Socket, bool)> {
-        let will_do = |table: &Table| table.time >= now || table.by_inode.get(&inode).is_some_and(|it| it.1 != 0);
+        let is_final = |(socket, peer): &(InternetSocket, u64)| is_settled(protocol, socket, *peer);
+        let will_do = |table: &Table| table.time >= now || table.by_inode.get(&inode).is_some_and(is_final);
         if !self.tables.get(&protocol).is_some_and(will_do) {
             self.tables.insert(protocol, Table::read(protocol));
         }
-        let (InternetSocket { local, remote, .. }, peer) = self.tables.get(&protocol)?.by_inode.get(&inode)?;
-        let (is_listener, is_local) = (remote.port() == 0, remote.ip().is_loopback() || remote.ip() == local.ip());
-        let peer_address = if is_listener { String::new() } else { remote.to_string() };
-        let is_settled = if is_listener { protocol == libc::IPPROTO_TCP } else { *peer != 0 || !is_local };
-        Some((Socket { is_listener, address: local.to_string(), peer: *peer, peer_address }, is_settled))
+        let found @ (socket, peer) = self.tables.get(&protocol)?.by_inode.get(&inode)?;
+        let is_listener = socket.remote.port() == 0;
+        let peer_address = if is_listener { String::new() } else { socket.remote.to_string() };
+        Some((Socket { is_listener, address: socket.local.to_string(), peer: *peer, peer_address }, is_final(found)))
     }
+}
+
+/// A datagram socket may yet be connected, and a local peer may yet be accepted.
+fn is_settled(protocol: i32, InternetSocket { local, remote, .. }: &InternetSocket, peer: u64) -> bool {
+    let is_local = remote.ip().is_loopback() || remote.ip() == local.ip();
+    if remote.port() == 0 { protocol == libc::IPPROTO_TCP } else { peer != 0 || !is_local }
 }
 
 impl Table {

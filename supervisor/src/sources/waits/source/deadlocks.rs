@@ -1,11 +1,12 @@
 //! Looks for deadlocks in the recorded tree again and again, and says when each begins and ends.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use forkline_formats::ProcessId;
 use forkline_formats::model::{Deadlock, DeadlockMember};
 use forkline_tracer::Pid;
-use forkline_tracer::proc::FileId;
+use forkline_tracer::proc::{self, FileId};
 use rustc_hash::FxHashMap;
 
 use crate::sources::waits::graph::{Activity, Enders, Patience, Processes, Search, SeenProcess, Waiting};
@@ -35,13 +36,15 @@ pub struct DeadlockWatch {
     ended: VecDeque<u32>,
     looks_until_search: u32,
     known: Vec<Deadlock>,
+    /// The tree's CPU time when it was last asked whether it is at rest, and whether it was.
+    rest: (Duration, bool),
 }
 
 impl DeadlockWatch {
     pub fn new(clock: Clock, links: LinkTable, inherited: Vec<FileId>) -> Self {
-        let (processes, ids, ended, known) = Default::default();
+        let (processes, ids, ended, known, rest) = Default::default();
         let tools = WaitTools::unlimited();
-        Self { clock, links, inherited, tools, processes, ids, ended, looks_until_search: 0, known }
+        Self { clock, links, inherited, tools, processes, ids, ended, looks_until_search: 0, known, rest }
     }
 
     pub fn start_program(&mut self, id: ProcessId, pid: Pid) {
@@ -57,6 +60,14 @@ impl DeadlockWatch {
         self.ids.remove(&pid);
         self.ended.truncate(MAX_ENDED);
         self.ended.push_front(pid.as_raw() as u32);
+    }
+
+    /// Looks once each time that the tree has used no CPU time between two calls.
+    pub fn look_if_at_rest(&mut self) -> Vec<News> {
+        let cpu_time = self.processes.keys().filter_map(|&pid| proc::cpu_time(pid)).sum();
+        let (before, was_at_rest) = self.rest;
+        self.rest = (cpu_time, cpu_time == before);
+        if cpu_time == before && !was_at_rest { self.look(Patience::None) } else { Vec::new() }
     }
 
     pub fn look(&mut self, patience: Patience) -> Vec<News> {

@@ -17,6 +17,10 @@ use crate::sys::clock::Clock;
 const LOOK_INTERVAL: Time = 250_000_000;
 /// Each of the two jobs may use one part in this many of a CPU, after a burst.
 const SHARE: u32 = 400;
+/// The same for the looks that are most likely to matter: when a window closes, and when the tree has come to rest.
+const URGENT_SHARE: u32 = 20;
+/// While looks are too costly, it asks this often whether the tree has come to rest.
+const REST_INTERVAL: Time = 1_000_000_000;
 const BURST: Duration = Duration::from_millis(50);
 
 pub enum Command {
@@ -53,6 +57,7 @@ pub struct Watcher {
     scan_budget: Budget,
     deadlocks: DeadlockWatch,
     look_budget: Budget,
+    urgent_budget: Budget,
     look_due: Time,
 }
 
@@ -67,6 +72,7 @@ impl Watcher {
             scan_budget: Budget::new(SHARE, BURST),
             deadlocks,
             look_budget: Budget::new(SHARE, BURST),
+            urgent_budget: Budget::new(URGENT_SHARE, BURST),
             look_due: LOOK_INTERVAL,
         }
     }
@@ -105,7 +111,7 @@ impl Watcher {
             }
             Command::Window(is_open) => {
                 if std::mem::replace(&mut self.is_window_open, is_open) && !is_open {
-                    let news = self.deadlocks.look(Patience::None);
+                    let news = self.urgent_budget.run(|| self.deadlocks.look(Patience::None)).unwrap_or_default();
                     news.into_iter().for_each(|news| self.send(Report::Deadlock(news)));
                 }
             }
@@ -134,9 +140,13 @@ impl Watcher {
     /// Returns how long it is until the next look.
     fn look_if_due(&mut self) -> Duration {
         if self.clock.now() >= self.look_due {
-            let news = self.look_budget.run(|| self.deadlocks.look(Patience::OneLook)).unwrap_or_default();
-            news.into_iter().for_each(|news| self.send(Report::Deadlock(news)));
-            self.look_due = self.clock.now() + LOOK_INTERVAL.max(self.look_budget.delay().as_nanos() as Time);
+            let news = self.look_budget.run(|| self.deadlocks.look(Patience::OneLook));
+            let news = news.or_else(|| self.urgent_budget.run(|| self.deadlocks.look_if_at_rest()));
+            news.into_iter().flatten().for_each(|news| self.send(Report::Deadlock(news)));
+            let delay = self.look_budget.delay().as_nanos() as Time;
+            // Asking costs about as much as a look at an idle tree, so a short delay is only waited out.
+            let pause = if delay > 10 * REST_INTERVAL { REST_INTERVAL } else { delay.max(LOOK_INTERVAL) };
+            self.look_due = self.clock.now() + pause;
         }
         Duration::from_nanos(self.look_due.saturating_sub(self.clock.now()))
     }

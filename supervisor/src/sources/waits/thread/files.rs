@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use forkline_formats::model::{ObjectKind, text};
+use forkline_formats::model::{ObjectKind, privacy, text};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::{Dir, FileId, FileType, OWN, OpenFile};
 
@@ -110,7 +110,7 @@ pub fn opened(folder: i32, at: u64, is_for_room: bool, look: &Look) -> Target {
         Err(_) if folder == libc::AT_FDCWD => (look.dir.path("cwd"), path),
         Err(_) => (look.dir.path(&format!("fd/{folder}")), path),
     };
-    let name = text::from_bytes(fs::read_link(&start).unwrap_or_default().join(rest).as_os_str().as_bytes());
+    let name = privacy::mask_path(fs::read_link(&start).unwrap_or_default().join(rest).as_os_str().as_bytes());
     // If it is the path's file system that holds the thread up, to follow the path would hold us up too.
     let function = look.dir.read("wchan").unwrap_or_default();
     let is_at_fifo = [&b"wait_for_partner"[..], b"fifo_open", b"pipe_wait"].iter().any(|it| function.starts_with(it));

@@ -4,7 +4,7 @@
 
 use forkline_formats::model::ObjectKind;
 use forkline_shm_ring::links::Key;
-use forkline_tracer::{PTHREAD_TID_OFFSETS, Pid};
+use forkline_tracer::PTHREAD_TID_OFFSETS;
 
 use super::look::Look;
 use super::mappings::{Mappings, Place};
@@ -49,9 +49,8 @@ pub fn wait(address: u64, operation: i32, expected: u32, mappings: &mut Mappings
         Place::Unknown => Reach::Anyone,
     };
     // A thread that waits for a semaphore that it took itself is using it as a signal.
-    let holder_of = |key| {
-        Some(Pid::from_raw(look.links?.holder(key)? as i32)).filter(|&tid| tid != look.ids.tid).map(Holder::Taker)
-    };
+    let own_tid = look.ids.tid.as_raw() as u32;
+    let holder_of = |key| look.links?.holder(key).filter(|taker| taker.tid != own_tid).map(Holder::Taker);
     let (kind, id, holder) = match (shape, place) {
         (_, Place::Shared(mapping)) if mapping.is_semaphore() => {
             (ObjectKind::SharedSemaphore, mapping.file.inode, holder_of(Key::named_semaphore(mapping.file.inode)))
@@ -90,7 +89,9 @@ fn shape(address: u64, operation: i32, expected: u32, words: [u32; 5]) -> Shape 
         }
         _ => expected & libc::FUTEX_WAITERS != 0 && lock & libc::FUTEX_TID_MASK == owner,
     };
-    if is_valid && is_locked { Shape::Mutex { owner: as_tid(owner).filter(|_| lock != 0) } } else { Shape::Other }
+    // Rust's mutex waits with a bitset, as glibc's does only with a timeout. The data after it may look like an owner.
+    let owner = as_tid(owner).filter(|_| lock != 0 && command == libc::FUTEX_WAIT);
+    if is_valid && is_locked { Shape::Mutex { owner } } else { Shape::Other }
 }
 
 /// A join waits on the word that holds the other thread's id, which the kernel clears when that thread ends.
@@ -116,6 +117,7 @@ mod tests {
         assert_eq!(shape(64, WAIT, 2, [2, 0, 700, 1, 0]), owned);
         assert_eq!(shape(64, WAIT, 2, [2, 3, 700, 1, RECURSIVE]), owned);
         assert_eq!(shape(64, libc::FUTEX_LOCK_PI, 0, [700 | libc::FUTEX_WAITERS, 0, 0, 0, 0]), owned);
+        assert_eq!(shape(64, WAIT_BITSET, 2, [2, 0, 700, 1, 0]), Shape::Mutex { owner: None });
         // The lock of a malloc arena, that of a stream, and one with other data after it.
         for words in [[2, 0, 1, 0, 0], [2, 1, 0x1740, 0x7f00, 0], [2, 0, 700, 1, 0x5000]] {
             assert_eq!(shape(64, WAIT, 2, words), Shape::Other);

@@ -1,6 +1,7 @@
 //! One thread's wait: its objects, and how to find those who could end it.
 
 use forkline_formats::model::{Blocked, ObjectKind, WaitObject};
+use forkline_shm_ring::links::Taker;
 use forkline_tracer::Pid;
 use forkline_tracer::proc::FileId;
 
@@ -58,7 +59,7 @@ pub enum Holder {
     /// The one thread that can end the wait, by its id in the waiter's PID namespace.
     Thread(u32),
     /// The thread that the hooks saw take a semaphore.
-    Taker(Pid),
+    Taker(Taker),
     /// The process that took a file lock, which others may share.
     Process(Pid),
 }
@@ -83,7 +84,8 @@ impl Wait {
     pub fn into_blocked(self, translate: impl FnOnce(u32) -> Option<u32>) -> Blocked {
         let holder = match self.holder {
             Some(Holder::Thread(tid)) if !self.is_on(ObjectKind::Thread) => translate(tid),
-            Some(Holder::Taker(id) | Holder::Process(id)) => Some(id.as_raw() as u32),
+            Some(Holder::Taker(taker)) => Some(taker.tid),
+            Some(Holder::Process(pid)) => Some(pid.as_raw() as u32),
             _ => None,
         };
         let objects = self.targets.into_iter().take(Blocked::MAX_OBJECTS).map(|target| target.object).collect();

@@ -45,6 +45,7 @@ pub mod nr {
     pub const SECCOMP: usize = 317;
     pub const EXECVEAT: usize = 322;
     pub const MLOCK2: usize = 325;
+    pub const STATX: usize = 332;
     pub const PIDFD_SEND_SIGNAL: usize = 424;
     pub const CLOSE_RANGE: usize = 436;
     pub const FUTEX_WAITV: usize = 449;

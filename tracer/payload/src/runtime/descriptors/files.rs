@@ -23,7 +23,9 @@ const O_WRONLY: usize = 1;
 #[inline(never)]
 pub fn learn(fd: i32, path: Option<&[u8]>) -> Option<()> {
     table::erase(fd);
-    let status = descriptor::status(fd)?;
+    // A file that the program has not opened itself may be one that it never touches.
+    let cached = if path.is_none() { descriptor::cached_status(fd) } else { None };
+    let status = cached.or_else(|| descriptor::status(fd))?;
     let plain = |kind| Descriptor { kind, inode: status.inode, ..Descriptor::default() };
     let found = match status.mode & S_IFMT {
         S_IFSOCK => return sockets::learn_socket(fd, None).map(drop),

@@ -15,8 +15,6 @@ pub use self::address::Address;
 pub use self::files::{learn, learn_anonymous, learn_pipe};
 pub use self::sockets::{learn_accepted, learn_pair, learn_socket};
 pub use self::table::{Descriptor, Name, copy, erase, erase_range, get, has_channel, limit, mapping, name};
-use super::thread::Thread;
-use super::{arena, identity, mailbox};
 use crate::sys;
 
 /// The search for open descriptors ends after this many closed ones in a row.
@@ -24,16 +22,6 @@ const MAX_GAP: i32 = 64;
 
 #[unsafe(link_section = ".data")]
 static IS_OPEN: AtomicBool = AtomicBool::new(false);
-
-/// What the caller may do to the table.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    /// There is no table, or it is that of the process whose memory the caller borrows.
-    None,
-    /// It may erase entries, and must make no system call.
-    Erase,
-    Full,
-}
 
 /// Fills the table, unless this program has. A child that `shares_parents_memory` has other descriptors than the
 /// table's owner, so it leaves the table empty.
@@ -59,30 +47,6 @@ pub(super) fn retire() {
     }
 }
 
-/// Whether the program's code seems able to install a seccomp filter that the payload would not see.
-pub fn must_avoid_syscalls() -> bool {
-    mailbox::get().is_some_and(|mailbox| mailbox.has_raw_seccomp.load(Relaxed) != 0)
-}
-
-pub fn access() -> Access {
-    if !IS_OPEN.load(Relaxed) || arena::control_page().is_none_or(|(control, _)| control.supervisor_gone()) {
-        return Access::None;
-    }
-    if must_avoid_syscalls() {
-        return Access::Erase;
-    }
-    // The tracer says when a child begins to run in this memory, but not when it has left. So each thread asks the
-    // kernel once after each such child.
-    let (thread, child) = (Thread::current(), mailbox::get().map_or(0, |it| it.clone_vm_child.load(Relaxed) as u32));
-    if !thread.is_shared() && (child == 0 || child == thread.ruled_out_child.get()) {
-        return Access::Full;
-    }
-    match (sys::pid(), identity::pid()) {
-        (None, _) | (_, identity::UNKNOWN_PID) => Access::Erase,
-        (Some(caller), owner) if caller != owner => Access::None,
-        _ => {
-            thread.ruled_out_child.set(child);
-            Access::Full
-        }
-    }
+pub fn is_open() -> bool {
+    IS_OPEN.load(Relaxed)
 }

@@ -54,14 +54,16 @@ pub struct Name {
 impl Name {
     pub const EMPTY: Self = Self { len: 0, words: [[0; 8]; NAME_WORDS] };
 
-    /// Of a long name, it keeps the end.
+    /// Of a long path, it keeps the end. Of a long URL it keeps the start, without which its secrets cannot be found.
     pub fn of(bytes: &[u8]) -> Self {
-        let (marker, kept): (&[u8], _) = match bytes.last_chunk::<{ NAME_BYTES - 3 }>() {
-            Some(tail) if bytes.len() > NAME_BYTES => (b"...", tail.as_slice()),
-            _ => (b"", bytes),
+        const KEPT: usize = NAME_BYTES - 3;
+        let [first, second]: [&[u8]; 2] = match bytes.first_chunk::<KEPT>().zip(bytes.last_chunk::<KEPT>()) {
+            Some((head, _)) if bytes.len() > NAME_BYTES && bytes.windows(2).any(|pair| pair == b":/") => [head, b"..."],
+            Some((_, tail)) if bytes.len() > NAME_BYTES => [b"...", tail],
+            _ => [bytes, b""],
         };
-        let mut name = Self { len: (marker.len() + kept.len()) as u8, ..Self::EMPTY };
-        for (to, from) in name.words.as_flattened_mut().iter_mut().zip(marker.iter().chain(kept)) {
+        let mut name = Self { len: (first.len() + second.len()) as u8, ..Self::EMPTY };
+        for (to, from) in name.words.as_flattened_mut().iter_mut().zip(first.iter().chain(second)) {
             *to = *from;
         }
         name

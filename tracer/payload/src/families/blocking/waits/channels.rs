@@ -42,7 +42,9 @@ impl End {
         let channel = self.channel(&descriptor)?;
         let [moved, closed] =
             if self.is_for_room { [Class::Room, Class::ReaderClosed] } else { [Class::Data, Class::WriterClosed] };
-        let noted = |class: Class| notes::during(call, class.key(channel));
+        // A reader that was in its call already was waiting for data, so there was room.
+        let is_possible = |wake: &Wake| !self.is_for_room || wake.tick != 0;
+        let noted = |class: Class| notes::during(call, class.key(channel)).filter(is_possible);
         match (descriptor.kind, cause) {
             (ObjectKind::Signal, _) => tasks::signal_sender(call),
             (ObjectKind::Listener, _) => sockets::caller(call, channel),
@@ -97,6 +99,10 @@ pub fn describe(call: &Call) -> Wait {
     let mut wait = end.wait();
     if wait.kind == ObjectKind::Unknown && call.action == Action::Accept {
         wait.kind = ObjectKind::Listener;
+    }
+    // An eventfd's counter is never full in practice.
+    if wait.kind == ObjectKind::EventFd && end.is_for_room {
+        return wait.ended(Outcome::DidNotWait, None);
     }
     let has_timed_out = error == EAGAIN && sockets::may_have_timed_out(call, wait.kind);
     wait.ended(if has_timed_out { Outcome::TimedOut } else { outcome_of(error) }, wake)

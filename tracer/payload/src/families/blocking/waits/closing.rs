@@ -6,10 +6,11 @@ use forkline_shm_ring::links::Phase;
 use forkline_wire::action::Action;
 use forkline_wire::wait::ObjectKind;
 
+use super::access::{Access, access};
 use super::notes;
 use crate::arch::LibcObject;
 use crate::families::blocking::call::Call;
-use crate::runtime::descriptors::{self, Access};
+use crate::runtime::descriptors;
 use crate::runtime::links::Class;
 
 const SHUT_RD: i32 = 0;
@@ -36,7 +37,7 @@ pub fn before(call: &mut Call) {
 }
 
 pub fn close(fd: i32) {
-    let Some(descriptor) = descriptors::get(fd).filter(|_| descriptors::access() != Access::None) else { return };
+    let Some(descriptor) = descriptors::get(fd).filter(|_| access() != Access::None) else { return };
     descriptors::erase(fd);
     if matches!(descriptor.kind, ObjectKind::Pipe | ObjectKind::Socket) {
         note(Class::WriterClosed, descriptor.outgoing, Phase::Closed);
@@ -45,7 +46,7 @@ pub fn close(fd: i32) {
 }
 
 pub fn close_range(fds: RangeInclusive<u32>, flags: u32) {
-    if flags & CLOSE_RANGE_CLOEXEC == 0 && descriptors::access() != Access::None {
+    if flags & CLOSE_RANGE_CLOEXEC == 0 && access() != Access::None {
         descriptors::erase_range(fds);
     }
 }

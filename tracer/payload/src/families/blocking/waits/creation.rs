@@ -4,11 +4,12 @@ use forkline_shm_ring::links::Phase;
 use forkline_wire::action::Action;
 use forkline_wire::wait::ObjectKind;
 
+use super::access::{Access, access, must_avoid_syscalls};
 use super::notes;
 use super::wait::{Wait, outcome_of};
 use crate::arch::LibcObject;
 use crate::families::blocking::call::{Call, EACCES, EEXIST, EINTR, ENOENT};
-use crate::runtime::descriptors::{self, Access, Name};
+use crate::runtime::descriptors::{self, Name};
 use crate::runtime::links::Class;
 use crate::runtime::thread::Thread;
 use crate::runtime::{config, process, ring};
@@ -21,7 +22,7 @@ pub fn is_dup_command(command: i32) -> bool {
 
 /// For a call whose meaning could not be found out later, when a blocking call gets the ring.
 pub fn get_ring() {
-    if process::ring_token() == 0 && config::get().osrt && !descriptors::must_avoid_syscalls() {
+    if process::ring_token() == 0 && config::get().osrt && !must_avoid_syscalls() {
         let thread = Thread::current();
         if !thread.is_in_profiler.get() && !thread.is_shared() {
             ring::acquire_early();
@@ -50,7 +51,7 @@ pub fn after(call: &mut Call) {
     if matches!(call.action, Action::SocketPair | Action::CreateEventFd | Action::CreateEpoll) {
         get_ring();
     }
-    match (descriptors::access(), call.action) {
+    match (access(), call.action) {
         (Access::Full, _) => learn(call, fd),
         (Access::Erase, Action::Dup) if fd != call.int(0) => descriptors::erase(fd),
         _ => {}

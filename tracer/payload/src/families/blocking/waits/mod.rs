@@ -3,6 +3,7 @@
 //! Most calls that end a wait are far too short to be recorded. So each leaves a note in the link table, under the key
 //! of the object, and a thread reads that note after a long wait. This file hands each action to the file of its kind.
 
+mod access;
 mod channels;
 mod closing;
 mod creation;

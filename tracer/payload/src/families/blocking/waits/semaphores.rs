@@ -8,12 +8,13 @@ use forkline_shm_ring::links::{Key, Phase};
 use forkline_wire::action::Action;
 use forkline_wire::wait::{ObjectKind, Outcome};
 
+use super::access::must_avoid_syscalls;
 use super::wait::{Wait, outcome_of};
 use super::{creation, notes};
 use crate::arch::{self, LibcObject};
 use crate::families::blocking::call::{Call, EAGAIN};
 use crate::runtime::links::{self, Class};
-use crate::runtime::{descriptors, tid};
+use crate::runtime::tid;
 use crate::sys::{self, libc};
 
 const O_CREAT_EXCL: i32 = 0o300;
@@ -65,13 +66,20 @@ pub fn after(call: &Call) {
         }
         // The operations may be read only now, so a waiter that is quicker than this finds no note.
         _ => {
-            // SAFETY: the kernel has read this many `struct sembuf`.
-            let mut operations = unsafe { call.array::<[i16; 3]>(1, call.argument(2) as u32 as usize) };
-            if operations.any(|[_, change, _]| change > 0) {
-                notes::leave(Class::SemaphoreSet.key(call.int(0) as u64), Phase::Done);
+            for key in changed_in_set(call, i16::is_positive) {
+                notes::leave(key, Phase::Done);
             }
         }
     }
+}
+
+/// The keys of the System V semaphores that the call has changed in this way.
+fn changed_in_set(call: &Call, is_wanted: fn(i16) -> bool) -> impl Iterator<Item = Key> {
+    let count = if call.status() == 0 { call.argument(2) as u32 as usize } else { 0 };
+    // SAFETY: the call has succeeded, so the kernel has read this many `struct sembuf`.
+    let operations = unsafe { call.array::<[i16; 3]>(1, count) };
+    let wanted = operations.filter(move |&[_, change, _]| is_wanted(change));
+    wanted.map(|[number, ..]| Class::SemaphoreSet.key(links::mix(call.int(0) as u64, number as u64)))
 }
 
 /// The caller may unlink the file as soon as it has the semaphore.
@@ -81,7 +89,7 @@ fn learn_named(call: &Call) -> Option<()> {
     creation::get_ring();
     let (links, [known, inode]) = (links::get()?, named_entry(address));
     known.store(0, Relaxed);
-    if descriptors::must_avoid_syscalls() {
+    if must_avoid_syscalls() {
         return None;
     }
     // SAFETY: libc has read the name.
@@ -105,7 +113,8 @@ pub fn describe(call: &Call) -> Wait {
         let id = call.int(0) as u64;
         let has_timeout = call.action == Action::TimedSemop && call.argument(3) != 0;
         let outcome = if call.error() == EAGAIN && has_timeout { Outcome::TimedOut } else { outcome_of(call.error()) };
-        let wake = notes::during(call, Class::SemaphoreSet.key(id)).filter(notes::is_anothers);
+        let mut wakes = changed_in_set(call, i16::is_negative).filter_map(|key| notes::during(call, key));
+        let wake = wakes.find(notes::is_anothers);
         return Wait::on(ObjectKind::SharedSemaphore, id).ended(outcome, wake);
     }
     let semaphore = call.object(0);
@@ -116,7 +125,7 @@ pub fn describe(call: &Call) -> Wait {
     };
     // A thread that fails to take what it holds itself was waiting for a signal, as in Python's `Condition`.
     let holder = links::get().and_then(|links| links.holder(key));
-    let is_lock = holder.is_some_and(|holder| (holder == tid::outer()) == (call.status() == 0));
+    let is_lock = holder.is_some_and(|holder| (holder.tid == tid::outer()) == (call.status() == 0));
     let wait = Wait::on(if is_lock { ObjectKind::Lock } else { kind }, id);
     wait.ended(outcome_of(call.error()), notes::during(call, key))
 }

@@ -10,12 +10,13 @@ use forkline_shm_ring::links::{Phase, Wake};
 use forkline_wire::action::Action;
 use forkline_wire::wait::{ObjectKind, Outcome};
 
+use super::access::{Access, access};
 use super::wait::{Wait, outcome_of};
 use super::{channels, notes};
 use crate::families::blocking::call::{
     Call, EAGAIN, ECONNREFUSED, EHOSTUNREACH, EINPROGRESS, EINTR, ENETUNREACH, ETIMEDOUT,
 };
-use crate::runtime::descriptors::{self, Access, Address, Name};
+use crate::runtime::descriptors::{self, Address, Name};
 use crate::runtime::links::{self, Class};
 use crate::sys::descriptor::AddressBuffer;
 
@@ -99,7 +100,7 @@ pub fn after_send(call: &Call) {
 
 pub fn after_connect(call: &Call) {
     let is_connecting = matches!(call.error(), 0 | EINPROGRESS | EINTR);
-    let channel = match descriptors::access() {
+    let channel = match access() {
         Access::Full if is_connecting => descriptors::learn_socket(call.int(0), called_address(call)),
         _ => None,
     };
@@ -136,8 +137,7 @@ pub fn after_receive(call: &Call) {
     while let [len, _, level, kind, data @ ..] = control.as_chunks::<4>().0 {
         let len = u32::from_ne_bytes(*len) as usize;
         let Some(data_len) = len.checked_sub(16) else { return };
-        if [*level, *kind].map(i32::from_ne_bytes) == [SOL_SOCKET, SCM_RIGHTS] && descriptors::access() == Access::Full
-        {
+        if [*level, *kind].map(i32::from_ne_bytes) == [SOL_SOCKET, SCM_RIGHTS] && access() == Access::Full {
             for fd in data.iter().take(data_len / 4) {
                 descriptors::learn(i32::from_ne_bytes(*fd), None);
             }
