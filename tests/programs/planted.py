@@ -155,6 +155,11 @@ def hang():
         workers.map(say_and_hang, range(8), 1)
 
 
+def unread_beside_heartbeat():
+    threading.Thread(target=bystander, daemon=True).start()
+    subprocess.Popen(["yes"], stdout=subprocess.PIPE).wait()
+
+
 def crashing_worker():
     with ProcessPoolExecutor(2) as workers:
         workers.submit(abort_in_worker).result()

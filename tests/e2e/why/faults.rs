@@ -26,6 +26,7 @@ fn the_failure_that_reached_the_status_is_named_and_a_tolerated_one_is_not() {
         ("set -o pipefail; ls /none | cat", "failure ls /none"),
         ("yes | head -1; sleep 0.01; exit 3", "failure bash job"),
         ("make b a", "failure ls /none"),
+        ("printf '/none /' | xargs -n1 ls", "failure ls /none"),
         ("sh -c 'kill -SEGV $$'; exit $?", "crash sh -c 'kill -SEGV $$'"),
     ] {
         std::fs::write(lab.path("job"), format!("{script}\n")).unwrap();
@@ -54,6 +55,18 @@ fn a_workers_crash_is_named_with_its_stack_and_a_failure_that_python_went_on_fro
         );
     }
     assert_eq!(fault(&lab, "python planted.py tolerates"), "failure python planted.py tolerates");
+}
+
+#[test]
+fn a_thread_that_only_ticks_does_not_hide_a_full_pipe() {
+    let lab = Lab::new().with("planted.py");
+    let job = lab.start("echo; exec forkline profile -o run python planted.py unread_beside_heartbeat");
+    job.line();
+    wait_until("the live file shows it", || lab.sh("forkline why run").stdout.contains("likely deadlock: 2 threads"));
+    job.signal_group(nix::sys::signal::Signal::SIGTERM);
+    job.finish();
+    let first = &causes(&lab, "")[0];
+    assert!(first["inferred"] == true && first["cycle"][1]["process"] == "yes", "{}", shown(&lab));
 }
 
 #[test]

@@ -39,6 +39,8 @@ pub(crate) struct Step<'a> {
     pub child: Option<&'a Process>,
     /// The threads that were waiting for it, the outermost first.
     pub waiters: &'a [Waiter],
+    /// The position of the waiter that it was most likely waiting for in turn, to the end.
+    pub cycle_from: Option<usize>,
 }
 
 /// A process whose time the path is to explain.

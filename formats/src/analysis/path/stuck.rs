@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashSet;
 
+use super::chain::Waiter;
 use super::polling::earlier_sleeps;
 use crate::analysis::waits::{Ending, Link, ThreadId, ThreadWait, WaitLog, candidates};
 use crate::model::{ObjectKind, Time};
@@ -45,6 +46,26 @@ pub(super) fn awaited(
         _ => search(log, waiter, &able, now, is_avoided)?,
     };
     Some(Link::inferred(thread, now))
+}
+
+/// For a write that nobody at work will make room for, the position of the waiter that should be reading instead. No
+/// deadlock is noted if the reader's process has any thread with a timeout, such as a progress bar's.
+pub(super) fn absent_reader(
+    log: &WaitLog,
+    writer: ThreadId,
+    wait: &ThreadWait,
+    now: Time,
+    waiters: &[Waiter],
+) -> Option<usize> {
+    let is_endless = |thread, wait: &ThreadWait| {
+        wait.is_unfinished && log.sample_in(thread, wait).is_some_and(|sample| !sample.blocked.is_timed)
+    };
+    if !wait.object.is_for_room || !is_endless(writer, wait) {
+        return None;
+    }
+    let readers = candidates(log, writer, wait, now);
+    let first = waiters.iter().position(|waiter| readers.contains(&waiter.thread))?;
+    waiters[first..].iter().all(|waiter| is_endless(waiter.thread, &waiter.wait)).then_some(first)
 }
 
 /// Whether the wait is the last of a library's loop of sleeps, which went on until `cut_at`.

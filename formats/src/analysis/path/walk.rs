@@ -23,6 +23,8 @@ pub(super) struct Walk {
     /// The start of the latest sleep that was found not to be polling, if the thread has only slept since.
     slept_at: Option<Time>,
     served: Servers,
+    /// See [`Step::cycle_from`].
+    cycle_from: Option<usize>,
 }
 
 impl Walk {
@@ -39,6 +41,7 @@ impl Walk {
             cut_at,
             slept_at: None,
             served: Servers::default(),
+            cycle_from: None,
         }
     }
 
@@ -93,6 +96,9 @@ impl Walk {
         let ending = guessed.map_or_else(|| self.ending(log, &wait), Ending::Woken);
         let Ending::Woken(link) = ending else {
             let activity = if ending == Ending::NoWait { Activity::Running } else { Activity::Waiting(&wait, ending) };
+            if ending == Ending::Never {
+                self.cycle_from = stuck::absent_reader(log, self.thread, &wait, self.now, &self.chain.0);
+            }
             return self.go_back(wait.start.max(floor), activity, None, visit);
         };
         let waker = log.threads.life(link.thread);
@@ -161,7 +167,8 @@ impl Walk {
         if is_at_work && self.now - to >= Servers::MIN_WORK_NS && !self.chain.0.is_empty() {
             self.served.add(self.thread);
         }
-        visit(Step { thread: self.thread, during: to..self.now, activity, child, waiters: &self.chain.0 });
+        let (waiters, cycle_from) = (&self.chain.0, self.cycle_from.take());
+        visit(Step { thread: self.thread, during: to..self.now, activity, child, waiters, cycle_from });
         self.left.clear();
         (self.now, self.started) = (to, None);
     }

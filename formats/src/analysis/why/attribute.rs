@@ -37,6 +37,8 @@ pub(super) struct Work {
 pub(super) struct Amount {
     pub ns: u64,
     pub waits: u64,
+    /// From the start of its first stretch to the end of its last, if it has samples.
+    pub during: Option<(Time, Time)>,
 }
 
 pub(super) type Attributed = BTreeMap<Work, Amount>;
@@ -125,7 +127,8 @@ impl<'a> ThreadPath<'a> {
             let agreeing = overlapping.filter(|span| agrees(span, segment, all));
             let mut add = |span: Option<&Span>, ns: u64, waits: u32| {
                 let amount = attributed.entry(work(thread, segment, span, all)).or_default();
-                *amount = Amount { ns: amount.ns + ns, waits: amount.waits + u64::from(waits) };
+                let during = Some((amount.during.map_or(segment.during.start, |(start, _)| start), segment.during.end));
+                *amount = Amount { ns: amount.ns + ns, waits: amount.waits + u64::from(waits), during };
             };
             let (density, mut rest) =
                 (segment.ns as f64 / (segment.during.end - segment.during.start) as f64, segment.ns);

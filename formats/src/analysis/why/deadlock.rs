@@ -1,17 +1,39 @@
-//! Puts a deadlock that was noted during the recording into words, as a cause.
+//! Puts a deadlock into words, as a cause. It was noted during the recording, or the path has gone round it.
 
 use std::io;
 
 use super::answer::{Cause, CauseKind};
+use super::failure;
 use super::parties::{Place, Places};
 use super::segments::{ChainId, Segments};
-use super::slowness;
+use crate::analysis::path::{Activity, Step};
 use crate::analysis::waits::Threads;
 use crate::model::{Deadlock, DeadlockMember, text};
 
 const MAX_LISTED: usize = 8;
 /// Each member's stack is looked for in each sample of its process.
 const MAX_MEMBERS: usize = 1024;
+
+/// The deadlock that the step closes, if that has lasted long enough to be believed.
+pub(super) fn inferred(threads: &Threads, step: &Step) -> Option<Deadlock> {
+    const MIN_NS: u64 = 1_000_000_000;
+    let (Activity::Waiting(wait, _), Some(first)) = (step.activity, step.cycle_from) else { return None };
+    let waits = step.waiters[first..].iter().map(|waiter| (waiter.thread, &waiter.wait)).chain([(step.thread, wait)]);
+    let since = waits.clone().map(|(_, wait)| wait.start).max()?;
+    let awaited = waits.clone().cycle().skip(1).map(|(thread, _)| threads.life(thread).thread.tid);
+    let members = waits.zip(awaited).map(|((thread, wait), awaited)| DeadlockMember {
+        pid: threads.process(thread).pid(),
+        tid: threads.life(thread).thread.tid,
+        waits_on: Some((*wait.object).clone()),
+        waits_for: vec![awaited],
+    });
+    let found = since.midpoint(step.during.end);
+    (step.during.end.saturating_sub(since) >= MIN_NS).then(|| Deadlock {
+        found,
+        ended: None,
+        members: members.collect(),
+    })
+}
 
 /// `chain` is that of the threads that waited for a member.
 pub(super) fn cause(
@@ -29,7 +51,8 @@ pub(super) fn cause(
     });
     let members = Vec::from_iter(members);
     let known = members.iter().filter_map(|(_, thread, during)| Some(((*thread)?, during.clone())));
-    let places = Places::read(threads, known.chain(slowness::waits_in(segments, chain)).collect())?;
+    let waits = segments.waiters(chain).map(|(waiter, wait)| (waiter.thread, wait.start..wait.end));
+    let places = Places::read(threads, known.chain(waits).collect())?;
     let members = Vec::from_iter(
         members.iter().map(|(member, thread, during)| (*member, thread.map(|it| places.get(it, during)))),
     );
@@ -42,12 +65,21 @@ pub(super) fn cause(
         .map(|(waiter, wait)| places.get(waiter.thread, &(wait.start..wait.end)).party(threads, Some(&wait.object)));
     let live = members.iter().filter(|(member, _)| member.waits_on.is_some()).count() as u64;
     let has_dead = live < members.len() as u64;
+    let is_inferred = !threads.deadlocks.contains(&deadlock);
     let (headline, advice) = match live {
         _ if has_dead => (
             format!("deadlock: {} left waiting for one that has ended", text::counted(live, "thread")),
             "Find out why the holder ended, and release the lock however that happens",
         ),
+        1 if members[0].0.waits_for.is_empty() => (
+            "deadlock: no other thread is left that could end a wait".to_owned(),
+            "Find out what became of whoever was to end it, or whether a lock was taken twice or copied by a fork",
+        ),
         1 => ("deadlock: a thread waits for itself".to_owned(), "Do not wait for what only this thread can release"),
+        _ if is_inferred => (
+            format!("likely deadlock: {live} threads wait for each other, and the rest are idle or only sleep"),
+            "Empty a pipe or a queue before waiting for its writer",
+        ),
         _ => (
             format!("deadlock: {live} threads wait for each other"),
             "Take locks in one order, and empty a pipe or a queue before waiting for its writer",
@@ -60,8 +92,13 @@ pub(super) fn cause(
     if members.len() > MAX_LISTED {
         details.push(format!("and {} more, which --json lists", members.len() - MAX_LISTED));
     }
+    // A worker that dies takes its task with it.
+    let children = placed().flat_map(|(_, place)| threads.children_ended(threads.process(place.thread), 0, found));
+    let lost =
+        children.filter(|child| !has_dead && failure::has_failed(child)).max_by_key(|it| it.end.map(|end| end.time));
+    details.extend(lost.and_then(|child| Some(format!("before that, {}", failure::ending(threads, child)?))));
     let (kind, waiters) = (CauseKind::Deadlock, waiters.collect());
-    Ok(Some(Cause { kind, time_ns, culprit, waiters, cycle, is_inferred: false, headline, details, advice }))
+    Ok(Some(Cause { kind, time_ns, culprit, waiters, cycle, is_inferred, headline, details, advice }))
 }
 
 fn lines(threads: &Threads, member: &DeadlockMember, place: Option<&Place>) -> Vec<String> {

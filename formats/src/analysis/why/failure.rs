@@ -47,22 +47,32 @@ fn is_death(process: &Process) -> bool {
     process.end.is_some_and(|end| end.status.is_death())
 }
 
+fn is_killed_by(child: &Process, parent: &Process) -> bool {
+    let sender = child.signal_source.as_ref().map(|source| &source.sender);
+    matches!(sender, Some(&Sender::Process { pid, .. }) if pid == parent.pid())
+}
+
+/// Whether it runs all its commands and fails if any has, as `make -k` does, and as `xargs` says by its status.
+fn keeps_going(process: &Process) -> bool {
+    let is_told = process.argv().iter().any(|word| word == "-k" || word == "--keep-going");
+    (is_told && !process.has_python_samples) || code_of(process) == Some(123)
+}
+
 /// The child whose failure `parent` passed on.
 fn passed_on<'a>(threads: &Threads<'a>, parent: &Process) -> io::Result<Option<&'a Process>> {
     let end_of = |process: &Process| threads.recording.end_of(process);
     let children = threads.children_from(parent, 0);
-    let is_killed_by_parent = |child: &Process| matches!(child.signal_source.as_deref(), Some(source) if matches!(source.sender, Sender::Process { pid, .. } if pid == parent.pid()));
     let is_same = |child: &Process| code_of(child) == code_of(parent);
     // A fork server outlives the workers that it starts for the parent.
     let helpers = children.iter().filter(|child| end_of(child) >= end_of(parent));
     let workers = helpers.flat_map(|helper| threads.children_from(helper, 0)).filter(|worker| is_death(worker));
     let failed = children.iter().chain(workers).copied().filter(|child| {
-        let is_routine = is_killed_by_parent(child) || code_of(child) == Some(128 + SIGPIPE);
+        let is_routine = is_killed_by(child, parent) || code_of(child) == Some(128 + SIGPIPE);
         has_failed(child) && end_of(child) <= end_of(parent) && (is_same(child) || !(is_routine || is_death(parent)))
     });
     let failed = Vec::from_iter(failed);
-    if failed.is_empty() {
-        return Ok(None);
+    if failed.is_empty() || keeps_going(parent) {
+        return Ok(failed.first().copied());
     }
     let (busy_until, last_birth) = (busy_until(threads, parent)?, children.iter().map(|child| child.birth.time).max());
     let last_end = children.iter().map(|child| end_of(child)).filter(|&end| end <= end_of(parent)).max().unwrap_or(0);
@@ -135,12 +145,8 @@ pub(super) fn cause(threads: &Threads, command: &Process) -> io::Result<Option<C
             (CauseKind::Failure, headline, "Look for its message in the job's output")
         }
     };
-    let then = waiters
-        .iter()
-        .map(|waiter| format!("{} ended with {}", waiter.owner(threads), threads.process(waiter.thread).outcome()));
-    let mut then = Vec::from_iter(then);
-    then.drain(then.len().min(1)..then.len().saturating_sub(1).max(then.len().min(1)));
-    details.extend(then.into_iter().map(|line| format!("then {line}")));
+    let nearest_and_command = parents.first().into_iter().chain(parents.iter().skip(1).next_back());
+    details.extend(nearest_and_command.filter_map(|parent| Some(format!("then {}", ending(threads, parent)?))));
     let child = WaitObject::new(ObjectKind::Child, 0);
     Ok(Some(Cause {
         kind,
@@ -158,7 +164,19 @@ pub(super) fn cause(threads: &Threads, command: &Process) -> io::Result<Option<C
 /// A program that keeps going after a failure may still fail for it in the end.
 fn earlier_failures(threads: &Threads, process: &Process) -> Option<String> {
     let failed = Vec::from_iter(threads.children_from(process, 0).iter().filter(|child| has_failed(child)));
-    let first = Place { thread: threads.main_thread(failed.first()?)?, frames: Vec::new() }.owner(threads);
-    let count = text::grouped(failed.len() as u64);
-    Some(format!("it went on after {count} of its children had failed, the first {first}: {}", failed[0].outcome()))
+    let first = ending(threads, failed.first()?)?;
+    Some(match failed.len() {
+        _ if is_killed_by(failed[0], process) => format!("before that, by its doing, {first}"),
+        1 => format!("it went on after {first}"),
+        count => format!("it went on after {first}, and after {} more", text::grouped(count as u64 - 1)),
+    })
+}
+
+/// `ls (pid 12) exited with 2`
+pub(super) fn ending(threads: &Threads, process: &Process) -> Option<String> {
+    let owner = Place { thread: threads.main_thread(process)?, frames: Vec::new() }.owner(threads);
+    Some(match process.end?.status {
+        Status::Exited(code) => format!("{owner} exited with {code}"),
+        status => format!("{owner} was {status}"),
+    })
 }

@@ -28,7 +28,7 @@ use super::Selection;
 use super::path::{self, Command};
 use super::waits::{Threads, WaitLog};
 use crate::file::Recording;
-use crate::model::{StackTable, Status, Time, text};
+use crate::model::{Deadlock, StackTable, Status, Time, text};
 
 const MAX_CAUSES: usize = 20;
 /// A cause has at least this fraction of the wall time.
@@ -56,8 +56,12 @@ fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>>
     let (last, span) = (&commands[0], commands[commands.len() - 1].span().start..commands[0].span().end);
     let Some(main_thread) = threads.main_thread(last.process) else { return Ok(None) };
     let (mut log, mut segments) = (WaitLog::open(threads, span.start..=span.end)?, Segments::default());
+    let mut inferred = None;
     for command in commands {
-        path::follow(&mut log, command, |step| segments.add(step))?;
+        path::follow(&mut log, command, |step| {
+            inferred = inferred.take().or_else(|| deadlock::inferred(threads, &step));
+            segments.add(step);
+        })?;
     }
     drop(log);
     let (wall_ns, mut stacks) = (commands.iter().map(Command::wall_ns).sum(), StackTable::default());
@@ -70,13 +74,13 @@ fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>>
     let end = last.process.end.filter(|end| end.time <= span.end);
     let has_succeeded = end.is_some_and(|end| end.status == Status::Exited(0));
     let unexplained_ns = group::total(&unexplained);
-    let mut causes = deadlocks(threads, &segments, &mut unexplained, &span, has_succeeded)?;
+    let mut causes = deadlocks(threads, inferred.as_ref(), &segments, &mut unexplained, &span, has_succeeded)?;
     let deadlocked_ns = unexplained_ns - group::total(&unexplained);
     if end.is_some() {
         causes.extend(failure::cause(threads, last.process)?);
     }
-    let chains = groups.iter().map(|group| slowness::culprit(group).1);
-    let places = Places::read(threads, chains.flat_map(|chain| slowness::waits_in(&segments, chain)).collect())?;
+    let places =
+        Places::read(threads, groups.iter().flat_map(|group| slowness::waits_for(group, &segments)).collect())?;
     causes.extend(groups.iter().map(|group| slowness::cause(group, &segments, &stacks, &places)));
     Ok(Some(Answer {
         command: Place { thread: main_thread, frames: Vec::new() }.party(threads, None),
@@ -93,13 +97,17 @@ fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>>
 /// members' waits are taken out of `unexplained`.
 fn deadlocks(
     threads: &Threads,
+    inferred: Option<&Deadlock>,
     segments: &Segments,
     unexplained: &mut Vec<(Work, Amount)>,
     span: &Range<Time>,
     has_succeeded: bool,
 ) -> io::Result<Vec<Cause>> {
     let mut causes = Vec::new();
-    for deadlock in threads.deadlocks.iter().filter(|it| it.ended.is_none_or(|ended| ended > span.start)) {
+    let noted = threads.deadlocks.iter().copied().filter(|it| it.ended.is_none_or(|ended| ended > span.start));
+    let is_new =
+        |it: &&Deadlock| noted.clone().all(|other| other.members.iter().all(|member| member.tid != it.members[0].tid));
+    for deadlock in noted.clone().chain(inferred.filter(is_new)) {
         let is_member = |work: &Work| work.object.is_some() && threads.is_member(work.thread, deadlock);
         let waits = Vec::from_iter(unexplained.extract_if(.., |(work, _)| is_member(work)));
         let lasted_ns = deadlock.ended.unwrap_or(span.end).min(span.end).saturating_sub(deadlock.found.max(span.start));

@@ -14,6 +14,8 @@ const SCREEN_LINES: usize = 24;
 const MAX_CAUSES: usize = 5;
 /// In percent, the share that a cause needs to be shown, and to be shown in full.
 const SHARES: (f64, f64) = (2.0, 10.0);
+/// Nobody asks why a shorter command was slow.
+const NOTABLE_NS: u64 = 100_000_000;
 /// The width of a share and a time.
 const MARGIN: usize = 15;
 
@@ -57,17 +59,21 @@ fn lines(answer: &Answer, room: usize) -> Vec<String> {
     let (wall_ns, mut lines) = (answer.wall_ns, Vec::new());
     let indented = |line: &str| format!("{:MARGIN$}{line}", "");
     let mut shown_ns = answer.unexplained_ns;
+    let has_fault = answer.causes.first().is_some_and(|cause| cause.kind.is_fault());
     for (rank, cause) in answer.causes.iter().enumerate().take(MAX_CAUSES) {
         let share = percent(cause.time_ns, wall_ns);
         let is_first = (rank == 0 && cause.time_ns >= answer.unexplained_ns) || cause.kind.is_fault();
         // The heading and the last lines take room too.
         let free = room.saturating_sub(lines.len() + 5);
+        if has_fault && !is_first && wall_ns < NOTABLE_NS {
+            return lines;
+        }
         if !is_first && (share < SHARES.0 || free == 0) {
             break;
         }
         lines.push(first_line(cause, wall_ns));
         shown_ns += cause.time_ns;
-        if is_first || (share >= SHARES.1 && free > cause.details.len() + 2) {
+        if is_first || (!has_fault && share >= SHARES.1 && free > cause.details.len() + 2) {
             lines.extend(cause.details.iter().map(|line| indented(line)));
             lines.push(indented(&format!("→ {}.", cause.advice)));
         }
@@ -89,7 +95,6 @@ fn lines(answer: &Answer, room: usize) -> Vec<String> {
 /// The first cause in a line or two, unless it says nothing new: the command itself failed, was over in an instant, or
 /// has more time that is unexplained.
 pub fn brief(answer: &Answer) -> Vec<String> {
-    const NOTABLE_NS: u64 = 100_000_000;
     let is_telling = |cause: &&Cause| match cause.kind {
         CauseKind::Deadlock => true,
         CauseKind::Crash | CauseKind::Failure => !cause.waiters.is_empty(),

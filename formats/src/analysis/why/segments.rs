@@ -69,7 +69,7 @@ pub(super) struct Segments {
 
 impl Segments {
     /// Steps come the latest first.
-    pub fn add(&mut self, Step { thread, during, activity, child, waiters }: Step) {
+    pub fn add(&mut self, Step { thread, during, activity, child, waiters, .. }: Step) {
         let (class, since, waits) = match activity {
             Activity::Running => (Class::Running, during.start, 0),
             Activity::Waking => (Class::Waking, during.start, 1),

@@ -10,7 +10,7 @@ use super::group::{self, Group};
 use super::parties::{Place, Places, name};
 use super::segments::{ChainId, Segments};
 use crate::analysis::crash::describe;
-use crate::analysis::waits::{ThreadId, Threads};
+use crate::analysis::waits::{ThreadId, ThreadWait, Threads};
 use crate::model::{Frame, Language, ObjectKind, StackTable, Time, WaitObject, text};
 
 /// A callee is part of a cause's stack if it has this fraction of the cause's time.
@@ -38,15 +38,21 @@ fn notable<K: Ord>(group: &Group, key: impl Fn(&Work) -> Option<K>) -> u64 {
 }
 
 /// The thread that did most of the work, and the chain that waited for most of that.
-pub(super) fn culprit(group: &Group) -> (ThreadId, ChainId) {
+fn culprit(group: &Group) -> (ThreadId, ChainId) {
     let is_own = |work: &Work| group.kind != CauseKind::Spawn || work.child.is_none();
     let thread = heaviest(&group.work, |work| is_own(work).then_some(work.thread)).unwrap_or(group.work[0].0.thread);
     (thread, heaviest(&group.work, |work| (work.thread == thread).then_some(work.chain)).flatten())
 }
 
-/// The stretches in which the chain's waiters are to be looked at.
-pub(super) fn waits_in(segments: &Segments, chain: ChainId) -> impl Iterator<Item = (ThreadId, Range<Time>)> {
-    segments.waiters(chain).map(|(waiter, wait)| (waiter.thread, wait.start..wait.end))
+/// The stretches in which the group's waiters are to be looked at: their longest waits, unless those were for other work
+/// at another time.
+pub(super) fn waits_for(group: &Group, segments: &Segments) -> Vec<(ThreadId, Range<Time>)> {
+    let chain = culprit(group).1;
+    let stretches = group.work.iter().filter(|(work, _)| work.chain == chain).filter_map(|(_, amount)| amount.during);
+    let (start, end) = stretches.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0, Time::MAX));
+    let during =
+        |wait: &ThreadWait| if wait.start < end && start < wait.end { wait.start..wait.end } else { start..end };
+    segments.waiters(chain).map(|(waiter, wait)| (waiter.thread, during(wait))).collect()
 }
 
 pub(super) fn cause(group: &Group, segments: &Segments, stacks: &StackTable, places: &Places) -> Cause {
@@ -58,11 +64,8 @@ pub(super) fn cause(group: &Group, segments: &Segments, stacks: &StackTable, pla
     let object = object.filter(|_| group.topic.is_none() && group.kind != CauseKind::Spawn);
     let (headline, advice) = headline(group, &place, object, threads);
     let mut details = Vec::from_iter(context(group, &place));
-    let waiters = Vec::from_iter(
-        segments
-            .waiters(chain)
-            .map(|(waiter, wait)| (places.get(waiter.thread, &(wait.start..wait.end)), &*wait.object)),
-    );
+    let waiters = waits_for(group, segments).into_iter().map(|(waiter, during)| places.get(waiter, &during));
+    let waiters = Vec::from_iter(waiters.zip(segments.waiters(chain).map(|(_, wait)| &*wait.object)));
     details.extend(waiter_lines(threads, &waiters, thread));
     Cause {
         kind: group.kind,
