@@ -74,9 +74,16 @@ pub fn dd(score: &mut Score) {
 }
 
 pub fn ping_pong(score: &mut Score) {
-    let [untraced, traced] = compare(&Lab::new().with("hands_over"), "./hands_over pipe 100000", 2, 0);
-    println!("a byte to and fro between two processes: untraced {untraced:.3} s, forkline {traced:.3} s");
-    score.at_most("times untraced", traced.over(&untraced), 1.15);
+    let lab = Lab::new().with("hands_over");
+    let free = compare(&lab, "./hands_over pipe 50000", 2, 0);
+    // Where the scheduler puts the two changes their speed severalfold, which hides any cost of forkline's.
+    let pinned = compare(&lab, "taskset -c 0 ./hands_over pipe 200000", 2, 0);
+    println!(
+        "a byte to and fro between two processes: untraced {:.3} s, forkline {:.3} s; on one CPU: {:.3} s and {:.3} s",
+        free[0], free[1], pinned[0], pinned[1]
+    );
+    score.at_most("times untraced", free[1].over(&free[0]), 1.15);
+    score.at_most("times untraced, on one CPU", pinned[1].over(&pinned[0]), 1.15);
 }
 
 pub fn mutex(score: &mut Score) {

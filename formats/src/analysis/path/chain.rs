@@ -31,7 +31,8 @@ impl Waiter {
         let Some(until) = self.weighed_from.as_mut().map(|from| std::mem::replace(from, now)) else { return false };
         let waker = self.wait.waker.map(|waker| waker.tid);
         for wait in log.all_before(self.thread, until).take_while(|wait| wait.end > now) {
-            let is_same_kind = wait.object.kind == self.wait.object.kind;
+            // A poll that times out has no one descriptor.
+            let is_same_kind = [self.wait.object.kind, ObjectKind::Descriptors].contains(&wait.object.kind);
             let weight = match wait.waker.map(|waker| waker.tid) {
                 _ if wait.is_sleep() => u64::from(is_same_kind || log.sleeps_in_library(self.thread, wait.end)),
                 its_waker if its_waker == waker && wait.object == self.wait.object => 1 + WAIT_WEIGHT,

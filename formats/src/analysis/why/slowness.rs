@@ -198,7 +198,9 @@ fn waiter_lines(threads: &Threads, waiters: &[(Place, &WaitObject)], culprit: Th
     let users_frame =
         |place: &Place| place.own_frames().last().filter(|frame| code::is_users(frame)).map(|&it| it.clone());
     let is_python = |place: &Place| users_frame(place).is_some_and(|frame| frame.language == Language::Python);
-    let mut shown = Vec::from_iter(waiters.iter().filter(|(place, _)| is_python(place)));
+    // Two stages of a pipeline wait for each other in turn.
+    let waiters = waiters.iter().take_while(|(place, _)| place.thread != culprit);
+    let mut shown = Vec::from_iter(waiters.clone().filter(|(place, _)| is_python(place)));
     if shown.is_empty() {
         shown.extend(waiters);
         shown.dedup_by_key(|(place, _)| threads.process(place.thread).id);

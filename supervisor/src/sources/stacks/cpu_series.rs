@@ -7,6 +7,7 @@ use forkline_tracer::{Pid, StackCopy, UnwindRegisters};
 use super::messages::Part;
 use super::native_program::{KERNEL, NOT_SAMPLED, native_only};
 use super::recent::{RecentSample, RecentSamples, StackBytes};
+use super::switch_limit::SwitchLimit;
 use super::thread::Context;
 use crate::sources::cpu::{CpuSample, PerfEvent, PerfRecords, ThreadSampler};
 
@@ -23,6 +24,9 @@ pub struct CpuSeries {
     pub covered_ns: u64,
     has_lost_samples: bool,
     has_outgrown_copy: bool,
+    switch_limit: SwitchLimit,
+    /// Its event has been closed for the limit's sake.
+    is_resting: bool,
     latest: Time,
     pub recent: RecentSamples,
 }
@@ -38,6 +42,8 @@ impl CpuSeries {
             covered_ns: 0,
             has_lost_samples: false,
             has_outgrown_copy: false,
+            switch_limit: SwitchLimit::default(),
+            is_resting: false,
             latest: 0,
             recent,
         }
@@ -55,9 +61,26 @@ impl CpuSeries {
         matches!(self.sampler, Some(ThreadSampler::Interrupts))
     }
 
+    /// `switches` is how often the thread has been given a CPU so far.
+    pub fn note_switches(&mut self, switches: u64, now: Time) {
+        self.switch_limit.update(now, switches, self.event().is_some());
+    }
+
+    /// Closes an event that slows its thread down, and ends that rest once it is over.
+    pub fn rest_if_costly(&mut self, cpu_ns: Option<u64>, now: Time, context: &mut Context) {
+        let is_costly = self.switch_limit.is_exceeded(now);
+        if is_costly && self.event().is_some() {
+            self.stop(cpu_ns, now, context);
+            self.is_resting = true;
+        } else if !is_costly && self.is_resting {
+            self.cover_rest(cpu_ns, 0, now, context);
+            self.is_resting = false;
+        }
+    }
+
     /// `cpu_ns` is the thread's CPU time so far.
     pub fn start(&mut self, cpu_ns: Option<u64>, now: Time, context: &mut Context) {
-        let may_start = !self.is_sampled() && now >= self.next_try && self.exec_seen_at.is_none();
+        let may_start = !self.is_sampled() && !self.is_resting && now >= self.next_try && self.exec_seen_at.is_none();
         let Some(tools) = context.tools.native.as_mut().filter(|_| may_start) else { return };
         self.next_try = now + RETRY_INTERVAL;
         if let Some(sampler) = context.native.start_sampling(self.tid, tools) {
@@ -115,6 +138,7 @@ impl CpuSeries {
         stack.extend(is_in_kernel.then(|| Part::Named(KERNEL.clone())));
         let time = (monotonic.as_nanos() as u64).saturating_sub(context.tools.clock.origin_monotonic_ns());
         (self.latest, self.covered_ns) = (self.latest.max(time), self.covered_ns + cpu_ns);
+        self.switch_limit.remember(&stack, cpu_ns);
         context.out.sample(self.tid, self.latest, Measure::Cpu(cpu_ns), stack);
         if context.python.interpreter().is_some() {
             let start = registers.get(UnwindRegisters::STACK_POINTER).unwrap_or(0);
@@ -127,6 +151,7 @@ impl CpuSeries {
         let (threshold, pending) = match &self.sampler {
             Some(ThreadSampler::Perf(event)) => (3 * event.period_ns, event.period_ns),
             Some(ThreadSampler::Interrupts) => (100 * MS.max(context.tools.cpu_period_ns() / 10), 0),
+            None if self.is_resting => (3 * MS, 0),
             None => (20 * MS, 0),
         };
         if cpu_ns.is_some_and(|total| total > self.covered_ns + threshold) && self.exec_seen_at.is_none() {
@@ -143,7 +168,12 @@ impl CpuSeries {
         // An event that may not see the kernel skips the samples that fall there.
         let is_in_kernel = self.event().is_some_and(|event| !event.sees_kernel) && !self.has_lost_samples;
         let frame = if is_in_kernel { &KERNEL } else { &NOT_SAMPLED };
+        let stand_in = if self.is_resting { self.switch_limit.stand_in() } else { None };
+        let stack = stand_in.unwrap_or_else(|| vec![Part::Named((*frame).clone())]);
+        if is_in_kernel {
+            self.switch_limit.remember(&stack, rest);
+        }
         (self.latest, self.covered_ns, self.has_lost_samples) = (self.latest.max(now), self.covered_ns + rest, false);
-        context.out.sample(self.tid, self.latest, Measure::Cpu(rest), vec![Part::Named((*frame).clone())]);
+        context.out.sample(self.tid, self.latest, Measure::Cpu(rest), stack);
     }
 }

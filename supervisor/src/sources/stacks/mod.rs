@@ -23,6 +23,7 @@ mod python_program;
 mod recent;
 mod sampler;
 mod state;
+mod switch_limit;
 mod thread;
 mod threads;
 mod wall_series;

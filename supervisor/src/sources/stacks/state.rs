@@ -45,6 +45,11 @@ impl StateReader {
         self.schedstat.map(|counts| counts.cpu.as_nanos() as u64)
     }
 
+    /// How many times it had been given a CPU by the last read.
+    pub fn switches(&self) -> u64 {
+        self.schedstat.map_or(0, |counts| counts.timeslices)
+    }
+
     pub fn is_running(&self) -> bool {
         self.last.is_some_and(ThreadState::is_running)
     }

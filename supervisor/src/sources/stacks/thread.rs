@@ -84,6 +84,7 @@ impl SampledThread {
     pub fn look(&mut self, context: &mut Context) -> bool {
         let (now, cpu_ns_before) = (context.tools.clock.now(), self.state.cpu_ns());
         let activity = self.state.read(now);
+        self.cpu.note_switches(self.state.switches(), now);
         self.cpu.read_event(context);
         let (cpu_ns, last_look) = (self.state.cpu_ns(), self.last_look.replace(now));
         if last_look.is_none() {
@@ -117,6 +118,7 @@ impl SampledThread {
         self.wall.sample(state, late_ns, effort, &self.state, &self.cpu, context);
         self.count_unsampled(used, context);
         self.cpu.catch_up(cpu_ns, now, context);
+        self.cpu.rest_if_costly(cpu_ns, now, context);
         if is_busy {
             self.cpu.start(cpu_ns, now, context);
         }
