@@ -36,7 +36,10 @@ pub fn why(score: &mut Score) {
     let lab = Lab::new().with("hands_over");
     // Each round has two reads, and with no threshold both are recorded.
     for (name, waits) in [("small", 1_000_000), ("large", 10_000_000)] {
-        lab.sh(&format!("forkline profile -fo {name} --osrt-threshold 0 ./hands_over pipe {}", waits / 2)).ok();
+        seconds(
+            &lab,
+            &format!("forkline profile -fo {name} --osrt-threshold 0 taskset -c 0 ./hands_over pipe {}", waits / 2),
+        );
         let calls = lab.sh(&format!("forkline stats -r osrt_sum -f csv {name} | grep ',read$' | cut -d, -f3")).ok();
         assert!(calls.stdout.trim().parse::<u64>().unwrap() >= waits, "{}", calls.stdout);
     }

@@ -45,6 +45,7 @@ pub struct PerfRecords {
     pub samples: Vec<CpuSample>,
     /// The ring was full, or the kernel throttled the event.
     pub has_lost_any: bool,
+    pub has_mapped_code: bool,
     /// The thread has made an exec. The samples are those from before it.
     pub has_execed: bool,
 }
@@ -107,6 +108,7 @@ impl PerfEvent {
         attributes.set_use_clockid(1);
         attributes.clockid = libc::CLOCK_MONOTONIC;
         attributes.set_comm(1);
+        attributes.set_mmap(1);
         let fd = open(attributes, tid).map_err(|error| match error.kind() {
             io::ErrorKind::PermissionDenied => io::Error::other("it is not dumpable, or has changed its user"),
             _ => error,
@@ -147,6 +149,7 @@ impl PerfEvent {
             match header.type_ {
                 perf::PERF_RECORD_SAMPLE if !records.has_execed => records.samples.push(read_sample(misc, body)),
                 perf::PERF_RECORD_COMM => records.has_execed |= misc & perf::PERF_RECORD_MISC_COMM_EXEC != 0,
+                perf::PERF_RECORD_MMAP => records.has_mapped_code = true,
                 perf::PERF_RECORD_THROTTLE => records.has_lost_any = true,
                 _ => {}
             }

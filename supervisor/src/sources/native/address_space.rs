@@ -20,6 +20,8 @@ use crate::sources::process_memory::Process;
 /// stack that broke off under 10%.
 const PERIOD_PER_LINE: Duration = Duration::from_micros(200);
 const MIN_PERIOD: Duration = Duration::from_millis(25);
+/// The period doubles while refreshes find nothing new, up to this many times its shortest.
+const MAX_BACKOFF: u32 = 16;
 const RETRY_DELAY_PER_LINE: Duration = Duration::from_micros(10);
 
 pub struct AddressSpace {
@@ -86,6 +88,11 @@ impl AddressSpace {
     /// Reads the mappings and opens their files. On an error it keeps what it had.
     pub fn refresh(&mut self, modules: &mut Modules) -> io::Result<()> {
         self.update_mappings(modules).map(drop)
+    }
+
+    /// For when the program has mapped more code, which may be in the place of code that it had.
+    pub fn expect_change(&mut self) {
+        self.schedule.period = self.schedule.period.min(MIN_PERIOD.max(self.schedule.retry_delay));
     }
 
     /// For when the program is gone, by an exec or an exit. Its samples can still be unwound from their copies.
@@ -173,7 +180,9 @@ impl AddressSpace {
         self.writable = writable;
         let has_changed = self.mappings.update(regions, self.process, modules);
         let lines = memchr::memchr_iter(b'\n', &maps).count() as u32;
-        self.schedule.period = MIN_PERIOD.max(PERIOD_PER_LINE * lines);
+        let shortest = MIN_PERIOD.max(PERIOD_PER_LINE * lines);
+        self.schedule.period =
+            if has_changed { shortest } else { period.saturating_mul(2).clamp(shortest, shortest * MAX_BACKOFF) };
         let shortest = RETRY_DELAY_PER_LINE * lines;
         self.schedule.retry_delay =
             if has_changed { shortest } else { (retry_delay * 2).clamp(shortest, shortest * 8) };

@@ -98,8 +98,12 @@ impl CpuSeries {
 
     pub fn read_event(&mut self, context: &mut Context) {
         let Some(ThreadSampler::Perf(event)) = &mut self.sampler else { return };
-        let (PerfRecords { samples, has_lost_any, has_execed }, period_ns) = (event.take_records(), event.period_ns);
+        let PerfRecords { samples, has_lost_any, has_mapped_code, has_execed } = event.take_records();
+        let period_ns = event.period_ns;
         self.has_lost_samples |= has_lost_any;
+        if has_mapped_code {
+            context.native.space.expect_change();
+        }
         if has_execed {
             context.native.space.freeze();
             (self.sampler, self.exec_seen_at) = (None, Some(context.tools.clock.now()));
