@@ -27,8 +27,9 @@ def main() -> None:
     pages: multiprocessing.Queue[str] = multiprocessing.Queue()
     multiprocessing.Process(target=rebuild_index, daemon=True).start()
     multiprocessing.Process(target=crawl, args=[pages]).start()
-    fetched = [pages.get() for _ in range(PAGES)]
-    print(f"fetched {len(fetched)} pages")
+    for _ in range(PAGES):
+        pages.get()
+    print(f"fetched {PAGES} pages")
 
 
 if __name__ == "__main__":

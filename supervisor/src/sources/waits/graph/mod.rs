@@ -10,6 +10,9 @@ mod process;
 mod signals;
 mod thread;
 
+use std::sync::Mutex;
+use std::thread::Builder;
+
 use forkline_formats::model::{Blocked, Deadlock};
 use forkline_shm_ring::links::Links;
 use forkline_tracer::Pid;
@@ -17,10 +20,12 @@ use forkline_tracer::Pid;
 pub use self::deadlocks::Search;
 use self::edges::Node;
 pub use self::enders::Enders;
+use self::holdings::Class;
 pub use self::outside::own_channels;
 pub use self::process::{Activity, Processes, SeenProcess};
 pub use self::thread::{Patience, Waiting};
 use super::thread::WaitTools;
+use crate::logging::OrLog;
 
 /// One blocked thread.
 pub struct ThreadWait {
@@ -49,6 +54,7 @@ impl WaitGraph {
         for process in processes.values_mut() {
             process.refresh(Patience::None, &mut tools, links);
         }
+        read_channels(&mut processes);
         let mut search = Search { processes: &processes, edges: Enders::new(&processes).edges(|_| true) };
         let deadlocks = search.confirm(search.candidates(), &[], &mut tools, links);
         let mut waits = Vec::new();
@@ -58,6 +64,22 @@ impl WaitGraph {
         }
         Self { waits, deadlocks }
     }
+}
+
+/// Each worker of a forked pool has two pipes for every earlier one, so a large pool's are read on all CPUs.
+fn read_channels(processes: &mut Processes) {
+    const PROCESSES_PER_THREAD: usize = 32;
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let (helpers, pending) =
+        ((threads - 1).min(processes.len() / PROCESSES_PER_THREAD), Mutex::new(processes.values_mut()));
+    let next = || pending.lock().ok()?.next();
+    let work = || std::iter::from_fn(next).for_each(|process| _ = process.holdings(Class::Channels));
+    std::thread::scope(|scope| {
+        for _ in 0..helpers {
+            Builder::new().spawn_scoped(scope, work).or_log("start a thread to read descriptors");
+        }
+        work();
+    });
 }
 
 fn describe(Waiting { ids, wait, .. }: &Waiting, holder: Option<Node>, search: &Search) -> ThreadWait {
