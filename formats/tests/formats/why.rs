@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use forkline_formats::analysis::stats::Query;
 use forkline_formats::analysis::why::{self, CauseKind};
-use forkline_formats::model::{Descriptor, ObjectKind, Outcome, Status, ThreadTimes};
+use forkline_formats::model::{Descriptor, ObjectKind, Outcome, ProcessSnapshot, Status, ThreadTimes};
 use forkline_formats::{Change, Recording, Selection};
 use forkline_wire::wait::Summary;
 use forkline_wire::{Kind, Record, bytes_of, osrt};
@@ -127,6 +127,15 @@ fn a_parent_that_polls_leads_to_the_child_but_one_that_merely_sleeps_does_not() 
     assert_eq!(Job::new(&[(0, 1000), (0, 930)]).sleeps(0, 0, 100, 10).path(), "p0=70ms p1=930ms");
     assert_eq!(Job::new(&[(0, 1000), (0, 530)]).sleeps(0, 0, 100, 10).path(), "p0=1000ms");
     assert_eq!(Job::new(&[(0, 1000), (0, 930)]).sleeps(0, 0, 1000, 1).path(), "p0=1000ms");
+}
+
+#[test]
+fn an_idle_child_in_no_known_wait_leads_to_the_busy_sibling_that_ended_with_it() {
+    let mut job = Job::new(&[(0, 1000), (10, 980), (10, 990)]);
+    for (id, cpu_ms) in [(1, 950), (2, 3)] {
+        job.recorder.change(id, Change::Snapshot(ProcessSnapshot { cpu_ns: Some(cpu_ms * MS), ..Default::default() }));
+    }
+    assert_eq!(job.reaps(1, [20, 980]).reaps(2, [980, 990]).path(), "p0=20ms p1=970ms p2=10ms");
 }
 
 #[test]

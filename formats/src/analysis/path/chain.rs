@@ -5,7 +5,7 @@
 //! back once it has itself been busy for several times as long as it waited.
 
 use crate::analysis::waits::{Link, ThreadId, ThreadWait, WaitLog};
-use crate::model::{ObjectKind, Sender, Time};
+use crate::model::{ObjectKind, Process, Sender, Status, Time};
 
 /// How much of a waiter's own work a nanosecond of its waiting outweighs.
 const WAIT_WEIGHT: u64 = 10;
@@ -50,6 +50,15 @@ pub(super) fn is_exit(wait: &ThreadWait, link: Link, end: Time) -> bool {
     wait.object.kind == ObjectKind::Child || link.time >= end
 }
 
+/// An older recording does not say who sent a signal.
+fn was_killed_by_relative(process: &Process) -> bool {
+    const SIGTERM: i32 = 15;
+    match &process.signal_source {
+        Some(source) => matches!(source.sender, Sender::Process { .. }),
+        None => process.end.is_some_and(|end| end.status == Status::Signaled(SIGTERM)),
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Chain(pub Vec<Waiter>);
 
@@ -60,8 +69,7 @@ impl Chain {
             return;
         }
         let waker = log.threads.life(link.thread);
-        let sender = waker.process.signal_source.as_ref().map(|source| &source.sender);
-        let is_dismissed = matches!(sender, Some(Sender::Process { .. })) && is_exit(&wait, link, waker.end);
+        let is_dismissed = was_killed_by_relative(waker.process) && is_exit(&wait, link, waker.end);
         let is_bounded = wait.is_for_lock() || is_dismissed;
         let lead = if is_bounded { 0 } else { wait.duration().saturating_mul(WAIT_WEIGHT) };
         let (floor, weighed_from) = (wait.start.saturating_sub(lead), (!is_bounded).then_some(wait.start));

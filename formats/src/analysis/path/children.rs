@@ -1,8 +1,9 @@
-//! Guesses what a process waited for from its children's lives, where no hook and no sample shows its waits.
+//! Guesses what a process waited for from its children's or siblings' lives, where no hook and no sample shows it.
 
 use std::io;
+use std::ops::Range;
 
-use crate::analysis::waits::{Evidence, Link, ThreadWait, Threads};
+use crate::analysis::waits::{Evidence, Life, Link, ThreadId, ThreadWait, Threads};
 use crate::file::Recording;
 use crate::model::{ObjectKind, Outcome, Process, Time, WaitObject};
 
@@ -41,16 +42,35 @@ pub(super) fn guess_wait(
             (child, best) = (other, Some(rank));
         }
     }
+    Ok(wait_for(threads, child, WaitObject::new(ObjectKind::Child, child.pid().into()), child.birth.time..end(child)))
+}
+
+/// For a thread that has had no CPU for most of its life, yet was in no known wait throughout `during`: a wait for the
+/// busiest of the siblings that ended together with it, as the stages of a pipeline do.
+pub(super) fn guess_feeder(threads: &Threads, thread: ThreadId, during: Range<Time>) -> Option<(ThreadWait, Link)> {
+    let Life { process, thread, start, end } = threads.life(thread);
+    let active_ns = process.snapshot.cpu_ns?.saturating_add(thread.times.map_or(0, |times| times.queued_ns));
+    if active_ns >= (end - start) / IDLE || during.end - during.start <= (end - start) / 2 {
+        return None;
+    }
+    let parent = threads.recording.tree().parent(process)?;
+    let together = threads.children_ended(parent, during.end.saturating_sub((end - start) / TOGETHER), during.end);
+    let feeder = together.take(MAX_COMPARED).max_by_key(|sibling| sibling.snapshot.cpu_ns)?;
+    let is_busy = feeder.snapshot.cpu_ns? > (end - start) / 2;
+    wait_for(threads, feeder, WaitObject::default(), during.start..threads.recording.end_of(feeder)).filter(|_| is_busy)
+}
+
+fn wait_for(threads: &Threads, waker: &Process, object: WaitObject, during: Range<Time>) -> Option<(ThreadWait, Link)> {
     let wait = ThreadWait {
-        start: child.birth.time,
-        end: end(child),
-        object: WaitObject::new(ObjectKind::Child, child.pid().into()).into(),
+        start: during.start,
+        end: during.end,
+        object: object.into(),
         waker: None,
         outcome: Outcome::Returned,
         evidence: Evidence::Name,
         is_unfinished: false,
     };
-    Ok(threads.main_thread(child).map(|thread| (wait, Link::inferred(thread, end(child)))))
+    Some((wait, Link::inferred(threads.main_thread(waker)?, during.end)))
 }
 
 /// Whether the child did nothing, and was killed or had a parent with work of its own. `sleep` is idle, yet waited for.

@@ -72,6 +72,10 @@ impl Walk {
                 }
                 wait => wait.map(|wait| (wait, None)),
             };
+            let unseen = wait.as_ref().map_or(start, |(wait, _)| wait.end).max(frontier).min(self.now)..self.now;
+            let wait = children::guess_feeder(log.threads, self.thread, unseen)
+                .map(|(wait, link)| (wait, Some(link)))
+                .or(wait);
             match wait {
                 Some((wait, guessed)) if wait.end >= self.now => self.pass_wait(log, wait, guessed, floor, visit),
                 earlier => {

@@ -14,7 +14,7 @@ use std::io;
 pub(crate) use self::infer::candidates;
 pub(crate) use self::link::{Ending, Link};
 pub(crate) use self::log::WaitLog;
-pub(crate) use self::threads::{ThreadId, Threads};
+pub(crate) use self::threads::{Life, ThreadId, Threads};
 pub(crate) use self::wait::{Evidence, ThreadWait};
 use super::Selection;
 
