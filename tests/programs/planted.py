@@ -58,8 +58,7 @@ def queue():
     items = multiprocessing.Queue()
     multiprocessing.Process(target=bystander, daemon=True).start()
     multiprocessing.Process(target=produce, args=[items]).start()
-    for _ in range(10):
-        items.get()
+    sum(items.get() for _ in range(10))
 
 
 def hold(lock, has_it):

@@ -188,3 +188,24 @@ fn more_processes_than_descriptors_are_all_sampled() {
     job.finish().ok();
     assert_eq!(open(&lab).one::<u32>("SELECT count(DISTINCT pid) FROM frames WHERE name GLOB 'child *'"), 150);
 }
+
+#[test]
+fn a_thread_that_blocks_as_soon_as_it_starts_has_its_stack() {
+    const JOB: &str = "
+import sys, threading, time
+def parked():
+    threading.Event().wait()
+for _ in range(400):
+    threading.Thread(target=parked, daemon=True).start()
+    time.sleep(0.002)  # Spreads the starts over many rounds of the sampler.
+print(flush=True)
+sys.stdin.read()
+";
+    let lab = Lab::new();
+    std::fs::write(lab.path("job.py"), JOB).unwrap();
+    let job = lab.start("exec forkline profile -o run python job.py");
+    job.line();
+    let parked = || lab.sh("forkline stats -r python_sum --by thread -f csv run | grep -c ',parked (job.py'").stdout;
+    wait_until("every thread has its Python stack", || parked() == "400\n");
+    job.finish().ok();
+}

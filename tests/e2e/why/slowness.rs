@@ -48,7 +48,10 @@ fn the_text_and_the_closing_lines_name_the_function_and_who_waited() {
     lab.sh("forkline profile -fo run python planted.py queue").ok();
     let text = lab.sh("forkline why run").ok().stdout;
     assert!(text.contains("planted (planted.py:16) slept, ") && text.lines().count() <= 24, "{text}");
-    assert!(text.contains("queue (planted.py:") && text.contains("waited for it in "), "{text}");
+    assert!(
+        text.contains(" queue (planted.py:") && text.contains("waited for it in ") && !text.contains("<genexpr>"),
+        "{text}"
+    );
     let waits = lab.report("wait_sum");
     let is_link =
         |row: &&serde_json::Value| row["Object"] == "a pipe" && row["Link"] == "seen" && row["Waker PID"] != row["PID"];

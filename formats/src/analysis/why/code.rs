@@ -32,7 +32,14 @@ pub(super) fn own_frames<'a>(frames: &[&'a Frame]) -> Vec<&'a Frame> {
         Some(best) => frame.language == Language::Python && rank(frame) == best,
         None => is_own_native(frame),
     };
-    frames.iter().copied().filter(is_own).collect()
+    let mut own = Vec::from_iter(frames.iter().copied().filter(is_own));
+    own.dedup_by(|frame, caller| is_comprehension(frame) && frame.file == caller.file);
+    own
+}
+
+/// Python runs one as a function of its own, but its author thinks of it as a line of its caller.
+pub(super) fn is_comprehension(frame: &Frame) -> bool {
+    ["<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"].iter().any(|name| frame.function.ends_with(name))
 }
 
 fn is_own_native(frame: &Frame) -> bool {

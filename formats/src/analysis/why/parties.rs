@@ -93,7 +93,7 @@ impl Place {
     pub fn callee(&self) -> Option<&Frame> {
         let own = *self.own_frames().last()?;
         let callees = self.frames.iter().skip_while(|frame| !std::ptr::eq(*frame, own)).skip(1);
-        callees.into_iter().find(|frame| frame.language == Language::Python)
+        callees.into_iter().find(|frame| frame.language == Language::Python && !code::is_comprehension(frame))
     }
 
     /// `python app.py (pid 12)`, after the thread if that is not the first.

@@ -87,6 +87,9 @@ impl WallSeries {
         if self.failing_since.is_some_and(|since| now < since + BRIDGED_NS) {
             return;
         }
+        // Python's threads are listed once in a round, and one may have started and blocked for good since then.
+        let may_be_unlisted = matches!(read, Read::NoFrames) && context.python.interpreter().is_some();
+        self.is_stale |= may_be_unlisted && effort == Effort::Quick;
         self.python = if let Read::Stack(stack) = read { Some(stack) } else { None };
         let call = blocked_at.and_then(|blocked| blocked.call);
         let state =
