@@ -130,6 +130,19 @@ fn a_parent_that_polls_leads_to_the_child_but_one_that_merely_sleeps_does_not() 
 }
 
 #[test]
+fn a_long_loop_that_polls_leads_to_the_child_that_ended_a_long_run_but_not_to_one_that_ticks() {
+    let polled = |sleeps: &[[u64; 3]]| {
+        let mut job = Job::new(&[(0, 1000), (0, 3000)]);
+        for &[from, each, times] in sleeps {
+            job.sleeps(1, from, each, times);
+        }
+        job.sleeps(0, 0, 100, 10).path()
+    };
+    assert_eq!(polled(&[[930, 2000, 1]]), "p0=70ms p1=930ms");
+    assert_eq!(polled(&[[30, 150, 10]]), "p0=1000ms");
+}
+
+#[test]
 fn an_idle_child_in_no_known_wait_leads_to_the_busy_sibling_that_ended_with_it() {
     let mut job = Job::new(&[(0, 1000), (10, 980), (10, 990)]);
     for (id, cpu_ms) in [(1, 950), (2, 3)] {

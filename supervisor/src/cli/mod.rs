@@ -264,7 +264,7 @@ pub struct Release {
 
 pub fn parse() -> Command {
     let command = Cli::parse_from(switches::attach_switch_values(std::env::args_os().collect())).command;
-    if command.filter().is_some_and(|filter| filter.from.zip(filter.to).is_some_and(|(from, to)| from > to)) {
+    if command.window().is_some_and(|(from, to)| from > to) {
         refuse("--from is later than --to; swap them");
     }
     command
@@ -276,11 +276,13 @@ pub fn refuse(message: impl std::fmt::Display) -> ! {
 }
 
 impl Command {
-    fn filter(&self) -> Option<&Filter> {
+    /// `--from` and `--to`, if both are given.
+    fn window(&self) -> Option<(Time, Time)> {
         match self {
             Self::Stats(Stats { filter, .. })
             | Self::Export(Export { filter, .. })
-            | Self::View(View { filter, .. }) => Some(filter),
+            | Self::View(View { filter, .. }) => filter.from.zip(filter.to),
+            Self::Why(why) => why.from.zip(why.to),
             _ => None,
         }
     }

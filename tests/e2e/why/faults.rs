@@ -28,6 +28,7 @@ fn the_failure_that_reached_the_status_is_named_and_a_tolerated_one_is_not() {
         ("make b a", "failure ls /none"),
         ("printf '/none /' | xargs -n1 ls", "failure ls /none"),
         ("sh -c 'kill -SEGV $$'; exit $?", "crash sh -c 'kill -SEGV $$'"),
+        ("sh -c 'kill -ABRT $$' || { /bin/true; exit 1; }", "crash sh -c 'kill -ABRT $$'"),
     ] {
         std::fs::write(lab.path("job"), format!("{script}\n")).unwrap();
         assert_eq!(fault(&lab, "bash job"), expected, "{script}: {}", shown(&lab));

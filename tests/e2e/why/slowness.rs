@@ -147,6 +147,7 @@ fn a_window_a_process_and_each_rank_are_explained_by_themselves() {
     let second = all.iter().find(|cause| cause["kind"] == "sleep" && cause["command"] == 1).unwrap();
     let alone = causes(&lab, &format!("--pid {}", second["pid"]));
     assert!(alone[0]["pid"] == second["pid"] && alone[0]["share"].as_f64() > Some(0.5), "{alone:?}");
+    assert!(lab.sh("forkline why --from 1 --to 0.5 run").stderr.contains("swap them"));
     let start = lab
         .open("run")
         .one::<f64>(&format!("SELECT start / 1e9 FROM FORKLINE_PROCESSES WHERE pid = {}", second["pid"]));

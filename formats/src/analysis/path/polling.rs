@@ -2,6 +2,8 @@
 //!
 //! No hook sees it look. The sign is that the loop's last sleep, and none just before, is when the other finished.
 
+use std::ops::Range;
+
 use super::chain::Waiter;
 use crate::analysis::waits::{Link, ThreadId, ThreadWait, WaitLog};
 use crate::model::{ObjectKind, Time};
@@ -10,6 +12,8 @@ use crate::model::{ObjectKind, Time};
 const MAX_WAITS: usize = 64;
 /// A thread that polls is awake for less than this fraction of each sleep.
 const AWAKE: u64 = 4;
+/// In a loop of fewer sleeps, another thread may well change what it does during the last by chance.
+const MIN_STEADY_SLEEPS: usize = 6;
 /// A longer timeout of an event loop is more likely one that the program asked for.
 const MAX_TICK_NS: u64 = 25_000_000;
 
@@ -41,9 +45,25 @@ pub(super) fn polled(
     let mut children = log.threads.children_ended(process, sleep.start, now).take(MAX_WAITS);
     let child = children.find(|child| child.birth.time < born_before).and_then(|child| log.exit_of(child));
     let quiet_from = if is_in_library { sleep.start } else { since };
-    let others = log.threads.alive_in(process, sleep.start..now).filter(|&other| other != thread);
-    let finished = others.filter_map(|other| finish_of(log, other, thread, sleep.start..now, quiet_from));
-    finished.chain(child).max_by_key(|link| link.time)
+    let others = || log.threads.alive_in(process, sleep.start..now).filter(|&other| other != thread);
+    let finished = others().filter_map(|other| finish_of(log, other, thread, sleep.start..now, quiet_from));
+    finished.chain(child).max_by_key(|link| link.time).or_else(|| {
+        let children = log.threads.children_at(process, now).filter_map(|child| log.threads.main_thread(child));
+        let steady_from =
+            *earlier.get(earlier.len() / 2).filter(|_| !is_in_library && earlier.len() >= MIN_STEADY_SLEEPS)?;
+        let changed = others().chain(children).filter_map(|other| change_of(log, other, sleep.start..now, steady_from));
+        changed.max_by_key(|link| link.time)
+    })
+}
+
+/// When `other` began a new wait within `during`, after it had done one thing since `steady_from`: run, or sleep once.
+fn change_of(log: &WaitLog, other: ThreadId, during: Range<Time>, steady_from: Time) -> Option<Link> {
+    let is_pause = |wait: &ThreadWait| !wait.is_for_lock() && wait.object.kind != ObjectKind::File;
+    let time = log.at(other, during.end).filter(|wait| is_pause(wait) && wait.start > during.start)?.start;
+    let before = log.all_before(other, during.start).take(MAX_WAITS).find(is_pause);
+    let is_steady =
+        before.is_none_or(|wait| wait.end <= steady_from || (wait.start <= steady_from && wait.end > during.start));
+    (is_steady && log.threads.life(other).start <= steady_from).then_some(Link::inferred(other, time))
 }
 
 /// The starts of the sleeps that the thread went through with next to nothing between them, the latest first.
@@ -72,13 +92,7 @@ fn has_told_to_stop(log: &WaitLog, waiter: &Waiter, sleep: &ThreadWait, now: Tim
 
 /// When `other` ended or went idle within `during`, unless the poller had set it to work, or it had also gone idle
 /// since `quiet_from` before that.
-fn finish_of(
-    log: &WaitLog,
-    other: ThreadId,
-    poller: ThreadId,
-    during: std::ops::Range<Time>,
-    quiet_from: Time,
-) -> Option<Link> {
+fn finish_of(log: &WaitLog, other: ThreadId, poller: ThreadId, during: Range<Time>, quiet_from: Time) -> Option<Link> {
     let life = log.threads.life(other);
     let is_idle = |wait: &ThreadWait| !wait.is_sleep() && !wait.is_for_lock() && wait.object.kind != ObjectKind::File;
     let time = match life.end <= during.end {

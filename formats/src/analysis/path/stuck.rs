@@ -38,7 +38,8 @@ pub(super) fn awaited(
     };
     able.retain(|&thread| !is_avoided(thread) && log.threads.life(thread).end >= now && !is_heartbeat(thread));
     let thread = match able[..] {
-        [only] => only,
+        // A shell waits for a signal from its child. Python's signal is more likely to come from outside.
+        [only] if wait.object.kind != ObjectKind::Signal || !log.threads.process(waiter).has_python_samples => only,
         // A shell starts the job that it waits for last.
         [.., newest] if wait.object.kind == ObjectKind::Child => {
             search(log, waiter, &able, now, is_avoided).unwrap_or(newest)

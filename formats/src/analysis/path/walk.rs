@@ -20,8 +20,8 @@ pub(super) struct Walk {
     started: Option<ThreadId>,
     /// Where the path begins, if the command had not got to its end by then.
     cut_at: Option<Time>,
-    /// The start of the latest sleep that was found not to be polling, if the thread has only slept since.
-    slept_at: Option<Time>,
+    /// The latest sleep that was found not to be polling, if the path has stayed with the thread since.
+    next_sleep: Option<Range<Time>>,
     served: Servers,
     /// See [`Step::cycle_from`].
     cycle_from: Option<usize>,
@@ -39,7 +39,7 @@ impl Walk {
             left,
             started: None,
             cut_at,
-            slept_at: None,
+            next_sleep: None,
             served: Servers::default(),
             cycle_from: None,
         }
@@ -145,7 +145,9 @@ impl Walk {
             Ending::Never => stuck::awaited(log, thread, wait, now, is_avoided),
             Ending::Unknown if wait.evidence == Evidence::Sample => stuck::awaited(log, thread, wait, now, is_avoided),
             Ending::Clock if !wait.is_unfinished => {
-                let is_last = self.slept_at.replace(wait.start).is_none_or(|later| later > now + wait.duration());
+                let next = self.next_sleep.replace(wait.start..wait.end);
+                let is_last =
+                    next.is_none_or(|it| it.start > now + wait.duration() || it.end - it.start < wait.duration() / 4);
                 polling::polled(log, thread, wait, now, is_last, self.chain.0.last())
                     .filter(|it| it.time < now || !is_avoided(it.thread))
                     .or_else(|| {
@@ -159,7 +161,7 @@ impl Walk {
     }
 
     fn go_to(&mut self, thread: ThreadId) {
-        (self.thread, self.slept_at) = (thread, None);
+        (self.thread, self.next_sleep) = (thread, None);
     }
 
     fn go_back(&mut self, to: Time, activity: Activity, child: Option<&Process>, visit: &mut impl FnMut(Step)) {

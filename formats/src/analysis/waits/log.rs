@@ -78,7 +78,9 @@ impl<'a> WaitLog<'a> {
     pub fn sample_in(&self, thread: ThreadId, wait: &ThreadWait) -> Option<&SampledWait> {
         let latest = self.sampled.before(thread, wait.end).last()?;
         // A sample that repeats the one before is not stored, so one that began earlier may have held throughout.
-        (latest.start >= wait.start || latest.end >= wait.end).then_some(latest)
+        // Sampling stops a little before a wait is cut.
+        let until = if wait.is_unfinished { wait.start.midpoint(wait.end) } else { wait.end };
+        (latest.start >= wait.start || latest.end >= until).then_some(latest)
     }
 
     /// What the wait was on: for a poll that nothing is known to have ended, all of its descriptors.

@@ -42,7 +42,7 @@ pub(super) fn is_comprehension(frame: &Frame) -> bool {
     ["<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"].iter().any(|name| frame.function.ends_with(name))
 }
 
-fn is_own_native(frame: &Frame) -> bool {
+pub(super) fn is_own_native(frame: &Frame) -> bool {
     is_named(frame)
         && !RUNTIME_MODULES.iter().any(|prefix| frame.module.starts_with(prefix))
         && !RUNTIME_PREFIXES.iter().any(|prefix| frame.function.starts_with(prefix))

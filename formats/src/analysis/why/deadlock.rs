@@ -3,12 +3,12 @@
 use std::io;
 
 use super::answer::{Cause, CauseKind};
-use super::failure;
 use super::parties::{Place, Places};
 use super::segments::{ChainId, Segments};
+use super::{code, failure};
 use crate::analysis::path::{Activity, Step};
 use crate::analysis::waits::Threads;
-use crate::model::{Deadlock, DeadlockMember, text};
+use crate::model::{Deadlock, DeadlockMember, ObjectKind, WaitObject, text};
 
 const MAX_LISTED: usize = 8;
 /// Each member's stack is looked for in each sample of its process.
@@ -61,44 +61,65 @@ pub(super) fn cause(
     let Some(culprit) = cycle.iter().find(|party| party.waits_on.is_some()).cloned() else { return Ok(None) };
     let is_outer = |thread| placed().all(|(_, place)| place.thread != thread);
     let waiters = segments.waiters(chain).filter(|(waiter, _)| is_outer(waiter.thread));
-    let waiters = waiters
-        .map(|(waiter, wait)| places.get(waiter.thread, &(wait.start..wait.end)).party(threads, Some(&wait.object)));
-    let live = members.iter().filter(|(member, _)| member.waits_on.is_some()).count() as u64;
-    let has_dead = live < members.len() as u64;
+    let waiters = Vec::from_iter(
+        waiters.map(|(waiter, wait)| (places.get(waiter.thread, &(wait.start..wait.end)), &wait.object)),
+    );
+    let has_dead = members.iter().any(|(member, _)| member.waits_on.is_none());
+    // A worker that dies takes its task with it.
+    let children = placed().flat_map(|(_, place)| threads.children_ended(threads.process(place.thread), 0, found));
+    let lost = children.filter(|child| !has_dead && failure::has_failed(child));
+    let lost = lost.max_by_key(|child| child.end.map(|end| end.time)).and_then(|child| failure::ending(threads, child));
     let is_inferred = !threads.deadlocks.contains(&deadlock);
-    let (headline, advice) = match live {
-        _ if has_dead => (
-            format!("deadlock: {} left waiting for one that has ended", text::counted(live, "thread")),
-            "Find out why the holder ended, and release the lock however that happens",
-        ),
-        1 if members[0].0.waits_for.is_empty() => (
-            "deadlock: no other thread is left that could end a wait".to_owned(),
-            "Find out what became of whoever was to end it, or whether a lock was taken twice or copied by a fork",
-        ),
-        1 => ("deadlock: a thread waits for itself".to_owned(), "Do not wait for what only this thread can release"),
-        _ if is_inferred => (
-            format!("likely deadlock: {live} threads wait for each other, and the rest are idle or only sleep"),
-            "Empty a pipe or a queue before waiting for its writer",
-        ),
-        _ => (
-            format!("deadlock: {live} threads wait for each other"),
-            "Take locks in one order, and empty a pipe or a queue before waiting for its writer",
-        ),
-    };
-    let mut details = Vec::new();
+    let (headline, advice) = (headline(deadlock, is_inferred), advice(deadlock, lost.is_some()));
+    let mut details = Vec::from_iter(lost.map(|lost| format!("before that, {lost}")));
     for (member, place) in members.iter().take(MAX_LISTED) {
         details.extend(lines(threads, member, place.as_ref()));
     }
     if members.len() > MAX_LISTED {
         details.push(format!("and {} more, which --json lists", members.len() - MAX_LISTED));
     }
-    // A worker that dies takes its task with it.
-    let children = placed().flat_map(|(_, place)| threads.children_ended(threads.process(place.thread), 0, found));
-    let lost =
-        children.filter(|child| !has_dead && failure::has_failed(child)).max_by_key(|it| it.end.map(|end| end.time));
-    details.extend(lost.and_then(|child| Some(format!("before that, {}", failure::ending(threads, child)?))));
+    // The members may be a library's servers, and only those who wait for them the user's code.
+    let is_users = |place: &Place| place.own_frames().last().is_some_and(|frame| code::is_users(frame));
+    if !placed().any(|(_, place)| is_users(place)) {
+        let user =
+            waiters.iter().find(|(place, _)| is_users(place) && threads.process(place.thread).has_python_samples);
+        details.extend(user.map(|(place, _)| place.sentence(threads, "waits for them")));
+    }
+    let waiters = waiters.iter().map(|(place, object)| place.party(threads, Some(object)));
     let (kind, waiters) = (CauseKind::Deadlock, waiters.collect());
     Ok(Some(Cause { kind, time_ns, culprit, waiters, cycle, is_inferred, headline, details, advice }))
+}
+
+fn headline(deadlock: &Deadlock, is_inferred: bool) -> String {
+    let live = deadlock.members.iter().filter(|member| member.waits_on.is_some()).count();
+    match &deadlock.members[..] {
+        all if live < all.len() => {
+            format!("deadlock: {} left waiting for one that has ended", text::counted(live as u64, "thread"))
+        }
+        [only] if only.waits_for.is_empty() => "deadlock: no other thread is left that could end a wait".to_owned(),
+        [_] => "deadlock: a thread waits for itself".to_owned(),
+        _ if is_inferred => {
+            format!("likely deadlock: {live} threads wait for each other, and the rest only sleep or wait")
+        }
+        _ => format!("deadlock: {live} threads wait for each other"),
+    }
+}
+
+fn advice(deadlock: &Deadlock, has_lost_child: bool) -> &'static str {
+    let mut objects = deadlock.members.iter().flat_map(|member| &member.waits_on);
+    let is_for_data = |object: &WaitObject| matches!(object.kind, ObjectKind::Pipe | ObjectKind::Socket);
+    match &deadlock.members[..] {
+        all if all.iter().any(|member| member.waits_on.is_none()) => {
+            "Find out why the holder ended, and release the lock however that happens"
+        }
+        _ if objects.clone().any(|object| object.is_for_room) => {
+            "Empty a pipe or a queue before waiting for its writer"
+        }
+        _ if has_lost_child => "Find out why that process ended, and whether the rest wait for its work",
+        _ if objects.any(is_for_data) => "Look for a message that is never sent, or an end that is never closed",
+        [_] => "Look for a lock that is taken twice or was copied by a fork, or a wake-up that came too early",
+        _ => "Take locks in one order, and hold none while waiting for another thread",
+    }
 }
 
 fn lines(threads: &Threads, member: &DeadlockMember, place: Option<&Place>) -> Vec<String> {

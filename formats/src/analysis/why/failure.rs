@@ -17,6 +17,8 @@ const MS: Time = 1_000_000;
 /// A parent that passes a failure on is done within this time, and one that passes a crash on within this.
 const GIVING_UP_NS: (u64, u64) = (100 * MS, 1000 * MS);
 const SIGPIPE: i32 = 13;
+/// SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV.
+const FAULTS: [i32; 5] = [4, 6, 7, 8, 11];
 /// The signals with which people end a job: SIGHUP, SIGINT, SIGQUIT and SIGTERM.
 const INTERRUPTS: [i32; 4] = [1, 2, 3, 15];
 
@@ -93,7 +95,13 @@ fn passed_on<'a>(threads: &Threads<'a>, parent: &Process) -> io::Result<Option<&
                 || (clean_up <= GIVING_UP_NS.0 && (code_of(child) > Some(1) || life > clean_up)))
     };
     let kept = || failed.iter().copied().filter(is_kept).max_by_key(|child| end_of(child));
-    Ok(first_crash.or_else(last_alike).or_else(first).or_else(kept))
+    // Hardly any program expects a crash, so one that fails soon after it has only cleaned up meanwhile.
+    let is_unexpected = |child: &&Process| {
+        FAULTS.map(|signal| Some(128 + signal)).contains(&code_of(child))
+            && busy_until <= end_of(child) + GIVING_UP_NS.1
+    };
+    let crash_before_clean_up = || failed.iter().copied().find(is_unexpected);
+    Ok(first_crash.or_else(last_alike).or_else(first).or_else(kept).or_else(crash_before_clean_up))
 }
 
 /// When the process stopped working. Python may take long to exit after the user's code has given up.
@@ -154,7 +162,7 @@ pub(super) fn cause(threads: &Threads, command: &Process) -> io::Result<Option<C
         culprit: place.party(threads, None),
         waiters: waiters.iter().map(|waiter| waiter.party(threads, Some(&child))).collect(),
         cycle: Vec::new(),
-        is_inferred: !parents.is_empty(),
+        is_inferred: parents.iter().any(|parent| code_of(parent) != code_of(failed) || code_of(failed) <= Some(1)),
         headline,
         details,
         advice,
@@ -166,7 +174,7 @@ fn earlier_failures(threads: &Threads, process: &Process) -> Option<String> {
     let failed = Vec::from_iter(threads.children_from(process, 0).iter().filter(|child| has_failed(child)));
     let first = ending(threads, failed.first()?)?;
     Some(match failed.len() {
-        _ if is_killed_by(failed[0], process) => format!("before that, by its doing, {first}"),
+        _ if is_killed_by(failed[0], process) => format!("{first}, which it had sent"),
         1 => format!("it went on after {first}"),
         count => format!("it went on after {first}, and after {} more", text::grouped(count as u64 - 1)),
     })

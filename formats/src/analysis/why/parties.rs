@@ -138,6 +138,9 @@ pub(super) fn shorten_label(label: &str) -> String {
     if label.chars().count() <= LABEL_CHARS {
         return label.to_owned();
     }
-    let base = |word| std::path::Path::new(word).file_name().and_then(|name| name.to_str()).unwrap_or(word);
-    text::shorten(&Vec::from_iter(label.split(' ').map(base)).join(" "), LABEL_CHARS).into_owned()
+    let words = label.split(' ').map(|word| match word.rsplit_once('/') {
+        Some((folder, name)) if !name.is_empty() && !folder.contains(':') => name,
+        _ => word,
+    });
+    text::shorten(&Vec::from_iter(words).join(" "), LABEL_CHARS).into_owned()
 }

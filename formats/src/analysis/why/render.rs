@@ -28,11 +28,14 @@ fn margin(ns: u64, wall_ns: u64) -> String {
 }
 
 fn first_line(cause: &Cause, wall_ns: u64) -> String {
-    let inferred = if cause.is_inferred && !cause.kind.is_fault() { " [inferred]" } else { "" };
     match cause.time_ns {
-        0 => format!("{:MARGIN$}{}", "  failed", cause.headline),
-        ns => format!("{}{}{inferred}", margin(ns, wall_ns), cause.headline),
+        0 => format!("{:MARGIN$}{}", "  failed", marked_headline(cause)),
+        ns => format!("{}{}", margin(ns, wall_ns), marked_headline(cause)),
     }
+}
+
+fn marked_headline(cause: &Cause) -> String {
+    format!("{}{}", cause.headline, if cause.is_inferred { " [inferred]" } else { "" })
 }
 
 /// Several answers share a screen, down to a few lines each. Lines that are longer than `width` are wrapped.
@@ -102,7 +105,7 @@ pub fn brief(answer: &Answer) -> Vec<String> {
     };
     let Some(cause) = answer.causes.first().filter(is_telling) else { return Vec::new() };
     match cause.kind.is_fault() {
-        true => vec![cause.headline.clone()],
+        true => vec![marked_headline(cause)],
         false => {
             let (share, wall) = (percent(cause.time_ns, answer.wall_ns), text::duration(answer.wall_ns));
             vec![format!("{share:.0}% of the {wall} went to this:"), format!("  {}", cause.headline)]

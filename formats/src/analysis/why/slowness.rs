@@ -183,9 +183,10 @@ fn context(group: &Group, place: &Place) -> Option<String> {
             && !is_interpreters
             && frame.module != "[vdso]"
             && !own.contains(frame)
+            && (is_running || code::is_own_native(frame))
     };
     let native = place.frames.iter().rev().take_while(|frame| !own.contains(frame)).find(is_foreign);
-    let callees = place.callee().into_iter().chain(native.filter(|_| is_running && !own.is_empty()));
+    let callees = place.callee().into_iter().chain(native.filter(|_| !own.is_empty()));
     let callees = Vec::from_iter(callees.map(|frame| describe(frame, 60)));
     let inside = (!callees.is_empty()).then(|| format!("in {}", callees.join(" → ")));
     let parts = Vec::from_iter(inside.into_iter().chain(place.callers(if callees.is_empty() { 2 } else { 1 })));
@@ -210,8 +211,8 @@ fn waiter_lines(threads: &Threads, waiters: &[(Place, &WaitObject)], culprit: Th
         let (process, frame) = (threads.process(place.thread), users_frame(place));
         let whom = if position == 0 { "it" } else { "that" };
         let how = match (place.callee().filter(|_| frame.is_some()), object.kind) {
-            (_, ObjectKind::Child | ObjectKind::Thread) => " to end".to_owned(),
             (Some(callee), kind) if kind != ObjectKind::Gil => format!(" in {}", text::shorten(&callee.function, 40)),
+            (_, ObjectKind::Child | ObjectKind::Thread) => " to end".to_owned(),
             (_, ObjectKind::Timer) => " by polling".to_owned(),
             (_, ObjectKind::Descriptors | ObjectKind::Signal | ObjectKind::Unknown) => String::new(),
             _ => format!(" on {object}"),
