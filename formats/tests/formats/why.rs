@@ -143,6 +143,12 @@ fn a_long_loop_that_polls_leads_to_the_child_that_ended_a_long_run_but_not_to_on
 }
 
 #[test]
+fn a_loop_that_polls_is_known_though_the_path_comes_to_it_before_the_other_has_finished() {
+    let mut job = Job::new(&[(0, 1010), (0, 990), (0, 1005)]);
+    assert_eq!(job.sleeps(0, 0, 100, 10).reaps(2, [1003, 1005]).path(), "p0=5ms p1=983ms p2=22ms");
+}
+
+#[test]
 fn an_idle_child_in_no_known_wait_leads_to_the_busy_sibling_that_ended_with_it() {
     let mut job = Job::new(&[(0, 1000), (10, 980), (10, 990)]);
     for (id, cpu_ms) in [(1, 950), (2, 3)] {

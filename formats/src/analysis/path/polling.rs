@@ -40,27 +40,32 @@ pub(super) fn polled(
     if earlier.len() < 2 && !is_in_library {
         return None;
     }
-    let process = log.threads.process(thread);
+    let (process, during) = (log.threads.process(thread), sleep.start..sleep.end);
     let born_before = if is_in_library { sleep.start } else { earlier[1] + (sleep.start - earlier[1]) / 2 };
-    let mut children = log.threads.children_ended(process, sleep.start, now).take(MAX_WAITS);
+    let mut children = log.threads.children_ended(process, sleep.start, sleep.end).take(MAX_WAITS);
     let child = children.find(|child| child.birth.time < born_before).and_then(|child| log.exit_of(child));
     let quiet_from = if is_in_library { sleep.start } else { since };
-    let others = || log.threads.alive_in(process, sleep.start..now).filter(|&other| other != thread);
-    let finished = others().filter_map(|other| finish_of(log, other, thread, sleep.start..now, quiet_from));
-    finished.chain(child).max_by_key(|link| link.time).or_else(|| {
-        let children = log.threads.children_at(process, now).filter_map(|child| log.threads.main_thread(child));
+    let others = || log.threads.alive_in(process, during.clone()).filter(|&other| other != thread);
+    let finished = others().filter_map(|other| finish_of(log, other, thread, during.clone(), quiet_from));
+    let changed = || {
         let steady_from =
             *earlier.get(earlier.len() / 2).filter(|_| !is_in_library && earlier.len() >= MIN_STEADY_SLEEPS)?;
-        let changed = others().chain(children).filter_map(|other| change_of(log, other, sleep.start..now, steady_from));
-        changed.max_by_key(|link| link.time)
-    })
+        let children = log.threads.children_at(process, sleep.end).filter_map(|child| log.threads.main_thread(child));
+        let changes = others().chain(children).filter_map(|other| change_of(log, other, during.clone(), steady_from));
+        changes.max_by_key(|link| link.time)
+    };
+    // The path may come to the sleep in its middle, before the other has finished.
+    let link = finished.chain(child).max_by_key(|link| link.time).or_else(changed)?;
+    Some(Link { time: link.time.min(now), ..link })
 }
 
-/// When `other` began a new wait within `during`, after it had done one thing since `steady_from`: run, or sleep once.
+/// When `other` began a new wait or came out of one within `during`, after it had done one thing since `steady_from`.
 fn change_of(log: &WaitLog, other: ThreadId, during: Range<Time>, steady_from: Time) -> Option<Link> {
     let is_pause = |wait: &ThreadWait| !wait.is_for_lock() && wait.object.kind != ObjectKind::File;
-    let time = log.at(other, during.end).filter(|wait| is_pause(wait) && wait.start > during.start)?.start;
+    let next = log.at(other, during.end).filter(|wait| is_pause(wait) && wait.start > during.start);
     let before = log.all_before(other, during.start).take(MAX_WAITS).find(is_pause);
+    let woken_at = before.as_ref().map(|wait| wait.end).filter(|end| during.contains(end));
+    let time = next.map(|wait| wait.start).or(woken_at)?;
     let is_steady =
         before.is_none_or(|wait| wait.end <= steady_from || (wait.start <= steady_from && wait.end > during.start));
     (is_steady && log.threads.life(other).start <= steady_from).then_some(Link::inferred(other, time))

@@ -79,7 +79,10 @@ impl WaitLog<'_> {
                     self.child_that_ended(process, wait.start.max(wait.end.saturating_sub(SIGCHLD_NS)), wait.end);
                 return child.map_or_else(|| self.ending_by_signal(thread, wait), Ending::Woken);
             }
-            ObjectKind::Pipe | ObjectKind::Socket if !wait.object.is_for_room => infer::last_active(self, thread, wait),
+            // A socket with no id is one that has failed to connect.
+            ObjectKind::Pipe | ObjectKind::Socket if !wait.object.is_for_room && wait.object.id != 0 => {
+                infer::last_active(self, thread, wait)
+            }
             _ if wait.duration() < MIN_BLOCKED_NS => None,
             _ => infer::last_active(self, thread, wait),
         };
