@@ -70,6 +70,12 @@ impl Status {
     pub fn is_death(self) -> bool {
         matches!(self, Self::Signaled(_))
     }
+
+    /// Whether it is of a signal with which people end a job: SIGHUP, SIGINT, SIGQUIT or SIGTERM, or Ctrl-C as a shell
+    /// reports that.
+    pub fn is_interrupt(self) -> bool {
+        matches!(self, Self::Signaled(1 | 2 | 3 | 15) | Self::Exited(130))
+    }
 }
 
 impl std::fmt::Display for Status {

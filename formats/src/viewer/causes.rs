@@ -19,7 +19,8 @@ pub(super) struct Causes {
 }
 
 impl Causes {
-    /// Those of the command that took longest. A choice of processes hides some, but changes none.
+    /// Those of the command that took longest. A choice of processes hides the others' causes, and the details, which
+    /// name them.
     pub fn gather(recording: &Recording, selection: &Selection) -> io::Result<Self> {
         let answers =
             why::answers(recording, &Selection { from: selection.from, to: selection.to, ..Selection::default() })?;
@@ -27,12 +28,10 @@ impl Causes {
         let (mut causes, mut path, mut culprits) =
             (List::new(CAUSE_BYTES), List::new(BYTES - CAUSE_BYTES - 100), Vec::new());
         if let Some(answer) = answers.iter().max_by_key(|answer| (has_fault(answer), answer.wall_ns)) {
-            for cause in answer
-                .causes
-                .iter()
-                .filter(|cause| cause.kind.is_fault() || cause.time_ns > answer.unexplained_ns)
-                .take(2)
-            {
+            let notable = answer.causes.iter().filter(|it| it.kind.is_fault() || it.time_ns > answer.unexplained_ns);
+            let is_shown = |id| recording.tree().get(id).is_some_and(|process| selection.includes(recording, process));
+            let details = if selection.pids.is_empty() && selection.ids.is_empty() { MAX_DETAILS } else { 0 };
+            for cause in notable.take(2).filter(|cause| is_shown(cause.culprit.id)) {
                 culprits.push(cause.culprit.id);
                 causes.push(&json!({
                     "kind": cause.kind,
@@ -41,7 +40,7 @@ impl Causes {
                     "time": cause.time_ns,
                     "share": cause.time_ns as f64 / answer.wall_ns as f64,
                     "headline": display_text(&cause.headline),
-                    "details": Vec::from_iter(cause.details.iter().take(MAX_DETAILS).map(|line| display_text(line))),
+                    "details": Vec::from_iter(cause.details.iter().take(details).map(|line| display_text(line))),
                 }));
             }
         }

@@ -1,5 +1,7 @@
 //! What made a command fail or deadlock.
 
+use serde_json::Value;
+
 use super::{causes, shown};
 use crate::support::{Lab, needs, wait_until};
 
@@ -63,7 +65,10 @@ fn a_thread_that_only_ticks_does_not_hide_a_full_pipe() {
     let lab = Lab::new().with("planted.py");
     let job = lab.start("echo; exec forkline profile -o run python planted.py unread_beside_heartbeat");
     job.line();
-    wait_until("the live file shows it", || lab.sh("forkline why run").stdout.contains("likely deadlock: 2 threads"));
+    let has_lasted = |cause: &Value| cause["kind"] == "deadlock" && cause["time_ns"].as_u64() > Some(1_500_000_000);
+    wait_until("the live file shows it", || {
+        lab.sh("forkline why run").status.success() && causes(&lab, "").iter().any(has_lasted)
+    });
     job.signal_group(nix::sys::signal::Signal::SIGTERM);
     job.finish();
     let first = &causes(&lab, "")[0];

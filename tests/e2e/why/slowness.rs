@@ -125,14 +125,16 @@ fn a_wait_for_something_outside_the_tree_is_named() {
 #[test]
 fn a_hang_leads_to_the_worker_while_it_lasts_and_after_an_interrupt() {
     let lab = Lab::new().with("planted.py");
-    let job = lab.start("exec forkline profile -o run python planted.py hang");
-    assert_eq!(job.line(), "stuck");
-    let stuck = || seconds(&causes(&lab, ""), &["sleep"], "say_and_hang");
-    wait_until("the live file shows the worker", || stuck() > 1.0);
-    job.signal_group(Signal::SIGTERM);
-    job.finish();
-    let causes = causes(&lab, "");
-    assert!(stuck() > 0.9 && causes.iter().all(|cause| cause["time_ns"] != 0), "{}", shown(&lab));
+    for signal in [Signal::SIGTERM, Signal::SIGINT] {
+        let job = lab.start("rm -f run.forkline; exec forkline profile -o run python planted.py hang");
+        assert_eq!(job.line(), "stuck");
+        let stuck = || seconds(&causes(&lab, ""), &["sleep"], "say_and_hang");
+        wait_until("the live file shows the worker", || stuck() > 1.0);
+        job.signal_group(signal);
+        job.finish();
+        let causes = causes(&lab, "");
+        assert!(stuck() > 0.8 && causes.iter().all(|cause| cause["time_ns"] != 0), "{signal}: {}", shown(&lab));
+    }
 }
 
 #[test]

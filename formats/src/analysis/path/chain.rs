@@ -72,7 +72,11 @@ impl Chain {
         let is_dismissed = was_killed_by_relative(waker.process) && is_exit(&wait, link, waker.end);
         let is_bounded = wait.is_for_lock() || is_dismissed;
         let lead = if is_bounded { 0 } else { wait.duration().saturating_mul(WAIT_WEIGHT) };
-        let (floor, weighed_from) = (wait.start.saturating_sub(lead), (!is_bounded).then_some(wait.start));
+        let (mut floor, mut weighed_from) = (wait.start.saturating_sub(lead), (!is_bounded).then_some(wait.start));
+        // After a Ctrl-C, a thread waits only to clean up. What it was stuck on is the wait that was cut short.
+        if let Some(cut) = log.cut_short_before(thread, wait.start).filter(|_| !is_bounded) {
+            (floor, weighed_from) = (cut, None);
+        }
         if self.0.len() >= MAX_WAITERS {
             self.0.remove(MAX_WAITERS / 2);
         }

@@ -16,6 +16,16 @@ const MAX_WAITS: usize = 256;
 /// A thread is at work if it was for this fraction of this time.
 const WORK: (u64, u64) = (20, 1_000_000_000);
 
+/// A signal to a whole job ends its threads and their waits within this time, in any order.
+pub(super) const TEARDOWN_NS: u64 = 100_000_000;
+
+/// The last moment of a wait that nothing ended at which the others were still as they had been.
+pub(super) fn before_teardown(log: &WaitLog, waiter: ThreadId, wait: &ThreadWait) -> Time {
+    let life = log.threads.life(waiter);
+    let is_killed = life.process.end.is_some() && life.end <= wait.end + TEARDOWN_NS;
+    if is_killed || !wait.is_unfinished { wait.end - TEARDOWN_NS.min(wait.duration() / 10) } else { wait.end }
+}
+
 /// The first thread on the way from the waiter to the one that it was most likely waiting for at `now`.
 pub(super) fn awaited(
     log: &WaitLog,
@@ -59,7 +69,8 @@ pub(super) fn absent_reader(
     waiters: &[Waiter],
 ) -> Option<usize> {
     let is_endless = |thread, wait: &ThreadWait| {
-        wait.is_unfinished && log.sample_in(thread, wait).is_some_and(|sample| !sample.blocked.is_timed)
+        (wait.is_unfinished || log.is_cut_short(thread, wait))
+            && log.sample_in(thread, wait).is_some_and(|sample| !sample.blocked.is_timed)
     };
     if !wait.object.is_for_room || !is_endless(writer, wait) {
         return None;

@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use super::chain::{Chain, is_exit};
+use super::chain::{Chain, Waiter, is_exit};
 use super::polling::Servers;
 use super::{Activity, Step, children, polling, stuck};
 use crate::analysis::waits::{Ending, Evidence, Link, ThreadId, ThreadWait, WaitLog};
@@ -22,6 +22,8 @@ pub(super) struct Walk {
     cut_at: Option<Time>,
     /// The latest sleep that was found not to be polling, if the path has stayed with the thread since.
     next_sleep: Option<Range<Time>>,
+    /// When a signal began to end the job. Whoever ended a wait after that was only cleaning up.
+    teardown_from: Time,
     served: Servers,
     /// See [`Step::cycle_from`].
     cycle_from: Option<usize>,
@@ -40,6 +42,7 @@ impl Walk {
             started: None,
             cut_at,
             next_sleep: None,
+            teardown_from: Time::MAX,
             served: Servers::default(),
             cycle_from: None,
         }
@@ -97,6 +100,12 @@ impl Walk {
         visit: &mut impl FnMut(Step),
     ) {
         let process = log.threads.process(self.thread);
+        let is_cut = wait.is_unfinished || log.is_cut_short(self.thread, &wait);
+        let steady_until = if is_cut { stuck::before_teardown(log, self.thread, &wait) } else { self.now };
+        if steady_until < self.now && log.ending(self.thread, &wait) == Ending::Never {
+            self.teardown_from = self.teardown_from.min(steady_until);
+            return self.go_back(steady_until.max(floor), Activity::Waiting(&wait, Ending::Never), None, visit);
+        }
         let ending = guessed.map_or_else(|| self.ending(log, &wait), Ending::Woken);
         let Ending::Woken(link) = ending else {
             let activity = if ending == Ending::NoWait { Activity::Running } else { Activity::Waiting(&wait, ending) };
@@ -137,8 +146,17 @@ impl Walk {
                 return Ending::Woken(link);
             }
         }
-        let ending = log.ending(thread, wait);
-        let is_avoided = |other| self.left.iter().any(|&(left, _)| left == other);
+        let ending = match log.ending(thread, wait) {
+            Ending::Woken(link) if link.time > self.teardown_from && wait.duration() > stuck::TEARDOWN_NS => {
+                Ending::Never
+            }
+            ending => ending,
+        };
+        let is_stuck = |it: &Waiter| it.wait.start < now && (it.wait.is_unfinished || it.wait.end > self.teardown_from);
+        let is_avoided = |other| {
+            self.left.iter().any(|&(left, _)| left == other)
+                || self.chain.0.iter().any(|waiter| waiter.thread == other && is_stuck(waiter))
+        };
         let is_cut = self.cut_at.is_some_and(|cut_at| stuck::is_polling_to_the_end(log, thread, wait, cut_at));
         let link = match ending {
             _ if is_cut => stuck::awaited_by_poller(log, thread, now, is_avoided),

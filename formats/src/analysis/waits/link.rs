@@ -68,6 +68,7 @@ impl WaitLog<'_> {
             ObjectKind::Timer if !is_signaled => return Ending::Clock,
             _ if wait.is_unfinished && self.is_outside(thread, wait) => return Ending::Outside,
             _ if wait.is_unfinished => return Ending::Never,
+            _ if self.is_cut_short(thread, wait) => return self.ending_by_signal(thread, wait),
             ObjectKind::Gil => self.retried(thread, wait).or_else(|| infer::last_active(self, thread, wait)),
             _ if wait.outcome == Outcome::TimedOut => {
                 return self.retried(thread, wait).map_or(Ending::Clock, Ending::Woken);
@@ -100,6 +101,17 @@ impl WaitLog<'_> {
         let is_during =
             |deadlock: &Deadlock| wait.start <= deadlock.found && (wait.is_unfinished || deadlock.found <= wait.end);
         self.threads.deadlocks.iter().any(|deadlock| is_during(deadlock) && self.threads.is_member(thread, deadlock))
+    }
+
+    /// Whether a signal such as Ctrl-C's ended the wait. Children die of that too, but it was not their SIGCHLD.
+    pub fn is_cut_short(&self, thread: ThreadId, wait: &ThreadWait) -> bool {
+        let process = self.threads.process(thread);
+        let is_interrupted = |process: &Process| process.end.is_some_and(|end| end.status.is_interrupt());
+        let mut children = self.threads.children_ended(process, wait.end.saturating_sub(SIGCHLD_NS), wait.end);
+        wait.outcome == Outcome::Interrupted
+            && wait.waker.is_none()
+            && (process.has_python_samples || is_interrupted(process))
+            && children.all(is_interrupted)
     }
 
     fn ending_by_signal(&self, thread: ThreadId, wait: &ThreadWait) -> Ending {

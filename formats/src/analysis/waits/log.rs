@@ -9,7 +9,7 @@ use super::holders::Holders;
 use super::sampled::{SampledWait, SampledWaits};
 use super::threads::{ThreadId, Threads};
 use super::wait::{Evidence, ThreadWait};
-use crate::model::{Hooks, ObjectKind, Outcome, Process, Time, WaitObject};
+use crate::model::{Hooks, ObjectKind, Outcome, Process, Status, Time, WaitObject};
 
 /// A sample is dated after its thread has been read, so it may be of a call that has ended up to this long before.
 const SAMPLE_DELAY_NS: u64 = 2_000_000;
@@ -59,6 +59,17 @@ impl<'a> WaitLog<'a> {
         std::iter::successors(self.before(thread, time), move |later| self.before(thread, later.start))
     }
 
+    /// When a signal cut one of its last waits short, if that was not long before `time` and before its own end.
+    pub fn cut_short_before(&self, thread: ThreadId, time: Time) -> Option<Time> {
+        const CLEAN_UP: (usize, u64) = (256, 2_000_000_000);
+        let (life, earliest) = (self.threads.life(thread), self.threads.life(thread).end.saturating_sub(CLEAN_UP.1));
+        if life.process.end.is_none_or(|end| end.status == Status::Exited(0)) {
+            return None;
+        }
+        let mut recent = self.calls.before(thread, time).take(CLEAN_UP.0).take_while(|wait| wait.end > earliest);
+        recent.find(|wait| self.is_cut_short(thread, wait)).map(|wait| wait.end)
+    }
+
     /// The wait that the thread was in just before `time`.
     pub fn at(&self, thread: ThreadId, time: Time) -> Option<ThreadWait> {
         self.before(thread, time).filter(|wait| wait.end >= time)
@@ -79,7 +90,8 @@ impl<'a> WaitLog<'a> {
         let latest = self.sampled.before(thread, wait.end).last()?;
         // A sample that repeats the one before is not stored, so one that began earlier may have held throughout.
         // Sampling stops a little before a wait is cut.
-        let until = if wait.is_unfinished { wait.start.midpoint(wait.end) } else { wait.end };
+        let is_cut = wait.is_unfinished || wait.outcome == Outcome::Interrupted;
+        let until = if is_cut { wait.start.midpoint(wait.end) } else { wait.end };
         (latest.start >= wait.start || latest.end >= until).then_some(latest)
     }
 

@@ -16,20 +16,21 @@ use crate::model::{Language, Measure, ObjectKind, Process, Sender, StackTable, S
 const MS: Time = 1_000_000;
 /// A parent that passes a failure on is done within this time, and one that passes a crash on within this.
 const GIVING_UP_NS: (u64, u64) = (100 * MS, 1000 * MS);
+const SIGINT: i32 = 2;
 const SIGPIPE: i32 = 13;
 /// SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV.
 const FAULTS: [i32; 5] = [4, 6, 7, 8, 11];
-/// The signals with which people end a job: SIGHUP, SIGINT, SIGQUIT and SIGTERM.
-const INTERRUPTS: [i32; 4] = [1, 2, 3, 15];
 
 /// Whether the process failed by itself, or was killed other than by forkline or by someone's interrupt.
 pub(super) fn has_failed(process: &Process) -> bool {
     let sender = process.signal_source.as_ref().map(|source| &source.sender);
     match process.end.map(|end| end.status) {
-        Some(Status::Exited(code)) => code != 0,
-        Some(Status::Signaled(signal)) => match sender {
+        Some(status @ Status::Exited(code)) => code != 0 && !status.is_interrupt(),
+        Some(status @ Status::Signaled(_)) => match sender {
             Some(Sender::Forkline | Sender::Terminal) => false,
-            Some(Sender::Outsider { .. } | Sender::OutsideNamespace) => !INTERRUPTS.contains(&signal),
+            Some(Sender::Outsider { .. } | Sender::OutsideNamespace) => !status.is_interrupt(),
+            // Python and shells handle Ctrl-C, and then raise it again.
+            Some(Sender::Itself) => status != Status::Signaled(SIGINT),
             _ => true,
         },
         Some(Status::Unknown) | None => false,

@@ -104,7 +104,9 @@ impl DeadlockWatch {
     fn add(&mut self, mut deadlock: Deadlock) -> News {
         // A deadlock is known by its time.
         deadlock.found = self.clock.now().max(self.known.last().map_or(0, |last| last.found + 1));
-        for dead in deadlock.members.iter_mut().filter(|member| member.pid == 0 && self.ended.contains(&member.tid)) {
+        // The news of a process's end may be yet to come.
+        let was_process = |tid: u32| self.ended.contains(&tid) || self.ids.contains_key(&Pid::from_raw(tid as i32));
+        for dead in deadlock.members.iter_mut().filter(|member| member.pid == 0 && was_process(member.tid)) {
             dead.pid = dead.tid;
         }
         let ids = live_members(&deadlock).filter_map(|member| self.ids.get(&Pid::from_raw(member.pid as i32)));
