@@ -213,14 +213,20 @@ fn kind_of_sample(span: &Span) -> Option<CauseKind> {
     }
 }
 
+pub(super) fn take_out<K: Ord, V>(map: &mut BTreeMap<K, V>, is_taken: impl Fn(&K) -> bool) -> BTreeMap<K, V> {
+    let (taken, kept) = std::mem::take(map).into_iter().partition(|(key, _)| is_taken(key));
+    *map = kept;
+    taken
+}
+
 /// Time in no known wait and with no sample is CPU time, or time queued, as far as the kernel's counts leave room.
 fn explain_unsampled(threads: &Threads, thread: ThreadId, own: &mut Attributed) {
     let life = threads.life(thread);
     let counted = life.thread.times.map(|times| (times.cpu_ns, times.queued_ns));
     let (cpu_ns, queued_ns) = counted.unwrap_or((life.process.snapshot.cpu_ns.unwrap_or(0), 0));
     let is_unsampled = |work: &Work| work.kind.is_none() && work.object.is_none() && work.stack == StackId::EMPTY;
-    let unsampled = Vec::from_iter(own.extract_if(.., |work, _| is_unsampled(work)));
-    let total: u64 = unsampled.iter().map(|(_, amount)| amount.ns).sum();
+    let unsampled = take_out(own, is_unsampled);
+    let total: u64 = unsampled.values().map(|amount| amount.ns).sum();
     // A brief process spends a good part of its life in stops, which the kernel does not count.
     let whole = (cpu_ns as f64 + queued_ns as f64).max(total as f64 / 2.0).max(1.0);
     for (work, Amount { ns, .. }) in unsampled {
@@ -241,12 +247,12 @@ fn spread_over_cpu_samples(cpu: &BTreeMap<StackId, u64>, own: &mut Attributed) {
     let total: u64 = cpu.values().sum();
     for kind in [CauseKind::Cpu, CauseKind::Queued, CauseKind::Gil] {
         let is_bare = |work: &Work| work.kind == Some(kind) && work.stack == StackId::EMPTY && work.child.is_none();
-        let bare = Vec::from_iter(own.extract_if(.., |work, _| total > 0 && is_bare(work)));
-        let Some(&(main, _)) = bare.iter().max_by_key(|(_, amount)| amount.ns) else { continue };
-        let ns: u64 = bare.iter().map(|(_, amount)| amount.ns).sum();
+        let bare = take_out(own, |work| total > 0 && is_bare(work));
+        let Some((&main, _)) = bare.iter().max_by_key(|(_, amount)| amount.ns) else { continue };
+        let ns: u64 = bare.values().map(|amount| amount.ns).sum();
         for (&stack, &weight) in cpu {
             own.entry(Work { stack, ..main }).or_default().ns += (ns as f64 * weight as f64 / total as f64) as u64;
         }
-        own.entry(main).or_default().waits += bare.iter().map(|(_, amount)| amount.waits).sum::<u64>();
+        own.entry(main).or_default().waits += bare.values().map(|amount| amount.waits).sum::<u64>();
     }
 }

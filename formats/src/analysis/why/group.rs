@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::answer::CauseKind;
-use super::attribute::{Amount, Attributed, Work};
+use super::attribute::{Amount, Attributed, Work, take_out};
 use super::code::{self, Topic};
 use crate::analysis::waits::Threads;
 use crate::model::{Frame, Process, ProcessId, StackId, StackTable};
@@ -145,7 +145,7 @@ fn by_function<'a>(stacks: &'a StackTable, work: Vec<(Work, Amount)>, min_ns: u6
             *totals.entry(key(node)).or_default() += total(work);
         }
         let mut large = BTreeMap::<_, Vec<_>>::new();
-        for (node, work) in rest.extract_if(.., |&node, _| node.is_some() && totals[&key(node)] >= min_ns) {
+        for (node, work) in take_out(&mut rest, |&node| node.is_some() && totals[&key(node)] >= min_ns) {
             large.entry(key(node)).or_default().extend(work);
         }
         parts.extend(large.into_iter().map(|(key, work)| (key.map(|(function, _)| function), work)));

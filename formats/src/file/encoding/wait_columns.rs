@@ -60,7 +60,8 @@ impl WaitColumns {
         let position = self.known.get_index_of(object).unwrap_or_else(|| {
             put(&mut self.objects, (object.kind as u64) << 1 | u64::from(object.is_for_room));
             put(&mut self.objects, object.id);
-            put_bytes(&mut self.objects, object.name[..object.name.floor_char_boundary(MAX_NAME_BYTES)].as_bytes());
+            let len = (0..=MAX_NAME_BYTES.min(object.name.len())).rfind(|&len| object.name.is_char_boundary(len));
+            put_bytes(&mut self.objects, &object.name.as_bytes()[..len.unwrap_or(0)]);
             self.known.insert_full(object.clone()).0
         });
         put(&mut self.entries, position as u64);
