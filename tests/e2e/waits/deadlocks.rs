@@ -30,11 +30,11 @@ fn pids(lab: &Lab) -> Vec<u32> {
 }
 
 /// Python's resource tracker is left to remove the job's semaphores.
-fn kill_all(pids: &[u32]) {
+fn signal_all(pids: &[u32], signal: Signal) {
     for &pid in pids {
         let command = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
         if !String::from_utf8_lossy(&command).contains("resource_tracker") {
-            let _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL);
+            let _ = kill(Pid::from_raw(pid as i32), signal);
         }
     }
 }
@@ -44,7 +44,7 @@ fn find(lab: &Lab, arguments: &str) -> (Deadlock, String) {
     let job = start(lab, arguments);
     wait_until(&format!("`{arguments}` has a deadlock"), || !deadlocks(lab).is_empty());
     let [deadlock] = <[_; 1]>::try_from(deadlocks(lab)).unwrap();
-    kill_all(&pids(lab));
+    signal_all(&pids(lab), Signal::SIGKILL);
     let output = job.finish().stdout;
     let last = deadlocks(lab).into_iter().find(|it| it.found == deadlock.found).unwrap();
     assert!(deadlock.ended.is_none() && last.ended.is_some(), "{arguments}: {deadlock:?}, then {last:?}");
@@ -155,7 +155,9 @@ fn last_look(lab: &Lab, commands: &[String], count: usize) -> Vec<Deadlock> {
     let pids = pids(lab);
     lab.sh("echo >go").ok();
     job.wait();
-    kill_all(&pids[1..]);
+    // Or one would see its peer die, and say that it did not block.
+    signal_all(&pids[1..], Signal::SIGSTOP);
+    signal_all(&pids[1..], Signal::SIGKILL);
     let errors = job.finish().stderr;
     assert!(!errors.contains("did not block") && !errors.contains("Traceback"), "{errors}");
     deadlocks(lab)
