@@ -73,9 +73,11 @@ fn change_of(log: &WaitLog, other: ThreadId, during: Range<Time>, steady_from: T
 
 /// The starts of the sleeps that the thread went through with next to nothing between them, the latest first.
 pub(super) fn earlier_sleeps(log: &WaitLog, thread: ThreadId, sleep: &ThreadWait) -> Vec<Time> {
-    let mut starts = Vec::new();
+    let mut starts = Vec::<Time>::new();
     for wait in log.all_before(thread, sleep.start).take(MAX_WAITS).filter(ThreadWait::is_sleep) {
-        if starts.last().unwrap_or(&sleep.start) - wait.end > sleep.duration().max(wait.duration()) / AWAKE {
+        // A wait that only samples show may overlap the next.
+        let awake_ns = starts.last().unwrap_or(&sleep.start).saturating_sub(wait.end);
+        if awake_ns > sleep.duration().max(wait.duration()) / AWAKE {
             break;
         }
         starts.push(wait.start);

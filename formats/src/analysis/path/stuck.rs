@@ -128,7 +128,7 @@ fn search(
 
 /// Whether the thread has lately run, done I/O, slept in the user's code, or waited for a peer outside the tree.
 fn is_at_work(log: &WaitLog, thread: ThreadId, now: Time) -> bool {
-    let since = now.saturating_sub(WORK.1).max(log.threads.life(thread).start);
+    let since = now.saturating_sub(WORK.1).max(log.threads.life(thread).start).min(now);
     let (mut idle_ns, mut earliest) = (0, since);
     for (count, wait) in log.all_before(thread, now).take_while(|wait| wait.end > since).enumerate() {
         let is_work = match wait.object.kind {
