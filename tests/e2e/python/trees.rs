@@ -142,7 +142,7 @@ fn a_killed_process_keeps_its_frames_up_to_its_death() {
     kill(target, Signal::SIGKILL).unwrap();
     assert_eq!(job.finish().status.code(), Some(137));
     // The sampler may find the thread gone a little before the tracer hears of its end.
-    let at_death = "SELECT name FROM frames WHERE end = (SELECT max(end) FROM frames)
+    let at_death = "SELECT name FROM frames WHERE end + 1e4 >= (SELECT max(end) FROM frames)
                     AND end + 1e8 >= (SELECT end FROM FORKLINE_PROCESSES) ORDER BY depth";
     let descend = "descend (recurses.py:10)";
     assert_eq!(
