@@ -50,8 +50,8 @@ int main(int argc, char **argv) {
     zero = open("/dev/zero", O_RDONLY), urandom = open("/dev/urandom", O_RDWR);
     CHECK(write(source, buffer, BYTES) == BYTES && !socketpair(AF_UNIX, SOCK_DGRAM, 0, datagrams) && !pipe(through));
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){BYTES + !IS(argv[1], "short"), RLIM_INFINITY});
+    pid_t parent = getpid();
     if (rounds && !fork()) {
-        pid_t parent = getppid();
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         while (getppid() == parent) kill(parent, SIGWINCH), usleep(50);
         _exit(0);
