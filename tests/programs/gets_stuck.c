@@ -125,6 +125,6 @@ int main(int argc, char **argv) {
         accept(listener, NULL, NULL);
     }
     CASE("inherited-pipe") open("/proc/self/fd/3", O_WRONLY), read(3, buffer, 1);
-    fprintf(stderr, "%s did not block\n", argv[1]);
+    fprintf(stderr, "%s did not block: %m\n", argv[1]);
     return 1;
 }

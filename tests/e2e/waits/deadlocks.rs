@@ -30,11 +30,11 @@ fn pids(lab: &Lab) -> Vec<u32> {
 }
 
 /// Python's resource tracker is left to remove the job's semaphores.
-fn signal_all(pids: &[u32], signal: Signal) {
+fn kill_all(pids: &[u32]) {
     for &pid in pids {
         let command = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
         if !String::from_utf8_lossy(&command).contains("resource_tracker") {
-            let _ = kill(Pid::from_raw(pid as i32), signal);
+            let _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL);
         }
     }
 }
@@ -44,7 +44,7 @@ fn find(lab: &Lab, arguments: &str) -> (Deadlock, String) {
     let job = start(lab, arguments);
     wait_until(&format!("`{arguments}` has a deadlock"), || !deadlocks(lab).is_empty());
     let [deadlock] = <[_; 1]>::try_from(deadlocks(lab)).unwrap();
-    signal_all(&pids(lab), Signal::SIGKILL);
+    kill_all(&pids(lab));
     let output = job.finish().stdout;
     let last = deadlocks(lab).into_iter().find(|it| it.found == deadlock.found).unwrap();
     assert!(deadlock.ended.is_none() && last.ended.is_some(), "{arguments}: {deadlock:?}, then {last:?}");
@@ -144,7 +144,7 @@ fn is_asleep(pid: u32) -> bool {
 /// and are all asleep. Their descriptor 3 is a pipe from outside.
 fn last_look(lab: &Lab, commands: &[String], count: usize) -> Vec<Deadlock> {
     lab.sh("mkfifo go").ok();
-    let script = format!("exec 3<&0; {} & echo ready; read line <go", commands.join(" & "));
+    let script = format!("exec 3<&0 2>errors; {} & echo ready; read line <go", commands.join(" & "));
     let mut job = start(lab, &format!("--wait primary sh -c '{script}'"));
     for _ in 0..=count {
         assert_eq!(job.line(), "ready");
@@ -155,10 +155,10 @@ fn last_look(lab: &Lab, commands: &[String], count: usize) -> Vec<Deadlock> {
     let pids = pids(lab);
     lab.sh("echo >go").ok();
     job.wait();
-    // Or one would see its peer die, and say that it did not block.
-    signal_all(&pids[1..], Signal::SIGSTOP);
-    signal_all(&pids[1..], Signal::SIGKILL);
-    let errors = job.finish().stderr;
+    // Read before the kill, after which one may see its peer die, and say that it did not block.
+    let errors = std::fs::read_to_string(lab.path("errors")).unwrap();
+    kill_all(&pids[1..]);
+    job.finish();
     assert!(!errors.contains("did not block") && !errors.contains("Traceback"), "{errors}");
     deadlocks(lab)
 }

@@ -60,6 +60,8 @@ impl WaitLog<'_> {
         let is_preempted = |link: Link| link.time.saturating_sub(wait.start) < PREEMPTION_NS.min(wait.duration() / 2);
         let link = match wait.object.kind {
             _ if wait.object.is_for_room && seen.is_some_and(is_preempted) => return Ending::NoWait,
+            // A file lock's last holder may have closed it long ago, or may share it.
+            ObjectKind::FileLock if wait.duration() < MIN_BLOCKED_NS && !wait.is_unfinished => return Ending::NoWait,
             _ if seen.is_some_and(|link| link.thread != thread) => seen,
             _ if self.is_deadlocked(thread, wait) => return Ending::Never,
             ObjectKind::File => return Ending::File,

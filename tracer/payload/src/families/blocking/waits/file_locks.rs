@@ -8,7 +8,7 @@ use super::notes;
 use super::wait::{Wait, outcome_of};
 use crate::families::blocking::call::Call;
 use crate::runtime::descriptors;
-use crate::runtime::links::{self, Class, mix};
+use crate::runtime::links::{Class, mix};
 
 const LOCK_NB: i32 = 4;
 const LOCK_UN: i32 = 8;
@@ -66,11 +66,7 @@ pub fn describe(call: &Call) -> Wait {
         _ => change(call).is_none_or(|(_, is_taken)| is_taken),
     };
     let outcome = if may_wait { outcome_of(call.error()) } else { Outcome::DidNotWait };
-    // A holder that was not seen to release the lock may have closed it long ago, or may share it. So the call must
-    // have lasted longer than one that finds the lock free.
-    let has_waited = call.end.wrapping_sub(call.start) >= links::ticks_per_ms();
-    let wake = call.replaced.filter(|wake| wake.phase != Phase::InCall || has_waited);
-    let wake = wake.and_then(|wake| notes::judge(call, wake)).map(|wake| Wake { tick: 0, ..wake });
+    let wake = call.replaced.and_then(|wake| notes::judge(call, wake)).map(|wake| Wake { tick: 0, ..wake });
     let file = Wait::on_descriptor(call.int(0));
     Wait { kind: ObjectKind::FileLock, ..file }.ended(outcome, wake)
 }
