@@ -29,7 +29,7 @@ fn main() -> ExitCode {
         Command::Sessions(arguments) => commands::sessions::run(&arguments),
         Command::Why(arguments) => commands::why(&arguments),
         Command::Dump(arguments) => commands::dump::run(&arguments),
-        Command::Tree(arguments) => commands::tree(&arguments),
+        Command::Tree(arguments) => commands::tree::run(&arguments),
         Command::Explain(arguments) => commands::explain(&arguments),
         Command::Doctor(arguments) => commands::doctor::run(&arguments),
         Command::Probe { cuda: true, .. } => Ok(commands::doctor::cuda::probe()),

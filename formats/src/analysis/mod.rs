@@ -3,6 +3,7 @@
 pub(crate) mod call_tree;
 mod coverage;
 pub mod crash;
+pub mod diff;
 pub mod explain;
 pub mod findings;
 pub mod hottest;

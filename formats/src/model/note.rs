@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::capture::{Attachment, NeverStarted, Window};
 use super::crash::{CrashStack, SignalSource};
 use super::cuda::Cuda;
+use super::failed_exec::FailedExec;
 use super::label::Category;
 use super::lifecycle::{Birth, End, ProcessId, Release};
 use super::losses::LossCounters;
@@ -62,10 +63,14 @@ pub enum Change {
     Born(Birth),
     /// The process loaded a new program, which ended its other threads.
     Exec(Image),
+    /// The process could not start a program.
+    ExecFailed(Box<FailedExec>),
     /// The present program did not get the hooks after all, for this reason.
     InjectionFailed(String),
     /// The process rewrote its command line.
     Title(String),
+    /// Sampling found the name by which the process's Python program knows it.
+    WorkerName(String),
     /// A thread was created.
     ThreadStarted {
         /// The new thread.

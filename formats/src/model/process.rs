@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::capture::{Attachment, NeverStarted};
 use super::crash::{CrashStack, SignalSource};
 use super::cuda::{Cuda, Device, GpuWork};
+use super::failed_exec::FailedExec;
 use super::label::Category;
 use super::lifecycle::{Birth, End, ProcessId, Release};
 use super::losses::LossCounters;
@@ -32,6 +33,12 @@ pub struct Process {
     pub images: Vec<Image>,
     /// Its latest command line, if it has rewritten that since its last exec, as `setproctitle` does.
     pub title: Option<String>,
+    /// The name by which its last program knows it, such as `ForkPoolWorker-2`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worker_name: Option<String>,
+    /// The programs that it could not start, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_execs: Vec<FailedExec>,
     /// Its threads, in order of start. A tid may recur.
     pub threads: Vec<Thread>,
     /// The NVTX categories that it has named.

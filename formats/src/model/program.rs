@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::thread::ThreadTimes;
 use super::time::Time;
 
 /// Whether a program got the hooks, or why not.
@@ -51,6 +52,9 @@ pub struct Program {
     pub argv: Vec<String>,
     /// The path of its executable.
     pub executable: String,
+    /// The index in `argv` of the script whose `#!` line named the executable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script_index: Option<usize>,
     /// Whether it got the hooks.
     pub hooks: Hooks,
     /// The values of the [`KEPT_VARIABLES`](crate::model::privacy::KEPT_VARIABLES) at its exec.
@@ -83,6 +87,22 @@ pub struct Image {
     pub cwd: String,
     /// The program that it ran.
     pub program: Arc<Program>,
+    /// What the process had used before it loaded the program, if the tracer saw the exec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub used_before: Option<UsedBefore>,
+    /// The highest resident size that a snapshot showed, once an exec has replaced the program.
+    #[serde(skip)]
+    pub seen_peak_rss_bytes: Option<u64>,
+}
+
+/// A process's running totals at an exec.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UsedBefore {
+    /// The CPU time of all its threads.
+    pub cpu_ns: u64,
+    /// The times of the thread that made the exec, which lives on.
+    pub thread: Option<ThreadTimes>,
 }
 
 /// A `--hook` pattern that matched no function in any process.

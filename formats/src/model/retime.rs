@@ -51,6 +51,9 @@ fn visit_process(process: &mut Process, visit: &mut impl FnMut(&mut Time)) {
     for image in &mut process.images {
         visit(&mut image.time);
     }
+    for failure in &mut process.failed_execs {
+        visit(&mut failure.time);
+    }
     for thread in &mut process.threads {
         visit(&mut thread.start);
         visit_optional(&mut thread.end, visit);
@@ -81,6 +84,7 @@ fn visit_change(change: &mut Change, visit: &mut impl FnMut(&mut Time)) {
     match change {
         Change::Born(birth) => visit(&mut birth.time),
         Change::Exec(image) => visit(&mut image.time),
+        Change::ExecFailed(failure) => visit(&mut failure.time),
         Change::ThreadStarted { time, .. } | Change::ThreadEnded { time, .. } => visit(time),
         Change::Cuda(cuda) => visit_cuda(cuda, visit),
         Change::Attached(Attachment { hooked_at, .. }) => visit_optional(hooked_at, visit),
@@ -90,6 +94,7 @@ fn visit_change(change: &mut Change, visit: &mut impl FnMut(&mut Time)) {
         Change::InjectionFailed(_)
         | Change::Gil(_)
         | Change::Title(_)
+        | Change::WorkerName(_)
         | Change::ThreadComm { .. }
         | Change::ThreadNamed { .. }
         | Change::ThreadPythonName { .. }

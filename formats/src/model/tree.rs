@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::failed_exec;
 use super::lifecycle::{Birth, Origin, ProcessId};
 use super::note::Change;
 use super::process::Process;
@@ -114,12 +115,14 @@ impl Tree {
         match change {
             Change::Born(birth) => self.add(id, birth),
             Change::Exec(image) => self.exec(id, image),
+            Change::ExecFailed(failure) => failed_exec::add(&mut self.entry(id).failed_execs, *failure),
             Change::InjectionFailed(why) => {
                 if let Some(image) = self.entry(id).images.last_mut() {
                     Arc::make_mut(&mut image.program).hooks = Hooks::Failed(why);
                 }
             }
             Change::Title(title) => self.entry(id).title = Some(title),
+            Change::WorkerName(name) => self.entry(id).worker_name = Some(name),
             Change::ThreadStarted { tid, time, creator } => start_thread(self.entry(id), tid, time, creator),
             Change::ThreadEnded { tid, time } => self.thread(id, tid).end = Some(time),
             Change::ThreadComm { tid, name } => self.thread(id, tid).comm = name,
@@ -173,6 +176,7 @@ impl Tree {
                 inherited: true,
                 cwd: birth.cwd.clone(),
                 program: image.program.clone(),
+                ..Image::default()
             };
             process.images = Vec::from_iter(parent.images.last().map(inherit));
             process.title = parent.title.clone();
@@ -193,7 +197,10 @@ impl Tree {
         for other in process.threads.iter_mut().filter(|thread| thread.tid != pid) {
             other.end = other.end.or(Some(image.time));
         }
-        process.title = None;
+        (process.title, process.worker_name) = (None, None);
+        if let Some(replaced) = process.images.last_mut() {
+            replaced.seen_peak_rss_bytes = process.snapshot.peak_rss_bytes;
+        }
         process.snapshot = ProcessSnapshot { cpu_ns: process.snapshot.cpu_ns, ..ProcessSnapshot::default() };
         process.images.reserve_exact(1);
         process.images.push(image);

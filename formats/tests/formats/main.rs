@@ -1,6 +1,7 @@
 //! Recordings made the way the supervisor makes them, and read back through the public API.
 
 mod assembler;
+mod bounds;
 mod captured;
 mod cuda_assembler;
 mod cuda_sample;
@@ -9,14 +10,17 @@ mod cuda_stats;
 mod cuda_traces;
 mod cupti;
 mod damage;
+mod diff;
 mod folded;
 mod hostile;
 mod html;
 mod html_cuda;
+mod labels;
 mod leaves;
 mod merge;
 mod old_python_frames;
 mod opengl;
+mod parallelism;
 mod perfetto;
 mod sample;
 mod sample_exports;

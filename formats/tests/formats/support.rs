@@ -138,7 +138,7 @@ impl Recorder {
     pub fn exec(&mut self, id: u32, time: Time, command: &str) -> &mut Self {
         let argv: Vec<_> = command.split(' ').map(str::to_owned).collect();
         let program = Arc::new(Program { executable: format!("/bin/{}", argv[0]), argv, ..Program::default() });
-        self.change(id, Change::Exec(Image { time, inherited: false, cwd: "/job".into(), program }))
+        self.change(id, Change::Exec(Image { time, cwd: "/job".into(), program, ..Image::default() }))
     }
 
     pub fn ended(&mut self, id: u32, time: Time, status: Status) -> &mut Self {

@@ -11,17 +11,15 @@ mod nvtx;
 mod profile;
 mod record;
 mod session;
+mod stats;
 mod switches;
+mod tree;
 mod values;
 
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use forkline_formats::Time;
-use forkline_formats::analysis::reports;
-use forkline_formats::analysis::reports::REPORTS;
-use forkline_formats::analysis::stats::Report;
 
 pub use self::attach::Attach;
 pub use self::capture::{CaptureArgs, Kill, RangeEnd};
@@ -30,6 +28,8 @@ pub use self::merge::Merge;
 pub use self::profile::{Job, Output, Profile, Summary, Wait};
 pub use self::record::{Family, OnFull, RecordArgs, Sample};
 pub use self::session::{Launch, Sessions, Shutdown, Start, Stop};
+pub use self::stats::{By, Stats, TableFormat};
+pub use self::tree::Tree;
 
 /// A profiler for whole process trees: every process, and every event or the reason why not.
 #[derive(Parser)]
@@ -69,9 +69,9 @@ pub enum Command {
     /// Print what a running tree is doing now: each thread's stack, what it waits on, and any deadlock
     #[command(after_help = "Example:\n  forkline dump 4242\n  forkline dump --json $(pgrep -of train.py)")]
     Dump(Dump),
-    /// Show who started what, with times and event counts
-    #[command(after_help = "Example:\n  forkline tree run.forkline")]
-    Tree(Input),
+    /// Show who started what, how long each took, and what failed
+    #[command(after_help = "Example:\n  forkline tree run.forkline\n  forkline tree --failed --full run.forkline")]
+    Tree(Tree),
     /// Say what is missing from a recording and why, process by process
     #[command(after_help = "Example:\n  forkline explain run.forkline")]
     Explain(Explain),
@@ -149,42 +149,6 @@ pub struct Why {
     pub to: Option<Time>,
     #[command(flatten)]
     pub input: Input,
-}
-
-#[derive(Args)]
-pub struct Stats {
-    /// The reports, separated by commas [default: all that have data]
-    #[arg(short, long, value_name = "REPORT", value_delimiter = ',', value_parser = report_parser())]
-    pub report: Vec<&'static Report>,
-    /// The format
-    #[arg(short, long, value_name = "FORMAT", default_value = "column", ignore_case = true)]
-    pub format: TableFormat,
-    /// Give each process or each thread rows of its own
-    #[arg(long, value_name = "WHAT")]
-    pub by: Option<By>,
-    #[command(flatten)]
-    pub filter: Filter,
-    #[command(flatten)]
-    pub input: Input,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum By {
-    Process,
-    Thread,
-}
-
-fn report_parser() -> impl TypedValueParser<Value = &'static Report> {
-    let names = REPORTS.iter().map(|report| PossibleValue::new(report.name).help(report.title));
-    PossibleValuesParser::new(names).try_map(|name| reports::find(&name).ok_or("unknown report"))
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum TableFormat {
-    #[value(alias = "table")]
-    Column,
-    Csv,
-    Json,
 }
 
 #[derive(Args)]

@@ -14,6 +14,7 @@ pub mod session;
 pub mod sessions;
 pub mod stats;
 mod summary;
+pub mod tree;
 pub mod view;
 
 use std::io::{self, IsTerminal};
@@ -27,10 +28,6 @@ use forkline_formats::{Recording, Selection, analysis};
 use crate::cli::{Explain, Filter, Input, Why};
 use crate::failure::say;
 use crate::output::reservation::EXTENSION;
-
-pub fn tree(input: &Input) -> Result<ExitCode> {
-    input.read(|recording| Ok(analysis::tree::write(recording, io::stdout().lock(), terminal_width())?))
-}
 
 pub fn why(&Why { json, ref pid, from, to, ref input }: &Why) -> Result<ExitCode> {
     let out = io::stdout().lock();

@@ -176,6 +176,12 @@ pub struct Exec {
     pub environment: Option<Vec<u8>>,
     /// The executable's path, or an empty one if that cannot be read.
     pub executable: PathBuf,
+    /// The index among the arguments of the script whose `#!` line named the executable.
+    pub script_index: Option<usize>,
+    /// The process's CPU time so far, if it was seen to start the program.
+    pub cpu_time: Option<Duration>,
+    /// What the scheduler had counted by then for the thread that made the exec.
+    pub thread_totals: Option<Schedstat>,
     /// The working directory, or an empty path if that cannot be read.
     pub cwd: PathBuf,
     /// The pipes and sockets among its standard descriptors, if it was seen to start.

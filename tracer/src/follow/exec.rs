@@ -35,6 +35,7 @@ impl<'a> ExecStop<'a> {
         let status = dir.status_or_empty();
         let inner_pid = status.inner_pid().unwrap_or(pid);
         let mut program = Exec { serial, executable: dir.link("exe"), cwd: dir.link("cwd"), ..Exec::default() };
+        (program.cpu_time, program.thread_totals) = (proc::cpu_time(pid), dir.schedstat());
         program.inner_pid = (inner_pid != pid).then_some(inner_pid);
         program.pid_namespace = program.inner_pid.and_then(|_| proc::pid_namespace(&dir));
         program.channels = (0..3).filter_map(|fd| dir.open_file(fd)).filter(OpenFile::is_channel).collect();
@@ -44,6 +45,7 @@ impl<'a> ExecStop<'a> {
         match &stack {
             Ok(stack) => {
                 program.argv = stack.joined(&stack.argv);
+                program.script_index = stack.script_index();
                 program.environment = Some(stack.joined(&stack.envp));
             }
             Err(_) => program.argv = dir.read("cmdline").or_log(pid, "read its command line").unwrap_or_default(),

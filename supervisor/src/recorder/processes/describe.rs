@@ -104,6 +104,7 @@ impl Fingerprint {
         Program {
             argv: within_size_limit(argv),
             executable: path(&exec.executable),
+            script_index: exec.script_index,
             hooks: hooks(&exec.hooks),
             environment: environment.kept(),
             changed_variables,

@@ -3,11 +3,13 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use forkline_formats::model::{Attachment, Birth, End, Image, ProcessSnapshot, Program, Status, ThreadTimes};
+use forkline_formats::model::{
+    Attachment, Birth, End, Image, ProcessSnapshot, Program, Status, ThreadTimes, UsedBefore,
+};
 use forkline_formats::{Change, Process, ProcessId, Time, Tree};
 use forkline_shm_ring::arena::Identity;
 use forkline_tracer::proc::{self, Dir, Schedstat};
-use forkline_tracer::{Pid, Snapshot};
+use forkline_tracer::{Exec, Pid, Snapshot};
 use rustc_hash::FxHashMap;
 
 use super::describe::{self, Fingerprint};
@@ -177,8 +179,15 @@ impl ProcessTable {
         self.memory_owners.values().any(|owner| *owner == id)
     }
 
-    pub(super) fn start_program(&mut self, id: ProcessId, time: Time, program: Program, cwd: String) {
-        self.change(id, Change::Exec(Image { time, inherited: false, cwd, program: program.into() }));
+    pub(super) fn start_program(&mut self, id: ProcessId, time: Time, program: Program, exec: &Exec) {
+        let process = &self[id];
+        let thread_before = process.thread_totals_before.get(&process.pid).copied().unwrap_or_default();
+        let used_before = exec.cpu_time.map(|cpu_time| UsedBefore {
+            cpu_ns: cpu_time.saturating_sub(process.cpu_before).as_nanos() as u64,
+            thread: exec.thread_totals.map(|totals| describe::thread_times(totals, thread_before)),
+        });
+        let (cwd, program) = (describe::path(&exec.cwd), program.into());
+        self.change(id, Change::Exec(Image { time, cwd, program, used_before, ..Image::default() }));
     }
 
     pub fn end_thread(&mut self, id: ProcessId, tid: u32, time: Time) {

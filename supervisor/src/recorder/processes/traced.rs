@@ -100,13 +100,13 @@ fn add_attached(
         parent: parent.and_then(|parent| table.find(parent)),
         ppid: parent.map_or(0, number),
         parent_tid: parent.map_or(0, number),
-        cwd: cwd.clone(),
+        cwd,
         ..Birth::default()
     });
     table.count_cpu_from_now(id);
     table[id].pid_namespace = program.pid_namespace;
     let described = table[id].fingerprint.advance(&program);
-    table.start_program(id, time, described, cwd);
+    table.start_program(id, time, described, &program);
     match refusal {
         Some(refusal) => {
             say(format_args!("cannot attach to process {pid}: {refusal}"));
@@ -124,7 +124,7 @@ fn start_program(table: &mut ProcessTable, id: ProcessId, time: Time, exec: &Exe
     process.pid_namespace = exec.pid_namespace;
     process.thread_ids.reset(process.pid, exec.inner_pid.map(number));
     table.set_serial(id, exec.serial);
-    table.start_program(id, time, program, describe::path(&exec.cwd));
+    table.start_program(id, time, program, exec);
     let mut held = Vec::from_iter(exec.channels.iter().map(describe_channel));
     held.dedup();
     let has_open = |process: &Process| process.descriptors.iter().any(|known| known.until.is_none());

@@ -133,7 +133,7 @@ fn earliest_time(table: &ProcessTable, id: ProcessId, since: Time) -> Time {
 
 fn start_program(table: &mut ProcessTable, id: ProcessId, time: Time, exec: &Exec) {
     let program = Program { hooks: Hooks::Inherited, ..table[id].fingerprint.advance(exec) };
-    table.start_program(id, time, program, describe::path(&exec.cwd));
+    table.start_program(id, time, program, exec);
 }
 
 /// Notes an exec or a new title.
@@ -163,6 +163,6 @@ pub fn note_program(table: &mut ProcessTable, id: ProcessId, program: Program, c
     let is_known = process.program().is_some_and(|known| known.argv.join("\0").starts_with(&program.argv.join("\0")));
     let is_untraced = table.untraced.watched.contains_key(&id) || process.birth.origin == Origin::Found;
     if is_untraced && !is_known && !program.argv.is_empty() {
-        table.start_program(id, earliest_time(table, id, since), program, cwd);
+        table.start_program(id, earliest_time(table, id, since), program, &Exec { cwd: cwd.into(), ..Exec::default() });
     }
 }

@@ -72,6 +72,15 @@ impl InitialStack {
         OsStr::from_bytes(self.string(self.auxiliary(libc::AT_EXECFN).unwrap_or(0))).as_ref()
     }
 
+    /// For a script, the kernel puts the interpreter and at most one argument of its own before the script's path.
+    pub fn script_index(&self) -> Option<usize> {
+        let given = self.path_given_to_exec().as_os_str().as_bytes();
+        let is_interpreter =
+            |first: &[u8]| Path::new(OsStr::from_bytes(first)).file_name() != self.path_given_to_exec().file_name();
+        self.arguments().next().filter(|first| is_interpreter(first))?;
+        self.arguments().take(3).position(|argument| argument == given)
+    }
+
     pub fn arguments(&self) -> impl Iterator<Item = &[u8]> {
         self.argv.iter().map(|&address| self.string(address))
     }

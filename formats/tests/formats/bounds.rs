@@ -1,0 +1,1 @@
+//! Recordings that would not fit in memory.

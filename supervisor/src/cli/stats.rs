@@ -1,0 +1,42 @@
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
+use forkline_formats::analysis::reports::{self, REPORTS};
+use forkline_formats::analysis::stats::Report;
+
+use super::{Filter, Input};
+
+#[derive(Args)]
+pub struct Stats {
+    /// The reports, separated by commas [default: all that have data]
+    #[arg(short, long, value_name = "REPORT", value_delimiter = ',', value_parser = report_parser())]
+    pub report: Vec<&'static Report>,
+    /// The format
+    #[arg(short, long, value_name = "FORMAT", default_value = "column", ignore_case = true)]
+    pub format: TableFormat,
+    /// Give each process or each thread rows of its own
+    #[arg(long, value_name = "WHAT")]
+    pub by: Option<By>,
+    #[command(flatten)]
+    pub filter: Filter,
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum By {
+    Process,
+    Thread,
+}
+
+fn report_parser() -> impl TypedValueParser<Value = &'static Report> {
+    let names = REPORTS.iter().map(|report| PossibleValue::new(report.name).help(report.title));
+    PossibleValuesParser::new(names).try_map(|name| reports::find(&name).ok_or("unknown report"))
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum TableFormat {
+    #[value(alias = "table")]
+    Column,
+    Csv,
+    Json,
+}

@@ -1,0 +1,1 @@
+//! Programs that could not be started.

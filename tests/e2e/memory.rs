@@ -1,0 +1,1 @@
+//! PSS, and `memory_sum`.

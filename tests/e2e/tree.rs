@@ -1,0 +1,1 @@
+//! Labels, `forkline tree`, and the costs of programs.
