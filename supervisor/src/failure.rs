@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use forkline_formats::model::{privacy, text};
 
 /// As `env` does.
-const OWN_FAILURE: u8 = 125;
+pub const OWN_FAILURE: u8 = 125;
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 

@@ -28,7 +28,7 @@ struct Entry<'a> {
     source: Option<Source<'a>>,
     pid: u32,
     ppid: u32,
-    argv: &'a [String],
+    argv: Vec<&'a str>,
     events: u64,
     lost: u64,
     findings: Vec<Finding>,
@@ -59,7 +59,7 @@ pub fn write_json(recording: &Recording, out: impl Write) -> io::Result<()> {
             source: recording.is_merged().then_some(source),
             pid: process.pid(),
             ppid: process.birth.ppid,
-            argv: process.argv(),
+            argv: process.argv().collect(),
             events: process.events,
             lost: process.losses.lost(),
             findings: findings_in(recording, process),
@@ -242,30 +242,12 @@ impl<'a> Explanation<'a> {
 
 /// A group's title: its size, the programs that its processes ran on the way, and what they ran last.
 fn title(recording: &Recording, group: &[&Process]) -> String {
-    let (first, label) = (group[0], recording.label_without_host(group[0]));
+    let first = group[0];
     let count = if group.len() > 1 { format!("{} × ", text::grouped(group.len() as u64)) } else { String::new() };
-    let names: Vec<_> = first.execs().map(|image| image.program.name()).collect();
-    let exec_chain = match names.split_last() {
-        None if !first.images.is_empty() => "forked ".to_owned(),
-        Some((_, earlier @ [_, ..])) if first.birth.origin != Origin::Found => {
-            format!("{} → ", text::shorten(&earlier.join(" → "), LABEL_CHARS / 2))
-        }
-        _ => String::new(),
-    };
-    let last = if group.iter().all(|process| recording.label_without_host(process) == label) {
-        label
-    } else {
-        common_start(group)
-    };
-    format!("{count}{exec_chain}{}", text::shorten(&last, LABEL_CHARS))
-}
-
-/// The program's name, and the arguments before the first that differs.
-fn common_start(group: &[&Process]) -> String {
-    let is_shared =
-        |(index, word): &(usize, &String)| group.iter().all(|process| process.argv().get(*index) == Some(word));
-    let shared = group[0].argv().iter().enumerate().skip(1).take_while(is_shared).map(|(_, word)| word.as_str());
-    text::command_line([group[0].name()].into_iter().chain(shared)) + " …"
+    let is_fork = !first.images.is_empty() && first.execs().next().is_none() && first.failed_start().is_none();
+    let labels = group.iter().map(|process| recording.label_with_execs(process));
+    let label = text::common_start(labels).unwrap_or_else(|| first.name().to_owned());
+    format!("{count}{}{}", if is_fork { "forked " } else { "" }, text::shorten(&label, LABEL_CHARS))
 }
 
 fn totals(group: &[&Process]) -> String {

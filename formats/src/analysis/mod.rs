@@ -9,6 +9,8 @@ pub mod findings;
 pub mod hottest;
 pub(crate) mod kernel_name;
 pub(crate) mod launches;
+pub mod overview;
+mod parallelism;
 mod path;
 pub(crate) mod profile;
 pub mod reports;

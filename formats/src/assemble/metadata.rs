@@ -94,6 +94,7 @@ fn parse_program(fields: &[u8]) -> Metadata {
     let cmdline = field(b"cmdline");
     let whole_words_len = cmdline.iter().rposition(|&byte| byte == 0 || byte == b' ').map_or(0, |gap| gap + 1);
     let argv = privacy::mask_arguments(&cmdline[..whole_words_len]);
-    let program = Program { argv, executable: text::from_bytes(field(b"exe")), ..Program::default() };
+    let program =
+        Program { argv: argv.into_iter().collect(), executable: text::from_bytes(field(b"exe")), ..Program::default() };
     Metadata::Program { program, cwd: text::from_bytes(field(b"cwd")) }
 }

@@ -1,5 +1,6 @@
 //! The data in a recording: processes, the notes that describe them, and their events. Nothing here does I/O.
 
+mod arguments;
 mod capture;
 mod crash;
 pub mod cuda;
@@ -10,6 +11,7 @@ mod kind;
 mod label;
 mod lifecycle;
 mod losses;
+pub(crate) mod naming;
 mod note;
 mod opengl;
 mod part;
@@ -18,6 +20,7 @@ mod process;
 mod program;
 mod python;
 mod retime;
+mod run;
 mod sample;
 mod sample_span;
 mod sampling;
@@ -33,6 +36,7 @@ mod wait;
 
 pub use forkline_wire::kill::Addressee;
 
+pub use self::arguments::Arguments;
 pub use self::capture::{Attachment, NeverStarted, Scope, Window};
 pub use self::crash::{CrashStack, Sender, SignalSource};
 pub use self::event::{Batch, Detail, Event};
@@ -49,6 +53,7 @@ pub use self::part::Part;
 pub use self::process::Process;
 pub use self::program::{Hooks, Image, Program, UnmatchedHook, UsedBefore, VariableChange};
 pub use self::python::PythonGap;
+pub(crate) use self::run::Run;
 pub use self::sample::{CodeOrigin, Frame, Language, Measure, Sample, Stack, ThreadState};
 pub(crate) use self::sample_span::SampleSpan;
 pub use self::sampling::{NativeGap, Sampling};

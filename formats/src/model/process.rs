@@ -10,8 +10,9 @@ use super::crash::{CrashStack, SignalSource};
 use super::cuda::{Cuda, Device, GpuWork};
 use super::failed_exec::FailedExec;
 use super::label::Category;
-use super::lifecycle::{Birth, End, ProcessId, Release};
+use super::lifecycle::{Birth, End, ProcessId, Release, Status};
 use super::losses::LossCounters;
+use super::privacy;
 use super::program::{Image, Program, UnmatchedHook};
 use super::python::PythonGap;
 use super::sampling::Sampling;
@@ -19,7 +20,6 @@ use super::snapshot::ProcessSnapshot;
 use super::thread::Thread;
 use super::time::Time;
 use super::wait::{Deadlock, HeldDescriptor};
-use super::{privacy, text};
 
 /// One process, as the notes about it describe it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -106,13 +106,14 @@ impl Process {
     }
 
     /// The arguments of its last program.
-    pub fn argv(&self) -> &[String] {
-        self.program().map_or(&[], |program| &program.argv)
+    pub fn argv(&self) -> impl Iterator<Item = &str> + Clone {
+        self.program().into_iter().flat_map(|program| program.argv.iter())
     }
 
-    /// The short name of its last program.
-    pub fn name(&self) -> &str {
-        self.program().map_or("?", Program::name)
+    /// Its last failed exec, if it was forked to run a program and gave up with none.
+    pub fn failed_start(&self) -> Option<&FailedExec> {
+        let has_given_up = self.end.is_some_and(|end| matches!(end.status, Status::Exited(1..)));
+        self.failed_execs.last().filter(|_| has_given_up && self.execs().next().is_none())
     }
 
     /// The programs that it loaded itself, without the one that it inherited from a fork.
@@ -129,25 +130,6 @@ impl Process {
     pub fn rank(&self) -> Option<&str> {
         let environment = self.environment()?;
         privacy::RANK_VARIABLES.iter().find_map(|&name| environment.get(name)).map(String::as_str)
-    }
-
-    /// What tells it from its siblings: its title or else its command line, after its rank if it has one.
-    pub fn label(&self) -> String {
-        self.label_with_rank(self.rank())
-    }
-
-    pub(crate) fn label_with_rank(&self, rank: Option<&str>) -> String {
-        let what = match (&self.title, self.argv()) {
-            (Some(title), _) => title.clone(),
-            (None, []) => self.name().to_owned(),
-            (None, [_, arguments @ ..]) => {
-                text::command_line([self.name()].into_iter().chain(arguments.iter().map(String::as_str)))
-            }
-        };
-        match rank {
-            Some(rank) => format!("[rank {rank}] {what}"),
-            None => what,
-        }
     }
 
     /// When it ended, or `recording_end` if it had not. [`crate::Recording::end_of`] knows which that is.
@@ -167,7 +149,11 @@ impl Process {
 
     /// The thread's best name: NVTX's, or one that it has given the kernel, or Python's, or else the kernel's.
     pub fn thread_name<'a>(&self, thread: &'a Thread) -> &'a str {
-        let names = [self.threads.first().map(|first| &*first.comm), Some(self.name()), self.title.as_deref()];
+        let names = [
+            self.threads.first().map(|first| &*first.comm),
+            self.program().map(Program::kernel_name),
+            self.title.as_deref(),
+        ];
         // A thread inherits the kernel's name. From 3.14, Python gives the kernel the start of its own.
         let mut origins = names.into_iter().chain([thread.python_name.as_deref()]).flatten();
         let is_derived = origins.any(|name| name.starts_with(&thread.comm));

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::arguments::Arguments;
 use super::thread::ThreadTimes;
 use super::time::Time;
 
@@ -49,7 +50,7 @@ pub enum VariableChange {
 #[serde(default)]
 pub struct Program {
     /// Its arguments, with secrets masked.
-    pub argv: Vec<String>,
+    pub argv: Arguments,
     /// The path of its executable.
     pub executable: String,
     /// The index in `argv` of the script whose `#!` line named the executable.
@@ -68,10 +69,16 @@ pub struct Program {
 }
 
 impl Program {
-    /// The last part of `argv[0]`, or of the executable's path.
-    pub fn name(&self) -> &str {
-        let paths = self.argv.first().into_iter().chain([&self.executable]);
+    /// The last part of `argv[0]`, or of the executable's path. For a script, that is its interpreter.
+    pub fn invoked_name(&self) -> &str {
+        let paths = self.argv.get(0).into_iter().chain([&*self.executable]);
         paths.filter_map(|path| Path::new(path).file_name()?.to_str()).next().unwrap_or("?")
+    }
+
+    /// What the kernel names its first thread after: the file that was given to the exec.
+    pub(super) fn kernel_name(&self) -> &str {
+        let script = self.script_index.and_then(|index| Path::new(self.argv.get(index)?).file_name()?.to_str());
+        script.unwrap_or(self.invoked_name())
     }
 }
 

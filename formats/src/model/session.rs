@@ -20,6 +20,8 @@ pub struct Session {
     pub start_monotonic_ns: u64,
     /// What stamped the events: `tsc` or `monotonic`.
     pub clock: String,
+    /// How many CPUs the job could use, by its affinity and its cgroup's quota.
+    pub cpus: Option<u32>,
     /// Why ptrace was refused, and the fix, if it was.
     pub ptrace_denied: Option<String>,
     /// forkline's own rank, if a launcher such as `mpirun` or `srun` started it.

@@ -73,6 +73,29 @@ pub fn command_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
+/// What labels have in common: all of it, or the first words or a worker's name without its number, and an ellipsis.
+pub(crate) fn common_start(mut labels: impl Iterator<Item = String>) -> Option<String> {
+    let first = labels.next()?;
+    let (mut shared, mut are_equal) = (first.len(), true);
+    for label in labels.filter(|label| *label != first) {
+        let mismatch = first.char_indices().zip(label.chars()).find(|((_, a), b)| a != b);
+        shared = shared.min(mismatch.map_or(first.len().min(label.len()), |((at, _), _)| at));
+        are_equal = false;
+    }
+    if are_equal {
+        return Some(first);
+    }
+    let (start, rest) = first.split_at(shared);
+    if !first.contains(' ') && rest.bytes().all(|c| c.is_ascii_digit()) && !rest.is_empty() {
+        return Some(format!("{}…", start.trim_end_matches(|c: char| c.is_ascii_digit()))).filter(|it| it != "…");
+    }
+    let words = if rest.is_empty() || rest.starts_with(' ') { start } else { start.rsplit_once(' ')?.0 };
+    // A flag says nothing without its value, nor a rank's bracket without its number.
+    let mut words = Vec::from_iter(words.split(' '));
+    while words.pop_if(|word| word.starts_with(['-', '…', '[', '(', '→'])).is_some() {}
+    (!words.is_empty()).then(|| words.join(" ") + " …")
+}
+
 /// `1,234,567`
 pub fn grouped(number: u64) -> String {
     let digits = number.to_string();

@@ -38,3 +38,12 @@ pub struct ThreadTimes {
     /// Ready to run, and waiting for a CPU.
     pub queued_ns: u64,
 }
+
+impl ThreadTimes {
+    pub(crate) fn since(self, before: Self) -> Self {
+        Self {
+            cpu_ns: self.cpu_ns.saturating_sub(before.cpu_ns),
+            queued_ns: self.queued_ns.saturating_sub(before.queued_ns),
+        }
+    }
+}

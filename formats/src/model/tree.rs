@@ -192,7 +192,7 @@ impl Tree {
         let pid = self.entry(id).pid();
         let survivor = self.thread(id, pid);
         (survivor.end, survivor.python_name) = (None, None);
-        survivor.comm = image.program.name().chars().take(COMM_CHARS).collect();
+        survivor.comm = image.program.kernel_name().chars().take(COMM_CHARS).collect();
         let process = self.entry(id);
         for other in process.threads.iter_mut().filter(|thread| thread.tid != pid) {
             other.end = other.end.or(Some(image.time));

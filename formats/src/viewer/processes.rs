@@ -11,7 +11,7 @@ use super::tables::Tables;
 use crate::analysis::Selection;
 use crate::analysis::findings::{Finding, findings_in};
 use crate::file::Recording;
-use crate::model::text::{command_line, counted, grouped};
+use crate::model::text::{counted, grouped};
 use crate::model::{Image, Origin, Process, ProcessId, Status, Time};
 
 pub(super) const BYTES: usize = 5_000_000;
@@ -82,8 +82,7 @@ impl Entry {
 }
 
 pub(super) fn command(image: &Image) -> String {
-    let arguments = image.program.argv.iter().skip(1).map(String::as_str);
-    display_text(&command_line([image.program.name()].into_iter().chain(arguments)))
+    display_text(&image.program.command_line())
 }
 
 /// The processes that the page shows.

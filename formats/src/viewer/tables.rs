@@ -1,5 +1,6 @@
 //! The summary tables, with what each row leads to.
 
+use std::cmp::Reverse;
 use std::io;
 
 use rustc_hash::FxHashSet;
@@ -12,16 +13,13 @@ use crate::analysis::findings::findings_in;
 use crate::analysis::reports::{REPORTS, critical_path, python_line_sum};
 use crate::analysis::stats::{Cell, Query, Table};
 use crate::file::Recording;
-use crate::model::{Process, ProcessId, text};
+use crate::model::{Process, ProcessId};
 
 pub(super) const BYTES: usize = 850_000;
 /// The room for rows, which leaves each table room for its headings.
 const ROW_BYTES: usize = BYTES - 2000 * REPORTS.len();
 /// A table may take one part in this many of the room that is left. Most tables are small or empty.
 const SHARE: usize = 5;
-/// The end of the heading of a column of durations. The page shows those in the unit that suits, even where the
-/// terminal shows plain nanoseconds.
-const NANOSECONDS: &str = " (ns)";
 const MAX_ROWS: usize = 500;
 /// Of the processes with findings that need attention, this many are sure of a place on the page.
 const MAX_WITH_FINDINGS: usize = 500;
@@ -69,20 +67,19 @@ impl Tables {
     }
 }
 
-/// Minor rows get what room the others leave.
+/// The heaviest rows get the room first.
 fn to_json(table: &Table, room: usize, notable: &mut Vec<ProcessId>) -> String {
     let range_column = table.headings.iter().position(|&heading| heading == "Range");
     let name_column = table.headings.iter().position(|heading| NAME_HEADINGS.contains(heading));
     // The timeline has functions, and no lines for a row to lead to.
     let name_column = name_column.filter(|_| table.report.name != python_line_sum::REPORT.name);
-    let of_rank = |is_minor| table.rows.iter().enumerate().filter(move |(_, row)| row.is_minor == is_minor);
+    let mut by_weight = Vec::from_iter(table.rows.iter().enumerate());
+    by_weight.sort_by_key(|(_, row)| (row.is_minor, Reverse(row.weight)));
     let mut rows = List::new(room);
-    for (order, row) in of_rank(false).chain(of_rank(true)).take(MAX_ROWS) {
-        let cell = |column: usize| match (&row.cells[column], table.headings[column].ends_with(NANOSECONDS)) {
-            (Cell::Text(words), _) => display_text(words),
-            (&Cell::Count(ns), true) => text::duration(ns),
-            (Cell::Decimal(ns), true) => text::duration(ns.round() as u64),
-            (other, _) => other.for_people(),
+    for (order, row) in by_weight.into_iter().take(MAX_ROWS) {
+        let cell = |column: usize| match &row.cells[column] {
+            Cell::Text(words) => display_text(words),
+            _ => table.cell_for_people(row, column),
         };
         let element = json!({
             "order": order,
@@ -97,14 +94,13 @@ fn to_json(table: &Table, room: usize, notable: &mut Vec<ProcessId>) -> String {
         }
         notable.extend(row.process);
     }
-    let headings = table.headings_for_people().into_iter().map(|heading| heading.trim_end_matches(NANOSECONDS));
     let about = to_script_json(&json!({
         "name": table.report.name,
         "title": table.report.title,
         "tab": table.report.tab,
-        "headings": Vec::from_iter(headings),
+        "headings": table.headings_for_people(),
         "isText": Vec::from_iter((0..table.headings.len()).map(|column| table.is_text(column))),
-        "allRows": table.rows.len(),
+        "allRows": table.len,
     }));
     format!(r#"{{"about":{about},"rows":{}}}"#, rows.finish())
 }

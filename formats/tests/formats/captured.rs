@@ -104,7 +104,8 @@ fn the_critical_path_leads_from_one_root_to_the_one_before() {
         recorder.ended(id, end, Status::Exited(0));
     }
     recorder.fork(5, 5, (2, 2), 50).ended(5, 350, Status::Exited(0));
-    let path = reports::find("critical_path").unwrap().run(&recorder.finish(900).open(), &Query::default()).unwrap();
+    let recording = recorder.finish(900).open();
+    let path = reports::find("critical_path").unwrap().run(&recording, &Query::default()).unwrap();
     let steps = Vec::from_iter(path.rows.iter().map(|row| (row.process.unwrap().0, row.cells[1].clone())));
     assert_eq!(steps, [(2, 100), (5, 300), (1, 400)].map(|(id, own)| (id, Cell::Nanoseconds(own))));
 }

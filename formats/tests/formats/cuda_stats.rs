@@ -15,7 +15,7 @@ use crate::support::*;
 
 const SPREAD: &str = "Avg (ns),Med (ns),Min (ns),Max (ns),StdDev (ns)";
 
-fn table(recording: &Recording, report: &str, selection: &Selection, by_process: bool) -> Table {
+fn table<'a>(recording: &'a Recording, report: &str, selection: &Selection, by_process: bool) -> Table<'a> {
     let by = if by_process { GroupBy::Process } else { GroupBy::Nothing };
     reports::find(report).unwrap().run(recording, &Query { selection: selection.clone(), by }).unwrap()
 }
@@ -27,7 +27,7 @@ fn lines(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Vec<String>
 }
 
 fn csv(recording: &Recording, report: &str, selection: &Selection) -> Vec<String> {
-    lines(|out| stats::write_csv(&[table(recording, report, selection, false)], out))
+    lines(|out| stats::write_csv(vec![table(recording, report, selection, false)], out))
 }
 
 fn sample_csv(report: &str) -> Vec<String> {
@@ -165,8 +165,9 @@ fn reports_run_together_as_they_do_alone_and_only_with_cuda() {
     let (recording, all) = (cuda_sample::recorder().open(), Query::default());
     let together = stats::run_all(&Vec::from_iter(REPORTS), &recording, &all).unwrap();
     let alone = Vec::from_iter(REPORTS.iter().map(|report| report.run(&recording, &all).unwrap()));
-    assert_eq!(lines(|out| stats::write_json(&together, true, out)), lines(|out| stats::write_json(&alone, true, out)));
-    let without = reports::all_with_data(&crate::sample::recorder().open(), &all).unwrap();
+    assert_eq!(lines(|out| stats::write_json(together, true, out)), lines(|out| stats::write_json(alone, true, out)));
+    let plain = crate::sample::recorder().open();
+    let without = reports::all_with_data(&plain, &all).unwrap();
     assert_eq!(Vec::from_iter(without.iter().map(|it| it.report.name)), ["nvtx_sum", "process_sum", "critical_path"]);
 }
 
@@ -174,13 +175,13 @@ fn reports_run_together_as_they_do_alone_and_only_with_cuda() {
 fn only_people_see_a_long_kernel_name_abbreviated() {
     let name = format!("void at::native::each<at::\x1bAdd, {}>(int)", "std::array<char*, 3>, ".repeat(200));
     let recording = record(|target, _| _ = target.cuda([kernel(&name, 1, (0, 7), [10, 20])]));
-    let tables = |by_process| [table(&recording, "cuda_gpu_kern_sum", &Selection::default(), by_process)];
+    let tables = |by_process| vec![table(&recording, "cuda_gpu_kern_sum", &Selection::default(), by_process)];
     for (by_process, width, chars) in [(false, None, 120), (false, Some(80), 60), (true, None, 60)] {
-        let row = lines(|out| stats::write_columns(&tables(by_process), out, width)).remove(3);
+        let row = lines(|out| stats::write_columns(tables(by_process), stats::Extent::Top, out, width)).remove(3);
         let shown = &row[row.find(r"each<\x1bAdd, array<char*, 3>, ").unwrap()..row.find('…').unwrap()];
         assert_eq!(shown.chars().count() + 1, chars, "{row}");
     }
     assert!(csv(&recording, "cuda_gpu_kern_sum", &Selection::default())[1].contains(&name.replace('\x1b', r"\x1b")));
-    let json = lines(|out| stats::write_json(&tables(false), false, out)).concat();
+    let json = lines(|out| stats::write_json(tables(false), false, out)).concat();
     assert_eq!(serde_json::from_str::<serde_json::Value>(&json).unwrap()[0]["Name"], name);
 }

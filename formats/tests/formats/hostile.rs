@@ -64,7 +64,7 @@ pub fn read_everything(recorder: &Recorder) -> Recording {
     LARGEST_ALLOCATION.set(0);
     let (recording, all) = (recorder.open(), Selection::default());
     assert!(events(&recording).iter().all(|(_, event)| event.start <= event.end && event.end <= MAX_TIME));
-    analysis::tree::write(&recording, io::sink(), Some(80)).unwrap();
+    analysis::tree::write(&recording, &Default::default(), io::sink(), Some(80)).unwrap();
     export::perfetto::write(&recording, &all, io::sink(), &mut |_| {}).unwrap();
     export::json::write(&recording, &all, io::sink(), &mut |_| {}).unwrap();
     export::sqlite::write(&recording, &all, tempfile::NamedTempFile::new().unwrap().path(), &mut |_| {}).unwrap();
@@ -173,7 +173,8 @@ proptest! {
         let mut body = zstd::decode_all(&recorder.chunks[0][CHUNK_HEADER_BYTES..]).unwrap();
         edits.into_iter().for_each(|(at, byte)| *at.get_mut(&mut body) = byte);
         recorder.chunks.insert(0, Forged { kind: 2, process: 1, last: 1000, body, ..Forged::default() }.bytes());
-        let tables = reports::all_with_data(&read_everything(&recorder), &Default::default()).unwrap();
+        let recording = read_everything(&recorder);
+        let tables = reports::all_with_data(&recording, &Default::default()).unwrap();
         prop_assert_eq!(tables.iter().filter(|table| table.report.name.contains("gpu")).count(), 4);
     }
 

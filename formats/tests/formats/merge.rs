@@ -255,13 +255,13 @@ fn reports_show_the_host_and_the_rank() {
                 a     100  100 ns   1.00 µs       1  exit 0  [rank 0] app\n\
                 a     100  400 ns   1.00 µs       1  exit 0  [rank 1] app\n\
                 b     100    0 ns   1.00 µs       1  exit 0  [rank 2] app\n";
-    assert_eq!(text_of(|out| analysis::tree::write(&all, out, None)), tree);
+    assert_eq!(text_of(|out| analysis::tree::write(&all, &Default::default(), out, None)), tree);
     let explanation = "3 processes, 3 events. Nothing needs attention.\nMerged from 3 recordings on 2 hosts: a, b.\n\n\
                        3 × app … (pid a:100, a:100, b:100): 3 events, exit 0\n";
     assert_eq!(text_of(|out| analysis::explain::write(&all, out, 200)), explanation);
     let table =
         reports::find("nvtx_sum").unwrap().run(&all, &Query { by: GroupBy::Process, ..Query::default() }).unwrap();
-    let csv = text_of(|out| stats::write_csv(&[table], out));
+    let csv = text_of(|out| stats::write_csv(vec![table], out));
     let owners = Vec::from_iter(csv.lines().skip(1).map(|line| line.split_once(':').unwrap().1));
     assert_eq!(owners, ["r0,100,[a] [rank 0] app", "r1,100,[a] [rank 1] app", "r2,100,[b] [rank 2] app"]);
 
@@ -283,7 +283,7 @@ fn a_host_name_stays_text() {
     });
     assert_eq!(folded, "b\\x3b\\x1b[2J<script>;app;long 9\n");
     let outputs = [
-        text_of(|out| analysis::tree::write(&all, out, None)),
+        text_of(|out| analysis::tree::write(&all, &Default::default(), out, None)),
         text_of(|out| analysis::explain::write(&all, out, 200)),
         text_of(|out| analysis::explain::write_json(&all, out)),
         html::page(&all),

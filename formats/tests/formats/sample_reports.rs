@@ -28,7 +28,13 @@ pub fn python_job() -> Sampler {
 
 fn for_people(recording: &Recording) -> String {
     let mut out = Vec::new();
-    stats::write_columns(&reports::all_with_data(recording, &Query::default()).unwrap(), &mut out, None).unwrap();
+    stats::write_columns(
+        reports::all_with_data(recording, &Query::default()).unwrap(),
+        stats::Extent::Top,
+        &mut out,
+        None,
+    )
+    .unwrap();
     let words = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ");
     Vec::from_iter(String::from_utf8(out).unwrap().lines().map(words)).join("\n")
 }

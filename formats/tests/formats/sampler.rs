@@ -85,7 +85,7 @@ pub fn between(from_ms: u64, to_ms: u64) -> Selection {
 /// The headings and the rows, with whole milliseconds marked as such.
 pub fn csv(recording: &Recording, report: &str, query: &Query) -> Vec<String> {
     let mut out = Vec::new();
-    stats::write_csv(&[reports::find(report).unwrap().run(recording, query).unwrap()], &mut out).unwrap();
+    stats::write_csv(vec![reports::find(report).unwrap().run(recording, query).unwrap()], &mut out).unwrap();
     let field = |field: &str| field.strip_suffix("000000").map_or(field.to_owned(), |ms| format!("{ms}ms"));
     String::from_utf8(out).unwrap().lines().map(|line| Vec::from_iter(line.split(',').map(field)).join(",")).collect()
 }

@@ -10,7 +10,7 @@ use crate::support::{Recorder, Target, pop, push};
 fn csv(recording: &Recording, report: &str, selection: Selection) -> Vec<String> {
     let (table, mut out) =
         (reports::find(report).unwrap().run(recording, &Query { selection, ..Query::default() }), Vec::new());
-    stats::write_csv(&[table.unwrap()], &mut out).unwrap();
+    stats::write_csv(vec![table.unwrap()], &mut out).unwrap();
     String::from_utf8(out).unwrap().lines().map(str::to_owned).collect()
 }
 
@@ -69,7 +69,7 @@ fn a_long_path_shows_people_only_its_major_steps() {
     let recording = tree(600_000, &steps).finish(0).open();
     let (table, mut out) =
         (reports::find("critical_path").unwrap().run(&recording, &Query::default()).unwrap(), Vec::new());
-    stats::write_columns(&[table], &mut out, Some(100)).unwrap();
+    stats::write_columns(vec![table], stats::Extent::Top, &mut out, Some(100)).unwrap();
     let text = String::from_utf8(out).unwrap();
     assert!(text.contains(" p500\n") && !text.contains(" p480\n") && text.contains("481 minor rows"), "{text}");
     assert_eq!(csv(&recording, "critical_path", Selection::default()).len(), 502);

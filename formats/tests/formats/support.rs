@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use forkline_formats::assemble::{Assembler, LaneId, Timebase};
 use forkline_formats::file::{Chunk, Notes, Writer};
-use forkline_formats::model::{Birth, End, Image, Origin, Program, Status};
+use forkline_formats::model::{Arguments, Birth, End, Image, Origin, Program, Status};
 use forkline_formats::{Change, Event, Label, MAX_TIME, Note, OpenError, ProcessId, Recording, Session, Time};
 use forkline_wire::fields::{self, Token};
 use forkline_wire::{Domain, Kind, RawValue, Record, Text, TimeSource, ValueType};
@@ -136,8 +136,9 @@ impl Recorder {
     }
 
     pub fn exec(&mut self, id: u32, time: Time, command: &str) -> &mut Self {
-        let argv: Vec<_> = command.split(' ').map(str::to_owned).collect();
-        let program = Arc::new(Program { executable: format!("/bin/{}", argv[0]), argv, ..Program::default() });
+        let argv: Arguments = command.split(' ').collect();
+        let program =
+            Arc::new(Program { executable: format!("/bin/{}", argv.get(0).unwrap()), argv, ..Program::default() });
         self.change(id, Change::Exec(Image { time, cwd: "/job".into(), program, ..Image::default() }))
     }
 

@@ -8,7 +8,7 @@ use crate::support::*;
 
 fn lines(recorder: &Recorder, max_width: Option<usize>) -> Vec<String> {
     let mut out = Vec::new();
-    analysis::tree::write(&recorder.open(), &mut out, max_width).unwrap();
+    analysis::tree::write(&recorder.open(), &Default::default(), &mut out, max_width).unwrap();
     String::from_utf8(out).unwrap().lines().map(str::to_owned).collect()
 }
 

@@ -7,9 +7,12 @@ use super::{Filter, Input};
 
 #[derive(Args)]
 pub struct Stats {
-    /// The reports, separated by commas [default: all that have data]
+    /// The reports, separated by commas [default: the answer and the most telling, or for scripts all that have data]
     #[arg(short, long, value_name = "REPORT", value_delimiter = ',', value_parser = report_parser())]
     pub report: Vec<&'static Report>,
+    /// Print every row, and without --report every report that has data
+    #[arg(short, long)]
+    pub all: bool,
     /// The format
     #[arg(short, long, value_name = "FORMAT", default_value = "column", ignore_case = true)]
     pub format: TableFormat,

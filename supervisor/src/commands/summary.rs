@@ -44,7 +44,7 @@ impl Summary {
     /// With no `totals`, they are read from the file.
     pub fn print(&self, path: &Path, totals: Option<&Totals>) {
         if self.stats
-            && let Err(error) = super::stats::print_all_to_stderr(path)
+            && let Err(error) = super::stats::print_to_stderr(path)
         {
             say(format_args!("cannot read {} back for --stats: {error}", path.display()));
         }

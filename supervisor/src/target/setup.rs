@@ -102,6 +102,7 @@ pub fn new_session(clock: &Clock, scope: Scope) -> Session {
         start_realtime_ns: clock.origin_realtime_ns,
         start_monotonic_ns: clock.origin_monotonic_ns(),
         clock: clock.source_name().to_owned(),
+        cpus: std::thread::available_parallelism().ok().map(|count| count.get() as u32),
         scope,
         rank: privacy::RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()),
         ..Session::default()

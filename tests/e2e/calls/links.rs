@@ -18,7 +18,7 @@ fn waits_of(lab: &Lab, program: &str) -> Vec<String> {
         }
         std::io::Result::Ok(())
     };
-    let process = recording.tree().iter().find(|it| it.argv().first().is_some_and(|name| name.ends_with(program)));
+    let process = recording.tree().iter().find(|it| it.argv().next().is_some_and(|name| name.ends_with(program)));
     recording.read_timeline(process.unwrap(), gather).unwrap();
     waits.sort();
     waits.into_iter().map(|(_, wait)| wait).collect()
@@ -77,7 +77,7 @@ fn a_waker_in_a_pid_namespace_has_the_id_that_forkline_sees() {
     std::fs::write(lab.path("job"), job).unwrap();
     profile(&lab, "unshare -Urpf dash job");
     let recording = Recording::open(&lab.path("run.forkline")).unwrap();
-    let subshell = recording.tree().iter().filter(|process| process.argv() == ["dash", "job"]).nth(1).unwrap();
+    let subshell = recording.tree().iter().filter(|process| process.argv().eq(["dash", "job"])).nth(1).unwrap();
     assert_waits(&format!("read|Pipe|*||false|Returned|{}", subshell.pid()), &waits_of(&lab, "dash"));
 }
 

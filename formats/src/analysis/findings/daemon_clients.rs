@@ -26,17 +26,13 @@ const CLIENTS: &[(&str, &[&str], &str)] = &[
 
 /// Where to put forkline instead, if this program is such a client.
 pub(super) fn advice(program: &Program) -> Option<&'static str> {
-    // A client that is a script shows up as its interpreter's first argument.
-    let is_interpreter =
-        ["sh", "bash", "dash", "perl"].contains(&program.name()) || program.name().starts_with("python");
-    let script = program.argv.get(1).filter(|path| is_interpreter && path.contains('/'));
-    let name = script.and_then(|path| path.rsplit('/').next()).unwrap_or(program.name());
+    let name = program.name();
     let (_, subcommands, advice) = CLIENTS.iter().find(|(client, ..)| *client == name)?;
-    let has = |words: &[&str]| program.argv.iter().skip(1).any(|argument| words.contains(&argument.as_str()));
+    let has = |words: &[&str]| program.argv.iter().skip(1).any(|argument| words.contains(&argument));
     // With `--scope`, systemd-run execs the command itself.
     let stays_here = name == "systemd-run" && has(&["--scope"]);
-    let arguments = program.argv.get(1 + usize::from(script.is_some())..).unwrap_or_default();
-    let starts_nothing = matches!(arguments, [only] if ["-V", "--version", "--help"].contains(&only.as_str()));
+    let arguments = Vec::from_iter(program.argv.iter().skip(program.first_argument()).take(2));
+    let starts_nothing = matches!(arguments[..], [only] if ["-V", "--version", "--help"].contains(&only));
     ((subcommands.is_empty() || has(subcommands)) && !stays_here && !starts_nothing).then_some(advice)
 }
 

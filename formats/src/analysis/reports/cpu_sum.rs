@@ -5,14 +5,19 @@ use std::collections::BTreeMap;
 use std::io;
 
 use crate::analysis::profile::Profile;
-use crate::analysis::stats::{Cell, Owner, OwnerColumns, Query, Report, ReportScope, Row, Source, outside_the_top};
+use crate::analysis::stats::{
+    Cell, Owner, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source, outside_the_top,
+};
+use crate::analysis::why::code;
 use crate::file::Recording;
-use crate::model::{Frame, Language, Process, Scope, StackId};
+use crate::model::{Frame, Language, Process, Program, Scope, StackId};
 
 pub(super) const REPORT: Report = Report {
     name: "cpu_sum",
     title: "CPU time in each function",
     tab: "CPU",
+    if_empty: "Record without --sample=none. Where perf events are denied, pass --sample=process-tree.",
+    details: &[],
     scope: ReportScope::Samples,
     source: Source::Custom { columns: COLUMNS, appended: &["Module"], owner_columns: OwnerColumns::All, rows },
 };
@@ -20,7 +25,7 @@ pub(super) const REPORT: Report = Report {
 const COLUMNS: &[&str] = &["Self Time (%)", "Self Time (ns)", "Total Time (ns)", "Module", "Name"];
 
 /// Output for people has this many functions by self time, and as many by total.
-const TOP_FUNCTIONS: usize = 12;
+const TOP_FUNCTIONS: usize = 10;
 
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct Function {
@@ -28,17 +33,24 @@ struct Function {
     module: String,
     language: Language,
     is_placeholder: bool,
+    is_library: bool,
 }
 
 impl Function {
     fn of(frame: &Frame, process: &Process) -> Self {
         let module = match frame.language {
             Language::Python => &frame.file,
-            Language::Native if frame.function == Frame::NOT_SAMPLED => process.name(),
+            Language::Native if frame.function == Frame::NOT_SAMPLED => {
+                process.program().map_or("?", Program::invoked_name)
+            }
             Language::Native => &frame.module,
         };
         let (language, is_placeholder) = (frame.language, frame.is_placeholder());
-        Self { name: frame.name(), module: module.to_owned(), language, is_placeholder }
+        let is_library = match language {
+            Language::Python => !code::is_users(frame),
+            Language::Native => !code::is_own_native(frame) || module.contains(".so") || module.starts_with("python"),
+        };
+        Self { name: frame.name(), module: module.to_owned(), language, is_placeholder, is_library }
     }
 }
 
@@ -86,9 +98,9 @@ pub(crate) fn covers_whole_life(recording: &Recording, query: &Query, process: &
         && part.kept_from.is_none_or(|kept_from| kept_from <= process.birth.time)
 }
 
-fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
+fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
     if !recording.has_any_samples() {
-        return Ok(Vec::new());
+        return Ok(Rows::default());
     }
     let mut times = CpuTimes::default();
     for process in query.selection.processes(recording) {
@@ -106,7 +118,7 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
         let mut cells = vec![Cell::percent(own as f64, whole), Cell::Nanoseconds(own), Cell::Nanoseconds(total)];
         cells.extend([function.module, function.name].map(Cell::Text));
         cells.extend(owner.cells(recording));
-        rows.push(Row { is_minor, is_incidental, ..cells.into() });
+        rows.push(Row { weight: own, is_minor, is_library: function.is_library, is_incidental, ..cells.into() });
     }
-    Ok(rows)
+    Ok(Rows::from_iter(rows))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use crate::analysis::path;
-use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Source};
+use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
 use crate::analysis::waits::{Threads, WaitLog};
 use crate::file::Recording;
 use crate::model::{ProcessId, Time};
@@ -13,21 +13,17 @@ pub(crate) const REPORT: Report = Report {
     name: "critical_path",
     title: "The chain of processes that set the wall time",
     tab: "Critical path",
+    if_empty: "No process ran in that time; widen --from and --to.",
+    details: &[],
     scope: ReportScope::Processes,
     source: Source::Custom { columns: COLUMNS, appended: &[], owner_columns: OwnerColumns::None, rows },
 };
 
 const COLUMNS: &[&str] = &["Time (%)", "Own Time (ns)", "Start (ns)", "Wall Time (ns)", "PID", "Command"];
 
-/// In a path longer than this, a step is minor if it is not among as many that have the most time of their own.
-const MAJOR_STEPS: usize = 20;
-
-fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
+fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
     let own_times = own_times(recording, query)?;
     let whole: Time = own_times.values().sum();
-    let mut ranked: Vec<_> = own_times.iter().map(|(&id, &own)| (own, id)).collect();
-    ranked.sort_unstable_by(|a, b| b.cmp(a));
-    let least_major = ranked.get(MAJOR_STEPS - 1).copied();
     let (mut depths, mut rows) = (BTreeMap::new(), Vec::new());
     for (process, &own) in own_times.iter().filter_map(|(&id, own)| Some((recording.tree().get(id)?, own))) {
         let depth = process.birth.parent.and_then(|parent| depths.get(&parent)).map_or(0, |depth| depth + 1);
@@ -38,11 +34,10 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
             Cell::Nanoseconds(process.birth.time),
             Cell::Nanoseconds(recording.end_of(process) - process.birth.time),
             Cell::Id(process.pid()),
-            Cell::Text(recording.label_of(process)),
+            Cell::command(recording, process, process.images.last(), recording.label_of(process)),
         ];
         if query.selection.includes(recording, process) {
-            let is_minor = Some((own, process.id)) < least_major;
-            rows.push((process.birth.time, Row { process: Some(process.id), depth, is_minor, ..cells.into() }));
+            rows.push((process.birth.time, Row { process: Some(process.id), depth, weight: own, ..cells.into() }));
         }
     }
     // The ids of different roots say nothing of their order.
@@ -51,7 +46,7 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
 }
 
 /// The own time of each process on the path, within the window.
-fn own_times(recording: &Recording, query: &Query) -> io::Result<BTreeMap<ProcessId, Time>> {
+pub(crate) fn own_times(recording: &Recording, query: &Query) -> io::Result<BTreeMap<ProcessId, Time>> {
     let (parts, window) = (Threads::of_each_part(recording), query.selection.window());
     let mut own_times = BTreeMap::new();
     for commands in path::commands(&parts, &window).chunk_by(|a, b| a.part == b.part) {

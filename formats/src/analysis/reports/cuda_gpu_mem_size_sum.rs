@@ -8,6 +8,8 @@ pub(super) const REPORT: Report = Report {
     name: "cuda_gpu_mem_size_sum",
     title: "Sizes of copies and memsets",
     tab: "Copy size",
+    if_empty: "Record with cuda in -t, as by default. `forkline explain` says why a CUDA job has no events.",
+    details: Summary::DETAILS,
     scope: ReportScope::OtherEvents,
     source: Source::Summary(Summary {
         kinds: &[Kind::Memcpy, Kind::Memset],

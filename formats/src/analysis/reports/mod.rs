@@ -13,6 +13,7 @@ mod nvtx_sum;
 mod opengl_api_sum;
 mod opengl_frame_sum;
 mod osrt_sum;
+mod parallelism;
 mod process_sum;
 pub(crate) mod python_line_sum;
 mod python_sum;
@@ -40,6 +41,7 @@ pub const REPORTS: &[Report] = &[
     python_line_sum::REPORT,
     cpu_sum::REPORT,
     process_sum::REPORT,
+    parallelism::REPORT,
     wait_sum::REPORT,
     critical_path::REPORT,
 ];
@@ -50,7 +52,7 @@ pub fn find(name: &str) -> Option<&'static Report> {
 }
 
 /// The table of every report that has anything to show.
-pub fn all_with_data(recording: &Recording, query: &Query) -> io::Result<Vec<Table>> {
+pub fn all_with_data<'a>(recording: &'a Recording, query: &Query) -> io::Result<Vec<Table<'a>>> {
     let tables = run_all(&Vec::from_iter(REPORTS), recording, query)?;
     Ok(tables.into_iter().filter(Table::has_data).collect())
 }

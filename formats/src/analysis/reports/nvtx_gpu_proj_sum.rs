@@ -1,15 +1,19 @@
 //! NVTX ranges as a GPU saw them: from the first operation that a range launched to the end of the last.
 
+use std::collections::hash_map::Entry;
 use std::io;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use serde::{Deserialize, Serialize};
 
 use super::nvtx_sum::style_and_name;
 use crate::analysis::launches::{LaunchIndex, index_launches};
 use crate::analysis::stats::distribution::{self, Moments, Values};
+use crate::analysis::stats::ranking::{Ranked, Ranking};
+use crate::analysis::stats::shards::{self, Shard};
 use crate::analysis::stats::summary::{Key, time_spread};
-use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Source};
+use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
 use crate::file::Recording;
 use crate::model::{Event, Kind, Process};
 
@@ -17,6 +21,16 @@ pub(super) const REPORT: Report = Report {
     name: "nvtx_gpu_proj_sum",
     title: "GPU time of the work that each NVTX range launched",
     tab: "Ranges on GPU",
+    if_empty: "It needs NVTX ranges around GPU work, with nvtx and cuda in -t, as by default.",
+    details: &[
+        "Avg Num Child",
+        "Avg Range Lvl",
+        "Proj StdDev (ns)",
+        "Style",
+        "Proj Min (ns)",
+        "Proj Med (ns)",
+        "Total GPU Ops",
+    ],
     scope: ReportScope::Ranges,
     source: Source::Custom { columns: COLUMNS, appended: &[], owner_columns: OwnerColumns::All, rows },
 };
@@ -39,7 +53,7 @@ const COLUMNS: &[&str] = &[
 ];
 
 /// Sums over the ranges of one group that launched any work.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Totals {
     range_time: u64,
     operations: u64,
@@ -50,6 +64,7 @@ struct Totals {
 struct Projections<'a> {
     recording: &'a Recording,
     query: &'a Query,
+    shard: &'a mut Shard,
     groups: IndexMap<Key, Totals, FxBuildHasher>,
 }
 
@@ -68,6 +83,14 @@ impl Values for Projections<'_> {
 }
 
 impl Projections<'_> {
+    fn group(&mut self, key: Key) -> io::Result<usize> {
+        if let Some(group) = self.groups.get_index_of(&key) {
+            return Ok(group);
+        }
+        self.shard.add_group(&key.names)?;
+        Ok(self.groups.insert_full(key, Totals::default()).0)
+    }
+
     /// A range that overlaps the window counts whole, so this reads the children that lie outside it too.
     fn project(
         &mut self,
@@ -79,6 +102,7 @@ impl Projections<'_> {
         self.recording.read_timeline(process, |batch| {
             let mut groups = FxHashMap::default();
             let domains = Vec::from_iter(batch.labels.iter().map(|label| nesting.domain_number(&label.domain)));
+            let is_in_shard = Vec::from_iter(batch.labels.iter().map(|label| self.shard.has(label)));
             for range in &batch.events {
                 let (label, label_index) = (batch.label(range), range.label as usize);
                 let children = match label.kind {
@@ -86,18 +110,15 @@ impl Projections<'_> {
                     Kind::StartEnd => 0,
                     _ => continue,
                 };
-                if !self.query.selection.overlaps(range.start, range.end) {
+                if !self.query.selection.overlaps(range.start, range.end) || !is_in_shard[label_index] {
                     continue;
                 }
                 let Some(work) = launches.work(range.tid, range.start..=range.end) else { continue };
                 let owner = self.query.by.owner(process, Some(range.tid));
-                let group = *groups.entry((label_index, owner)).or_insert_with(|| {
-                    let names = style_and_name(label);
-                    let entry = self.groups.entry(Key { names, owner });
-                    let group = entry.index();
-                    entry.or_default();
-                    group
-                });
+                let group = match groups.entry((label_index, owner)) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(unknown) => *unknown.insert(self.group(Key { names: style_and_name(label), owner })?),
+                };
                 let totals = &mut self.groups[group];
                 totals.range_time = totals.range_time.saturating_add(range.duration());
                 totals.operations += work.operations;
@@ -137,16 +158,23 @@ impl Nesting {
     }
 }
 
-fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
-    let mut projections = Projections { recording, query, groups: IndexMap::default() };
-    let figures = distribution::moments_and_medians(&mut projections)?;
-    let mut groups = Vec::from_iter(projections.groups.into_iter().zip(figures));
-    groups.sort_unstable_by(|((a_key, _), (a, _)), ((b_key, _), (b, _))| {
-        b.total.cmp(&a.total).then_with(|| a_key.cmp(b_key))
-    });
-    let row = |((key, totals), (moments, median)): ((Key, Totals), (Moments, f64))| {
+fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
+    let mut ranking = Ranking::default();
+    shards::for_each(|shard| {
+        let mut projections = Projections { recording, query, shard, groups: IndexMap::default() };
+        let figures = distribution::moments_and_medians(&mut projections)?;
+        for ((key, totals), (moments, median)) in projections.groups.into_iter().zip(figures) {
+            ranking.add(Ranked { weight: moments.total, key, figures: (totals, moments, median) })?;
+        }
+        Ok(())
+    })?;
+    let row = move |Ranked { key, figures: (totals, moments, median), .. }: Ranked<(Totals, Moments, f64)>| {
         let mut cells = Vec::from_iter(key.names.into_iter().rev().map(Cell::Text));
-        cells.extend([moments.total, totals.range_time, moments.count].map(Cell::Count));
+        cells.extend([
+            Cell::Nanoseconds(moments.total),
+            Cell::Nanoseconds(totals.range_time),
+            Cell::Count(moments.count),
+        ]);
         cells.extend(time_spread(&moments, median));
         cells.push(Cell::Count(totals.operations));
         let mean = |total: u64| Cell::Decimal(total as f64 / moments.count as f64);
@@ -154,5 +182,5 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
         cells.extend(key.owner.cells(recording));
         Row::from(cells)
     };
-    Ok(groups.into_iter().map(row).collect())
+    Rows::streamed(ranking.len(), ranking.into_sorted().map(move |group| group.map(row)))
 }

@@ -1,17 +1,21 @@
 //! The NVTX ranges that take one process much longer than its peers.
 
-use std::collections::BTreeMap;
 use std::io;
 
 use super::nvtx_sum::SUMMARY;
+use crate::analysis::stats::ranking::{Ranked, Ranking};
 use crate::analysis::stats::summary::Grouping;
-use crate::analysis::stats::{Cell, GroupBy, OwnerColumns, Query, Report, ReportScope, Row, Source, distribution};
+use crate::analysis::stats::{
+    Cell, GroupBy, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source, distribution, shards,
+};
 use crate::file::Recording;
 
 pub(super) const REPORT: Report = Report {
     name: "nvtx_stragglers",
     title: "Ranges that take one process much longer than the others",
     tab: "Stragglers",
+    if_empty: "It needs a range that several processes have, with nvtx in -t, and one of them slower.",
+    details: &["Instances"],
     scope: ReportScope::RangesByProcess,
     source: Source::Custom { columns: COLUMNS, appended: &[], owner_columns: OwnerColumns::None, rows },
 };
@@ -24,38 +28,37 @@ const SLOWDOWN: f64 = 1.5;
 const NOTABLE_SHARE: f64 = 0.01;
 
 /// For each range, the process with the highest mean, against the median of the other processes' means.
-fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
+fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
     if query.selection.processes(recording).filter(|process| process.events > 0).nth(1).is_none() {
-        return Ok(Vec::new());
+        return Ok(Rows::default());
     }
     let query = Query { by: GroupBy::Process, ..query.clone() };
-    let mut grouping = Grouping::new(recording, &query, &[&SUMMARY]);
-    let moments = distribution::moments(&mut grouping, |_, _| {})?;
-    let mut by_range: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for ((_, key), moments) in grouping.keys.iter().zip(&moments) {
-        by_range.entry(&key.names).or_default().push((moments, key.owner.process()));
-    }
-    let captured: u64 = recording.captured().iter().map(|(start, end)| end - start).sum();
-    let mut found = Vec::new();
-    for (names, mut processes) in by_range.into_iter().filter(|(_, processes)| processes.len() > 1) {
-        processes.sort_by(|(a, _), (b, _)| a.mean().total_cmp(&b.mean()));
-        let Some(((slowest, Some(id)), others)) = processes.split_last() else { continue };
-        let usual = others[others.len() / 2].0.mean().max(1.0);
-        let excess = (slowest.mean() - usual) * slowest.count as f64;
-        let is_notable = slowest.mean() >= SLOWDOWN * usual && excess >= NOTABLE_SHARE * captured as f64;
-        if let Some(process) = recording.tree().get(*id).filter(|_| is_notable) {
-            let cells = vec![
-                Cell::Decimal(slowest.mean() / usual),
-                Cell::Nanoseconds(slowest.mean().round() as u64),
-                Cell::Nanoseconds(usual.round() as u64),
-                Cell::Count(slowest.count),
-                Cell::Text(names[1].clone()),
-                Cell::Id(process.pid()),
-                Cell::Text(recording.label_of(process)),
-            ];
-            found.push((excess, Row { process: Some(process.id), ..cells.into() }));
+    let captured_ns: u64 = recording.captured().iter().map(|(start, end)| end - start).sum();
+    let mut found = Ranking::default();
+    shards::for_each(|shard| {
+        let mut grouping = Grouping::new(recording, &query, &[&SUMMARY], shard);
+        let moments = distribution::moments(&mut grouping, |_, _| {})?;
+        let mut groups = Vec::from_iter(grouping.keys.iter().map(|(_, key)| key).zip(&moments));
+        groups.sort_by(|(a_key, a), (b_key, b)| a_key.names.cmp(&b_key.names).then(a.mean().total_cmp(&b.mean())));
+        for processes in groups.chunk_by(|(a, _), (b, _)| a.names == b.names) {
+            let [others @ .., (key, slowest)] = processes else { continue };
+            let Some(usual) = others.get(others.len() / 2).map(|(_, moments)| moments.mean().max(1.0)) else {
+                continue;
+            };
+            let excess = (slowest.mean() - usual) * slowest.count as f64;
+            if slowest.mean() >= SLOWDOWN * usual && excess >= NOTABLE_SHARE * captured_ns as f64 {
+                let figures = (slowest.mean(), usual, slowest.count);
+                found.add(Ranked { weight: excess as u64, key: (*key).clone(), figures })?;
+            }
         }
-    }
-    found.sort_by(|(a, _), (b, _)| b.total_cmp(a));
-    Ok(found.into_iter().map(|(_, row)| row).collect())
+        Ok(())
+    })?;
+    let row = move |Ranked { mut key, figures: (mean, usual, count), .. }: Ranked<(f64, f64, u64)>| {
+        let mut cells = vec![Cell::Decimal(mean / usual)];
+        cells.extend([mean, usual].map(|ns| Cell::Nanoseconds(ns.round() as u64)));
+        cells.extend([Cell::Count(count), Cell::Text(key.names.swap_remove(1))]);
+        cells.extend(key.owner.cells(recording));
+        Row { process: key.owner.process(), ..cells.into() }
+    };
+    Rows::streamed(found.len(), found.into_sorted().map(move |group| group.map(row)))
 }

@@ -8,6 +8,8 @@ pub(super) const REPORT: Report = Report {
     name: "nvtx_sum",
     title: "Time in each NVTX range",
     tab: "Ranges",
+    if_empty: "The job made no NVTX ranges, or -t left out nvtx. --hook times functions without annotations.",
+    details: Summary::DETAILS,
     scope: ReportScope::Ranges,
     source: Source::Summary(SUMMARY),
 };

@@ -8,6 +8,8 @@ pub(super) const REPORT: Report = Report {
     name: "opengl_api_sum",
     title: "Time in each OpenGL call",
     tab: "OpenGL calls",
+    if_empty: "Record a program that uses OpenGL, with opengl in -t, as by default.",
+    details: Summary::DETAILS,
     scope: ReportScope::OtherEvents,
     source: Source::Summary(Summary::of_calls(&[Kind::GlCall])),
 };

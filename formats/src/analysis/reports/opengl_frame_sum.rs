@@ -8,6 +8,8 @@ pub(super) const REPORT: Report = Report {
     name: "opengl_frame_sum",
     title: "CPU and GPU time of OpenGL frames and debug groups",
     tab: "Frames",
+    if_empty: "Record a program that uses OpenGL, with opengl in -t, as by default.",
+    details: Summary::DETAILS,
     scope: ReportScope::OtherEvents,
     source: Source::Summary(Summary {
         kinds: &[Kind::GlFrame, Kind::GlGroup, Kind::GlGpuFrame, Kind::GlGpuGroup],

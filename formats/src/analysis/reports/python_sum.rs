@@ -6,14 +6,18 @@ use std::io;
 
 use crate::analysis::call_tree::CallTree;
 use crate::analysis::profile::{FunctionTimes, Profile};
-use crate::analysis::stats::{Cell, Owner, OwnerColumns, Query, Report, ReportScope, Row, Source, outside_the_top};
+use crate::analysis::stats::{Cell, Owner, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
+use crate::analysis::why::code;
 use crate::file::Recording;
+use crate::model::naming::RESOURCE_TRACKER;
 use crate::model::{Frame, Kind, Language, Process};
 
 pub(super) const REPORT: Report = Report {
     name: "python_sum",
     title: "Time in each Python function",
     tab: "Python",
+    if_empty: "Record a Python program without --python-sampling=false or -t none.",
+    details: DETAILS,
     scope: ReportScope::Samples,
     source: Source::Custom { columns: COLUMNS, appended: APPENDED, owner_columns: OwnerColumns::All, rows },
 };
@@ -29,9 +33,10 @@ pub(super) const COLUMNS: &[&str] = &[
     "Name",
 ];
 pub(super) const APPENDED: &[&str] = &["CPU Time (ns)", "GIL Wait (ns)"];
+pub(super) const DETAILS: &[&str] = &["Running (ns)", "Self Time (ns)", "GIL Wait (ns)"];
 
-/// Output for people has this many of the functions that ran most, as many that waited most, and as many by total.
-const TOP_FUNCTIONS: usize = 10;
+/// A function is minor if it has less than one part in this many of what the heaviest has.
+const MINOR_SHARE: u64 = 200;
 
 /// The times of Python functions or lines, by owner and name.
 #[derive(Default)]
@@ -42,6 +47,9 @@ struct Entry {
     times: FunctionTimes,
     /// Whether any of its time is from frames stored as events, which tell only running from waiting.
     lacks_states: bool,
+    is_library: bool,
+    /// The time in which it was the innermost of the user's functions, or of a first thread that has none of theirs.
+    answerable_ns: u64,
 }
 
 /// An entry in the units of its row.
@@ -64,7 +72,7 @@ impl Entry {
     }
 }
 
-fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
+fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
     let mut functions = PythonTimes::default();
     for process in query.selection.processes(recording) {
         if recording.has_samples(process) {
@@ -73,7 +81,7 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
             functions.add_events(recording, query, process)?;
         }
     }
-    Ok(functions.into_rows(recording, TOP_FUNCTIONS))
+    Ok(functions.into_rows(recording))
 }
 
 impl PythonTimes {
@@ -85,11 +93,24 @@ impl PythonTimes {
         process: &Process,
         name: fn(&Frame) -> String,
     ) -> io::Result<()> {
-        let profile = Profile::of_samples(recording, process, query.selection.window(), query.is_by_thread())?;
-        let python_name = |frame: &Frame| (frame.language == Language::Python).then(|| name(frame));
-        for (tid, name, times) in profile.by_function(python_name) {
+        let profile = Profile::of_samples(recording, process, query.selection.window(), true)?;
+        let python_name =
+            |frame: &Frame| (frame.language == Language::Python).then(|| (name(frame), code::is_users(frame)));
+        for (tid, (name, is_users), times) in profile.by_function(python_name) {
             if times.total.wall() > 0 {
-                self.0.entry((query.by.owner(process, tid), name)).or_default().times += times;
+                let entry = self.0.entry((query.by.owner(process, tid), name)).or_default();
+                entry.times += times;
+                entry.is_library = !is_users;
+            }
+        }
+        for (&(tid, stack), times) in &profile.times {
+            let frames = code::own_frames(&code::frames(&profile.stacks, stack));
+            // Libraries keep threads and processes that only wait for work.
+            let is_helper = tid != Some(process.pid()) || process.name() == RESOURCE_TRACKER;
+            if let Some(frame) = frames.last().filter(|frame| code::is_users(frame) || !is_helper)
+                && let Some(entry) = self.0.get_mut(&(query.by.owner(process, tid), name(frame)))
+            {
+                entry.answerable_ns = entry.answerable_ns.saturating_add(times.wall());
             }
         }
         Ok(())
@@ -101,19 +122,25 @@ impl PythonTimes {
         for (tid, name, times) in tree.read(recording, process, &mut |_| {})?.by_function(|frame| Some(frame.name())) {
             let entry = self.0.entry((query.by.owner(process, tid), name)).or_default();
             entry.times += times;
-            entry.lacks_states = true;
+            (entry.lacks_states, entry.answerable_ns) = (true, entry.times.own.wall());
         }
         Ok(())
     }
 
-    /// Output for people has the `top` rows by CPU time, by waiting and by total.
-    pub fn into_rows(self, recording: &Recording, top: usize) -> Vec<Row> {
-        let mut entries = Vec::from_iter(self.0.into_iter().map(|(key, it)| (it.figures(), it.lacks_states, key)));
+    pub fn into_rows<'a>(self, recording: &Recording) -> Rows<'a> {
+        let has_users_code = self.0.values().any(|entry| !entry.is_library);
+        let weight = |entry: &Entry| match entry.is_library {
+            // What a library does for the user's code counts there too, and its waits only there.
+            true if has_users_code => entry.times.own.running() / 2,
+            _ => entry.answerable_ns.max(entry.times.own.running()),
+        };
+        let least = self.0.values().map(weight).max().unwrap_or(0) / MINOR_SHARE;
+        let mut entries = Vec::from_iter(self.0.into_iter().map(|(key, entry)| (entry.figures(), entry, key)));
         entries.sort_by_key(|(it, ..)| Reverse((it.cpu, it.running, it.waiting, it.total)));
         let all_running: f64 = entries.iter().map(|(it, ..)| it.running as f64).sum();
-        let measures = Vec::from_iter(entries.iter().map(|(it, ..)| [it.cpu, it.waiting, it.total]));
         let mut rows = Vec::new();
-        for ((it, lacks_states, (owner, name)), is_minor) in entries.into_iter().zip(outside_the_top(&measures, top)) {
+        for (it, entry, (owner, name)) in entries {
+            let Entry { lacks_states, is_library, .. } = entry;
             let if_known = |ns| if lacks_states { Cell::Unknown } else { Cell::Nanoseconds(ns) };
             let mut cells = vec![
                 Cell::percent(it.running as f64, all_running),
@@ -126,8 +153,10 @@ impl PythonTimes {
                 Cell::Text(name),
             ];
             cells.extend(owner.cells(recording));
-            rows.push(Row { is_minor, ..cells.into() });
+            // The user's callers are of some interest too.
+            let is_minor = weight(&entry) <= least && (is_library || it.total <= least);
+            rows.push(Row { weight: weight(&entry), is_minor, is_library, ..cells.into() });
         }
-        rows
+        Rows::from_iter(rows)
     }
 }

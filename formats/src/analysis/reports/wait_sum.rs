@@ -5,23 +5,24 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Source};
+use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
 use crate::analysis::waits::{self, Ending, ThreadId, ThreadWait, Threads};
 use crate::file::Recording;
+use crate::model::naming::RESOURCE_TRACKER;
 use crate::model::{ObjectKind, WaitObject};
 
 pub(super) const REPORT: Report = Report {
     name: "wait_sum",
     title: "Who waited for whom, and on what",
     tab: "Waits",
+    if_empty: "Record with osrt in -t, as by default, or with a lower --osrt-threshold.",
+    details: &["Max (ns)", "Waker PID", "Time (%)", "Link"],
     scope: ReportScope::Processes,
     source: Source::Custom { columns: COLUMNS, appended: &[], owner_columns: OwnerColumns::Thread, rows },
 };
 
 const COLUMNS: &[&str] =
     &["Time (%)", "Total Time (ns)", "Waits", "Max (ns)", "Link", "Object", "Waker PID", "Waker", "PID", "Process"];
-/// Output for people has this many rows.
-const TOP_ROWS: usize = 10;
 /// Past this many rows, objects go by their kind alone. A server may have a socket for each request.
 const MAX_NAMED_ROWS: usize = 100_000;
 
@@ -39,9 +40,11 @@ struct Totals {
     ns: u64,
     waits: u64,
     max_ns: u64,
+    /// The part of `ns` that is not the waiting of idle helpers.
+    weight: u64,
 }
 
-fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
+fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
     let (parts, window) = (Threads::of_each_part(recording), query.selection.window());
     let mut all = Vec::new();
     for threads in &parts {
@@ -50,8 +53,12 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
             if let Some(key) = key(threads, query, waiter, wait, ending, groups.len() < MAX_NAMED_ROWS) {
                 let ns = wait.end.min(*window.end()).saturating_sub(wait.start.max(*window.start()));
                 let totals = groups.entry(key).or_default();
-                *totals =
-                    Totals { ns: totals.ns.saturating_add(ns), waits: totals.waits + 1, max_ns: totals.max_ns.max(ns) };
+                totals.ns = totals.ns.saturating_add(ns);
+                totals.waits += 1;
+                totals.max_ns = totals.max_ns.max(ns);
+                if !is_idle_helper(threads, waiter, wait, ending) {
+                    totals.weight = totals.weight.saturating_add(ns);
+                }
             }
             io::Result::Ok(())
         })?;
@@ -59,7 +66,7 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
     }
     all.sort_by(|(_, a, a_totals), (_, b, b_totals)| (Reverse(a_totals.ns), a).cmp(&(Reverse(b_totals.ns), b)));
     let whole: f64 = all.iter().map(|(.., totals)| totals.ns as f64).sum();
-    let row = |(rank, (threads, key, totals)): (usize, (&Threads, Key, Totals))| {
+    let row = |(threads, key, totals): (&Threads, Key, Totals)| {
         let (waiter, (kind, is_for_room, name)) = (threads.life(key.waiter), key.object);
         let waker = key.waker.map(|waker| threads.process(waker));
         let mut cells = vec![
@@ -82,12 +89,22 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
         }
         Row {
             process: Some(waiter.process.id),
-            is_minor: rank >= TOP_ROWS,
+            weight: totals.weight,
+            is_minor: totals.weight == 0,
             is_incidental: waker.is_none(),
             ..cells.into()
         }
     };
-    Ok(all.into_iter().enumerate().map(row).collect())
+    Ok(all.into_iter().map(row).collect())
+}
+
+/// Whether the wait is that of a thread with nothing to do: it hardly runs, and waits for the clock or all its life.
+fn is_idle_helper(threads: &Threads, waiter: ThreadId, wait: &ThreadWait, ending: Ending) -> bool {
+    let life = threads.life(waiter);
+    let life_ns = threads.recording.end_of_thread(life.process, life.thread) - life.thread.start;
+    let is_idle = life.thread.times.is_some_and(|times| times.cpu_ns < life_ns / 100);
+    let is_unneeded = matches!(ending, Ending::Clock | Ending::Never) || wait.end - wait.start > life_ns / 10 * 9;
+    if life.thread.tid == life.process.pid() { life.process.name() == RESOURCE_TRACKER } else { is_idle && is_unneeded }
 }
 
 /// `None` for a call that did not wait.

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use serde::{Deserialize, Serialize};
+
 use super::median::{self, Search};
 
 /// Up to this many values are kept, which gives the medians in one pass.
@@ -15,7 +17,7 @@ pub(crate) trait Values {
     fn pass(&mut self, visit: impl FnMut(usize, u64)) -> io::Result<()>;
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Moments {
     pub count: u64,
     pub total: u64,

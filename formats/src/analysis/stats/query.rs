@@ -1,5 +1,7 @@
 //! What a report is asked about.
 
+use serde::{Deserialize, Serialize};
+
 use super::row::Cell;
 use crate::analysis::selection::Selection;
 use crate::file::Recording;
@@ -47,7 +49,7 @@ impl GroupBy {
 }
 
 /// What a row is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Owner {
     All,
     Process(ProcessId),

@@ -3,8 +3,8 @@
 use std::io;
 
 use super::query::{GroupBy, PROCESS_COLUMNS, Query, THREAD_COLUMNS};
-use super::row::Row;
 use super::summary::Summary;
+use super::table::Rows;
 use crate::file::Recording;
 
 /// One report of `forkline stats`.
@@ -16,6 +16,10 @@ pub struct Report {
     pub title: &'static str,
     /// The name of its tab on the page.
     pub(crate) tab: &'static str,
+    /// What would give it rows, as a sentence.
+    pub(crate) if_empty: &'static str,
+    /// The columns that output for people does without where room is short, the least telling first.
+    pub(crate) details: &'static [&'static str],
     pub(crate) scope: ReportScope,
     pub(crate) source: Source,
 }
@@ -47,7 +51,7 @@ pub(crate) enum Source {
         /// Those of `columns` that scripts get after all others, since a script may count the columns before them.
         appended: &'static [&'static str],
         owner_columns: OwnerColumns,
-        rows: fn(&Recording, &Query) -> io::Result<Vec<Row>>,
+        rows: for<'a> fn(&'a Recording, &Query) -> io::Result<Rows<'a>>,
     },
 }
 

@@ -1,10 +1,12 @@
 //! The rows and cells of a report.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use crate::model::{ProcessId, text};
+use crate::file::Recording;
+use crate::model::{Image, Process, ProcessId, Program, text};
 
 /// One row of a table.
 #[derive(Debug, Default)]
@@ -15,6 +17,10 @@ pub struct Row {
     pub process: Option<ProcessId>,
     /// Whether output for people may leave the row out, and say so.
     pub is_minor: bool,
+    /// Output for people has the heaviest of the other rows, or of equal ones the first.
+    pub weight: u64,
+    /// Whether it is about code that the user did not write, which output for people puts last.
+    pub is_library: bool,
     /// Whether the row only completes its table. A table of such rows is shown only to someone who asks for it.
     pub is_incidental: bool,
     /// How far output for people indents the last cell.
@@ -40,8 +46,26 @@ pub enum Cell {
     Megabytes(f64),
     /// Text from the target, not yet escaped.
     Text(String),
+    /// A process's command. People see its label, and scripts all of it.
+    Command(Box<Command>),
     /// A value that the recording lacks.
     Unknown,
+}
+
+/// A command, which is spelled out only when it is written, since many rows may have the same long one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Command {
+    label: String,
+    /// The host and the rank, and the title if there is one.
+    start: String,
+    /// `None` if a title has taken its place.
+    program: Option<Arc<Program>>,
+}
+
+impl Command {
+    pub(super) fn whole(&self) -> String {
+        self.start.clone() + &self.program.as_ref().map(|program| program.command_line()).unwrap_or_default()
+    }
 }
 
 impl From<Vec<Cell>> for Row {
@@ -68,6 +92,15 @@ impl Cell {
         Self::Decimal(if whole > 0.0 { 100.0 * part / whole } else { 0.0 })
     }
 
+    /// The command of one of a process's programs, if it has one.
+    pub(crate) fn command(recording: &Recording, process: &Process, image: Option<&Image>, label: String) -> Self {
+        let is_last = image.is_none_or(|image| process.images.last().is_some_and(|last| std::ptr::eq(last, image)));
+        let title = process.title.as_deref().filter(|_| is_last).or(image.is_none().then_some("?"));
+        let program = image.filter(|_| title.is_none()).map(|image| image.program.clone());
+        let start = recording.host_and_rank(process) + title.unwrap_or_default();
+        Self::Command(Box::new(Command { label, start, program }))
+    }
+
     /// The cell as people read it, safe for a terminal.
     pub fn for_people(&self) -> String {
         match self {
@@ -81,6 +114,7 @@ impl Cell {
             Self::Bytes(count) => text::bytes(*count),
             Self::Megabytes(bytes) => text::bytes(bytes.round() as u64),
             Self::Text(words) => text::printable(words).into_owned(),
+            Self::Command(command) => text::printable(&command.label).into_owned(),
             Self::Unknown => "-".to_owned(),
         }
     }
@@ -93,6 +127,7 @@ impl Cell {
             Self::Decimal(number) => ((number * 10.0).round() / 10.0).into(),
             Self::Megabytes(bytes) => (bytes.round() / 1e6).into(),
             Self::Text(words) => words.as_str().into(),
+            Self::Command(command) => command.whole().into(),
             Self::Unknown => Json::Null,
         }
     }

@@ -4,10 +4,14 @@ use std::io;
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
 
 use super::distribution::{self, Moments, Values};
 use super::query::{GroupBy, Owner, Query};
+use super::ranking::{Ranked, Ranking};
 use super::row::{Cell, Row};
+use super::shards::{self, Shard};
+use super::table::Rows;
 use crate::file::Recording;
 use crate::model::cuda::WorkDetail;
 use crate::model::{Event, Kind, Label, MAX_TIME};
@@ -25,6 +29,10 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
+    /// The columns of a summary that people can do without.
+    pub const DETAILS: &'static [&'static str] =
+        &["StdDev (ns)", "StdDev (MB)", "Style", "Min (ns)", "Min (MB)", "Med (ns)", "Med (MB)"];
+
     /// The time in calls of `kinds`, by the function's name.
     pub const fn of_calls(kinds: &'static [Kind]) -> Self {
         Self { kinds, measure: Measure::Time { count: "Num Calls" }, key_columns: &["Name"], key: by_name }
@@ -96,7 +104,7 @@ impl Measure {
         let (total, count) = (moments.total, Cell::Count(moments.count));
         match self {
             Self::Time { .. } => {
-                let sums = [Cell::percent(total as f64, whole), Cell::Count(total), count];
+                let sums = [Cell::percent(total as f64, whole), Cell::Nanoseconds(total), count];
                 sums.into_iter().chain(time_spread(moments, median)).collect()
             }
             Self::Size => {
@@ -111,10 +119,10 @@ impl Measure {
 /// The mean, the median, the least, the most and the standard deviation.
 pub(crate) fn time_spread(moments: &Moments, median: f64) -> [Cell; 5] {
     let [mean, median, deviation] = [moments.mean(), median, moments.standard_deviation()].map(Cell::Decimal);
-    [mean, median, Cell::Count(moments.min), Cell::Count(moments.max), deviation]
+    [mean, median, Cell::Nanoseconds(moments.min), Cell::Nanoseconds(moments.max), deviation]
 }
 
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Key {
     pub names: Vec<String>,
     pub owner: Owner,
@@ -125,46 +133,60 @@ pub(crate) struct Grouping<'a> {
     recording: &'a Recording,
     query: &'a Query,
     summaries: &'a [&'a Summary],
+    shard: &'a mut Shard,
     /// The key of each group, with the index of its summary.
     pub keys: IndexSet<(usize, Key), FxBuildHasher>,
 }
 
 impl<'a> Grouping<'a> {
-    pub fn new(recording: &'a Recording, query: &'a Query, summaries: &'a [&'a Summary]) -> Self {
-        Self { recording, query, summaries, keys: IndexSet::default() }
+    pub fn new(recording: &'a Recording, query: &'a Query, summaries: &'a [&'a Summary], shard: &'a mut Shard) -> Self {
+        Self { recording, query, summaries, shard, keys: IndexSet::default() }
+    }
+
+    /// `None` if the label belongs to another summary or another shard.
+    fn group(&mut self, index: usize, label: &Label, owner: Owner) -> io::Result<Option<usize>> {
+        let summary = self.summaries[index];
+        if !summary.covers(label) || !self.shard.has(label) {
+            return Ok(None);
+        }
+        let (group, is_new) = self.keys.insert_full((index, Key { names: (summary.key)(label), owner }));
+        if is_new {
+            self.shard.add_group(&self.keys[group].1.names)?;
+        }
+        Ok(Some(group))
     }
 }
 
 impl Values for Grouping<'_> {
     fn pass(&mut self, mut visit: impl FnMut(usize, u64)) -> io::Result<()> {
-        let (selection, mut groups) = (&self.query.selection, Vec::new());
-        for process in selection.processes(self.recording) {
-            let summaries = self
-                .summaries
-                .iter()
-                .enumerate()
-                .filter(|(_, summary)| process.cuda.is_some() || !summary.needs_cuda());
+        let (recording, query, all_summaries) = (self.recording, self.query, self.summaries);
+        let (selection, mut groups) = (&query.selection, Vec::new());
+        for process in selection.processes(recording) {
+            let summaries =
+                all_summaries.iter().enumerate().filter(|(_, summary)| process.cuda.is_some() || !summary.needs_cuda());
             if summaries.clone().next().is_none() {
                 continue;
             }
-            self.recording.read_window(process, selection.window(), |batch| {
+            recording.read_window(process, selection.window(), |batch| {
                 let applies = |summary: &Summary| batch.labels.iter().any(|label| summary.covers(label));
                 for (index, summary) in summaries.clone().filter(|(_, summary)| applies(summary)) {
                     groups.clear();
                     groups.resize(batch.labels.len(), None);
-                    let by = if summary.has_threads() { self.query.by } else { self.query.by.min(GroupBy::Process) };
+                    let by = if summary.has_threads() { query.by } else { query.by.min(GroupBy::Process) };
                     for event in &batch.events {
                         // Each label remembers its group, for the thread of its last event if threads are kept apart.
                         let (known, tid) = (&mut groups[event.label as usize], event.tid);
                         if by == GroupBy::Thread {
                             known.take_if(|&mut (known_tid, _)| known_tid != tid);
                         }
-                        let find = || {
-                            let (label, owner) = (batch.label(event), by.owner(process, Some(tid)));
-                            let key = summary.covers(label).then(|| Key { names: (summary.key)(label), owner });
-                            (tid, key.map(|key| self.keys.insert_full((index, key)).0))
+                        let group = match *known {
+                            Some((_, group)) => group,
+                            None => {
+                                let group = self.group(index, batch.label(event), by.owner(process, Some(tid)))?;
+                                known.insert((tid, group)).1
+                            }
                         };
-                        if let (_, Some(group)) = *known.get_or_insert_with(find) {
+                        if let Some(group) = group {
                             visit(group, summary.measure.of(event));
                         }
                     }
@@ -177,24 +199,40 @@ impl Values for Grouping<'_> {
 }
 
 /// The rows of each summary.
-pub(super) fn rows(recording: &Recording, query: &Query, summaries: &[&Summary]) -> io::Result<Vec<Vec<Row>>> {
-    let mut grouping = Grouping::new(recording, query, summaries);
-    let figures = distribution::moments_and_medians(&mut grouping)?;
-    let mut groups = vec![Vec::new(); summaries.len()];
-    for ((index, key), (moments, median)) in grouping.keys.into_iter().zip(figures) {
-        groups[index].push((key, moments, median));
-    }
-    Ok(summaries.iter().zip(groups).map(|(summary, groups)| rows_of(recording, summary, groups)).collect())
+pub(super) fn rows<'a>(
+    recording: &'a Recording,
+    query: &Query,
+    summaries: &[&'static Summary],
+) -> io::Result<Vec<Rows<'a>>> {
+    let mut rankings = Vec::from_iter(summaries.iter().map(|_| (Ranking::default(), 0.0)));
+    shards::for_each(|shard| {
+        let mut grouping = Grouping::new(recording, query, summaries, shard);
+        let all_figures = distribution::moments_and_medians(&mut grouping)?;
+        for ((index, key), figures) in grouping.keys.into_iter().zip(all_figures) {
+            let (ranking, whole) = &mut rankings[index];
+            *whole += figures.0.total as f64;
+            ranking.add(Ranked { weight: figures.0.total, key, figures })?;
+        }
+        Ok(())
+    })?;
+    summaries
+        .iter()
+        .zip(rankings)
+        .map(|(summary, (ranking, whole))| rows_of(recording, summary, ranking, whole))
+        .collect()
 }
 
-fn rows_of(recording: &Recording, summary: &Summary, mut groups: Vec<(Key, Moments, f64)>) -> Vec<Row> {
-    let whole: f64 = groups.iter().map(|(_, moments, _)| moments.total as f64).sum();
-    groups.sort_unstable_by(|(a_key, a, _), (b_key, b, _)| b.total.cmp(&a.total).then_with(|| a_key.cmp(b_key)));
-    let row = |(key, moments, median): (Key, Moments, f64)| {
+fn rows_of<'a>(
+    recording: &'a Recording,
+    summary: &'static Summary,
+    ranking: Ranking<(Moments, f64)>,
+    whole: f64,
+) -> io::Result<Rows<'a>> {
+    let row = move |Ranked { key, figures: (moments, median), .. }| {
         let mut cells = summary.measure.cells(&moments, median, whole);
         let kernel_column = (summary.kinds == [Kind::Kernel]).then_some(cells.len());
         cells.extend(key.names.into_iter().map(Cell::Text).chain(key.owner.cells(recording)));
         Row { kernel_column, ..Row::from(cells) }
     };
-    groups.into_iter().map(row).collect()
+    Rows::streamed(ranking.len(), ranking.into_sorted().map(move |group| group.map(row)))
 }

@@ -1,6 +1,6 @@
 //! Reads a stack as its user would: which frames are their own, and whether it is work that is summed as one.
 
-use crate::model::{CodeOrigin, Frame, Language};
+use crate::model::{CodeOrigin, Frame, Language, StackId, StackTable};
 
 /// The native libraries that nobody who reads a profile has written.
 const RUNTIME_MODULES: [&str; 9] =
@@ -18,9 +18,16 @@ pub(super) enum Topic {
     Interpreter,
 }
 
+/// The frames of a stack, outermost first.
+pub(crate) fn frames(stacks: &StackTable, stack: StackId) -> Vec<&Frame> {
+    let mut frames = Vec::from_iter(stacks.walk(stack).map(|frame| &**stacks.frame(frame)));
+    frames.reverse();
+    frames
+}
+
 /// The user's frames, outermost first. Where Python has none, as in an installed program, a package's stand for them,
 /// and then the standard library's.
-pub(super) fn own_frames<'a>(frames: &[&'a Frame]) -> Vec<&'a Frame> {
+pub(crate) fn own_frames<'a>(frames: &[&'a Frame]) -> Vec<&'a Frame> {
     // A worker's stack begins with the frames that started it, which are its parent's.
     let is_worker =
         |frame: &&Frame| frame.file == "multiprocessing/process.py" && frame.function.ends_with("_bootstrap");
@@ -42,7 +49,7 @@ pub(super) fn is_comprehension(frame: &Frame) -> bool {
     ["<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"].iter().any(|name| frame.function.ends_with(name))
 }
 
-pub(super) fn is_own_native(frame: &Frame) -> bool {
+pub(crate) fn is_own_native(frame: &Frame) -> bool {
     is_named(frame)
         && !RUNTIME_MODULES.iter().any(|prefix| frame.module.starts_with(prefix))
         && !RUNTIME_PREFIXES.iter().any(|prefix| frame.function.starts_with(prefix))
@@ -54,7 +61,7 @@ pub(super) fn is_named(frame: &Frame) -> bool {
 }
 
 /// Whether the user wrote it, as opposed to its standing in for code that they wrote.
-pub(super) fn is_users(frame: &Frame) -> bool {
+pub(crate) fn is_users(frame: &Frame) -> bool {
     frame.origin == CodeOrigin::Own
 }
 

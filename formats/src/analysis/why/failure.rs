@@ -57,7 +57,7 @@ fn is_killed_by(child: &Process, parent: &Process) -> bool {
 
 /// Whether it runs all its commands and fails if any has, as `make -k` does, and as `xargs` says by its status.
 fn keeps_going(process: &Process) -> bool {
-    let is_told = process.argv().iter().any(|word| word == "-k" || word == "--keep-going");
+    let is_told = process.argv().any(|word| word == "-k" || word == "--keep-going");
     (is_told && !process.has_python_samples) || code_of(process) == Some(123)
 }
 
@@ -123,7 +123,7 @@ fn busy_until(threads: &Threads, process: &Process) -> io::Result<Time> {
 }
 
 /// `None` unless the command has failed.
-pub(super) fn cause(threads: &Threads, command: &Process) -> io::Result<Option<Cause>> {
+pub(crate) fn cause(threads: &Threads, command: &Process) -> io::Result<Option<Cause>> {
     if !has_failed(command) {
         return Ok(None);
     }

@@ -10,7 +10,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::answer::CauseKind;
 use super::attribute::{Amount, Attributed, Work, take_out};
-use super::code::{self, Topic};
+use super::code::{self, Topic, frames};
 use crate::analysis::waits::Threads;
 use crate::model::{Frame, Process, ProcessId, StackId, StackTable};
 
@@ -36,13 +36,6 @@ struct Family<'a> {
     kind: CauseKind,
     program: &'a str,
     topic: Option<Topic>,
-}
-
-/// The frames of a stack, outermost first.
-pub(super) fn frames(stacks: &StackTable, stack: StackId) -> Vec<&Frame> {
-    let mut frames = Vec::from_iter(stacks.walk(stack).map(|frame| &**stacks.frame(frame)));
-    frames.reverse();
-    frames
 }
 
 pub(super) fn function(frame: &Frame) -> Function<'_> {

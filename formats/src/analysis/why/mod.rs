@@ -7,7 +7,7 @@
 
 mod answer;
 mod attribute;
-mod code;
+pub(crate) mod code;
 mod deadlock;
 mod failure;
 mod group;
@@ -21,8 +21,10 @@ use std::ops::Range;
 
 pub use self::answer::{Answer, Cause, CauseKind, Party};
 use self::attribute::{Amount, Work};
+pub(crate) use self::failure::cause as failure_of;
 use self::parties::{Place, Places};
 pub use self::render::{brief, write, write_json};
+pub(crate) use self::render::{headlines, marked_headline};
 use self::segments::Segments;
 use super::Selection;
 use super::path::{self, Command};
@@ -133,7 +135,7 @@ fn largest_wait(
     let key = |work: &Work| Some((work.thread, work.stack, work.object?));
     let (thread, stack, object) = slowness::heaviest(work, key)?;
     let its = work.iter().filter(|(work, _)| key(work) == Some((thread, stack, object)));
-    let place = Place { thread, frames: group::frames(stacks, stack).into_iter().cloned().collect() };
+    let place = Place { thread, frames: code::frames(stacks, stack).into_iter().cloned().collect() };
     let verb = format!("waited on {}", segments.objects[object as usize]);
     (2 * its.map(|(_, amount)| amount.ns).sum::<u64>() > group::total(work)).then(|| place.sentence(threads, &verb))
 }

@@ -9,7 +9,7 @@ use crate::analysis::crash::describe;
 use crate::analysis::waits::{ThreadId, Threads};
 use crate::model::{Frame, Language, Measure, StackId, StackTable, Time, WaitObject, text};
 
-const LABEL_CHARS: usize = 40;
+const THREAD_NAME_CHARS: usize = 40;
 const FRAME_CHARS: usize = 60;
 
 /// A thread with its stack.
@@ -55,7 +55,7 @@ impl<'a> Places<'a> {
                 Ok(())
             })?;
         }
-        let owned = |stack| group::frames(&stacks, stack).into_iter().cloned().collect();
+        let owned = |stack| code::frames(&stacks, stack).into_iter().cloned().collect();
         let found = best.into_iter().map(|best| best.map(|(.., stack)| owned(stack)).unwrap_or_default()).collect();
         Ok(Self { threads, wanted, found })
     }
@@ -100,11 +100,11 @@ impl Place {
     pub fn owner(&self, threads: &Threads) -> String {
         let life = threads.life(self.thread);
         let label = threads.recording.label_of(life.process);
-        let process = format!("{} (pid {})", shorten_label(&label), life.process.pid());
+        let process = format!("{label} (pid {})", life.process.pid());
         match life.process.thread_name(life.thread) {
             _ if life.thread.tid == life.process.pid() => process,
             name if name.is_empty() || label.contains(name) => format!("thread {} of {process}", life.thread.tid),
-            name => format!("thread {} of {process}", text::shorten(name, LABEL_CHARS)),
+            name => format!("thread {} of {process}", text::shorten(name, THREAD_NAME_CHARS)),
         }
     }
 
@@ -131,16 +131,4 @@ pub(super) fn name(frame: &Frame) -> String {
         Language::Python => describe(frame, FRAME_CHARS),
         Language::Native => text::shorten(&frame.function, FRAME_CHARS).into_owned(),
     }
-}
-
-/// Folders say least, so a long label loses those first.
-pub(super) fn shorten_label(label: &str) -> String {
-    if label.chars().count() <= LABEL_CHARS {
-        return label.to_owned();
-    }
-    let words = label.split(' ').map(|word| match word.rsplit_once('/') {
-        Some((folder, name)) if !name.is_empty() && !folder.contains(':') => name,
-        _ => word,
-    });
-    text::shorten(&Vec::from_iter(words).join(" "), LABEL_CHARS).into_owned()
 }

@@ -6,12 +6,12 @@ use std::io::{self, Write};
 use serde_json::json;
 
 use super::answer::{Answer, Cause, CauseKind};
-use super::parties::shorten_label;
 use crate::model::text;
 
 /// The lines that fit a screen.
 const SCREEN_LINES: usize = 24;
 const MAX_CAUSES: usize = 5;
+const MAX_HEADLINES: usize = 3;
 /// In percent, the share that a cause needs to be shown, and to be shown in full.
 const SHARES: (f64, f64) = (2.0, 10.0);
 /// Nobody asks why a shorter command was slow.
@@ -34,8 +34,28 @@ fn first_line(cause: &Cause, wall_ns: u64) -> String {
     }
 }
 
-fn marked_headline(cause: &Cause) -> String {
+pub(crate) fn marked_headline(cause: &Cause) -> String {
     format!("{}{}", cause.headline, if cause.is_inferred { " [inferred]" } else { "" })
+}
+
+fn heading(answer: &Answer) -> String {
+    format!("{} (pid {}) {}.", answer.command.process, answer.command.pid, answer.outcome)
+}
+
+/// The heading, and a line for each of the first few causes.
+pub(crate) fn headlines(answer: &Answer) -> Vec<String> {
+    let is_notable = |cause: &&Cause| cause.kind.is_fault() || percent(cause.time_ns, answer.wall_ns) >= SHARES.0;
+    let causes = answer.causes.iter().filter(is_notable).take(MAX_HEADLINES);
+    let mut lines =
+        Vec::from_iter([heading(answer)].into_iter().chain(causes.map(|it| first_line(it, answer.wall_ns))));
+    if percent(answer.unexplained_ns, answer.wall_ns) >= SHARES.1 {
+        lines.push(unexplained_line(answer));
+    }
+    lines
+}
+
+fn unexplained_line(answer: &Answer) -> String {
+    format!("{}not explained by the recording", margin(answer.unexplained_ns, answer.wall_ns))
 }
 
 /// Several answers share a screen, down to a few lines each. Lines that are longer than `width` are wrapped.
@@ -44,9 +64,7 @@ pub fn write(answers: &[Answer], mut out: impl Write, width: usize) -> io::Resul
         return writeln!(out, "No process ran in that time.");
     }
     for (index, answer) in answers.iter().enumerate() {
-        let (label, pid) = (shorten_label(&answer.command.process), answer.command.pid);
-        let heading = format!("{label} (pid {pid}) {}.", answer.outcome);
-        writeln!(out, "{}{}", if index == 0 { "" } else { "\n" }, text::printable(&heading))?;
+        writeln!(out, "{}{}", if index == 0 { "" } else { "\n" }, text::printable(&heading(answer)))?;
         let blank = (answers.len() == 1).then(String::new);
         for line in blank.into_iter().chain(lines(answer, SCREEN_LINES / answers.len())) {
             let indent = " ".repeat(MARGIN + 2);
@@ -86,11 +104,10 @@ fn lines(answer: &Answer, room: usize) -> Vec<String> {
         lines.push(format!("{}smaller causes", margin(rest_ns, wall_ns)));
     }
     if percent(answer.unexplained_ns, wall_ns) >= 1.0 {
-        let heading = format!("{}not explained by the recording", margin(answer.unexplained_ns, wall_ns));
         let wait = answer.unexplained.iter().map(|it| indented(&format!("{it}; nothing shows who was to end that")));
         let is_largest = answer.causes.iter().all(|it| !it.kind.is_fault() && it.time_ns < answer.unexplained_ns);
         let position = if is_largest { 0 } else { lines.len() };
-        lines.splice(position..position, [heading].into_iter().chain(wait));
+        lines.splice(position..position, [unexplained_line(answer)].into_iter().chain(wait));
     }
     lines
 }

@@ -84,7 +84,7 @@ pub(super) fn cause(group: &Group, segments: &Segments, stacks: &StackTable, pla
 /// as that callee has a good part of it.
 fn typical_stack(group: &Group, stacks: &StackTable) -> Vec<Frame> {
     let by_stack = totals(&group.work, |work| Some(work.stack));
-    let mut rest = Vec::from_iter(by_stack.into_iter().map(|(stack, ns)| (group::frames(stacks, stack), ns)));
+    let mut rest = Vec::from_iter(by_stack.into_iter().map(|(stack, ns)| (code::frames(stacks, stack), ns)));
     let (mut typical, mut whole_ns) = (Vec::<Frame>::new(), group.function.is_none().then_some(group.ns));
     loop {
         let mut callees = BTreeMap::<&Frame, u64>::new();

@@ -31,7 +31,7 @@ pub(super) fn describe(trace: &mut Trace<impl Write>, recording: &Recording, pro
         Some(&args),
     )?;
     for image in process.execs() {
-        let (name, program) = (format!("exec {}", image.program.name()), &image.program);
+        let (name, program) = (format!("exec {}", image.program.invoked_name()), &image.program);
         let args = json!({ "argv": program.argv, "executable": program.executable, "cwd": image.cwd });
         trace.event("i", row, image.time, None, &(members(&name, OWN_CATEGORY) + r#","s":"t""#), Some(&args))?;
     }

@@ -31,7 +31,7 @@ pub(super) fn write(
     stream.event(birth, EventType::SliceBegin, tracks.process, &lifetime.encode_to_vec())?;
     let (mut execs, mut time) = (process.execs().peekable(), birth);
     while let Some(image) = execs.next() {
-        let name = format!("exec {}", shorten(image.program.name(), MAX_NAME_CHARS));
+        let name = format!("exec {}", shorten(image.program.invoked_name(), MAX_NAME_CHARS));
         let exec = Details { debug_annotations: image_args(image), ..stream.named(OWN_CATEGORY, &name) };
         time = image.time.clamp(time, end);
         stream.event(time, EventType::SliceBegin, tracks.process, &exec.encode_to_vec())?;
@@ -81,7 +81,7 @@ fn process_args(recording: &Recording, process: &Process) -> Vec<DebugAnnotation
 
 fn image_args(image: &Image) -> Vec<DebugAnnotation> {
     vec![
-        text("command", command_line(image.program.argv.iter().map(String::as_str))),
+        text("command", command_line(image.program.argv.iter())),
         text("executable", &image.program.executable),
         text("cwd", &image.cwd),
     ]

@@ -5,7 +5,36 @@ CREATE TABLE FORKLINE_HOSTS (
     name TEXT NOT NULL
 );
 
-CREATE TABLE FORKLINE_PROCESSES (
+-- Thousands of processes may have much the same long command line, so each part of one is stored once. The views
+-- FORKLINE_PROCESSES and FORKLINE_EXECS have them whole.
+CREATE TABLE FORKLINE_ARGV_PARTS (
+    id    INTEGER NOT NULL PRIMARY KEY,
+    words TEXT NOT NULL -- JSON strings, with commas between them
+);
+
+CREATE TABLE FORKLINE_ARGVS (
+    id       INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    partId   INTEGER NOT NULL, -- FORKLINE_ARGV_PARTS.id
+    PRIMARY KEY (id, position)
+) WITHOUT ROWID;
+
+CREATE VIEW FORKLINE_PROCESSES AS -- FORKLINE_PROCESS_ROWS, with the arguments of the last program as a JSON array
+SELECT id, parentId, host, pid, ppid, globalPid, label,
+       (SELECT '[' || ifnull(group_concat(words, ','), '') || ']' FROM (
+            SELECT words FROM FORKLINE_ARGVS a JOIN FORKLINE_ARGV_PARTS p ON p.id = partId
+            WHERE a.id = argvId ORDER BY position)) AS argv, executable, cwd, title, rank, start, end,
+       exitCode, signal, events, lost, cpuTime, peakRss
+FROM FORKLINE_PROCESS_ROWS;
+
+CREATE VIEW FORKLINE_EXECS AS -- FORKLINE_EXEC_ROWS, with the arguments as a JSON array
+SELECT processId, start,
+       (SELECT '[' || ifnull(group_concat(words, ','), '') || ']' FROM (
+            SELECT words FROM FORKLINE_ARGVS a JOIN FORKLINE_ARGV_PARTS p ON p.id = partId
+            WHERE a.id = argvId ORDER BY position)) AS argv, executable, cwd, cpuTimeBefore
+FROM FORKLINE_EXEC_ROWS;
+
+CREATE TABLE FORKLINE_PROCESS_ROWS (
     id         INTEGER NOT NULL PRIMARY KEY,
     parentId   INTEGER,
     host       INTEGER NOT NULL, -- FORKLINE_HOSTS.id
@@ -13,7 +42,7 @@ CREATE TABLE FORKLINE_PROCESSES (
     ppid       INTEGER NOT NULL,
     globalPid  INTEGER NOT NULL,
     label      TEXT NOT NULL,
-    argv       TEXT NOT NULL,    -- of its last program, as a JSON array
+    argvId     INTEGER NOT NULL, -- FORKLINE_ARGVS.id
     executable TEXT,
     cwd        TEXT NOT NULL,
     title      TEXT,
@@ -28,12 +57,13 @@ CREATE TABLE FORKLINE_PROCESSES (
     peakRss    INTEGER           -- in bytes
 );
 
-CREATE TABLE FORKLINE_EXECS (
-    processId  INTEGER NOT NULL, -- FORKLINE_PROCESSES.id
-    start      INTEGER NOT NULL,
-    argv       TEXT NOT NULL,    -- a JSON array
-    executable TEXT NOT NULL,
-    cwd        TEXT NOT NULL
+CREATE TABLE FORKLINE_EXEC_ROWS (
+    processId     INTEGER NOT NULL, -- FORKLINE_PROCESSES.id
+    start         INTEGER NOT NULL,
+    argvId        INTEGER NOT NULL, -- FORKLINE_ARGVS.id
+    executable    TEXT NOT NULL,
+    cwd           TEXT NOT NULL,
+    cpuTimeBefore INTEGER           -- what the process had used by then
 );
 
 CREATE TABLE FORKLINE_THREADS (

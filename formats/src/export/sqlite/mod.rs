@@ -1,5 +1,6 @@
 //! A SQLite database with the tables that scripts for Nsight Systems expect, and forkline's own beside them.
 
+mod argvs;
 mod calls;
 mod cuda;
 mod cuda_enums;
@@ -15,6 +16,7 @@ use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags};
 
+use self::argvs::Argvs;
 use self::cuda::CudaRows;
 use self::ids::GlobalPid;
 use self::timeline::Timeline;
@@ -50,10 +52,10 @@ pub fn write(
     calls::insert_classes(&db)?;
     processes::insert_hosts(&db, recording)?;
     let global_pids = GlobalPid::of_all(recording.tree());
-    let mut stacks = StackTable::default();
+    let (mut stacks, mut argvs) = (StackTable::default(), Argvs::default());
     for process in selection.processes(recording) {
         let global = global_pids[&process.id];
-        processes::insert(&db, recording, process, global)?;
+        processes::insert(&db, recording, process, global, &mut argvs)?;
         let mut timeline = Timeline::begin(&db, process, global)?;
         let cuda = CudaRows::begin(&db, process, global)?;
         recording.read_window(process, selection.window(), |batch| {

@@ -2,9 +2,10 @@
 
 use rusqlite::{Connection, Result, params};
 
+use super::argvs::Argvs;
 use super::ids::{GlobalPid, string_id};
 use crate::file::Recording;
-use crate::model::{Process, Status, Thread};
+use crate::model::{Process, Program, Status, Thread};
 
 pub(super) fn insert_hosts(db: &Connection, recording: &Recording) -> Result<()> {
     let mut insert = db.prepare("INSERT INTO FORKLINE_HOSTS VALUES (?, ?)")?;
@@ -14,12 +15,19 @@ pub(super) fn insert_hosts(db: &Connection, recording: &Recording) -> Result<()>
     Ok(())
 }
 
-pub(super) fn insert(db: &Connection, recording: &Recording, process: &Process, global: GlobalPid) -> Result<()> {
+pub(super) fn insert<'a>(
+    db: &Connection,
+    recording: &Recording,
+    process: &'a Process,
+    global: GlobalPid,
+    argvs: &mut Argvs<'a>,
+) -> Result<()> {
     let (birth, status) = (&process.birth, process.end.map(|end| end.status));
     let exit_code = if let Some(Status::Exited(code)) = status { Some(code) } else { None };
     let signal = if let Some(Status::Signaled(signal)) = status { Some(signal) } else { None };
-    db.prepare_cached("INSERT INTO PROCESSES VALUES (?, ?, ?)")?.execute((global.0, birth.pid, process.name()))?;
-    let sql = "INSERT INTO FORKLINE_PROCESSES VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let name = process.program().map_or("?", Program::invoked_name);
+    db.prepare_cached("INSERT INTO PROCESSES VALUES (?, ?, ?)")?.execute((global.0, birth.pid, name))?;
+    let sql = "INSERT INTO FORKLINE_PROCESS_ROWS VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     db.prepare_cached(sql)?.execute(params![
         process.id.0,
         recording.tree().parent(process).map(|parent| parent.id.0),
@@ -28,7 +36,7 @@ pub(super) fn insert(db: &Connection, recording: &Recording, process: &Process, 
         birth.ppid,
         global.0,
         recording.label_of(process),
-        json_array(process.argv()),
+        argvs.id(db, process.program().map(|program| &program.argv))?,
         process.program().map(|program| &program.executable),
         process.images.last().map_or(&birth.cwd, |image| &image.cwd),
         process.title,
@@ -43,9 +51,9 @@ pub(super) fn insert(db: &Connection, recording: &Recording, process: &Process, 
         process.snapshot.peak_rss_bytes.map(|bytes| bytes as i64),
     ])?;
     for image in process.execs() {
-        let program = &image.program;
-        let row = (process.id.0, image.time as i64, json_array(&program.argv), &program.executable, &image.cwd);
-        db.prepare_cached("INSERT INTO FORKLINE_EXECS VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+        let (argv, cpu) = (argvs.id(db, Some(&image.program.argv))?, image.used_before.map(|used| used.cpu_ns as i64));
+        let row = (process.id.0, image.time as i64, argv, &image.program.executable, &image.cwd, cpu);
+        db.prepare_cached("INSERT INTO FORKLINE_EXEC_ROWS VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
     }
     insert_threads(db, recording, process, global)
 }
@@ -75,8 +83,4 @@ fn insert_threads(db: &Connection, recording: &Recording, process: &Process, glo
         }
     }
     Ok(())
-}
-
-fn json_array(words: &[String]) -> String {
-    serde_json::Value::from(words).to_string()
 }

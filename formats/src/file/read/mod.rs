@@ -2,6 +2,7 @@
 
 pub(super) mod damage;
 mod held_samples;
+mod labels;
 pub(super) mod open;
 mod part_notes;
 pub(super) mod recording;

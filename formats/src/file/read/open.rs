@@ -1,12 +1,13 @@
 //! The one pass over a file that builds its tree, and finds each process's chunks.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use zstd::bulk::Decompressor;
 
 use super::damage::Damage;
@@ -18,7 +19,7 @@ use crate::file::encoding::chunk::{ChunkKind, Header};
 use crate::file::encoding::columns;
 use crate::file::encoding::file_header::{FILE_HEADER_BYTES, MAGIC, VERSION};
 use crate::file::lock::is_being_written;
-use crate::model::{Batch, Hosts, MAX_TIME, Note, Origin, Part, Scope, Session, Time, Tree};
+use crate::model::{Batch, Change, Hosts, MAX_TIME, Note, Origin, Part, Scope, Session, Time, Tree};
 
 /// Why a file cannot be opened as a recording.
 #[derive(Debug, thiserror::Error)]
@@ -70,13 +71,14 @@ impl Recording {
             holes: Vec::new(),
             damage: Cell::new(Damage { unfinished: true, is_live, may_await_stop: false, skipped_bytes }),
             decompressor: RefCell::new(Decompressor::new()?),
+            labels: OnceCell::new(),
         };
         let mut scanner = Scanner::new(&file, FILE_HEADER_BYTES as u64, len);
-        let mut part_notes = PartNotes::default();
+        let (mut part_notes, mut argument_blocks) = (PartNotes::default(), FxHashSet::default());
         while let Some(found) = scanner.next()? {
             match found {
                 Scanned::Chunk { offset, header, stored } => {
-                    recording.add_chunk(offset, &header, stored, &mut part_notes)
+                    recording.add_chunk(offset, &header, stored, &mut part_notes, &mut argument_blocks)
                 }
                 Scanned::Damaged { at_end: true, .. } if recording.own_damage().unfinished => {}
                 Scanned::Damaged { offset, bytes, header, .. } => {
@@ -126,7 +128,14 @@ impl Recording {
         Some(open.filter(|event| batch.label(event).kind.is_counted()).count() as u64)
     }
 
-    fn add_chunk(&mut self, offset: u64, header: &Header, stored: &[u8], part_notes: &mut PartNotes) {
+    fn add_chunk(
+        &mut self,
+        offset: u64,
+        header: &Header,
+        stored: &[u8],
+        part_notes: &mut PartNotes,
+        argument_blocks: &mut FxHashSet<Arc<str>>,
+    ) {
         self.end = self.end.max(header.last);
         match header.kind {
             ChunkKind::NOTES => match self.decompress(header, stored) {
@@ -134,7 +143,8 @@ impl Recording {
                     part_notes.last_began = header.first;
                     for line in lines.split(|&byte| byte == b'\n') {
                         // A line that does not parse is a kind of note that a later version added.
-                        if let Ok(note) = serde_json::from_slice(line) {
+                        if let Ok(mut note) = serde_json::from_slice(line) {
+                            share_arguments(&mut note, argument_blocks);
                             self.apply_note(note, header, part_notes);
                         }
                     }
@@ -184,6 +194,18 @@ impl Recording {
                 self.damage.update(|damage| Damage { unfinished: false, is_live: false, ..damage });
             }
         }
+    }
+}
+
+/// Thousands of processes may have much the same long command line.
+fn share_arguments(note: &mut Note, known_blocks: &mut FxHashSet<Arc<str>>) {
+    let images = match note {
+        Note::Process(_, Change::Exec(image)) => std::slice::from_mut(image),
+        Note::Restated(process) => &mut process.images[..],
+        _ => return,
+    };
+    for image in images {
+        Arc::make_mut(&mut image.program).argv.share_blocks(known_blocks);
     }
 }
 

@@ -1,6 +1,6 @@
 //! An open recording: the whole process tree in memory, and each timeline streamed from the file on demand.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::fs::File;
 use std::io;
 use std::ops::RangeInclusive;
@@ -13,6 +13,7 @@ use super::samples::Hole;
 use super::scan::read_chunk_at;
 use crate::file::encoding::chunk::{self, Header};
 use crate::file::encoding::columns;
+use crate::model::naming::Labels;
 use crate::model::{Batch, Hosts, Kind, MAX_TIME, Part, Process, ProcessId, Session, Thread, Time, Tree, Window};
 
 /// Where a chunk is in the file, and the times that it covers.
@@ -49,6 +50,7 @@ pub struct Recording {
     pub(super) holes: Vec<Hole>,
     pub(super) damage: Cell<Damage>,
     pub(super) decompressor: RefCell<Decompressor<'static>>,
+    pub(super) labels: OnceCell<Labels>,
 }
 
 impl Recording {
@@ -99,17 +101,6 @@ impl Recording {
     /// The process's rank. In a merged recording, a process that has no rank of its own has that of its forkline.
     pub fn rank_of<'a>(&'a self, process: &'a Process) -> Option<&'a str> {
         process.rank().or_else(|| self.session_of(process).rank.as_deref().filter(|_| self.is_merged))
-    }
-
-    /// [`Process::label`], after the host if there are several.
-    pub fn label_of(&self, process: &Process) -> String {
-        let label = self.label_without_host(process);
-        self.shown_host(process).map(|host| format!("[{host}] {label}")).unwrap_or(label)
-    }
-
-    /// The process's label, for output that shows the host separately.
-    pub(crate) fn label_without_host(&self, process: &Process) -> String {
-        process.label_with_rank(self.rank_of(process))
     }
 
     /// When the process ended, or else when its own recording did.

@@ -102,7 +102,7 @@ impl Fingerprint {
         let (secrets, argv) = privacy::Secrets::take_from(&exec.argv);
         *self = Self { command_line: digest(&as_one_line(&exec.argv)), variables, secrets };
         Program {
-            argv: within_size_limit(argv),
+            argv: within_size_limit(argv).into_iter().collect(),
             executable: path(&exec.executable),
             script_index: exec.script_index,
             hooks: hooks(&exec.hooks),

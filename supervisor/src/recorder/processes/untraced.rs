@@ -160,7 +160,8 @@ pub fn note_announcement(table: &mut ProcessTable, id: ProcessId, from: &Identit
 pub fn note_program(table: &mut ProcessTable, id: ProcessId, program: Program, cwd: String, since: Time) {
     let Some(process) = table.tree().get(id) else { return };
     // The payload sends only the start of a long command line.
-    let is_known = process.program().is_some_and(|known| known.argv.join("\0").starts_with(&program.argv.join("\0")));
+    let joined = |program: &Program| Vec::from_iter(program.argv.iter()).join("\0");
+    let is_known = process.program().is_some_and(|known| joined(known).starts_with(&joined(&program)));
     let is_untraced = table.untraced.watched.contains_key(&id) || process.birth.origin == Origin::Found;
     if is_untraced && !is_known && !program.argv.is_empty() {
         table.start_program(id, earliest_time(table, id, since), program, &Exec { cwd: cwd.into(), ..Exec::default() });

@@ -20,18 +20,33 @@ pub fn items(objects: Objects, dict: u64) -> Result<Items> {
     entries(objects, dict.u64_at(at), dict.u64_at(at + 8))
 }
 
+/// A module's dictionary.
+pub fn module_globals(objects: Objects, module: u64) -> Result<Items> {
+    items(objects, objects.memory.word(module, objects.layout.object_size)?)
+}
+
 /// The value whose key is the string `key`.
 pub fn value_of(objects: Objects, items: &Items, key: &str) -> Result<u64> {
-    let span = |address| Span::new(address, objects.ascii_string_size(key));
+    values_of(objects, items, [key])?[0].ok_or(ReadError::Invalid)
+}
+
+/// The same for several keys, in one search.
+pub fn values_of<const N: usize>(objects: Objects, items: &Items, keys: [&str; N]) -> Result<[Option<u64>; N]> {
+    let longest = keys.iter().map(|key| objects.ascii_string_size(key)).max().unwrap_or(0);
+    let mut values = [None; N];
     // What is looked for is most often among the first, and `sys.modules` can have thousands.
     for batch in items.chunks(256) {
-        let keys = Copies::read_merged(objects.memory, batch.iter().map(|&(address, _)| span(address)))?;
-        let is_key = |address| keys.find(span(address)).is_some_and(|head| objects.is_ascii_string(head, key));
-        if let Some(&(_, value)) = batch.iter().find(|&&(address, _)| is_key(address)) {
-            return Ok(value);
+        let heads = Copies::read_merged(objects.memory, batch.iter().map(|&(address, _)| Span::new(address, longest)))?;
+        for (key, value) in keys.iter().zip(&mut values).filter(|(_, value)| value.is_none()) {
+            let head = |address| heads.find(Span::new(address, objects.ascii_string_size(key)));
+            let is_key = |address| head(address).is_some_and(|head| objects.is_ascii_string(head, key));
+            *value = batch.iter().find(|&&(address, _)| is_key(address)).map(|&(_, value)| value);
+        }
+        if values.iter().all(Option::is_some) {
+            break;
         }
     }
-    Err(ReadError::Invalid)
+    Ok(values)
 }
 
 /// What `vars(instance)` would hold. From 3.11 an instance has no dictionary until something asks for it.

@@ -17,6 +17,7 @@ use super::runtime::Runtime;
 use super::stack_reader::{Outcome, Shared, StackReader};
 use super::thread_names;
 use super::threads::{ThreadState, Threads};
+use super::worker_name::WorkerName;
 use crate::logging::OrLog;
 use crate::sources::process_memory::Process;
 
@@ -63,6 +64,7 @@ pub struct Interpreter {
     codes: CodeCache,
     calls: KnownCalls,
     collector: CollectorWatch,
+    worker_name: WorkerName,
 }
 
 impl Interpreter {
@@ -76,12 +78,14 @@ impl Interpreter {
             codes: CodeCache::new(process.tid),
             calls: KnownCalls::default(),
             collector: CollectorWatch::default(),
+            worker_name: WorkerName::default(),
         }
     }
 
     /// The same interpreter in a forked child. It reads nothing.
     pub fn in_fork(&self, pid: Pid) -> Self {
-        Self { threads: self.threads.in_fork(), ..Self::new(Process::new(pid), self.runtime.clone()) }
+        let (threads, worker_name) = (self.threads.in_fork(), self.worker_name.clone());
+        Self { threads, worker_name, ..Self::new(Process::new(pid), self.runtime.clone()) }
     }
 
     /// Lets the next reads look for new threads, which they do once in a round at most.
@@ -142,6 +146,12 @@ impl Interpreter {
         // A new thread may have the `pthread_t` of one that has ended, so each id is read anew.
         let with_tid = |(pthread, name)| Some((self.threads.tid_of(&self.process, pthread)?, name));
         names.into_iter().filter_map(with_tid).collect()
+    }
+
+    /// The name by which the program knows this process, if it is a worker. It follows [`Self::thread_names`].
+    pub fn worker_name(&mut self) -> Option<String> {
+        let objects = Objects { memory: &self.process, layout: &self.runtime.layout };
+        self.worker_name.read(objects, *self.threads.interpreters().last()?)
     }
 
     /// Whether a wait on this futex is one for a GIL. From 3.12 the GILs are known once a stack has been asked for.

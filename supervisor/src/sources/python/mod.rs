@@ -9,7 +9,7 @@
 //! | Decide whether the copy was torn | `chain`, `validation`, `known_calls`, `name_check` |
 //! | Try again if it was | `stack_reader`, `search` |
 //! | See whether it is collecting garbage | `collector` |
-//! | Name frames and threads | `code`, `code_cache`, `lines`, `paths`, `objects`, `dicts`, `thread_names` |
+//! | Name frames, threads and workers | `code`, `code_cache`, `lines`, `paths`, `objects`, `dicts`, `thread_names`, `worker_name` |
 //!
 //! Nothing that is read is trusted: any pointer may be stale, and any length wrong.
 
@@ -44,6 +44,7 @@ mod thread_names;
 mod threads;
 mod validation;
 mod walk;
+mod worker_name;
 
 pub use self::finder::{Finder, Found};
 pub use self::interpreter::{Interpreter, PythonFrame, PythonStack};

@@ -2,7 +2,7 @@
 
 use forkline_formats::model::text;
 
-use super::dicts::{attributes, items, value_of};
+use super::dicts::{attributes, items, module_globals, value_of};
 use super::memory::{Result, if_valid};
 use super::objects::Objects;
 
@@ -16,7 +16,7 @@ pub fn read(objects: Objects, interpreter: u64) -> Result<Vec<(u64, String)>> {
     }
     let modules = items(objects, memory.word(interpreter, layout.interpreter.modules)?)?;
     let threading = value_of(objects, &modules, "threading")?;
-    let globals = items(objects, memory.word(threading, layout.object_size)?)?;
+    let globals = module_globals(objects, threading)?;
     let mut names = Vec::new();
     for (ident, thread) in items(objects, value_of(objects, &globals, "_active")?)? {
         if let Some(name) = if_valid(name_of(objects, thread))? {

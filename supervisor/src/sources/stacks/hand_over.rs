@@ -31,6 +31,9 @@ pub fn report(Report { id, program_start, item }: Report<Stack>, sink: &mut dyn 
             let is_new = process.thread(tid).is_none_or(|thread| thread.python_name.as_ref() != Some(&name));
             (is_new && next_program.is_none()).then_some(Change::ThreadPythonName { tid, name })
         }
+        Item::Note(Note::WorkerName(name)) => {
+            (process.worker_name.as_ref() != Some(&name) && next_program.is_none()).then_some(Change::WorkerName(name))
+        }
         Item::Note(Note::PythonGap(gap)) => (gap != process.python_gap).then_some(Change::PythonGap(gap)),
         Item::Note(Note::Gil(gil)) => (!process.gils.contains(&gil)).then_some(Change::Gil(gil)),
         Item::Note(Note::Totals(totals)) => Some(Change::Sampling(totals)),

@@ -70,6 +70,7 @@ pub enum Note {
         tid: u32,
         name: String,
     },
+    WorkerName(String),
     PythonGap(Option<PythonGap>),
     Gil(Range<u64>),
     Totals(Box<Sampling>),

@@ -153,13 +153,17 @@ impl PythonProgram {
         Read::Failed
     }
 
-    /// By the threads' ids in their own PID namespace.
-    pub fn names_if_due(&mut self, now: Time) -> Vec<(u32, String)> {
+    /// By the threads' ids in their own PID namespace. It notes the process's own name too.
+    pub fn names_if_due(&mut self, now: Time, out: &mut Outbox) -> Vec<(u32, String)> {
         let Some((_, interpreter)) = self.names_due.take_if(|due| *due <= now).zip(self.interpreter.as_mut()) else {
             return Vec::new();
         };
         self.name_interval = (2 * self.name_interval).clamp(NAME_INTERVALS.0, NAME_INTERVALS.1);
-        interpreter.thread_names()
+        let names = interpreter.thread_names();
+        if let Some(name) = interpreter.worker_name() {
+            out.note(Note::WorkerName(name));
+        }
+        names
     }
 
     pub fn is_still_at(&mut self, stack: &PythonStack) -> bool {

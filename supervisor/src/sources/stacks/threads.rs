@@ -105,7 +105,7 @@ impl Threads {
     }
 
     fn name(&self, context: &mut Context) {
-        let mut names = FxHashMap::from_iter(context.python.names_if_due(context.tools.clock.now()));
+        let mut names = FxHashMap::from_iter(context.python.names_if_due(context.tools.clock.now(), context.out));
         if names.is_empty() {
             return;
         }

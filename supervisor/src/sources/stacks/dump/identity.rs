@@ -1,17 +1,18 @@
 //! What a live process and its threads are called, with secrets masked.
 
+use std::collections::BTreeMap;
+
 use forkline_formats::model::privacy::{RANK_VARIABLES, Secrets};
-use forkline_formats::model::{Program, text};
+use forkline_formats::model::{Image, Process, Program, text};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
 
 /// The kernel cuts a thread's name at 15 bytes, and a space at its end may have been trimmed since.
 const CUT_COMM_BYTES: usize = 14;
-const MAX_LABEL_CHARS: usize = 4096;
 
 #[derive(Default)]
 pub struct Identity {
-    pub label: String,
+    process: Process,
     comm: Vec<u8>,
     secrets: Secrets,
 }
@@ -25,21 +26,23 @@ impl Identity {
         // A title may repeat a secret from the arguments that it replaced. A forked worker's parent still has those.
         let inherited = parent.filter(|_| is_title).and_then(|parent| Dir::of(parent).read("cmdline").ok());
         let (secrets, mut argv) = Secrets::take_from(&[&inherited.unwrap_or_default()[..], &cmdline].concat());
-        let mut identity = Self { label: String::new(), comm, secrets };
+        let mut identity = Self { process: Process::default(), comm, secrets };
         while argv.last().is_some_and(String::is_empty) {
             argv.pop();
         }
-        let what = if is_title {
-            identity.secrets.mask_title(&cmdline).trim_end().to_owned()
+        if is_title {
+            identity.process.title = Some(identity.secrets.mask_title(&cmdline).trim_end().to_owned());
         } else if argv.is_empty() {
-            identity.program()
-        } else {
-            let program = Program { argv, ..Program::default() };
-            text::command_line([program.name()].into_iter().chain(program.argv[1..].iter().map(String::as_str)))
-        };
-        let label = rank(dir).map(|rank| format!("[rank {rank}] ")).unwrap_or_default() + &what;
-        identity.label = text::shorten(&label, MAX_LABEL_CHARS).into_owned();
+            identity.process.title = Some(identity.program());
+        }
+        let program = Program { argv: argv.into_iter().collect(), environment: rank(dir), ..Program::default() };
+        identity.process.images.push(Image { program: program.into(), ..Image::default() });
         identity
+    }
+
+    /// `worker_name` is what its Python program calls it.
+    pub fn into_label(self, worker_name: Option<String>) -> String {
+        Process { worker_name, ..self.process }.label()
     }
 
     pub fn program(&self) -> String {
@@ -56,10 +59,11 @@ impl Identity {
     }
 }
 
-fn rank(dir: &Dir) -> Option<String> {
-    let environment = dir.read("environ").ok()?;
-    let value_of = |name: &&str| {
+/// The variables that may give its rank.
+fn rank(dir: &Dir) -> BTreeMap<String, String> {
+    let environment = dir.read("environ").unwrap_or_default();
+    let value_of = |name: &str| {
         environment.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))
     };
-    RANK_VARIABLES.iter().find_map(value_of).map(text::from_bytes)
+    RANK_VARIABLES.iter().filter_map(|&name| Some((name.to_owned(), text::from_bytes(value_of(name)?)))).collect()
 }

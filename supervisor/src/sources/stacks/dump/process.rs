@@ -87,8 +87,8 @@ impl ProcessReader {
 
     pub fn finish(self, symbolizer: &mut Symbolizer) -> ProcessDump {
         let Self { pid, parent, identity, mut problem, program, threads: readers } = self;
-        let interpreter = program.and_then(|program| program.interpreter);
-        let mut names = FxHashMap::from_iter(interpreter.map(|mut it| it.thread_names()).unwrap_or_default());
+        let mut interpreter = program.and_then(|program| program.interpreter);
+        let mut names = FxHashMap::from_iter(interpreter.as_mut().map(|it| it.thread_names()).unwrap_or_default());
         let mut threads = Vec::new();
         for thread in readers {
             let name = names.remove(&thread.inner_tid()).or_else(|| identity.kernel_name_of(thread.tid));
@@ -105,7 +105,8 @@ impl ProcessReader {
             problem.get_or_insert(EXITED.to_owned());
         }
         let (pid, parent, program) = (number(pid), parent.map_or(0, number), identity.program());
-        ProcessDump { pid, parent, program, label: identity.label, problem, threads }
+        let label = identity.into_label(interpreter.and_then(|mut it| it.worker_name()));
+        ProcessDump { pid, parent, program, label, problem, threads }
     }
 }
 

@@ -1,0 +1,188 @@
+//! What programs and processes are called. Every view takes its labels from [`Labels::of`].
+
+mod abbreviate;
+mod command;
+mod options;
+mod suffixes;
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) use self::command::RESOURCE_TRACKER;
+use self::command::{Command, FORK_SERVER, Form, POOL_WORKER, file_name};
+use super::process::Process;
+use super::program::{Image, Program};
+use super::run::Run;
+use super::text;
+use super::tree::Tree;
+
+/// A title can be as long as the command line that it replaced.
+const TITLE_CHARS: usize = 120;
+const NAME_CHARS: usize = 48;
+/// A label names an earlier program if that ran for this long, and for one part in this many of the process's life.
+const NOTABLE_RUN: (u64, u64) = (100_000_000, 10);
+const MAX_EARLIER_PROGRAMS: usize = 4;
+
+impl Program {
+    /// What its user calls it: a script goes by its file and a Python module by its name, not by the interpreter.
+    pub fn name(&self) -> &str {
+        Command::of(self).name
+    }
+
+    /// The index of the first argument that is for the script or the program, and not for an interpreter.
+    pub(crate) fn first_argument(&self) -> usize {
+        Command::of(self).first_argument
+    }
+
+    /// The whole command, as one would type it.
+    pub fn command_line(&self) -> String {
+        text::command_line([self.invoked_name()].into_iter().chain(self.argv.iter().skip(1)))
+    }
+}
+
+impl Image {
+    /// The name of its program. What a fork server forks is a worker.
+    pub fn name(&self) -> &str {
+        let name = self.program.name();
+        if self.inherited && name == FORK_SERVER { POOL_WORKER } else { name }
+    }
+}
+
+impl Process {
+    /// The name of its last program, or of the one that it was forked to run and could not.
+    pub fn name(&self) -> &str {
+        match self.failed_start() {
+            Some(failure) => file_name(&failure.path).unwrap_or("?"),
+            None => self.images.last().map_or("?", Image::name),
+        }
+    }
+
+    /// Its label where no other process is known. [`crate::Recording::label_of`] has those of a recording.
+    pub fn label(&self) -> String {
+        let runs = Run::all_of(self, self.end_or(self.images.last().map_or(0, |image| image.time)));
+        Labels::default().of(self, None, self.rank(), notable(&runs))
+    }
+}
+
+/// The runs before the last that took a good part of their process's life.
+pub(crate) fn notable<'a>(runs: &'a [Run]) -> impl Iterator<Item = &'a Run<'a>> {
+    let life_ns: u64 = runs.iter().map(Run::wall_ns).sum();
+    let earlier = runs.split_last().map_or(&[][..], |(_, earlier)| earlier);
+    earlier.iter().filter(move |run| run.wall_ns() >= NOTABLE_RUN.0.max(life_ns / NOTABLE_RUN.1))
+}
+
+/// The labels of a tree's commands, by the address of each [`Program`]. It leaves out those that are whole commands.
+#[derive(Default)]
+pub(crate) struct Labels(FxHashMap<usize, Arc<str>>);
+
+fn address(image: &Image) -> usize {
+    Arc::as_ptr(&image.program) as usize
+}
+
+impl Labels {
+    pub fn new(tree: &Tree) -> Self {
+        let mut seen = FxHashSet::default();
+        let images = tree.iter().flat_map(|process| &process.images);
+        let images = Vec::from_iter(images.filter(|image| seen.insert(address(image))));
+        let mut labels = Self::default();
+        labels.abbreviate(&images);
+        labels.amend_alike(&images, script_path, |label, image, path| {
+            format!("{path}{}", label.strip_prefix(image.program.name()).unwrap_or_default())
+        });
+        labels.amend_alike(
+            &images,
+            |image| Some(&*image.cwd).filter(|cwd| !cwd.is_empty()),
+            |label, _, folder| format!("{label} (in {folder})"),
+        );
+        labels
+    }
+
+    fn abbreviate(&mut self, images: &[&Image]) {
+        let mut by_command = FxHashMap::<_, Vec<&Image>>::default();
+        for &image in images {
+            by_command.entry((&image.program.argv, image.program.script_index)).or_default().push(image);
+        }
+        let mut families = FxHashMap::<_, Vec<_>>::default();
+        for equal in by_command.into_values() {
+            families.entry(abbreviate::family(&equal[0].program)).or_default().push(equal);
+        }
+        let is_long = |equal: &Vec<&Image>| abbreviate::whole(&equal[0].program).is_none();
+        for family in families.values().filter(|family| family.iter().any(is_long)) {
+            let programs = Vec::from_iter(family.iter().map(|equal| &*equal[0].program));
+            for (equal, label) in family.iter().zip(abbreviate::abbreviate(&programs)).filter(|(it, _)| is_long(it)) {
+                let label = Arc::<str>::from(label);
+                self.0.extend(equal.iter().map(|image| (address(image), label.clone())));
+            }
+        }
+    }
+
+    /// Where equal labels have different paths, `amend` gets as much of each path as tells it apart.
+    fn amend_alike(
+        &mut self,
+        images: &[&Image],
+        path_of: impl Fn(&Image) -> Option<&str>,
+        amend: impl Fn(&str, &Image, &str) -> String,
+    ) {
+        let mut by_label = FxHashMap::<_, Vec<_>>::default();
+        for (image, path) in images.iter().filter_map(|&image| Some((image, path_of(image)?))) {
+            by_label.entry(self.of_command(image)).or_default().push((image, path));
+        }
+        for (label, alike) in by_label.into_iter().filter(|(_, alike)| alike.iter().any(|it| it.1 != alike[0].1)) {
+            let suffixes = suffixes::shortest(alike.iter().map(|&(_, path)| path));
+            for (image, path) in alike {
+                self.0.insert(address(image), amend(&label, image, &text::shorten(suffixes[path], NAME_CHARS)).into());
+            }
+        }
+    }
+
+    /// The label of one program's command.
+    pub fn of_command(&self, image: &Image) -> String {
+        match self.0.get(&address(image)) {
+            _ if image.name() != image.program.name() => image.name().to_owned(),
+            Some(label) => (**label).to_owned(),
+            None => {
+                abbreviate::whole(&image.program).unwrap_or_else(|| abbreviate::abbreviate(&[&image.program]).concat())
+            }
+        }
+    }
+
+    /// A process's rank, the `earlier` programs, and then the name that it has given itself or else its command.
+    pub fn of<'a>(
+        &self,
+        process: &Process,
+        parent: Option<&Process>,
+        rank: Option<&str>,
+        earlier: impl Iterator<Item = &'a Run<'a>>,
+    ) -> String {
+        let mut label = rank.map(|rank| format!("[rank {}] ", text::shorten(rank, NAME_CHARS))).unwrap_or_default();
+        for (count, run) in earlier.enumerate().take(MAX_EARLIER_PROGRAMS + 1) {
+            label += &text::shorten(if count < MAX_EARLIER_PROGRAMS { run.name } else { "…" }, NAME_CHARS);
+            label += " → ";
+        }
+        // A fork has its parent's title and name until it takes its own.
+        let forked_from = parent.filter(|_| process.execs().next().is_none());
+        let own_title = process.title.as_deref().filter(|_| forked_from.is_none_or(|it| it.title != process.title));
+        let own_name = process
+            .worker_name
+            .as_deref()
+            .filter(|_| forked_from.is_none_or(|it| it.worker_name != process.worker_name));
+        let given = own_title.or(own_name).or(process.title.as_deref());
+        label
+            + &match (given, process.images.last()) {
+                (_, Some(_)) if process.failed_start().is_some() => {
+                    text::shorten(process.name(), NAME_CHARS).into_owned()
+                }
+                (Some(given), _) => text::shorten(given, TITLE_CHARS).into_owned(),
+                (None, Some(image)) => self.of_command(image),
+                (None, None) => "?".to_owned(),
+            }
+    }
+}
+
+/// The path of a script or a program, unless it is an installed one, which has several.
+fn script_path(image: &Image) -> Option<&str> {
+    let Command { path, form, .. } = Command::of(&image.program);
+    let (folder, _) = path.rsplit_once('/')?;
+    (matches!(form, Form::Program | Form::Script) && !folder.ends_with("bin")).then(|| path.trim_start_matches("./"))
+}
