@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use super::stats::{self, Query, Table};
 use super::{reports, why};
 use crate::file::Recording;
-use crate::model::{Process, text};
+use crate::model::Process;
 
 const LINES: usize = 48;
 /// The width of its tables in a pipe.
@@ -36,17 +36,16 @@ const ORDER: [&str; 11] = [
 pub fn write(recording: &Recording, query: &Query, out: impl Write, max_width: Option<usize>) -> io::Result<()> {
     let (mut out, width) = (BufWriter::new(out), max_width.unwrap_or(PIPE_WIDTH));
     let answers = why::answers(recording, &query.selection)?;
-    let answer = Vec::from_iter(answers.iter().take(MAX_ANSWERS).flat_map(why::headlines));
-    for line in &answer {
-        writeln!(out, "{}", text::shorten(&text::printable(line), max_width.unwrap_or(usize::MAX)))?;
-    }
+    let lines = answers.iter().take(MAX_ANSWERS).flat_map(why::headlines);
+    let answer = String::from_iter(lines.map(|line| why::wrapped(&line, max_width.unwrap_or(usize::MAX)) + "\n"));
+    out.write_all(answer.as_bytes())?;
     let tables = reports::all_with_data(recording, query)?;
     let mut shown = Vec::from_iter(ORDER.iter().filter_map(|&name| tables.iter().find(|it| it.report.name == name)));
     if !is_mostly_python(recording, query) {
         shown.sort_by_key(|table| table.report.name == "python_sum");
     }
     shown.truncate(MAX_TABLES);
-    let room = LINES.saturating_sub(answer.len() + FOOTER_LINES + LINES_PER_TABLE * shown.len());
+    let room = LINES.saturating_sub(answer.lines().count() + FOOTER_LINES + LINES_PER_TABLE * shown.len());
     let lines_with = |rows: usize| shown.iter().map(|table| stats::top_rows(table, rows).len()).sum::<usize>();
     let rows = (ROWS.0..=ROWS.1).rfind(|&rows| lines_with(rows) <= room).unwrap_or(ROWS.0);
     for table in &shown {

@@ -60,6 +60,19 @@ pub fn shorten(text: &str, max_chars: usize) -> Cow<'_, str> {
     }
 }
 
+/// The same for a label. One that has left out some arguments ends with what tells it apart, so that end stays.
+pub(crate) fn shorten_label(label: &str, max_chars: usize) -> Cow<'_, str> {
+    let (start, end) = match label.rfind(" … ").or(label.rfind(" (in ")).or(label.rfind(" → ")) {
+        Some(at) if label.chars().count() > max_chars => label.split_at(at),
+        _ => return shorten(label, max_chars),
+    };
+    let name_chars = start.chars().take_while(|&c| c != ' ').count() + 1;
+    let end = end.trim_start_matches(" …");
+    let room = max_chars.saturating_sub(end.chars().count()).max(name_chars.min(max_chars / 2));
+    let start = String::from_iter(start.chars().take(room.saturating_sub(1)));
+    shorten(&format!("{}…{end}", start.trim_end_matches('…')), max_chars).into_owned().into()
+}
+
 /// Joins words as one would type them in a shell.
 pub fn command_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "-_./=:,+@%".contains(c);
@@ -86,7 +99,8 @@ pub(crate) fn common_start(mut labels: impl Iterator<Item = String>) -> Option<S
         return Some(first);
     }
     let (start, rest) = first.split_at(shared);
-    if !first.contains(' ') && rest.bytes().all(|c| c.is_ascii_digit()) && !rest.is_empty() {
+    if !first.contains(' ') && rest.bytes().all(|c| c.is_ascii_digit()) && first.ends_with(|c: char| c.is_ascii_digit())
+    {
         return Some(format!("{}…", start.trim_end_matches(|c: char| c.is_ascii_digit()))).filter(|it| it != "…");
     }
     let words = if rest.is_empty() || rest.starts_with(' ') { start } else { start.rsplit_once(' ')?.0 };
@@ -172,6 +186,22 @@ mod tests {
     #[test]
     fn shortening_counts_characters() {
         assert_eq!([shorten("ééé", 3), shorten("éééé", 3)], ["ééé", "éé…"]);
+    }
+
+    #[test]
+    fn a_label_keeps_the_end_that_tells_it_apart() {
+        let cut =
+            ["cc -O2 … -c parser.c", "make all-am (in src)", "app.py --first --second"].map(|it| shorten_label(it, 17));
+        assert_eq!(cut, ["cc -… -c parser.c", "make al… (in src)", "app.py --first -…"]);
+    }
+
+    #[test]
+    fn labels_have_whole_words_in_common() {
+        let common = |labels: [&str; 2]| common_start(labels.into_iter().map(str::to_owned));
+        assert_eq!(common(["gcc … -c a.c", "gcc … -c ab.c"]).unwrap(), "gcc …");
+        assert_eq!(common(["git add é", "git add è"]).unwrap(), "git add …");
+        assert_eq!(common(["Worker-1", "Worker-12"]).unwrap(), "Worker-…");
+        assert_eq!([common(["[rank 1] a", "[rank 2] a"]), common(["sed", "sort"])], [None, None]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::{Index, Range};
 
-use super::{Mode, Stretch};
+use super::{IDLE, Mode, Stretch};
 use crate::analysis::reports::cpu_sum::covers_whole_life;
 use crate::analysis::stats::Query;
 use crate::file::Recording;
@@ -21,6 +21,7 @@ pub(super) struct Bin {
     on_cpu: f64,
     /// The process that ran most, and how much.
     top: Option<(f64, ProcessId)>,
+    second: Option<(f64, ProcessId)>,
 }
 
 impl Bin {
@@ -28,8 +29,10 @@ impl Bin {
         self.top.filter(|&(share, _)| share >= 0.5 && self.running - share < 0.25).map(|(_, id)| id)
     }
 
-    pub fn main_runner(&self) -> Option<ProcessId> {
-        self.top.filter(|_| self.running >= 0.2).map(|(_, id)| id)
+    /// The process that ran most, and the next if that ran much too.
+    pub fn main_runners(&self) -> impl Iterator<Item = ProcessId> {
+        let runners = [self.top.filter(|_| self.running >= IDLE), self.second.filter(|&(share, _)| share >= 0.5)];
+        runners.into_iter().flatten().map(|(_, id)| id)
     }
 }
 
@@ -88,7 +91,7 @@ impl Bins {
     pub fn stretch<'a>(&self, indexes: Range<usize>) -> Stretch<'a> {
         let mean = |of: fn(&Bin) -> f64| self.bins[indexes.clone()].iter().map(of).sum::<f64>() / indexes.len() as f64;
         let (running, busy_cpus) = (mean(|bin| bin.running), mean(|bin| bin.on_cpu));
-        Stretch { during: self.times(indexes), mode: Mode::Parallel, running, busy_cpus, process: None }
+        Stretch { during: self.times(indexes), mode: Mode::of(running), running, busy_cpus, process: None }
     }
 
     /// Samples say when a process ran, or else its CPU counter does. What they miss of the kernel's totals is spread
@@ -131,7 +134,12 @@ impl Bins {
             let running = (used.running / self.width_ns as f64).min(1.0);
             bin.running += running;
             bin.on_cpu += used.on_cpu / self.width_ns as f64;
-            bin.top = bin.top.filter(|&(most, _)| most >= running).or(Some((running, process.id)));
+            let this = Some((running, process.id));
+            if this > bin.top {
+                bin.second = std::mem::replace(&mut bin.top, this);
+            } else if this > bin.second {
+                bin.second = this;
+            }
         }
         Ok(())
     }

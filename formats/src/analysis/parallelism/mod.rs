@@ -2,6 +2,7 @@
 
 mod bins;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
@@ -14,6 +15,11 @@ use crate::model::{Process, ProcessId, Time, Tree};
 const ALONE_SHARE: usize = 50;
 /// The rest of the time is first cut into parts of at most one in this many, and like ones are then joined.
 const SLICES: usize = 20;
+/// With fewer running processes than these, a stretch is idle, or serial.
+const IDLE: f64 = 0.2;
+const SERIAL: f64 = 1.4;
+/// Parallel stretches are joined if their numbers of processes are within this ratio.
+const LIKE_RATIO: f64 = 1.4;
 
 /// How the processes of a stretch ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +29,16 @@ pub(crate) enum Mode {
     /// Several took turns.
     Serial,
     Parallel,
+}
+
+impl Mode {
+    fn of(running: f64) -> Self {
+        match running {
+            ..IDLE => Self::Idle,
+            IDLE..SERIAL => Self::Serial,
+            _ => Self::Parallel,
+        }
+    }
 }
 
 pub(crate) struct Stretch<'a> {
@@ -76,30 +92,27 @@ fn alone(bins: &Bins, among: Range<usize>) -> Vec<(Range<usize>, ProcessId)> {
 fn shared<'a>(tree: &'a Tree, bins: &Bins, range: Range<usize>) -> Vec<Stretch<'a>> {
     let count = range.len().div_ceil(bins.len().div_ceil(SLICES));
     let edge = |slice: usize| range.start + range.len() * slice / count;
-    let level = |range: &Range<usize>| level(bins.stretch(range.clone()).running);
+    let are_alike = |a: Stretch, b: Stretch| {
+        a.mode == b.mode
+            && (a.mode != Mode::Parallel || a.running.max(b.running) < LIKE_RATIO * a.running.min(b.running))
+    };
     let mut joined = Vec::<Range<usize>>::new();
     for slice in (0..count).map(|slice| edge(slice)..edge(slice + 1)) {
         match joined.last_mut() {
-            Some(last) if level(last) == level(&slice) => last.end = slice.end,
+            Some(last) if are_alike(bins.stretch(last.clone()), bins.stretch(slice.clone())) => last.end = slice.end,
             _ => joined.push(slice),
         }
     }
-    let stretch = |range: Range<usize>| {
-        let mode = [Mode::Idle, Mode::Serial].get(level(&range)).copied().unwrap_or(Mode::Parallel);
-        let process = common_ancestor(tree, range.clone().filter_map(|index| bins[index].main_runner()));
-        Stretch { mode, process: process.filter(|_| mode != Mode::Idle), ..bins.stretch(range) }
+    let with_process = |range: Range<usize>| {
+        let (stretch, runners) = (bins.stretch(range.clone()), range.flat_map(|index| bins[index].main_runners()));
+        Stretch { process: common_ancestor(tree, runners).filter(|_| stretch.mode != Mode::Idle), ..stretch }
     };
-    joined.into_iter().map(stretch).collect()
-}
-
-/// 0 for hardly any process, 1 for one, and from there a step for each half as many again.
-fn level(running: f64) -> usize {
-    if running < 0.2 { 0 } else { 1 + (running / 1.4).log(1.5).ceil().max(0.0) as usize }
+    joined.into_iter().map(with_process).collect()
 }
 
 /// The youngest process under which nearly all of the runners are. One or two may belong to the stretch next door.
 fn common_ancestor(tree: &Tree, runners: impl Iterator<Item = ProcessId>) -> Option<&Process> {
-    let mut counts = std::collections::BTreeMap::<ProcessId, usize>::new();
+    let mut counts = BTreeMap::<ProcessId, usize>::new();
     for id in runners {
         *counts.entry(id).or_default() += 1;
     }

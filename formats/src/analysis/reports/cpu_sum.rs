@@ -48,7 +48,7 @@ impl Function {
         let (language, is_placeholder) = (frame.language, frame.is_placeholder());
         let is_library = match language {
             Language::Python => !code::is_users(frame),
-            Language::Native => !code::is_own_native(frame) || module.contains(".so") || module.starts_with("python"),
+            Language::Native => !code::is_programs_own(frame),
         };
         Self { name: frame.name(), module: module.to_owned(), language, is_placeholder, is_library }
     }
@@ -118,7 +118,13 @@ fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
         let mut cells = vec![Cell::percent(own as f64, whole), Cell::Nanoseconds(own), Cell::Nanoseconds(total)];
         cells.extend([function.module, function.name].map(Cell::Text));
         cells.extend(owner.cells(recording));
-        rows.push(Row { weight: own, is_minor, is_library: function.is_library, is_incidental, ..cells.into() });
+        rows.push(Row {
+            weight: if function.is_placeholder { 0 } else { own },
+            is_minor,
+            is_library: function.is_library,
+            is_incidental,
+            ..cells.into()
+        });
     }
     Ok(Rows::from_iter(rows))
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 
+use crate::analysis::idle_helpers;
 use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
 use crate::file::Recording;
 use crate::model::naming::RESOURCE_TRACKER;
@@ -32,9 +33,6 @@ const COLUMNS: &[&str] = &[
     "Command",
 ];
 const APPENDED: &[&str] = &["Queued (ns)", "Blocked (ns)"];
-
-/// A thread that runs for less than one part in this many of its life is idle.
-const IDLE_SHARE: u64 = 100;
 
 /// The sums over some runs of one program.
 #[derive(Default)]
@@ -90,7 +88,7 @@ impl<'a> Totals<'a> {
 }
 
 fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
-    let mut rows = if query.is_by_thread() { thread_rows(recording, query) } else { program_rows(recording, query)? };
+    let mut rows = if query.is_by_thread() { thread_rows(recording, query)? } else { program_rows(recording, query)? };
     rows.sort_by_key(|&(wall, _)| Reverse(wall));
     Ok(rows.into_iter().map(|(_, row)| row).collect())
 }
@@ -143,10 +141,10 @@ fn peak_rss_bytes(recording: &Recording, process: &Process, run: &Run) -> io::Re
 }
 
 /// The first thread has a row for each program.
-fn thread_rows(recording: &Recording, query: &Query) -> Vec<(u64, Row)> {
+fn thread_rows(recording: &Recording, query: &Query) -> io::Result<Vec<(u64, Row)>> {
     let mut rows = Vec::new();
     for process in query.selection.processes(recording) {
-        let runs = recording.runs_of(process);
+        let (runs, helpers) = (recording.runs_of(process), idle_helpers::threads(recording, process)?);
         let mut add = |thread: &Thread, run: &Run, (start, end): (u64, u64), times: Option<ThreadTimes>| {
             if !query.selection.overlaps(start, end) {
                 return;
@@ -161,7 +159,7 @@ fn thread_rows(recording: &Recording, query: &Query) -> Vec<(u64, Row)> {
             let (wall_ns, mut row) = totals.row(recording);
             let name = if thread.tid == process.pid() && !run.is_last { run.name } else { process.thread_name(thread) };
             row.cells.extend([Cell::Id(thread.tid), Cell::Text(name.to_owned())]);
-            row.is_minor |= thread.tid != process.pid() && cpu_ns.is_some_and(|ns| ns < wall_ns / IDLE_SHARE);
+            row.is_minor = helpers.contains(&thread.tid);
             rows.push((wall_ns, row));
         };
         for (index, thread) in process.threads.iter().enumerate() {
@@ -176,5 +174,5 @@ fn thread_rows(recording: &Recording, query: &Query) -> Vec<(u64, Row)> {
             }
         }
     }
-    rows
+    Ok(rows)
 }

@@ -10,7 +10,7 @@ use crate::analysis::stats::{Cell, Owner, OwnerColumns, Query, Report, ReportSco
 use crate::analysis::why::code;
 use crate::file::Recording;
 use crate::model::naming::RESOURCE_TRACKER;
-use crate::model::{Frame, Kind, Language, Process};
+use crate::model::{Frame, Kind, Language, Process, Program};
 
 pub(super) const REPORT: Report = Report {
     name: "python_sum",
@@ -94,8 +94,9 @@ impl PythonTimes {
         name: fn(&Frame) -> String,
     ) -> io::Result<()> {
         let profile = Profile::of_samples(recording, process, query.selection.window(), true)?;
-        let python_name =
-            |frame: &Frame| (frame.language == Language::Python).then(|| (name(frame), code::is_users(frame)));
+        let is_started_by_library = process.program().is_some_and(Program::is_helper);
+        let is_users = |frame: &Frame| code::is_users(frame) && !(is_started_by_library && frame.file == "<string>");
+        let python_name = |frame: &Frame| (frame.language == Language::Python).then(|| (name(frame), is_users(frame)));
         for (tid, (name, is_users), times) in profile.by_function(python_name) {
             if times.total.wall() > 0 {
                 let entry = self.0.entry((query.by.owner(process, tid), name)).or_default();
@@ -107,7 +108,7 @@ impl PythonTimes {
             let frames = code::own_frames(&code::frames(&profile.stacks, stack));
             // Libraries keep threads and processes that only wait for work.
             let is_helper = tid != Some(process.pid()) || process.name() == RESOURCE_TRACKER;
-            if let Some(frame) = frames.last().filter(|frame| code::is_users(frame) || !is_helper)
+            if let Some(frame) = frames.last().filter(|frame| is_users(frame) || !is_helper)
                 && let Some(entry) = self.0.get_mut(&(query.by.owner(process, tid), name(frame)))
             {
                 entry.answerable_ns = entry.answerable_ns.saturating_add(times.wall());

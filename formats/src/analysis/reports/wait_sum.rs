@@ -1,14 +1,15 @@
 //! Who waited for whom, on what, and for how long.
 
 use std::cmp::Reverse;
+use std::collections::hash_map::Entry;
 use std::io;
 
 use rustc_hash::FxHashMap;
 
+use crate::analysis::idle_helpers;
 use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
 use crate::analysis::waits::{self, Ending, ThreadId, ThreadWait, Threads};
 use crate::file::Recording;
-use crate::model::naming::RESOURCE_TRACKER;
 use crate::model::{ObjectKind, WaitObject};
 
 pub(super) const REPORT: Report = Report {
@@ -46,7 +47,7 @@ struct Totals {
 
 fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
     let (parts, window) = (Threads::of_each_part(recording), query.selection.window());
-    let mut all = Vec::new();
+    let (mut all, mut helpers) = (Vec::new(), FxHashMap::default());
     for threads in &parts {
         let mut groups = FxHashMap::<Key, Totals>::default();
         waits::for_each(threads, &query.selection, |waiter, wait, ending| {
@@ -56,7 +57,12 @@ fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
                 totals.ns = totals.ns.saturating_add(ns);
                 totals.waits += 1;
                 totals.max_ns = totals.max_ns.max(ns);
-                if !is_idle_helper(threads, waiter, wait, ending) {
+                let life = threads.life(waiter);
+                let idle = match helpers.entry(life.process.id) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(unknown) => unknown.insert(idle_helpers::threads(recording, life.process)?),
+                };
+                if !idle.contains(&life.thread.tid) {
                     totals.weight = totals.weight.saturating_add(ns);
                 }
             }
@@ -96,15 +102,6 @@ fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
         }
     };
     Ok(all.into_iter().map(row).collect())
-}
-
-/// Whether the wait is that of a thread with nothing to do: it hardly runs, and waits for the clock or all its life.
-fn is_idle_helper(threads: &Threads, waiter: ThreadId, wait: &ThreadWait, ending: Ending) -> bool {
-    let life = threads.life(waiter);
-    let life_ns = threads.recording.end_of_thread(life.process, life.thread) - life.thread.start;
-    let is_idle = life.thread.times.is_some_and(|times| times.cpu_ns < life_ns / 100);
-    let is_unneeded = matches!(ending, Ending::Clock | Ending::Never) || wait.end - wait.start > life_ns / 10 * 9;
-    if life.thread.tid == life.process.pid() { life.process.name() == RESOURCE_TRACKER } else { is_idle && is_unneeded }
 }
 
 /// `None` for a call that did not wait.

@@ -140,9 +140,9 @@ fn cell(table: &Table, row: &Row, column: usize, width: usize) -> String {
     let shown = match table.is_text(column) {
         _ if row.kernel_column == Some(column) => kernel_name::fit(&words, width.min(MAX_KERNEL_CHARS)),
         true if column + 1 == table.headings.len() => {
-            Cow::Owned(text::shorten(&("  ".repeat(row.depth.min(MAX_INDENT)) + &words), width).into_owned())
+            Cow::Owned(text::shorten_label(&("  ".repeat(row.depth.min(MAX_INDENT)) + &words), width).into_owned())
         }
-        true => text::shorten(&words, width),
+        true => text::shorten_label(&words, width),
         false => return words,
     };
     shown.into_owned()

@@ -4,15 +4,21 @@ use rustc_hash::FxHashMap;
 
 use super::Options;
 use crate::file::Recording;
-use crate::model::{Process, ProcessId, Status};
+use crate::model::{Process, ProcessId, Sender, Status};
 
 const SIGPIPE: i32 = 13;
+const SIGTERM: i32 = 15;
 
-/// A broken pipe is how a pipeline's first stages usually end, and so is no failure.
+/// A broken pipe is how a pipeline's first stages usually end, and a parent's SIGTERM how a pool's workers do.
 pub(super) fn has_failed(process: &Process) -> bool {
-    let status = process.end.map(|end| end.status);
-    !process.failed_execs.is_empty()
-        || !matches!(status, None | Some(Status::Exited(0) | Status::Signaled(SIGPIPE) | Status::Unknown))
+    let sender = process.signal_source.as_ref().map(|source| &source.sender);
+    let is_from_parent = matches!(sender, Some(&Sender::Process { pid, .. }) if pid == process.birth.ppid);
+    match process.end.map(|end| end.status) {
+        _ if !process.failed_execs.is_empty() => true,
+        None | Some(Status::Exited(0) | Status::Signaled(SIGPIPE) | Status::Unknown) => false,
+        Some(Status::Signaled(SIGTERM)) => !is_from_parent,
+        Some(_) => true,
+    }
 }
 
 /// What is known of a process and all that it started.

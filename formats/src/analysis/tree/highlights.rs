@@ -62,8 +62,7 @@ impl Highlights {
             let Some(process) = recording.tree().get(id) else { continue };
             let (heading, label) = (if rank == 0 { "slowest:" } else { "" }, recording.label_of(process));
             let (time, share) = (text::duration(ns), 100.0 * ns as f64 / whole_ns as f64);
-            self.lines
-                .push(format!("{heading:8} {label} (pid {}) took {time}, {share:.0}% of the wall time", process.pid()));
+            self.lines.push(format!("{heading:8} {label} (pid {}) for {time}, {share:.0}%", process.pid()));
             self.pin(kept, Some(process));
         }
         Ok(())

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Options;
 use super::filter::{Kept, has_failed};
-use super::outline::{self, Item};
+use super::outline;
 use crate::file::Recording;
 use crate::model::{FailedExec, Process, Run, Status, text};
 
@@ -15,8 +15,7 @@ pub fn write_json(recording: &Recording, options: &Options, out: impl Write) -> 
     let mut out = BufWriter::new(out);
     write!(out, "{{\"processes\":[")?;
     for (index, line) in outline::full(&Kept::new(recording, options)).into_iter().enumerate() {
-        let (Item::Entry(entry) | Item::Rest(entry)) = line.item;
-        let json = describe(recording, entry[0], line.depth).to_string();
+        let json = describe(recording, line.entry[0], line.depth).to_string();
         write!(out, "{}\n{}", if index == 0 { "" } else { "," }, text::printable_json(&json))?;
     }
     writeln!(out, "\n]}}")?;

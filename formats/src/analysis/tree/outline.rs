@@ -1,5 +1,6 @@
-//! Chooses the lines of the tree: the longest entries that fit, and a line for what is left under each.
+//! Chooses the lines of the tree: the longest entries that fit, each with what is left out under it.
 
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashSet;
@@ -8,20 +9,23 @@ use super::filter::Kept;
 use super::fold::{self, Entry};
 use crate::model::{Process, ProcessId};
 
-pub(super) enum Item<'a> {
-    Entry(Entry<'a>),
-    /// Siblings that are left out, with all that is under them.
-    Rest(Vec<&'a Process>),
-}
+/// What is left out beside other entries gets a line if it took one part in this many of the recording's time.
+const REST_SHARE: u64 = 20;
+/// In a tree that is too large to show, an entry below the command's own steps needs one part in this many.
+const DETAIL_SHARE: u64 = 50;
 
 pub(super) struct Line<'a> {
     /// 0 for a root.
     pub depth: usize,
     /// Whether a sibling follows it.
     pub is_followed: bool,
-    pub item: Item<'a>,
+    /// Empty if the line is only for `left_out`.
+    pub entry: Entry<'a>,
+    /// The entry's children that have no line, or with no entry its siblings. What they started is left out too.
+    pub left_out: Vec<&'a Process>,
 }
 
+#[derive(Default)]
 struct Node<'a> {
     entry: Entry<'a>,
     is_shown: bool,
@@ -38,56 +42,61 @@ pub(super) fn full<'a>(kept: &Kept<'a>) -> Vec<Line<'a>> {
             continue;
         };
         let is_followed = siblings.len() > 0;
-        lines.push(Line { depth: levels.len() - 1, is_followed, item: Item::Entry(vec![process]) });
+        lines.push(Line { depth: levels.len() - 1, is_followed, entry: vec![process], left_out: Vec::new() });
         levels.push(kept.children(Some(process)).iter());
     }
     lines
 }
 
-/// Folded lines, depth first. Only `pinned` processes take it past `max_lines`.
-pub(super) fn folded<'a>(kept: &Kept<'a>, pinned: &FxHashSet<ProcessId>, max_lines: usize) -> Vec<Line<'a>> {
+/// Folded lines, depth first. Only `pinned` processes take it past `max_entries`.
+pub(super) fn folded<'a>(kept: &Kept<'a>, pinned: &FxHashSet<ProcessId>, max_entries: usize) -> Vec<Line<'a>> {
     // The first node stands above the roots.
-    let mut nodes = vec![Node { entry: Vec::new(), is_shown: false, children: Vec::new() }];
-    let mut candidates = BinaryHeap::from([(u64::MAX, std::cmp::Reverse(0), 0)]);
-    // For each node, how many of its children are not shown. Any at all take a line.
-    let (mut hidden, mut lines) = (vec![0], 0);
-    while let Some((weight, std::cmp::Reverse(index), parent)) = candidates.pop() {
-        let entries = fold::children(kept, (index > 0).then(|| &nodes[index].entry), pinned);
-        let is_last_hidden = index == 0 || hidden[parent] == 1;
-        let added = usize::from(!is_last_hidden) + usize::from(!entries.is_empty());
-        if lines + added > max_lines && weight < u64::MAX {
-            continue;
-        }
-        lines += added;
-        hidden[parent] -= usize::from(index > 0);
-        (nodes[index].is_shown, hidden[index]) = (true, entries.len());
-        for entry in entries {
-            let lives = entry.iter().map(|process| kept.subtree(process).longest_ns);
-            let weight = if pinned.contains(&entry[0].id) { u64::MAX } else { lives.fold(0, u64::saturating_add) };
-            let child = nodes.len();
-            candidates.push((weight, std::cmp::Reverse(child), index));
+    let (mut nodes, mut shown) = (vec![Node::default()], 0);
+    let least_ns = if kept.len() > max_entries { kept.recording.end() / DETAIL_SHARE } else { 0 };
+    let mut candidates = BinaryHeap::from([(u64::MAX, Reverse(0))]);
+    while let Some((_, Reverse(index))) = candidates.pop().filter(|&(ns, _)| shown <= max_entries || ns == u64::MAX) {
+        (nodes[index].is_shown, shown) = (true, shown + 1);
+        let is_near_top = nodes[index].entry.first().is_none_or(|it| kept.recording.tree().parent(it).is_none());
+        for entry in fold::children(kept, (index > 0).then(|| &nodes[index].entry), pinned) {
+            let (ns, child) =
+                (if pinned.contains(&entry[0].id) { u64::MAX } else { total_ns(kept, &entry) }, nodes.len());
+            if ns >= least_ns || is_near_top {
+                candidates.push((ns, Reverse(child)));
+            }
             nodes[index].children.push(child);
-            nodes.push(Node { entry, is_shown: false, children: Vec::new() });
-            hidden.push(0);
+            nodes.push(Node { entry, ..Node::default() });
         }
     }
-    depth_first(nodes)
+    depth_first(kept, nodes)
 }
 
-fn depth_first(mut nodes: Vec<Node<'_>>) -> Vec<Line<'_>> {
-    let (mut lines, mut unwritten) = (Vec::new(), Vec::new());
+fn total_ns(kept: &Kept, processes: &[&Process]) -> u64 {
+    processes.iter().map(|process| kept.subtree(process).longest_ns).fold(0, u64::saturating_add)
+}
+
+fn depth_first<'a>(kept: &Kept, mut nodes: Vec<Node<'a>>) -> Vec<Line<'a>> {
+    let (mut lines, mut unwritten) = (Vec::<Line>::new(), Vec::new());
     let mut parent = Some((0, 0));
     loop {
         if let Some((index, depth)) = parent {
-            let (mut items, mut rest) = (Vec::new(), Vec::new());
+            let (mut below, mut left_out) = (Vec::new(), Vec::new());
             for child in std::mem::take(&mut nodes[index].children) {
                 let entry = std::mem::take(&mut nodes[child].entry);
-                if nodes[child].is_shown { items.push((Some(child), Item::Entry(entry))) } else { rest.extend(entry) }
+                match nodes[child].is_shown {
+                    true => below.push((Some(child), Line { depth, is_followed: true, entry, left_out: Vec::new() })),
+                    false => left_out.extend(entry),
+                }
             }
-            items.extend((!rest.is_empty()).then_some((None, Item::Rest(rest))));
-            let in_reverse = items.into_iter().rev().enumerate();
-            unwritten
-                .extend(in_reverse.map(|(later, (node, item))| (node, Line { depth, is_followed: later > 0, item })));
+            let is_large = !below.is_empty() && total_ns(kept, &left_out) > kept.recording.end() / REST_SHARE;
+            match lines.last_mut() {
+                Some(line) if !is_large => line.left_out = left_out,
+                _ if left_out.is_empty() => {}
+                _ => below.push((None, Line { depth, is_followed: true, entry: Vec::new(), left_out })),
+            }
+            if let Some((_, last)) = below.last_mut() {
+                last.is_followed = false;
+            }
+            unwritten.extend(below.into_iter().rev());
         }
         let Some((node, line)) = unwritten.pop() else { return lines };
         parent = node.map(|node| (node, line.depth + 1));

@@ -7,12 +7,12 @@ use rustc_hash::FxHashMap;
 use super::Options;
 use super::filter::{Kept, Subtree, has_failed};
 use super::highlights::Highlights;
-use super::outline::{self, Item, Line};
+use super::outline::{self, Line};
 use crate::file::Recording;
-use crate::model::{Process, text};
+use crate::model::{Process, Program, text};
 
-/// With no option, the tree has about this many lines at most.
-const MAX_LINES: usize = 40;
+/// With no option, the tree has lines for this many processes or groups of them.
+const MAX_ENTRIES: usize = 36;
 /// A tree of more processes than this is not taken in at a glance, so it says first what matters.
 const FEW_PROCESSES: usize = 12;
 /// Deeper processes state their depth instead, which keeps the output linear in their number.
@@ -21,6 +21,7 @@ const MAX_INDENT: usize = 24;
 const LABEL_CHARS: usize = 24;
 const MAX_FAILED_EXECS: usize = 3;
 const MAX_REST_NAMES: usize = 3;
+const FOOTER: &str = "--full lists every process. --failed, --min-duration and --depth choose some.";
 const FAILURE_MARK: &str = "✗ ";
 
 const HEADINGS: [&str; 7] = ["HOST", "PID", "START", "DURATION", "EVENTS", "LOST", "STATUS"];
@@ -46,7 +47,7 @@ pub fn write(recording: &Recording, options: &Options, out: impl Write, max_widt
     let is_filtered = options.failed_only || options.min_duration_ns.is_some() || options.depth.is_some();
     let lines = match options.is_full {
         true => outline::full(&kept),
-        false => outline::folded(&kept, &highlights.pinned, if is_filtered { usize::MAX } else { MAX_LINES }),
+        false => outline::folded(&kept, &highlights.pinned, if is_filtered { usize::MAX } else { MAX_ENTRIES }),
     };
     if has_summary {
         let total = format!(
@@ -61,12 +62,8 @@ pub fn write(recording: &Recording, options: &Options, out: impl Write, max_widt
         writeln!(out)?;
     }
     Table::new(&kept, &lines, width).write(&lines, options.is_full, &mut out)?;
-    if lines.iter().any(|line| !matches!(&line.item, Item::Entry(entry) if entry.len() == 1)) {
-        writeln!(
-            out,
-            "\n{}",
-            textwrap::fill("--full lists every process. --failed, --min-duration and --depth choose some.", width)
-        )?;
+    if lines.iter().any(|line| line.entry.len() > 1 || !line.left_out.is_empty()) {
+        writeln!(out, "\n{}", textwrap::fill(FOOTER, width))?;
     }
     out.flush()
 }
@@ -82,7 +79,7 @@ impl<'a> Table<'a> {
     fn new(kept: &'a Kept<'a>, lines: &[Line], width: usize) -> Self {
         let (mut widths, mut is_used) = (HEADINGS.map(str::len), [false; HEADINGS.len()]);
         for line in lines {
-            for (column, cell) in cells(kept, &line.item).iter().enumerate() {
+            for (column, cell) in cells(kept, line).iter().enumerate() {
                 widths[column] = cell.chars().count().max(widths[column]);
                 is_used[column] |= !cell.is_empty();
             }
@@ -106,18 +103,17 @@ impl<'a> Table<'a> {
         for line in lines {
             is_followed.truncate(line.depth);
             is_followed.push(line.is_followed);
-            let words = words(self.kept, &line.item, is_full);
-            self.write_line(
-                out,
-                &cells(self.kept, &line.item),
-                &(indent.branch(&is_followed[1..]) + &text::printable(&words)),
-            )?;
-            let Item::Entry(entry) = &line.item else { continue };
+            let branch = indent.branch(&is_followed[1..]);
+            let (words, note) = words(self.kept, line, is_full);
+            let words = text::printable(&words);
+            let words =
+                text::shorten_label(&words, room.saturating_sub(branch.chars().count() + note.chars().count()).max(1));
+            self.write_line(out, &cells(self.kept, line), &format!("{branch}{words}{note}"))?;
             let lead = indent.trunks(&is_followed[1..]) + "  ";
             let wrapping = textwrap::Options::new(room.max(LABEL_CHARS + lead.len()))
                 .initial_indent(&lead)
                 .subsequent_indent(&lead);
-            for note in failed_execs(entry[0], is_full) {
+            for note in line.entry.first().map(|first| failed_execs(first, is_full)).unwrap_or_default() {
                 for part in textwrap::wrap(&text::printable(&note), &wrapping) {
                     self.write_line(out, &Cells::default(), &part)?;
                 }
@@ -170,15 +166,15 @@ impl Indent {
 }
 
 /// Those of several processes are the first start, and sums.
-fn cells(kept: &Kept, item: &Item) -> Cells {
-    let (Item::Entry(processes) | Item::Rest(processes)) = item;
+fn cells(kept: &Kept, Line { entry, left_out, .. }: &Line) -> Cells {
+    let processes = if entry.is_empty() { left_out } else { entry };
     let sum = |of: &dyn Fn(&Process) -> u64| processes.iter().map(|process| of(process)).fold(0, u64::saturating_add);
     let duration = text::duration(sum(&|process| kept.life_ns(process)));
-    let Item::Entry(entry) = item else {
+    if entry.is_empty() {
         let mut cells = Cells::default();
         cells[DURATION] = duration;
         return cells;
-    };
+    }
     let lost = match (sum(&|process| process.losses.lost()), entry.iter().any(|it| it.losses.has_uncounted_loss())) {
         (0, false) => String::new(),
         (0, true) => "some".to_owned(),
@@ -196,42 +192,53 @@ fn cells(kept: &Kept, item: &Item) -> Cells {
     ]
 }
 
-fn words(kept: &Kept, item: &Item, is_full: bool) -> String {
-    let entry = match item {
-        Item::Entry(entry) => entry,
-        Item::Rest(rest) => return describe_rest(kept, rest),
+/// What the line is about, and a note on what is left out under it.
+fn words(kept: &Kept, Line { entry, left_out, .. }: &Line, is_full: bool) -> (String, String) {
+    let Subtree { processes, failures, .. } =
+        left_out.iter().map(|it| kept.subtree(it)).fold(Subtree::default(), Subtree::with);
+    let failed = if failures > 0 { format!(", {} failed", text::grouped(failures)) } else { String::new() };
+    let count = text::grouped(processes);
+    let Some(first) = entry.first() else {
+        return (format!("… {count} more{failed}: {}", main_programs(kept, left_out)), String::new());
     };
-    let (first, recording) = (entry[0], kept.recording);
     let mark = if has_failed(first) { FAILURE_MARK } else { "" };
-    if is_full {
-        return format!("{mark}{}", whole_commands(recording, first));
+    let what = if is_full && first.execs().next().is_some() {
+        whole_commands(kept.recording, first)
+    } else {
+        label(kept.recording, entry)
+    };
+    (format!("{mark}{what}"), if processes > 0 { format!(" [+{count} below{failed}]") } else { String::new() })
+}
+
+fn label(recording: &Recording, entry: &[&Process]) -> String {
+    let first = entry[0];
+    let count = if entry.len() > 1 { format!("{} × ", text::grouped(entry.len() as u64)) } else { String::new() };
+    let is_copy = |process: &&Process| {
+        let Some(parent) = recording.tree().parent(process) else { return false };
+        let has_own_name =
+            process.worker_name.is_some() || process.title != parent.title || process.rank() != parent.rank();
+        !has_own_name
+            && process.execs().next().is_none()
+            && process.program().map(Program::name) == Some(process.name())
+    };
+    if entry.iter().all(is_copy) {
+        return format!("{count}fork of {}", first.name());
     }
     let labels = entry.iter().map(|process| recording.label_with_execs(process));
-    let label = text::common_start(labels).unwrap_or_else(|| format!("{} …", first.name()));
-    let count = if entry.len() > 1 { format!("{} × ", text::grouped(entry.len() as u64)) } else { String::new() };
-    let is_copy = first.execs().next().is_none()
-        && recording.tree().parent(first).is_some_and(|parent| parent.name() == first.name())
-        && first.title.is_none()
-        && first.worker_name.is_none();
-    format!("{mark}{count}{}{label}", if is_copy { "fork of " } else { "" })
+    count + &text::common_start(labels).unwrap_or_else(|| format!("{} …", first.name()))
 }
 
 /// `[rank 1] sh -c 'exec python app.py' → python app.py (ForkPoolWorker-1)`
 fn whole_commands(recording: &Recording, process: &Process) -> String {
     let mut commands = Vec::from_iter(process.execs().map(|image| image.program.command_line()));
-    // A fork's command is on its parent's line.
-    if commands.is_empty() {
-        return recording.label_without_host(process);
-    }
     if let (Some(last), Some(given)) = (commands.last_mut(), process.title.as_ref().or(process.worker_name.as_ref())) {
         *last += &format!(" ({given})");
     }
     recording.rank_of(process).map(|rank| format!("[rank {rank}] ")).unwrap_or_default() + &commands.join(" → ")
 }
 
-/// `… 312 more processes, 4 failed: sed, rm, cat and others`
-fn describe_rest(kept: &Kept, rest: &[&Process]) -> String {
-    let all = rest.iter().map(|process| kept.subtree(process)).fold(Subtree::default(), Subtree::with);
+/// The programs that took longest, as in `sed, rm, cat, …`.
+fn main_programs(kept: &Kept, rest: &[&Process]) -> String {
     let mut times = FxHashMap::<&str, u64>::default();
     for process in rest {
         let ns = times.entry(process.name()).or_default();
@@ -240,12 +247,7 @@ fn describe_rest(kept: &Kept, rest: &[&Process]) -> String {
     let mut names = Vec::from_iter(times);
     names.sort_by_key(|&(name, ns)| (std::cmp::Reverse(ns), name));
     let listed = Vec::from_iter(names.iter().take(MAX_REST_NAMES).map(|&(name, _)| name)).join(", ");
-    let failed = if all.failures > 0 { format!(", {} failed", text::grouped(all.failures)) } else { String::new() };
-    format!(
-        "… {} more{failed}: {listed}{}",
-        text::grouped(all.processes),
-        if names.len() > MAX_REST_NAMES { ", …" } else { "" }
-    )
+    listed + if names.len() > MAX_REST_NAMES { ", …" } else { "" }
 }
 
 fn failed_execs(process: &Process, is_full: bool) -> Vec<String> {

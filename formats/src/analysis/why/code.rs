@@ -49,7 +49,12 @@ pub(super) fn is_comprehension(frame: &Frame) -> bool {
     ["<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"].iter().any(|name| frame.function.ends_with(name))
 }
 
-pub(crate) fn is_own_native(frame: &Frame) -> bool {
+/// Whether a native frame is of the program itself, and not of a library, a runtime or Python.
+pub(crate) fn is_programs_own(frame: &Frame) -> bool {
+    is_own_native(frame) && !frame.module.contains(".so") && !frame.module.starts_with("python")
+}
+
+pub(super) fn is_own_native(frame: &Frame) -> bool {
     is_named(frame)
         && !RUNTIME_MODULES.iter().any(|prefix| frame.module.starts_with(prefix))
         && !RUNTIME_PREFIXES.iter().any(|prefix| frame.function.starts_with(prefix))

@@ -1,7 +1,7 @@
 //! Joins the path's work into causes: equal work in sibling workers or in runs of one program is one.
 //!
 //! Work goes by the user's innermost function and its caller. What is too small that way goes by the function alone,
-//! and what is still too small to its caller, and so on out to the program.
+//! and what is still too small to its caller, and so on out to the program. A tool's work goes by its runs instead.
 
 use std::collections::BTreeMap;
 
@@ -11,11 +11,15 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::answer::CauseKind;
 use super::attribute::{Amount, Attributed, Work, take_out};
 use super::code::{self, Topic, frames};
+use super::tools::Tools;
 use crate::analysis::waits::Threads;
 use crate::model::{Frame, Process, ProcessId, StackId, StackTable};
 
 /// A function with less than this fraction of the wall time is no cause by itself.
 const MIN_SHARE: u64 = 33;
+/// A run of a tool is a cause by itself if it has this fraction, and this many times the time of the median run.
+const MIN_RUN_SHARE: u64 = 10;
+const OUTLIER_FACTOR: u64 = 2;
 /// A program is started many times if this many of its runs on the path are no longer than this.
 const SPAWNS: (usize, u64) = (10, 50_000_000);
 
@@ -25,6 +29,8 @@ pub(super) type Function<'a> = (&'a str, &'a str);
 pub(super) struct Group<'a> {
     pub kind: CauseKind,
     pub topic: Option<Topic>,
+    /// Whether it is the work of a tool, whose functions are not the user's.
+    pub is_tool: bool,
     /// The function that all of it is in or under.
     pub function: Option<Function<'a>>,
     pub work: Vec<(Work, Amount)>,
@@ -49,7 +55,7 @@ pub(super) fn group<'a>(
     attributed: Attributed,
     wall_ns: u64,
 ) -> (Vec<Group<'a>>, Vec<(Work, Amount)>) {
-    let spawned = spawned(threads, &attributed);
+    let (spawned, tools) = (spawned(threads, &attributed), Tools::of(threads));
     let (mut families, mut unexplained) = (BTreeMap::<Family, Vec<_>>::new(), Vec::new());
     for (mut work, amount) in attributed {
         let process = threads.process(work.thread);
@@ -78,13 +84,17 @@ pub(super) fn group<'a>(
     }
     let mut groups = Vec::new();
     for (Family { kind, topic, .. }, work) in families {
-        let parts = match topic.is_some() || matches!(kind, CauseKind::Spawn | CauseKind::Queued) {
-            true => vec![(None, work)],
-            false => by_function(stacks, work, wall_ns / MIN_SHARE),
+        let is_tool = work.iter().all(|(work, _)| tools.includes(threads.process(work.thread)));
+        let parts = match kind {
+            _ if topic.is_some() => vec![(None, work)],
+            CauseKind::Spawn | CauseKind::Queued => vec![(None, work)],
+            _ if is_tool => by_run(threads, work, wall_ns / MIN_RUN_SHARE),
+            _ => by_function(stacks, work, wall_ns / MIN_SHARE),
         };
         groups.extend(parts.into_iter().map(|(function, work)| Group {
             kind,
             topic,
+            is_tool,
             function,
             ns: total(&work),
             work,
@@ -114,6 +124,18 @@ fn spawned(threads: &Threads, attributed: &Attributed) -> FxHashSet<ProcessId> {
 }
 
 type Part<'a> = (Option<Function<'a>>, Vec<(Work, Amount)>);
+
+fn by_run<'a>(threads: &Threads, work: Vec<(Work, Amount)>, min_ns: u64) -> Vec<Part<'a>> {
+    let mut runs = BTreeMap::<ProcessId, Vec<_>>::new();
+    for (work, amount) in work {
+        runs.entry(threads.process(work.thread).id).or_default().push((work, amount));
+    }
+    let mut runs = Vec::from_iter(runs.into_values());
+    runs.sort_by_cached_key(|work| total(work));
+    let least_ns = min_ns.max(OUTLIER_FACTOR * total(&runs[(runs.len() - 1) / 2]));
+    let outliers = runs.split_off(runs.partition_point(|work| total(work) <= least_ns));
+    outliers.into_iter().chain([runs.into_iter().flatten().collect()]).map(|work| (None, work)).collect()
+}
 
 fn by_function<'a>(stacks: &'a StackTable, work: Vec<(Work, Amount)>, min_ns: u64) -> Vec<Part<'a>> {
     // A tree of the user's calls, in which a node is its caller's position and its function. Callers come first.

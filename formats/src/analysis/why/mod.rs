@@ -15,6 +15,7 @@ mod parties;
 mod render;
 mod segments;
 mod slowness;
+mod tools;
 
 use std::io;
 use std::ops::Range;
@@ -24,7 +25,7 @@ use self::attribute::{Amount, Work};
 pub(crate) use self::failure::cause as failure_of;
 use self::parties::{Place, Places};
 pub use self::render::{brief, write, write_json};
-pub(crate) use self::render::{headlines, marked_headline};
+pub(crate) use self::render::{headlines, marked_headline, wrapped};
 use self::segments::Segments;
 use super::Selection;
 use super::path::{self, Command};

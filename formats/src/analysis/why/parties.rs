@@ -13,6 +13,7 @@ const THREAD_NAME_CHARS: usize = 40;
 const FRAME_CHARS: usize = 60;
 
 /// A thread with its stack.
+#[derive(Clone)]
 pub(super) struct Place {
     pub thread: ThreadId,
     /// Outermost first.

@@ -67,13 +67,17 @@ pub fn write(answers: &[Answer], mut out: impl Write, width: usize) -> io::Resul
         writeln!(out, "{}{}", if index == 0 { "" } else { "\n" }, text::printable(&heading(answer)))?;
         let blank = (answers.len() == 1).then(String::new);
         for line in blank.into_iter().chain(lines(answer, SCREEN_LINES / answers.len())) {
-            let indent = " ".repeat(MARGIN + 2);
-            let options = textwrap::Options::new(width.max(2 * MARGIN)).subsequent_indent(&indent).break_words(false);
-            let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
-            writeln!(out, "{}", textwrap::fill(&text::printable(&line), options))?;
+            writeln!(out, "{}", wrapped(&line, width))?;
         }
     }
     Ok(())
+}
+
+/// A line that is safe for a terminal, with what is past `width` under the headlines.
+pub(crate) fn wrapped(line: &str, width: usize) -> String {
+    let indent = " ".repeat(MARGIN + 2);
+    let options = textwrap::Options::new(width.max(2 * MARGIN)).subsequent_indent(&indent).break_words(false);
+    textwrap::fill(&text::printable(line), options.word_splitter(textwrap::WordSplitter::NoHyphenation))
 }
 
 fn lines(answer: &Answer, room: usize) -> Vec<String> {

@@ -62,11 +62,23 @@ pub(super) fn cause(group: &Group, segments: &Segments, stacks: &StackTable, pla
     let place = Place { thread, frames };
     let object = heaviest(&group.work, |work| work.object).map(|object| &*segments.objects[object as usize]);
     let object = object.filter(|_| group.topic.is_none() && group.kind != CauseKind::Spawn);
-    let (headline, advice) = headline(group, &place, object, threads);
+    // A tool's threads mean no more to the user than its functions do.
+    let as_process =
+        |thread| Place { thread: threads.main_thread(threads.process(thread)).unwrap_or(thread), frames: Vec::new() };
+    let tool = group.is_tool.then(|| as_process(thread));
+    let (headline, advice) = headline(group, tool.as_ref().unwrap_or(&place), object, threads);
     let mut details = Vec::from_iter(context(group, &place));
     let waiters = waits_for(group, segments).into_iter().map(|(waiter, during)| places.get(waiter, &during));
     let waiters = Vec::from_iter(waiters.zip(segments.waiters(chain).map(|(_, wait)| &*wait.object)));
-    details.extend(waiter_lines(threads, &waiters, thread));
+    if group.is_tool {
+        let others = waiters.iter().filter(|(place, _)| threads.process(place.thread).id != threads.process(thread).id);
+        let is_python = |place: &Place| place.frames.iter().any(|frame| frame.language == Language::Python);
+        let others = others
+            .map(|(place, object)| (if is_python(place) { place.clone() } else { as_process(place.thread) }, *object));
+        details.extend(waiter_lines(threads, &Vec::from_iter(others), thread));
+    } else {
+        details.extend(waiter_lines(threads, &waiters, thread));
+    }
     Cause {
         kind: group.kind,
         time_ns: group.ns,
@@ -154,6 +166,7 @@ fn headline(group: &Group, place: &Place, object: Option<&WaitObject>, threads: 
             "Speed up what is at the other end, or do other work meanwhile",
         ),
         (CauseKind::Outside, _, None) => of_verb("was stopped".into(), "Find out who stops it"),
+        _ if group.is_tool => of_verb("ran".into(), "Give this step less to do, divide it, or run it beside others"),
         _ => of_verb("ran".into(), "Make this code do less, or divide its work among more CPUs"),
     }
 }
@@ -168,6 +181,9 @@ fn context(group: &Group, place: &Place) -> Option<String> {
     let own = place.own_frames();
     if group.topic.is_none() && is_summed(place) {
         return None;
+    }
+    if group.is_tool {
+        return own.last().map(|frame| format!("much of it in {}", name(frame)));
     }
     if group.topic.is_some() {
         return own

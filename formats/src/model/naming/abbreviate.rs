@@ -15,7 +15,7 @@ use crate::model::text;
 
 /// A command of up to this many characters stays whole.
 const WHOLE_CHARS: usize = 60;
-/// A path of up to this many stays whole, unless it is absolute.
+/// A path of up to this many stays whole.
 const PATH_CHARS: usize = 24;
 const VALUE_CHARS: usize = 48;
 const MAX_ROUNDS: usize = 4;
@@ -114,7 +114,7 @@ fn choose<'a>(programs: &[&'a Program], members: &[usize], is_subject: bool) -> 
 /// `suffix` is as much of the value as tells it from others, if it is a path.
 fn shown<'a>(value: &'a str, suffix: &'a str) -> &'a str {
     let is_path = !value.starts_with('-') && !value.contains(['=', ':', ' ']);
-    if is_path && (value.starts_with('/') || value.len() > PATH_CHARS) { suffix } else { value }
+    if is_path && value.len() > PATH_CHARS { suffix } else { value }
 }
 
 /// With `fills`, the first arguments take what room is left.
@@ -147,7 +147,7 @@ fn render<'a>(program: &'a Program, mut kept: Kept<'a>, fills: bool) -> String {
         parts.push(words(position, value));
         next = position + 1;
     }
-    parts.extend((next < arguments.len()).then(|| "…".to_owned()));
+    parts.extend((next < arguments.len() && next == kept.len()).then(|| "…".to_owned()));
     match command.form {
         Form::Inline(_, index) => {
             let flag = text::shorten(program.argv.get(index - 1).unwrap_or_default(), VALUE_CHARS);

@@ -35,6 +35,11 @@ impl Program {
         Command::of(self).first_argument
     }
 
+    /// Whether a library has started it for its own ends, with code that the user never sees.
+    pub(crate) fn is_helper(&self) -> bool {
+        Command::of(self).form == Form::Helper
+    }
+
     /// The whole command, as one would type it.
     pub fn command_line(&self) -> String {
         text::command_line([self.invoked_name()].into_iter().chain(self.argv.iter().skip(1)))

@@ -7,7 +7,11 @@ const MAX_ENTRIES: u64 = 1 << 17;
 /// In `PyTypeObject`, after its `PyObject`.
 const TYPE_BASIC_SIZE: usize = 16;
 const TYPE_FLAGS: usize = 152;
+const TYPE_DICT: usize = 248;
 const TYPE_DICT_OFFSET: usize = 272;
+/// In a slot's descriptor, after its `PyObject`, and then in the `PyMemberDef` that it points to.
+const DESCRIPTOR_MEMBER: usize = 24;
+const MEMBER_OFFSET: usize = 16;
 const FLAG_INLINE_VALUES: u64 = 1 << 2;
 const FLAG_MANAGED_DICT: u64 = 1 << 4;
 
@@ -49,8 +53,20 @@ pub fn values_of<const N: usize>(objects: Objects, items: &Items, keys: [&str; N
     Ok(values)
 }
 
+/// An attribute of an instance, from its dictionary or from `__slots__`.
+pub fn attribute(objects: Objects, instance: u64, name: &str) -> Result<u64> {
+    let Objects { memory, layout } = objects;
+    attributes(objects, instance).and_then(|attributes| value_of(objects, &attributes, name)).or_else(|_| {
+        let class = memory.word(instance, layout.object_size - 8)?;
+        let descriptor =
+            value_of(objects, &items(objects, memory.word(class, layout.object_size + TYPE_DICT)?)?, name)?;
+        let member = memory.word(descriptor, layout.object_size + DESCRIPTOR_MEMBER)?;
+        memory.word(instance.wrapping_add(memory.word(member, MEMBER_OFFSET)?), 0)
+    })
+}
+
 /// What `vars(instance)` would hold. From 3.11 an instance has no dictionary until something asks for it.
-pub fn attributes(objects: Objects, instance: u64) -> Result<Items> {
+fn attributes(objects: Objects, instance: u64) -> Result<Items> {
     let Objects { memory, layout } = objects;
     let class = memory.word(instance, layout.object_size - 8)?;
     let class_field = |offset| memory.word(class, layout.object_size + offset);

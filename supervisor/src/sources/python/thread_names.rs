@@ -2,7 +2,7 @@
 
 use forkline_formats::model::text;
 
-use super::dicts::{attributes, items, module_globals, value_of};
+use super::dicts::{attribute, items, module_globals, value_of};
 use super::memory::{Result, if_valid};
 use super::objects::Objects;
 
@@ -27,6 +27,6 @@ pub fn read(objects: Objects, interpreter: u64) -> Result<Vec<(u64, String)>> {
 }
 
 fn name_of(objects: Objects, thread: u64) -> Result<String> {
-    let name = objects.string(value_of(objects, &attributes(objects, thread)?, "_name")?)?;
+    let name = objects.string(attribute(objects, thread, "_name")?)?;
     Ok(text::shorten(&text::from_bytes(&name.value), MAX_NAME_CHARS).into_owned())
 }

@@ -2,7 +2,7 @@
 
 use forkline_formats::model::text;
 
-use super::dicts::{Items, attributes, items, module_globals, value_of, values_of};
+use super::dicts::{Items, attribute, items, module_globals, value_of, values_of};
 use super::memory::{ReadError, Result};
 use super::objects::Objects;
 
@@ -47,16 +47,17 @@ impl WorkerName {
     }
 }
 
-fn attribute(objects: Objects, globals: &Items, global: &str, name: &str) -> Result<u64> {
-    value_of(objects, &attributes(objects, value_of(objects, globals, global)?)?, name)
+fn global_attribute(objects: Objects, globals: &Items, global: &str, name: &str) -> Result<u64> {
+    attribute(objects, value_of(objects, globals, global)?, name)
 }
 
 fn data_loader_worker(objects: Objects, globals: &Items) -> Result<String> {
-    Ok(format!("DataLoader worker {}", objects.unsigned(attribute(objects, globals, "_worker_info", "id")?)?))
+    Ok(format!("DataLoader worker {}", objects.unsigned(global_attribute(objects, globals, "_worker_info", "id")?)?))
 }
 
 fn current_process(objects: Objects, globals: &Items) -> Result<String> {
-    let name = text::from_bytes(&objects.string(attribute(objects, globals, "_current_process", "_name")?)?.value);
+    let name =
+        text::from_bytes(&objects.string(global_attribute(objects, globals, "_current_process", "_name")?)?.value);
     if name == "MainProcess" || name.is_empty() { Err(ReadError::Invalid) } else { Ok(name) }
 }
 
@@ -64,7 +65,7 @@ fn current_process(objects: Objects, globals: &Items) -> Result<String> {
 fn xdist_worker(objects: Objects, globals: &Items) -> Result<String> {
     const VARIABLE: &[u8] = b"PYTEST_XDIST_WORKER";
     let os = module_globals(objects, value_of(objects, globals, "os")?)?;
-    let variables = items(objects, attribute(objects, &os, "environ", "_data")?)?;
+    let variables = items(objects, global_attribute(objects, &os, "environ", "_data")?)?;
     for (key, value) in variables.into_iter().rev().take(MAX_VARIABLES) {
         if objects.bytes(key, VARIABLE.len() as u64 + 1)?.value == VARIABLE {
             return Ok(text::from_bytes(&objects.bytes(value, MAX_NAME_CHARS as u64)?.value));
