@@ -42,5 +42,5 @@ fn main() -> ExitCode {
         Command::Merge(arguments) => commands::merge::run(&arguments),
         Command::Release(arguments) => commands::release::run(&arguments),
     };
-    result.unwrap_or_else(|error| failure::report(&error))
+    sys::exit::detach_first(result.unwrap_or_else(|error| failure::report(&error)))
 }

@@ -1,7 +1,8 @@
-//! The supervisor's own process: its clock, threads, memory and inherited state.
+//! The supervisor's own process: its clock, threads, memory, inherited state and exit.
 
 pub mod address_space;
 pub mod clock;
+pub mod exit;
 pub mod inherited;
 pub mod shared_memory;
 pub mod thread;

@@ -20,6 +20,7 @@ use crate::recorder::running::RunningRecorder;
 use crate::recorder::thread::{IdleRecorder, RecorderConfig};
 use crate::sources::SourceOptions;
 use crate::sys::clock::Clock;
+use crate::sys::exit;
 
 /// What to record.
 pub struct RecordOptions {
@@ -89,7 +90,9 @@ pub(super) fn run<S>(
     let status = tracer.run();
     let saved = recorder.wait(|| requests_to_end(&signals), || tracer.poll());
     drop(signals);
-    tracer.finish();
+    if tracer.finish() {
+        exit::note_tracees_left();
+    }
     saved.map(|()| status)
 }
 

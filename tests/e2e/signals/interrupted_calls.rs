@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Finished, Job, Lab, may_attach, needs, skip_unless};
+use crate::support::{Finished, Job, Lab, may_attach, needs, skip_unless, wait_until};
 
 const SENDS: &str = "write-pipe writev-pipe writev2-pipe write-terminal write writev-tcp send send-tcp-timeout send-timeout \
                      sendmsg sendmmsg sendfile splice";
@@ -105,6 +105,56 @@ fn a_release_amid_repeats_cuts_no_call_short() {
         lab.sh(&format!("forkline release {}", job.line())).ok();
         job.finish().ok();
     }
+}
+
+/// A process that has been cut short is gone or a zombie, and one that has yet to find out is runnable.
+fn is_still_blocked(pid: &str) -> bool {
+    let state =
+        || procfs::process::Process::new(pid.parse().unwrap()).and_then(|it| it.stat()).map_or('Z', |it| it.state);
+    wait_until("it has settled", || "SZ".contains(state()));
+    state() == 'S'
+}
+
+/// Returns the pid of a process that is blocked in a read of a socket with a timeout, once it is.
+fn socket_reader(job: &Job) -> String {
+    let pid = job.line();
+    let is_reading = || {
+        let call = std::fs::read_to_string(format!("/proc/{pid}/syscall")).unwrap_or_default();
+        call.starts_with(&format!("{} ", libc::SYS_read)) && call.split(' ').nth(3) == Some("0x1")
+    };
+    wait_until("it reads", is_reading);
+    pid
+}
+
+/// forkline's exit orphans a group that has a stopped member, so the kernel sends the group SIGHUP and SIGCONT.
+#[test]
+fn the_signals_that_forklines_own_exit_causes_cut_no_call_short() {
+    skip_unless!(may_attach(), "Yama forbids reading another process's system call");
+    let lab = Lab::new().with("gets_stuck");
+    let script =
+        "trap \"\" HUP; ./gets_stuck socket-timeout & echo $!; sh -c \"kill -STOP \\$\\$\" & echo $!; read line";
+    for _ in 0..10 {
+        let mut job = lab.start(&format!("exec {PROFILE} --wait primary sh -c '{script}'"));
+        let (reader, stopped) = (socket_reader(&job), job.line());
+        let call = || std::fs::read_to_string(format!("/proc/{stopped}/syscall")).unwrap();
+        wait_until("it has stopped itself", || call().starts_with(&format!("{} ", libc::SYS_kill)));
+        job.send("\n");
+        assert!(job.wait().success());
+        let is_whole = is_still_blocked(&reader);
+        job.signal_group(Signal::SIGKILL);
+        assert!(is_whole, "{:?}", job.finish());
+    }
+}
+
+#[test]
+fn a_release_cuts_no_call_short_where_the_tracer_cannot_copy_a_descriptor() {
+    skip_unless!(may_attach(), "Yama forbids reading another process's system call");
+    let lab = Lab::new().with("gets_stuck").with("deny_syscall");
+    let command = "sh -c './gets_stuck socket-timeout & echo $!; read line'";
+    let job = lab.start(&format!("exec ./deny_syscall {} {PROFILE} {command}", libc::SYS_pidfd_getfd));
+    let reader = socket_reader(&job);
+    lab.sh(&format!("forkline release {reader}")).ok();
+    assert!(is_still_blocked(&reader));
 }
 
 /// On a busy machine the rain may pause while forkline finishes, and start again just as it exits.

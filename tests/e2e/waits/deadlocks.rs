@@ -153,10 +153,9 @@ fn last_look(lab: &Lab, commands: &[String], count: usize) -> Vec<Deadlock> {
         || open(lab).is_some_and(|it| it.tree().iter().filter(|it| it.images.len() > 1).count() >= commands.len());
     wait_until("all are asleep", || has_started() && pids(lab).into_iter().all(is_asleep));
     let pids = pids(lab);
-    // This shows that all are blocked for the last look. It does not cover the detach that follows.
-    let errors = std::fs::read_to_string(lab.path("errors")).unwrap();
     lab.sh("echo >go").ok();
     job.wait();
+    let errors = std::fs::read_to_string(lab.path("errors")).unwrap();
     kill_all(&pids[1..]);
     job.finish();
     assert!(!errors.contains("did not block") && !errors.contains("Traceback"), "{errors}");

@@ -293,7 +293,9 @@ impl<O: Observer> Tracer<O> {
     /// Ends a stop of a known thread: detaches the thread if that is due, and otherwise lets it run.
     fn resume<K: StopKind>(&mut self, stop: Stopped<K>) {
         let tid = stop.tid();
-        if let Some(pid) = detach::prepare(&stop, &mut self.tracees, &mut self.observer) {
+        if !self.signals.restarts.is_querying(tid)
+            && let Some(pid) = detach::prepare(&stop, &mut self.tracees, &mut self.observer)
+        {
             if stop.detach() {
                 self.remove_thread(tid);
                 self.complete_detach_if_due(pid);

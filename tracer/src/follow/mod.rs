@@ -134,10 +134,11 @@ impl<O: Observer> Tracer<O> {
     }
 
     /// The last step before this thread ends. It shuts down again, for the threads that have stopped since
-    /// [`Self::run`].
-    pub fn finish(mut self) {
+    /// [`Self::run`]. Returns whether any are still attached.
+    pub fn finish(mut self) -> bool {
         self.shutdown.begin_last_pass();
         self.run();
+        !self.tracees.threads().is_empty()
     }
 
     fn serve_requests(&mut self) {

@@ -53,7 +53,12 @@ impl Restarts {
 
     /// Whether some thread has yet to get past the syscall-entry stop of its restart.
     pub fn are_starting(&self) -> bool {
-        self.threads.values().any(|restart| matches!(restart.phase, Phase::Ready(_)))
+        self.threads.values().any(|restart| matches!(restart.phase, Phase::Ready(_)) || restart.is_querying())
+    }
+
+    /// Whether the thread is querying a descriptor for us. Its own call would fail if it were detached now.
+    pub fn is_querying(&self, tid: Pid) -> bool {
+        self.threads.get(&tid).is_some_and(Restart::is_querying)
     }
 
     pub fn forget(&mut self, tid: Pid) {

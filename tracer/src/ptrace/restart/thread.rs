@@ -83,6 +83,10 @@ impl Restart {
         Ok(Self::new(original, times, &Dir::of(tracee.tid()).status_or_empty()))
     }
 
+    pub fn is_querying(&self) -> bool {
+        matches!(self.phase, Phase::Ready(Purpose::Query(..)) | Phase::InCall(Purpose::Query(..)))
+    }
+
     fn frame(&self, total: u64) -> Frame {
         let [began, progressed] = [self.times.began, self.times.progressed].map(|time| time.as_nanos() as u64);
         Frame::new(
