@@ -27,6 +27,7 @@ pub use follow::sampling::copy::StackCopy;
 pub use forkline_payload::abi::{
     CUDA_VARIABLE, CUPTI_PATH_BYTES, INJECTION_VARIABLES, MAX_PATTERNS, NVTX_NAMES_BYTES, NVTX_VARIABLE, PATTERN_BYTES,
 };
+pub use inject::failed_execs::FailedExec;
 pub use inject::hooks::Hooks;
 pub use inject::injector::Injector;
 pub use inject::payload::Payload;

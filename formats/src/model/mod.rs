@@ -36,7 +36,7 @@ pub use forkline_wire::kill::Addressee;
 pub use self::capture::{Attachment, NeverStarted, Scope, Window};
 pub use self::crash::{CrashStack, Sender, SignalSource};
 pub use self::event::{Batch, Detail, Event};
-pub use self::failed_exec::FailedExec;
+pub use self::failed_exec::{ExecCause, FailedExec};
 pub(crate) use self::hosts::Hosts;
 pub use self::kind::Kind;
 pub(crate) use self::kind::{OWN_CATEGORY, Row, Shape, SqlTable};

@@ -114,6 +114,12 @@ impl Drain {
         let recorder = &mut self.recorder;
         match message {
             Message::Event { pid, time, event } => recorder.apply(pid, time, event),
+            Message::ExecFailed { pid, time, diagnosis } => {
+                if let Some(id) = recorder.processes.find(pid) {
+                    super::processes::failed_execs::add(&mut recorder.processes, id, time, *diagnosis);
+                    recorder.publish_changes();
+                }
+            }
             Message::Skew { pid, ns } => {
                 if let Some(id) = recorder.processes.find(pid) {
                     recorder.processes[id].skew = ns;

@@ -9,6 +9,7 @@ use forkline_tracer::{Event, Pid, TracerHandle};
 
 use super::arenas::Arena;
 use super::capture::Request;
+use super::processes::failed_execs::Diagnosis;
 use crate::sources::waits::LinkTable;
 
 pub enum Message {
@@ -16,6 +17,12 @@ pub enum Message {
         pid: Pid,
         time: Time,
         event: Event,
+    },
+    /// Takes the place of the tracer's event, since the files had to be looked at before the process went on.
+    ExecFailed {
+        pid: Pid,
+        time: Time,
+        diagnosis: Box<Diagnosis>,
     },
     /// How far the process's clock is ahead of ours. It follows a birth or an exec, unless it is 0.
     Skew {

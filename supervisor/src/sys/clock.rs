@@ -78,6 +78,13 @@ impl Clock {
         (u128::from(now.tick - self.origin.tick) * 1_000_000 / u128::from(now.ns - self.origin.ns).max(1)) as u64
     }
 
+    /// When the CPU's counter had this value, if that was since the start and the counter can be relied on.
+    pub fn time_of_cpu_ticks(&self, ticks: u64) -> Option<Time> {
+        let now = self.uses_cpu_ticks.then(|| Point::measure(true)).filter(|now| ticks <= now.tick)?;
+        let scaled = u128::from(ticks.checked_sub(self.origin.tick)?) * u128::from(now.ns - self.origin.ns);
+        Some(scaled.checked_div(u128::from(now.tick - self.origin.tick))? as u64)
+    }
+
     /// How far a process's stamps are ahead of ours because of its time namespace.
     pub fn skew_of(&self, pid: forkline_tracer::Pid) -> i64 {
         let offset = |pid| {

@@ -4,6 +4,7 @@
 
 pub mod attach;
 pub mod dump;
+mod failed_exec;
 pub mod launch;
 mod observer;
 mod robust_list;

@@ -1,9 +1,11 @@
 //! Forwards the tracer's events to the threads that act on them.
 
 use std::fs::File;
+use std::time::Duration;
 
 use forkline_tracer::{Event, Observer, Pid};
 
+use super::failed_exec;
 use super::robust_list::RobustList;
 use crate::recorder::arenas::{Arena, ArenaConfig};
 use crate::recorder::message::{Controls, Message};
@@ -29,6 +31,12 @@ pub struct RootWatch {
 impl Observer for Forwarder {
     fn observe(&mut self, pid: Pid, event: Event) {
         let time = self.clock.now();
+        if let Event::ExecFailed(failure) = &event {
+            let time =
+                failure.ticks.and_then(|ticks| self.clock.time_of_cpu_ticks(ticks)).map_or(time, |at| at.min(time));
+            let diagnosis = failed_exec::diagnose(failure, Duration::from_nanos(self.clock.now() - time));
+            return self.controls.send(Message::ExecFailed { pid, time, diagnosis: Box::new(diagnosis) });
+        }
         let starts_program = matches!(event, Event::Born(_) | Event::Attached(_) | Event::Exec(_));
         let holds_thread = matches!(event, Event::Dying(_));
         match (&event, &mut self.root) {

@@ -4,6 +4,7 @@
 
 use std::sync::mpsc::Sender;
 
+use forkline_payload::abi::ExecReports;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rustc_hash::FxHashSet;
@@ -12,6 +13,7 @@ use super::event::{Event, Observer, ReleaseReason};
 use super::signals::interrupts::Interrupts;
 use super::snapshot;
 use super::tracees::{Detaching, Tracees};
+use crate::inject::failed_execs;
 use crate::proc::Dir;
 use crate::proc::failure::OrLog;
 use crate::ptrace::stop::{StopKind, Stopped};
@@ -151,6 +153,10 @@ pub fn prepare(tracee: &Tracee, tracees: &mut Tracees, observer: &mut impl Obser
     // The other reasons concern a program that has yet to run, which would seem to have failed to load the payload.
     if is_first && matches!(detaching.reason, Some(ReleaseReason::OtherTracer | ReleaseReason::Requested)) {
         snapshot::report(tracee, pid, tracees, observer);
+    }
+    // The next tracer would see the signals with which the payload reports.
+    if is_first && let Some(mailbox) = tracees.mailbox_of(tracee.tid()) {
+        failed_execs::set_reports(tracee, mailbox, ExecReports::None);
     }
     snapshot::report_times(tracee.tid(), pid, observer);
     Some(pid)

@@ -9,7 +9,7 @@ use super::births::{self, Fate, Origin};
 use super::event::{Event, Observer, ReleaseReason};
 use super::exec::ExecStop;
 use super::tracees::State;
-use super::{detach, snapshot};
+use super::{detach, failed_execs, snapshot};
 use crate::inject::counter;
 use crate::inject::exec::memfd_injection::Progress;
 use crate::proc::failure::OrLog;
@@ -86,6 +86,7 @@ impl<O: Observer> Tracer<O> {
     fn on_signal(&mut self, stop: Stopped<Signal>) {
         let (tid, signal) = (stop.tid(), stop.signal());
         let pid = self.tracees[tid].process;
+        failed_execs::on_signal(&stop, &mut self.tracees, &mut self.observer);
         if self.sampler.on_signal(&stop, &self.tracees) {
             self.signals.hide_interruption(&stop, None, &self.tracees);
             return self.resume(stop.discard_signal());
@@ -242,6 +243,7 @@ impl<O: Observer> Tracer<O> {
 
     fn on_exiting(&mut self, stop: Stopped<Plain>) {
         let (tid, pid) = (stop.tid(), self.tracees[stop.tid()].process);
+        failed_execs::on_exiting(&stop, &self.tracees, &mut self.observer);
         snapshot::report_exiting(&stop, &self.tracees, &mut self.observer);
         let is_to_be_held = self.deaths.on_exiting(&stop, &self.tracees, &mut self.observer);
         if self.tracees.is_last_live_thread(tid) {

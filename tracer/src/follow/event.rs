@@ -11,6 +11,7 @@ use nix::unistd::Pid;
 use super::deaths::hold::Hold;
 use super::deaths::sender::Sender;
 use crate::arch::UnwindRegisters;
+use crate::inject::failed_execs::FailedExec;
 use crate::inject::hooks::Hooks;
 use crate::inject::report::PayloadReport;
 use crate::proc::failure::OrLog;
@@ -40,6 +41,10 @@ pub enum Event {
     HookedAfterAttach,
     /// The process has started a new program.
     Exec(Box<Exec>),
+    /// The process could not start a program.
+    ExecFailed(Box<FailedExec>),
+    /// So many more of its execs failed, of which nothing else is known.
+    FailedExecsOmitted(u64),
     /// The payload did not reach the program after all, for this reason.
     InjectionFailed(String),
     /// The process has a new thread.

@@ -64,6 +64,7 @@ impl<'a> ExecStop<'a> {
         let process = tracees.add_thread(pid, Thread { process: pid, inner_tid: self.inner_pid, state });
         process.serial = self.program.serial;
         process.mailbox = outcome.mailbox;
+        (process.borrowed_memory, process.exec_notifications) = (None, 0);
         process.injected_at = outcome.mailbox.map(|_| Instant::now());
         held::resend_after_exec(pid, process);
         Exec { hooks: outcome.hooks, ..self.program }

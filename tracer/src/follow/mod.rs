@@ -10,6 +10,7 @@ mod detach;
 mod dispatch;
 pub mod event;
 mod exec;
+mod failed_execs;
 mod injection;
 pub mod launch;
 pub mod requests;

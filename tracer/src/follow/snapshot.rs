@@ -3,6 +3,7 @@
 use nix::unistd::Pid;
 
 use super::event::{Event, Observer, Snapshot};
+use super::failed_execs;
 use super::tracees::Tracees;
 use crate::inject::report::PayloadReport;
 use crate::proc::Dir;
@@ -29,6 +30,9 @@ pub fn report(tracee: &Tracee, pid: Pid, tracees: &Tracees, observer: &mut impl 
         observer.observe(pid, Event::ThreadNamed { tid, comm: name.into() });
     }
     let payload = tracees.process(pid).and_then(|process| PayloadReport::read(tracee, process.mailbox?));
+    if payload.as_ref().is_some_and(|payload| payload.has_failed_execs) {
+        failed_execs::report_process(tracee, pid, tracees, observer);
+    }
     let snapshot = Snapshot { payload, ..Snapshot::from_proc(pid, &dir, &status) };
     observer.observe(pid, Event::Snapshot(Box::new(snapshot)));
 }

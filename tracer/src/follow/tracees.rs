@@ -62,6 +62,10 @@ pub struct Process {
     pub inner_pid: Option<Pid>,
     /// The address of the payload's mailbox.
     pub mailbox: Option<u64>,
+    /// Set while the process runs in the memory of a parent that has the payload, as after `vfork`.
+    pub borrowed_memory: Option<BorrowedMemory>,
+    /// How often its program has stopped to report a failed exec.
+    pub exec_notifications: u32,
     /// When the payload was injected at an exec. For a moment after that, the loader needs the tracer's files.
     pub injected_at: Option<Instant>,
     pub detaching: Option<Detaching>,
@@ -82,6 +86,15 @@ impl Process {
     pub fn begin_detaching(&mut self, reason: Option<ReleaseReason>) -> &mut Detaching {
         self.detaching.get_or_insert_with(|| Detaching { reason, waiters: Vec::new(), has_begun: false })
     }
+}
+
+#[derive(Clone, Copy)]
+pub struct BorrowedMemory {
+    pub parent: Pid,
+    /// The address of the parent's mailbox.
+    pub mailbox: u64,
+    /// The CPU's counter at the child's birth.
+    pub since_ticks: u64,
 }
 
 pub struct Detaching {

@@ -4,7 +4,7 @@
 
 use std::mem::offset_of;
 
-use forkline_payload::abi::{LANES_PER_THREAD, Mailbox, ThreadNotes, outer_pid};
+use forkline_payload::abi::{ExecReports, LANES_PER_THREAD, Mailbox, ThreadNotes, outer_pid};
 use nix::errno::Errno;
 use nix::unistd::Pid;
 
@@ -45,6 +45,9 @@ pub fn init_forked(child: &Tracee, mailbox: u64, identity: u64, fork: Fork) -> R
         is_newborn: 1,
         clone_vm_child: 0,
         ring: [0; 2],
+        exec_slot_owners: Default::default(),
+        omitted_execs: 0,
+        exec_reports: ExecReports::All as u64,
         ..inherited
     };
     child.write_mailbox(mailbox, fresh)?;

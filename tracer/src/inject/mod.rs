@@ -6,6 +6,7 @@ pub mod counter;
 pub mod cuda_flush;
 pub mod elf;
 pub mod exec;
+pub mod failed_execs;
 pub mod hooks;
 pub mod injector;
 mod memfd;

@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use forkline_payload::abi::Mailbox;
+use forkline_payload::abi::{Mailbox, SlotState};
 
 use crate::proc::Dir;
 use crate::proc::failure::OrLog;
@@ -23,6 +23,8 @@ pub struct PayloadReport {
     pub lost: u64,
     /// Whether blocking calls went untimed for lack of a ring.
     pub skipped_calls: bool,
+    /// Whether it has failed execs that the tracer has yet to take.
+    pub has_failed_execs: bool,
     /// The start of each variable as it is now. Read only if the program called NVTX or started CUDA.
     pub environment: Option<Vec<u8>>,
 }
@@ -36,6 +38,8 @@ impl PayloadReport {
             called_nvtx: mailbox.called_nvtx != 0,
             lost: mailbox.lost,
             skipped_calls: mailbox.skipped_calls != 0,
+            has_failed_execs: mailbox.omitted_execs != 0
+                || mailbox.exec_slot_owners.iter().any(|&owner| SlotState::is_ready(owner)),
             environment: if has_events { read_environment(tracee, mailbox.environ) } else { None },
         })
     }

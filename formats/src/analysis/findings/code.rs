@@ -24,6 +24,7 @@ codes! {
     EventsDropped = "events-dropped",
     ClockSkew = "clock-skew",
     NoPtrace = "no-ptrace",
+    ExecFailed = "exec-failed",
     LoaderFailed = "loader-failed",
     NvtxDisabled = "nvtx-disabled",
     CuptiNotFound = "cupti-not-found",

@@ -6,6 +6,7 @@ mod clocks;
 mod code;
 mod cuda;
 mod daemon_clients;
+pub(super) mod failed_execs;
 mod finding;
 pub(super) mod killed;
 mod losses;
@@ -52,6 +53,7 @@ fn find(session: &Session, progress: Progress, process: &Process) -> Vec<Finding
     if let Some(program) = process.program() {
         programs::check_last_program(&mut found, session, process, program);
     }
+    failed_execs::check_failed_execs(&mut found, process);
     if let Some(cuda) = &process.cuda {
         cuda::check_cuda(&mut found, cuda, process.end.is_some());
     }

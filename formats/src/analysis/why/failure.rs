@@ -9,13 +9,18 @@ use super::answer::{Cause, CauseKind};
 use super::code;
 use super::parties::{Place, Places};
 use crate::analysis::crash;
-use crate::analysis::findings::killed;
+use crate::analysis::findings::{failed_execs, killed};
 use crate::analysis::waits::Threads;
-use crate::model::{Language, Measure, ObjectKind, Process, Sender, StackTable, Status, Time, WaitObject, text};
+use crate::model::{
+    FailedExec, Language, Measure, ObjectKind, Process, Sender, StackTable, Status, Time, WaitObject, text,
+};
 
 const MS: Time = 1_000_000;
 /// A parent that passes a failure on is done within this time, and one that passes a crash on within this.
 const GIVING_UP_NS: (u64, u64) = (100 * MS, 1000 * MS);
+const NOT_FOUND: i32 = 127;
+/// These look for a command before any exec, so no failed exec names one that is missing.
+const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "ksh", "zsh"];
 const SIGINT: i32 = 2;
 const SIGPIPE: i32 = 13;
 /// SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV.
@@ -105,6 +110,16 @@ fn passed_on<'a>(threads: &Threads<'a>, parent: &Process) -> io::Result<Option<&
     Ok(first_crash.or_else(last_alike).or_else(first).or_else(kept).or_else(crash_before_clean_up))
 }
 
+/// The failed exec after which the process did nothing new.
+fn fatal_exec<'a>(threads: &Threads, process: &'a Process) -> io::Result<Option<&'a FailedExec>> {
+    let Some(failure) = process.failed_execs.last() else { return Ok(None) };
+    let births = threads.children_from(process, 0).iter().map(|child| child.birth.time);
+    let went_on = process.images.iter().map(|image| image.time).chain(births).any(|time| time > failure.time);
+    // A child that was forked only to exec has nothing else to fail of, however slow it is to say so.
+    let patience = if process.execs().next().is_none() { GIVING_UP_NS.1 } else { GIVING_UP_NS.0 };
+    Ok((!went_on && busy_until(threads, process)? <= failure.time.saturating_add(patience)).then_some(failure))
+}
+
 /// When the process stopped working. Python may take long to exit after the user's code has given up.
 fn busy_until(threads: &Threads, process: &Process) -> io::Result<Time> {
     if !process.has_python_samples {
@@ -141,15 +156,22 @@ pub(super) fn cause(threads: &Threads, command: &Process) -> io::Result<Option<C
     let places = Places::read(threads, waiters.iter().map(|&waiter| (waiter, during.clone())).collect())?;
     let waiters = Vec::from_iter(waiters.into_iter().map(|waiter| places.get(waiter, &during)));
     let mut details = crashed.map(crash::brief).unwrap_or_default();
-    let (kind, headline, advice) = match failed.end.map(|end| end.status) {
-        Some(Status::Signaled(signal)) => {
+    let (kind, headline, advice) = match (failed.end.map(|end| end.status), fatal_exec(threads, failed)?) {
+        (Some(Status::Signaled(signal)), _) => {
             let source = failed.signal_source.as_deref().and_then(|source| killed::describe(source, signal));
             let source = source.map(|it| format!(", {it}")).unwrap_or_default();
             let headline = place.sentence(threads, &format!("was killed by {}", text::signal_name(signal))) + &source;
             (CauseKind::Crash, headline, "`forkline explain` has the whole stack, and what is known of the signal")
         }
+        (_, Some(failure)) => {
+            details.extend(ending(threads, failed).map(|ending| format!("so {ending}")));
+            (CauseKind::Failure, failed_execs::describe(failure), failed_execs::fix(failure))
+        }
         _ => {
             details.extend(earlier_failures(threads, failed));
+            if code_of(failed) == Some(NOT_FOUND) && SHELLS.contains(&failed.name()) {
+                details.push("127 is a shell's status for a command that it cannot find".to_owned());
+            }
             let headline = format!("{} exited with {}", place.owner(threads), code_of(failed).unwrap_or(0));
             (CauseKind::Failure, headline, "Look for its message in the job's output")
         }

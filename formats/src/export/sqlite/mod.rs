@@ -3,6 +3,7 @@
 mod calls;
 mod cuda;
 mod cuda_enums;
+mod failed_execs;
 mod ids;
 mod nvtx;
 mod opengl;
@@ -45,6 +46,7 @@ pub fn write(
     db.execute_batch(include_str!("forkline.sql"))?;
     db.execute_batch(include_str!("cuda.sql"))?;
     db.execute_batch(include_str!("opengl.sql"))?;
+    db.execute_batch(include_str!("failed_execs.sql"))?;
     nvtx::insert_event_types(&db)?;
     cuda_enums::insert(&db)?;
     calls::insert_classes(&db)?;
@@ -54,6 +56,7 @@ pub fn write(
     for process in selection.processes(recording) {
         let global = global_pids[&process.id];
         processes::insert(&db, recording, process, global)?;
+        failed_execs::insert(&db, process)?;
         let mut timeline = Timeline::begin(&db, process, global)?;
         let cuda = CudaRows::begin(&db, process, global)?;
         recording.read_window(process, selection.window(), |batch| {

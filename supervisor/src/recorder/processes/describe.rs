@@ -77,6 +77,12 @@ impl Fingerprint {
         if comm.len() < CUT_COMM_BYTES { self.secrets.mask_title(comm) } else { self.secrets.mask_cut_title(comm) }
     }
 
+    /// A path that the program has used. It may be a whole command line by mistake, or repeat a secret argument.
+    pub fn path(&self, path: &[u8]) -> String {
+        let masked = privacy::mask_path(self.secrets.mask_title(path).as_bytes());
+        text::shorten(&masked, MAX_TITLE_CHARS).into_owned()
+    }
+
     /// Describes the program that follows this one, and becomes its fingerprint.
     pub fn advance(&mut self, exec: &Exec) -> Program {
         let environment = Environment::new(exec.environment.as_deref().unwrap_or_default());

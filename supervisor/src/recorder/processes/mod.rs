@@ -2,6 +2,7 @@
 
 pub mod describe;
 mod exit_watch;
+pub mod failed_execs;
 pub mod identity;
 mod oom;
 pub mod senders;

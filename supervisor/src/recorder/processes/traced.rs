@@ -5,6 +5,7 @@ use forkline_formats::{Change, Process, ProcessId, Time};
 use forkline_tracer::{self as tracer, AttachedProcess, Event, Exec, Pid};
 
 use super::describe::{self, number};
+use super::failed_execs;
 use super::table::ProcessTable;
 use crate::failure::say;
 use crate::sources::waits::describe_channel;
@@ -33,6 +34,7 @@ fn update(table: &mut ProcessTable, id: ProcessId, time: Time, event: Event) {
         Event::AwaitsHooks => table.amend_attachment(id, |_| {}),
         Event::HookedAfterAttach => table.amend_attachment(id, |attachment| attachment.hooked_at = Some(time)),
         Event::Exec(exec) => start_program(table, id, time, &exec),
+        Event::FailedExecsOmitted(count) => failed_execs::add_omitted(table, id, time, count),
         Event::InjectionFailed(why) => table.change(id, Change::InjectionFailed(why)),
         Event::ThreadStarted { tid, inner_tid, creator } => {
             table[id].thread_ids.add(number(tid), number(inner_tid));
@@ -50,6 +52,7 @@ fn update(table: &mut ProcessTable, id: ProcessId, time: Time, event: Event) {
         }
         Event::Born(_)
         | Event::Attached(_)
+        | Event::ExecFailed(_)
         | Event::ThreadEnded { .. }
         | Event::FatalSignal(_)
         | Event::Dying(_)

@@ -3,6 +3,7 @@
 pub mod blocking;
 pub mod calls;
 pub mod cuda;
+pub mod exec;
 mod family;
 pub mod nvtx;
 pub mod opengl;

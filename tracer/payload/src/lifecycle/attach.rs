@@ -82,6 +82,9 @@ fn switch_to(request: &LateRequest) {
     for word in [&MAILBOX.lost, &MAILBOX.skipped_calls, &MAILBOX.called_nvtx, &MAILBOX.cuda_doorbell] {
         word.store(0, Relaxed);
     }
+    for word in MAILBOX.exec_slot_owners.iter().chain([&MAILBOX.omitted_execs, &MAILBOX.exec_reports]) {
+        word.store(0, Relaxed);
+    }
     MAILBOX.identity.store(request.identity, Relaxed);
     MAILBOX.outer_pid.store(request.outer_pid, Relaxed);
     MAILBOX.has_raw_seccomp.store(request.has_raw_seccomp, Relaxed);

@@ -167,6 +167,108 @@ pub struct Mailbox<W = AtomicU64> {
     pub injection_paths: [W; INJECTION_VARIABLES.len()],
     /// From the payload: the address of its [`Doorbell`], once the program has started CUDA.
     pub cuda_doorbell: W,
+    /// From the payload: the address of its [`FailedExec`] slots, once an exec has failed.
+    pub exec_slots: W,
+    /// For each slot: 0 if it is free, and else the thread pointer of its owner plus a [`SlotState`]. The tracer frees
+    /// those that it has read.
+    pub exec_slot_owners: [W; EXEC_SLOTS],
+    /// From the payload: how many failed execs it has only counted.
+    pub omitted_execs: W,
+    /// An [`ExecReports`].
+    pub exec_reports: W,
+}
+
+/// How many failed execs a process can hold for the tracer.
+pub const EXEC_SLOTS: usize = 8;
+/// The signals, ignored by default, with which a thread may stop itself to have its failed execs read: SIGURG and
+/// SIGWINCH.
+pub const EXEC_SIGNALS: [i32; 2] = [23, 28];
+/// A fourth argument to `tgkill`, by which the tracer knows such a signal.
+pub const EXEC_SIGNAL_MARKER: u64 = 0x666f_726b_6578;
+
+/// What the tracer wants of a process's failed execs.
+#[repr(u64)]
+#[derive(Clone, Copy)]
+pub enum ExecReports {
+    /// Each of them.
+    All,
+    /// Only their number, since it has had many.
+    Count,
+    /// Nothing, since it has detached.
+    None,
+}
+
+/// The low bits of a word of [`Mailbox::exec_slot_owners`].
+#[repr(u64)]
+#[derive(Clone, Copy)]
+pub enum SlotState {
+    /// The owner is filling the slot in.
+    Writing,
+    /// The owner is in its next try at the same program. If that succeeds in a vfork child, the slot stays so.
+    Retrying,
+    /// The exec has failed, but may be one try of a search.
+    Tentative,
+    /// The exec has failed for good.
+    Final,
+}
+
+impl SlotState {
+    /// The bits that hold the state. A thread pointer is aligned to more than this.
+    pub const MASK: u64 = 3;
+
+    /// Whether the slot with this word has a failure that the tracer may take.
+    pub const fn is_ready(word: u64) -> bool {
+        word & Self::MASK >= Self::Tentative as u64
+    }
+
+    /// The word for a slot that the thread with this thread pointer has in this state.
+    pub const fn of(self, thread_pointer: u64) -> u64 {
+        thread_pointer | self as u64
+    }
+}
+
+/// The room for the last part of a program's path, or for all of a path that has no directory.
+pub const EXEC_NAME_BYTES: usize = 1024;
+/// The room for the directories in which a program was looked for.
+pub const EXEC_DIRECTORIES_BYTES: usize = 7104;
+
+/// One program that a thread could not start.
+#[repr(C)]
+pub struct FailedExec {
+    /// The CPU's counter at the last try, or 0.
+    pub ticks: u64,
+    /// The error that says most, of all the tries.
+    pub errno: u64,
+    /// How many times it failed. A search is once.
+    pub count: u64,
+    /// The descriptor that a relative path starts from, or `AT_FDCWD`.
+    pub directory_fd: u64,
+    /// Whether `directories` is a list like `PATH`. Otherwise it is the start of the path, and `name` is the rest.
+    pub is_search: u64,
+    /// Whether some text had no room.
+    pub is_cut: u64,
+    /// How many tries the search has taken.
+    pub tries: u64,
+    /// How much of `name` is used.
+    pub name_len: u64,
+    /// How much of `directories` is used.
+    pub directories_len: u64,
+    /// The program's file name.
+    pub name: [u8; EXEC_NAME_BYTES],
+    /// See `is_search`.
+    pub directories: [u8; EXEC_DIRECTORIES_BYTES],
+}
+
+/// A `posix_spawn` that is under way. Its child shares the caller's memory and `errno`, so if it exits with no exec,
+/// the tracer can read there what it failed to start.
+#[repr(C)]
+pub struct Spawn<W = AtomicUsize> {
+    /// The address of the program's path, or 0. The tracer zeroes it once it has reported the failure.
+    pub path: W,
+    /// The address of the list of directories to search, or 0 if there is no search.
+    pub directories: W,
+    /// The address of `errno`.
+    pub errno: W,
 }
 
 /// The size of a [`Mailbox`].
@@ -202,6 +304,8 @@ pub struct ThreadNotes<W = AtomicUsize> {
     pub called_at: W,
     /// The CPU's counter when that call began, if it is one system call. Otherwise 0.
     pub syscall_began: W,
+    /// The `posix_spawn` that the thread is in.
+    pub spawn: Spawn<W>,
 }
 
 /// How a caller asks the thread that flushes CUPTI for a full flush.

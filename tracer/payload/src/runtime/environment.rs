@@ -41,14 +41,20 @@ pub fn variable<'a>(name: &[u8]) -> Option<&'a [u8]> {
     Some(unsafe { libc::narrow_text(find(name)?) }.bytes).filter(|value| !value.is_empty())
 }
 
+/// The entry's value, if it has this name.
+///
+/// # Safety
+/// `entry` is a C string, and `name` has no NUL.
+pub unsafe fn value_in(entry: *const c_char, name: &[u8]) -> Option<*const c_char> {
+    // SAFETY: the comparison stops at the entry's terminator.
+    let matches = name.iter().chain(b"=").enumerate().all(|(at, &byte)| unsafe { *entry.add(at) } as u8 == byte);
+    matches.then(|| entry.wrapping_add(name.len() + 1))
+}
+
 /// `name` has no NUL.
-fn find(name: &[u8]) -> Option<*const c_char> {
-    let value_in = |entry: *const c_char| {
-        // SAFETY: an entry is a C string, and the comparison stops at its terminator because `name` has no NUL.
-        let matches = name.iter().chain(b"=").enumerate().all(|(at, &byte)| unsafe { *entry.add(at) } as u8 == byte);
-        matches.then(|| entry.wrapping_add(name.len() + 1))
-    };
+pub fn find(name: &[u8]) -> Option<*const c_char> {
     // SAFETY: each slot is readable. Another thread's `unsetenv` may have just made it null.
     let mut entries = slots().map(|slot| unsafe { slot.read_volatile() }).filter(|entry| !entry.is_null());
-    entries.find_map(value_in).filter(|_| !name.is_empty())
+    // SAFETY: an entry is a C string.
+    entries.find_map(|entry| unsafe { value_in(entry, name) }).filter(|_| !name.is_empty())
 }

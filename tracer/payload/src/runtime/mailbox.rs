@@ -16,6 +16,11 @@ pub fn get() -> Option<&'static Mailbox> {
     unsafe { (ADDRESS.load(Acquire) as *const Mailbox).as_ref() }
 }
 
+/// Whether the program's code seems able to install a seccomp filter that the payload would not see.
+pub fn must_avoid_syscalls() -> bool {
+    get().is_some_and(|mailbox| mailbox.has_raw_seccomp.load(Relaxed) != 0)
+}
+
 /// Uses the mailbox that a tracer left on the initial stack, if there is one.
 pub(super) fn find() {
     ADDRESS.store(libc::auxiliary_value(AT_MAILBOX) as usize, Relaxed);

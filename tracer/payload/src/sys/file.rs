@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_char};
 
-use super::call::call;
+use super::call::{call, call_for_result};
 use super::libc;
 use crate::arch::{self, AT_FDCWD, nr};
 
@@ -16,6 +16,15 @@ pub fn exists(path: &CStr) -> bool {
 pub fn exists_at(path: *const c_char) -> bool {
     // SAFETY: the kernel checks the address, and only reads it.
     unsafe { call(nr::FACCESSAT, [AT_FDCWD, path as usize]) }.is_some()
+}
+
+/// Whether the kernel can read a whole path at this address. False if it cannot be asked.
+pub fn is_readable_path(path: *const c_char) -> bool {
+    const EFAULT: isize = 14;
+    const ENAMETOOLONG: isize = 36;
+    // SAFETY: the kernel checks the address, and only reads it.
+    let result = unsafe { call_for_result(nr::FACCESSAT, [AT_FDCWD, path as usize]) };
+    result.is_some_and(|result| result != -EFAULT && result != -ENAMETOOLONG)
 }
 
 pub fn read_link<'a>(path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {

@@ -45,6 +45,10 @@ pub fn is_glibc_since(least: &[u8; 4]) -> bool {
     gnu_get_libc_version().is_some_and(|version| unsafe { narrow_text(version()) }.bytes.iter().ge(least))
 }
 
+pub fn errno_address() -> usize {
+    __errno_location() as usize
+}
+
 pub fn errno() -> c_int {
     // SAFETY: libc returns this thread's own variable.
     unsafe { *__errno_location() }

@@ -55,6 +55,23 @@ pub fn blocked_signals() -> Option<u64> {
     unsafe { call(nr::RT_SIGPROCMASK, [SIG_SETMASK, 0, &raw mut mask as usize, 8]) }.map(|_| mask)
 }
 
+/// Whether the signal is known to have its default action.
+pub fn has_default_action(signal: i32) -> bool {
+    let mut action = [0usize; 4];
+    // SAFETY: the kernel writes a `struct sigaction`, which begins with the handler, and with no new one changes nothing.
+    unsafe { call(nr::RT_SIGACTION, [signal as usize, 0, &raw mut action as usize, 8]) }.is_some() && action[0] == 0
+}
+
+/// Sends the calling thread a signal. The kernel takes no notice of `marker`, but a tracer can see it.
+///
+/// # Safety
+/// The signal's action does the program no harm.
+pub unsafe fn raise(signal: i32, marker: u64) -> Option<()> {
+    let (pid, tid) = (super::process::pid()?, super::process::tid()?);
+    // SAFETY: the call touches no memory, and the caller vouches for the signal.
+    unsafe { call(nr::TGKILL, [pid as usize, tid as usize, signal as usize, marker as usize]) }.map(drop)
+}
+
 pub fn name_thread(name: &CStr) {
     // SAFETY: the kernel only reads the name.
     unsafe { call(nr::PRCTL, [PR_SET_NAME, name.as_ptr() as usize]) };

@@ -17,8 +17,8 @@ use rustc_hash::FxHashMap;
 
 use self::parent_first::ParentFirst;
 use super::event::{Birth, Event, Observer};
-use super::tracees::{Process, State, Thread, Tracees, identity};
-use crate::arch::{CLONE_FLAGS_ARGUMENT, SYS_FORK, SYS_VFORK};
+use super::tracees::{BorrowedMemory, Process, State, Thread, Tracees, identity};
+use crate::arch::{CLONE_FLAGS_ARGUMENT, SYS_FORK, SYS_VFORK, cpu_ticks};
 use crate::inject::child::{self, Fork, Inheritance};
 use crate::proc::failure::OrLog;
 use crate::proc::{self, Dir, Status};
@@ -155,6 +155,8 @@ impl Births {
         let process = tracees.add_thread(child, Thread { process: child, inner_tid, state });
         process.serial = serial;
         process.mailbox = parents_mailbox.filter(|_| !shares_memory);
+        let borrowed = parents_mailbox.filter(|_| shares_memory);
+        process.borrowed_memory = borrowed.map(|mailbox| BorrowedMemory { parent, mailbox, since_ticks: cpu_ticks() });
         process.inner_pid = (inner_tid != child).then_some(inner_tid);
         let cwd = (!skips_proc).then(|| dir.link("cwd"));
         let pid_namespace = process.inner_pid.and_then(|_| proc::pid_namespace(&dir));

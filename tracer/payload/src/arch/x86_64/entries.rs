@@ -46,6 +46,33 @@ macro_rules! tail_call_result {
 }
 pub(crate) use tail_call_result;
 
+/// Defines a hook for a function of one argument and then any number of pointers, like `execl`. It calls `handler` with
+/// the first argument and the address of the rest, which it lays end to end.
+macro_rules! gather_arguments {
+    ($(#[$meta:meta])* $name:ident => $handler:path) => {
+        $(#[$meta])*
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            core::arch::naked_asm!(
+                ".cfi_startproc",
+                "pop r11", ".cfi_def_cfa_offset 0", ".cfi_register rip, r11",
+                ".irp register, r9, r8, rcx, rdx, rsi, r11",
+                "push \\register", ".cfi_adjust_cfa_offset 8",
+                ".endr",
+                ".cfi_offset rip, -48",
+                "lea rsi, [rsp + 8]",
+                "call {}",
+                "mov r11, [rsp]", "mov [rsp + 40], r11", ".cfi_offset rip, -8",
+                "add rsp, 40", ".cfi_def_cfa_offset 8",
+                "ret",
+                ".cfi_endproc",
+                sym $handler,
+            )
+        }
+    };
+}
+pub(crate) use gather_arguments;
+
 /// Defines `count` entry points for functions of up to five integers, and `$name(index)`, which gives their addresses.
 /// Each jumps to `handler`, with its index as a sixth argument.
 macro_rules! indexed_entries {

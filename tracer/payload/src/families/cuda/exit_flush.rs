@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::flusher::{self, AfterFlush};
 use super::other_profilers;
 use crate::arch::{self, nr};
+use crate::families::exec;
 use crate::interpose::detour::Detour;
 use crate::interpose::loader::Library;
 use crate::sys::{self, libc};
@@ -33,7 +34,7 @@ pub fn install() {
     unsafe {
         for (name, hook) in hooks {
             if let Some(function) = libc.address(name) {
-                Detour::new().install(function, hook as usize);
+                Detour::new().install(exec::behind_hook(function), hook as usize);
             }
         }
         if let Some(register) = libc.function::<AtExit>(c"__cxa_atexit") {

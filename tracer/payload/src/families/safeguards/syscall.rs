@@ -1,4 +1,4 @@
-//! libc's `syscall`, for the calls that the other safeguards intercept, and for those that begin or end waits.
+//! libc's `syscall`, for the calls that the other safeguards intercept, for execs, and for those that begin or end waits.
 //!
 //! Any other call must find the stack as its caller left it, since some return on another stack or twice.
 
@@ -6,7 +6,7 @@ use core::ffi::c_int;
 
 use super::{kill, mlockall, prctl, ptrace};
 use crate::arch::{self, nr};
-use crate::families::blocking;
+use crate::families::{blocking, exec};
 use crate::interpose::libc_hooks::{Function, LibcHook, libc_hook};
 
 #[inline(always)]
@@ -21,7 +21,7 @@ arch::tail_call_result!(
 
 extern "C" fn choose(number: c_int, a: usize, b: usize, c: usize) -> Function {
     match number as usize {
-        nr::SECCOMP | nr::PRCTL | nr::PTRACE | nr::MLOCKALL => intercepted,
+        nr::SECCOMP | nr::PRCTL | nr::PTRACE | nr::MLOCKALL | nr::EXECVE | nr::EXECVEAT => intercepted,
         nr::KILL | nr::TGKILL | nr::PIDFD_SEND_SIGNAL => send_signal,
         number if blocking::is_futex_wait(number, b) => futex,
         number => {
@@ -39,6 +39,8 @@ unsafe extern "C" fn intercepted(number: usize, a: usize, b: usize, c: usize, d:
         match number as c_int as usize {
             nr::PTRACE => ptrace::intercept(a, b, call),
             nr::MLOCKALL => mlockall::intercept(a, call),
+            nr::EXECVE => exec::watch(exec::Request::new(a, b, c), call),
+            nr::EXECVEAT => exec::watch(exec::Request::at(a, b, c, d), call),
             number => prctl::intercept(number, [a, b, c], call),
         }
     }

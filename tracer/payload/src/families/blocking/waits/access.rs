@@ -16,16 +16,11 @@ pub enum Access {
     Full,
 }
 
-/// Whether the program's code seems able to install a seccomp filter that the payload would not see.
-pub fn must_avoid_syscalls() -> bool {
-    mailbox::get().is_some_and(|mailbox| mailbox.has_raw_seccomp.load(Relaxed) != 0)
-}
-
 pub fn access() -> Access {
     if !descriptors::is_open() || arena::control_page().is_none_or(|(control, _)| control.supervisor_gone()) {
         return Access::None;
     }
-    if must_avoid_syscalls() {
+    if mailbox::must_avoid_syscalls() {
         return Access::Erase;
     }
     // The tracer says when a child begins to run in this memory, but not when it has left. So each thread asks the

@@ -4,13 +4,14 @@ use forkline_shm_ring::links::Phase;
 use forkline_wire::action::Action;
 use forkline_wire::wait::ObjectKind;
 
-use super::access::{Access, access, must_avoid_syscalls};
+use super::access::{Access, access};
 use super::notes;
 use super::wait::{Wait, outcome_of};
 use crate::arch::LibcObject;
 use crate::families::blocking::call::{Call, EACCES, EEXIST, EINTR, ENOENT};
 use crate::runtime::descriptors::{self, Name};
 use crate::runtime::links::Class;
+use crate::runtime::mailbox::must_avoid_syscalls;
 use crate::runtime::thread::Thread;
 use crate::runtime::{config, process, ring};
 use crate::sys::libc;

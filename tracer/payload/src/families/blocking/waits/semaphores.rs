@@ -8,12 +8,12 @@ use forkline_shm_ring::links::{Key, Phase};
 use forkline_wire::action::Action;
 use forkline_wire::wait::{ObjectKind, Outcome};
 
-use super::access::must_avoid_syscalls;
 use super::wait::{Wait, outcome_of};
 use super::{creation, notes};
 use crate::arch::{self, LibcObject};
 use crate::families::blocking::call::{Call, EAGAIN};
 use crate::runtime::links::{self, Class};
+use crate::runtime::mailbox::must_avoid_syscalls;
 use crate::runtime::tid;
 use crate::sys::{self, libc};
 
