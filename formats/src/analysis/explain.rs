@@ -11,7 +11,7 @@ use super::findings::{Code, Finding, findings_in};
 use super::{coverage, crash};
 use crate::file::Recording;
 use crate::model::text::{self, counted};
-use crate::model::{CrashStack, Origin, Process, ProcessId, SignalSource, Window};
+use crate::model::{CrashStack, FailedExec, Origin, Process, ProcessId, SignalSource, Window};
 
 const MAX_INDENT_LEVELS: usize = 16;
 const LABEL_CHARS: usize = 80;
@@ -32,6 +32,8 @@ struct Entry<'a> {
     events: u64,
     lost: u64,
     findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    failed_execs: &'a [FailedExec],
     #[serde(skip_serializing_if = "Option::is_none")]
     signal_source: Option<&'a SignalSource>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,6 +65,7 @@ pub fn write_json(recording: &Recording, out: impl Write) -> io::Result<()> {
             events: process.events,
             lost: process.losses.lost(),
             findings: findings_in(recording, process),
+            failed_execs: &process.failed_execs,
             signal_source: process.signal_source.as_deref(),
             crash_stack: process.crash_stack.as_deref(),
         };
@@ -124,9 +127,10 @@ impl<'a> Explanation<'a> {
                 *problems.entry(code).or_default() += 1;
             }
             let codes: Vec<_> = found.iter().map(|finding| (finding.code, finding.needs_attention)).collect();
+            let unstarted: Vec<_> = process.failed_execs.iter().map(|failure| (&failure.path, failure.cause)).collect();
             fold_keys.insert(
                 process.id,
-                FxBuildHasher.hash_one((programs, codes, process.outcome(), process.events > 0, below)),
+                FxBuildHasher.hash_one((programs, codes, unstarted, process.outcome(), process.events > 0, below)),
             );
         }
         Self { recording, width, children, fold_keys, problems, advice_given: BTreeSet::new(), has_unannotated: false }
