@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::Value;
 
-use crate::support::{Lab, Recorded, as_each_user, may_unshare, needs, skip_unless};
+use crate::support::{Lab, Recorded, as_each_user, may_attach, may_unshare, needs, skip_unless};
 
 const EXECS: [&str; 10] =
     ["execve", "execv", "execvp", "execvpe", "execl", "execlp", "execle", "fexecve", "execveat", "syscall"];
@@ -82,6 +82,28 @@ fn musl_is_no_different() {
     needs!(["musl-tools"]);
     check_every_call("musl-gcc");
     check_searches("musl-gcc");
+}
+
+#[test]
+fn an_old_programs_spawn_keeps_its_fallback_on_the_shell() {
+    let recorded = run(&lab_with("gcc -DOLD_SPAWN"), "./fails_exec self posix_spawn ./no_shebang ./crlf");
+    assert_eq!(failures(&recorded, "path, cause"), ["./crlf|crlf"]);
+}
+
+#[test]
+fn a_process_that_was_attached_to_reports_too() {
+    skip_unless!(may_attach(), "Yama forbids attaching");
+    let lab = lab_with("gcc");
+    for call in ["vfork execl", "self posix_spawn"] {
+        let mut job = lab.start(&format!("exec ./fails_exec {call} wait ./crlf wait ./crlf"));
+        assert_eq!(job.line(), "wait");
+        let recorded = lab.attach(&job.pid().to_string(), || {
+            job.send("\n");
+            assert_eq!([job.line(), job.line()], ["2", "wait"]);
+        });
+        assert_eq!(failures(&recorded, "path, cause"), ["./crlf|crlf"], "{call}");
+        assert_eq!(job.finish().ok().stdout, "2\n");
+    }
 }
 
 #[test]

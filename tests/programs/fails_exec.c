@@ -12,6 +12,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef OLD_SPAWN
+__asm__(".symver posix_spawn, posix_spawn@GLIBC_2.2.5");
+#endif
+
 #define CALL(name) if (!strcmp(call, name))
 /* More than the registers hold. */
 #define ARGUMENTS "1", "2", "3", "4", "5", "6", "7"

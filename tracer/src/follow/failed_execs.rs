@@ -13,7 +13,7 @@ use crate::ptrace::tracee::Tracee;
 /// A program that has stopped this often for its failures goes on only to count them.
 const MAX_NOTIFICATIONS: u32 = 64;
 
-/// At a signal, which the payload may have sent for this purpose. Such a signal is ignored, so it is delivered as usual.
+/// At a signal, which the payload may have sent for this purpose. Such a signal is ignored, so it may be delivered.
 pub fn on_signal(stop: &Stopped<Signal>, tracees: &mut Tracees, observer: &mut impl Observer) {
     if !failed_execs::is_notification(stop, stop.signal()) {
         return;

@@ -60,8 +60,8 @@ pub(crate) fn fix(failure: &FailedExec) -> &'static str {
         ExecCause::Busy => "Close it before running it, also in any child that was forked while it was open",
         ExecCause::ArgumentsTooLong => "Pass the arguments in a file or through `xargs`, or shrink the environment",
         ExecCause::Unknown => {
-            "The file does not show why, so check its directories' permissions and any redirection or working directory \
-             that the call asked for"
+            "The file does not show why, so check its directories' permissions and any redirection or working \
+             directory that the call asked for"
         }
     }
 }

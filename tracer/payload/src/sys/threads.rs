@@ -58,7 +58,7 @@ pub fn blocked_signals() -> Option<u64> {
 /// Whether the signal is known to have its default action.
 pub fn has_default_action(signal: i32) -> bool {
     let mut action = [0usize; 4];
-    // SAFETY: the kernel writes a `struct sigaction`, which begins with the handler, and with no new one changes nothing.
+    // SAFETY: the kernel writes a `struct sigaction`, handler first, and with no new one changes nothing.
     unsafe { call(nr::RT_SIGACTION, [signal as usize, 0, &raw mut action as usize, 8]) }.is_some() && action[0] == 0
 }
 

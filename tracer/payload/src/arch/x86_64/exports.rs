@@ -94,6 +94,15 @@ macro_rules! export_libc_stubs {
 }
 pub(crate) use export_libc_stubs;
 
+/// Exports the function whose unmangled name is `$function` as this CPU's oldest version of `$symbol`.
+macro_rules! export_old_version {
+    ($function:ident as $symbol:literal) => {
+        #[cfg(in_target)]
+        core::arch::global_asm!(concat!(".symver {}, ", $symbol, "@GLIBC_2.2.5"), sym $function);
+    };
+}
+pub(crate) use export_old_version;
+
 /// Exports an `STT_GNU_IFUNC` symbol, for which the loader calls `resolver` at each lookup.
 macro_rules! export_ifunc {
     ($symbol:literal => $resolver:path) => {

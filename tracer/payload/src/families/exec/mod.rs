@@ -1,8 +1,8 @@
 //! Execs and spawns that fail. The tracer hears only of those that succeed.
 //!
-//! A failure goes into a slot, which the tracer reads when the process exits. So a search along `PATH` takes no ring, no
-//! stop and no system call, and its slot vanishes with the program if the search succeeds. Only a failure that is known
-//! to be final is reported at once, while its files are still as they were.
+//! A failure goes into a slot, which the tracer reads when the process exits. So a search along `PATH` takes no ring,
+//! no stop and no system call, and its slot vanishes with the program if the search succeeds. Only a failure that is
+//! known to be final is reported at once, while its files are still as they were.
 //!
 //! A vfork child runs all this in its parent's memory, as the thread that forked it.
 

@@ -40,8 +40,8 @@ impl Slot {
         Self::all().find(|slot| slot.owner.load(Acquire) == own(state))
     }
 
-    /// Takes a slot for writing. One that is being retried may have been left by a search that succeeded, so it is taken
-    /// if it is this thread's, or if none is free.
+    /// Takes a slot for writing. One that is being retried may have been left by a search that succeeded, so it is
+    /// taken if it is this thread's, or if none is free.
     pub fn claim() -> Option<Self> {
         mailbox::get()?.exec_slots.store(&raw const SLOTS as u64, Relaxed);
         let take_first = |is_wanted: &dyn Fn(u64) -> bool| {

@@ -6,29 +6,44 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::slot::Slot;
 use super::watch::{self, Request};
 use super::{report, search};
-use crate::interpose::libc_hooks::{LibcHook, libc_hook};
+use crate::arch;
+use crate::interpose::elf::Version;
+use crate::interpose::libc_hooks::{Hooks, LibcHook, libc_hook};
 use crate::runtime::abi::SlotState;
 use crate::runtime::thread::Thread;
 use crate::sys::libc;
 
-#[inline(always)]
-pub fn hooks() -> [LibcHook; 2] {
-    [libc_hook!("posix_spawn" => posix_spawn), libc_hook!("posix_spawnp" => posix_spawnp)]
+/// Defines each hook, and `hooks`, which gives their descriptors.
+macro_rules! spawn_hooks {
+    ($($descriptor:ident: $symbol:literal $version:ident $name:ident => $request:path;)*) => {
+        #[inline(always)]
+        pub fn hooks() -> impl Hooks {
+            [$($descriptor(),)*].into_iter()
+        }
+        $(
+            #[inline(always)]
+            fn $descriptor() -> LibcHook {
+                LibcHook { version: Version::$version, ..libc_hook!($symbol => $name) }
+            }
+
+            #[cfg_attr(in_target, unsafe(no_mangle))]
+            unsafe extern "C" fn $name(pid: usize, path: usize, a: usize, b: usize, argv: usize, envp: usize) -> i32 {
+                // SAFETY: the target's own arguments are passed on unchanged.
+                unsafe { spawn($descriptor(), $request(path, argv, envp), [pid, path, a, b, argv, envp]) }
+            }
+        )*
+    };
 }
 
-#[cfg_attr(in_target, unsafe(no_mangle))]
-unsafe extern "C" fn posix_spawn(pid: usize, path: usize, a: usize, b: usize, argv: usize, envp: usize) -> i32 {
-    let [hook, _] = hooks();
-    // SAFETY: the target's own arguments are passed on unchanged.
-    unsafe { spawn(hook, Request::new(path, argv, envp), [pid, path, a, b, argv, envp]) }
+// The versions from before glibc 2.15 give a file that the kernel cannot run to the shell.
+spawn_hooks! {
+    spawn_hook: "posix_spawn" Default posix_spawn => Request::new;
+    spawnp_hook: "posix_spawnp" Default posix_spawnp => Request::on_path;
+    old_spawn_hook: "posix_spawn" Old forkline_old_posix_spawn => Request::new;
+    old_spawnp_hook: "posix_spawnp" Old forkline_old_posix_spawnp => Request::on_path;
 }
-
-#[cfg_attr(in_target, unsafe(no_mangle))]
-unsafe extern "C" fn posix_spawnp(pid: usize, name: usize, a: usize, b: usize, argv: usize, envp: usize) -> i32 {
-    let [_, hook] = hooks();
-    // SAFETY: the target's own arguments are passed on unchanged.
-    unsafe { spawn(hook, Request::on_path(name, argv, envp), [pid, name, a, b, argv, envp]) }
-}
+arch::export_old_version!(forkline_old_posix_spawn as "posix_spawn");
+arch::export_old_version!(forkline_old_posix_spawnp as "posix_spawnp");
 
 /// # Safety
 /// These are the target's arguments for the hook's function, and `request` describes them.

@@ -1,4 +1,4 @@
-//! libc's `syscall`, for the calls that the other safeguards intercept, for execs, and for those that begin or end waits.
+//! libc's `syscall`, for execs, the calls that the other safeguards intercept, and those that begin or end waits.
 //!
 //! Any other call must find the stack as its caller left it, since some return on another stack or twice.
 
