@@ -250,7 +250,7 @@ fn title(recording: &Recording, group: &[&Process]) -> String {
     let count = if group.len() > 1 { format!("{} × ", text::grouped(group.len() as u64)) } else { String::new() };
     let is_fork = !first.images.is_empty() && first.execs().next().is_none() && first.failed_start().is_none();
     let labels = group.iter().map(|process| recording.label_with_execs(process));
-    let label = text::common_start(labels).unwrap_or_else(|| first.name().to_owned());
+    let label = text::common_start(labels).unwrap_or_else(|| format!("{} …", first.name()));
     format!("{count}{}{}", if is_fork { "forked " } else { "" }, text::shorten(&label, LABEL_CHARS))
 }
 

@@ -6,6 +6,7 @@ use super::time::Time;
 
 /// How many different failures are kept of one process.
 const MAX_KEPT: usize = 16;
+const ENOENT: i32 = 2;
 
 /// An exec or a `posix_spawn` that failed. A search along `PATH` is one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +111,12 @@ impl FailedExec {
     /// How many times the process failed in this way.
     pub fn count(&self) -> u64 {
         self.repeats.saturating_add(1)
+    }
+
+    /// Builds and scripts try for optional tools all the time. A file that is there and cannot be run is rarely meant.
+    pub(crate) fn may_be_probe(&self) -> bool {
+        matches!(self.cause, ExecCause::NotFound | ExecCause::NotOnPath)
+            || (self.cause, self.errno) == (ExecCause::Unknown, ENOENT)
     }
 
     /// The same failure, apart from its time and its counts.

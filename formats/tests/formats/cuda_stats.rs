@@ -176,7 +176,7 @@ fn only_people_see_a_long_kernel_name_abbreviated() {
     let name = format!("void at::native::each<at::\x1bAdd, {}>(int)", "std::array<char*, 3>, ".repeat(200));
     let recording = record(|target, _| _ = target.cuda([kernel(&name, 1, (0, 7), [10, 20])]));
     let tables = |by_process| vec![table(&recording, "cuda_gpu_kern_sum", &Selection::default(), by_process)];
-    for (by_process, width, chars) in [(false, None, 120), (false, Some(80), 60), (true, None, 60)] {
+    for (by_process, width, chars) in [(false, None, 120), (false, Some(100), 37), (true, None, 60)] {
         let row = lines(|out| stats::write_columns(tables(by_process), stats::Extent::Top, out, width)).remove(3);
         let shown = &row[row.find(r"each<\x1bAdd, array<char*, 3>, ").unwrap()..row.find('…').unwrap()];
         assert_eq!(shown.chars().count() + 1, chars, "{row}");

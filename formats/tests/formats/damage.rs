@@ -86,7 +86,7 @@ fn a_later_segment_decodes_alone() {
     recorder.chunks.drain(..first_segment);
     let alone = recorder.open();
     assert_eq!(timeline(&alone), [":epoch 10..100?"]);
-    assert_eq!(alone.tree().get(ProcessId(0)).unwrap().label(), "python app.py");
+    assert_eq!(alone.tree().get(ProcessId(0)).unwrap().label(), "app.py");
     assert_eq!(alone.session().hostname, "again");
 }
 

@@ -40,12 +40,7 @@ pub fn check_trace(trace: &Path, expectations: &[(&str, Json)]) {
 fn each_event_is_under_its_own_process_and_thread() {
     let processes = (
         "SELECT pid, name, start_ts FROM process WHERE pid > 0 ORDER BY upid",
-        json!([
-            [100, "python app.py", null],
-            [200, "[rank 3] worker", 300],
-            [200, "gzip out", 500],
-            [200, "remote", 5]
-        ]),
+        json!([[100, "app.py", null], [200, "[rank 3] worker", 300], [200, "gzip out", 500], [200, "remote", 5]]),
     );
     let threads = (
         "SELECT tid, thread.name FROM thread JOIN process USING (upid) WHERE pid = 100 ORDER BY tid",
@@ -57,11 +52,11 @@ fn each_event_is_under_its_own_process_and_thread() {
          WHERE category != 'forkline' ORDER BY ts",
         json!([
             ["remote", 200, 201, "nvtx", "early", 7, 0, 0],
-            ["python app.py", 100, 100, "nvtx", "step", 100, 600, 0],
-            ["python app.py", 100, 100, "nvtx", "reduce", 110, 20, 1],
-            ["python app.py", 100, 100, "io", "read", 120, 20, 0],
-            ["python app.py", 100, 100, "nvtx", "tick", 170, 0, 1],
-            ["python app.py", 100, 101, "nvtx:forkline", "impostor", 250, 0, 0],
+            ["app.py", 100, 100, "nvtx", "step", 100, 600, 0],
+            ["app.py", 100, 100, "nvtx", "reduce", 110, 20, 1],
+            ["app.py", 100, 100, "io", "read", 120, 20, 0],
+            ["app.py", 100, 100, "nvtx", "tick", 170, 0, 1],
+            ["app.py", 100, 101, "nvtx:forkline", "impostor", 250, 0, 0],
             ["[rank 3] worker", 200, 200, "io", "work", 310, 90, 0],
             ["[rank 3] worker", 200, 200, "io", "doomed", 320, 80, 1],
             ["[rank 3] worker", 200, 201, "nvtx", "first", 330, 0, 0],
@@ -109,7 +104,7 @@ fn lives_execs_forks_and_stalls_are_forklines_own() {
         "SELECT name, ts, dur, depth, extract_arg(arg_set_id, 'debug.status') FROM slice
          WHERE category = 'forkline' ORDER BY ts, id",
         json!([
-            ["python app.py", 0, 1000, 0, "exit 0"],
+            ["app.py", 0, 1000, 0, "exit 0"],
             ["exec sh", 1, 9, 1, null],
             ["remote", 5, 995, 0, "still running"],
             ["exec remote", 5, 995, 1, null],

@@ -131,7 +131,7 @@ fn people_see_only_the_top_functions() {
         app.cpu(100, 100 * number, number, &format!("main f{number}"));
     }
     let text = for_people(&app.exit(5000).open());
-    assert!(text.contains(" f40\n") && text.contains(" main\n") && text.contains("28 minor rows"), "{text}");
+    assert!(text.contains(" f40\n") && text.contains(" main\n") && text.contains("30 more rows"), "{text}");
 }
 
 #[test]

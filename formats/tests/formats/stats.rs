@@ -71,7 +71,7 @@ fn a_long_path_shows_people_only_its_major_steps() {
         (reports::find("critical_path").unwrap().run(&recording, &Query::default()).unwrap(), Vec::new());
     stats::write_columns(vec![table], stats::Extent::Top, &mut out, Some(100)).unwrap();
     let text = String::from_utf8(out).unwrap();
-    assert!(text.contains(" p500\n") && !text.contains(" p480\n") && text.contains("481 minor rows"), "{text}");
+    assert!(text.contains(" p500\n") && !text.contains(" p480\n") && text.contains("481 more rows"), "{text}");
     assert_eq!(csv(&recording, "critical_path", Selection::default()).len(), 502);
 }
 

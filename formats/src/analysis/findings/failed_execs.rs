@@ -4,16 +4,13 @@ use super::code::Code;
 use super::finding::Findings;
 use crate::model::{ExecCause, FailedExec, Process, text};
 
-const ENOENT: i32 = 2;
 const PATH_CHARS: usize = 200;
 
 pub(super) fn check_failed_execs(found: &mut Findings, process: &Process) {
     for failure in &process.failed_execs {
-        let times =
-            if failure.repeats > 0 { format!(" ({})", text::counted(failure.count(), "time")) } else { "".into() };
         // A full stop and a space would end the finding's headline.
-        let headline = describe(failure).replace(". ", ".\u{a0}");
-        found.add(Code::ExecFailed, !may_be_probe(failure), format!("{headline}{times}. {}.", fix(failure)));
+        let headline = describe_with_count(failure).replace(". ", ".\u{a0}");
+        found.add(Code::ExecFailed, !failure.may_be_probe(), format!("{headline}. {}.", fix(failure)));
         if failure.omitted > 0 {
             let others = text::counted(failure.omitted, "other exec");
             found.add(Code::ExecFailed, false, format!("{others} failed, of which only the number was kept."));
@@ -21,17 +18,19 @@ pub(super) fn check_failed_execs(found: &mut Findings, process: &Process) {
     }
 }
 
-/// Builds and scripts try for optional tools all the time. A file that is there and cannot be run is rarely meant.
-fn may_be_probe(failure: &FailedExec) -> bool {
-    matches!(failure.cause, ExecCause::NotFound | ExecCause::NotOnPath)
-        || (failure.cause, failure.errno) == (ExecCause::Unknown, ENOENT)
-}
-
 /// `./gen.sh could not be started: its #! line ends in CRLF`
 pub(crate) fn describe(failure: &FailedExec) -> String {
     let path = if failure.path.is_empty() { "a program".into() } else { text::shorten(&failure.path, PATH_CHARS) };
     let file = failure.file.as_deref().map(|file| format!(" ({})", text::shorten(file, PATH_CHARS)));
     format!("{path}{} could not be started: {}", file.unwrap_or_default(), failure.reason())
+}
+
+/// The same, with how often if that was more than once.
+pub(crate) fn describe_with_count(failure: &FailedExec) -> String {
+    match failure.count() {
+        1 => describe(failure),
+        count => format!("{} ({})", describe(failure), text::counted(count, "time")),
+    }
 }
 
 /// One sentence, without its full stop.

@@ -7,7 +7,7 @@ use super::finding::Findings;
 use crate::model::{End, Hooks, Process, Program, Session, Status, VariableChange};
 
 pub(super) fn check_exec(found: &mut Findings, previous: &str, program: &Program, was_running: bool) {
-    let name = program.name();
+    let name = program.invoked_name();
     if let Hooks::Failed(why) = &program.hooks
         && was_running
     {
@@ -46,7 +46,7 @@ pub(super) fn check_exec(found: &mut Findings, previous: &str, program: &Program
 
 fn check_hooks(found: &mut Findings, program: &Program) {
     const FOLLOWED: &str = "so its own events are not recorded. The programs that it starts are hooked.";
-    let name = program.name();
+    let name = program.invoked_name();
     let (code, message) = match &program.hooks {
         Hooks::Static => (Code::StaticBinary, format!("{name} is statically linked, {FOLLOWED} Link it dynamically.")),
         Hooks::UnsupportedArch => {
@@ -76,7 +76,7 @@ fn check_hooks(found: &mut Findings, program: &Program) {
 }
 
 pub(super) fn check_last_program(found: &mut Findings, session: &Session, process: &Process, program: &Program) {
-    let (name, snapshot) = (program.name(), &process.snapshot);
+    let (name, snapshot) = (program.invoked_name(), &process.snapshot);
     let is_silent = process.events == 0 && process.losses.lost() == 0 && process.cuda.is_none();
     let was_killed = matches!(process.end, Some(End { status: Status::Signaled(_), .. }));
     if process.execs().next().is_none() {

@@ -33,6 +33,8 @@ pub(super) struct Subtree {
 /// The kept processes, as a tree.
 pub(super) struct Kept<'a> {
     pub recording: &'a Recording,
+    /// How many levels the whole tree has below its roots.
+    pub depth: usize,
     /// In order of birth. The roots are under `None`.
     children: FxHashMap<Option<ProcessId>, Vec<&'a Process>>,
     subtrees: FxHashMap<ProcessId, Subtree>,
@@ -45,7 +47,8 @@ impl<'a> Kept<'a> {
         for process in tree.iter() {
             depths.insert(process.id, tree.parent(process).map_or(0, |parent| depths[&parent.id] + 1));
         }
-        let mut kept = Self { recording, children: FxHashMap::default(), subtrees: FxHashMap::default() };
+        let depth = depths.values().max().copied().unwrap_or(0);
+        let mut kept = Self { recording, depth, children: FxHashMap::default(), subtrees: FxHashMap::default() };
         // Children come first, and a process has a subtree once anything under it matches.
         for process in tree.iter().rev() {
             let (life_ns, has_failed) = (kept.life_ns(process), has_failed(process));

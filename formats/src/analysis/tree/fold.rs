@@ -28,7 +28,7 @@ pub(super) fn children<'a>(
     let is_under_fold = parents.is_some_and(|parents| parents.len() > 1);
     let mut by_program = IndexMap::<_, Entry, FxBuildHasher>::default();
     for process in siblings {
-        let outcome = (process.end.map(|end| end.status.to_string()), process.failed_execs.is_empty());
+        let outcome = (process.outcome(), Vec::from_iter(process.failed_execs.iter().map(|it| (&it.path, it.cause))));
         by_program.entry((kept.recording.host_of(process), process.name(), outcome)).or_default().push(process);
     }
     let mut entries = Vec::new();

@@ -13,11 +13,13 @@ use crate::model::{Process, ProcessId, Status, text};
 
 /// The critical path reads every wait, which takes seconds in a larger file.
 const MAX_PATH_BYTES: u64 = 64 << 20;
+/// It also keeps the chain of waiters at each step, which is as long as the tree is deep.
+const MAX_PATH_DEPTH: usize = 1000;
 /// A step is slow if it has one part in this many of the critical path.
 const SLOW_SHARE: u64 = 20;
 const MAX_SLOW_STEPS: usize = 3;
 /// This many crashes and failed execs are shown even if the job survived them.
-const MAX_FAULTS: usize = 3;
+const MAX_FAULTS: usize = 5;
 const MAX_FAILED_COMMANDS: usize = 2;
 /// SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGKILL and SIGSEGV.
 const FAULT_SIGNALS: [i32; 6] = [4, 6, 7, 8, 9, 11];
@@ -43,10 +45,12 @@ impl Highlights {
                 }
             }
         }
-        if wants_slow_steps && recording.file_bytes() <= MAX_PATH_BYTES {
+        if wants_slow_steps && recording.file_bytes() <= MAX_PATH_BYTES && kept.depth <= MAX_PATH_DEPTH {
             highlights.add_slow_steps(kept)?;
         }
-        for process in recording.tree().iter().filter(|process| is_fault(process)).take(MAX_FAULTS) {
+        let lacks_tool = |process: &&Process| !process.failed_execs.is_empty() && !is_fault(process);
+        let faults = recording.tree().iter().filter(|process| is_fault(process));
+        for process in faults.chain(recording.tree().iter().filter(lacks_tool)).take(MAX_FAULTS) {
             highlights.pin(kept, Some(process));
         }
         Ok(highlights)
@@ -78,5 +82,5 @@ impl Highlights {
 /// A script may expect a status other than 0, or a tool to be absent, but hardly a crash or a broken program.
 fn is_fault(process: &Process) -> bool {
     let has_crashed = |status| matches!(status, Status::Signaled(signal) if FAULT_SIGNALS.contains(&signal));
-    process.end.is_some_and(|end| has_crashed(end.status)) || !process.failed_execs.is_empty()
+    process.end.is_some_and(|end| has_crashed(end.status)) || process.failed_execs.iter().any(|it| !it.may_be_probe())
 }

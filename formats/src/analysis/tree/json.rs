@@ -33,8 +33,7 @@ fn describe(recording: &Recording, process: &Process, depth: usize) -> serde_jso
             "cpu_ns": run.cpu_ns,
         })
     };
-    let failed_exec =
-        |it: &FailedExec| json!({ "time_ns": it.time, "path": it.path, "errno": it.errno, "reason": it.reason() });
+    let failed_exec = |it: &FailedExec| json!({ "time_ns": it.time, "path": it.path, "errno": it.errno, "cause": it.cause, "count": it.count(), "reason": it.reason() });
     json!({
         "id": process.id,
         "parent_id": recording.tree().parent(process).map(|parent| parent.id),

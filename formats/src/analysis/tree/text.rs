@@ -8,6 +8,7 @@ use super::Options;
 use super::filter::{Kept, Subtree, has_failed};
 use super::highlights::Highlights;
 use super::outline::{self, Line};
+use crate::analysis::findings::failed_execs;
 use crate::file::Recording;
 use crate::model::{Process, Program, text};
 
@@ -113,7 +114,7 @@ impl<'a> Table<'a> {
             let wrapping = textwrap::Options::new(room.max(LABEL_CHARS + lead.len()))
                 .initial_indent(&lead)
                 .subsequent_indent(&lead);
-            for note in line.entry.first().map(|first| failed_execs(first, is_full)).unwrap_or_default() {
+            for note in line.entry.first().map(|first| failed_exec_notes(first, is_full)).unwrap_or_default() {
                 for part in textwrap::wrap(&text::printable(&note), &wrapping) {
                     self.write_line(out, &Cells::default(), &part)?;
                 }
@@ -250,10 +251,11 @@ fn main_programs(kept: &Kept, rest: &[&Process]) -> String {
     listed + if names.len() > MAX_REST_NAMES { ", …" } else { "" }
 }
 
-fn failed_execs(process: &Process, is_full: bool) -> Vec<String> {
+fn failed_exec_notes(process: &Process, is_full: bool) -> Vec<String> {
     let failures = process.failed_execs.iter().take(if is_full { usize::MAX } else { MAX_FAILED_EXECS });
-    let mut notes = Vec::from_iter(failures.map(|it| format!("cannot start {}: {}", it.path, it.reason())));
-    let more = process.failed_execs.len() - notes.len();
-    notes.extend((more > 0).then(|| format!("and {} more", text::grouped(more as u64))));
+    let mut notes = Vec::from_iter(failures.map(failed_execs::describe_with_count));
+    let omitted = process.failed_execs.last().map_or(0, |last| last.omitted);
+    let more = omitted.saturating_add((process.failed_execs.len() - notes.len()) as u64);
+    notes.extend((more > 0).then(|| format!("and {} failed", text::counted(more, "other exec"))));
     notes
 }

@@ -12,15 +12,13 @@ use crate::analysis::crash;
 use crate::analysis::findings::{failed_execs, killed};
 use crate::analysis::waits::Threads;
 use crate::model::{
-    FailedExec, Language, Measure, ObjectKind, Process, Sender, StackTable, Status, Time, WaitObject, text,
+    FailedExec, Language, Measure, ObjectKind, Process, Program, Sender, StackTable, Status, Time, WaitObject, text,
 };
 
 const MS: Time = 1_000_000;
 /// A parent that passes a failure on is done within this time, and one that passes a crash on within this.
 const GIVING_UP_NS: (u64, u64) = (100 * MS, 1000 * MS);
 const NOT_FOUND: i32 = 127;
-/// These look for a command before any exec, so no failed exec names one that is missing.
-const SHELLS: [&str; 6] = ["sh", "bash", "dash", "ash", "ksh", "zsh"];
 const SIGINT: i32 = 2;
 const SIGPIPE: i32 = 13;
 /// SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV.
@@ -169,7 +167,8 @@ pub(crate) fn cause(threads: &Threads, command: &Process) -> io::Result<Option<C
         }
         _ => {
             details.extend(earlier_failures(threads, failed));
-            if code_of(failed) == Some(NOT_FOUND) && SHELLS.contains(&failed.name()) {
+            // A shell looks for a command before any exec, so no failed exec names one that is missing.
+            if code_of(failed) == Some(NOT_FOUND) && failed.program().is_some_and(Program::is_shell) {
                 details.push("127 is a shell's status for a command that it cannot find".to_owned());
             }
             let headline = format!("{} exited with {}", place.owner(threads), code_of(failed).unwrap_or(0));

@@ -1,7 +1,7 @@
 //! What a recording's processes are called, and the programs that each ran.
 
 use super::recording::Recording;
-use crate::model::naming::{self, Labels};
+use crate::model::naming::Labels;
 use crate::model::{Process, Run};
 
 impl Recording {
@@ -21,28 +21,25 @@ impl Recording {
 
     /// The process's label, for output that shows the host separately.
     pub(crate) fn label_without_host(&self, process: &Process) -> String {
-        let runs = self.runs_of(process);
-        self.labels().of(process, self.tree.parent(process), self.rank_of(process), naming::notable(&runs))
+        self.label_after(&process.earlier_programs(self.end_of(process), false), process)
     }
 
     /// The same with every program that the process ran before its last, however briefly.
     pub(crate) fn label_with_execs(&self, process: &Process) -> String {
-        let runs = self.runs_of(process);
-        self.labels().of(
-            process,
-            self.tree.parent(process),
-            self.rank_of(process),
-            runs.iter().filter(|it| !it.is_last),
-        )
+        self.label_after(&process.earlier_programs(self.end_of(process), true), process)
     }
 
     /// The label of one program of the process.
     pub(crate) fn label_of_run(&self, process: &Process, run: &Run) -> String {
-        let label = match process.images.last().is_some_and(|last| std::ptr::eq(last, run.image)) {
-            true => self.labels().of(process, self.tree.parent(process), self.rank_of(process), std::iter::empty()),
-            false => self.labels().of_command(run.image),
-        };
-        self.after_host(process, label)
+        let is_last = process.images.last().is_some_and(|last| std::ptr::eq(last, run.image));
+        self.after_host(
+            process,
+            if is_last { self.label_after(&[], process) } else { self.labels().of_command(run.image) },
+        )
+    }
+
+    fn label_after(&self, earlier: &[&str], process: &Process) -> String {
+        self.labels().of(process, self.tree.parent(process), self.rank_of(process), earlier)
     }
 
     /// What a whole command begins with where it stands for its process: the host if there are several, and the rank.

@@ -98,7 +98,7 @@ enum Operand<'a> {
 }
 
 impl Interpreter {
-    fn named(name: &str) -> Option<Self> {
+    pub fn named(name: &str) -> Option<Self> {
         // As in `python3.13t` and `perl5.36`.
         let (base, version) = name.split_at(name.find(|c: char| c.is_ascii_digit()).unwrap_or(name.len()));
         match base {

@@ -10,11 +10,11 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::command::RESOURCE_TRACKER;
-use self::command::{Command, FORK_SERVER, Form, POOL_WORKER, file_name};
+use self::command::{Command, FORK_SERVER, Form, Interpreter, POOL_WORKER, file_name};
 use super::process::Process;
 use super::program::{Image, Program};
-use super::run::Run;
 use super::text;
+use super::time::Time;
 use super::tree::Tree;
 
 /// A title can be as long as the command line that it replaced.
@@ -38,6 +38,11 @@ impl Program {
     /// Whether a library has started it for its own ends, with code that the user never sees.
     pub(crate) fn is_helper(&self) -> bool {
         Command::of(self).form == Form::Helper
+    }
+
+    /// Whether it is a shell, whatever script that runs.
+    pub(crate) fn is_shell(&self) -> bool {
+        Interpreter::named(self.invoked_name()) == Some(Interpreter::Shell)
     }
 
     /// The whole command, as one would type it.
@@ -65,16 +70,23 @@ impl Process {
 
     /// Its label where no other process is known. [`crate::Recording::label_of`] has those of a recording.
     pub fn label(&self) -> String {
-        let runs = Run::all_of(self, self.end_or(self.images.last().map_or(0, |image| image.time)));
-        Labels::default().of(self, None, self.rank(), notable(&runs))
+        Labels::default().of(self, None, self.rank(), &[])
     }
-}
 
-/// The runs before the last that took a good part of their process's life.
-pub(crate) fn notable<'a>(runs: &'a [Run]) -> impl Iterator<Item = &'a Run<'a>> {
-    let life_ns: u64 = runs.iter().map(Run::wall_ns).sum();
-    let earlier = runs.split_last().map_or(&[][..], |(_, earlier)| earlier);
-    earlier.iter().filter(move |run| run.wall_ns() >= NOTABLE_RUN.0.max(life_ns / NOTABLE_RUN.1))
+    /// The programs before its last that took a good part of its life, which ended at `end`. With `wants_all`, also
+    /// every other one that it loaded itself.
+    pub(crate) fn earlier_programs(&self, end: Time, wants_all: bool) -> Vec<&str> {
+        let least_ns = NOTABLE_RUN.0.max(end.saturating_sub(self.birth.time) / NOTABLE_RUN.1);
+        let is_named = |pair: &&[Image]| {
+            let is_notable = pair[1].time.saturating_sub(pair[0].time) >= least_ns;
+            is_notable || (wants_all && !pair[0].inherited)
+        };
+        let names = self.images.windows(2).filter(is_named).map(|pair| pair[0].name());
+        let mut names = Vec::from_iter(names.chain([self.name()]));
+        names.dedup();
+        names.pop();
+        names
+    }
 }
 
 /// The labels of a tree's commands, by the address of each [`Program`]. It leaves out those that are whole commands.
@@ -153,16 +165,10 @@ impl Labels {
     }
 
     /// A process's rank, the `earlier` programs, and then the name that it has given itself or else its command.
-    pub fn of<'a>(
-        &self,
-        process: &Process,
-        parent: Option<&Process>,
-        rank: Option<&str>,
-        earlier: impl Iterator<Item = &'a Run<'a>>,
-    ) -> String {
+    pub fn of(&self, process: &Process, parent: Option<&Process>, rank: Option<&str>, earlier: &[&str]) -> String {
         let mut label = rank.map(|rank| format!("[rank {}] ", text::shorten(rank, NAME_CHARS))).unwrap_or_default();
-        for (count, run) in earlier.enumerate().take(MAX_EARLIER_PROGRAMS + 1) {
-            label += &text::shorten(if count < MAX_EARLIER_PROGRAMS { run.name } else { "…" }, NAME_CHARS);
+        for (count, name) in earlier.iter().enumerate().take(MAX_EARLIER_PROGRAMS + 1) {
+            label += &text::shorten(if count < MAX_EARLIER_PROGRAMS { name } else { "…" }, NAME_CHARS);
             label += " → ";
         }
         // A fork has its parent's title and name until it takes its own.

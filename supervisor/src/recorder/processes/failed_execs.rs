@@ -60,12 +60,13 @@ fn is_run_as_script(program: &Program, failure: &FailedExec) -> bool {
 
 /// Under `#!/usr/bin/env NAME` it is env's exec that fails, and the script that needs mending.
 fn blame_script_of_env(program: &Program, failure: &mut FailedExec) {
-    let script = program.script_index.filter(|_| program.name() == "env").and_then(|index| program.argv.get(index));
+    let script =
+        program.script_index.filter(|_| program.invoked_name() == "env").and_then(|index| program.argv.get(index));
     let Some(script) = script else { return };
     failure.cause = match failure.cause {
         ExecCause::CarriageReturn => ExecCause::Crlf,
         ExecCause::NotFound | ExecCause::NotOnPath => ExecCause::MissingInterpreter,
         _ => return,
     };
-    failure.detail = Some(std::mem::replace(&mut failure.path, script.clone()));
+    failure.detail = Some(std::mem::replace(&mut failure.path, script.to_owned()));
 }
