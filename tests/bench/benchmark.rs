@@ -33,6 +33,7 @@ const USUAL: &[(&str, Benchmark)] = &[
     ("mutex", jobs::mutex),
     ("stats", reports::stats),
     ("memory", reports::memory),
+    ("bounds", reports::bounds),
     ("why", reports::why),
     ("scale", scale::from_a_tenth),
 ];

@@ -23,13 +23,29 @@ pub fn memory(score: &mut Score) {
     if_whole(printed(&lab, &format!("forkline profile -fo run ./range_cost nvtx {RANGES}")), &lab, 1, RANGES);
     println!("reading 100 million ranges");
     for (what, command) in [("stats", "stats run"), ("the Perfetto export", "export -t perfetto -o - run")] {
-        let taken = seconds(&lab, &format!("/usr/bin/time -f %M -o peak forkline {command} >/dev/null"));
-        score.at_most(
-            &format!("MB for {what}, which takes {taken:.1} s"),
-            printed(&lab, "cat peak") * 1024.0 / 1e6,
-            256.0,
-        );
+        judge_peak(score, &lab, what, command);
     }
+}
+
+fn judge_peak(score: &mut Score, lab: &Lab, what: &str, command: &str) {
+    let taken = seconds(lab, &format!("/usr/bin/time -f %M -o peak forkline {command} >/dev/null"));
+    score.at_most(&format!("MB for {what}, which takes {taken:.1} s"), printed(lab, "cat peak") * 1024.0 / 1e6, 256.0);
+}
+
+pub fn bounds(score: &mut Score) {
+    let lab = Lab::new().with_build("crowds", "gcc -O2", "crowds");
+    if_whole(seconds(&lab, "forkline profile -fo run ./crowds names 3000000"), &lab, 1, 3_000_000);
+    println!("reading 3 million distinct names");
+    for command in ["stats", "stats -f csv", "export -t sqlite", "export -t perfetto -o -", "export -t html -o -"] {
+        judge_peak(score, &lab, command, &format!("{command} run"));
+    }
+    let job = "flags=$(seq -f -Dflag%.0f 10000); for n in $(seq 2900); do /bin/true $flags -c f$n.c; done";
+    if_whole(seconds(&lab, &format!("forkline profile -fo run sh -c '{job}'")), &lab, 2903, 0);
+    println!(" 2,900 command lines of 110 kB that differ in one word");
+    for command in ["stats", "stats -f csv --by process", "tree", "export -t sqlite", "export -t html -o -"] {
+        judge_peak(score, &lab, command, &format!("{command} run"));
+    }
+    score.at_most("MB in the SQLite file", lab.path("run.sqlite").metadata().unwrap().len() as f64 / 1e6, 256.0);
 }
 
 pub fn why(score: &mut Score) {

@@ -11,7 +11,7 @@ use crate::analysis::Selection;
 use crate::analysis::call_tree::CallTree;
 use crate::analysis::profile::{Profile, Times};
 use crate::file::Recording;
-use crate::model::{Frame, Kind, Process, StackId, StackTable, text};
+use crate::model::{Frame, Kind, Process, Program, StackId, StackTable, text};
 
 /// What a process's stacks are made of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -30,7 +30,9 @@ const LEAVES: [Option<&str>; 4] = [None, Some(Frame::NOT_SAMPLED), Some("[queued
 /// Nanoseconds for each of [`LEAVES`].
 type Weights = [u64; LEAVES.len()];
 
-/// Writes the stacks of each process. A host's processes of one program are added up.
+const MAX_RUNS: usize = 16;
+
+/// Writes the stacks of each program. A host's runs of one program are added up.
 pub fn write(
     recording: &Recording,
     selection: &Selection,
@@ -40,8 +42,23 @@ pub fn write(
 ) -> Result<(), Error> {
     let mut programs: BTreeMap<_, Graph> = BTreeMap::new();
     for process in selection.processes(recording) {
-        let graph = programs.entry((recording.shown_host(process), process.name())).or_default();
-        add_process(graph, recording, selection, process, stacks, progress)?;
+        let runs = recording.runs_of(process);
+        // Each run reads the process again, so the earliest of very many count under one.
+        let (runs, mut from) = (&runs[runs.len().saturating_sub(MAX_RUNS)..], selection.from);
+        for run in runs.iter().filter(|run| !run.is_last) {
+            let graph = programs.entry((recording.shown_host(process), run.image.program.invoked_name())).or_default();
+            let during = Selection { from, to: Some(run.end.min(*selection.window().end())), ..Selection::default() };
+            if !during.window().is_empty() {
+                add_process(graph, recording, &during, process, stacks, &mut |_| {})?;
+            }
+            from = from.max(Some(run.end));
+        }
+        let name = process.program().map_or("?", Program::invoked_name);
+        let graph = programs.entry((recording.shown_host(process), name)).or_default();
+        let during = Selection { from, to: selection.to, ..Selection::default() };
+        if !during.window().is_empty() {
+            add_process(graph, recording, &during, process, stacks, progress)?;
+        }
     }
     if programs.values().all(|graph| graph.weights.is_empty()) {
         return Err(Error::NoStacks);

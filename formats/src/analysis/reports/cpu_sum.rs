@@ -81,8 +81,10 @@ impl CpuTimes {
         }
         if profile.times.values().all(|times| times.cpu_sampled == 0) && covers_whole_life(recording, query, process) {
             let only_tid = if let [thread] = &process.threads[..] { Some(thread.tid) } else { None };
-            let ns = process.snapshot.cpu_ns.unwrap_or(0);
-            self.add(owner(only_tid), not_sampled, ns, ns);
+            for run in recording.runs_of(process) {
+                let (module, ns) = (run.image.program.invoked_name().to_owned(), run.cpu_ns.unwrap_or(0));
+                self.add(owner(only_tid), Function { module, ..not_sampled.clone() }, ns, ns);
+            }
         }
         Ok(())
     }

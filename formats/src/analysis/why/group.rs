@@ -64,7 +64,7 @@ pub(super) fn group<'a>(
         let family = match (run.and_then(|id| threads.recording.tree().get(id)), work.kind) {
             (Some(run), _) => {
                 work.child = work.child.filter(|&child| child == run.id);
-                Family { kind: CauseKind::Spawn, program: run.name(), topic: None }
+                Family { kind: CauseKind::Spawn, program: threads.recording.main_program_of(run), topic: None }
             }
             (None, Some(kind @ (CauseKind::Cpu | CauseKind::Io))) => {
                 let is_python = process.has_python_samples && threads.main_thread(process) == Some(work.thread);
@@ -72,9 +72,13 @@ pub(super) fn group<'a>(
                     is_python && work.stack != StackId::EMPTY && kind == CauseKind::Cpu && is_interpreter(process);
                 let topic = code::topic(&frames(stacks, work.stack), is_python);
                 let topic = topic.filter(|&topic| kind == CauseKind::Cpu || topic == Topic::Imports);
-                Family { kind: if topic.is_some() { CauseKind::Cpu } else { kind }, program: process.name(), topic }
+                Family {
+                    kind: if topic.is_some() { CauseKind::Cpu } else { kind },
+                    program: threads.recording.main_program_of(process),
+                    topic,
+                }
             }
-            (None, Some(kind)) => Family { kind, program: process.name(), topic: None },
+            (None, Some(kind)) => Family { kind, program: threads.recording.main_program_of(process), topic: None },
             (None, None) => {
                 unexplained.push((work, amount));
                 continue;
@@ -117,7 +121,7 @@ fn spawned(threads: &Threads, attributed: &Attributed) -> FxHashSet<ProcessId> {
     let mut by_program = FxHashMap::<&str, FxHashSet<ProcessId>>::default();
     for process in attributed.keys().map(|work| threads.process(work.thread)) {
         if process.end.is_some_and(|end| end.time.saturating_sub(process.birth.time) <= SPAWNS.1) {
-            by_program.entry(process.name()).or_default().insert(process.id);
+            by_program.entry(threads.recording.main_program_of(process)).or_default().insert(process.id);
         }
     }
     by_program.into_values().filter(|runs| runs.len() >= SPAWNS.0).flatten().collect()

@@ -137,7 +137,7 @@ fn headline(group: &Group, place: &Place, object: Option<&WaitObject>, threads: 
         (CauseKind::Spawn, ..) => {
             let runs =
                 BTreeSet::from_iter(group.work.iter().map(|(it, _)| it.child.unwrap_or(threads.process(it.thread).id)));
-            let (runs, program) = (runs.len() as u64, threads.process(place.thread).name());
+            let (runs, program) = (runs.len() as u64, threads.recording.main_program_of(threads.process(place.thread)));
             let (count, each) = (text::grouped(runs), text::duration(group.ns / runs));
             let headline = format!("{program} ran {count} times, for {each} each, as in {}", place.owner(threads));
             (headline, "Start it once for many items, or do without a new process")

@@ -14,6 +14,11 @@ impl Recording {
         Run::all_of(process, self.end_of(process))
     }
 
+    /// The name of the program that the process ran longest.
+    pub(crate) fn main_program_of<'a>(&self, process: &'a Process) -> &'a str {
+        self.runs_of(process).into_iter().max_by_key(Run::wall_ns).map_or("?", |run| run.name)
+    }
+
     /// What tells the process from others, after its host if there are several.
     pub fn label_of(&self, process: &Process) -> String {
         self.after_host(process, self.label_without_host(process))

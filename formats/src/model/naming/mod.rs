@@ -20,8 +20,9 @@ use super::tree::Tree;
 /// A title can be as long as the command line that it replaced.
 const TITLE_CHARS: usize = 120;
 const NAME_CHARS: usize = 48;
-/// A label names an earlier program if that ran for this long, and for one part in this many of the process's life.
-const NOTABLE_RUN: (u64, u64) = (100_000_000, 10);
+/// A label names an earlier program if that took this much wall time or CPU time, and one part in this many of it.
+const NOTABLE_NS: (u64, u64) = (100_000_000, 20_000_000);
+const NOTABLE_SHARE: u64 = 10;
 const MAX_EARLIER_PROGRAMS: usize = 4;
 
 impl Program {
@@ -76,10 +77,13 @@ impl Process {
     /// The programs before its last that took a good part of its life, which ended at `end`. With `wants_all`, also
     /// every other one that it loaded itself.
     pub(crate) fn earlier_programs(&self, end: Time, wants_all: bool) -> Vec<&str> {
-        let least_ns = NOTABLE_RUN.0.max(end.saturating_sub(self.birth.time) / NOTABLE_RUN.1);
+        let least_ns = NOTABLE_NS.0.max(end.saturating_sub(self.birth.time) / NOTABLE_SHARE);
+        let least_cpu_ns = NOTABLE_NS.1.max(self.snapshot.cpu_ns.unwrap_or(0) / NOTABLE_SHARE);
         let is_named = |pair: &&[Image]| {
-            let is_notable = pair[1].time.saturating_sub(pair[0].time) >= least_ns;
-            is_notable || (wants_all && !pair[0].inherited)
+            let [before, after] = [0, 1].map(|index| pair[index].used_before.map_or(0, |used| used.cpu_ns));
+            pair[1].time.saturating_sub(pair[0].time) >= least_ns
+                || after.saturating_sub(before) >= least_cpu_ns
+                || (wants_all && !pair[0].inherited)
         };
         let names = self.images.windows(2).filter(is_named).map(|pair| pair[0].name());
         let mut names = Vec::from_iter(names.chain([self.name()]));
