@@ -295,6 +295,12 @@ kinds! {
         fixed_name: None, category: Some(OWN_CATEGORY), color: None, is_counted: false,
         table: SqlTable::Samples,
     }
+    /// The process's proportional set size, in bytes: each resident page, divided by the processes that share it.
+    Pss = 26 {
+        shape: Shape::Counter, row: Row::Usage, label: "pss",
+        fixed_name: Some("PSS (bytes)"), category: None, color: None, is_counted: false,
+        table: SqlTable::Usage,
+    }
 }
 
 impl Kind {

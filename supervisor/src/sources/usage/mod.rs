@@ -1,6 +1,9 @@
 //! Each process's use of CPU and memory over time.
 
+mod pss;
+mod resident;
 mod sampler;
+mod walker;
 
 use std::time::Duration;
 
@@ -30,6 +33,8 @@ struct Tracked {
     pid: Pid,
     /// When its counters last got a value in this recording.
     last_sampled: Option<Time>,
+    /// A process whose PSS is unknown does not get a 0 at its end.
+    has_pss: bool,
 }
 
 impl UsageSource {
@@ -42,26 +47,34 @@ impl UsageSource {
 
 impl Source for UsageSource {
     fn on_birth(&mut self, id: ProcessId, pid: Pid, birth: &Birth) {
-        self.processes.insert(id, Tracked { pid, last_sampled: None });
+        self.processes.insert(id, Tracked { pid, last_sampled: None, has_pss: false });
+        self.sampler.note_birth(id, pid, birth);
         match birth.origin {
             Origin::Attached => self.sample_from_now(id, pid),
             _ => self.sampler.add(id, pid, birth.time, Duration::ZERO),
         }
     }
 
+    fn on_exec(&mut self, id: ProcessId, _pid: Pid, _time: Time) {
+        self.sampler.note_exec(id);
+    }
+
     /// A viewer holds a counter's last value for ever, so that of a process that has exited is 0.
     fn on_end(&mut self, id: ProcessId, exit: Option<Time>, sink: &mut dyn Sink) {
         self.sampler.remove(id);
-        let last_sampled = self.processes.remove(&id).and_then(|process| process.last_sampled);
+        let Some(Tracked { last_sampled, has_pss, .. }) = self.processes.remove(&id) else { return };
         if let Some((exit, last_sampled)) = exit.zip(last_sampled) {
             sink.counter(id, Kind::CpuUsage, exit.max(last_sampled), Value::F32(0.0));
             sink.counter(id, Kind::Rss, exit.max(last_sampled), Value::U64(0));
+            if has_pss {
+                sink.counter(id, Kind::Pss, exit.max(last_sampled), Value::U64(0));
+            }
         }
     }
 
     fn on_window(&mut self, is_open: bool) {
         self.is_window_open = is_open;
-        self.sampler.restate();
+        self.sampler.note_window(is_open);
     }
 
     fn on_recording_start(&mut self) {
@@ -69,7 +82,7 @@ impl Source for UsageSource {
             self.sample_from_now(id, process.pid);
         }
         for process in self.processes.values_mut() {
-            process.last_sampled = None;
+            (process.last_sampled, process.has_pss) = (None, false);
         }
     }
 
@@ -89,6 +102,10 @@ impl Source for UsageSource {
             if let Some(bytes) = sample.rss_bytes {
                 sink.counter(sample.id, Kind::Rss, sample.time, Value::U64(bytes));
                 process.last_sampled = Some(sample.time);
+            }
+            if let Some((round, bytes)) = sample.pss {
+                sink.counter(sample.id, Kind::Pss, round, Value::U64(bytes));
+                (process.last_sampled, process.has_pss) = (Some(sample.time), true);
             }
         }
     }

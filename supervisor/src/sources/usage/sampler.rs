@@ -7,12 +7,16 @@ use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
 use anyhow::Result;
+use forkline_formats::model::{Birth, Origin};
 use forkline_formats::{ProcessId, Time};
 use forkline_tracer::proc::Dir;
 use forkline_tracer::{Pid, Snapshot};
 use nix::time::ClockId;
 use rustc_hash::FxHashMap;
 
+use super::pss::PssTracker;
+use super::resident::Resident;
+use super::walker::own_cpu_time;
 use crate::sys::clock::Clock;
 use crate::sys::thread::spawn;
 
@@ -29,13 +33,17 @@ pub struct Sample {
     /// The start of the stretch that it is the average of, and the percentage of one core.
     pub cpu: Option<(Time, f32)>,
     pub rss_bytes: Option<u64>,
+    /// The start of the round, which all of the round's have so that they add up, and the bytes.
+    pub pss: Option<(Time, u64)>,
     pub snapshot: Option<Snapshot>,
 }
 
 enum Command {
     Add(ProcessId, LastSeen),
+    Born(ProcessId, Pid, Origin, Option<ProcessId>),
+    Exec(ProcessId),
     Remove(ProcessId),
-    Restate,
+    Window { is_open: bool },
 }
 
 pub struct Sampler {
@@ -46,7 +54,8 @@ pub struct Sampler {
 impl Sampler {
     pub fn start(clock: Clock) -> Result<Self> {
         let ((commands, inbox), (outbox, samples)) = (mpsc::channel(), mpsc::channel());
-        spawn("sampler", move || run(clock, &inbox, &outbox))?;
+        let pss = PssTracker::start()?;
+        spawn("sampler", move || run(clock, pss, &inbox, &outbox))?;
         Ok(Self { commands, samples })
     }
 
@@ -57,13 +66,21 @@ impl Sampler {
         self.send(Command::Add(id, process));
     }
 
+    pub fn note_birth(&self, id: ProcessId, pid: Pid, birth: &Birth) {
+        self.send(Command::Born(id, pid, birth.origin, birth.parent));
+    }
+
+    pub fn note_exec(&self, id: ProcessId) {
+        self.send(Command::Exec(id));
+    }
+
     pub fn remove(&self, id: ProcessId) {
         self.send(Command::Remove(id));
     }
 
     /// Has the next samples give every figure, changed or not.
-    pub fn restate(&self) {
-        self.send(Command::Restate);
+    pub fn note_window(&self, is_open: bool) {
+        self.send(Command::Window { is_open });
     }
 
     fn send(&self, command: Command) {
@@ -72,17 +89,23 @@ impl Sampler {
     }
 }
 
-fn run(clock: Clock, commands: &Receiver<Command>, samples: &Sender<Sample>) {
-    let own_cpu_time = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default();
-    let (mut processes, mut pause) = (FxHashMap::default(), SHORTEST_PAUSE);
+fn run(clock: Clock, mut pss: PssTracker, commands: &Receiver<Command>, samples: &Sender<Sample>) {
+    let (mut processes, mut pause, mut is_window_open) = (FxHashMap::default(), SHORTEST_PAUSE, false);
     loop {
         std::thread::sleep(pause);
         let began = own_cpu_time();
         loop {
             match commands.try_recv() {
                 Ok(Command::Add(id, process)) => drop(processes.insert(id, process)),
-                Ok(Command::Remove(id)) => drop(processes.remove(&id)),
-                Ok(Command::Restate) => {
+                Ok(Command::Born(id, pid, origin, parent)) => pss.add(id, pid, origin, parent),
+                Ok(Command::Exec(id)) => pss.exec(id),
+                Ok(Command::Remove(id)) => {
+                    processes.remove(&id);
+                    pss.remove(id);
+                }
+                Ok(Command::Window { is_open }) => {
+                    is_window_open = is_open;
+                    pss.restate();
                     for process in processes.values_mut() {
                         (process.percent, process.rss_bytes) = (None, None);
                     }
@@ -91,10 +114,16 @@ fn run(clock: Clock, commands: &Receiver<Command>, samples: &Sender<Sample>) {
                 Err(TryRecvError::Disconnected) => return,
             }
         }
+        pss.begin_round();
+        let round = clock.now();
         for (&id, process) in &mut processes {
-            if process.sample(id, clock.now()).is_some_and(|sample| samples.send(sample).is_err()) {
+            let sample = process.sample(id, clock.now(), round, &mut pss);
+            if sample.is_some_and(|sample| samples.send(sample).is_err()) {
                 return;
             }
+        }
+        if is_window_open {
+            pss.end_round(round);
         }
         pause = SHORTEST_PAUSE.max((own_cpu_time() - began) * PAUSE_FACTOR);
     }
@@ -112,7 +141,7 @@ struct LastSeen {
 }
 
 impl LastSeen {
-    fn sample(&mut self, id: ProcessId, time: Time) -> Option<Sample> {
+    fn sample(&mut self, id: ProcessId, time: Time, round: Time, pss: &mut PssTracker) -> Option<Sample> {
         // A process that has only just been born would give a meaningless average, and most such are gone by the next
         // round.
         if time < self.time + SHORTEST_PAUSE.as_nanos() as u64 / 2 {
@@ -124,15 +153,19 @@ impl LastSeen {
         let since = std::mem::replace(&mut self.time, time);
         let percent = (100.0 * used.as_nanos() as f32 / (time - since) as f32).round();
         let cpu = (self.percent.replace(percent) != Some(percent)).then_some((since, percent));
-        let mut sample = Sample { id, time, cpu, rss_bytes: None, snapshot: None };
-        if !used.is_zero() || self.rss_bytes.is_none() {
+        let mut sample = Sample { id, time, cpu, rss_bytes: None, pss: None, snapshot: None };
+        let mut resident = None;
+        if !used.is_zero() || self.rss_bytes.is_none() || pss.needs(id) {
             let dir = Dir::of(self.pid);
-            sample.rss_bytes = dir.rss_bytes().filter(|&now| self.rss_bytes.replace(now) != Some(now));
+            resident = Resident::of(&dir);
+            sample.rss_bytes = resident.map(|it| it.total).filter(|&now| self.rss_bytes.replace(now) != Some(now));
             if time >= self.next_snapshot {
                 self.next_snapshot = time + SNAPSHOT_INTERVAL;
                 sample.snapshot = Some(Snapshot::from_proc(self.pid, &dir, &dir.status().unwrap_or_default()));
             }
         }
-        (sample.cpu.is_some() || sample.rss_bytes.is_some() || sample.snapshot.is_some()).then_some(sample)
+        sample.pss = pss.observe(id, !used.is_zero(), resident).map(|bytes| (round, bytes));
+        (sample.cpu.is_some() || sample.rss_bytes.is_some() || sample.pss.is_some() || sample.snapshot.is_some())
+            .then_some(sample)
     }
 }

@@ -1,0 +1,115 @@
+//! Reads `smaps_rollup`, for which the kernel walks a process's page tables at about 10 ms a gigabyte. It has a thread
+//! and a budget of its own, so that samples of CPU and RSS never wait for it.
+
+use std::io;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use forkline_formats::ProcessId;
+use forkline_tracer::Pid;
+use forkline_tracer::proc::Dir;
+use nix::time::ClockId;
+
+use super::resident::Resident;
+use crate::sys::thread::spawn;
+
+/// Sweeps may take one part in this many of a core,
+const SHARE: u32 = 200;
+/// and this much ahead of that.
+const BURST: Duration = Duration::from_millis(200);
+
+/// One program of one process. A reading is void once the process has gone on to another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Subject {
+    pub id: ProcessId,
+    pub pid: Pid,
+    pub address_space: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rollup {
+    pub pss: u64,
+    pub anonymous: u64,
+}
+
+pub enum Reading {
+    Read(Rollup),
+    /// It exited or freed much during the sweep, so those that were read after it may have its share too.
+    Shrunk,
+    Unreadable,
+}
+
+pub type Sweep = Vec<(Subject, Reading)>;
+
+pub struct Walker {
+    requests: Sender<Vec<Subject>>,
+    sweeps: Receiver<(Sweep, Duration)>,
+    is_busy: bool,
+    /// When all that has been spent will have been earned.
+    paid_off: Instant,
+}
+
+impl Walker {
+    pub fn start() -> Result<Self> {
+        let ((requests, inbox), (outbox, sweeps)) = (mpsc::channel::<Vec<Subject>>(), mpsc::channel());
+        spawn("pss", move || {
+            for subjects in inbox {
+                let began = own_cpu_time();
+                let sweep = sweep(subjects);
+                if outbox.send((sweep, own_cpu_time() - began)).is_err() {
+                    return;
+                }
+            }
+        })?;
+        Ok(Self { requests, sweeps, is_busy: false, paid_off: Instant::now() })
+    }
+
+    /// Half of the burst is kept for urgent sweeps.
+    pub fn is_ready(&self, is_urgent: bool) -> bool {
+        let credit = if is_urgent { BURST } else { BURST / 2 };
+        !self.is_busy && self.paid_off <= Instant::now() + credit * SHARE
+    }
+
+    pub fn begin(&mut self, subjects: Vec<Subject>) {
+        self.is_busy = self.requests.send(subjects).is_ok();
+    }
+
+    pub fn take_finished(&mut self) -> Option<Sweep> {
+        let (sweep, cost) = self.sweeps.try_recv().ok()?;
+        (self.is_busy, self.paid_off) = (false, self.paid_off.max(Instant::now()) + cost * SHARE);
+        Some(sweep)
+    }
+}
+
+pub fn own_cpu_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default()
+}
+
+/// The permission is checked at the open, which walks nothing.
+pub fn is_readable(dir: &Dir) -> bool {
+    dir.open("smaps_rollup", libc::O_RDONLY).is_ok()
+}
+
+fn sweep(subjects: Vec<Subject>) -> Sweep {
+    let rollups = Vec::from_iter(subjects.iter().map(|subject| read(subject.pid)));
+    let reading = |(subject, rollup): (Subject, Option<(Rollup, u64)>)| {
+        let reading = match (rollup, Resident::of(&Dir::of(subject.pid))) {
+            (Some((rollup, rss)), Some(now)) if now.total >= rss / 2 => Reading::Read(rollup),
+            (None, Some(_)) => Reading::Unreadable,
+            _ => Reading::Shrunk,
+        };
+        (subject, reading)
+    };
+    subjects.into_iter().zip(rollups).map(reading).collect()
+}
+
+/// With the RSS that the same walk found.
+fn read(pid: Pid) -> Option<(Rollup, u64)> {
+    let text = io::read_to_string(Dir::of(pid).open("smaps_rollup", libc::O_RDONLY).ok()?).ok()?;
+    let bytes = |name: &str| {
+        let kilobytes = text.lines().find_map(|line| line.strip_prefix(name))?.trim().strip_suffix(" kB")?;
+        Some(kilobytes.parse::<u64>().ok()? * 1024)
+    };
+    Some((Rollup { pss: bytes("Pss:")?, anonymous: bytes("Anonymous:")? }, bytes("Rss:")?))
+}
