@@ -36,7 +36,7 @@ fn cpu_and_memory_are_sampled_while_a_process_runs_and_totalled_at_its_end() {
         let query = format!(
             r#"forkline export -t {format} -o trace run && node '{script}' "$FORKLINE_TEST_PERFETTO" trace "{tracks}""#
         );
-        assert_eq!(lab.sh(&query).ok().stdout, "[[\"CPU\",1],[\"RSS\",1]]\n", "{format}");
+        assert_eq!(lab.sh(&query).ok().stdout, "[[\"CPU\",1],[\"PSS\",1],[\"RSS\",1]]\n", "{format}");
     }
 }
 

@@ -57,11 +57,12 @@ CREATE TABLE FORKLINE_COUNTERS (
     jsonText  TEXT              -- a structured sample
 );
 
-CREATE TABLE FORKLINE_USAGE ( -- each row has one of the two figures, which holds until the process's next
+CREATE TABLE FORKLINE_USAGE ( -- each row has one of the three figures, which holds until the process's next
     start      INTEGER NOT NULL,
     globalPid  INTEGER NOT NULL,
     cpuPercent REAL,             -- of one core
-    rss        INTEGER           -- in bytes
+    rss        INTEGER,          -- in bytes
+    pss        INTEGER           -- in bytes, with each shared page divided among those that have it
 );
 
 CREATE TABLE FORKLINE_PYTHON_FRAMES ( -- a function, for as long as it was on the stack in one sample after another

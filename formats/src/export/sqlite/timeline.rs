@@ -34,8 +34,8 @@ impl<'a> Timeline<'a> {
                 }
                 SqlTable::Usage => {
                     let only = |kind| event.value.filter(|_| label.kind == kind).map(number);
-                    let row = (start, global.0, only(Kind::CpuUsage), only(Kind::Rss));
-                    db.prepare_cached("INSERT INTO FORKLINE_USAGE VALUES (?, ?, ?, ?)")?.execute(row)?;
+                    let row = (start, global.0, only(Kind::CpuUsage), only(Kind::Rss), only(Kind::Pss));
+                    db.prepare_cached("INSERT INTO FORKLINE_USAGE VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
                 }
                 SqlTable::Stalls => {
                     let row = (start, event.end as i64, thread);

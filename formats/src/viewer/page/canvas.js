@@ -12,7 +12,7 @@ const colors = {};
 
 function readColors() {
   const style = getComputedStyle(document.documentElement);
-  const names = "paper band line ink faint process forked hot on-hot warm warning warning-paper focus cpu rss";
+  const names = "paper band line ink faint process forked hot on-hot warm warning warning-paper focus cpu rss pss";
   for (const name of `${names} gpu range-tone grey-range`.split(" ")) {
     colors[name] = style.getPropertyValue(`--${name}`);
   }

@@ -102,7 +102,7 @@ const DETAILS = {
     `At ${instant(time, (view.to - view.from) / view.width)}`,
     ...readings.map(({ kind, name, value }) => {
       if (kind === "cpu") return ["CPU", `${value.toFixed(0)}% of a core`];
-      return kind === "rss" ? ["RSS", bytes(value)] : [name, grouped(value)];
+      return kind === "counter" ? [name, grouped(value)] : [kind.toUpperCase(), bytes(value)];
     }),
   ],
 };

@@ -117,7 +117,7 @@ function drawGroup(pen, { isOpen, lanes }, top) {
   });
 }
 
-/** A sample holds until the next. RSS is a line, so that it can share a row with CPU. */
+/** A sample holds until the next. RSS and PSS are lines, so that they can share a row with CPU. */
 function drawSeries(pen, { process, kind, samples, low, high }, top) {
   const yOf = (value) => top + HEIGHT.chart - 2 - ((value - low) / (high - low || 1)) * (HEIGHT.chart - 5);
   const first = Math.max(firstWhere(samples, (sample) => sample.start > view.from) - 1, 0);
@@ -125,11 +125,11 @@ function drawSeries(pen, { process, kind, samples, low, high }, top) {
     const { start, value } = samples[at];
     const [x, width] = extentOf(start, samples[at + 1]?.start ?? process.end);
     const [y, before] = [yOf(value), yOf(samples[at - 1]?.value ?? value)];
-    if (kind === "rss") {
+    if (kind === "rss" || kind === "pss") {
       // The drop to nothing at the exit would only be clutter.
       if (value === 0) continue;
-      fill(pen, colors.rss, x, y, width, 1);
-      fill(pen, colors.rss, x, Math.min(y, before), 1, Math.abs(y - before));
+      fill(pen, colors[kind], x, y, width, 1);
+      fill(pen, colors[kind], x, Math.min(y, before), 1, Math.abs(y - before));
     } else {
       fill(pen, colors.cpu, Math.floor(x), Math.min(y, yOf(0)), Math.ceil(width + 0.5), Math.abs(yOf(0) - y) + 1);
     }

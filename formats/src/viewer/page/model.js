@@ -47,6 +47,10 @@ for (const [index, start, value] of data.counters.samples) {
   series.samples.push({ start, value });
   [series.low, series.high] = [Math.min(series.low, value), Math.max(series.high, value)];
 }
+// PSS is a part of RSS, so the two have one scale.
+for (const pss of allSeries.filter(({ kind }) => kind === "pss")) {
+  pss.high = Math.max(pss.high, pss.process.series.find(({ kind }) => kind === "rss")?.high ?? 0);
+}
 
 for (const [id, start, count] of data.rest.bins) {
   processById.get(id).rest.push({ start, end: start + data.rest.width, count });
