@@ -20,7 +20,7 @@ pub(super) enum Topic {
 
 /// The user's frames, outermost first. Where Python has none, as in an installed program, a package's stand for them,
 /// and then the standard library's.
-pub(super) fn own_frames<'a>(frames: &[&'a Frame]) -> Vec<&'a Frame> {
+pub(crate) fn own_frames<'a>(frames: &[&'a Frame]) -> Vec<&'a Frame> {
     // A worker's stack begins with the frames that started it, which are its parent's.
     let is_worker =
         |frame: &&Frame| frame.file == "multiprocessing/process.py" && frame.function.ends_with("_bootstrap");
@@ -42,14 +42,14 @@ pub(super) fn is_comprehension(frame: &Frame) -> bool {
     ["<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"].iter().any(|name| frame.function.ends_with(name))
 }
 
-pub(super) fn is_own_native(frame: &Frame) -> bool {
+pub(crate) fn is_own_native(frame: &Frame) -> bool {
     is_named(frame)
         && !RUNTIME_MODULES.iter().any(|prefix| frame.module.starts_with(prefix))
         && !RUNTIME_PREFIXES.iter().any(|prefix| frame.function.starts_with(prefix))
 }
 
 /// Frames that stand for no function have brackets.
-pub(super) fn is_named(frame: &Frame) -> bool {
+pub(crate) fn is_named(frame: &Frame) -> bool {
     !frame.is_unnamed() && !frame.function.starts_with('[')
 }
 

@@ -7,7 +7,7 @@
 
 mod answer;
 mod attribute;
-mod code;
+pub(super) mod code;
 mod deadlock;
 mod failure;
 mod group;
