@@ -9,6 +9,7 @@ pub mod findings;
 pub mod hottest;
 pub(crate) mod kernel_name;
 pub(crate) mod launches;
+mod memory;
 mod path;
 pub(crate) mod profile;
 pub mod reports;
