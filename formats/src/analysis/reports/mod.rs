@@ -7,6 +7,7 @@ mod cuda_api_sum;
 mod cuda_gpu_kern_sum;
 mod cuda_gpu_mem_size_sum;
 mod cuda_gpu_mem_time_sum;
+mod memory_sum;
 mod nvtx_gpu_proj_sum;
 mod nvtx_stragglers;
 mod nvtx_sum;
@@ -40,6 +41,7 @@ pub const REPORTS: &[Report] = &[
     python_line_sum::REPORT,
     cpu_sum::REPORT,
     process_sum::REPORT,
+    memory_sum::REPORT,
     wait_sum::REPORT,
     critical_path::REPORT,
 ];
