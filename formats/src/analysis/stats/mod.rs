@@ -12,6 +12,7 @@ mod table;
 
 pub(super) use self::query::Owner;
 pub use self::query::{GroupBy, Query};
+pub(super) use self::render::csv_field;
 pub use self::render::{write_columns, write_csv, write_json};
 pub use self::report::Report;
 pub(crate) use self::report::{OwnerColumns, ReportScope, Source};

@@ -88,7 +88,7 @@ pub fn write_csv(tables: &[Table], mut out: impl Write) -> io::Result<()> {
     Ok(())
 }
 
-fn csv_field(cell: &Cell) -> String {
+pub(crate) fn csv_field(cell: &Cell) -> String {
     match cell {
         Cell::Text(words) => {
             // CSV can carry a line break. Other control characters are escaped, since they could reach a terminal.
