@@ -35,6 +35,7 @@ fn main() -> ExitCode {
         Command::Probe { cuda: true, .. } => Ok(commands::doctor::cuda::probe()),
         Command::Probe { child, .. } => commands::doctor::probe::run(child),
         Command::Stats(arguments) => commands::stats::run(&arguments),
+        Command::Diff(arguments) => commands::diff::run(&arguments),
         Command::Completions { shell } => commands::manual::completions(shell),
         Command::Man => commands::manual::man_page(),
         Command::Export(arguments) => commands::export::run(&arguments),

@@ -3,6 +3,7 @@
 mod attach;
 mod capture;
 mod cupti;
+mod diff;
 mod dump;
 mod hook;
 mod ignored;
@@ -23,6 +24,7 @@ use forkline_formats::Time;
 
 pub use self::attach::Attach;
 pub use self::capture::{CaptureArgs, Kill, RangeEnd};
+pub use self::diff::Diff;
 pub use self::dump::Dump;
 pub use self::merge::Merge;
 pub use self::profile::{Job, Output, Profile, Summary, Wait};
@@ -89,6 +91,9 @@ pub enum Command {
     /// Print summary tables: where the time went, which worker straggled, what set the wall time
     #[command(after_help = "Example:\n  forkline stats -r nvtx_sum -f csv --by process run.forkline")]
     Stats(Stats),
+    /// Compare two recordings of a job: what got slower or faster, the largest change first
+    #[command(after_help = "Example:\n  forkline diff --fail-above 10% before.forkline after.forkline")]
+    Diff(Diff),
     /// Write a recording in another tool's format
     #[command(after_help = "Example:\n  forkline export -t perfetto -o run.pftrace run.forkline")]
     Export(Export),

@@ -47,6 +47,12 @@ pub fn nanoseconds(text: &str) -> Result<Time, String> {
     time(&format!("{text}{unit}")).map_err(|_| "give a duration, such as 10000 (nanoseconds), 50us or 1ms".to_owned())
 }
 
+pub fn percent(text: &str) -> Result<f64, String> {
+    let number = text.trim().strip_suffix('%').unwrap_or(text).trim().parse::<f64>().ok();
+    let number = number.filter(|number| number.is_finite() && *number >= 0.0);
+    number.ok_or_else(|| "give a percentage of 0 or more, such as 10% or 2.5%".to_owned())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

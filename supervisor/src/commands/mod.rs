@@ -1,6 +1,7 @@
 //! One module or function for each command.
 
 pub mod attach;
+pub mod diff;
 pub mod doctor;
 pub mod dump;
 pub mod export;
