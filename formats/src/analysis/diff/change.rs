@@ -112,8 +112,9 @@ impl Change {
         (before > 0.0).then(|| 100.0 * (after - before) / before)
     }
 
-    /// The lesser of its growth as measured, and its growth after allowing for the machine.
-    pub(super) fn net_percent(&self) -> f64 {
-        (100.0 * self.excess / self.amounts()[0].time.max(1.0)).min(self.percent().unwrap_or(0.0))
+    /// Its growth without what is put down to the machine's speed and load.
+    pub(super) fn net_percent(&self) -> Option<f64> {
+        let before = self.amounts()[0].time;
+        (before >= 1.0 && self.verdict != Verdict::Unknown).then(|| 100.0 * self.excess / before)
     }
 }

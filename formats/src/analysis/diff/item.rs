@@ -77,6 +77,8 @@ pub(super) struct Amount {
     pub variance: f64,
     /// By how much `time` may be off for any other reason.
     pub slack: f64,
+    /// A bit for each 64th of the recording in which it ran.
+    pub slices: u64,
 }
 
 impl Amount {
@@ -98,6 +100,7 @@ impl AddAssign for Amount {
         self.squares += other.squares;
         self.variance += other.variance;
         self.slack += other.slack;
+        self.slices |= other.slices;
     }
 }
 

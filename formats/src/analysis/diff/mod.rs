@@ -8,6 +8,7 @@
 
 mod caveats;
 mod change;
+mod drift;
 mod item;
 mod matching;
 mod names;
@@ -54,15 +55,14 @@ impl Diff {
 
     /// A sentence for each total that has grown beyond noise, and by more than `percent`.
     pub fn regressions_above(&self, percent: f64) -> Vec<String> {
-        let mut sentences = Vec::new();
-        for total in self.totals.iter().filter(|total| total.verdict == Verdict::Slower) {
-            let (growth, measured) = (total.net_percent(), total.percent().unwrap_or(0.0));
-            if growth > percent {
-                let net = format!(", or {growth:.1}% after allowing for the machine");
-                let net = if measured - growth < 0.1 { "" } else { &net };
-                sentences.push(format!("{} grew by {measured:.1}%{net}", total.name));
+        let is_above = |total: &&Change| total.verdict == Verdict::Slower && total.net_percent() > Some(percent);
+        let sentence = |total: &Change| {
+            let [net, measured] = [total.net_percent(), total.percent()].map(|percent| percent.unwrap_or(0.0));
+            match (net - measured).abs() < 0.1 {
+                true => format!("{} grew by {net:.1}%", total.name),
+                false => format!("{} grew by {net:.1}% net of the machine ({measured:+.1}% as measured)", total.name),
             }
-        }
-        sentences
+        };
+        self.totals.iter().filter(is_above).map(sentence).collect()
     }
 }

@@ -5,6 +5,7 @@
 //! of instances, a share of the item's own time, and a floor.
 
 use super::change::Change;
+use super::drift::Ratios;
 use super::item::{Amount, Kind};
 use super::read::Run;
 use crate::model::text;
@@ -12,37 +13,46 @@ use crate::model::text;
 const MS: f64 = 1e6;
 const SIGMAS: f64 = 3.0;
 /// Each of these is a share, on an idle machine and on a busy one: by how much its speed may differ between runs,
-const MAX_DRIFT: (f64, f64) = (0.08, 0.35);
-/// and by how much an item's CPU time may differ beyond that,
-const ITEM_SCATTER: (f64, f64) = (0.08, 0.25);
-/// and the whole job's.
-const JOB_SCATTER: (f64, f64) = (0.04, 0.12);
-/// The same for time on no CPU.
-const IDLE_SCATTER: f64 = 0.04;
+const MAX_DRIFT: (f64, f64) = (0.08, 0.3);
+/// by how much the whole job's CPU time may differ beyond that,
+const JOB_SCATTER: (f64, f64) = (0.08, 0.2);
+/// and that of an item which is spread over the run,
+const SPREAD_SCATTER: (f64, f64) = (0.1, 0.22);
+/// and that of one which ran in one short stretch, such as while the core's other hardware thread was idle.
+const BRIEF_SCATTER: (f64, f64) = (0.45, 0.6);
+/// An item that takes longer than this has met the machine at several speeds.
+const BRIEF_NS: f64 = 2000.0 * MS;
+/// The share by which time on no CPU may differ, and the least for any time.
+const MIN_SCATTER: f64 = 0.04;
 /// A machine counts as wholly busy if threads spend this share of their runnable time queued.
-const BUSY_QUEUED_SHARE: f64 = 0.5;
-/// A smaller item says nothing of the machine's speed.
-const MIN_REFERENCE_NS: f64 = 40.0 * MS;
+const BUSY_QUEUED_SHARE: f64 = 0.2;
 
 pub(super) struct Machine {
     /// From 0 to 1.
     busy: f64,
-    /// CPU time after, over CPU time before, for the same work.
+    /// CPU time after, over CPU time before, for the same work: the estimate nearest to 1, and the likeliest.
     drift: f64,
+    likely_drift: f64,
+    /// The scatter that the items show, if there are enough to tell.
+    seen_scatter: Option<f64>,
 }
 
 impl Machine {
     pub fn estimate(before: &Run, after: &Run, changes: &[Change]) -> Self {
         let queued_share = [before, after].map(|run| run.queued_share.unwrap_or(1.0)).into_iter().fold(0.0, f64::max);
         let busy = if before.host == after.host { (queued_share / BUSY_QUEUED_SHARE).min(1.0) } else { 1.0 };
-        let mut machine = Self { busy, drift: 1.0 };
-        // Each kind divides the same time in its own way, and any that shows most of it unchanged proves the machine so.
-        let cpu = before.cpu.map_or(0.0, |cpu| cpu.time);
-        let ratios = [Kind::Function, Kind::Range, Kind::Command].map(|kind| common_ratio(changes, kind, cpu));
-        let totals = before.cpu.zip(after.cpu).filter(|_| cpu > 0.0).map(|(before, after)| after.time / before.time);
-        let nearest = ratios.into_iter().flatten().min_by(|a, b| a.ln().abs().total_cmp(&b.ln().abs()));
+        let [cpu_before, cpu_after] = [before, after].map(|run| run.cpu.map_or(0.0, |cpu| cpu.time));
+        let kinds = [Kind::Function, Kind::Range, Kind::Command].map(|kind| Ratios::of(changes, kind, cpu_before));
+        let kinds = Vec::from_iter(kinds.into_iter().flatten());
+        // Each kind divides the same time in its own way. One that finds most of it unchanged shows the machine to be.
+        let least = kinds.iter().map(Ratios::least_drift).min_by(|a, b| a.ln().abs().total_cmp(&b.ln().abs()));
+        let of_totals = if cpu_before.min(cpu_after) > 0.0 { cpu_after / cpu_before } else { 1.0 };
+        let likely = kinds.iter().filter(|ratios| ratios.len() >= 3).max_by_key(|ratios| ratios.len());
+        let seen_scatter = kinds.iter().filter_map(Ratios::scatter).min_by(f64::total_cmp);
+        let mut machine = Self { busy, drift: 1.0, likely_drift: 1.0, seen_scatter };
         let limit = 1.0 + machine.between(MAX_DRIFT);
-        machine.drift = nearest.or(totals).unwrap_or(1.0).clamp(1.0 / limit, limit);
+        machine.drift = least.unwrap_or(of_totals).clamp(1.0 / limit, limit);
+        machine.likely_drift = likely.map_or(machine.drift, |ratios| ratios.quantile(0.5).clamp(1.0 / limit, limit));
         machine
     }
 
@@ -56,11 +66,26 @@ impl Machine {
         (difference - cpu_before * (self.drift - 1.0)).clamp(difference.min(0.0), difference.max(0.0))
     }
 
+    /// The same by the likeliest estimate, which can make a difference too.
+    pub fn likely_excess(&self, difference: f64, cpu_before: f64) -> f64 {
+        difference - cpu_before * (self.likely_drift - 1.0)
+    }
+
+    /// The share by which CPU time may differ beyond the drift.
+    fn scatter(&self, kind: Kind, before: &Amount, after: &Amount) -> f64 {
+        let extent = f64::from(before.slices.count_ones().min(after.slices.count_ones())) / f64::from(u64::BITS);
+        let brevity = (1.0 - extent).min((BRIEF_NS / before.cpu.min(after.cpu).max(1.0)).sqrt());
+        let (spread, brief) = (self.between(SPREAD_SCATTER), self.between(BRIEF_SCATTER));
+        let assumed = if kind == Kind::Job { self.between(JOB_SCATTER) } else { spread + (brief - spread) * brevity };
+        // A few items that agree may do so by chance, so they cannot take the allowance away altogether.
+        self.seen_scatter.map_or(assumed, |seen| (seen + MIN_SCATTER).clamp(assumed / 3.0, assumed))
+    }
+
     /// The excess that two equal runs could have.
     pub fn noise(&self, kind: Kind, before: &Amount, after: &Amount) -> f64 {
         let least = |part: fn(&Amount) -> f64| part(before).min(part(after)).max(0.0);
-        let scatter = self.between(if kind == Kind::Job { JOB_SCATTER } else { ITEM_SCATTER });
-        let proportional = scatter * least(|it| it.cpu) + IDLE_SCATTER * least(|it| it.time - it.cpu);
+        let scatter = self.scatter(kind, before, after);
+        let proportional = scatter * least(|it| it.cpu) + MIN_SCATTER * least(|it| it.time - it.cpu);
         // One slow instance must not hide behind the spread that it makes itself, nor any behind unlike work.
         let spread = (2.0 * least(variance_of_total)).min((least(|it| it.time) / 10.0).powi(2));
         let random = SIGMAS * (before.variance + after.variance + spread).sqrt();
@@ -96,8 +121,10 @@ pub(super) fn floor(change: &Change, whole_ns: f64) -> f64 {
         Kind::Kernel => 0.1 * MS,
         Kind::Range | Kind::Call if is_repeated => 10.0 * MS,
         Kind::Job if change.amounts()[0].cpu == 0.0 && !change.is_wall_time() => MS,
-        Kind::Job | Kind::Wait => 50.0 * MS,
-        _ => 30.0 * MS,
+        Kind::Range | Kind::Call => 30.0 * MS,
+        // On a busy machine a sample can hold for several periods, or be of the line after the one that ran.
+        Kind::Function | Kind::Wait => 70.0 * MS,
+        _ => 50.0 * MS,
     };
     (whole_ns / 100.0).max(absolute)
 }
@@ -106,30 +133,4 @@ pub(super) fn floor(change: &Change, whole_ns: f64) -> f64 {
 fn variance_of_total(amount: &Amount) -> f64 {
     let (count, total) = (amount.count as f64, amount.time + amount.queued);
     if count < 2.0 { 0.0 } else { (amount.squares - total * total / count) * count / (count - 1.0) }
-}
-
-/// The ratio nearest to 1 within the middle half of the kind's items, if those have enough of the `cpu` time.
-fn common_ratio(changes: &[Change], kind: Kind, cpu: f64) -> Option<f64> {
-    let (mut ratios, mut covered) = (Vec::new(), 0.0);
-    for change in changes.iter().filter(|change| change.kind == kind) {
-        let [before, after] = change.amounts().map(|amount| amount.own_cpu);
-        if before.min(after) >= MIN_REFERENCE_NS {
-            // Plain weights would let the largest item, which may be the one that changed, outvote all others.
-            ratios.push((after / before, before.min(after).sqrt()));
-            covered += before;
-        }
-    }
-    ratios.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let quantile = |share: f64| {
-        let mut rest = share * ratios.iter().map(|(_, weight)| weight).sum::<f64>();
-        for &(ratio, weight) in &ratios {
-            rest -= weight;
-            if rest <= 0.0 {
-                return Some(ratio);
-            }
-        }
-        None
-    };
-    let (low, high) = (quantile(0.25)?, quantile(0.75)?);
-    (covered > cpu / 3.0).then(|| 1.0_f64.clamp(low, high))
 }

@@ -17,7 +17,7 @@ const TOP_NOISE: usize = 3;
 const NAME_CHARS: (usize, usize) = (30, 120);
 const LISTED: usize = 4;
 
-const HEADINGS: [&str; 14] = [
+const HEADINGS: [&str; 15] = [
     "Kind",
     "Name",
     "Verdict",
@@ -25,6 +25,7 @@ const HEADINGS: [&str; 14] = [
     "After (ns)",
     "Change (ns)",
     "Change (%)",
+    "Net Change (%)",
     "Noise (ns)",
     "Before Count",
     "After Count",
@@ -63,7 +64,7 @@ fn headline(diff: &Diff) -> String {
         return "These recordings cover different parts of a job, so their differences may mean nothing.".to_owned();
     }
     let changed = diff.totals.iter().filter(|total| total.verdict.is_change());
-    let totals = Vec::from_iter(changed.map(|total| format!("{} {}", total.name, percent(total))));
+    let totals = Vec::from_iter(changed.map(|total| format!("{} {}{}", total.name, percent(total), net(total))));
     let totals = totals.join(", ");
     let Some(first) = diff.changes.first().filter(|change| change.verdict.is_change()) else {
         return match totals.is_empty() {
@@ -72,6 +73,7 @@ fn headline(diff: &Diff) -> String {
         };
     };
     let (name, time) = (short_name(first, NAME_CHARS.1), text::duration(first.difference().abs() as u64));
+    let name = if first.kind.is_sampled() { name } else { format!("The {} {name}", first.kind.name()) };
     let more = if first.difference() > 0.0 { "more" } else { "less" };
     let what = match (first.verdict, first.kind) {
         (Verdict::New, Kind::Wait) => format!("now waits, for {time}"),
@@ -128,7 +130,7 @@ fn write_table(sections: &[&[&Change]], out: &mut impl Write, max_width: Option<
         for change in *section {
             let callee = change.callee.as_ref().map(|callee| format!(", in {callee}")).unwrap_or_default();
             let former = change.former_name.as_ref().map(|name| format!(", was {name}")).unwrap_or_default();
-            writeln!(out, "{}", line(figures(change), &(short_name(change, room) + &callee + &former)))?;
+            writeln!(out, "{}", line(figures(change), &(short_name(change, room) + &callee + &former + &net(change))))?;
         }
     }
     Ok(())
@@ -141,8 +143,22 @@ fn short_name(change: &Change, max_chars: usize) -> String {
     }
 }
 
+/// A total's net change, where that is far from the measured one. It is what `--fail-above` looks at.
+fn net(change: &Change) -> String {
+    let differs =
+        change.net_percent().zip(change.percent()).is_some_and(|(net, measured)| (net - measured).abs() >= 3.0);
+    match change.kind == Kind::Job && change.verdict.is_change() && differs {
+        true => format!(" ({} net of the machine)", signed(change.net_percent())),
+        false => String::new(),
+    }
+}
+
 fn percent(change: &Change) -> String {
-    match change.percent() {
+    signed(change.percent())
+}
+
+fn signed(percent: Option<f64>) -> String {
+    match percent {
         None => "-".to_owned(),
         Some(percent) if percent.abs() < 9.95 => format!("{percent:+.1}%"),
         Some(percent) => format!("{percent:+.0}%"),
@@ -173,7 +189,7 @@ fn small_differences(diff: &Diff) -> Option<String> {
 }
 
 /// The values under [`HEADINGS`], for each item and then for each total.
-fn rows(diff: &Diff) -> impl Iterator<Item = [Json; 14]> {
+fn rows(diff: &Diff) -> impl Iterator<Item = [Json; 15]> {
     diff.changes.iter().chain(&diff.totals).map(|change| {
         let ns = |ns: f64| Json::from(ns.round() as i64);
         let [before, after] = change.times().map(ns);
@@ -187,6 +203,7 @@ fn rows(diff: &Diff) -> impl Iterator<Item = [Json; 14]> {
             after,
             ns(change.difference()),
             change.percent().map_or(Cell::Unknown, Cell::Decimal).to_json(),
+            change.net_percent().map_or(Cell::Unknown, Cell::Decimal).to_json(),
             if change.verdict == Verdict::Unknown { Json::Null } else { ns(change.noise) },
             before_count.into(),
             after_count.into(),

@@ -9,11 +9,13 @@ use super::noise::{self, Machine};
 /// Work that runs until a deadline gets whatever CPU time the machine can spare. It is known by its time with the
 /// queueing being the same to within this share.
 const SAME_WITH_QUEUEING: f64 = 0.03;
+/// Items that have changed make a change of a total if they come to this share of it.
+const MIN_EXPLAINED: f64 = 0.03;
 
+/// The first of the `totals` is the wall time.
 pub(super) fn judge(totals: &mut [Change], changes: &mut [Change], machine: &Machine) {
-    let wall = &totals[0];
-    let walls =
-        Walls { before: wall.times()[0], after: wall.times()[1], net: wall.amounts()[1].time - wall.amounts()[0].time };
+    let ([before, after], [net_before, net_after]) = (totals[0].times(), totals[0].amounts().map(|it| it.time));
+    let wall = Wall { difference: after - before, ratio: after / before.max(1.0), net: net_after - net_before };
     let job_ns = totals.iter().map(|total| total.amounts()[0].time).fold(0.0, f64::max);
     let mut kind_ns = FxHashMap::<Kind, f64>::default();
     for change in changes.iter() {
@@ -23,35 +25,31 @@ pub(super) fn judge(totals: &mut [Change], changes: &mut [Change], machine: &Mac
         // A few ranges or kernels in a long job are what the user has chosen to look at.
         let is_chosen = matches!(change.kind, Kind::Range | Kind::Call | Kind::Kernel);
         let whole_ns = if is_chosen { job_ns.min(kind_ns[&change.kind]) } else { job_ns };
-        judge_item(change, machine, whole_ns, &walls);
+        judge_item(change, machine, whole_ns, &wall);
     }
     drop_renamed_commands(changes);
     for total in totals.iter_mut() {
-        judge_total(total, changes, machine);
+        judge_total(total, changes, machine, &wall);
     }
-    judge_waiters(&totals[0], changes, &walls);
+    judge_waiters(&totals[0], changes, &wall);
 }
 
-struct Walls {
-    before: f64,
-    after: f64,
+/// How the wall time has changed.
+struct Wall {
+    difference: f64,
+    ratio: f64,
     /// The difference without time queued.
     net: f64,
 }
 
-impl Walls {
-    fn ratio(&self) -> f64 {
-        self.after / self.before.max(1.0)
-    }
-}
-
 /// Sets the excess and the noise, and returns whether the one is beyond the other.
-fn measure(change: &mut Change, machine: &Machine, whole_ns: f64) -> bool {
+fn measure(change: &mut Change, machine: &Machine, whole_ns: f64, wall: &Wall) -> bool {
     let [before, after] = change.amounts();
     change.excess = machine.excess(after.time - before.time, before.cpu);
-    change.noise += machine.noise(change.kind, &before, &after).max(noise::floor(change, whole_ns));
+    change.noise += machine.noise(change.kind, &before, &after).hypot(noise::floor(change, whole_ns));
     let [earlier, later] = [before, after].map(|it| it.time + it.queued);
-    let is_bound_by_clock = (later - earlier).abs() < (SAME_WITH_QUEUEING * earlier).min(change.excess.abs() / 4.0);
+    let is_bound_by_clock = (later - earlier).abs() < (SAME_WITH_QUEUEING * earlier).min(change.excess.abs() / 4.0)
+        && wall.difference.abs() < (after.queued - before.queued).abs();
     change.excess.abs() > change.noise && !is_bound_by_clock
 }
 
@@ -64,17 +62,17 @@ fn direction(change: &Change) -> Verdict {
     }
 }
 
-fn judge_item(change: &mut Change, machine: &Machine, whole_ns: f64, walls: &Walls) {
-    let is_beyond_noise = measure(change, machine, whole_ns);
+fn judge_item(change: &mut Change, machine: &Machine, whole_ns: f64, wall: &Wall) {
+    let is_beyond_noise = measure(change, machine, whole_ns, wall);
     let ([before, after], sign) = (change.amounts(), change.excess.signum());
     change.weight = machine.excess(after.own - before.own, before.own_cpu);
     let is_own_doing = match change.kind {
         Kind::Wait => {
             // Of equal workers, the path goes through one. A thread that polls sleeps for as long as the job lasts.
             let on_path = sign * (after.on_path - before.on_path);
-            let holds_up_job = on_path > change.excess.abs().min(walls.net.abs()).max(change.noise) / 5.0;
+            let holds_up_job = on_path > change.excess.abs().min(wall.net.abs()).max(change.noise) / 5.0;
             let (less, more) = (before.own.min(after.own), before.own.max(after.own));
-            let is_new_sleep = more - less > change.noise && more > 4.0 * less * walls.ratio().max(1.0 / walls.ratio());
+            let is_new_sleep = more - less > change.noise && more > 4.0 * less * wall.ratio.max(1.0 / wall.ratio);
             change.weight = if holds_up_job || is_new_sleep { change.excess } else { 0.0 };
             holds_up_job || is_new_sleep
         }
@@ -99,42 +97,64 @@ fn drop_renamed_commands(changes: &mut [Change]) {
     }
 }
 
-/// The most of the total's excess that the changes of any one kind account for, as a share.
-fn explained_share(total: &Change, changes: &[Change]) -> f64 {
-    let kinds: &[Kind] = match total.name.as_str() {
-        _ if total.is_wall_time() => {
-            &[Kind::Function, Kind::Wait, Kind::Program, Kind::Command, Kind::Range, Kind::Kernel]
+/// The most that the changes of any one kind add to the total, or take from it if `sign` is negative.
+fn explained_ns(total: &Change, changes: &[Change], sign: f64) -> f64 {
+    let groups: &[&[Kind]] = match total.name.as_str() {
+        _ if total.is_wall_time() => &[
+            &[Kind::Function, Kind::Wait],
+            &[Kind::Program, Kind::Wait],
+            &[Kind::Command, Kind::Wait],
+            &[Kind::Range],
+            &[Kind::Kernel],
+        ],
+        CPU_TIME => &[&[Kind::Function], &[Kind::Program], &[Kind::Command], &[Kind::Range]],
+        _ => &[&[Kind::Kernel]],
+    };
+    let ns = |change: &Change| match change.amounts().map(|amount| amount.own_cpu) {
+        [before, after] if total.name == CPU_TIME => {
+            (after - before).clamp(change.weight.min(0.0), change.weight.max(0.0))
         }
-        CPU_TIME => &[Kind::Function, Kind::Program, Kind::Command],
-        _ => &[Kind::Kernel],
+        _ => change.weight,
     };
-    let share = |&kind: &Kind| {
-        let changed = changes.iter().filter(|change| change.kind == kind && change.verdict.is_change());
-        changed.map(|change| change.weight).sum::<f64>() / total.excess
+    let sum = |kinds: &&[Kind]| {
+        let changed = changes.iter().filter(|change| kinds.contains(&change.kind) && change.verdict.is_change());
+        sign * changed.map(ns).sum::<f64>()
     };
-    kinds.iter().map(share).fold(0.0, f64::max)
+    groups.iter().map(sum).fold(0.0, f64::max)
 }
 
-/// A total has changed if it is beyond its own noise, or if items that have changed account for most of it.
-fn judge_total(total: &mut Change, changes: &[Change], machine: &Machine) {
-    let whole_ns = total.amounts()[0].time;
-    let is_beyond_noise = measure(total, machine, whole_ns);
-    let is_explained = total.excess.abs() > noise::floor(total, whole_ns) && explained_share(total, changes) > 0.5;
-    let is_visible = total.difference() * total.excess > 0.0;
-    total.verdict = if (is_beyond_noise || is_explained) && is_visible { direction(total) } else { Verdict::Noise };
+/// A total has changed if it is beyond its own noise, or else by as much of its difference as changed items explain.
+fn judge_total(total: &mut Change, changes: &[Change], machine: &Machine, wall: &Wall) {
+    let [before, after] = total.amounts();
+    let is_beyond_noise = measure(total, machine, before.time, wall) && total.difference() * total.excess > 0.0;
+    let own = if is_beyond_noise { total.excess.abs().min(total.difference().abs()) } else { 0.0 };
+    // A machine that was faster in one run can hide a change from the total, though not from the item.
+    let likely = machine.likely_excess(after.time - before.time, before.cpu);
+    let explained = |sign: f64| explained_ns(total, changes, sign).min((sign * total.excess).max(sign * likely));
+    let least = noise::floor(total, before.time).max(MIN_EXPLAINED * before.time);
+    let change = |sign: f64| {
+        let own = if sign * total.excess > 0.0 { own } else { 0.0 };
+        if explained(sign) > least { own.max(explained(sign)) } else { own }
+    };
+    let (slower, faster) = (change(1.0), change(-1.0));
+    total.verdict = Verdict::Noise;
+    if slower.max(faster) > 0.0 {
+        total.excess = if slower > faster { slower } else { -faster };
+        total.verdict = direction(total);
+    }
 }
 
 /// Waits for other threads grow with the wall time. Where nothing else explains that, as when workers begin to contend
 /// for a lock, those that grew far more than it did are the change.
-fn judge_waiters(wall: &Change, changes: &mut [Change], walls: &Walls) {
-    let is_unexplained = wall.verdict.is_change() && explained_share(wall, changes) < 0.5;
-    let has_any_change = wall.verdict.is_change() || changes.iter().any(|change| change.verdict.is_change());
+fn judge_waiters(total: &Change, changes: &mut [Change], wall: &Wall) {
+    let explained = explained_ns(total, changes, total.excess.signum());
+    let is_unexplained = total.verdict.is_change() && explained < total.excess.abs() / 2.0;
+    let has_any_change = total.verdict.is_change() || changes.iter().any(|change| change.verdict.is_change());
     for change in changes.iter_mut().filter(|change| change.verdict == Verdict::Indirect) {
         let [before, after] = change.times();
-        let beyond_wall = after - before * walls.ratio();
-        let is_outsized =
-            beyond_wall * wall.excess > 0.0 && beyond_wall.abs() > after.max(before * walls.ratio()) / 2.0;
-        if is_unexplained && is_outsized && change.excess * wall.excess > 0.0 {
+        let scaled = before * wall.ratio;
+        let is_outsized = if total.excess > 0.0 { after > 2.0 * scaled } else { scaled > 2.0 * after };
+        if is_unexplained && is_outsized && change.excess * total.excess > 0.0 {
             (change.verdict, change.weight) = (direction(change), change.excess);
         } else if !has_any_change {
             change.verdict = Verdict::Noise;

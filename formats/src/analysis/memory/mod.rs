@@ -19,6 +19,9 @@ use crate::model::{Origin, Process, ProcessId, Time};
 /// Less growth than this is not looked into.
 pub(super) const MIN_GROWTH_BYTES: u64 = 1_000_000;
 
+/// Even a brief process takes this long to start.
+const MIN_START_UP_NS: Time = 200_000_000;
+
 pub(super) struct Memory<'a> {
     /// `None` if no process has samples.
     pub peak: Option<TreePeak>,
@@ -125,13 +128,16 @@ impl<'a> ProcessMemory<'a> {
             Some(growth) if total >= Some(MIN_GROWTH_BYTES) => stacks::during(recording, process, &growth.steps)?,
             _ => Vec::new(),
         };
+        let start_up = (birth + MIN_START_UP_NS).saturating_sub(from);
         Ok(Self {
             process,
             peak_rss,
             peak_pss: usage.pss.peak().map(|(_, bytes)| bytes),
             peak_time: sampled_peak.map(|(time, _)| time),
             growth: total,
-            late_growth: growth.filter(|_| sampled_peak.is_some()).map(|it| it.after(from + (to - from) / 4)),
+            late_growth: growth
+                .filter(|_| sampled_peak.is_some())
+                .map(|it| it.after(from + ((to - from) / 4).max(start_up))),
             stacks,
         })
     }

@@ -34,7 +34,8 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
     let Memory { peak, mut processes } = Memory::read(recording, &query.selection)?;
     processes.retain(|it| it.peak_rss.is_some());
     processes.sort_by_key(|it| Reverse((rank(it), it.peak_rss)));
-    let measures = Vec::from_iter(processes.iter().map(|it| [rank(it), it.peak_rss.unwrap_or(0)]));
+    let notable_rank = |it: &ProcessMemory| if it.growth >= Some(MIN_GROWTH_BYTES) { rank(it) } else { 0 };
+    let measures = Vec::from_iter(processes.iter().map(|it| [notable_rank(it), it.peak_rss.unwrap_or(0)]));
     let mut rows = Vec::from_iter(peak.as_ref().map(tree_row));
     for (memory, is_minor) in processes.iter().zip(outside_the_top(&measures, TOP)) {
         let (pid, process) = (Cell::Id(memory.process.pid()), Some(memory.process.id));

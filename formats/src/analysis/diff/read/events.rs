@@ -5,9 +5,9 @@ use std::io;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::Run;
 use super::critical::CriticalPath;
 use super::states::States;
+use super::{Run, intervals};
 use crate::analysis::diff::item::{Amount, Key, Kind};
 use crate::file::Recording;
 use crate::model::{self, Event, Label, Process};
@@ -36,6 +36,7 @@ pub(super) fn read(
         for event in &batch.events {
             let Some((kind, nest)) = labels[event.label as usize] else { continue };
             let mut amount = if kind == Kind::Kernel { on_gpu(event) } else { on_thread(process, event, states, path) };
+            amount.slices = intervals::slices(event.start, event.end, recording.end());
             let is_nested = matches!(batch.label(event).kind, model::Kind::PushPop | model::Kind::HookedCall);
             if is_nested && (nests.len() < MAX_NESTS || nests.contains_key(&(event.tid, nest))) {
                 nests.entry((event.tid, nest)).or_default().close(event.depth as usize, &mut amount);
@@ -88,7 +89,7 @@ fn on_thread(process: &Process, event: &Event, states: &States, path: &CriticalP
         own_cpu: cpu,
         squares: duration * duration,
         variance: queued.min(STATE_PERIOD_NS) * STATE_PERIOD_NS,
-        slack: 0.0,
+        ..Amount::default()
     }
 }
 

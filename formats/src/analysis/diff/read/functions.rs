@@ -7,11 +7,11 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::critical::{CriticalPath, DISK_SLACK};
-use super::{Run, programs, states};
+use super::{Run, intervals, programs, states};
 use crate::analysis::diff::item::{Amount, Function, Item, Key, Kind};
 use crate::analysis::diff::names;
 use crate::analysis::why::code;
-use crate::model::{Frame, Language, Measure, Process, SampleSpan, StackId, StackTable, ThreadState};
+use crate::model::{Frame, Language, Measure, Process, SampleSpan, StackId, StackTable, ThreadState, Time};
 
 /// The time between wall samples by default. They are further apart while the whole tree is idle.
 const WALL_PERIOD_NS: f64 = 10e6;
@@ -40,6 +40,7 @@ struct Place {
 pub(super) struct Functions<'a> {
     process: &'a Process,
     path: &'a CriticalPath,
+    recording_end: Time,
     owners: IndexSet<Owner, FxBuildHasher>,
     callees: IndexSet<String, FxBuildHasher>,
     places: FxHashMap<StackId, Place>,
@@ -50,9 +51,9 @@ pub(super) struct Functions<'a> {
 }
 
 impl<'a> Functions<'a> {
-    pub fn new(process: &'a Process, path: &'a CriticalPath) -> Self {
+    pub fn new(process: &'a Process, path: &'a CriticalPath, recording_end: Time) -> Self {
         let (owners, callees, places, amounts, visits, python_threads) = Default::default();
-        Self { process, path, owners, callees, places, amounts, visits, python_threads }
+        Self { process, path, recording_end, owners, callees, places, amounts, visits, python_threads }
     }
 
     pub fn add(&mut self, stacks: &StackTable, span: &SampleSpan) {
@@ -69,6 +70,7 @@ impl<'a> Functions<'a> {
             Measure::Wall(ThreadState::Stopped) | Measure::End => return,
             Measure::Wall(state) => (Series::Blocked, IDLE_PERIOD_NS, self.blocked(span, state)),
         };
+        amount.slices = intervals::slices(span.start, span.end, self.recording_end);
         // Only the ends of a visit to a function are uncertain, each by up to a period. For visits of one sample each,
         // this is the variance of a Poisson count.
         let visit = self.visits.entry((span.tid, matches!(series, Series::Native(..)))).or_insert((series, None, 0.0));

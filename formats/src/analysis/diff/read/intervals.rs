@@ -55,6 +55,12 @@ impl ReversedIntervals {
     }
 }
 
+/// The bits of [`Amount::slices`](crate::analysis::diff::item::Amount::slices) for a stretch of a recording.
+pub(super) fn slices(start: Time, end: Time, length: Time) -> u64 {
+    let [first, last] = [start, end].map(|time| (time / (length / 64 + 1)).min(63));
+    (u64::MAX << first) & (u64::MAX >> (63 - last))
+}
+
 fn mirror(time: Time) -> Time {
     MAX_TIME.saturating_sub(time)
 }

@@ -79,7 +79,8 @@ impl Run {
         path: &CriticalPath,
         sampled: &mut Amount,
     ) -> io::Result<()> {
-        let (mut states, mut functions) = (States::new(recording, process), Functions::new(process, path));
+        let (mut states, mut functions) =
+            (States::new(recording, process), Functions::new(process, path, recording.end()));
         let mut stacks = Default::default();
         recording.read_samples(process, &mut stacks, |stacks, span| {
             states.add(stacks, &span);
@@ -91,7 +92,7 @@ impl Run {
         self.coverage.add(process, &states, self.is_whole);
         functions.finish(self);
         events::read(recording, process, &states, path, self)?;
-        programs::read(process, self);
+        programs::read(recording, process, self);
         self.events = self.events.saturating_add(process.events);
         self.lost_events = self.lost_events.saturating_add(process.losses.lost());
         Ok(())

@@ -1,8 +1,9 @@
 //! Adds up the runs of each program, and of each program on each file.
 
-use super::Run;
+use super::{Run, intervals};
 use crate::analysis::diff::item::{Amount, Key, Kind};
 use crate::analysis::diff::names;
+use crate::file::Recording;
 use crate::model::Process;
 
 /// What a process costs the kernel to start and to end differs by about this much between runs.
@@ -28,10 +29,11 @@ pub(super) fn name(process: &Process) -> &str {
     process.name()
 }
 
-pub(super) fn read(process: &Process, run: &mut Run) {
+pub(super) fn read(recording: &Recording, process: &Process, run: &mut Run) {
+    let slices = intervals::slices(process.birth.time, recording.end_of(process), recording.end());
     for Cost { name, arguments, cpu_ns, queued_ns } in costs(process) {
         let cpu = Amount::of_cpu(cpu_ns.unwrap_or(0) as f64);
-        let amount = Amount { count: 1, queued: queued_ns, slack: SPAWN_SLACK_NS.min(cpu.time / 4.0), ..cpu };
+        let amount = Amount { count: 1, queued: queued_ns, slack: SPAWN_SLACK_NS.min(cpu.time / 4.0), slices, ..cpu };
         run.add(Key::new(Kind::Program, name, ""), amount);
         run.add(Key::new(Kind::Command, file_of(arguments).unwrap_or_default(), name), amount);
         if cpu_ns.is_some() {
