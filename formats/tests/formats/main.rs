@@ -17,6 +17,7 @@ mod html;
 mod html_cuda;
 mod labels;
 mod leaves;
+mod memory;
 mod merge;
 mod old_python_frames;
 mod opengl;

@@ -48,6 +48,6 @@ impl Growth {
     }
 
     pub fn after(&self, time: Time) -> u64 {
-        self.steps.iter().filter(|step| step.during.start >= time).map(|step| step.bytes).sum()
+        self.steps.iter().filter(|step| step.during.end > time).map(|step| step.bytes).sum()
     }
 }
