@@ -7,7 +7,7 @@ use super::read::{Coverage, Run};
 use crate::model::text;
 
 const SIDES: [&str; 2] = ["BEFORE", "AFTER"];
-/// Samples that cannot be compared are mentioned if they have this share of the job's time.
+/// Time that cannot be compared is mentioned if it is this share of the job's time.
 const NOTABLE_SHARE: f64 = 0.05;
 /// Events are not compared if more than one in this many were lost.
 const MAX_LOSS: u64 = 100;
@@ -50,6 +50,13 @@ fn circumstances(runs: [&Run; 2]) -> Vec<String> {
     }
     if before.outcome != after.outcome {
         notes.push(format!("The command ended differently: {} in BEFORE, {} in AFTER.", before.outcome, after.outcome));
+    }
+    for (run, side) in
+        runs.into_iter().zip(SIDES).filter(|(run, _)| run.stalled_ns as f64 > NOTABLE_SHARE * run.wall.time)
+    {
+        let time = text::duration(run.stalled_ns);
+        notes
+            .push(format!("In {side} the job waited {time} for forkline, which counts as noise. Raise --buffer-size."));
     }
     if before.host != after.host {
         notes.push(format!("They were recorded on different hosts, {} and {}.", before.host, after.host));

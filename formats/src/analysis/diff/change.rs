@@ -51,7 +51,7 @@ pub struct Change {
     pub(super) former_name: Option<String>,
     /// The library function that has most of the difference.
     pub(super) callee: Option<String>,
-    /// The program of a command, or a program's own name, with what may be random masked.
+    /// The program of a function or a command, or a program's own name, with what may be random masked.
     pub(super) program: Option<String>,
     pub(super) before: Option<Amount>,
     pub(super) after: Option<Amount>,

@@ -155,7 +155,7 @@ fn change(kind: Kind, pair: Pair, max_error_ns: f64) -> Change {
     change.program = match kind {
         Kind::Command => Some(names::mask_file(&key.place)),
         Kind::Program => Some(names::mask_file(&key.name)),
-        _ => None,
+        _ => pair.iter().flatten().find_map(|(_, item)| Some(names::mask_file(&item.function.as_ref()?.program))),
     };
     change.noise = max_error_ns;
     change

@@ -25,7 +25,7 @@ const BRIEF_NS: f64 = 2000.0 * MS;
 /// The share by which time on no CPU may differ, and the least for any time.
 const MIN_SCATTER: f64 = 0.04;
 /// A machine counts as wholly busy if threads spend this share of their runnable time queued.
-const BUSY_QUEUED_SHARE: f64 = 0.2;
+const BUSY_QUEUED_SHARE: f64 = 0.1;
 
 pub(super) struct Machine {
     /// From 0 to 1.

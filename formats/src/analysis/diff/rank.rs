@@ -7,6 +7,8 @@ use super::item::Kind;
 
 /// A change of another kind with this share of the largest may be the same one, seen more closely.
 const SAME_CHANGE: f64 = 0.6;
+/// The same for a function of the program that has the largest.
+const PART_OF_PROGRAM: f64 = 0.3;
 /// How many rows are ordered with that in mind.
 const CAREFULLY_RANKED: usize = 50;
 
@@ -31,8 +33,10 @@ fn closest_view(changes: &[Change]) -> usize {
     let (largest, mut seen) = (&changes[0], Vec::new());
     let mut best = 0;
     for (position, change) in changes.iter().enumerate() {
+        let is_inside = largest.kind >= Kind::Command && change.program == largest.program;
+        let least = if is_inside && change.kind == Kind::Function { PART_OF_PROGRAM } else { SAME_CHANGE };
         // The items of one kind do not overlap, so they stay in order of size.
-        if change.weight / largest.weight >= SAME_CHANGE && !seen.contains(&change.kind) {
+        if change.weight / largest.weight >= least && !seen.contains(&change.kind) {
             seen.push(change.kind);
             if specificity(change) > specificity(&changes[best]) {
                 best = position;

@@ -41,7 +41,8 @@ pub fn write_columns(diff: &Diff, out: impl Write, max_width: Option<usize>) -> 
     let wrap = |words: &str| textwrap::fill(&text::printable(words), max_width.unwrap_or(usize::MAX));
     writeln!(out, "{}\n", wrap(&headline(diff)))?;
     let changed = diff.changes.partition_point(|change| change.verdict.is_change());
-    let others = diff.changes[changed..].iter().filter(|it| it.verdict != Verdict::Indirect && it.difference() != 0.0);
+    let is_notable = |it: &&Change| it.verdict != Verdict::Indirect && it.difference().abs() > it.noise / 10.0;
+    let others = diff.changes[changed..].iter().filter(is_notable);
     let shown = Vec::from_iter(diff.changes[..changed.min(TOP_CHANGES)].iter().chain(others.take(TOP_NOISE)));
     write_table(&[&shown, &Vec::from_iter(&diff.totals)], &mut out, max_width)?;
     if diff.changes.len() > shown.len() {

@@ -2,15 +2,16 @@
 
 use rustc_hash::FxHashMap;
 
-use super::change::{CPU_TIME, Change, Verdict};
+use super::change::{CPU_TIME, Change, GPU_TIME, Verdict};
 use super::item::Kind;
 use super::noise::{self, Machine};
 
-/// Work that runs until a deadline gets whatever CPU time the machine can spare. It is known by its time with the
-/// queueing being the same to within this share.
+/// Times that include queueing are the same if they differ by less than this share.
 const SAME_WITH_QUEUEING: f64 = 0.03;
 /// Items that have changed make a change of a total if they come to this share of it.
 const MIN_EXPLAINED: f64 = 0.03;
+/// A function with this share of its program's change is the cause of it.
+const MAIN_SHARE: f64 = 0.7;
 
 /// The first of the `totals` is the wall time.
 pub(super) fn judge(totals: &mut [Change], changes: &mut [Change], machine: &Machine) {
@@ -20,6 +21,12 @@ pub(super) fn judge(totals: &mut [Change], changes: &mut [Change], machine: &Mac
     let mut kind_ns = FxHashMap::<Kind, f64>::default();
     for change in changes.iter() {
         *kind_ns.entry(change.kind).or_default() += change.amounts()[0].time;
+    }
+    let is_on_clock = |change: &&Change| change.kind == Kind::Function && is_bound_by_clock(change, &wall);
+    let on_clock_ns: f64 = changes.iter().filter(is_on_clock).map(|change| change.difference().abs()).sum();
+    let containers = changes.iter_mut().filter(|change| matches!(change.kind, Kind::Command | Kind::Program));
+    for container in containers.chain(totals.iter_mut().filter(|total| total.name != GPU_TIME)) {
+        container.noise += on_clock_ns.min(container.amounts()[0].cpu.max(container.amounts()[1].cpu) / 2.0);
     }
     for change in changes.iter_mut() {
         // A few ranges or kernels in a long job are what the user has chosen to look at.
@@ -31,6 +38,7 @@ pub(super) fn judge(totals: &mut [Change], changes: &mut [Change], machine: &Mac
     for total in totals.iter_mut() {
         judge_total(total, changes, machine, &wall);
     }
+    name_main_functions(totals, changes, &wall);
     judge_waiters(&totals[0], changes, &wall);
 }
 
@@ -47,10 +55,20 @@ fn measure(change: &mut Change, machine: &Machine, whole_ns: f64, wall: &Wall) -
     let [before, after] = change.amounts();
     change.excess = machine.excess(after.time - before.time, before.cpu);
     change.noise += machine.noise(change.kind, &before, &after).hypot(noise::floor(change, whole_ns));
+    change.excess.abs() > change.noise && !is_bound_by_clock(change, wall)
+}
+
+/// Work that runs until a deadline gets whatever CPU time the machine can spare, so only its time with the queueing
+/// stays the same. A regression on a machine that was less busy can look like that by chance, so it takes either a wall
+/// time that agrees, or few enough visits for the two times to be the same to within a sample or two.
+fn is_bound_by_clock(change: &Change, wall: &Wall) -> bool {
+    let [before, after] = change.amounts();
     let [earlier, later] = [before, after].map(|it| it.time + it.queued);
-    let is_bound_by_clock = (later - earlier).abs() < (SAME_WITH_QUEUEING * earlier).min(change.excess.abs() / 4.0)
-        && wall.difference.abs() < (after.queued - before.queued).abs();
-    change.excess.abs() > change.noise && !is_bound_by_clock
+    let gap = (later - earlier).abs();
+    let wall_agrees =
+        gap < SAME_WITH_QUEUEING * earlier && wall.difference.abs() < (after.queued - before.queued).abs();
+    let is_exact = change.kind == Kind::Function && gap < 20e6 && before.variance.sqrt() < 30e6;
+    gap < (after.time - before.time).abs() / 4.0 && (wall_agrees || is_exact)
 }
 
 fn direction(change: &Change) -> Verdict {
@@ -141,6 +159,26 @@ fn judge_total(total: &mut Change, changes: &[Change], machine: &Machine, wall: 
     if slower.max(faster) > 0.0 {
         total.excess = if slower > faster { slower } else { -faster };
         total.verdict = direction(total);
+    }
+}
+
+/// The CPU time of a program or of the job is exact, so it can be beyond noise when that of its functions is not. A
+/// function that has most of such a change has changed.
+fn name_main_functions(totals: &[Change], changes: &mut [Change], wall: &Wall) {
+    let programs = changes.iter().filter(|change| change.kind == Kind::Program);
+    let containers = programs.chain(totals.iter().filter(|total| total.name == CPU_TIME));
+    let changed =
+        Vec::from_iter(containers.filter(|it| it.verdict.is_change()).map(|it| (it.program.clone(), it.excess)));
+    for function in changes.iter_mut().filter(|it| it.kind == Kind::Function && it.verdict == Verdict::Noise) {
+        let has_most = |(program, excess): &(Option<String>, f64)| {
+            (program.is_none() || *program == function.program) && function.excess / excess > MAIN_SHARE
+        };
+        if function.excess.abs() > function.noise / 2.0
+            && changed.iter().any(has_most)
+            && !is_bound_by_clock(function, wall)
+        {
+            function.verdict = direction(function);
+        }
     }
 }
 

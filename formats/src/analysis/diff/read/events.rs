@@ -6,6 +6,7 @@ use std::io;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::critical::CriticalPath;
+use super::intervals::Intervals;
 use super::states::States;
 use super::{Run, intervals};
 use crate::analysis::diff::item::{Amount, Key, Kind};
@@ -29,13 +30,21 @@ pub(super) fn read(
         return Ok(());
     }
     let mut nests = FxHashMap::<(u32, u64), Nest>::default();
+    let mut stalls = FxHashMap::<u32, Intervals>::default();
+    let resolution = Intervals::resolution(recording.end(), process.threads.len());
     recording.read_timeline(process, |batch| {
         let describe = |label: &Label| Some((kind_of(label)?, FxBuildHasher.hash_one((label.kind, &label.domain))));
         let labels = Vec::from_iter(batch.labels.iter().map(describe));
         let mut amounts = vec![Amount::default(); labels.len()];
         for event in &batch.events {
+            if batch.label(event).kind == model::Kind::Stall {
+                stalls.entry(event.tid).or_default().add(event.start, event.end, event.duration() as f64, resolution);
+            }
             let Some((kind, nest)) = labels[event.label as usize] else { continue };
             let mut amount = if kind == Kind::Kernel { on_gpu(event) } else { on_thread(process, event, states, path) };
+            if let Some(stalls) = stalls.get(&event.tid).filter(|_| kind != Kind::Kernel) {
+                amount.slack += stalls.within(event.start, event.end);
+            }
             amount.slices = intervals::slices(event.start, event.end, recording.end());
             let is_nested = matches!(batch.label(event).kind, model::Kind::PushPop | model::Kind::HookedCall);
             if is_nested && (nests.len() < MAX_NESTS || nests.contains_key(&(event.tid, nest))) {

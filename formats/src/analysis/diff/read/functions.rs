@@ -126,6 +126,10 @@ impl<'a> Functions<'a> {
                 // The program's own row has this time.
                 (_, None) => continue,
             };
+            if kind == Kind::Wait {
+                // A thread that waits for room in its ring sleeps in whatever function made the event.
+                amount.slack += amount.own.min(self.process.losses.stalled_ns as f64);
+            }
             if place.is_python {
                 amount.variance *= slowness * slowness;
             }

@@ -42,6 +42,8 @@ pub struct Run {
     pub(super) nvtx_filter: Option<String>,
     pub(super) events: u64,
     pub(super) lost_events: u64,
+    /// For how long threads waited for forkline to make room in their rings.
+    pub(super) stalled_ns: u64,
 }
 
 impl Run {
@@ -93,6 +95,8 @@ impl Run {
         functions.finish(self);
         events::read(recording, process, &states, path, self)?;
         programs::read(recording, process, self);
+        self.wall.slack += process.losses.stalled_ns as f64;
+        self.stalled_ns = self.stalled_ns.saturating_add(process.losses.stalled_ns);
         self.events = self.events.saturating_add(process.events);
         self.lost_events = self.lost_events.saturating_add(process.losses.lost());
         Ok(())
