@@ -18,7 +18,7 @@ use super::walker::{self, Reading, Rollup, Subject, Walker};
 
 /// A walk holds up the process's `mmap`, `brk` and `fork`. A larger process is walked only while it is idle.
 const MAX_RUNNING_BYTES: u64 = 4 << 30;
-/// Copying a page on a write changes no count, so a tree that runs is swept this often, if the budget allows.
+/// Copying a page on a write changes no count, so forked processes that run are swept this often, if the budget allows.
 const REFRESH_NS: Time = 250_000_000;
 /// The tree has changed if one part in this many of its RSS has.
 const CHANGE: u64 = 20;
@@ -44,8 +44,8 @@ struct Member {
     /// The report of its first program is of no exec.
     awaits_program: bool,
     resident: Option<Resident>,
-    /// Its RSS at the last sweep.
-    swept_bytes: u64,
+    /// What it had at the last sweep.
+    swept: Resident,
     is_running: bool,
     reported: Option<u64>,
 }
@@ -102,7 +102,7 @@ impl PssTracker {
             basis,
             awaits_program: false,
             resident: None,
-            swept_bytes: 0,
+            swept: Resident::default(),
             is_running: true,
             reported: None,
         };
@@ -110,7 +110,7 @@ impl PssTracker {
     }
 
     pub fn remove(&mut self, id: ProcessId) {
-        self.departed_bytes += self.members.remove(&id).map_or(0, |member| member.swept_bytes);
+        self.departed_bytes += self.members.remove(&id).map_or(0, |member| member.swept.total);
     }
 
     pub fn restate(&mut self) {
@@ -143,7 +143,7 @@ impl PssTracker {
         member.is_running = is_running;
         self.has_run |= is_running;
         let resident = resident?;
-        let before = member.resident.replace(resident).map_or(member.swept_bytes, |before| before.total);
+        let before = member.resident.replace(resident).map_or(member.swept.total, |before| before.total);
         self.moved_bytes += resident.total.abs_diff(before);
         member.basis = match member.basis {
             Basis::Exec | Basis::Fork if !walker::is_readable(&Dir::of(member.subject.pid)) => Basis::Unknown,
@@ -167,17 +167,19 @@ impl PssTracker {
         // Readings of half a family would count the pages that it shares with the other half twice.
         let left_out = FxHashSet::from_iter(self.members.values().filter(is_too_large).map(|member| member.family));
         let is_swept = |member: &Member| member.resident.is_some() && !left_out.contains(&member.family);
+        let mut families = FxHashSet::default();
+        let is_any_forked = self.members.values().filter(|it| is_swept(it)).any(|it| !families.insert(it.family));
         let (mut total, mut changed) = (0, self.departed_bytes);
         for member in self.members.values().filter(|member| is_swept(member)) {
             total += member.bytes();
-            changed += member.bytes().abs_diff(member.swept_bytes);
+            changed += member.change(is_any_forked);
         }
         let is_urgent = changed > total / CHANGE && moved_bytes <= total / CHANGE;
-        let is_stale = (self.has_run || changed > 0) && now >= self.last_sweep + REFRESH_NS;
+        let is_stale = ((self.has_run && is_any_forked) || changed > 0) && now >= self.last_sweep + REFRESH_NS;
         if total > 0 && (is_urgent || is_stale || self.last_sweep == 0) && self.walker.is_ready(is_urgent) {
             let mut subjects = Vec::new();
             for member in self.members.values_mut().filter(|member| is_swept(member)) {
-                member.swept_bytes = member.bytes();
+                member.swept = member.resident.unwrap_or_default();
                 subjects.push(member.subject);
             }
             self.walker.begin(subjects);
@@ -189,5 +191,11 @@ impl PssTracker {
 impl Member {
     fn bytes(&self) -> u64 {
         self.resident.map_or(0, |resident| resident.total)
+    }
+
+    /// The bytes that have come or gone since the last sweep, of those that may be shared.
+    fn change(&self, is_anonymous_shared: bool) -> u64 {
+        let shareable = |it: Resident| if is_anonymous_shared { it.total } else { it.total - it.anonymous };
+        shareable(self.resident.unwrap_or_default()).abs_diff(shareable(self.swept))
     }
 }

@@ -91,17 +91,25 @@ pub fn is_readable(dir: &Dir) -> bool {
     dir.open("smaps_rollup", libc::O_RDONLY).is_ok()
 }
 
+/// The tree runs on meanwhile. Where that could count a page twice, a reading errs low until the next sweep.
 fn sweep(subjects: Vec<Subject>) -> Sweep {
+    let resident = |subject: &Subject| Resident::of(&Dir::of(subject.pid));
+    let at_start = Vec::from_iter(subjects.iter().map(resident));
     let rollups = Vec::from_iter(subjects.iter().map(|subject| read(subject.pid)));
-    let reading = |(subject, rollup): (Subject, Option<(Rollup, u64)>)| {
-        let reading = match (rollup, Resident::of(&Dir::of(subject.pid))) {
-            (Some((rollup, rss)), Some(now)) if now.total >= rss / 2 => Reading::Read(rollup),
+    let mut sweep = Sweep::new();
+    for ((subject, at_start), rollup) in subjects.into_iter().zip(at_start).zip(rollups) {
+        let reading = match (rollup, at_start.zip(resident(&subject))) {
+            (Some((rollup, rss)), Some((at_start, at_end))) if at_end.total >= rss / 2 => {
+                // Those that were read before it mapped these pages have been given its share of them.
+                let mapped = rss.saturating_sub(rollup.anonymous).saturating_sub(at_start.total - at_start.anonymous);
+                Reading::Read(Rollup { pss: rollup.pss.saturating_sub(mapped), ..rollup })
+            }
             (None, Some(_)) => Reading::Unreadable,
             _ => Reading::Shrunk,
         };
-        (subject, reading)
-    };
-    subjects.into_iter().zip(rollups).map(reading).collect()
+        sweep.push((subject, reading));
+    }
+    sweep
 }
 
 /// With the RSS that the same walk found.
