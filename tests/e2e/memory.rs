@@ -19,8 +19,8 @@ fn forked_workers_add_up_and_the_one_that_leaks_is_named_with_its_line() {
     let mut job = lab.start("exec forkline profile -o run python grows.py 200 300");
     assert_eq!(job.line(), "forked");
     wait_until("each idle worker has its fifth of the memory", || {
-        let has_a_fifth = |row: &&Value| (38.0..50.0).contains(&megabytes(row, "Peak PSS (bytes)"));
-        rows(&lab, "process").iter().filter(has_a_fifth).count() >= 4
+        let has_a_fifth = |row: &&Value| megabytes(row, "Peak PSS (bytes)") > 38.0;
+        rows(&lab, "process").iter().filter(has_a_fifth).count() == 5
     });
     let peak = megabytes(&rows(&lab, "tree")[0], "Peak PSS (bytes)");
     assert!((200.0..240.0).contains(&peak), "{peak}");

@@ -14,7 +14,7 @@ def load(megabytes):
 
 
 def compute():
-    return sum(number * number for number in range(50_000))
+    return sum(number * number for number in range(2_000))
 
 
 def remember(cache):

@@ -1,7 +1,7 @@
 //! `memory_sum` on recordings whose every sample is chosen.
 
 use forkline_formats::analysis::stats::Query;
-use forkline_formats::model::{Birth, Origin, Status, ThreadState};
+use forkline_formats::model::{Birth, Origin, ProcessSnapshot, Status, ThreadState};
 use forkline_formats::{Change, Kind, ProcessId, Recording, Selection, Value};
 
 use crate::sampler::{MS, Sampler, between, csv};
@@ -66,6 +66,17 @@ fn filters_choose_the_processes_and_the_time() {
 }
 
 #[test]
+fn a_fork_that_was_never_sampled_has_not_grown_by_what_it_inherited() {
+    let mut recorder = Recorder::new();
+    recorder.root(0, 100, "app").fork(1, 101, (0, 100), 120 * MS);
+    counter(&mut recorder, 0, Kind::Rss, &[(50, 200)]);
+    counter(&mut recorder, 1, Kind::Rss, &[(160, 0)]);
+    let snapshot = ProcessSnapshot { peak_rss_bytes: Some(200_000_000), ..ProcessSnapshot::default() };
+    recorder.change(1, Change::Snapshot(snapshot)).ended(1, 160 * MS, Status::Exited(0));
+    assert_eq!(report(&recorder.finish(200 * MS).open(), Selection::default())[2], "process,,200,,,,101,app");
+}
+
+#[test]
 fn without_pss_the_sum_of_rss_is_called_that() {
     let rows = report(&pool(false), Selection::default());
     assert!(rows[0].starts_with("tree,,660,900,") && rows[0].contains("no PSS"), "{rows:?}");
@@ -74,11 +85,11 @@ fn without_pss_the_sum_of_rss_is_called_that() {
 
 #[test]
 fn a_buffer_that_is_freed_again_is_not_blamed_for_a_leak() {
-    let (mut sampler, mut rss) = (Sampler::new(), vec![(1, 0)]);
+    let (mut sampler, mut rss) = (Sampler::new(), Vec::new());
     sampler.recorder.change(0, Change::PythonSampled);
     for round in 0..10 {
         let (ms, kept) = (round * 300, (round + 1) * 20);
-        sampler.wall(100, ms + 1, ThreadState::OnCpu, "main:2 leak:7").wall(
+        sampler.wall(100, ms.max(1), ThreadState::OnCpu, "main:2 leak:7").wall(
             100,
             ms + 100,
             ThreadState::OnCpu,
@@ -91,4 +102,23 @@ fn a_buffer_that_is_freed_again_is_not_blamed_for_a_leak() {
     let expected =
         ["stack,,,,200,,100,leak (a.py:7) < main (a.py:2)", "stack,,,,50,,100,buffer (a.py:9) < main (a.py:3)"];
     assert_eq!(rows[2..], expected);
+}
+
+#[test]
+fn a_page_fault_outweighs_the_work_around_it() {
+    let (mut sampler, mut rss) = (Sampler::new(), Vec::new());
+    sampler.recorder.change(0, Change::PythonSampled);
+    for round in 0..10 {
+        let ms = round * 50;
+        sampler.wall(100, ms + 1, ThreadState::OnCpu, "compute:3").wall(
+            100,
+            ms + 45,
+            ThreadState::OnCpu,
+            "leak:7 [kernel]",
+        );
+        rss.push((ms + 50, (round + 1) * 20));
+    }
+    counter(&mut sampler.recorder, 0, Kind::Rss, &rss);
+    let rows = report(&sampler.exit(500).open(), Selection::default());
+    assert!(rows[2].ends_with("leak (a.py:7)"), "{rows:?}");
 }

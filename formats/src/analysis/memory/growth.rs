@@ -27,7 +27,7 @@ impl Growth {
         let peak_time = rss.peak().map_or(Time::MAX, |(time, _)| time);
         let start = starts.iter().rfind(|&&(time, _)| time <= peak_time).or(rss.points.first());
         let &(mut since, base) = start?;
-        let gaps = rss.points.windows(2).filter(|pair| pair[1].1 > 0).map(|pair| pair[1].0 - pair[0].0);
+        let gaps = rss.points.windows(2).map(|pair| pair[1].0 - pair[0].0);
         let round = gaps.min().unwrap_or(0).clamp(ROUND_NS.0, ROUND_NS.1);
         let (began, mut level, mut steps) = (since, base, Vec::<Step>::new());
         for &(time, bytes) in rss.points.iter().filter(|&&(time, _)| time > began && time <= peak_time) {

@@ -32,12 +32,13 @@ impl Usage {
         let mut usage = Self::default();
         recording.read_window(process, 0..=to, |batch| {
             for event in batch.events.iter().filter(|event| event.start >= from) {
-                let series = match batch.label(event).kind {
-                    Kind::Rss => &mut usage.rss,
-                    Kind::Pss => &mut usage.pss,
-                    _ => continue,
-                };
-                series.push(event.start, event.value.map_or(0, |value| value.as_f64().min(MAX_BYTES) as u64));
+                let bytes = || event.value.map_or(0, |value| value.as_f64().min(MAX_BYTES) as u64);
+                match batch.label(event).kind {
+                    // An RSS of 0 only marks the exit.
+                    Kind::Rss if bytes() > 0 => usage.rss.push(event.start, bytes()),
+                    Kind::Pss => usage.pss.push(event.start, bytes()),
+                    _ => {}
+                }
             }
             io::Result::Ok(())
         })?;

@@ -27,7 +27,7 @@ const COLUMNS: &[&str] = &[
     "What",
 ];
 
-/// Output for people has this many processes by growth and as many by peak, each with at most this many stacks.
+/// Output for people has this many processes by growth and as many by peak, with this many stacks of the first.
 const TOP: usize = 2;
 
 fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
@@ -51,11 +51,17 @@ fn rows(recording: &Recording, query: &Query) -> io::Result<Vec<Row>> {
         ];
         // With no samples, `process_sum` says all that is known.
         rows.push(Row { process, is_minor, is_incidental: peak.is_none(), ..cells.into() });
+        let shown_stacks = if rows.len() <= 2 { TOP } else { 1 };
         for (position, (gained, stack)) in memory.stacks.iter().enumerate() {
             let mut cells = vec![Cell::Text("stack".to_owned()), Cell::Unknown, Cell::Unknown, Cell::Unknown];
             cells.extend([Cell::Bytes(*gained), Cell::Unknown, pid.clone(), Cell::Text(stack.clone())]);
             let is_small = *gained < MIN_GROWTH_BYTES.max(memory.growth.unwrap_or(0) / 10);
-            rows.push(Row { process, is_minor: is_minor || is_small || position >= TOP, depth: 1, ..cells.into() });
+            rows.push(Row {
+                process,
+                is_minor: is_minor || is_small || position >= shown_stacks,
+                depth: 1,
+                ..cells.into()
+            });
         }
     }
     Ok(rows)
