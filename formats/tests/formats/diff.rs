@@ -211,6 +211,12 @@ fn a_few_samples_are_noise() {
 }
 
 #[test]
+fn one_sample_that_a_starved_sampler_held_for_long_is_noise() {
+    let job = |held_in| Job::new().run("work:1", 900).queue("work:1", 2000).run(held_in, 100).finish();
+    assert_eq!(changes(&compare(&job("work:1"), &job("rare:1"))), [""; 0]);
+}
+
+#[test]
 fn work_that_runs_to_a_deadline_is_no_slower_for_getting_more_of_the_cpu() {
     let job = |ms| Job::new().run("spin:1", ms).queue("spin:1", 2000 - ms).finish();
     let diff = compare(&job(600), &job(1900));

@@ -89,7 +89,7 @@ fn a_buffer_that_is_freed_again_is_not_blamed_for_a_leak() {
     sampler.recorder.change(0, Change::PythonSampled);
     for round in 0..10 {
         let (ms, kept) = (round * 300, (round + 1) * 20);
-        sampler.wall(100, ms.max(1), ThreadState::OnCpu, "main:2 leak:7").wall(
+        sampler.wall(100, ms, ThreadState::OnCpu, "main:2 leak:7").wall(
             100,
             ms + 100,
             ThreadState::OnCpu,

@@ -40,13 +40,13 @@ pub(super) fn items(before: &mut Run, after: &mut Run, notes: &mut Vec<String>) 
             let is_instance = |group: &[Pair]| group.len() > MAX_NUMBERED_RANGES;
             pairs = regroup(pairs, |pair| Some(table::masked(key_of(pair))), is_instance);
         }
-        pairs = regroup(pairs, |pair| unmatched(pair).map(loose_key), |group| is_on_both_sides(group));
+        pairs = regroup(pairs, |pair| unmatched(pair).map(loose_key), is_on_both_sides);
         if matches!(kind, Kind::Program | Kind::Command) {
-            pairs = regroup(pairs, |pair| unmatched(pair).and_then(shape_of_name), |group| is_on_both_sides(group));
+            pairs = regroup(pairs, |pair| unmatched(pair).and_then(shape_of_name), is_on_both_sides);
         }
         if kind == Kind::Program || kind == Kind::Wait {
             let root = |key: &Key| roots.contains(&key.name.as_str()).then(|| Key::new(kind, "", ""));
-            pairs = regroup(pairs, |pair| unmatched(pair).and_then(root), |group| is_on_both_sides(group));
+            pairs = regroup(pairs, |pair| unmatched(pair).and_then(root), is_on_both_sides);
         }
         changes.extend(pairs.into_iter().map(|pair| change(kind, pair, max_error_ns)));
     }

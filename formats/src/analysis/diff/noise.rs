@@ -88,7 +88,7 @@ impl Machine {
         let proportional = scatter * least(|it| it.cpu) + MIN_SCATTER * least(|it| it.time - it.cpu);
         // One slow instance must not hide behind the spread that it makes itself, nor any behind unlike work.
         let spread = (2.0 * least(variance_of_total)).min((least(|it| it.time) / 10.0).powi(2));
-        let random = SIGMAS * (before.variance + after.variance + spread).sqrt();
+        let random = of_sampling(before, after).hypot(SIGMAS * spread.sqrt());
         random.hypot(proportional) + before.slack.max(after.slack)
     }
 
@@ -112,6 +112,11 @@ impl Machine {
         }
         notes
     }
+}
+
+/// The part of the noise that comes from sampling.
+pub(super) fn of_sampling(before: &Amount, after: &Amount) -> f64 {
+    SIGMAS * (before.variance + after.variance).sqrt()
 }
 
 /// The least excess that counts, for an item of a whole that took `whole_ns`.

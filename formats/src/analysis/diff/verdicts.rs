@@ -35,6 +35,9 @@ pub(super) fn judge(totals: &mut [Change], changes: &mut [Change], machine: &Mac
         judge_item(change, machine, whole_ns, &wall);
     }
     drop_renamed_commands(changes);
+    if let Some(cpu) = totals.iter().find(|total| total.name == CPU_TIME) {
+        corroborate(cpu, changes, machine, &wall);
+    }
     for total in totals.iter_mut() {
         judge_total(total, changes, machine, &wall);
     }
@@ -111,6 +114,26 @@ fn drop_renamed_commands(changes: &mut [Change]) {
         let is_unmatched = matches!(change.verdict, Verdict::New | Verdict::Gone);
         if is_unmatched && !changed.contains(&(change.program.clone(), change.excess > 0.0)) {
             change.verdict = Verdict::Noise;
+        }
+    }
+}
+
+/// An error of sampling only moves time between functions, and leaves the job's CPU time as it is. So a function and
+/// the job that are each well on the way to their noise, by about the same time, are together beyond it.
+fn corroborate(cpu: &Change, changes: &mut [Change], machine: &Machine, wall: &Wall) {
+    let [before, after] = cpu.amounts();
+    let excess = machine.excess(after.time - before.time, before.cpu);
+    let of_job = excess.abs() / (cpu.noise + machine.noise(Kind::Job, &before, &after)).max(1.0);
+    for function in changes.iter_mut().filter(|it| it.kind == Kind::Function && it.verdict == Verdict::Noise) {
+        let ([before, after], of_function) = (function.amounts(), function.excess.abs() / function.noise);
+        // A slow spell of the machine moves both alike, but not for a function that ran throughout.
+        let slices = before.slices | after.slices;
+        let is_spread = slices.leading_zeros() + slices.trailing_zeros() <= u64::BITS / 2;
+        let is_mostly_sampling = is_spread && noise::of_sampling(&before, &after) > 0.7 * function.noise;
+        let is_same_time = (0.5..2.0).contains(&(excess / function.excess));
+        let is_enough = of_job.min(of_function) > 0.5 && of_job + of_function > 1.25;
+        if is_mostly_sampling && is_same_time && is_enough && !is_bound_by_clock(function, wall) {
+            function.verdict = direction(function);
         }
     }
 }

@@ -106,7 +106,7 @@ impl PssTracker {
             is_running: true,
             reported: None,
         };
-        self.members.entry(id).insert_entry(member).into_mut()
+        self.members.entry(id).or_insert(member)
     }
 
     pub fn remove(&mut self, id: ProcessId) {

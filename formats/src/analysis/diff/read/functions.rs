@@ -16,6 +16,8 @@ use crate::model::{Frame, Language, Measure, Process, SampleSpan, StackId, Stack
 /// The time between wall samples by default. They are further apart while the whole tree is idle.
 const WALL_PERIOD_NS: f64 = 10e6;
 const IDLE_PERIOD_NS: f64 = 20e6;
+/// Where threads are queued for half of their running time, the sampler is too, and one sample may hold this long.
+const STARVED_PERIOD_NS: f64 = 100e6;
 
 /// A function's name, its file or module, and its first line if it is Python's.
 type Owner = (String, String, Option<u32>);
@@ -37,6 +39,25 @@ struct Place {
     is_python: bool,
 }
 
+/// Samples in a row that are in one function.
+#[derive(Default)]
+struct Visit {
+    of: Option<(Series, Option<usize>)>,
+    ns: f64,
+    variance: f64,
+}
+
+impl Visit {
+    /// Returns by how much the variance of its time grows. Only its ends are uncertain, each by up to a period. For
+    /// visits of one sample each, this is the variance of a Poisson count.
+    fn extend(&mut self, ns: f64, period: f64, longest_period: f64) -> f64 {
+        self.ns += ns;
+        let before = self.variance;
+        self.variance = before.max(self.ns.min(period) * period).max(ns.min(longest_period).powi(2));
+        self.variance - before
+    }
+}
+
 pub(super) struct Functions<'a> {
     process: &'a Process,
     path: &'a CriticalPath,
@@ -45,15 +66,20 @@ pub(super) struct Functions<'a> {
     callees: IndexSet<String, FxBuildHasher>,
     places: FxHashMap<StackId, Place>,
     amounts: FxHashMap<(Series, Place), Amount>,
-    /// For each thread, and whether of its CPU samples: what its last sample was in, and for how long that had been so.
-    visits: FxHashMap<(u32, bool), (Series, Option<usize>, f64)>,
+    /// For each thread, one of its wall samples and one of its CPU samples.
+    visits: FxHashMap<(u32, bool), Visit>,
+    /// The most CPU time that one wall sample may stand for.
+    longest_period: f64,
     python_threads: FxHashSet<(u32, usize)>,
 }
 
 impl<'a> Functions<'a> {
     pub fn new(process: &'a Process, path: &'a CriticalPath, recording_end: Time) -> Self {
         let (owners, callees, places, amounts, visits, python_threads) = Default::default();
-        Self { process, path, recording_end, owners, callees, places, amounts, visits, python_threads }
+        let times = process.threads.iter().filter_map(|thread| thread.times);
+        let (cpu, queued) = times.fold((1.0, 0.0), |sum, it| (sum.0 + it.cpu_ns as f64, sum.1 + it.queued_ns as f64));
+        let longest_period = WALL_PERIOD_NS.max(STARVED_PERIOD_NS * (queued / cpu).min(1.0));
+        Self { process, path, recording_end, owners, callees, places, amounts, visits, longest_period, python_threads }
     }
 
     pub fn add(&mut self, stacks: &StackTable, span: &SampleSpan) {
@@ -71,14 +97,12 @@ impl<'a> Functions<'a> {
             Measure::Wall(state) => (Series::Blocked, IDLE_PERIOD_NS, self.blocked(span, state)),
         };
         amount.slices = intervals::slices(span.start, span.end, self.recording_end);
-        // Only the ends of a visit to a function are uncertain, each by up to a period. For visits of one sample each,
-        // this is the variance of a Poisson count.
-        let visit = self.visits.entry((span.tid, matches!(series, Series::Native(..)))).or_insert((series, None, 0.0));
-        if (visit.0, visit.1) != (series, place.owner) {
-            *visit = (series, place.owner, 0.0);
+        let visit = self.visits.entry((span.tid, matches!(series, Series::Native(..)))).or_default();
+        if visit.of != Some((series, place.owner)) {
+            *visit = Visit { of: Some((series, place.owner)), ..Visit::default() };
         }
-        let uncertain = amount.time.min(period - visit.2).max(0.0);
-        (amount.variance, visit.2) = (uncertain * period, visit.2 + uncertain);
+        let longest_period = if series == Series::Python { self.longest_period } else { period };
+        amount.variance = visit.extend(amount.time, period, longest_period);
         if series != Series::Python || place.is_python {
             *self.amounts.entry((series, place)).or_default() += amount;
         }
