@@ -10,6 +10,7 @@ pub mod hottest;
 mod idle_helpers;
 pub(crate) mod kernel_name;
 pub(crate) mod launches;
+mod memory;
 pub mod overview;
 mod parallelism;
 mod path;

@@ -2,7 +2,7 @@
 
 use super::process::Process;
 use super::program::{Image, UsedBefore};
-use super::thread::ThreadTimes;
+use super::thread::{Thread, ThreadTimes};
 use super::time::Time;
 
 /// A fork that execs only sets up the new program, unless it has used this much CPU time or been blocked for this long.
@@ -61,6 +61,14 @@ impl<'a> Run<'a> {
             (start, before) = (until, UsedBefore { cpu_ns: cpu_ns.unwrap_or(0), thread });
         }
         runs
+    }
+
+    /// For how long its threads waited for a CPU, as far as that is known.
+    pub fn queued_ns(&self, process: &Process) -> u64 {
+        let first = self.first_thread.0.zip(self.first_thread.1).map(|(before, after)| after.since(before));
+        let is_own = |thread: &&Thread| thread.start >= self.start && (self.is_last || thread.start < self.end);
+        let others = process.threads.iter().skip(1).filter(is_own).filter_map(|thread| thread.times);
+        others.chain(first).map(|times| times.queued_ns).fold(0, u64::saturating_add)
     }
 
     pub fn wall_ns(&self) -> u64 {

@@ -17,6 +17,7 @@ pub use self::columns::{Extent, write_columns};
 pub(super) use self::columns::{top_rows, write_brief};
 pub(super) use self::query::Owner;
 pub use self::query::{GroupBy, Query};
+pub(super) use self::render::csv_field;
 pub use self::render::{write_csv, write_json};
 pub use self::report::Report;
 pub(crate) use self::report::{OwnerColumns, ReportScope, Source};

@@ -54,14 +54,14 @@ pub(crate) fn is_programs_own(frame: &Frame) -> bool {
     is_own_native(frame) && !frame.module.contains(".so") && !frame.module.starts_with("python")
 }
 
-pub(super) fn is_own_native(frame: &Frame) -> bool {
+pub(crate) fn is_own_native(frame: &Frame) -> bool {
     is_named(frame)
         && !RUNTIME_MODULES.iter().any(|prefix| frame.module.starts_with(prefix))
         && !RUNTIME_PREFIXES.iter().any(|prefix| frame.function.starts_with(prefix))
 }
 
 /// Frames that stand for no function have brackets.
-pub(super) fn is_named(frame: &Frame) -> bool {
+pub(crate) fn is_named(frame: &Frame) -> bool {
     !frame.is_unnamed() && !frame.function.starts_with('[')
 }
 
