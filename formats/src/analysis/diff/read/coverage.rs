@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashMap;
 
-use super::programs;
 use super::states::States;
 use crate::model::Process;
 

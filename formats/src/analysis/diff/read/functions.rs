@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::critical::{CriticalPath, DISK_SLACK};
-use super::{Run, intervals, programs, states};
+use super::{Run, intervals, states};
 use crate::analysis::diff::item::{Amount, Function, Item, Key, Kind};
 use crate::analysis::diff::names;
 use crate::analysis::why::code;

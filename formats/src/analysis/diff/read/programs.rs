@@ -14,7 +14,8 @@ pub(super) fn read(recording: &Recording, process: &Process, run: &mut Run) {
     for program_run in recording.runs_of(process) {
         let (name, cpu_ns, queued_ns) = (program_run.name, program_run.cpu_ns, program_run.queued_ns(process) as f64);
         let slices = intervals::slices(program_run.start, program_run.end, recording.end());
-        let input = program_run.image.program.input().filter(|it| it.len() <= MAX_NAME_BYTES && !names::is_temporary(it));
+        let input =
+            program_run.image.program.input().filter(|it| it.len() <= MAX_NAME_BYTES && !names::is_temporary(it));
         let cpu = Amount::of_cpu(cpu_ns.unwrap_or(0) as f64);
         let amount = Amount { count: 1, queued: queued_ns, slack: SPAWN_SLACK_NS.min(cpu.time / 4.0), slices, ..cpu };
         run.add(Key::new(Kind::Program, name, ""), amount);
