@@ -41,7 +41,8 @@ fn a_planted_regression_in_another_checkout_is_first_and_fails_the_limit() {
 #[test]
 fn a_recording_without_samples_is_said_to_lack_them() {
     let lab = Lab::new().with("regresses.py");
-    lab.sh("forkline profile -o full python regresses.py none && forkline profile -t none -o bare python regresses.py none").ok();
+    lab.sh("forkline profile -o full python regresses.py none").ok();
+    lab.sh("forkline profile -t none -o bare python regresses.py none").ok();
     let output = lab.sh("forkline diff -f csv full bare").ok();
     assert!(output.stderr.contains("AFTER lacks Python samples of python"), "{output:#?}");
     assert!(!output.stdout.contains("\nfunction,") && output.stdout.contains("\nprogram,python,"), "{output:#?}");

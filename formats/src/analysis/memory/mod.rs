@@ -111,7 +111,7 @@ impl<'a> ProcessMemory<'a> {
         let is_start_seen = is_born_here && from == birth && is_seen(birth, birth);
 
         let sampled_peak = usage.rss.peak();
-        // The kernel's peak has what came between samples, but no time. Before an exec, a vfork child's is its parent's.
+        // The kernel's peak has what came between samples. Before an exec, a vfork child's is its parent's.
         let has_own_memory = process.birth.origin != Origin::Vfork || process.execs().next().is_some();
         let is_whole = is_start_seen && to == end && is_seen(birth, end) && has_own_memory;
         let peak_rss = sampled_peak.map(|(_, bytes)| bytes).max(process.snapshot.peak_rss_bytes.filter(|_| is_whole));

@@ -20,6 +20,8 @@ const MAX_WEIGHTS: usize = 1 << 20;
 /// another that runs. A blocked thread counts only if none was seen to run.
 const WRITERS: [&str; 5] = ["alloc", "memset", "memcpy", "memmove", "operator new"];
 const WRITING_WEIGHT: f64 = 200.0;
+/// The kernel's time under these calls is not in page faults.
+const WAITS: [&str; 5] = ["sleep", "poll", "select", "futex", "wait"];
 const BLOCKED_WEIGHT: f64 = 1e-4;
 
 /// The bytes for each stack, the most first.
@@ -72,18 +74,26 @@ fn phases(steps: &[Step]) -> (Vec<usize>, Vec<u64>) {
 }
 
 fn weight(table: &StackTable, stack: StackId, measure: Measure, is_python: bool) -> f64 {
-    let mut innermost = table.walk(stack).take(3).map(|frame| table.frame(frame)).peekable();
-    if innermost.peek().is_none() || (table.depth(stack) == 1 && !table.was_sampled(stack)) {
+    let innermost = || table.walk(stack).take(3).map(|frame| &**table.frame(frame));
+    if table.depth(stack) <= 1 && !table.was_sampled(stack) {
         return 0.0;
     }
     // Only wall samples have Python's frames. Elsewhere CPU samples are the more frequent.
     match measure {
         Measure::Cpu(_) if is_python => 0.0,
         Measure::Wall(ThreadState::OnCpu | ThreadState::Queued) if !is_python => 0.0,
-        Measure::Wall(state) if !state.is_running() => BLOCKED_WEIGHT,
-        _ if innermost.any(|frame| is_writer(frame)) => WRITING_WEIGHT,
+        // A thread that has been woken is queued in the call that it slept in.
+        Measure::Wall(state) if state != ThreadState::OnCpu => BLOCKED_WEIGHT,
+        _ if innermost().any(is_wait) => BLOCKED_WEIGHT,
+        _ if innermost().any(is_writer) => WRITING_WEIGHT,
         _ => 1.0,
     }
+}
+
+fn is_wait(frame: &Frame) -> bool {
+    frame.language == Language::Native
+        && !code::is_own_native(frame)
+        && WAITS.iter().any(|it| frame.function.contains(it))
 }
 
 fn is_writer(frame: &Frame) -> bool {
