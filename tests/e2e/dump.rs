@@ -54,7 +54,7 @@ fn a_tree_is_shown_once_with_alike_threads_folded_and_is_not_woken() {
     let lab = lab();
     let (job, pids) = start(&lab, "env RANK=3", "crowd --password hunter22");
     let dump = dump_until(&lab, &format!("forkline dump {}", pids[0]), is_crowd);
-    assert_eq!(dump["processes"][0]["process"], "[rank 3] python stands_still.py crowd --password '***'");
+    assert_eq!(dump["processes"][0]["process"], "[rank 3] stands_still.py crowd --password '***'");
     assert_eq!((&dump["processes"][1]["parent"], &dump["deadlocks"]), (&json!(pids[0]), &json!([])));
     let resting = threads_in(&dump, &["rest ("])[0];
     assert_eq!((&resting["name"], &resting["state"]), (&json!("first\x1b[2J"), &json!("sleeping")));

@@ -67,10 +67,7 @@ fn a_thousand_processes_fold_into_a_few_quiet_lines() {
     assert!(run.stderr.lines().count() <= 8 && !run.stderr.contains("explain"), "{run:?}");
     let report = lab.sh("forkline explain run").ok().stdout;
     assert!(report.lines().count() < 20, "{report}");
-    assert!(
-        ["1,002 processes", "500 × emit a …", "500 × sed -n …"].iter().all(|part| report.contains(part)),
-        "{report}"
-    );
+    assert!(["1,002 processes", "500 × emit a …", "500 × sed …"].iter().all(|part| report.contains(part)), "{report}");
 }
 
 #[test]

@@ -30,7 +30,8 @@ fn an_open_mpi_job_merges_with_exact_counts_and_its_barriers_in_order() {
                  ON b.text GLOB 'before *' AND a.text = replace(b.text, 'before', 'after')";
     assert_eq!(all.rows(pairs), ["320|320"], "no rank leaves a barrier before all have reached it");
     let tree = lab.sh("forkline tree all").ok().stdout;
-    assert!((0..4).all(|rank| tree.matches(&format!("[rank {rank}] mpi_ranks")).count() == 2), "{tree}");
+    assert!((0..4).all(|rank| tree.contains(&format!("[rank {rank}] mpi_ranks"))), "{tree}");
+    assert_eq!(tree.matches("└─ fork of mpi_ranks").count(), 4, "{tree}");
 }
 
 #[test]

@@ -111,7 +111,9 @@ int main(int argc, char **argv) {
     CASE("until-term") signal(SIGTERM, post), sem_wait(&semaphore);
     CASE("stopped") {
         pipe(ends);
-        fork() ? read(ends[0], buffer, 1) : raise(SIGSTOP);
+        /* The kernel continues it when its group is orphaned, and it survives that if SIGHUP is ignored. */
+        if (fork() == 0) for (;;) raise(SIGSTOP);
+        read(ends[0], buffer, 1);
     }
     CASE("socket-timeout") {
         int fd = split(0);

@@ -5,10 +5,9 @@ use std::io;
 
 use rustc_hash::FxHashMap;
 
+use super::Selection;
 use super::crash::describe;
 use super::profile::Profile;
-use super::reports::cpu_sum::covers_whole_life;
-use super::stats::Query;
 use crate::file::Recording;
 use crate::model::{Frame, Language, MAX_TIME};
 
@@ -45,9 +44,8 @@ pub fn find(recording: &Recording) -> io::Result<Hottest> {
     }
     let mut functions = Vec::from_iter(totals);
     functions.sort_unstable_by(|(a, a_ns), (b, b_ns)| (Reverse(a_ns), a).cmp(&(Reverse(b_ns), b)));
-    let query = Query::default();
     let unsampled = recording.tree().iter().filter(|process| !recording.has_samples(process));
-    let brief = unsampled.filter(|process| covers_whole_life(recording, &query, process));
+    let brief = unsampled.filter(|process| Selection::default().covers_whole_life(recording, process));
     let unknown_ns = brief.filter_map(|process| process.snapshot.cpu_ns).fold(unknown_ns, u64::saturating_add);
     Ok(Hottest { functions, unknown_ns })
 }

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use crate::file::Recording;
-use crate::model::{MAX_TIME, Process, ProcessId, Time};
+use crate::model::{MAX_TIME, Process, ProcessId, Scope, Time};
 
 /// `PID`, or `HOST:PID` where several hosts have it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,6 +86,14 @@ impl Selection {
         let is_named = self.pids.contains(&process.pid()) || self.ids.contains(&process.id);
         (is_named || (self.pids.is_empty() && self.ids.is_empty()))
             && self.overlaps(process.birth.time, recording.end_of(process))
+    }
+
+    /// Whether the selection and the recording have all of the time for which the kernel counted the process's costs.
+    pub(crate) fn covers_whole_life(&self, recording: &Recording, process: &Process) -> bool {
+        let part = recording.part_of(process);
+        (self.from, self.to, part.session.scope) == (None, None, Scope::Whole)
+            && part.windows.is_empty()
+            && part.kept_from.is_none_or(|kept_from| kept_from <= process.birth.time)
     }
 
     /// The selected processes, with parents before their children.

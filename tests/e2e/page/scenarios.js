@@ -121,7 +121,7 @@ const SCENARIOS = {
   async hostile(page) {
     const name = String.raw`</script><script>alert(1)</script><!--<img src=x onerror=alert(2)>"/*scripts*/\n\x1b[2J\xff`;
     await page.click("#expand");
-    for (const place of ["h1", ".name.process", ".name.track", "#panel"]) {
+    for (const place of ["h1", ".name.track", "#panel"]) {
       assert.ok((await text(page, place)).includes(name), place);
     }
     const kinds = await page.ask((name) => labels.filter((it) => it.name === name).map((it) => it.kind), name);

@@ -23,7 +23,7 @@ fn stats_tells_the_spinning_worker_from_the_waiting_one() {
         });
         job.finish().ok();
 
-        let report = lab.sh("forkline stats run").ok().stdout;
+        let report = lab.sh("forkline stats -r python_sum run").ok().stdout;
         let leader = report.lines().skip_while(|line| !line.contains("(python_sum)")).nth(3).unwrap();
         assert!(leader.ends_with("spin (spin_and_wait.py:7)"), "{report}");
         assert!(report.contains("wait_for_lock (spin_and_wait.py:12)"), "{report}");

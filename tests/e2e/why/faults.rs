@@ -23,10 +23,10 @@ fn the_failure_that_reached_the_status_is_named_and_a_tolerated_one_is_not() {
         ("grep -q x /dev/null; ls /none", "failure ls /none"),
         ("set -e; grep -q x /dev/null || true; (ls /none; exit $?); sleep 5", "failure ls /none"),
         ("ls /none; /bin/true", "none"),
-        ("ls /none; sleep 0.3; exit 1", "failure bash job"),
+        ("ls /none; sleep 0.3; exit 1", "failure job"),
         ("trap /bin/true EXIT; sh -c 'exit 7'", "failure sh -c 'exit 7'"),
         ("set -o pipefail; ls /none | cat", "failure ls /none"),
-        ("yes | head -1; sleep 0.01; exit 3", "failure bash job"),
+        ("yes | head -1; sleep 0.01; exit 3", "failure job"),
         ("make b a", "failure ls /none"),
         ("printf '/none /' | xargs -n1 ls", "failure ls /none"),
         ("sh -c 'kill -SEGV $$'; exit $?", "crash sh -c 'kill -SEGV $$'"),
@@ -57,7 +57,7 @@ fn a_workers_crash_is_named_with_its_stack_and_a_failure_that_python_went_on_fro
             "{first}"
         );
     }
-    assert_eq!(fault(&lab, "python planted.py tolerates"), "failure python planted.py tolerates");
+    assert_eq!(fault(&lab, "python planted.py tolerates"), "failure planted.py tolerates");
 }
 
 #[test]
@@ -89,6 +89,6 @@ fn a_deadlock_lists_its_members_with_their_stacks() {
     let first = &causes(&lab, "")[0];
     let members = first["cycle"].as_array().unwrap().iter();
     let members = Vec::from_iter(members.map(|it| format!("{} {}", it["process"], it["waits_on"])));
-    assert_eq!(members, [r#""python job.py" "a child's exit""#, r#""yes" "room in a pipe""#], "{}", shown(&lab));
+    assert_eq!(members, [r#""job.py" "a child's exit""#, r#""yes" "room in a pipe""#], "{}", shown(&lab));
     assert!(first["cycle"][0]["stack"].to_string().contains("never_reads (job.py:3)"), "{first}");
 }

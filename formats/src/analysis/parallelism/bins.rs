@@ -4,7 +4,7 @@ use std::io;
 use std::ops::{Index, Range};
 
 use super::{IDLE, Mode, Stretch};
-use crate::analysis::reports::cpu_sum::covers_whole_life;
+use crate::analysis::Selection;
 use crate::analysis::stats::Query;
 use crate::file::Recording;
 use crate::model::{Kind, Measure, Process, ProcessId, StackTable, ThreadState, Time};
@@ -116,7 +116,7 @@ impl Bins {
             covered = Some(known.start.min(during.start)..known.end.max(during.end));
             spread(during, rate);
         })?;
-        if covers_whole_life(recording, &Query::default(), process) {
+        if Selection::default().covers_whole_life(recording, process) {
             let on_cpu = process.snapshot.cpu_ns.unwrap_or(0) as f64;
             let queued: f64 = process.threads.iter().filter_map(|it| it.times).map(|it| it.queued_ns as f64).sum();
             let covered = covered.unwrap_or(life.end..life.end);

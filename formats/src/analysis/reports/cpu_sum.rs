@@ -10,7 +10,7 @@ use crate::analysis::stats::{
 };
 use crate::analysis::why::code;
 use crate::file::Recording;
-use crate::model::{Frame, Language, Process, Program, Scope, StackId};
+use crate::model::{Frame, Language, Process, Program, StackId};
 
 pub(super) const REPORT: Report = Report {
     name: "cpu_sum",
@@ -79,7 +79,9 @@ impl CpuTimes {
         for (&(tid, _), times) in profile.times.iter().filter(|((_, stack), _)| *stack == StackId::EMPTY) {
             self.add(owner(tid), not_sampled.clone(), times.cpu_sampled, times.cpu_sampled);
         }
-        if profile.times.values().all(|times| times.cpu_sampled == 0) && covers_whole_life(recording, query, process) {
+        if profile.times.values().all(|times| times.cpu_sampled == 0)
+            && query.selection.covers_whole_life(recording, process)
+        {
             let only_tid = if let [thread] = &process.threads[..] { Some(thread.tid) } else { None };
             for run in recording.runs_of(process) {
                 let (module, ns) = (run.image.program.invoked_name().to_owned(), run.cpu_ns.unwrap_or(0));
@@ -88,16 +90,6 @@ impl CpuTimes {
         }
         Ok(())
     }
-}
-
-/// Whether all of the CPU time that the kernel counted for the process belongs in the table.
-pub(crate) fn covers_whole_life(recording: &Recording, query: &Query, process: &Process) -> bool {
-    let part = recording.part_of(process);
-    query.selection.from.is_none()
-        && query.selection.to.is_none()
-        && part.session.scope == Scope::Whole
-        && part.windows.is_empty()
-        && part.kept_from.is_none_or(|kept_from| kept_from <= process.birth.time)
 }
 
 fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {

@@ -1,7 +1,7 @@
 //! The reports of `forkline stats`, each in the file of its name. A new one needs only its entry in [`REPORTS`].
 
 mod call_sum;
-pub(super) mod cpu_sum;
+mod cpu_sum;
 pub(crate) mod critical_path;
 mod cuda_api_sum;
 mod cuda_gpu_kern_sum;
