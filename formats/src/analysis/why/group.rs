@@ -18,7 +18,7 @@ use crate::model::{Frame, Process, ProcessId, StackId, StackTable};
 /// A function with less than this fraction of the wall time is no cause by itself.
 const MIN_SHARE: u64 = 33;
 /// A run of a tool is a cause by itself if it has this fraction, and this many times the time of the median run.
-const MIN_RUN_SHARE: u64 = 10;
+const MIN_RUN_SHARE: u64 = 20;
 const OUTLIER_FACTOR: u64 = 2;
 /// A program is started many times if this many of its runs on the path are no longer than this.
 const SPAWNS: (usize, u64) = (10, 50_000_000);

@@ -116,7 +116,10 @@ fn headline(group: &Group, place: &Place, object: Option<&WaitObject>, threads: 
     let times = if waits > 1 { format!(", {} times", text::grouped(waits)) } else { String::new() };
     let and_others =
         |all: u64| if all > 1 { format!(" and {}", text::counted(all - 1, "other")) } else { String::new() };
-    let others = and_others(notable(group, |work| Some(threads.process(work.thread).id)));
+    let process = |work: &Work| Some(threads.process(work.thread).id);
+    // Many brief runs of a tool may have most of the time.
+    let others =
+        and_others(if group.is_tool { totals(&group.work, process).len() as u64 } else { notable(group, process) });
     let of_topic = |what, advice| (format!("{what}, in {}{others}", place.owner(threads)), advice);
     let of_verb = |verb: String, advice| match place.own_frames().is_empty() || is_summed(place) {
         true => (format!("{}{others} {verb}", place.owner(threads)), advice),
