@@ -44,7 +44,7 @@ fn quoted(command: &Command) -> String {
 /// Commands are compared with those that have the same key.
 pub(super) fn family(program: &Program) -> (&str, Option<&str>) {
     let command = Command::of(program);
-    let verb = options::of(program, &command).first().filter(|first| first.is_verb(&command)).map(|first| first.value);
+    let verb = options::of(program, &command).next().filter(|first| first.is_verb(&command)).map(|first| first.value);
     (command.name, verb)
 }
 
@@ -84,28 +84,31 @@ pub(super) fn abbreviate(programs: &[&Program]) -> Vec<String> {
 
 /// The argument that each member should keep next, with its position.
 fn choose<'a>(programs: &[&'a Program], members: &[usize], is_subject: bool) -> Vec<Option<(usize, Argument<'a>)>> {
-    let arguments = |member: usize| options::of(programs[member], &Command::of(programs[member]));
+    let candidates = |member: usize| {
+        let command = Command::of(programs[member]);
+        // A word of Python such as `os.path` only looks like a file.
+        let is_code = matches!(command.form, Form::Inline(it, _) if it != Interpreter::Shell);
+        let arguments = options::of(programs[member], &command).enumerate();
+        arguments.filter(move |(_, argument)| !is_subject || (!is_code && argument.is_subject()))
+    };
     let mut counts = FxHashMap::<Argument, usize>::default();
     for &member in members {
-        for argument in FxHashSet::from_iter(arguments(member)) {
+        for argument in FxHashSet::from_iter(candidates(member).map(|(_, argument)| argument)) {
             if counts.len() < MAX_COUNTED || counts.contains_key(&argument) {
                 *counts.entry(argument).or_default() += 1;
             }
         }
     }
     let choice = |&member: &usize| {
-        // A word of Python such as `os.path` only looks like a file.
-        let is_code = matches!(Command::of(programs[member]).form, Form::Inline(it, _) if it != Interpreter::Shell);
         let rank = |&(position, argument): &(usize, Argument)| {
             let count = counts.get(&argument).copied().unwrap_or(1);
             if is_subject {
-                let role = Some(argument.role()).filter(|&role| role <= Role::Output && !is_code)?;
-                return Some((role as usize, count, position));
+                return Some((argument.role() as usize, count, position));
             }
             let role = (count < members.len()).then(|| argument.role()).filter(|&role| role != Role::Random)?;
             Some((count, role as usize, position))
         };
-        let ranked = arguments(member).into_iter().enumerate().filter_map(|it| Some((rank(&it)?, it)));
+        let ranked = candidates(member).filter_map(|it| Some((rank(&it)?, it)));
         ranked.min_by_key(|&(rank, _)| rank).map(|(_, it)| it)
     };
     members.iter().map(choice).collect()
@@ -120,7 +123,7 @@ fn shown<'a>(value: &'a str, suffix: &'a str) -> &'a str {
 /// With `fills`, the first arguments take what room is left.
 fn render<'a>(program: &'a Program, mut kept: Kept<'a>, fills: bool) -> String {
     let command = Command::of(program);
-    let arguments = options::of(program, &command);
+    let arguments = Vec::from_iter(options::of(program, &command));
     let is_inline = matches!(command.form, Form::Inline(..));
     let words = |position: usize, value: &str| {
         let value = text::shorten(value, VALUE_CHARS);

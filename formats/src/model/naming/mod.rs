@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::command::RESOURCE_TRACKER;
 use self::command::{Command, FORK_SERVER, Form, Interpreter, POOL_WORKER, file_name};
-use self::options::{Argument, Role};
+use self::options::Argument;
 use super::process::Process;
 use super::program::{Image, Program};
 use super::text;
@@ -45,8 +45,7 @@ impl Program {
     /// The name of the first file that its arguments give it to work on, or else of the one that it is to write.
     pub(crate) fn input(&self) -> Option<&str> {
         let command = Some(Command::of(self)).filter(|command| !matches!(command.form, Form::Inline(..)))?;
-        let subject = options::of(self, &command).into_iter().min_by_key(Argument::role)?;
-        file_name(subject.value).filter(|_| subject.role() <= Role::Output)
+        file_name(options::of(self, &command).filter(Argument::is_subject).min_by_key(Argument::role)?.value)
     }
 
     /// Whether it is a shell, whatever script that runs.

@@ -1,6 +1,6 @@
 //! Splits a command's arguments into options, each with its value, and says what each is for.
 
-use super::command::{Command, Form, Interpreter, file_name};
+use super::command::{Command, Form, file_name};
 use crate::model::program::Program;
 
 /// The options by which compilers and their like are told where to write.
@@ -34,33 +34,35 @@ pub(super) enum Role {
 }
 
 /// The arguments of a command. The words of inline code take the place of all others.
-pub(super) fn of<'a>(program: &'a Program, command: &Command) -> Vec<Argument<'a>> {
-    let Form::Inline(interpreter, index) = command.form else {
-        return paired(program.argv.iter().skip(command.first_argument));
+pub(super) fn of<'a>(program: &'a Program, command: &Command) -> impl Iterator<Item = Argument<'a>> + use<'a> {
+    let (code, first) = match command.form {
+        Form::Inline(_, index) => (program.argv.get(index).unwrap_or_default(), index + 1),
+        _ => ("", command.first_argument),
     };
-    let words = Vec::from_iter(program.argv.get(index).unwrap_or_default().split_whitespace());
-    let words = match (interpreter, &words[..]) {
-        // CMake writes these before a step's command.
-        (Interpreter::Shell, ["cd", _, "&&", rest @ ..] | [":", "&&", rest @ ..]) => rest,
-        (_, all) => all,
+    // CMake writes these before a step's command.
+    let skipped = match Vec::from_iter(code.split_whitespace().take(3))[..] {
+        ["cd", _, "&&"] => 3,
+        [":", "&&", ..] => 2,
+        _ => 0,
     };
-    paired(words.iter().copied().chain(program.argv.iter().skip(index + 1)))
-}
-
-fn paired<'a>(words: impl Iterator<Item = &'a str>) -> Vec<Argument<'a>> {
+    let mut words = code.split_whitespace().skip(skipped).chain(program.argv.iter().skip(first)).peekable();
     let is_flag =
         |word: &str| word.starts_with('-') && word.bytes().all(|c| c.is_ascii_alphabetic() || b"-_".contains(&c));
-    let (mut words, mut arguments) = (words.peekable(), Vec::new());
-    while let Some(word) = words.next() {
-        arguments.push(match words.next_if(|next| !next.starts_with('-') && is_flag(word)) {
+    std::iter::from_fn(move || {
+        let word = words.next()?;
+        Some(match words.next_if(|next| !next.starts_with('-') && is_flag(word)) {
             Some(value) => Argument { flag: word, value },
             None => Argument { flag: "", value: word },
-        });
-    }
-    arguments
+        })
+    })
 }
 
 impl Argument<'_> {
+    /// Whether it is an input or an output. Most words of a long command are flags, which this rules out at once.
+    pub fn is_subject(&self) -> bool {
+        !self.value.starts_with('-') && self.role() <= Role::Output
+    }
+
     pub fn role(&self) -> Role {
         let Self { flag, value } = *self;
         let name = file_name(value).unwrap_or_default();
