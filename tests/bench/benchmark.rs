@@ -34,6 +34,7 @@ const USUAL: &[(&str, Benchmark)] = &[
     ("stats", reports::stats),
     ("memory", reports::memory),
     ("bounds", reports::bounds),
+    ("page", reports::page),
     ("why", reports::why),
     ("scale", scale::from_a_tenth),
 ];

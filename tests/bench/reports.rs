@@ -65,3 +65,30 @@ pub fn why(score: &mut Score) {
     score.at_most("MB for 10 million", printed(&lab, "cat large.peak") * 1024.0 / 1e6, 256.0);
     score.at_most("times as long for ten times the waits", large.over(&small), 11.0);
 }
+
+pub fn page(score: &mut Score) {
+    let lab = Lab::new();
+    let jobs = [
+        ("3,000 processes", "sh -c 'seq 1000 | xargs -P2 -I{} cc -w -x c -c -DN={} -o /dev/null /dev/null'"),
+        (
+            "a million samples",
+            "--sampling-frequency 10000 sh -c 'for n in 1 2; do timeout 55 xz </dev/urandom >/dev/null & done; wait'",
+        ),
+    ];
+    println!("the timeline page in Chromium, with no GPU");
+    for (what, job) in jobs {
+        seconds(&lab, &format!("forkline profile -fo run {job} && forkline export -t html run"));
+        let printed =
+            lab.sh(&format!("node '{}/tests/bench/page.js' run.html", env!("CARGO_MANIFEST_DIR"))).ok().stdout;
+        let figures = Vec::from_iter(printed.split_whitespace().map(|figure| figure.parse().unwrap()));
+        let limits = [
+            ("s to open", 2.0),
+            ("ms for a slow frame", 33.0),
+            ("ms for a search", 200.0),
+            ("ms for the flame graph", 500.0),
+        ];
+        for (figure, (measure, limit)) in figures.into_iter().zip(limits) {
+            score.at_most(&format!("{measure}, with {what}"), figure, limit);
+        }
+    }
+}

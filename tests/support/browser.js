@@ -1,145 +1,100 @@
-// Opens a page in headless Chromium, and works it as a user does, through the DevTools pipe.
+// Opens a timeline page in headless Chromium.
 
-"use strict";
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { pathToFileURL } from "node:url";
 
-const { spawn } = require("node:child_process");
-const fs = require("node:fs");
-const os = require("node:os");
-const path = require("node:path");
-const { pathToFileURL } = require("node:url");
+import { chromium } from "playwright-core";
 
-const FLAGS = `--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-first-run --disable-sync
-  --disable-background-networking --disable-component-update --disable-dev-shm-usage`.split(/\s+/);
+const TIME_LIMIT_MS = 30_000;
+/** The modules whose exports `ask` hands to its function, as one object. */
+const MODULES = `state.js data.js model/causes.js model/events.js model/processes.js model/stacks.js model/threads.js
+  panel/flame_graph.js panel/profile_tools.js timeline/navigate.js timeline/render.js timeline/rows.js timeline/view.js`;
 
-class Page {
-  /** Script errors, complaints on the console, dialogs, and requests for anything but the page. */
-  problems = [];
-  #pipe;
-  #session;
-  #url;
-  #waiting = new Map();
-  #lastId = 0;
-
-  constructor(chromium) {
-    this.#pipe = chromium.stdio[3];
-    let unread = "";
-    chromium.stdio[4].setEncoding("utf8").on("data", (text) => {
-      const messages = (unread + text).split("\0");
-      unread = messages.pop();
-      messages.forEach((message) => this.#receive(JSON.parse(message)));
-    });
-  }
-
-  #receive({ id, method, params, result, error }) {
-    const waiter = this.#waiting.get(id ?? method);
-    if (error) waiter.reject(new Error(error.message));
-    else waiter?.resolve(result);
-    const isRequest = method === "Network.requestWillBeSent" && ![this.#url, "data:,"].includes(params.request.url);
-    const complaints = [
-      "Runtime.exceptionThrown",
-      "Runtime.consoleAPICalled",
-      "Log.entryAdded",
-      "Page.javascriptDialogOpening",
-    ];
-    if (isRequest || complaints.includes(method)) this.problems.push(JSON.stringify(params));
-  }
-
-  #expect(key) {
-    return new Promise((resolve, reject) => this.#waiting.set(key, { resolve, reject }));
-  }
-
-  send(method, params = {}) {
-    this.#pipe.write(`${JSON.stringify({ id: ++this.#lastId, sessionId: this.#session, method, params })}\0`);
-    return this.#expect(this.#lastId);
-  }
-
-  async open(file, { width = 1280, height = 800, scheme = "light" } = {}) {
-    if (!this.#session) {
-      const { targetId } = await this.send("Target.createTarget", { url: "about:blank" });
-      this.#session = (await this.send("Target.attachToTarget", { targetId, flatten: true })).sessionId;
-      for (const domain of ["Page", "Runtime", "Log", "Network"]) await this.send(`${domain}.enable`);
-    }
-    await this.send("Emulation.setDeviceMetricsOverride", { width, height, deviceScaleFactor: 1, mobile: false });
-    await this.send("Emulation.setEmulatedMedia", { features: [{ name: "prefers-color-scheme", value: scheme }] });
-    this.#url = pathToFileURL(file).href;
-    await Promise.all([this.#expect("Page.loadEventFired"), this.send("Page.navigate", { url: this.#url })]);
-  }
-
-  /** Runs a function in the page, once that has been drawn. */
-  async ask(question, ...values) {
-    const drawn = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))";
-    const expression = `${drawn}.then(() => (${question})(...${JSON.stringify(values)}))`;
-    const answer = await this.send("Runtime.evaluate", { expression, awaitPromise: true, returnByValue: true });
-    if (answer.exceptionDetails) throw new Error(answer.exceptionDetails.exception.description);
-    return answer.result.value;
-  }
-
-  /** The text of each visible element that matches. */
-  texts(selector) {
-    const read = (selector) => [...document.querySelectorAll(selector)].filter((it) => it.checkVisibility());
-    return this.ask(`(selector) => (${read})(selector).map((it) => it.textContent)`, selector);
-  }
-
-  /** The middle of the first element that matches and has `words` in it. */
-  middleOf(selector, words = "") {
-    const find = (selector, words) => {
-      const match = [...document.querySelectorAll(selector)].find((it) => it.textContent.includes(words));
-      const { x, y, width, height } = match.getBoundingClientRect();
-      return { x: x + width / 2, y: y + height / 2 };
-    };
-    return this.ask(find, selector, words);
-  }
-
-  mouse(type, point, more) {
-    return this.send("Input.dispatchMouseEvent", { type, ...point, ...more });
-  }
-
-  async drag(from, to, clickCount = 1) {
-    await this.mouse("mouseMoved", from);
-    await this.mouse("mousePressed", from, { button: "left", clickCount });
-    await this.mouse("mouseMoved", to, { button: "left" });
-    await this.mouse("mouseReleased", to, { button: "left", clickCount });
-  }
-
-  async click(selector, words) {
-    const point = await this.middleOf(selector, words);
-    await this.drag(point, point);
-  }
-
-  async press(...keys) {
-    for (const key of keys) {
-      await this.send("Input.dispatchKeyEvent", { type: "keyDown", key, text: key.length === 1 ? key : undefined });
-      await this.send("Input.dispatchKeyEvent", { type: "keyUp", key });
-    }
-  }
-
-  async screenshot(file) {
-    await this.ask(() => {});
-    fs.writeFileSync(file, (await this.send("Page.captureScreenshot")).data, "base64");
-  }
+/** Playwright's page, with the means to find things on the timeline. */
+function withHelpers(page, file) {
+  let exports;
+  return Object.assign(page, {
+    async open(fragment = "") {
+      await page.goto("about:blank");
+      await page.goto(pathToFileURL(file).href + fragment);
+      await page.locator("body[aria-busy=false]").waitFor();
+      const load = async (names) => Object.assign({}, ...(await Promise.all(names.map((it) => import(`#page/${it}`)))));
+      exports = await page.evaluateHandle(load, MODULES.split(/\s+/));
+    },
+    /** Calls `question` in the page, once that has been drawn. */
+    async ask(question, argument) {
+      await page.evaluate(() => new Promise(requestAnimationFrame));
+      return exports.evaluate(question, argument);
+    },
+    async texts(selector) {
+      await page.ask(() => {});
+      return page.locator(selector).allTextContents();
+    },
+    text: async (selector) => (await page.texts(selector)).join("\n"),
+    /** The terms and values of the details in the panel or the tooltip. */
+    async facts(place = "#panel") {
+      const [terms, values] = [await page.texts(`${place} dt`), await page.texts(`${place} dd`)];
+      return {
+        title: await page.text(`${place} strong`),
+        ...Object.fromEntries(terms.map((it, at) => [it, values[at]])),
+      };
+    },
+    tab: (name) => page.getByRole("tab", { name, exact: true }).click(),
+    /** The middle of the thing that `find` returns, on the screen. */
+    async pointOf(find, argument) {
+      const thing = await exports.evaluateHandle(find, argument);
+      return page.ask(({ rowOf, placeOf, plot, scroller, xOf, state, HEIGHT }, thing) => {
+        const lanes = thing.type === "event" && placeOf(thing);
+        const depth = lanes ? lanes.track.lanes.indexOf(lanes.lane) : thing.type === "frame" ? thing.depth : 0;
+        const middle = (Math.max(thing.start, state.from) + Math.min(thing.end, state.to)) / 2;
+        const { x, y } = plot.getBoundingClientRect();
+        return [x + xOf(middle), y + rowOf(thing).top - scroller.scrollTop + depth * HEIGHT.lane + 17];
+      }, thing);
+    },
+    xOf: (time) => page.ask(({ plot, xOf }, time) => plot.getBoundingClientRect().x + xOf(time), time),
+    async drag([fromX, fromY], [toX, toY]) {
+      await page.mouse.move(fromX, fromY);
+      await page.mouse.down();
+      await page.mouse.move(toX, toY, { steps: 3 });
+      await page.mouse.up();
+    },
+    /** RGBA, down from a point of the screen. Chromium complains if the plot is read twice, so this reads a copy. */
+    pixelsAt: ([x, y], height = 1) =>
+      page.ask(
+        ({ plot }, [x, y, height]) => {
+          const copy = new OffscreenCanvas(plot.width, plot.height).getContext("2d", { willReadFrequently: true });
+          const corner = plot.getBoundingClientRect();
+          copy.drawImage(plot, 0, 0);
+          return [...copy.getImageData(x - corner.x, y - corner.y, 1, height).data];
+        },
+        [x, y, height],
+      ),
+    async isRedAt(point) {
+      const [red, green, blue] = await page.pixelsAt(point);
+      return red > 150 && red - Math.max(green, blue) > 80;
+    },
+  });
 }
 
-/** Fails if `use` does, or if the page had any problem. */
-async function withPage(use) {
-  const profile = fs.mkdtempSync(path.join(os.tmpdir(), "forkline-chromium-"));
-  // Chromium refuses to run its sandbox as root.
-  const flags = [...FLAGS, `--user-data-dir=${profile}`, ...(process.getuid() === 0 ? ["--no-sandbox"] : [])];
-  const chromium = spawn("chromium", flags, { stdio: ["ignore", "ignore", "pipe", "pipe", "pipe"] });
-  let said = "";
-  chromium.stderr.on("data", (text) => (said += text));
-  const ended = new Promise((resolve) =>
-    chromium.on("close", resolve).on("error", (error) => resolve((said += error))),
-  );
-  const page = new Page(chromium);
+/** Also fails on a script error, a complaint on the console, a dialog, or a request for anything but the page. */
+export async function withPage(file, use, options = {}) {
+  const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+  const browser = await chromium.launch({ executablePath });
   try {
-    await Promise.race([use(page), ended.then(() => Promise.reject(new Error(`chromium ended early: ${said}`)))]);
+    const settings = { viewport: { width: 1280, height: 800 }, hasTouch: true, ...options };
+    const [page, problems] = [withHelpers(await browser.newPage(settings), file), []];
+    page.setDefaultTimeout(TIME_LIMIT_MS);
+    for (const event of ["pageerror", "console", "dialog"])
+      page.on(event, (it) => problems.push(it.stack ?? it.text?.() ?? event));
+    page.on("request", (request) => /^(file|data):/.test(request.url()) || problems.push(request.url()));
+    try {
+      await page.open();
+      await use(page);
+    } finally {
+      assert.deepEqual(problems, []);
+    }
   } finally {
-    page.problems.forEach((problem) => console.error(problem));
-    chromium.stdio[3].end();
-    await ended;
-    fs.rmSync(profile, { recursive: true, force: true, maxRetries: 5 });
+    await browser.close();
   }
-  if (page.problems.length) throw new Error("the page had the problems above");
 }
-
-module.exports = { withPage };

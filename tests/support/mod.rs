@@ -1,5 +1,6 @@
 //! What the end-to-end tests share. They see forkline as a user does: its command line, its output and its exports.
 
+pub mod browser;
 mod job;
 mod lab;
 mod machine;

@@ -1,11 +1,13 @@
-// Usage: node screenshot.js PAGE.html OUT.png [light|dark]
+// Usage: node screenshot.js PAGE.html OUT.png [light|dark] [TAB]
 
-"use strict";
+import { withPage } from "./browser.js";
 
-const { withPage } = require("./browser.js");
+const [file, path, colorScheme, tab] = process.argv.slice(2);
 
-const [file, picture, scheme] = process.argv.slice(2);
-withPage(async (page) => {
-  await page.open(file, { scheme, height: 750 });
-  await page.screenshot(picture);
-});
+async function takePicture(page) {
+  if (tab) await page.tab(tab);
+  await page.ask(() => {});
+  await page.screenshot({ path });
+}
+
+await withPage(file, takePicture, { colorScheme });

@@ -7,7 +7,7 @@ pub mod diff;
 pub mod explain;
 pub mod findings;
 pub mod hottest;
-mod idle_helpers;
+pub(crate) mod idle_helpers;
 pub(crate) mod kernel_name;
 pub(crate) mod launches;
 mod memory;

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::json::display_text;
-use super::processes;
 use crate::analysis::Selection;
 use crate::file::Recording;
 use crate::model::Time;
@@ -34,13 +33,13 @@ pub(super) fn describe(recording: &Recording, selection: &Selection, omissions: 
     let roots = recording.tree().iter().filter(|process| recording.tree().parent(process).is_none());
     json!({
         "command": root.map(|root| match root.execs().next() {
-            Some(image) => processes::command(image),
+            Some(image) => display_text(&image.program.command_line()),
             None => display_text(&root.label()),
         }),
         "startedMs": recording.session().start_realtime_ns / 1_000_000,
         "from": to.min(*selection.window().start()),
         "to": to,
-        "captured": captured(recording, selection),
+        "captured": Vec::from_iter(captured(recording, selection).into_iter().map(|(start, end)| start..end)),
         "roots": roots.count(),
         "hosts": recording.hosts().len(),
         "isFiltered": *selection != Selection::default(),

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::json::List;
+use super::json::Records;
 use crate::model::{MAX_TIME, Time};
 
 pub(super) struct Bins<V> {
@@ -58,12 +58,17 @@ impl<V: Copy> Bins<V> {
         true
     }
 
-    /// An element for each bin, by series and then by time. The bins widen until they all fit.
-    pub fn json_within<E: Serialize>(&mut self, max_bytes: usize, element: impl Fn(u32, Time, V) -> E) -> String {
+    /// A record for each bin, by series and then by time. The bins widen until they all fit.
+    pub fn json_within<E: Serialize>(
+        &mut self,
+        fields: &'static [&'static str],
+        max_bytes: usize,
+        element: impl Fn(u32, Time, V) -> E,
+    ) -> String {
         loop {
             let mut bins: Vec<_> = self.bins.iter().map(|(&key, &value)| (key, value)).collect();
             bins.sort_unstable_by_key(|&(key, _)| key);
-            let mut list = List::new(max_bytes);
+            let mut list = Records::new(fields, max_bytes);
             let push = |((series, bin), value)| list.push(&element(series, bin << self.shift, value)).is_some();
             if bins.into_iter().all(push) || !self.widen() {
                 return list.finish();
@@ -73,9 +78,10 @@ impl<V: Copy> Bins<V> {
 }
 
 impl Bins<u64> {
-    /// An object with `width`, and `bins` as `[series, start, total]`.
+    /// An object with `width`, and `bins` whose series are processes.
     pub fn totals_within(&mut self, max_bytes: usize) -> String {
-        let bins = self.json_within(max_bytes, |series, start, total| (series, start, total));
+        let bins =
+            self.json_within(&["process", "start", "total"], max_bytes, |series, start, total| (series, start, total));
         format!(r#"{{"width":{},"bins":{bins}}}"#, self.width())
     }
 }

@@ -1,21 +1,20 @@
-//! Samples of CPU, RSS and NVTX counters. Where there are too many, each stretch of time keeps its peak.
+//! Samples of CPU, memory and NVTX counters. Where there are too many, each stretch of time keeps its peak.
 
 use rustc_hash::FxHashMap;
 
 use super::bins::Bins;
-use super::json::{List, display_text};
+use super::json::{Records, display_text};
 use crate::export::naming;
 use crate::model::{Event, Kind, Label, ProcessId, Row, Time, text};
 
 const SERIES_BYTES: usize = 600_000;
-const SAMPLE_BYTES: usize = 3_000_000;
+const SAMPLE_BYTES: usize = 1_500_000;
 pub(super) const BYTES: usize = SERIES_BYTES + SAMPLE_BYTES;
 /// Several samples for each series that fits.
-const MAX_SAMPLES: usize = 150_000;
+const MAX_SAMPLES: usize = 75_000;
 
 pub(super) struct Counters {
-    /// `[process, kind, name]`
-    series: List,
+    series: Records,
     numbers: FxHashMap<(ProcessId, Kind, String), u32>,
     samples: Bins<(Time, f64)>,
     /// Samples whose series found no room.
@@ -25,7 +24,12 @@ pub(super) struct Counters {
 impl Counters {
     pub fn new() -> Self {
         let samples = Bins::new(1, MAX_SAMPLES, |a: (Time, f64), b| (a.0.min(b.0), a.1.max(b.1)));
-        Self { series: List::new(SERIES_BYTES), numbers: FxHashMap::default(), samples, left_out: 0 }
+        Self {
+            series: Records::new(&["process", "kind", "name"], SERIES_BYTES),
+            numbers: FxHashMap::default(),
+            samples,
+            left_out: 0,
+        }
     }
 
     /// `series` remembers the label's series from one call to the next.
@@ -61,9 +65,12 @@ impl Counters {
         }
     }
 
-    /// An object with `series`, and `samples` as `[series, time, value]`.
+    /// An object with `series` and `samples`.
     pub fn finish(mut self, omissions: &mut Vec<String>) -> String {
-        let samples = self.samples.json_within(SAMPLE_BYTES, |series, _, (time, value)| (series, time, value));
+        let samples =
+            self.samples.json_within(&["series", "start", "value"], SAMPLE_BYTES, |series, _, (time, value)| {
+                (series, time, value)
+            });
         if self.samples.has_merged && self.samples.width() > 1 {
             omissions.push(format!("Counters show their peak in each {}.", text::duration(self.samples.width())));
         }

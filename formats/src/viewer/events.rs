@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde::Serialize;
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 
 use super::family::Family;
 use super::json::{display_text, to_script_json};
-use crate::model::{Event, Kind, Label, Process, ProcessId, ThreadState, Value, text};
+use crate::model::{Event, Kind, Label, Process, ProcessId, Value, text};
 
 const SHORT_NAME_CHARS: usize = 80;
 
@@ -45,26 +45,14 @@ impl PageLabel {
                 .category_name(&label.domain, label.category)
                 .map_or_else(|| label.category.to_string(), display_text)
         });
-        let row = if let Family::Beside(row) | Family::Sampled(row) = family { Some(row) } else { None };
+        let row = if let Family::Beside(row) = family { Some(row) } else { None };
         let (name, domain, color) = (display_text(name), display_text(domain), info.color.or(label.color));
-        let color = if label.kind == Kind::ThreadState { Some(state_color(&label.name)) } else { color };
         Rc::new(Self { kind: info.label, name, row, domain, category, color })
     }
 
     pub fn with_short_name(&self) -> Rc<Self> {
         Rc::new(Self { name: text::shorten(&self.name, SHORT_NAME_CHARS).into_owned(), ..self.clone() })
     }
-}
-
-/// RGB. A thread that sleeps or is stopped is grey, so that the other states stand out.
-fn state_color(name: &str) -> u32 {
-    let colors = [
-        (ThreadState::OnCpu, 0x44bb44),
-        (ThreadState::Queued, 0xffaa22),
-        (ThreadState::GilWait, 0xbb44ff),
-        (ThreadState::Uninterruptible, 0xff4444),
-    ];
-    colors.into_iter().find(|(state, _)| state.name() == name).map_or(0x888888, |(_, color)| color)
 }
 
 /// An event that may go on the page.
@@ -76,32 +64,46 @@ pub(super) struct PageEvent {
 }
 
 impl PageEvent {
+    pub const FIELDS: &[&str] = &[
+        "label",
+        "process",
+        "tid",
+        "start",
+        "duration",
+        "depth",
+        "correlation",
+        "work",
+        "value",
+        "fields",
+        "endedBy",
+        "isUnfinished",
+    ];
+
     pub fn new(label: Rc<PageLabel>, process: ProcessId, event: &Event) -> Self {
         let fields = event.fields.as_deref().map(|fields| display_text(fields).into());
         Self { label, process, event: Event { fields, ..event.clone() } }
     }
 
-    /// `[label, process, tid, start, duration, depth, correlation, work]`, less those of the last two that it lacks,
-    /// and then an object if there is more to tell.
-    pub fn element(&self, label: u32, work: Option<u32>) -> Vec<Json> {
+    /// The values of [`Self::FIELDS`], up to the last that it has.
+    pub fn record(&self, label: u32, work: Option<u32>) -> Vec<Json> {
         let event = &self.event;
-        let place = [label.into(), self.process.0.into(), event.tid.into(), event.start, event.duration()];
-        let correlation = Some(event.detail.correlation()).filter(|&id| id != 0 || work.is_some());
-        let rest = [Some(event.depth), correlation, work].into_iter().flatten().map(u64::from);
         // A value is given as text, since JavaScript's numbers cannot hold every 64-bit integer.
         let number = |value: Value| match value.to_json() {
             Json::Null => value.as_f64().to_string(),
             finite => finite.to_string(),
         };
-        let end_tid = event.range.map(|(_, tid)| tid).filter(|&tid| tid != 0 && tid != event.tid);
-        let more = [
-            ("payload", event.value.map(|value| number(value).into())),
-            ("fields", event.fields.as_deref().map(Json::from)),
-            ("endedBy", end_tid.map(Json::from)),
-            ("unfinished", event.unfinished.then_some(true.into())),
-        ];
-        let more: Map<_, _> = more.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
-        let more = (!more.is_empty()).then_some(Json::Object(more));
-        place.into_iter().chain(rest).map(Json::from).chain(more).collect()
+        let place =
+            [label.into(), self.process.0.into(), event.tid.into(), event.start, event.duration(), event.depth.into()];
+        let mut values = Vec::from(place.map(Json::from));
+        values.extend([
+            Json::from(Some(event.detail.correlation()).filter(|&id| id != 0)),
+            work.into(),
+            event.value.map(number).into(),
+            event.fields.as_deref().into(),
+            event.range.map(|(_, tid)| tid).filter(|&tid| tid != 0 && tid != event.tid).into(),
+            event.unfinished.then_some(true).into(),
+        ]);
+        while values.pop_if(|value| value.is_null()).is_some() {}
+        values
     }
 }

@@ -11,8 +11,6 @@ pub(super) enum Family {
     GpuWork,
     /// Has a row of this name, a plural, beside each thread. Times settle the nesting, and depth breaks ties.
     Beside(&'static str),
-    /// The same for what every process has, which gets less room, and whose rows the page shows on request.
-    Sampled(&'static str),
 }
 
 impl Family {
@@ -20,7 +18,6 @@ impl Family {
     pub fn of(kind: Kind) -> Option<Self> {
         Some(match (kind.shape(), kind.info().row.name()) {
             (Shape::Counter | Shape::Metadata, _) => return None,
-            (_, Some(row)) if matches!(kind, Kind::NativeFrame | Kind::ThreadState) => Self::Sampled(row),
             (Shape::GpuOperation, _) => Self::GpuWork,
             // Unlike a trace viewer, the page can nest spans whose times tie, so these need no row each.
             (Shape::GpuCall | Shape::GpuWait, _) => Self::Beside("CUDA calls"),
@@ -35,14 +32,14 @@ impl Family {
             Self::Ranges => "ranges",
             Self::Marks => "marks",
             Self::GpuWork => "GPU operations",
-            Self::Beside(row) | Self::Sampled(row) => row,
+            Self::Beside(row) => row,
         }
     }
 
     pub fn max_events(self) -> usize {
         match self {
             Self::Ranges | Self::GpuWork => 150_000,
-            Self::Marks | Self::Sampled(_) => 20_000,
+            Self::Marks => 20_000,
             Self::Beside(_) => 75_000,
         }
     }
@@ -51,7 +48,7 @@ impl Family {
     pub fn portion(self) -> usize {
         match self {
             Self::Ranges | Self::GpuWork => 4,
-            Self::Marks | Self::Beside(_) | Self::Sampled(_) => 1,
+            Self::Marks | Self::Beside(_) => 1,
         }
     }
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::bins::Bins;
 use super::events::PageEvent;
-use super::json::{List, display_text};
+use super::json::{Records, display_text};
 use crate::file::Recording;
 use crate::model::cuda::{GpuWork, MEMORY_KINDS, NO_ID, WorkDetail, kind_name};
 use crate::model::{Event, ProcessId, Time, text};
@@ -25,7 +25,13 @@ pub(super) struct Work {
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes: Option<u64>,
     /// Terms and their values, as people read them.
-    facts: Vec<(&'static str, String)>,
+    facts: Vec<Fact>,
+}
+
+#[derive(PartialEq, Eq, Hash, Serialize)]
+struct Fact {
+    term: &'static str,
+    value: String,
 }
 
 impl Work {
@@ -56,13 +62,13 @@ impl Work {
             facts.push(("Part of", "a replayed graph".to_owned()));
         }
         let [device, stream] = [work.device, work.stream].map(|number| (number != NO_ID).then_some(number));
-        Self { device, stream, bytes, facts }
+        Self { device, stream, bytes, facts: facts.into_iter().map(|(term, value)| Fact { term, value }).collect() }
     }
 }
 
-/// `[process, device, label, uuid]`. A device for whose name there is no room goes by its number.
+/// A device for whose name there is no room goes by its number.
 pub(super) fn device_names<'a>(recording: &Recording, kept: impl Iterator<Item = &'a PageEvent>) -> String {
-    let (mut names, mut seen) = (List::new(DEVICE_BYTES), BTreeSet::new());
+    let (mut names, mut seen) = (Records::new(&["process", "number", "label", "uuid"], DEVICE_BYTES), BTreeSet::new());
     for (id, work) in kept.filter_map(|kept| Some((kept.process, kept.event.detail.gpu_work()?))) {
         if seen.insert((id, work.device))
             && let Some(device) = recording.tree().get(id).and_then(|process| process.device(work))
@@ -93,7 +99,7 @@ impl Busy {
         }
     }
 
-    /// An object with `width`, and `bins` as `[process, start, nanoseconds]`.
+    /// The totals are nanoseconds.
     pub fn finish(mut self) -> String {
         self.bins.totals_within(BUSY_BYTES)
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::model::text;
 
-/// The page cuts any text from the target to this length.
+/// The page cuts any text from the target to this length, except for commands.
 const MAX_CHARS: usize = 400;
 
 /// Text from the target, shortened and with its control characters escaped.
@@ -46,5 +46,32 @@ impl List {
 
     pub fn finish(self) -> String {
         self.json + "]"
+    }
+}
+
+/// A [`List`] of records that have the same fields. Those are named once, and each record is an array of their values,
+/// which may stop short.
+pub(super) struct Records {
+    fields: &'static [&'static str],
+    rows: List,
+}
+
+impl Records {
+    pub fn new(fields: &'static [&'static str], max_bytes: usize) -> Self {
+        let header_bytes = Self { fields, rows: List::new(0) }.finish().len();
+        Self { fields, rows: List::new(max_bytes.saturating_sub(header_bytes)) }
+    }
+
+    /// Returns the record's index, if there was room.
+    pub fn push(&mut self, values: &impl Serialize) -> Option<u32> {
+        self.rows.push(values)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.rows.bytes()
+    }
+
+    pub fn finish(self) -> String {
+        format!(r#"{{"fields":{},"rows":{}}}"#, to_script_json(&self.fields), self.rows.finish())
     }
 }

@@ -62,7 +62,7 @@ impl MemoryEstimate {
                 self.ranges_by_process.add(FxBuildHasher.hash_one((hash, process.id)), name_bytes);
             }
             Some(Family::GpuWork | Family::Beside(_)) => self.other_events.add(hash, name_bytes),
-            Some(Family::Marks | Family::Sampled(_)) | None => {}
+            Some(Family::Marks) | None => {}
         }
     }
 

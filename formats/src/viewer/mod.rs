@@ -1,6 +1,6 @@
 //! The timeline page: one HTML file that holds its own style, script and data. docs/timeline-page.md describes it.
 //!
-//! Each part of the data has a fixed share of the page's size, and is gathered in bounded memory.
+//! Each part of the data has a bounded share of the page's size, and is gathered in bounded memory.
 
 mod about;
 mod bins;
@@ -8,21 +8,32 @@ mod causes;
 mod counters;
 mod events;
 mod family;
+mod findings;
 mod gpu;
 mod json;
 mod memory;
 mod packing;
 mod processes;
+mod samples;
+mod scripts;
+mod stacks;
 mod tables;
+mod threads;
 mod timelines;
 mod top_events;
+mod waits;
 
 use std::io::{BufWriter, Write};
 
+use rustc_hash::FxHashSet;
+
 use self::causes::Causes;
+use self::findings::FindingKinds;
 use self::processes::ProcessList;
+use self::samples::Samples;
 use self::tables::Tables;
 use self::timelines::Timelines;
+use self::waits::Waits;
 use crate::analysis::Selection;
 use crate::export::Error;
 use crate::file::Recording;
@@ -35,28 +46,14 @@ pub const SIGNATURE: &str = "<!doctype html>\n<!-- A forkline timeline -->";
 
 const MARKUP: &str = include_str!("page/page.html");
 const STYLE: &str = include_str!("page/page.css");
-/// The scripts share one scope, and each uses only those before it while it loads.
-const SCRIPTS: &str = concat!(
-    include_str!("page/text.js"),
-    include_str!("page/model.js"),
-    include_str!("page/tracks.js"),
-    include_str!("page/gpu.js"),
-    include_str!("page/culprit.js"),
-    include_str!("page/rows.js"),
-    include_str!("page/canvas.js"),
-    include_str!("page/draw.js"),
-    include_str!("page/details.js"),
-    include_str!("page/view.js"),
-    include_str!("page/search.js"),
-    include_str!("page/panels.js"),
-    include_str!("page/input.js"),
-);
 
-/// Room for the title, the notices, the captured stretches, the kinds' shapes and the punctuation between the parts.
-const SPARE_BYTES: usize = 50_000;
+/// Room for the title, the notices, the captured stretches, the kinds of finding and of event, and punctuation.
+const SPARE_BYTES: usize = 60_000;
+/// The room for the parts that are gathered first, and for the timelines, which get what those leave.
+const DATA_BYTES: usize = MAX_BYTES - MARKUP.len() - STYLE.len() - scripts::BYTES - threads::BYTES - SPARE_BYTES;
 const _: () = {
-    let data = processes::BYTES + timelines::BYTES + tables::BYTES + causes::BYTES + SPARE_BYTES;
-    assert!(MARKUP.len() + STYLE.len() + SCRIPTS.len() + data < MAX_BYTES);
+    let first = processes::BYTES + tables::BYTES + causes::BYTES + samples::BYTES + waits::BYTES;
+    assert!(first + timelines::LEAST_BYTES < DATA_BYTES);
 };
 
 /// Writes the selection as one page. `out` needs no buffering.
@@ -68,9 +65,13 @@ pub fn write(
 ) -> Result<(), Error> {
     let mut omissions = Vec::new();
     let causes = Causes::gather(recording, selection)?;
-    let mut tables = Tables::gather(recording, selection, &mut omissions)?;
-    tables.notable.splice(..0, causes.culprits);
-    let chosen = ProcessList::choose(recording, selection, &tables, &mut omissions);
+    let (tables, findings) =
+        (Tables::gather(recording, selection, &mut omissions)?, FindingKinds::gather(recording, selection));
+    let notable = causes.tids.iter().map(|&(id, _)| id).chain(findings.examples).chain(tables.notable);
+    let chosen = ProcessList::choose(recording, selection, notable, &mut omissions);
+    let shown = Vec::from_iter(selection.processes(recording).filter(|process| chosen.has(process.id)));
+    let samples = Samples::gather(recording, selection, &shown, &mut omissions)?;
+    let waits = Waits::gather(recording, selection, &chosen, &mut omissions)?;
     let mut timelines = Timelines::new(recording, selection);
     for process in selection.processes(recording) {
         if chosen.has(process.id) {
@@ -79,8 +80,13 @@ pub fn write(
             progress(process.events);
         }
     }
-    let mut parts = timelines.finish(&mut omissions);
-    parts.extend([("processes", chosen.into_json()), ("tables", tables.json), ("why", causes.json)]);
+    let mut tids = FxHashSet::from_iter([&causes.tids, &samples.tids, &waits.tids].into_iter().flatten().copied());
+    let mut parts =
+        vec![("tables", tables.json), ("why", causes.json), ("waits", waits.json), ("findings", findings.json)];
+    parts.extend(chosen.into_parts().into_iter().chain(samples.into_parts()));
+    let room = DATA_BYTES - parts.iter().map(|(_, part)| part.len()).sum::<usize>();
+    parts.extend(timelines.finish(room, &mut tids, &mut omissions));
+    parts.push(("threads", threads::describe(recording, &shown, tids)?));
     parts.push(("about", json::to_script_json(&about::describe(recording, selection, &omissions))));
     parts.push(("shapes", events::shapes()));
 
@@ -92,6 +98,6 @@ pub fn write(
     for (index, (name, part)) in parts.iter().enumerate() {
         write!(out, "{}\n\"{name}\":{part}", if index == 0 { '{' } else { ',' })?;
     }
-    write!(out, "}}{between}\n\"use strict\";\n{SCRIPTS}{tail}")?;
+    write!(out, "}}{between}{}{tail}", scripts::import_map())?;
     Ok(out.flush()?)
 }

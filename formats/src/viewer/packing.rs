@@ -9,11 +9,13 @@ use serde::Serialize;
 use super::events::{PageEvent, PageLabel};
 use super::family::Family;
 use super::gpu::Work;
-use super::json::List;
+use super::json::{List, Records};
 use super::top_events::TopEvents;
 use crate::model::text::{duration, grouped};
 
-pub(super) const BYTES: usize = 8_200_000;
+/// The events get what the page's other parts leave, which is at least the first of these, up to the second.
+pub(super) const LEAST_BYTES: usize = 2_000_000;
+const BYTES: usize = 8_200_000;
 /// Room for the event that crosses the limit, with its label, and for the punctuation around each family.
 const SPARE_BYTES: usize = 32_000;
 /// Once a family's labels take this much, further names are kept short.
@@ -44,12 +46,12 @@ pub(super) struct PackedFamily {
     is_closed: bool,
     labels: Distinct<Rc<PageLabel>>,
     works: Distinct<Work>,
-    events: List,
+    events: Records,
 }
 
 impl PackedFamily {
     fn new((family, top): (Family, TopEvents)) -> Self {
-        let (labels, works, events) = (Distinct::new(), Distinct::new(), List::new(BYTES));
+        let (labels, works, events) = (Distinct::new(), Distinct::new(), Records::new(PageEvent::FIELDS, BYTES));
         let (offered, candidates) = (top.offered, top.finish());
         Self { family, offered, candidates, packed: 0, is_closed: false, labels, works, events }
     }
@@ -66,7 +68,7 @@ impl PackedFamily {
             Some(work) => Some(self.works.number(Work::of(work))?),
             None => None,
         };
-        self.events.push(&next.element(label, work))?;
+        self.events.push(&next.record(label, work))?;
         self.packed += 1;
         Some(())
     }
@@ -93,15 +95,15 @@ impl PackedFamily {
 
     /// The family as a member of a JSON object.
     pub fn into_json(self) -> String {
-        let [labels, works, events] = [self.labels.list, self.works.list, self.events].map(List::finish);
+        let (labels, works, events) = (self.labels.list.finish(), self.works.list.finish(), self.events.finish());
         format!(r#""{}":{{"labels":{labels},"works":{works},"events":{events}}}"#, self.family.plural())
     }
 }
 
 /// The family that has had the least for its portion goes next.
-pub(super) fn pack(top_events: impl IntoIterator<Item = (Family, TopEvents)>) -> Vec<PackedFamily> {
+pub(super) fn pack(top_events: impl IntoIterator<Item = (Family, TopEvents)>, room: usize) -> Vec<PackedFamily> {
     let mut packs: Vec<_> = top_events.into_iter().map(PackedFamily::new).collect();
-    while packs.iter().map(PackedFamily::bytes).sum::<usize>() < BYTES - SPARE_BYTES {
+    while packs.iter().map(PackedFamily::bytes).sum::<usize>() < room.min(BYTES) - SPARE_BYTES {
         let open = packs.iter_mut().filter(|pack| !pack.is_closed);
         let Some(next) = open.min_by_key(|pack| pack.bytes() / pack.family.portion()) else { break };
         next.is_closed = next.pack_next().is_none();

@@ -6,22 +6,26 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::json::{display_text, to_script_json};
-use super::tables::Tables;
+use super::json::{List, display_text, to_script_json};
 use crate::analysis::Selection;
-use crate::analysis::findings::{Finding, findings_in};
+use crate::analysis::findings::{Code, Finding, findings_in};
+use crate::analysis::tree::has_failed;
 use crate::file::Recording;
-use crate::model::text::{counted, grouped};
-use crate::model::{Image, Origin, Process, ProcessId, Status, Time};
+use crate::model::text::{self, counted, grouped};
+use crate::model::{Arguments, Image, Origin, Process, ProcessId, Program, Time};
 
-pub(super) const BYTES: usize = 5_000_000;
+const ENTRY_BYTES: usize = 4_000_000;
+const COMMAND_BYTES: usize = 2_000_000;
+pub(super) const BYTES: usize = ENTRY_BYTES + COMMAND_BYTES;
 /// The page has only a process's last execs, up to this many.
 const MAX_EXECS: usize = 16;
 const MAX_FINDINGS: usize = 16;
 /// This many of a notable process's ancestors come with it, however brief they were.
 const MAX_ANCESTORS: usize = 16;
-/// What `"parent":N` and a comma can add to an entry.
-const LINK_BYTES: usize = 16;
+/// This many failed processes are sure of a place.
+const MAX_FAILED: usize = 1000;
+/// What the number of a parent or of a command can add to an entry.
+const LINK_BYTES: usize = 8;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,82 +37,111 @@ struct Entry {
     ppid: u32,
     origin: Origin,
     label: String,
+    program: String,
     start: Time,
     end: Time,
     /// `None` if it outlived the recording.
     status: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     failed: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    is_on_path: bool,
-    /// The time and command of each exec. A command that equals the label is left out.
-    execs: Vec<(Time, Option<String>)>,
+    execs: Vec<Exec>,
     cpu: Option<u64>,
     rss: Option<u64>,
     events: u64,
-    /// The findings' headlines, with the advice of those that need attention.
-    findings: Vec<(String, Option<String>)>,
+    findings: Vec<PageFinding>,
+}
+
+#[derive(Serialize)]
+struct Exec {
+    time: Time,
+    /// An index into the page's commands, if there was room for it.
+    command: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct PageFinding {
+    code: Code,
+    headline: String,
+    /// Only one that needs attention has any.
+    advice: Option<String>,
+}
+
+fn last_execs(process: &Process) -> impl Iterator<Item = &Image> {
+    process.execs().skip(process.execs().count().saturating_sub(MAX_EXECS))
 }
 
 impl Entry {
-    fn of(recording: &Recording, process: &Process, is_on_path: bool) -> Self {
-        let (status, label) = (process.end.map(|end| end.status), display_text(&recording.label_of(process)));
-        let mut execs: Vec<_> = (process.images.iter().rev().filter(|image| !image.inherited).take(MAX_EXECS))
-            .map(|image| (image.time, Some(command(image)).filter(|command| *command != label)))
-            .collect();
-        execs.reverse();
-        let headline_and_advice = |finding: &Finding| {
-            (display_text(finding.headline()), finding.needs_attention.then(|| display_text(finding.advice())))
+    fn of(recording: &Recording, process: &Process) -> Self {
+        let finding = |finding: &Finding| PageFinding {
+            code: finding.code,
+            headline: display_text(finding.headline()),
+            advice: finding.needs_attention.then(|| display_text(finding.advice())),
         };
+        // That a shell has no annotations is not worth the room.
+        let findings = findings_in(recording, process)
+            .into_iter()
+            .filter(|it| it.needs_attention || it.code != Code::NoAnnotations);
         Self {
             id: process.id,
             parent: None,
             pid: process.pid(),
             ppid: process.birth.ppid,
             origin: process.birth.origin,
-            label,
+            label: display_text(&recording.label_of(process)),
+            program: display_text(recording.main_program_of(process)),
             start: process.birth.time,
             end: recording.end_of(process),
-            status: status.map(|status| status.to_string()),
-            failed: !matches!(status, None | Some(Status::Exited(0) | Status::Unknown)),
-            is_on_path,
-            execs,
+            status: process.end.map(|end| end.status.to_string()),
+            failed: has_failed(process),
+            execs: last_execs(process).map(|image| Exec { time: image.time, command: None }).collect(),
             cpu: process.snapshot.cpu_ns,
             rss: process.snapshot.peak_rss_bytes,
             events: process.events,
-            findings: findings_in(recording, process).iter().take(MAX_FINDINGS).map(headline_and_advice).collect(),
+            findings: findings.take(MAX_FINDINGS).map(|it| finding(&it)).collect(),
         }
     }
 }
 
-pub(super) fn command(image: &Image) -> String {
-    display_text(&image.program.command_line())
+/// The processes that the page shows.
+pub(super) struct ProcessList {
+    entries: BTreeMap<ProcessId, Entry>,
+    commands: List,
 }
 
-/// The processes that the page shows.
-pub(super) struct ProcessList(BTreeMap<ProcessId, Entry>);
-
 impl ProcessList {
-    /// The notable processes come first, and then the longest.
-    pub fn choose(recording: &Recording, selection: &Selection, tables: &Tables, omissions: &mut Vec<String>) -> Self {
+    /// The notable processes come first, then those that failed, and then the longest. So do their whole commands.
+    pub fn choose(
+        recording: &Recording,
+        selection: &Selection,
+        notable: impl Iterator<Item = ProcessId>,
+        omissions: &mut Vec<String>,
+    ) -> Self {
         let tree = recording.tree();
         let mut longest: Vec<_> = selection.processes(recording).collect();
         longest.sort_by_key(|process| Reverse(recording.end_of(process) - process.birth.time));
-        let lineage = |&id| std::iter::successors(tree.get(id), |process| tree.parent(process)).take(1 + MAX_ANCESTORS);
-        let notable = tables.notable.iter().flat_map(lineage).filter(|process| selection.includes(recording, process));
-        let (mut entries, mut bytes) = (BTreeMap::new(), 0);
+        let failed = longest.iter().filter(|process| has_failed(process)).take(MAX_FAILED).map(|process| process.id);
+        let lineage = |id| std::iter::successors(tree.get(id), |process| tree.parent(process)).take(1 + MAX_ANCESTORS);
+        let notable = notable.chain(failed).flat_map(lineage).filter(|process| selection.includes(recording, process));
+        let (mut entries, mut bytes, mut commands) = (BTreeMap::new(), 0, Commands::new());
         for process in notable.chain(longest.iter().copied()) {
             if entries.contains_key(&process.id) {
                 continue;
             }
-            let entry = Entry::of(recording, process, tables.path.contains(&process.id));
-            bytes += to_script_json(&entry).len() + LINK_BYTES;
-            if bytes > BYTES {
+            let mut entry = Entry::of(recording, process);
+            bytes += to_script_json(&entry).len() + LINK_BYTES * (1 + entry.execs.len());
+            if bytes > ENTRY_BYTES {
                 let (kept, all) = (grouped(entries.len() as u64), counted(longest.len() as u64, "process"));
                 omissions.push(format!("It shows {kept} of {all}: those that stand out, and the longest."));
                 break;
             }
+            for (exec, image) in entry.execs.iter_mut().zip(last_execs(process)) {
+                exec.command = commands.number(&image.program);
+            }
             entries.insert(process.id, entry);
+        }
+        if commands.is_full {
+            omissions
+                .push("It has only the labels of the shortest processes, and not their whole commands.".to_owned());
         }
 
         // For each process, itself if it is on the page, or else its nearest ancestor that is.
@@ -122,15 +155,39 @@ impl ProcessList {
                 nearest_shown.insert(process.id, above);
             }
         }
-        Self(entries)
+        Self { entries, commands: commands.list }
     }
 
     pub fn has(&self, id: ProcessId) -> bool {
-        self.0.contains_key(&id)
+        self.entries.contains_key(&id)
     }
 
-    /// Parents come before their children.
-    pub fn into_json(self) -> String {
-        to_script_json(&Vec::from_iter(self.0.into_values()))
+    /// The parts of the page's data, by name. Parents come before their children.
+    pub fn into_parts(self) -> [(&'static str, String); 2] {
+        [
+            ("processes", to_script_json(&Vec::from_iter(self.entries.into_values()))),
+            ("commands", self.commands.finish()),
+        ]
+    }
+}
+
+/// Whole commands, each once.
+struct Commands<'a> {
+    list: List,
+    numbers: FxHashMap<&'a Arguments, Option<u32>>,
+    is_full: bool,
+}
+
+impl<'a> Commands<'a> {
+    fn new() -> Self {
+        Self { list: List::new(COMMAND_BYTES), numbers: FxHashMap::default(), is_full: false }
+    }
+
+    fn number(&mut self, program: &'a Program) -> Option<u32> {
+        let fits = self.list.bytes() + program.argv.blocks().map(str::len).sum::<usize>() < COMMAND_BYTES;
+        let add = || fits.then(|| self.list.push(&text::printable(&program.command_line())))?;
+        let number = *self.numbers.entry(&program.argv).or_insert_with(add);
+        self.is_full |= number.is_none();
+        number
     }
 }

@@ -12,22 +12,18 @@ use super::counters::{self, Counters};
 use super::events::{PageEvent, PageLabel};
 use super::family::Family;
 use super::gpu::{self, Busy};
-use super::json::{List, display_text};
 use super::packing::{self, PackedFamily};
 use super::top_events::{Offer, TopEvents};
-use crate::analysis::{Selection, sample_events};
+use crate::analysis::Selection;
 use crate::file::Recording;
-use crate::model::{Batch, Kind, Process, ProcessId, Shape, Time};
+use crate::model::{Batch, Process, ProcessId, Shape};
 
-const REST_BYTES: usize = 1_000_000;
-const THREAD_BYTES: usize = 400_000;
-pub(super) const BYTES: usize = packing::BYTES + gpu::BYTES + counters::BYTES + REST_BYTES + THREAD_BYTES;
+const REST_BYTES: usize = 700_000;
+pub(super) const LEAST_BYTES: usize = packing::LEAST_BYTES + gpu::BYTES + counters::BYTES + REST_BYTES;
 
 const MAX_REST_BINS: usize = 50_000;
 /// About as many bins as a screen has pixels.
 const BINS_ACROSS: u64 = 2000;
-/// A briefer process has too few samples to draw its states and native stacks, and a build has thousands of them.
-const MIN_SAMPLED_LIFE: Time = 50_000_000;
 
 pub(super) struct Timelines<'a> {
     recording: &'a Recording,
@@ -53,14 +49,6 @@ impl<'a> Timelines<'a> {
         self.recording.read_window(process, self.selection.window(), |batch| {
             self.add(process, batch);
             progress(batch.counted_events());
-            io::Result::Ok(())
-        })?;
-        let kinds: &[Kind] = match self.recording.end_of(process) - process.birth.time {
-            ..MIN_SAMPLED_LIFE => &[Kind::PythonFrame],
-            _ => &[Kind::PythonFrame, Kind::NativeFrame, Kind::ThreadState],
-        };
-        sample_events::read(self.recording, process, self.selection.window(), kinds, |batch| {
-            self.add(process, batch);
             Ok(())
         })
     }
@@ -83,44 +71,35 @@ impl<'a> Timelines<'a> {
                 || page_labels[at].get_or_insert_with(|| PageLabel::of(process, label, family)).clone();
             match top.offer(priority, || PageEvent::new(page_label(), process.id, event)) {
                 Offer::Taken => {}
-                _ if matches!(family, Family::Sampled(_)) => {}
                 Offer::Displaced(other, start) => self.rest.add(other.0, start, 1),
                 Offer::Refused => self.rest.add(process.id.0, event.start, 1),
             }
         }
     }
 
-    /// The parts of the page's data, by name.
-    pub fn finish(mut self, omissions: &mut Vec<String>) -> Vec<(&'static str, String)> {
-        let packs = packing::pack(self.top_events);
+    /// The parts of the page's data, by name, in `room` bytes. The threads that have events are added to `tids`.
+    pub fn finish(
+        mut self,
+        room: usize,
+        tids: &mut FxHashSet<(ProcessId, u32)>,
+        omissions: &mut Vec<String>,
+    ) -> Vec<(&'static str, String)> {
+        let counters = self.counters.finish(omissions);
+        let packs = packing::pack(self.top_events, room - counters.len() - gpu::BYTES - REST_BYTES);
         omissions.extend(packs.iter().filter_map(PackedFamily::omission));
-        let counted = packs.iter().filter(|pack| !matches!(pack.family, Family::Sampled(_)));
-        for left_out in counted.flat_map(PackedFamily::unpacked) {
+        for left_out in packs.iter().flat_map(PackedFamily::unpacked) {
             self.rest.add(left_out.process.0, left_out.event.start, 1);
         }
         let kept = || packs.iter().flat_map(PackedFamily::kept);
+        tids.extend(kept().map(|kept| (kept.process, kept.event.tid)));
         // A page that has all of the work tells from that, exactly, when a GPU was busy.
         let lacks_work = packs.iter().any(|pack| pack.family == Family::GpuWork && pack.omission().is_some());
         vec![
-            ("threads", thread_names(self.recording, kept().map(|kept| (kept.process, kept.event.tid)).collect())),
             ("devices", gpu::device_names(self.recording, kept())),
             ("families", format!("{{{}}}", Vec::from_iter(packs.into_iter().map(PackedFamily::into_json)).join(","))),
             ("busy", if lacks_work { self.busy.finish() } else { "null".to_owned() }),
             ("rest", self.rest.totals_within(REST_BYTES)),
-            ("counters", self.counters.finish(omissions)),
+            ("counters", counters),
         ]
     }
-}
-
-/// `[process, tid, name]`. A thread for whose name there is no room goes by its id.
-fn thread_names(recording: &Recording, mut wanted: FxHashSet<(ProcessId, u32)>) -> String {
-    let mut names = List::new(THREAD_BYTES);
-    for process in recording.tree().iter() {
-        for thread in process.threads.iter().rev() {
-            if wanted.remove(&(process.id, thread.tid)) {
-                names.push(&(process.id, thread.tid, display_text(process.thread_name(thread))));
-            }
-        }
-    }
-    names.finish()
 }

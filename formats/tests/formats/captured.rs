@@ -1,7 +1,5 @@
 //! Recordings of part of a job's life: in windows, under `--keep`, and with several roots.
 
-use std::process::Command;
-
 use forkline_formats::analysis::explain;
 use forkline_formats::analysis::reports;
 use forkline_formats::analysis::stats::{Cell, Query};
@@ -9,7 +7,7 @@ use forkline_formats::model::{Birth, Origin, Scope, Status, Window};
 use forkline_formats::{Change, Note, ProcessId, Recording, Selection, Session, Time};
 use serde_json::{Value, json};
 
-use crate::html::{data_of, list, page};
+use crate::html::{data_of, list, page, play};
 use crate::merge::merged_with_another;
 use crate::sqlite::Export;
 use crate::support::*;
@@ -113,17 +111,12 @@ fn the_critical_path_leads_from_one_root_to_the_one_before() {
 #[test]
 fn the_page_knows_what_was_captured_in_bounded_room() {
     let captured = |recording| data_of(&page(&recording))["about"]["captured"].take();
-    assert_eq!(captured(kept().open()), json!([[HOUR, HOUR + 31_000 * MS]]));
+    assert_eq!(captured(kept().open()), json!([{"start": HOUR, "end": HOUR + 31_000 * MS}]));
     assert_eq!(list(&captured(windowed(500))).len(), 500);
-    assert_eq!(captured(windowed(501)), json!([[2 * HOUR, 2 * HOUR + 50_010 * MS]]));
+    assert_eq!(captured(windowed(501)), json!([{"start": 2 * HOUR, "end": 2 * HOUR + 50_010 * MS}]));
 }
 
 #[test]
 fn the_page_opens_on_the_windows_and_shades_the_rest() {
-    needs!(["chromium", "nodejs"]);
-    let file = tempfile::Builder::new().suffix(".html").tempfile().unwrap();
-    std::fs::write(&file, page(&windowed(3))).unwrap();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/page/scenarios.js");
-    let output = Command::new("node").args([script, "windows"]).arg(file.path()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    play("odd.windows", &page(&windowed(3)));
 }

@@ -1,11 +1,14 @@
 //! The timeline page's data, for recordings that are too large for it.
 
+use std::path::Path;
+
 use forkline_formats::model::Status;
 use forkline_formats::{Recording, Selection, viewer};
 use forkline_wire::{Kind, Record};
 use serde_json::Value;
 
-use crate::support::{Recorder, Target, int, mark, named, pop, push};
+use crate::browser::{self, BROWSER};
+use crate::support::{Recorder, Target, int, mark, named, needs, pop, push};
 
 pub fn page(recording: &Recording) -> String {
     let (mut page, mut done, everything) = (Vec::new(), 0, Selection::default());
@@ -28,8 +31,19 @@ pub fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
 }
 
-pub fn column(rows: &Value, at: usize) -> Vec<u64> {
-    list(rows).iter().map(|row| row[at].as_u64().unwrap()).collect()
+/// One field of each record.
+pub fn column(records: &Value, field: &str) -> Vec<u64> {
+    let at = list(&records["fields"]).iter().position(|name| name == field).unwrap();
+    list(&records["rows"]).iter().map(|row| row[at].as_f64().unwrap() as u64).collect()
+}
+
+/// The page stays in cargo's folder for temporary files, to be looked at.
+#[track_caller]
+pub fn play(scenarios: &str, page: &str) {
+    needs!(BROWSER);
+    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{}.html", scenarios.split(' ').next().unwrap()));
+    std::fs::write(&file, page).unwrap();
+    browser::play(scenarios, &file);
 }
 
 fn recorded(target: &mut Target, end: u64) -> Recording {
@@ -48,14 +62,14 @@ fn the_longest_ranges_are_kept_and_the_rest_counted() {
         target.emit(10, [(start, push(&name, 0)), (end, pop(0)), (end + 1, mark("done")), (end + 2, sample)]);
     }
     let data = page_data(&recorded(&mut target, 3 * RANGES * RANGES));
-    let lengths = column(&data["families"]["ranges"]["events"], 4);
+    let lengths = column(&data["families"]["ranges"]["events"], "duration");
     assert!(lengths.len() > 10_000 && lengths.iter().copied().eq((1..=RANGES).rev().take(lengths.len())));
-    let marks = column(&data["families"]["marks"]["events"], 3);
+    let marks = column(&data["families"]["marks"]["events"], "start");
     let early = marks.iter().filter(|&&time| time < RANGES * RANGES).count();
     assert!((40..60).contains(&(100 * early / marks.len())), "marks are taken evenly");
-    let rest: u64 = column(&data["rest"]["bins"], 2).iter().sum();
+    let rest: u64 = column(&data["rest"]["bins"], "total").iter().sum();
     assert_eq!(rest + (lengths.len() + marks.len()) as u64, 2 * RANGES);
-    assert!(list(&data["counters"]["samples"]).iter().any(|sample| sample[2] == 99.0), "the peak survives");
+    assert!(column(&data["counters"]["samples"], "value").contains(&99), "the peak survives");
     let omissions = data["about"]["omissions"].to_string();
     for told in ["of 250,000 ranges", "of 250,000 marks", "their peak", "too many names for nvtx_sum"] {
         assert!(omissions.contains(told), "{omissions}");
@@ -86,7 +100,7 @@ fn a_path_longer_than_its_table_is_marked_whole() {
         recorder.fork(id, 11, (0, 10), start).ended(id, start + 50, Status::Exited(0));
     }
     let data = page_data(&recorder.ended(0, 300_000, Status::Exited(0)).finish(300_000).open());
-    assert_eq!(list(&data["processes"]).iter().filter(|process| process["isOnPath"] == true).count(), 2001);
+    assert_eq!(column(&data["why"]["path"], "process").iter().filter(|&&id| id > 0).count(), 2000);
 }
 
 #[test]

@@ -1,31 +1,17 @@
 //! CUDA on the timeline page. No GPU is needed, so the browser is started from here: see tests/e2e/page/cuda.js.
 
-use std::path::Path;
-use std::process::Command;
-
 use forkline_formats::model::Status;
 use forkline_formats::{Recording, Time};
 
 use crate::cupti::*;
-use crate::html::{column, data_of, list, page};
-use crate::support::{Recorder, Target, needs, pop, push};
+use crate::html::{column, data_of, list, page, play};
+use crate::support::{Recorder, Target, pop, push};
 
 const US: Time = 1000;
 const MS: Time = 1000 * US;
 const GEMM: &str = "sm90_xmma_gemm_bf16bf16_bf16f32_f32_tn_n_tilesize128x128x64";
 const ALL_REDUCE: &str = "ncclDevKernel_AllReduce_Sum_bf16_RING_LL";
 const RELU: &str = "_ZN2at6native29vectorized_elementwise_kernelILi4EfEEviPT0_";
-
-/// The page stays in cargo's folder for temporary files, to be looked at.
-#[track_caller]
-fn play(scenario: &str, page: &str) {
-    needs!(["chromium", "nodejs"]);
-    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("cuda-{scenario}.html"));
-    std::fs::write(&file, page).unwrap();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/e2e/page/cuda.js");
-    let output = Command::new("node").args([script, scenario]).arg(file).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-}
 
 /// Each worker calls its own GPU device 0.
 fn job(workers: u32, end: Time, mut work: impl FnMut(&mut Target, u32, u32)) -> Recording {
@@ -73,7 +59,7 @@ fn gpu_workers_with_no_ranges_show_at_once() {
         target.cuda((0..8).flat_map(|index| step(index, pid, if rank == 2 { 2 * MS } else { 6 * MS })));
         target.cuda([call("cudaMalloc", 1, pid, [5 * MS, 15 * MS]).words(36, &[2])]);
     });
-    play("workers", &page(&recording));
+    play("cuda.workers odd.everyTab", &page(&recording));
 }
 
 #[test]
@@ -87,7 +73,7 @@ fn hostile_names_and_work_with_no_known_place_are_shown() {
             stream_sync(3, u32::MAX, [60 * MS, 80 * MS]).words(28, &[u32::MAX]),
         ]);
     });
-    play("odd", &page(&recording));
+    play("cuda.odd", &page(&recording));
 }
 
 #[test]
@@ -112,12 +98,12 @@ fn a_million_kernels_and_their_calls_leave_room_for_each_other_and_for_ranges() 
     });
     let page = page(&recording);
     let data = data_of(&page);
-    let [ranges, work, calls] =
-        ["ranges", "GPU operations", "CUDA calls"].map(|family| list(&data["families"][family]["events"]).len() as u64);
+    let [ranges, work, calls] = ["ranges", "GPU operations", "CUDA calls"]
+        .map(|family| list(&data["families"][family]["events"]["rows"]).len() as u64);
     assert!(ranges == RANGES && work > 50_000 && calls > 10_000, "{ranges} {work} {calls}");
-    let rest: u64 = column(&data["rest"]["bins"], 2).iter().sum();
+    let rest: u64 = column(&data["rest"]["bins"], "total").iter().sum();
     assert_eq!(rest + work + calls, 2 * LAUNCHES);
-    let busy: u64 = column(&data["busy"]["bins"], 2).iter().sum();
+    let busy: u64 = column(&data["busy"]["bins"], "total").iter().sum();
     assert_eq!(busy, (0..LAUNCHES).map(length).sum::<u64>(), "the work that is left out counts too");
-    play("summary", &page);
+    play("cuda.summary", &page);
 }

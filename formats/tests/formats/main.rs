@@ -2,6 +2,8 @@
 
 mod assembler;
 mod bounds;
+#[path = "../../../tests/support/browser.rs"]
+mod browser;
 mod captured;
 mod cuda_assembler;
 mod cuda_sample;
@@ -15,6 +17,7 @@ mod folded;
 mod hostile;
 mod html;
 mod html_cuda;
+mod html_samples;
 mod labels;
 mod leaves;
 mod memory;

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use crate::sample;
 use crate::support::*;
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/support/trace-query.js");
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/support/trace-query.cjs");
 const COMPLAINTS: &str = "SELECT name, value FROM stats WHERE severity IN ('error', 'data_loss') AND value > 0";
 
 /// Checks that the export loads with no complaint, and that each query gives its rows.

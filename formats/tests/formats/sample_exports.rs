@@ -1,7 +1,5 @@
 //! Samples in SQLite, Perfetto, JSON and the page.
 
-use std::path::Path;
-use std::process::Command;
 use std::sync::Arc;
 
 use forkline_formats::assemble::SampleEncoder;
@@ -15,7 +13,6 @@ use crate::perfetto::check;
 use crate::sample_reports::python_job;
 use crate::sampler::*;
 use crate::sqlite::Export;
-use crate::support::needs;
 
 fn python_frames(recording: &Recording, selection: &Selection) -> Vec<String> {
     Export::new(recording, selection).rows(
@@ -117,50 +114,6 @@ fn perfetto_gives_no_process_the_samples_of_another_with_its_pid() {
 }
 
 #[test]
-fn the_page_has_frames_states_and_the_new_tables() {
-    let data = data_of(&page(&python_job().exit(110).open()));
-    let names = |family: &str| {
-        let family = &data["families"][family];
-        let name = |event: &serde_json::Value| family["labels"][event[0].as_u64().unwrap() as usize]["name"].clone();
-        let mut names = Vec::from_iter(list(&family["events"]).iter().map(|it| name(it).as_str().unwrap().to_owned()));
-        names.sort();
-        names.join(",")
-    };
-    assert_eq!(names("Python stacks"), "f (a.py:1),f (a.py:1),g (a.py:1),main (a.py:1),nap (a.py:1)");
-    assert_eq!(names("native stacks"), "deflate,eval,eval,start");
-    assert_eq!(names("thread states"), "GIL wait,on CPU,on CPU,queued,sleeping");
-    let tabs = Vec::from_iter(list(&data["tables"]).iter().map(|table| table["about"]["tab"].as_str().unwrap()));
-    assert_eq!(tabs[..4], ["Python", "Python lines", "CPU", "Programs"]);
-}
-
-#[test]
-fn the_page_shows_states_and_native_stacks_on_request() {
-    needs!(["chromium", "nodejs"]);
-    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join("samples.html");
-    std::fs::write(&file, page(&python_job().exit(110).open())).unwrap();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/sampled_rows.js");
-    let output = Command::new("node").arg(script).arg(file).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-}
-
-#[test]
-fn the_samples_of_many_brief_processes_do_not_grow_the_page() {
-    let page_bytes = |is_sampled: bool| {
-        let mut app = Sampler::new();
-        for id in 1..=2000 {
-            let (pid, ms) = (1000 + id, u64::from(id) * 10);
-            app.recorder.fork(id, pid, (0, 100), ms * MS).ended(id, (ms + 5) * MS, Status::Exited(0));
-            if is_sampled {
-                app.encoder = SampleEncoder::new(ProcessId(id), pid, 0);
-                app.wall(pid, ms, OnCpu, "").cpu(pid, ms + 2, 1, "start main parse").flush();
-            }
-        }
-        page(&app.exit(30_000).open()).len()
-    };
-    assert!(page_bytes(true) < page_bytes(false) + 2000);
-}
-
-#[test]
 fn hostile_names_stay_text() {
     const NAME: &str = "</script>\"\n\x1b[2J;'";
     let python = Frame { language: Language::Python, file: NAME.into(), ..Frame::native(NAME, "") };
@@ -172,7 +125,7 @@ fn hostile_names_stay_text() {
     let trace: serde_json::Value = serde_json::from_slice(&trace).unwrap();
     let frame = list(&trace["traceEvents"]).iter().find(|event| event["cat"] == "python").unwrap();
     assert_eq!(frame["name"], format!("{NAME} ({NAME}:0)"));
-    assert_eq!(list(&data_of(&page(&recording))["families"]["native stacks"]["labels"]).len(), 1);
+    assert_eq!(list(&data_of(&page(&recording))["frames"]["rows"]).len(), 1);
     let [line] = &fold(&recording, Default::default())[..] else { panic!("one sample is one line") };
     assert!(line.matches(';').count() == 1 && !line.contains('\x1b'), "{line}");
     assert!(!csv(&recording, "cpu_sum", &Default::default()).concat().contains('\x1b'));

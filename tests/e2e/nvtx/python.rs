@@ -32,7 +32,7 @@ fn perfetto_finds_each_range_under_its_own_pid() {
     let tree = lab.sh("forkline tree run.forkline").ok().stdout;
     assert_eq!(tree.matches("exit 0").count(), 4, "{tree}");
     lab.sh("forkline export -t perfetto -o run.pftrace run.forkline").ok();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/trace-query.js");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/trace-query.cjs");
     let complaints = "SELECT name FROM stats WHERE severity IN ('error', 'data_loss') AND value > 0";
     let ranges = "SELECT s.name, s.depth, count(*), count(DISTINCT pid) FROM slice s
                   JOIN args USING (arg_set_id) JOIN track t ON t.id = track_id

@@ -28,7 +28,7 @@ fn every_export_has_the_stack() {
         assert!(lab.sh(&format!("forkline export -t {format} -o - run")).ok().stdout.contains("rest (recurses.py:6)"));
     }
     lab.sh("forkline export -t perfetto run").ok();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/trace-query.js");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/trace-query.cjs");
     let complaints = "SELECT name FROM stats WHERE severity IN ('error', 'data_loss') AND value > 0";
     let nesting = "SELECT DISTINCT c.category, c.depth, p.name FROM slice c JOIN slice p ON p.id = c.parent_id
                    WHERE c.name GLOB 'rest *'";

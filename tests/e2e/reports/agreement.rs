@@ -75,7 +75,7 @@ fn nvtx_sum_agrees_with_sql_under_each_filter() {
 fn nvtx_sum_agrees_with_the_trace_processor_on_both_trace_formats() {
     needs!(["nodejs"]);
     let lab = recorded_lab();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/trace-query.js");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/trace-query.cjs");
     let complaints = "SELECT name FROM stats WHERE severity IN ('error', 'data_loss') AND value > 0";
     let sums =
         "SELECT iif(category = 'nvtx', '', category) || ':' || name || '|' || count(*) || '|' || sum(dur) || '|' ||

@@ -28,7 +28,7 @@ fn cpu_and_memory_are_sampled_while_a_process_runs_and_totalled_at_its_end() {
         "a child's use is its own: {rows:?}"
     );
 
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/trace-query.js");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/trace-query.cjs");
     let tracks =
         "SELECT substr(t.name, 1, 3), max(value) > 0 FROM counter JOIN process_counter_track t ON t.id = track_id
                   JOIN process p USING (upid) WHERE p.name LIKE 'uses_resources%' GROUP BY 1 ORDER BY 1";

@@ -162,7 +162,7 @@ fn perfetto_has_an_arrow_from_each_waker() {
     needs!(["nodejs"]);
     let lab = Lab::new().with("planted.py");
     lab.sh("forkline profile -o run python planted.py queue && forkline export -t perfetto -o trace run").ok();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/trace-query.js");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/trace-query.cjs");
     let arrows =
         "SELECT count(*) >= 5 FROM flow JOIN thread_slice a ON a.id = slice_out JOIN thread_slice b ON b.id = slice_in
                   WHERE a.name = 'wake' AND a.pid != b.pid AND a.ts <= b.ts

@@ -2,7 +2,7 @@
 
 mod call_sum;
 mod cpu_sum;
-pub(crate) mod critical_path;
+pub(super) mod critical_path;
 mod cuda_api_sum;
 mod cuda_gpu_kern_sum;
 mod cuda_gpu_mem_size_sum;
@@ -16,7 +16,7 @@ mod opengl_frame_sum;
 mod osrt_sum;
 mod parallelism;
 mod process_sum;
-pub(crate) mod python_line_sum;
+mod python_line_sum;
 mod python_sum;
 mod wait_sum;
 

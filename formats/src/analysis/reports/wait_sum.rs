@@ -113,20 +113,17 @@ fn key(
     ending: Ending,
     has_room: bool,
 ) -> Option<Key> {
-    let (link, waker) = match ending {
-        Ending::Woken(link) => (if link.is_inferred { "inferred" } else { "seen" }, Some(link.thread)),
-        Ending::Clock => ("clock", None),
-        Ending::File | Ending::Outside => ("outside", None),
-        Ending::Never => ("never", None),
-        Ending::Unknown => ("unknown", None),
+    let waker = match ending {
+        Ending::Woken(link) => Some(link.thread),
         Ending::NoWait => return None,
+        _ => None,
     };
     let of_process = |thread| threads.main_thread(threads.process(thread));
     let name = if has_room { wait.object.name.clone() } else { String::new() };
     Some(Key {
         waiter: if query.is_by_thread() { waiter } else { of_process(waiter)? },
         waker: waker.and_then(of_process),
-        link,
+        link: ending.name(),
         object: (wait.object.kind, wait.object.is_for_room, name),
     })
 }

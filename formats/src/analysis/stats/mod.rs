@@ -10,7 +10,7 @@ mod render;
 mod report;
 mod row;
 pub(super) mod shards;
-pub(super) mod summary;
+pub(crate) mod summary;
 mod table;
 
 pub use self::columns::{Extent, write_columns};

@@ -10,7 +10,7 @@ const SIGPIPE: i32 = 13;
 const SIGTERM: i32 = 15;
 
 /// A broken pipe is how a pipeline's first stages usually end, and a parent's SIGTERM how a pool's workers do.
-pub(super) fn has_failed(process: &Process) -> bool {
+pub(crate) fn has_failed(process: &Process) -> bool {
     let sender = process.signal_source.as_ref().map(|source| &source.sender);
     let is_from_parent = matches!(sender, Some(&Sender::Process { pid, .. }) if pid == process.birth.ppid);
     match process.end.map(|end| end.status) {

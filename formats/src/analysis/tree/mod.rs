@@ -12,6 +12,7 @@ mod json;
 mod outline;
 mod text;
 
+pub(crate) use self::filter::has_failed;
 pub use self::json::write_json;
 pub use self::text::write;
 

@@ -45,6 +45,20 @@ pub(crate) enum Ending {
     Unknown,
 }
 
+impl Ending {
+    /// What reports call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Woken(Link { is_inferred: true, .. }) => "inferred",
+            Self::Woken(_) => "seen",
+            Self::Clock => "clock",
+            Self::File | Self::Outside => "outside",
+            Self::Never => "never",
+            Self::Unknown | Self::NoWait => "unknown",
+        }
+    }
+}
+
 impl Link {
     pub fn inferred(thread: ThreadId, time: Time) -> Self {
         Self { thread, time, is_inferred: true }

@@ -67,6 +67,10 @@ pub struct Cause {
     pub time_ns: u64,
     /// Of equal work in several threads, this is the one with most of it.
     pub culprit: Party,
+    /// The user's function that it was in, if it was in one.
+    pub function: Option<String>,
+    /// From the start of the culprit's first stretch of it to the end of its last, if samples show that.
+    pub during: Option<Range<Time>>,
     /// The thread that waited for the culprit, the one that waited for that, and so on.
     pub waiters: Vec<Party>,
     /// The members of a deadlock.

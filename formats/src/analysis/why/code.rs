@@ -78,15 +78,17 @@ pub(super) fn topic(frames: &[&Frame], is_python: bool) -> Option<Topic> {
     let mut callees = frames.iter().rev().take_while(|frame| !is_users_python(frame));
     let found = callees.find_map(|frame| match frame {
         _ if frame.function == Frame::GARBAGE_COLLECTION => Some(Topic::GarbageCollection),
-        _ if frame.file.contains("importlib._bootstrap") || frame.file.contains("importlib/_bootstrap") => {
-            Some(Topic::Imports)
-        }
+        _ if is_import_machinery(frame) => Some(Topic::Imports),
         _ => is_pickling(frame).then_some(Topic::Pickling),
     });
     let is_unpickling = innermost_python.is_some_and(|frame| is_unpickling_caller(frame));
     found
         .or(is_unpickling.then_some(Topic::Pickling))
         .or((is_python && innermost_python.is_none()).then_some(Topic::Interpreter))
+}
+
+pub(crate) fn is_import_machinery(frame: &Frame) -> bool {
+    frame.file.contains("importlib._bootstrap") || frame.file.contains("importlib/_bootstrap")
 }
 
 fn is_pickling(frame: &Frame) -> bool {

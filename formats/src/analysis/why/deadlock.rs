@@ -87,7 +87,19 @@ pub(super) fn cause(
     }
     let waiters = waiters.iter().map(|(place, object)| place.party(threads, Some(object)));
     let (kind, waiters) = (CauseKind::Deadlock, waiters.collect());
-    Ok(Some(Cause { kind, time_ns, culprit, waiters, cycle, is_inferred, headline, details, advice }))
+    Ok(Some(Cause {
+        kind,
+        time_ns,
+        culprit,
+        function: None,
+        during: None,
+        waiters,
+        cycle,
+        is_inferred,
+        headline,
+        details,
+        advice,
+    }))
 }
 
 fn headline(deadlock: &Deadlock, is_inferred: bool) -> String {

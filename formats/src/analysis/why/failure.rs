@@ -182,6 +182,8 @@ pub(crate) fn cause(threads: &Threads, command: &Process) -> io::Result<Option<C
         kind,
         time_ns: 0,
         culprit: place.party(threads, None),
+        function: place.function(),
+        during: None,
         waiters: waiters.iter().map(|waiter| waiter.party(threads, Some(&child))).collect(),
         cycle: Vec::new(),
         is_inferred: parents.iter().any(|parent| code_of(parent) != code_of(failed) || code_of(failed) <= Some(1)),

@@ -7,7 +7,7 @@
 
 mod answer;
 mod attribute;
-pub(super) mod code;
+pub(crate) mod code;
 mod deadlock;
 mod failure;
 mod group;

@@ -90,6 +90,11 @@ impl Place {
         code::own_frames(&Vec::from_iter(&self.frames))
     }
 
+    /// The name of the innermost of those.
+    pub fn function(&self) -> Option<String> {
+        self.own_frames().last().map(|frame| frame.function.clone())
+    }
+
     /// The library function that the innermost of those had called.
     pub fn callee(&self) -> Option<&Frame> {
         let own = *self.own_frames().last()?;

@@ -44,12 +44,17 @@ fn culprit(group: &Group) -> (ThreadId, ChainId) {
     (thread, heaviest(&group.work, |work| (work.thread == thread).then_some(work.chain)).flatten())
 }
 
+/// From the first start to the last end of some of the group's work.
+fn span(group: &Group, includes: impl Fn(&Work) -> bool) -> Option<(Time, Time)> {
+    let stretches = group.work.iter().filter(|(work, _)| includes(work)).filter_map(|(_, amount)| amount.during);
+    stretches.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
+
 /// The stretches in which the group's waiters are to be looked at: their longest waits, unless those were for other work
 /// at another time.
 pub(super) fn waits_for(group: &Group, segments: &Segments) -> Vec<(ThreadId, Range<Time>)> {
     let chain = culprit(group).1;
-    let stretches = group.work.iter().filter(|(work, _)| work.chain == chain).filter_map(|(_, amount)| amount.during);
-    let (start, end) = stretches.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or((0, Time::MAX));
+    let (start, end) = span(group, |work| work.chain == chain).unwrap_or((0, Time::MAX));
     let during =
         |wait: &ThreadWait| if wait.start < end && start < wait.end { wait.start..wait.end } else { start..end };
     segments.waiters(chain).map(|(waiter, wait)| (waiter.thread, during(wait))).collect()
@@ -83,6 +88,8 @@ pub(super) fn cause(group: &Group, segments: &Segments, stacks: &StackTable, pla
         kind: group.kind,
         time_ns: group.ns,
         culprit: place.party(threads, object),
+        function: place.function().filter(|_| !group.is_tool && group.topic.is_none()),
+        during: span(group, |work| work.thread == thread).map(|(start, end)| start..end),
         waiters: waiters.iter().map(|(place, object)| place.party(threads, Some(object))).collect::<Vec<Party>>(),
         cycle: Vec::new(),
         is_inferred: segments.waiters(chain).any(|(waiter, _)| waiter.is_inferred),

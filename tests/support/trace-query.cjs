@@ -1,19 +1,25 @@
 #!/usr/bin/env node
 // Runs SQL over a trace in Perfetto's trace processor, and prints one JSON array of rows a line for each query.
 //
-//     node trace-query.js ENGINE_DIR TRACE SQL...
+//     node trace-query.cjs ENGINE_DIR TRACE SQL...
 //
 // ENGINE_DIR is a build of the Perfetto UI: it has engine_bundle.js and trace_processor*.wasm.
-'use strict';
+"use strict";
 
-const fs = require('node:fs');
-const path = require('node:path');
-const vm = require('node:vm');
+const fs = require("node:fs");
+const path = require("node:path");
+const vm = require("node:vm");
 
 // Field numbers and enums of Perfetto's trace_processor.proto.
 const STREAM = { message: 1 };
 const RPC = {
-  sequence: 1, request: 2, fatalError: 5, traceData: 101, queryArgs: 103, appendResult: 201, queryResult: 203,
+  sequence: 1,
+  request: 2,
+  fatalError: 5,
+  traceData: 101,
+  queryArgs: 103,
+  appendResult: 201,
+  queryResult: 203,
 };
 const METHOD = { appendTraceData: 1, finalizeTraceData: 2, query: 3 };
 const APPEND_RESULT = { error: 2 };
@@ -36,7 +42,7 @@ class Reader {
   }
 
   varint() {
-    const groups = this.take(this.rest.findIndex(byte => byte < 0x80) + 1);
+    const groups = this.take(this.rest.findIndex((byte) => byte < 0x80) + 1);
     return groups.reduceRight((high, byte) => (high << 7n) | BigInt(byte & 0x7f), 0n);
   }
 }
@@ -55,21 +61,22 @@ function decode(bytes) {
     const key = Number(reader.varint());
     (values[key >> 3] ??= []).push(byWireType[key & 7]());
   }
-  return field => values[field] ?? [];
+  return (field) => values[field] ?? [];
 }
 
 /** `message` maps field numbers to numbers, strings or bytes. */
 function encode(message) {
-  const varint = number => (number < 0x80 ? [number] : [(number % 0x80) | 0x80, ...varint(Math.floor(number / 0x80))]);
+  const varint = (number) =>
+    number < 0x80 ? [number] : [(number % 0x80) | 0x80, ...varint(Math.floor(number / 0x80))];
   const parts = Object.entries(message).flatMap(([field, value]) => {
-    if (typeof value === 'number') return [[...varint(field * 8), ...varint(value)]];
+    if (typeof value === "number") return [[...varint(field * 8), ...varint(value)]];
     return [[...varint(field * 8 + 2), ...varint(Buffer.byteLength(value))], value];
   });
-  return Buffer.concat(parts.map(part => Buffer.from(part)));
+  return Buffer.concat(parts.map((part) => Buffer.from(part)));
 }
 
 function failOn(errors) {
-  const text = errors.join('');
+  const text = errors.join("");
   if (text) throw new Error(text);
 }
 
@@ -85,58 +92,62 @@ async function startEngine(folder) {
         this.response = fs.readFileSync(this.file);
       }
     },
-    location: { href: 'worker' },
+    location: { href: "worker" },
     console: { log() {}, warn() {}, error: console.error },
-    TextDecoder, performance, crypto: globalThis.crypto, setTimeout, clearTimeout,
+    TextDecoder,
+    performance,
+    crypto: globalThis.crypto,
+    setTimeout,
+    clearTimeout,
   });
-  vm.runInContext('globalThis.self = globalThis', worker);
-  vm.runInContext(fs.readFileSync(path.join(folder, 'engine_bundle.js'), 'utf8'), worker);
+  vm.runInContext("globalThis.self = globalThis", worker);
+  vm.runInContext(fs.readFileSync(path.join(folder, "engine_bundle.js"), "utf8"), worker);
   // It compiles synchronously and finishes starting in promise callbacks, which all run before the next task.
   await new Promise(setImmediate);
 
   const replies = [];
-  const port = { postMessage: bytes => replies.push(Buffer.from(bytes)) };
+  const port = { postMessage: (bytes) => replies.push(Buffer.from(bytes)) };
   worker.onmessage({ data: port });
-  const WorkerBytes = vm.runInContext('Uint8Array', worker);
+  const WorkerBytes = vm.runInContext("Uint8Array", worker);
   let sequence = 0;
   return (method, args) => {
     const request = encode({ [RPC.sequence]: sequence++, [RPC.request]: method, ...args });
     // The engine has sent all its replies by the time that this returns.
     port.onmessage({ data: new WorkerBytes(encode({ [STREAM.message]: request })) });
     const messages = decode(Buffer.concat(replies.splice(0)))(STREAM.message).map(decode);
-    failOn(messages.length > 0 ? messages.flatMap(message => message(RPC.fatalError)) : ['the engine did not reply']);
-    return field => messages.flatMap(message => message(field)).map(decode);
+    failOn(messages.length > 0 ? messages.flatMap((message) => message(RPC.fatalError)) : ["the engine did not reply"]);
+    return (field) => messages.flatMap((message) => message(field)).map(decode);
   };
 }
 
 function load(call, trace) {
   for (let at = 0; at < trace.length; at += APPEND_BYTES) {
     const replies = call(METHOD.appendTraceData, { [RPC.traceData]: trace.subarray(at, at + APPEND_BYTES) });
-    failOn(replies(RPC.appendResult).flatMap(result => result(APPEND_RESULT.error)));
+    failOn(replies(RPC.appendResult).flatMap((result) => result(APPEND_RESULT.error)));
   }
   call(METHOD.finalizeTraceData);
 }
 
 /** Each cell as JSON text, so that 64-bit integers stay exact. */
 function cellsOf(batch) {
-  const packed = field => Buffer.concat(batch(field));
+  const packed = (field) => Buffer.concat(batch(field));
   const integers = new Reader(packed(BATCH.integers));
   const floats = new Reader(packed(BATCH.floats));
-  const strings = packed(BATCH.strings).toString().split('\0').values();
+  const strings = packed(BATCH.strings).toString().split("\0").values();
   const blobs = batch(BATCH.blobs).values();
   const next = {
-    [CELL.null]: () => 'null',
+    [CELL.null]: () => "null",
     [CELL.integer]: () => String(BigInt.asIntN(64, integers.varint())),
     [CELL.float]: () => JSON.stringify(floats.take(8).readDoubleLE()),
     [CELL.string]: () => JSON.stringify(strings.next().value),
-    [CELL.blob]: () => JSON.stringify(blobs.next().value.toString('hex')),
+    [CELL.blob]: () => JSON.stringify(blobs.next().value.toString("hex")),
   };
-  return Array.from(packed(BATCH.cellTypes), type => next[type]());
+  return Array.from(packed(BATCH.cellTypes), (type) => next[type]());
 }
 
 function query(call, sql) {
   const results = call(METHOD.query, { [RPC.queryArgs]: encode({ [QUERY_ARGS.sql]: sql }) })(RPC.queryResult);
-  const all = field => results.flatMap(result => result(field));
+  const all = (field) => results.flatMap((result) => result(field));
   failOn(all(QUERY_RESULT.error));
   const width = all(QUERY_RESULT.columnNames).length;
   const cells = all(QUERY_RESULT.batch).map(decode).flatMap(cellsOf);
@@ -146,13 +157,13 @@ function query(call, sql) {
 }
 
 async function main([folder, trace, ...queries]) {
-  if (queries.length === 0) throw new Error('usage: trace-query.js ENGINE_DIR TRACE SQL...');
+  if (queries.length === 0) throw new Error("usage: trace-query.cjs ENGINE_DIR TRACE SQL...");
   const call = await startEngine(folder);
   load(call, fs.readFileSync(trace));
   for (const sql of queries) console.log(query(call, sql));
 }
 
-main(process.argv.slice(2)).catch(error => {
+main(process.argv.slice(2)).catch((error) => {
   console.error(`trace-query: ${error.message}`);
   process.exitCode = 1;
 });
