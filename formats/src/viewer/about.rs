@@ -5,7 +5,7 @@ use serde_json::json;
 use super::json::display_text;
 use crate::analysis::Selection;
 use crate::file::Recording;
-use crate::model::Time;
+use crate::model::{Process, Run, Time};
 
 const MAX_STRETCHES: usize = 500;
 
@@ -27,15 +27,18 @@ pub(super) fn captured(recording: &Recording, selection: &Selection) -> Vec<(Tim
     joined
 }
 
+/// That of the program that ran longest, since the first is often `env` or a shim.
+fn command(recording: &Recording, root: &Process) -> String {
+    let longest = recording.runs_of(root).into_iter().max_by_key(Run::wall_ns);
+    longest.map_or_else(|| root.label(), |run| run.image.program.command_line())
+}
+
 pub(super) fn describe(recording: &Recording, selection: &Selection, omissions: &[String]) -> serde_json::Value {
     let to = recording.end().min(*selection.window().end());
     let root = recording.tree().iter().next();
     let roots = recording.tree().iter().filter(|process| recording.tree().parent(process).is_none());
     json!({
-        "command": root.map(|root| match root.execs().next() {
-            Some(image) => display_text(&image.program.command_line()),
-            None => display_text(&root.label()),
-        }),
+        "command": root.map(|root| display_text(&command(recording, root))),
         "startedMs": recording.session().start_realtime_ns / 1_000_000,
         "from": to.min(*selection.window().start()),
         "to": to,

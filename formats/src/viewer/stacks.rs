@@ -50,7 +50,7 @@ impl PageStacks {
     /// The stack's number, or that of as many of its outer frames as there is room for.
     pub fn add(&mut self, table: &StackTable, stack: StackId) -> u32 {
         let mut number = 0;
-        for frame in page_frames(&code::frames(table, stack)) {
+        for frame in page_frames(code::since_fork(&code::frames(table, stack))) {
             match self.callee(number, frame) {
                 Some(callee) => number = callee,
                 None => {

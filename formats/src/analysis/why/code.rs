@@ -25,13 +25,17 @@ pub(crate) fn frames(stacks: &StackTable, stack: StackId) -> Vec<&Frame> {
     frames
 }
 
+/// Without the frames that started a `multiprocessing` worker, which are its parent's.
+pub(crate) fn since_fork<'a, 'b>(frames: &'b [&'a Frame]) -> &'b [&'a Frame] {
+    let is_worker =
+        |frame: &&Frame| frame.file == "multiprocessing/process.py" && frame.function.ends_with("_bootstrap");
+    &frames[frames.iter().rposition(is_worker).unwrap_or(0)..]
+}
+
 /// The user's frames, outermost first. Where Python has none, as in an installed program, a package's stand for them,
 /// and then the standard library's.
 pub(crate) fn own_frames<'a>(frames: &[&'a Frame]) -> Vec<&'a Frame> {
-    // A worker's stack begins with the frames that started it, which are its parent's.
-    let is_worker =
-        |frame: &&Frame| frame.file == "multiprocessing/process.py" && frame.function.ends_with("_bootstrap");
-    let frames = &frames[frames.iter().rposition(is_worker).unwrap_or(0)..];
+    let frames = since_fork(frames);
     // Code from a string is the user's `-c`, or else only starts a library's worker.
     let rank = |frame: &Frame| if frame.file == "<string>" { (CodeOrigin::Package, 1) } else { (frame.origin, 0) };
     let best = frames.iter().filter(|frame| frame.language == Language::Python).map(|frame| rank(frame)).min();

@@ -147,9 +147,14 @@ fn headline(group: &Group, place: &Place, object: Option<&WaitObject>, threads: 
         (CauseKind::Spawn, ..) => {
             let runs =
                 BTreeSet::from_iter(group.work.iter().map(|(it, _)| it.child.unwrap_or(threads.process(it.thread).id)));
-            let (runs, program) = (runs.len() as u64, threads.recording.main_program_of(threads.process(place.thread)));
+            let (runs, process) = (runs.len() as u64, threads.process(place.thread));
+            let program = threads.recording.main_program_of(process);
             let (count, each) = (text::grouped(runs), text::duration(group.ns / runs));
-            let headline = format!("{program} ran {count} times, for {each} each, as in {}", place.owner(threads));
+            let mut headline = format!("{program} ran {count} times, for {each} each");
+            // A subshell that ends in an exec is labelled as that other program.
+            if threads.recording.runs_of(process).last().is_some_and(|last| last.name == program) {
+                headline += &format!(", as in {}", place.owner(threads));
+            }
             (headline, "Start it once for many items, or do without a new process")
         }
         (CauseKind::Queued, ..) if waits > 0 && group.ns / waits < 200_000 => of_verb(

@@ -8,7 +8,7 @@ import { deviceOf } from "#page/model/events.js";
 import { describeBusy } from "#page/model/gpu.js";
 import { ALL_TIME, forEachSample } from "#page/model/profile.js";
 import { firstWhere, lengthOf } from "#page/model/spans.js";
-import { framesOf, fullName, telling } from "#page/model/stacks.js";
+import { framesOf, fullName, isPython, telling } from "#page/model/stacks.js";
 import { labelOfThread, nameOfThread, sampleAt, STATE_NAMES, threadOf, waitAt } from "#page/model/threads.js";
 import { state } from "#page/state.js";
 import { goTo } from "#page/timeline/navigate.js";
@@ -41,6 +41,7 @@ const ENDINGS = {
   never: "nothing",
   unknown: "something that the recording does not show",
 };
+const INNER_NATIVE_FRAMES = 2;
 const MAX_STACK_FRAMES = 12;
 const MAX_LAUNCHED_CHARS = 120;
 
@@ -93,6 +94,9 @@ function endingOf(wait) {
 /** The innermost frames at a time, one on each line. @type {(thread: Thread, time: number) => string} */
 function stackAt({ samples }, time) {
   const frames = framesOf(samples.stacks[sampleAt(samples, time)] ?? 0).reverse();
+  // The interpreter's own frames would crowd out the Python that called them.
+  const native = frames.findIndex(({ callable }) => isPython(callable));
+  frames.splice(INNER_NATIVE_FRAMES, Math.max(native - INNER_NATIVE_FRAMES, 0));
   const lines = frames
     .slice(0, MAX_STACK_FRAMES)
     .map(({ callable, line }) => fullName(callable) + (line ? `, at line ${line}` : ""));

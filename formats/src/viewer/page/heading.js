@@ -23,7 +23,9 @@ export function fillHeading() {
     about.startedMs && new Date(about.startedMs).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   const [length, captured] = [about.to - about.from, about.captured.reduce((sum, span) => sum + lengthOf(span), 0)];
   const facts = [
-    captured < length ? `${duration(captured)} captured of ${duration(length)}` : duration(length),
+    duration(captured) !== duration(length)
+      ? `${duration(captured)} captured of ${duration(length)}`
+      : duration(length),
     counted(about.processes, "process"),
     about.roots > 1 && counted(about.roots, "tree"),
     about.hosts > 1 && counted(about.hosts, "host"),

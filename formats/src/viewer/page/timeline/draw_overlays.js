@@ -60,7 +60,8 @@ export function drawPath(pen, scroll) {
   for (const [at, stretch] of wide.entries()) {
     const [x, earlier] = [Math.round(xOf(stretch.start)), wide[at - 1]];
     if (!earlier || x < 0 || x > size.width) continue;
-    const [from, to] = [earlier, stretch].map(({ process }) => rowFor(process).top - scroll + BAR.top + BAR.height / 2);
+    // Along the bars' lower edge, the line does not cross their labels.
+    const [from, to] = [earlier, stretch].map(({ process }) => rowFor(process).top - scroll + BAR.top + BAR.height);
     const left = Math.min(Math.round(xOf(earlier.end)), x);
     if (from === to) continue;
     fill(pen, color("hot"), left, from - 1, x - left, 1.5);

@@ -13,6 +13,8 @@ import { state } from "#page/state.js";
 export const HEIGHT = { process: 24, strip: 7, busy: 8, group: 24, lane: 18, thread: 20, finding: 20, chart: 22 };
 /** A process with more children shows this many, and the others in one row. */
 export const MAX_CHILDREN = 12;
+/** A process that took less than this part of its longest sibling's time shares that row too. */
+const BRIEF = 0.05;
 const MAX_THREADS = 8;
 const GROUP_LANES = 6;
 
@@ -66,21 +68,29 @@ for (const process of processes.toReversed()) {
   if (process.parent) interest.set(process.parent, Math.max(interest.get(process.parent) ?? 0, own));
 }
 
-/** @type {Map<Process | null, Group>} */
+/** Those that have rows of their own. @param {Process[]} siblings */
+function foremost(siblings) {
+  const longest = siblings.toSorted((a, b) => lengthOf(b) - lengthOf(a));
+  const isBrief = (/** @type {Process} */ it) => !it.events && lengthOf(it) < BRIEF * lengthOf(longest[0]);
+  const worthy = longest.filter((it) => interest.get(it) || !isBrief(it));
+  if (worthy.length <= MAX_CHILDREN + 2) return new Set(worthy);
+  const notable = worthy
+    .filter((it) => interest.get(it))
+    .sort((a, b) => Number(interest.get(b)) - Number(interest.get(a)));
+  // Dozens of probes that fail must not displace every long step.
+  return new Set([...new Set([...notable.slice(0, MAX_CHILDREN - 4), ...worthy])].slice(0, MAX_CHILDREN));
+}
+
+/** @type {Map<Process | null, Group | null>} */
 const groups = new Map();
 
-/** The children that share a row, if there are too many. @param {Process | null} parent */
+/** The children that share a row, if there are enough of them. @param {Process | null} parent */
 function groupOf(parent) {
-  const children = parent?.children ?? roots;
-  if (children.length > MAX_CHILDREN + 2 && !groups.has(parent)) {
-    const longest = children.toSorted((a, b) => lengthOf(b) - lengthOf(a));
-    const notable = longest
-      .filter((it) => interest.get(it))
-      .sort((a, b) => Number(interest.get(b)) - Number(interest.get(a)));
-    // Dozens of probes that fail must not displace every long step.
-    const shown = new Set([...new Set([...notable.slice(0, MAX_CHILDREN - 4), ...longest])].slice(0, MAX_CHILDREN));
-    const members = children.filter((child) => !shown.has(child));
-    groups.set(parent, { key: `g${parent?.id ?? ""}`, parent, members, lanes: intoLanes(members, GROUP_LANES) });
+  if (!groups.has(parent)) {
+    const children = parent?.children ?? roots;
+    const shown = foremost(children);
+    const [key, members] = [`g${parent?.id ?? ""}`, children.filter((child) => !shown.has(child))];
+    groups.set(parent, members.length > 2 ? { key, parent, members, lanes: intoLanes(members, GROUP_LANES) } : null);
   }
   return groups.get(parent);
 }
