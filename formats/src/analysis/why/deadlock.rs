@@ -151,8 +151,9 @@ fn lines(threads: &Threads, member: &DeadlockMember, place: Option<&Place>) -> V
     let own = place.own_frames();
     let frames = place.callee().into_iter().chain(own.iter().rev().take(3).copied());
     let frames = Vec::from_iter(frames.map(super::parties::name));
-    let tid = if life.thread.tid == life.process.pid() { String::new() } else { format!(" (tid {})", life.thread.tid) };
-    let owner = place.owner(threads);
-    let heading = format!("{owner}{} {what}", if owner.contains(&life.thread.tid.to_string()) { "" } else { &tid });
+    let (owner, tid) = (place.owner(threads), life.thread.tid.to_string());
+    // The others name it by its tid.
+    let owner = if owner.contains(&tid) { owner } else { owner.replacen("thread ", &format!("thread {tid} "), 1) };
+    let heading = format!("{owner} {what}");
     [heading].into_iter().chain((!frames.is_empty()).then(|| format!("  at {}", frames.join(" ← ")))).collect()
 }

@@ -59,7 +59,8 @@ export function revealThread(thread) {
 
 /** How much each process deserves a row, which is as much as any under it does. */
 const interest = new Map(processes.map((process) => [process, 0]));
-const culprits = new Set([...causes.flatMap((cause) => cause.threads.map((it) => it.process)), straggler?.process]);
+const blamed = causes.filter((cause) => cause.isFault || cause.share >= BRIEF).flatMap((cause) => cause.threads);
+const culprits = new Set([...blamed.map((thread) => thread.process), straggler?.process]);
 for (const process of processes.toReversed()) {
   const hasCrashed = process.failed && !process.status?.startsWith("exit");
   const reasons = [process.busy.length > 0, process.failed, hasCrashed || problemsOf(process).some(isRare)];
