@@ -4,6 +4,7 @@
 //! by weight. Every sum of them is then still right on average.
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 use std::io;
 
@@ -53,10 +54,11 @@ impl Samples {
             let is_last_try = period_ns > recording.end();
             let mut fits = true;
             for process in processes.iter().filter(|process| recording.has_samples(process)) {
-                if !sources.contains_key(&process.id) {
-                    sources.insert(process.id, Sources::of(recording, process)?);
-                }
-                fits &= samples.add(recording, selection, process, &sources[&process.id], period_ns)?;
+                let sources = match sources.entry(process.id) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(Sources::of(recording, process)?),
+                };
+                fits &= samples.add(recording, selection, process, sources, period_ns)?;
                 if !fits && !is_last_try {
                     break;
                 }
