@@ -41,6 +41,29 @@ fn a_program_that_is_deleted_or_has_its_symbols_apart_keeps_its_names() {
 }
 
 #[test]
+fn a_library_whose_program_headers_were_moved_keeps_its_names() {
+    skip_unless!(has_perf(), NO_PERF);
+    let lab = Lab::new();
+    // The array lies in memory where the moved table lies in the file.
+    std::fs::write(
+        lab.path("spin.c"),
+        "char zeros[1 << 20]; void spin(void) { for (volatile long n = 0; n < 200000000; n++); }",
+    )
+    .unwrap();
+    std::fs::write(lab.path("main.c"), "void spin(void); int main(void) { spin(); }").unwrap();
+    let move_table = "import struct; elf = bytearray(open('libspin.so', 'rb').read())\n\
+                      table = elf[64 : 64 + 56 * elf[56]]; elf += bytes(0x20000 - len(elf)) + table\n\
+                      struct.pack_into('Q', elf, 32, 0x20000); open('libspin.so', 'wb').write(elf)";
+    std::fs::write(lab.path("move_table.py"), move_table).unwrap();
+    lab.sh("cc -shared -fPIC spin.c -o libspin.so && cc main.c ./libspin.so -o main && python3 move_table.py").ok();
+    lab.profile("./main").0.ok();
+    let rows = lab.report("cpu_sum");
+    assert_eq!((&rows[0]["Name"], &rows[0]["Module"]), (&"spin".into(), &"libspin.so".into()));
+    let explained = lab.sh("forkline explain run").ok().stdout;
+    assert!(!explained.contains("module-unreadable"), "{explained}");
+}
+
+#[test]
 fn a_program_on_a_containers_own_mount_keeps_its_names() {
     skip_unless!(has_perf() && may_unshare("-mpf"), "no perf events or no user namespaces");
     let lab = Lab::new().with("splits_work").unprivileged();

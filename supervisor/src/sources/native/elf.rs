@@ -87,7 +87,11 @@ impl Elf {
     }
 
     pub fn from_memory(process: Process, header_address: u64) -> io::Result<Self> {
-        Self::new(Image::Memory { process, header_address })
+        let mut elf = Self::new(Image::Memory { process, header_address })?;
+        if !elf.headers.is_table_in_place() {
+            elf.headers = elf.headers.without_segments();
+        }
+        Ok(elf)
     }
 
     fn new(image: Image) -> io::Result<Self> {

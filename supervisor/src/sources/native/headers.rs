@@ -39,6 +39,8 @@ pub struct Segment {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Headers {
     pub entry: u64,
+    pub segments_offset: u64,
+    /// Empty if they could not be found.
     pub segments: Vec<Segment>,
     /// Empty if there is none.
     pub build_id: Vec<u8>,
@@ -63,9 +65,10 @@ impl Headers {
         let header = header.ok_or_else(|| malformed("not a 64-bit ELF file for this CPU"))?;
         let (offset, count) = (header.e_phoff.get(ENDIAN), header.e_phnum.get(ENDIAN).min(MAX_SEGMENTS));
         let len = u64::from(count) * size_of::<ProgramHeader64<NativeEndian>>() as u64;
-        let table = read(Place { in_file: offset, in_memory: offset }, len)?;
+        let table = read(Place { in_file: offset, in_memory: offset }, len).unwrap_or_default();
         let mut headers = Self {
             entry: header.e_entry.get(ENDIAN),
+            segments_offset: offset,
             segments: entries(&table).iter().map(Segment::new).collect(),
             build_id: Vec::new(),
             sections_offset: header.e_shoff.get(ENDIAN),
@@ -78,6 +81,18 @@ impl Headers {
         });
         headers.build_id = build_id.unwrap_or_default();
         Ok(headers)
+    }
+
+    /// Whether the table of segments is as far from the header in memory as in the file. `patchelf`, which has been
+    /// run on the libraries of most Python wheels, may move it to the file's end.
+    pub fn is_table_in_place(&self) -> bool {
+        let place = self.locate(self.base().wrapping_add(self.segments_offset));
+        place.is_some_and(|(place, _)| place.in_file == self.segments_offset)
+    }
+
+    /// What the ELF header alone says.
+    pub fn without_segments(&self) -> Self {
+        Self { segments: Vec::new(), build_id: Vec::new(), ..*self }
     }
 
     pub fn of_kind(&self, kind: elf::ProgramType) -> impl Iterator<Item = &Segment> {
