@@ -47,6 +47,7 @@ impl Causes {
                 "isFault": cause.kind.is_fault(),
                 "threads": Vec::from_iter(threads.iter().map(|(id, tid)| json!({ "process": id, "tid": tid }))),
                 "function": cause.function.as_deref().map(display_text),
+                "isImport": cause.is_import,
                 "during": cause.during,
                 "time": cause.time_ns,
                 "headline": display_text(&why::marked_headline(cause)),

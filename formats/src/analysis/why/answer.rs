@@ -69,6 +69,8 @@ pub struct Cause {
     pub culprit: Party,
     /// The user's function that it was in, if it was in one.
     pub function: Option<String>,
+    /// Whether it was importing Python modules.
+    pub is_import: bool,
     /// From the start of the culprit's first stretch of it to the end of its last, if samples show that.
     pub during: Option<Range<Time>>,
     /// The thread that waited for the culprit, the one that waited for that, and so on.

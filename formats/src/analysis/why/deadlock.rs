@@ -92,6 +92,7 @@ pub(super) fn cause(
         time_ns,
         culprit,
         function: None,
+        is_import: false,
         during: None,
         waiters,
         cycle,

@@ -89,6 +89,7 @@ pub(super) fn cause(group: &Group, segments: &Segments, stacks: &StackTable, pla
         time_ns: group.ns,
         culprit: place.party(threads, object),
         function: place.function().filter(|_| !group.is_tool && group.topic.is_none()),
+        is_import: group.topic == Some(Topic::Imports),
         during: span(group, |work| work.thread == thread).map(|(start, end)| start..end),
         waiters: waiters.iter().map(|(place, object)| place.party(threads, Some(object))).collect::<Vec<Party>>(),
         cycle: Vec::new(),

@@ -17,7 +17,7 @@ import { byId } from "#page/dom.js";
  *   {label: number, process: number, duration: number, work: number | null, isUnfinished: true | null}} EventData
  * @typedef {Pick<Wait, "start" | "object" | "link" | "wakeTime"> &
  *   {process: number, tid: number, duration: number, wakerProcess: number | null, wakerTid: number}} WaitData
- * @typedef {Pick<Cause, "kind" | "isFault" | "function" | "time" | "headline" | "details" | "advice"> &
+ * @typedef {Pick<Cause, "kind" | "isFault" | "function" | "isImport" | "time" | "headline" | "details" | "advice"> &
  *   {threads: {process: number, tid: number}[], during: Span | null}} CauseData
  */
 

@@ -171,6 +171,7 @@ interface Cause extends Span {
   threads: Thread[];
   process: Process;
   function: string | null;
+  isImport: boolean;
   time: number;
   share: number;
   headline: string;

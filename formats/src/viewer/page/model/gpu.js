@@ -2,6 +2,7 @@
 
 import { about, data, objectsOf } from "#page/data.js";
 import { duration, percent } from "#page/format.js";
+import "#page/model/events.js"; // It makes the tracks that are read below.
 import { ancestors, processes, processOf } from "#page/model/processes.js";
 import { lengthOf, overlapOf } from "#page/model/spans.js";
 

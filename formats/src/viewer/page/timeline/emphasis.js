@@ -23,7 +23,7 @@ export function showsPath() {
 export function isBlamed(thread, callable) {
   const cause = selectedCause();
   if (!cause?.threads.includes(thread)) return false;
-  return callable?.name === cause.function;
+  return cause.isImport ? callable?.kind === "import" : callable?.name === cause.function;
 }
 
 /** A few characters on why a process stands out, if it does. @param {Process} process */

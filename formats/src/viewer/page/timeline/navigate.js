@@ -5,7 +5,7 @@ import { clamp } from "#page/format.js";
 import { placeOf } from "#page/model/events.js";
 import { overlaps } from "#page/model/spans.js";
 import { changed, state } from "#page/state.js";
-import { layout, reveal, revealThread, rowFor, rowForThread, setOpen } from "#page/timeline/rows.js";
+import { HEIGHT, layout, reveal, revealThread, rowFor, rowForThread, setOpen } from "#page/timeline/rows.js";
 import { fit, onScreen, scroller, xOf } from "#page/timeline/view.js";
 
 export const SELECTION_TAB = "Selection";
@@ -80,7 +80,7 @@ export function rowOf(thing) {
 }
 
 /**
- * @param {Row} row
+ * @param {{top: number}} place
  * @param {number} height How much to have in view from its top.
  */
 export function scrollTo({ top }, height) {
@@ -90,6 +90,13 @@ export function scrollTo({ top }, height) {
   }
 }
 
+/** @param {Thing} thing */
+function laneOf(thing) {
+  if (thing.type !== "event") return thing.type === "frame" ? thing.depth : 0;
+  const { track, lane } = placeOf(thing);
+  return track.lanes.indexOf(lane);
+}
+
 /** Selects a thing, and brings it on screen at a size that can be seen. @param {Thing} thing */
 export function goTo(thing) {
   revealThing(thing);
@@ -97,6 +104,8 @@ export function goTo(thing) {
   const row = rowOf(thing);
   const below = layout.rows[layout.rows.indexOf(row) + 1];
   scrollTo(row, row.height + (thing.type === "cause" && below?.type === "stack" ? below.height : 0));
+  // A row of deep stacks may be taller than the screen.
+  scrollTo({ top: row.top + laneOf(thing) * HEIGHT.lane }, HEIGHT.lane);
   const isSpeck = thing.end > thing.start && xOf(thing.end) - xOf(thing.start) < 8;
   if (isSpeck || !overlaps(thing, onScreen())) fit(thing, 2);
   select(thing);
