@@ -36,7 +36,8 @@ pub fn bounds(score: &mut Score) {
     let lab = Lab::new().with_build("crowds", "gcc -O2", "crowds");
     if_whole(seconds(&lab, "forkline profile -fo run ./crowds names 3000000"), &lab, 1, 3_000_000);
     println!("reading 3 million distinct names");
-    for command in ["stats", "stats -f csv", "export -t sqlite", "export -t perfetto -o -", "export -t html -o -"] {
+    let exports = ["export -t sqlite", "export -t perfetto -o -", "export -t html -o -", "export -t folded -o -"];
+    for command in ["stats", "stats -f csv"].into_iter().chain(exports) {
         judge_peak(score, &lab, command, &format!("{command} run"));
     }
     let job = "flags=$(seq -f -Dflag%.0f 10000); for n in $(seq 2900); do /bin/true $flags -c f$n.c; done";

@@ -13,6 +13,8 @@ use crate::model::{Batch, Event, Frame, FrameId, Kind, Label, Process, Shape, St
 
 /// What nests deeper than this is split off as a stack of its own.
 const MAX_HEIGHT: usize = 4096;
+/// A part of a profile ends once it has this many stacks.
+const PART_STACKS: usize = 100_000;
 
 /// An event whose children are still to be read.
 struct Ancestor {
@@ -43,25 +45,42 @@ impl CallTree {
         Self { kind, window, by_thread, ancestors: FxHashMap::default(), profile: Profile::default() }
     }
 
-    /// An event follows its children in the file, so this reads backwards: each event's stack is then known at once,
-    /// and memory grows only with the distinct stacks.
+    /// An event follows its children in the file, so this reads backwards: each event's stack is then known at once.
+    /// The profile is handed over in parts, which add up to the whole.
     pub fn read(
         mut self,
         recording: &Recording,
         process: &Process,
         progress: &mut dyn FnMut(u64),
-    ) -> io::Result<Profile> {
+        mut take: impl FnMut(Profile) -> io::Result<()>,
+    ) -> io::Result<()> {
         recording.read_window_backwards(process, self.window.clone(), |batch| {
             self.add(batch);
             progress(batch.counted_events());
-            io::Result::Ok(())
+            if self.profile.times.len() > PART_STACKS { take(self.split_off()) } else { Ok(()) }
         })?;
         for ((tid, _), ancestors) in self.ancestors {
             for ancestor in ancestors {
                 ancestor.count_in(&mut self.profile, self.by_thread.then_some(tid));
             }
         }
-        Ok(self.profile)
+        take(self.profile)
+    }
+
+    /// Returns what has been counted. The ancestors, which have not, move to a new table.
+    fn split_off(&mut self) -> Profile {
+        let done = std::mem::take(&mut self.profile);
+        for ancestors in self.ancestors.values_mut() {
+            let mut parent = StackId::EMPTY;
+            for ancestor in ancestors {
+                let Some((callers, frame)) = done.stacks.split(ancestor.stack) else { continue };
+                let frame = self.profile.stacks.intern_frame(done.stacks.frame(frame).clone());
+                let callers = if callers == StackId::EMPTY { callers } else { parent };
+                ancestor.stack = self.profile.stacks.intern_stack(callers, frame);
+                parent = ancestor.stack;
+            }
+        }
+        done
     }
 
     fn add(&mut self, batch: &Batch) {

@@ -31,6 +31,8 @@ const LEAVES: [Option<&str>; 4] = [None, Some(Frame::NOT_SAMPLED), Some("[queued
 type Weights = [u64; LEAVES.len()];
 
 const MAX_RUNS: usize = 16;
+/// Once there are this many stacks they are written, and the sums begin anew. Readers add up a stack's lines.
+const MAX_STACKS: usize = 100_000;
 
 /// Writes the stacks of each program. A host's runs of one program are added up.
 pub fn write(
@@ -40,40 +42,31 @@ pub fn write(
     out: impl Write,
     progress: &mut dyn FnMut(u64),
 ) -> Result<(), Error> {
-    let mut programs: BTreeMap<_, Graph> = BTreeMap::new();
+    let mut graphs = Graphs { by_root: BTreeMap::new(), held: 0, has_stacks: false, out: BufWriter::new(out) };
     for process in selection.processes(recording) {
-        let runs = recording.runs_of(process);
+        let (runs, host) = (recording.runs_of(process), recording.shown_host(process));
         // Each run reads the process again, so the earliest of very many count under one.
         let (runs, mut from) = (&runs[runs.len().saturating_sub(MAX_RUNS)..], selection.from);
         for run in runs.iter().filter(|run| !run.is_last) {
-            let graph = programs.entry((recording.shown_host(process), run.image.program.invoked_name())).or_default();
             let during = Selection { from, to: Some(run.end.min(*selection.window().end())), ..Selection::default() };
             if !during.window().is_empty() {
-                add_process(graph, recording, &during, process, stacks, &mut |_| {})?;
+                let root = (host, run.image.program.invoked_name());
+                add_process(&mut graphs, root, recording, &during, process, stacks, &mut |_| {})?;
             }
             from = from.max(Some(run.end));
         }
-        let name = process.program().map_or("?", Program::invoked_name);
-        let graph = programs.entry((recording.shown_host(process), name)).or_default();
         let during = Selection { from, to: selection.to, ..Selection::default() };
         if !during.window().is_empty() {
-            add_process(graph, recording, &during, process, stacks, progress)?;
+            let root = (host, process.program().map_or("?", Program::invoked_name));
+            add_process(&mut graphs, root, recording, &during, process, stacks, progress)?;
         }
     }
-    if programs.values().all(|graph| graph.weights.is_empty()) {
-        return Err(Error::NoStacks);
-    }
-    let mut out = BufWriter::new(out);
-    for (&(host, program), graph) in &programs {
-        let roots = Vec::from_iter(host.into_iter().chain([program]).map(escaped));
-        // A line that starts with `#` is a comment.
-        graph.write(roots.join(";").replace('#', r"\x23"), &mut out)?;
-    }
-    Ok(out.flush()?)
+    if graphs.has_stacks { Ok(graphs.flush()?) } else { Err(Error::NoStacks) }
 }
 
-fn add_process(
-    graph: &mut Graph,
+fn add_process<'a>(
+    graphs: &mut Graphs<'a, impl Write>,
+    root: Root<'a>,
     recording: &Recording,
     selection: &Selection,
     process: &Process,
@@ -88,16 +81,20 @@ fn add_process(
         Stacks::Samples => None,
     };
     if let Some(kind) = kind {
-        let profile = CallTree::new(kind, selection.window(), false).read(recording, process, progress)?;
-        if !profile.times.is_empty() || stacks == Stacks::Ranges {
-            graph.add(&profile, |_, _, times| [times.on_cpu, 0, 0, times.blocked]);
+        let mut has_events = false;
+        CallTree::new(kind, selection.window(), false).read(recording, process, progress, |part| {
+            has_events |= !part.times.is_empty();
+            graphs.add(root, |graph| graph.add(&part, |_, _, times| [times.on_cpu, 0, 0, times.blocked]))
+        })?;
+        if has_events || stacks == Stacks::Ranges {
             return Ok(());
         }
     } else {
         progress(process.events);
     }
     for profile in Profile::of_each_program(recording, process, selection.window()) {
-        add_samples(graph, &profile?);
+        let profile = profile?;
+        graphs.add(root, |graph| add_samples(graph, &profile))?;
     }
     Ok(())
 }
@@ -117,6 +114,38 @@ fn add_samples(graph: &mut Graph, profile: &Profile) {
             false => [0, running, times.queued, times.blocked],
         }
     });
+}
+
+/// The host, if there are several, and the program.
+type Root<'a> = (Option<&'a str>, &'a str);
+
+/// The stacks that are yet to be written.
+struct Graphs<'a, W> {
+    by_root: BTreeMap<Root<'a>, Graph>,
+    held: usize,
+    has_stacks: bool,
+    out: W,
+}
+
+impl<'a, W: Write> Graphs<'a, W> {
+    fn add(&mut self, root: Root<'a>, add: impl FnOnce(&mut Graph)) -> io::Result<()> {
+        let graph = self.by_root.entry(root).or_default();
+        let before = graph.weights.len();
+        add(graph);
+        self.held += graph.weights.len() - before;
+        self.has_stacks |= self.held > 0;
+        if self.held > MAX_STACKS { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        for ((host, program), graph) in std::mem::take(&mut self.by_root) {
+            let roots = Vec::from_iter(host.into_iter().chain([program]).map(escaped));
+            // A line that starts with `#` is a comment.
+            graph.write(roots.join(";").replace('#', r"\x23"), &mut self.out)?;
+        }
+        self.held = 0;
+        self.out.flush()
+    }
 }
 
 /// The stacks of one program, whose frames have only names.

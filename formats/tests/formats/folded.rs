@@ -78,3 +78,24 @@ fn ranges_nested_without_end_fold_without_overflowing_the_stack() {
     let lines = fold(&ended(recorder, target, MS), Stacks::Auto);
     assert!(!lines.is_empty() && lines.iter().all(|line| line.matches(';').count() <= 4096));
 }
+
+#[test]
+fn more_stacks_than_are_held_at_once_each_keep_their_time_and_their_caller() {
+    const NAMES: u64 = 250_000;
+    let (mut recorder, mut target) = (Recorder::new(), Target::new(0, 100));
+    recorder.root(0, 100, "job");
+    target.emit(100, [(MS, push("outer", 0))]);
+    for n in 1..=NAMES {
+        target.emit(100, [(MS + 3000 * n, push(&format!("n{n}"), 1)), (MS + 3000 * n + 1000, pop(1))]);
+        if n % 10_000 == 0 {
+            recorder.flush_events(&mut target);
+        }
+    }
+    target.emit(100, [(1001 * MS, pop(0))]);
+    let mut lines = fold(&ended(recorder, target, 1002 * MS), Stacks::Auto);
+    let mut expected = Vec::from_iter((1..=NAMES).map(|n| format!("job;outer;n{n} 1")));
+    expected.push("job;outer 750000".to_owned());
+    lines.sort();
+    expected.sort();
+    assert!(lines == expected, "{} lines", lines.len());
+}

@@ -120,12 +120,14 @@ impl PythonTimes {
     /// Earlier versions stored each Python frame as an event.
     fn add_events(&mut self, recording: &Recording, query: &Query, process: &Process) -> io::Result<()> {
         let tree = CallTree::new(Kind::PythonFrame, query.selection.window(), query.is_by_thread());
-        for (tid, name, times) in tree.read(recording, process, &mut |_| {})?.by_function(|frame| Some(frame.name())) {
-            let entry = self.0.entry((query.by.owner(process, tid), name)).or_default();
-            entry.times += times;
-            (entry.lacks_states, entry.answerable_ns) = (true, entry.times.own.wall());
-        }
-        Ok(())
+        tree.read(recording, process, &mut |_| {}, |part| {
+            for (tid, name, times) in part.by_function(|frame| Some(frame.name())) {
+                let entry = self.0.entry((query.by.owner(process, tid), name)).or_default();
+                entry.times += times;
+                (entry.lacks_states, entry.answerable_ns) = (true, entry.times.own.wall());
+            }
+            Ok(())
+        })
     }
 
     pub fn into_rows<'a>(self, recording: &Recording) -> Rows<'a> {
