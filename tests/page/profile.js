@@ -74,9 +74,21 @@ export async function deepStack(page) {
     await page.keyboard.press("Enter");
     const selected = await page.ask(({ state }) => [state.selected.callable.name, state.selected.depth]);
     assert.deepEqual(selected, ["test_it", depth]);
-    await page.mouse.move(...(await page.pointOf(({ state }) => state.selected)));
+    const [x, y] = await page.pointOf(({ state }) => state.selected);
+    // The lower edge of the last lane is under the splitter.
+    await page.mouse.move(x, y - 8);
     assert.equal((await page.facts("#tip")).title, "test_it");
   }
+}
+
+/** Of the same stacks, the one under a library is `test_it` alone. */
+export async function ownCode(page) {
+  await page.tab("Call tree");
+  await page.click("text=Own code");
+  const outermost = await page.ask(({ chosenTree }) =>
+    [...chosenTree().children.get("app").children.values()].map(({ name, total }) => `${name} ${total / 1e6}`).sort(),
+  );
+  assert.deepEqual(outermost, ["caller0 (a.py:1) 600", "other (a.py:1) 100", "test_it (a.py:1) 300"]);
 }
 
 /** A million samples, of which three quarters are under `hot`. */

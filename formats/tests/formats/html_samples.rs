@@ -20,11 +20,16 @@ fn the_call_tree_and_the_flame_graph_add_up_the_selected_time() {
 #[test]
 fn the_running_function_shows_however_deep_it_is() {
     let callers = String::from_iter((0..60).map(|depth| format!("caller{depth}:1 ")));
-    let in_library = |frame: Arc<Frame>| Arc::new(Frame { origin: CodeOrigin::Package, ..(*frame).clone() });
+    let in_library = |frame: Arc<Frame>| {
+        Arc::new(Frame { origin: CodeOrigin::Package, file: "library.py".into(), ..(*frame).clone() })
+    };
     let under_library = stack(&callers).into_iter().map(in_library).chain(stack("test_it:1")).collect();
     let mut app = Sampler::new();
     app.wall(100, 0, OnCpu, &format!("{callers} test_it:1")).wall(100, 600, OnCpu, "other:1");
-    play("profile.deepStack", &page(&app.add(100, 700, Measure::Wall(OnCpu), under_library).exit(1000).open()));
+    play(
+        "profile.deepStack profile.ownCode",
+        &page(&app.add(100, 700, Measure::Wall(OnCpu), under_library).exit(1000).open()),
+    );
 }
 
 #[test]

@@ -28,6 +28,7 @@ export const state = {
   /** @type {"program" | "process" | "thread"} */
   grouping: "program",
   isInverted: false,
+  isOwnCode: false,
   /**
    * The names of the nodes down to the one that fills the flame graph.
    * @type {string[]}

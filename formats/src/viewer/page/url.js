@@ -32,6 +32,7 @@ function fragment() {
     measure: state.measure === "wall" && "wall",
     by: state.grouping !== "program" && state.grouping,
     inverted: state.isInverted,
+    own: state.isOwnCode,
     zoom: state.zoomedTo.join("\n"),
   };
   return new URLSearchParams(Object.entries(values).flatMap(([name, value]) => (value ? [[name, `${value}`]] : [])));
@@ -50,6 +51,7 @@ export function restoreFromUrl() {
   state.measure = text("measure") === "wall" ? "wall" : "cpu";
   state.grouping = by === "process" || by === "thread" ? by : "program";
   state.isInverted = values.has("inverted");
+  state.isOwnCode = values.has("own");
   state.zoomedTo = text("zoom").split("\n").filter(Boolean);
   setQuery(text("search"));
   show(spanFromText(values.get("view")) ?? captured);

@@ -3,7 +3,7 @@
 import { about, data } from "#page/data.js";
 import { processes } from "#page/model/processes.js";
 import { lengthOf, overlapOf } from "#page/model/spans.js";
-import { framesOf, fullName } from "#page/model/stacks.js";
+import { framesOf, fullName, isOwn } from "#page/model/stacks.js";
 import { indexesIn, labelOfThread, STATE, threads } from "#page/model/threads.js";
 
 export const hasSamples = data.samples.length > 0;
@@ -47,6 +47,12 @@ function addUnder(parent, what, ns) {
   return node;
 }
 
+/** The user's functions, and the library's that the innermost of them called. @param {Callable[]} calls */
+function ownCalls(calls) {
+  const innermost = calls.findLastIndex(isOwn);
+  return innermost < 0 ? ["[libraries]"] : calls.filter((it, at) => isOwn(it) || at === innermost + 1);
+}
+
 /** The heaviest first. @param {CallNode} node */
 export const childrenOf = (node) => [...node.children.values()].sort((a, b) => b.total - a.total);
 
@@ -54,9 +60,9 @@ export const childrenOf = (node) => [...node.children.values()].sort((a, b) => b
  * The root's children are programs, processes or threads. Under each come the outermost functions, or the innermost if
  * the tree is inverted.
  * @param {Span} span
- * @param {{measure: string, grouping: string, isInverted: boolean}} options
+ * @param {{measure: string, grouping: string, isInverted: boolean, isOwnCode: boolean}} options
  */
-export function callTree(span, { measure, grouping, isInverted }) {
+export function callTree(span, { measure, grouping, isInverted, isOwnCode }) {
   /** @type {(process: Process) => string} */
   const groupOf = ({ program, label, pid }) => (grouping === "program" ? program : `${label} (pid ${pid})`);
   /** @type {Map<string, Map<number, number>>} */
@@ -89,7 +95,8 @@ export function callTree(span, { measure, grouping, isInverted }) {
   const root = newNode(null, "all", null);
   for (const [name, times] of groups) {
     for (const [stack, ns] of [...times].filter(([, ns]) => ns > 0)) {
-      const calls = stack ? framesOf(stack).map(({ callable }) => callable) : ["[not sampled]"];
+      const all = framesOf(stack).map(({ callable }) => callable);
+      const calls = stack ? (isOwnCode ? ownCalls(all) : all) : ["[not sampled]"];
       root.total += ns;
       let node = addUnder(root, name, ns);
       for (const [depth, callable] of (isInverted ? calls.reverse() : calls).entries()) {

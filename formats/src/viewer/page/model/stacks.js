@@ -36,6 +36,9 @@ export const stackCount = stacks.length;
 /** @param {Callable} callable */
 export const isPython = ({ kind }) => kind === "python" || kind === "python-library" || kind === "import";
 
+/** Whether it is the user's, and not a library's. @param {Callable} callable */
+export const isOwn = ({ kind }) => kind === "python" || kind === "native";
+
 /** `function (file:line)`, or a native function's name. @param {Callable} callable */
 export const fullName = (callable) =>
   isPython(callable) && callable.place ? `${callable.name} (${callable.place})` : callable.name;
@@ -86,9 +89,8 @@ function outlineOf(stack) {
   if (outline) return outline;
   outline = [];
   const all = framesOf(stack).map(({ callable }) => callable);
-  const isLibrarys = (/** @type {Callable} */ it) => it.kind !== "python" && it.kind !== "native";
   for (let at = 0, end = 1; at < all.length; at = end++) {
-    while (end < all.length && isLibrarys(all[at]) && isLibrarys(all[end])) end++;
+    while (end < all.length && !isOwn(all[at]) && !isOwn(all[end])) end++;
     const importAt = all.slice(at, end).findIndex(({ kind }) => kind === "import");
     const run = all.slice(at, importAt < 0 ? end : at + importAt + 1);
     const inner = importAt >= 0 ? 1 : end < all.length ? 0 : INNER_LIBRARY_FRAMES;

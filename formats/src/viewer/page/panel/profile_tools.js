@@ -6,7 +6,7 @@ import { changed, state } from "#page/state.js";
 
 /**
  * Buttons of which one is pressed.
- * @template {"measure" | "grouping" | "isInverted"} Option
+ * @template {"measure" | "grouping" | "isInverted" | "isOwnCode"} Option
  * @param {Option} option
  * @param {[words: string, value: (typeof state)[Option]][]} choices
  */
@@ -37,6 +37,10 @@ export const profileTools = () => [
     ["Top-down", false],
     ["Inverted", true],
   ]),
+  choice("isOwnCode", [
+    ["All frames", false],
+    ["Own code", true],
+  ]),
   choice("grouping", [
     ["By program", "program"],
     ["By process", "process"],
@@ -49,7 +53,7 @@ let last;
 
 /** The tree for the selected time and the present choices. */
 export function chosenTree() {
-  const choices = JSON.stringify([state.range, state.measure, state.grouping, state.isInverted]);
+  const choices = JSON.stringify([state.range, state.measure, state.grouping, state.isInverted, state.isOwnCode]);
   if (last?.choices !== choices) last = { choices, root: callTree(state.range ?? ALL_TIME, state) };
   return last.root;
 }
