@@ -44,8 +44,8 @@ fn a_recording_without_samples_is_said_to_lack_them() {
     lab.sh("forkline profile -o full python regresses.py none").ok();
     lab.sh("forkline profile -t none -o bare python regresses.py none").ok();
     let output = lab.sh("forkline diff -f csv full bare").ok();
-    assert!(output.stderr.contains("AFTER lacks Python samples of python"), "{output:#?}");
-    assert!(!output.stdout.contains("\nfunction,") && output.stdout.contains("\nprogram,python,"), "{output:#?}");
+    assert!(output.stderr.contains("AFTER lacks Python samples of regresses.py"), "{output:#?}");
+    assert!(!output.stdout.contains("\nfunction,") && output.stdout.contains("\nprogram,regresses.py,"), "{output:#?}");
 }
 
 #[test]

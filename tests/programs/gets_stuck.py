@@ -64,7 +64,7 @@ def abba():
 
 
 def rest(wait=lambda: time.sleep(1000)):
-    print("ready", flush=True)
+    os.write(1, b"ready\n")  # One write, since several of these share a pipe.
     wait()
 
 

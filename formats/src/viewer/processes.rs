@@ -92,7 +92,7 @@ impl Entry {
             start: process.birth.time,
             end: recording.end_of(process),
             status: process.end.map(|end| end.status.to_string()),
-            failed: has_failed(process),
+            failed: has_failed(recording, process),
             execs: last_execs(process).map(|image| Exec { time: image.time, command: None }).collect(),
             cpu: process.snapshot.cpu_ns,
             rss: process.snapshot.peak_rss_bytes,
@@ -119,7 +119,8 @@ impl ProcessList {
         let tree = recording.tree();
         let mut longest: Vec<_> = selection.processes(recording).collect();
         longest.sort_by_key(|process| Reverse(recording.end_of(process) - process.birth.time));
-        let failed = longest.iter().filter(|process| has_failed(process)).take(MAX_FAILED).map(|process| process.id);
+        let failed =
+            longest.iter().filter(|process| has_failed(recording, process)).take(MAX_FAILED).map(|process| process.id);
         let lineage = |id| std::iter::successors(tree.get(id), |process| tree.parent(process)).take(1 + MAX_ANCESTORS);
         let notable = notable.chain(failed).flat_map(lineage).filter(|process| selection.includes(recording, process));
         let (mut entries, mut bytes, mut commands) = (BTreeMap::new(), 0, Commands::new());

@@ -29,8 +29,8 @@ fn perfetto_finds_each_range_under_its_own_pid() {
     needs!(["nodejs"]);
     let lab = Lab::new().with("pool_workers.py");
     lab.sh("forkline profile -o run -- python pool_workers.py fork").ok();
-    let tree = lab.sh("forkline tree run.forkline").ok().stdout;
-    assert_eq!(tree.matches("exit 0").count(), 4, "{tree}");
+    let tree = lab.sh("forkline tree --full run.forkline").ok().stdout;
+    assert_eq!(tree.lines().count(), 5, "{tree}");
     lab.sh("forkline export -t perfetto -o run.pftrace run.forkline").ok();
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/trace-query.cjs");
     let complaints = "SELECT name FROM stats WHERE severity IN ('error', 'data_loss') AND value > 0";

@@ -9,14 +9,16 @@ use crate::model::{Process, ProcessId, Sender, Status};
 const SIGPIPE: i32 = 13;
 const SIGTERM: i32 = 15;
 
-/// A broken pipe is how a pipeline's first stages usually end, and a parent's SIGTERM how a pool's workers do.
-pub(crate) fn has_failed(process: &Process) -> bool {
+/// A broken pipe is how a pipeline's first stages usually end, and an ancestor's SIGTERM how a pool's workers do.
+pub(crate) fn has_failed(recording: &Recording, process: &Process) -> bool {
     let sender = process.signal_source.as_ref().map(|source| &source.sender);
-    let is_from_parent = matches!(sender, Some(&Sender::Process { pid, .. }) if pid == process.birth.ppid);
+    let mut lineage = std::iter::successors(Some(process), |it| recording.tree().parent(it));
     match process.end.map(|end| end.status) {
         _ if !process.failed_execs.is_empty() => true,
         None | Some(Status::Exited(0) | Status::Signaled(SIGPIPE) | Status::Unknown) => false,
-        Some(Status::Signaled(SIGTERM)) => !is_from_parent,
+        Some(Status::Signaled(SIGTERM)) => {
+            !matches!(sender, Some(&Sender::Process { pid, .. }) if lineage.any(|it| it.birth.ppid == pid))
+        }
         Some(_) => true,
     }
 }
@@ -51,7 +53,7 @@ impl<'a> Kept<'a> {
         let mut kept = Self { recording, depth, children: FxHashMap::default(), subtrees: FxHashMap::default() };
         // Children come first, and a process has a subtree once anything under it matches.
         for process in tree.iter().rev() {
-            let (life_ns, has_failed) = (kept.life_ns(process), has_failed(process));
+            let (life_ns, has_failed) = (kept.life_ns(process), has_failed(recording, process));
             let matches = (has_failed || !options.failed_only) && Some(life_ns) >= options.min_duration_ns;
             let Some(below) = kept.subtrees.get(&process.id).copied().or(matches.then(Subtree::default)) else {
                 continue;

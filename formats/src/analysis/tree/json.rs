@@ -50,7 +50,7 @@ fn describe(recording: &Recording, process: &Process, depth: usize) -> serde_jso
         "status": process.outcome(),
         "exit_code": if let Some(Status::Exited(code)) = status { Some(code) } else { None },
         "signal": if let Some(Status::Signaled(signal)) = status { Some(signal) } else { None },
-        "failed": has_failed(process),
+        "failed": has_failed(recording, process),
         "events": process.events,
         "lost": process.losses.lost(),
         "programs": Vec::from_iter(recording.runs_of(process).iter().map(program)),

@@ -202,7 +202,7 @@ fn words(kept: &Kept, Line { entry, left_out, .. }: &Line, is_full: bool) -> (St
     let Some(first) = entry.first() else {
         return (format!("… {count} more{failed}: {}", main_programs(kept, left_out)), String::new());
     };
-    let mark = if has_failed(first) { FAILURE_MARK } else { "" };
+    let mark = if has_failed(kept.recording, first) { FAILURE_MARK } else { "" };
     let what = if is_full && first.execs().next().is_some() {
         whole_commands(kept.recording, first)
     } else {
