@@ -73,12 +73,14 @@ pub fn page(score: &mut Score) {
         ("3,000 processes", "sh -c 'seq 1000 | xargs -P2 -I{} cc -w -x c -c -DN={} -o /dev/null /dev/null'"),
         (
             "a million samples",
-            "--sampling-frequency 10000 sh -c 'for n in 1 2; do timeout 55 xz </dev/urandom >/dev/null & done; wait'",
+            "--sampling-frequency 10000 sh -c 'for n in 1 2; do timeout 80 xz </dev/urandom >/dev/null & done; wait'",
         ),
     ];
     println!("the timeline page in Chromium, with no GPU");
     for (what, job) in jobs {
         seconds(&lab, &format!("forkline profile -fo run {job} && forkline export -t html run"));
+        let counts = "SELECT (SELECT count(*) FROM FORKLINE_PROCESSES), (SELECT count(*) FROM FORKLINE_CPU_SAMPLES)";
+        println!(" processes|samples: {}", lab.open("run").rows(counts)[0]);
         let printed =
             lab.sh(&format!("node '{}/tests/bench/page.js' run.html", env!("CARGO_MANIFEST_DIR"))).ok().stdout;
         let figures = Vec::from_iter(printed.split_whitespace().map(|figure| figure.parse().unwrap()));
