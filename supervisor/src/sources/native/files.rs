@@ -86,8 +86,7 @@ fn mount_id(file: &File) -> Option<u64> {
 
 fn checked(file: File, expected: Option<&Headers>) -> io::Result<Elf> {
     let elf = Elf::from_file(file)?;
-    let is_same = |headers: &Headers| *headers == elf.headers || *headers == elf.headers.without_segments();
-    if expected.is_none_or(is_same) { Ok(elf) } else { Err(replaced()) }
+    if expected.is_none_or(|mapped| mapped.agree_with(&elf.headers)) { Ok(elf) } else { Err(replaced()) }
 }
 
 pub fn replaced() -> io::Error {

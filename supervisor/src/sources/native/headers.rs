@@ -90,6 +90,13 @@ impl Headers {
         place.is_some_and(|(place, _)| place.in_file == self.segments_offset)
     }
 
+    /// Whether these, from memory, may be the file's. While the loader is mapping a library, only its start is in place.
+    pub fn agree_with(&self, file: &Self) -> bool {
+        self.without_segments() == file.without_segments()
+            && (self.segments.is_empty() || self.segments == file.segments)
+            && (self.build_id.is_empty() || self.build_id == file.build_id)
+    }
+
     /// What the ELF header alone says.
     pub fn without_segments(&self) -> Self {
         Self { segments: Vec::new(), build_id: Vec::new(), ..*self }

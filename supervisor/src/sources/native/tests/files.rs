@@ -197,3 +197,17 @@ fn damaged_files_never_panic() {
     }
     assert!(rules > 1500);
 }
+
+#[test]
+fn a_library_that_is_half_mapped_is_still_its_file_and_another_build_is_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let headers = |id: &str| {
+        let library = compile(folder.path(), id, &format!("cc -shared -fPIC -Wl,--build-id=0x{id}"), &plugin("alpha"));
+        Elf::from_file(File::open(library).unwrap()).unwrap().headers
+    };
+    let (file, rebuilt) = (headers("aaaa"), headers("bbbb"));
+    let mut half_mapped = file.clone();
+    half_mapped.build_id.clear();
+    assert!(half_mapped.agree_with(&file) && file.without_segments().agree_with(&file));
+    assert!(!rebuilt.agree_with(&file));
+}
