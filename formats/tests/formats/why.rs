@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use forkline_formats::analysis::stats::Query;
 use forkline_formats::analysis::why::{self, CauseKind};
-use forkline_formats::model::{Descriptor, ObjectKind, Outcome, ProcessSnapshot, Status, ThreadTimes};
+use forkline_formats::model::{
+    Descriptor, ObjectKind, Outcome, ProcessSnapshot, Sender, SignalSource, Status, ThreadTimes,
+};
 use forkline_formats::{Change, Recording, Selection};
 use forkline_wire::wait::Summary;
 use forkline_wire::{Kind, Record, bytes_of, osrt};
@@ -120,6 +122,15 @@ fn a_slower_producer_has_the_path_though_its_consumer_is_busy_most_of_the_time()
 fn a_child_that_polls_for_its_parent_gets_only_the_wait_for_it() {
     let mut job = Job::new(&[(0, 1000), (0, 1000)]);
     assert_eq!(job.sleeps(1, 0, 200, 5).reaps(1, [850, 1000]).path(), "p0=850ms p1=150ms");
+}
+
+#[test]
+fn a_server_that_reports_the_end_of_a_killed_worker_gets_only_the_wait_for_that() {
+    let mut job = Job::new(&[(0, 1000), (0, 1000)]);
+    let source = SignalSource { sender: Sender::Process { pid: 100, label: "p0".into() }, is_reraised: false };
+    job.recorder.fork(2, 102, (1, 101), 10 * MS).change(2, Change::SignalSource(Box::new(source)));
+    job.recorder.ended(2, 990 * MS, Status::Signaled(15));
+    assert_eq!(job.woken(0, [800, 1000], ObjectKind::Pipe, 1).path(), "p0=800ms p1=200ms");
 }
 
 #[test]

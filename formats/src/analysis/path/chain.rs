@@ -4,6 +4,7 @@
 //! because it is told to, through a flag that no hook sees, would then get the whole past. So a waiter takes the path
 //! back once it has itself been busy for several times as long as it waited.
 
+use super::stuck::TEARDOWN_NS;
 use crate::analysis::waits::{Link, ThreadId, ThreadWait, WaitLog};
 use crate::model::{ObjectKind, Process, Sender, Status, Time};
 
@@ -11,6 +12,8 @@ use crate::model::{ObjectKind, Process, Sender, Status, Time};
 const WAIT_WEIGHT: u64 = 10;
 /// A longer chain loses its middle.
 const MAX_WAITERS: usize = 32;
+/// How many of the latest ends among a waker's children are looked at.
+const MAX_KILLED: usize = 16;
 
 pub(crate) struct Waiter {
     pub thread: ThreadId,
@@ -59,6 +62,15 @@ fn was_killed_by_relative(process: &Process) -> bool {
     }
 }
 
+/// Whether the waiter had killed a child of `parent`, and so waited to hear of its end, as from a fork server.
+fn reports_own_kill(log: &WaitLog, waiter: ThreadId, wait: &ThreadWait, parent: &Process) -> bool {
+    let killer = log.threads.process(waiter).pid();
+    let ended = log.threads.children_ended(parent, wait.start.saturating_sub(TEARDOWN_NS), wait.end);
+    let mut sources = ended.take(MAX_KILLED).filter_map(|child| child.signal_source.as_ref());
+    parent.pid() != killer
+        && sources.any(|source| matches!(source.sender, Sender::Process { pid, .. } if pid == killer))
+}
+
 #[derive(Default)]
 pub(super) struct Chain(pub Vec<Waiter>);
 
@@ -69,7 +81,8 @@ impl Chain {
             return;
         }
         let waker = log.threads.life(link.thread);
-        let is_dismissed = was_killed_by_relative(waker.process) && is_exit(&wait, link, waker.end);
+        let is_dismissed = was_killed_by_relative(waker.process) && is_exit(&wait, link, waker.end)
+            || reports_own_kill(log, thread, &wait, waker.process);
         let is_bounded = wait.is_for_lock() || is_dismissed;
         let lead = if is_bounded { 0 } else { wait.duration().saturating_mul(WAIT_WEIGHT) };
         let (mut floor, mut weighed_from) = (wait.start.saturating_sub(lead), (!is_bounded).then_some(wait.start));
