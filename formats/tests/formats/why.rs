@@ -129,8 +129,8 @@ fn a_server_that_reports_the_end_of_a_killed_worker_gets_only_the_wait_for_that(
     let mut job = Job::new(&[(0, 1000), (0, 1000)]);
     let source = SignalSource { sender: Sender::Process { pid: 100, label: "p0".into() }, is_reraised: false };
     job.recorder.fork(2, 102, (1, 101), 10 * MS).change(2, Change::SignalSource(Box::new(source)));
-    job.recorder.ended(2, 990 * MS, Status::Signaled(15));
-    assert_eq!(job.woken(0, [800, 1000], ObjectKind::Pipe, 1).path(), "p0=800ms p1=200ms");
+    job.recorder.exec(2, 10 * MS, "p2").ended(2, 990 * MS, Status::Signaled(15));
+    assert_eq!(job.woken(0, [800, 1000], ObjectKind::Pipe, 1).path(), "p0=800ms p1=10ms p2=190ms");
 }
 
 #[test]
