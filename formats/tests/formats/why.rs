@@ -141,6 +141,12 @@ fn a_parent_that_polls_leads_to_the_child_but_one_that_merely_sleeps_does_not() 
 }
 
 #[test]
+fn a_parent_that_polls_leads_to_a_child_that_ended_between_two_sleeps() {
+    let mut job = Job::new(&[(0, 1000), (10, 901)]);
+    assert_eq!(job.sleeps(0, 100, 100, 8).sleeps(0, 902, 98, 1).path(), "p0=109ms p1=891ms");
+}
+
+#[test]
 fn a_long_loop_that_polls_leads_to_the_child_that_ended_a_long_run_but_not_to_one_that_ticks() {
     let polled = |sleeps: &[[u64; 3]]| {
         let mut job = Job::new(&[(0, 1000), (0, 3000)]);

@@ -42,7 +42,9 @@ pub(super) fn polled(
     }
     let (process, during) = (log.threads.process(thread), sleep.start..sleep.end);
     let born_before = if is_in_library { sleep.start } else { earlier[1] + (sleep.start - earlier[1]) / 2 };
-    let mut children = log.threads.children_ended(process, sleep.start, sleep.end).take(MAX_WAITS);
+    // A child that ends while the thread is awake may be too late for that look.
+    let awake_from = sleep.start.saturating_sub(sleep.duration() / AWAKE);
+    let mut children = log.threads.children_ended(process, awake_from, sleep.end).take(MAX_WAITS);
     let child = children.find(|child| child.birth.time < born_before).and_then(|child| log.exit_of(child));
     let quiet_from = if is_in_library { sleep.start } else { since };
     let others = || log.threads.alive_in(process, during.clone()).filter(|&other| other != thread);
