@@ -14,6 +14,8 @@ use crate::ptrace::stop::{Plain, Signal, Stopped, dumps_core};
 
 /// One ignored signal from outside is often followed by more, as when a window is resized.
 const AFTER_IGNORED_SIGNAL: Duration = Duration::from_secs(1);
+/// The thread that a SIGCHLD has woken may wait this long for a CPU before it takes it.
+const AFTER_SIGCHLD: Duration = Duration::from_millis(50);
 /// The process will be gone before this is over.
 const DURING_CORE_DUMP: Duration = Duration::from_secs(3600);
 const POLL_INTERVAL: Duration = Duration::from_micros(50);
@@ -80,7 +82,10 @@ impl Pauses {
     /// For a thread that has ended, has been detached or has made an exec.
     pub fn forget(&mut self, tid: Pid) {
         self.until.remove(&tid);
-        self.parents.remove(&tid);
+        if let Some(parent) = self.parents.remove(&tid) {
+            let taken_by = Instant::now() + AFTER_SIGCHLD;
+            self.until.entry(parent).and_modify(|until| *until = taken_by.max(*until)).or_insert(taken_by);
+        }
         self.delayed_exits.retain(|exit| exit.stop.tid() != tid);
     }
 }
