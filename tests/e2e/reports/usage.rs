@@ -62,10 +62,10 @@ fn the_critical_path_of_a_parallel_build_goes_through_the_job_that_ended_last() 
         .unwrap();
     let (_, recorded) = lab.profile("sh -c 'mkfifo gate; exec make -j2'");
     let path = stats(&lab, "-r critical_path");
-    // Whether `late` has had to wait for `after`, and so for `early`, is a matter of timing.
-    let is_early = |command: &&Value| *command == "true" || command.as_str().unwrap().contains(">gate");
+    // Timing decides whether the shell had to wait for `mkfifo`, and `late` for `after` and so for `early`.
+    let is_early = |command: &&Value| *command == "true" || command.as_str().unwrap().contains("gate");
     let commands: Vec<_> = path.iter().map(|row| &row["Command"]).filter(|command| !is_early(command)).collect();
-    assert_eq!(commands, ["make -j2", "mkfifo gate", "sh late.sh", "echo late", "echo link"]);
+    assert_eq!(commands, ["make -j2", "sh late.sh", "echo late", "echo link"]);
     let wall: f64 = recorded.one("SELECT max(end) - min(start) FROM FORKLINE_PROCESSES");
     assert_eq!(path.iter().map(|row| number(row, "Own Time (ns)")).sum::<f64>(), wall);
 }
