@@ -67,6 +67,11 @@ impl Tree {
         self.get(process.birth.parent?)
     }
 
+    /// The process, its parent, and so on up to a root.
+    pub(crate) fn lineage(&self, id: ProcessId) -> impl Iterator<Item = &Process> {
+        std::iter::successors(self.get(id), |process| self.parent(process))
+    }
+
     /// Each parent's children in order of birth. The roots are under `None`.
     pub fn children(&self) -> BTreeMap<Option<ProcessId>, Vec<&Process>> {
         let mut children: BTreeMap<_, Vec<_>> = BTreeMap::new();

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::json::display_text;
 use crate::analysis::Selection;
 use crate::file::Recording;
-use crate::model::{Process, Run, Time};
+use crate::model::{Process, Time};
 
 const MAX_STRETCHES: usize = 500;
 
@@ -29,8 +29,7 @@ pub(super) fn captured(recording: &Recording, selection: &Selection) -> Vec<(Tim
 
 /// That of the program that ran longest, since the first is often `env` or a shim.
 fn command(recording: &Recording, root: &Process) -> String {
-    let longest = recording.runs_of(root).into_iter().max_by_key(Run::wall_ns);
-    longest.map_or_else(|| root.label(), |run| run.image.program.command_line())
+    recording.main_run_of(root).map_or_else(|| root.label(), |run| run.image.program.command_line())
 }
 
 pub(super) fn describe(recording: &Recording, selection: &Selection, omissions: &[String]) -> serde_json::Value {

@@ -121,7 +121,7 @@ impl ProcessList {
         longest.sort_by_key(|process| Reverse(recording.end_of(process) - process.birth.time));
         let failed =
             longest.iter().filter(|process| has_failed(recording, process)).take(MAX_FAILED).map(|process| process.id);
-        let lineage = |id| std::iter::successors(tree.get(id), |process| tree.parent(process)).take(1 + MAX_ANCESTORS);
+        let lineage = |id| tree.lineage(id).take(1 + MAX_ANCESTORS);
         let notable = notable.chain(failed).flat_map(lineage).filter(|process| selection.includes(recording, process));
         let (mut entries, mut bytes, mut commands) = (BTreeMap::new(), 0, Commands::new());
         for process in notable.chain(longest.iter().copied()) {

@@ -12,7 +12,7 @@ const SIGTERM: i32 = 15;
 /// A broken pipe is how a pipeline's first stages usually end, and an ancestor's SIGTERM how a pool's workers do.
 pub(crate) fn has_failed(recording: &Recording, process: &Process) -> bool {
     let sender = process.signal_source.as_ref().map(|source| &source.sender);
-    let mut lineage = std::iter::successors(Some(process), |it| recording.tree().parent(it));
+    let mut lineage = recording.tree().lineage(process.id);
     match process.end.map(|end| end.status) {
         _ if !process.failed_execs.is_empty() => true,
         None | Some(Status::Exited(0) | Status::Signaled(SIGPIPE) | Status::Unknown) => false,

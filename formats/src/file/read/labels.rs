@@ -14,9 +14,14 @@ impl Recording {
         Run::all_of(process, self.end_of(process))
     }
 
-    /// The name of the program that the process ran longest.
+    /// The program that the process ran longest.
+    pub(crate) fn main_run_of<'a>(&self, process: &'a Process) -> Option<Run<'a>> {
+        self.runs_of(process).into_iter().max_by_key(Run::wall_ns)
+    }
+
+    /// The name of that program.
     pub(crate) fn main_program_of<'a>(&self, process: &'a Process) -> &'a str {
-        self.runs_of(process).into_iter().max_by_key(Run::wall_ns).map_or("?", |run| run.name)
+        self.main_run_of(process).map_or("?", |run| run.name)
     }
 
     /// What tells the process from others, after its host if there are several.
