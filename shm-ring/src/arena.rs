@@ -60,9 +60,9 @@ impl Settings {
         (self.slots * 8).next_power_of_two().max(PAGE_BYTES)
     }
 
-    /// Where a slot begins in the arena.
+    /// Where a slot begins in the arena, which is at the start of a page.
     pub fn ring_offset(&self, slot: usize) -> usize {
-        self.front_bytes() + self.links_bytes() + slot * self.ring_bytes
+        self.front_bytes() + self.links_bytes() + slot * self.ring_bytes.max(PAGE_BYTES)
     }
 
     /// The size of the whole arena.

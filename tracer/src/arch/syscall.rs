@@ -1,7 +1,15 @@
 //! What system calls have in common on every CPU.
 
-/// The results with which the kernel marks a call that it will restart: `ERESTART_RESTARTBLOCK` to `ERESTARTSYS`.
-pub const RESTART_RESULTS: std::ops::RangeInclusive<i64> = -516..=-512;
+/// The call is restarted, unless a handler without `SA_RESTART` runs.
+pub const ERESTARTSYS: i64 = -512;
+/// The call is always restarted.
+pub const ERESTARTNOINTR: i64 = -513;
+/// The call is restarted, unless a handler runs.
+pub const ERESTARTNOHAND: i64 = -514;
+/// The same, but by `restart_syscall`, which keeps the call's deadline.
+pub const ERESTART_RESTARTBLOCK: i64 = -516;
+/// The results with which the kernel marks a call that it will restart.
+pub const RESTART_RESULTS: std::ops::RangeInclusive<i64> = ERESTART_RESTARTBLOCK..=ERESTARTSYS;
 
 /// A system call, by its native number.
 #[derive(Clone, Copy)]

@@ -62,6 +62,15 @@ impl<'a> RemoteSyscalls<'a> {
         self.result = Some(result as i64);
     }
 
+    /// Takes the thread from a syscall-exit stop to a trap, where all of its registers can be set.
+    pub fn go_to_trap(self) -> Result<(), Errno> {
+        ptrace::interrupt(self.tid())?;
+        self.tracee.end_stop(libc::PTRACE_SYSCALL as _, 0)?;
+        self.wait(libc::WEXITED | libc::WNOWAIT)?;
+        let is_trap = ptrace::getsiginfo(self.tid())?.si_code >> 8 == libc::PTRACE_EVENT_STOP;
+        if is_trap { self.wait(libc::WNOHANG) } else { Err(Errno::ESRCH) }
+    }
+
     fn enter(&mut self, number: c_long, arguments: &[u64]) -> Result<(), Errno> {
         let mut registers = self.original;
         registers.set_arguments(arguments);

@@ -5,7 +5,8 @@ use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 
-use crate::arch::{Registers, VECTOR_STATE_BYTES, VECTOR_STATE_SET};
+use crate::arch::{Registers, VECTOR_STATE_BYTES, VECTOR_STATE_SETS};
+use crate::proc::Dir;
 use crate::proc::failure::OrLog;
 
 /// No `PTRACE_O_EXITKILL`: the job must outlive a dead supervisor.
@@ -35,14 +36,14 @@ impl Tracee {
     }
 
     pub fn registers(&self) -> Result<Registers, Errno> {
-        Registers::read(self.0)
+        Registers::read(self.0, || Some(Dir::of(self.0).blocked_syscall()?.arguments[0]))
     }
 
     pub fn set_registers(&self, registers: &Registers) -> Result<(), Errno> {
         registers.write(self.0)
     }
 
-    /// Whether the thread has been killed since it stopped. This costs one request.
+    /// Whether the thread has been killed since it stopped.
     pub fn is_dead(&self) -> bool {
         self.registers().is_err()
     }
@@ -61,8 +62,8 @@ impl Tracee {
     fn transfer_vector_state(&self, request: c_uint, state: &mut [u8]) -> Result<usize, Errno> {
         let mut buffer = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: state.len() };
         // SAFETY: the kernel stays within the buffer, and shortens its length to what it used.
-        Errno::result(unsafe { libc::ptrace(request as _, self.0, VECTOR_STATE_SET, &raw mut buffer) })?;
-        Ok(buffer.iov_len)
+        let mut transfer = |set: usize| unsafe { libc::ptrace(request as _, self.0, set, &raw mut buffer) } == 0;
+        if VECTOR_STATE_SETS.iter().any(|&set| transfer(set)) { Ok(buffer.iov_len) } else { Err(Errno::last()) }
     }
 
     /// Returns the previous mask.

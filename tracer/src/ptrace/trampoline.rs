@@ -149,6 +149,7 @@ impl Trampoline {
     /// Writes the frame and points the thread at the code. The thread must not be using an earlier frame.
     pub fn start(self, tracee: &Tracee, mut frame: Frame, steps: &[Step]) -> Result<(), Errno> {
         let (total_at, unused) = (frame.total_at, frame.put_words(&[0]));
+        frame.put(&vec![0; (frame.bottom % arch::STACK_ALIGNMENT) as usize]);
         for (index, step) in steps.iter().enumerate().rev() {
             let (counter, base) = step.counter.unwrap_or((unused, 0));
             let expected = step.expected.filter(|_| index + 1 < steps.len()).unwrap_or(NEVER);
@@ -167,7 +168,7 @@ impl Trampoline {
     /// For a thread that has just left the trampoline's system call: emulates the code from there to its return.
     pub fn outcome(tracee: &Tracee, registers: &Registers) -> Result<Outcome, Errno> {
         let [result_at, counter, base, expected, mask, when_zero, total_at] =
-            tracee.read_abi_words(registers, registers.trampoline_cursor())?;
+            tracee.read_abi_words(registers, registers.stack_pointer().wrapping_add(arch::TRAMPOLINE_CURSOR_OFFSET))?;
         let mut result = registers.result();
         if result > 0 && result_at != 0 {
             let [count] = tracee.read_abi_words(registers, result_at)?;

@@ -50,7 +50,7 @@ fn check_hooks(found: &mut Findings, program: &Program) {
     let (code, message) = match &program.hooks {
         Hooks::Static => (Code::StaticBinary, format!("{name} is statically linked, {FOLLOWED} Link it dynamically.")),
         Hooks::UnsupportedArch => {
-            (Code::UnsupportedArch, format!("{name} is not a 64-bit x86 program, {FOLLOWED} Build it for x86-64."))
+            (Code::UnsupportedArch, format!("{name} is not a 64-bit program for this CPU, {FOLLOWED} Build it as one."))
         }
         Hooks::Unreadable => {
             let advice = "It is hooked only if it inherited NVTX_INJECTION64_PATH. `chmod +r` it.";

@@ -9,6 +9,8 @@ use object::elf::PT_GNU_EH_FRAME;
 use super::elf::{Block, Elf};
 use super::rule::{Reader, Rule};
 
+/// It adds only the instruction that says whether a return address is signed, which no other CPU's tables have.
+const VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
 const ADDRESS_BYTES: u8 = 8;
 /// Without section headers, `.eh_frame` is read to the end of its segment or to this limit.
 const MAX_UNSIZED_BYTES: u64 = 64 << 20;
@@ -51,12 +53,14 @@ impl UnwindTables {
 
     pub fn rule_at(&self, address: u64) -> Option<Rule> {
         let bases = self.bases();
-        let eh_frame = EhFrame::new(&self.eh_frame.bytes, NativeEndian);
+        let mut eh_frame = EhFrame::new(&self.eh_frame.bytes, NativeEndian);
+        eh_frame.set_vendor(VENDOR);
         let index = self
             .eh_frame_index
             .get_or_init(|| self.index_from_header(&bases).unwrap_or_else(|| build_index(&eh_frame, &bases)));
         find_rule(&eh_frame, &bases, index, address).or_else(|| {
-            let debug_frame = DebugFrame::new(&self.debug_frame.bytes, NativeEndian);
+            let mut debug_frame = DebugFrame::new(&self.debug_frame.bytes, NativeEndian);
+            debug_frame.set_vendor(VENDOR);
             let index = self.debug_frame_index.get_or_init(|| build_index(&debug_frame, &bases));
             find_rule(&debug_frame, &bases, index, address)
         })

@@ -1,12 +1,12 @@
 //! Recovers the register that a frame is addressed by, where no inner frame has saved it.
 //!
 //! `/proc` gives only the stack pointer and the program counter of a blocked thread, and code that is built with frame
-//! pointers has tables that need rbp.
+//! pointers has tables that need the frame pointer.
 
 use forkline_tracer::UnwindRegisters;
+use forkline_tracer::machine_code::strip_signature;
 
 use super::rule::Rule;
-use super::unwind_cache::CallSite;
 use super::unwinder::{Unwinder, Visit};
 
 const MAX_SEARCHED_BYTES: u64 = 256 << 10;
@@ -47,11 +47,13 @@ fn search(unwinder: &mut Unwinder, visit: &Visit, rule: &Rule, mut registers: Un
     let (base, offset) = rule.frame_base()?;
     let function_start = visit.function.as_ref()?.start;
     let stack_pointer = registers.get(UnwindRegisters::STACK_POINTER)?;
-    let first = stack_pointer.checked_add(8)?.checked_next_multiple_of(FRAME_ALIGNMENT)?;
+    let return_slot = rule.return_slot_offset()?;
+    let first =
+        stack_pointer.checked_add_signed(return_slot.checked_neg()?)?.checked_next_multiple_of(FRAME_ALIGNMENT)?;
     let (mut trials, mut is_ambiguous) = (0, false);
     for cfa in (first..first.checked_add(MAX_SEARCHED_BYTES)?).step_by(FRAME_ALIGNMENT as usize) {
-        let return_address = unwinder.stack.guessed_word(cfa - 8, stack_pointer)?;
-        let Some(call) = classify(unwinder, return_address, function_start) else { continue };
+        let return_address = unwinder.stack.guessed_word(cfa.checked_add_signed(return_slot)?, stack_pointer)?;
+        let Some(call) = classify(unwinder, strip_signature(return_address), function_start) else { continue };
         registers.set(base, cfa.checked_add_signed(offset.checked_neg()?));
         let Some(caller) = unwinder.apply_inferred(rule, &registers) else { continue };
         if call != Call::ToIt && (is_ambiguous || trials >= MAX_TRIAL_WALKS / 2) {
@@ -62,10 +64,7 @@ fn search(unwinder: &mut Unwinder, visit: &Visit, rule: &Rule, mut registers: Un
         if trials > MAX_TRIAL_WALKS {
             return None;
         }
-        let (callers, is_whole) = unwinder.walk(caller.registers, true, false);
-        if !is_whole || !callers.windows(2).all(|pair| unwinder.may_have_called(&pair[1], &pair[0])) {
-            continue;
-        }
+        let Some(callers) = unwinder.sound_walk(caller.registers) else { continue };
         // Old frames may lead up to this function's true return address, and so seem to have been called from there.
         let (mut is_stale, mut has_computed_call) = (false, false);
         for (index, pair) in callers.windows(2).enumerate() {
@@ -89,12 +88,9 @@ fn search(unwinder: &mut Unwinder, visit: &Visit, rule: &Rule, mut registers: Un
 
 /// `None` if the word is no return address.
 fn classify(unwinder: &mut Unwinder, return_address: u64, function_start: u64) -> Option<Call> {
-    let (pc, module) = unwinder.locate(return_address, true);
-    let target = match unwinder.call_site(module?, pc)? {
-        CallSite::NoCall => return None,
-        CallSite::Computed => return Some(Call::Computed),
-        CallSite::Direct { target, .. } => target.wrapping_add(pc.bias),
-        CallSite::Slot(slot) => unwinder.code.word(slot.wrapping_add(pc.bias))?,
-    };
-    Some(if target == function_start { Call::ToIt } else { Call::Elsewhere })
+    Some(match unwinder.callee_before(return_address)? {
+        None => Call::Computed,
+        Some(target) if target == function_start => Call::ToIt,
+        Some(_) => Call::Elsewhere,
+    })
 }

@@ -12,6 +12,7 @@ mod files;
 mod frame;
 mod frame_base;
 mod headers;
+mod link_register;
 mod mappings;
 mod maps;
 mod memory;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use forkline_tracer::UnwindRegisters;
-use forkline_tracer::machine_code::{FrameLayout, Value};
+use forkline_tracer::machine_code::{FrameLayout, Value, strip_signature};
 use gimli::{
     CfaRule, Encoding, EndianSlice, EvaluationResult, Format, FrameDescriptionEntry, NativeEndian, RegisterRule,
     UnwindExpression, UnwindSection, UnwindTableRow,
@@ -77,7 +77,9 @@ impl Rule {
             CfaRule::Expression(code) => expression(code)?,
         };
         let column = entry.cie().return_address_register();
-        let return_address = location(column.0, &row.register(column).unwrap_or(RegisterRule::Undefined))?;
+        let is_link = UnwindRegisters::LINK == Some(column.0);
+        let unmentioned = if is_link { RegisterRule::SameValue } else { RegisterRule::Undefined };
+        let return_address = location(column.0, &row.register(column).unwrap_or(unmentioned))?;
         let general = row
             .registers()
             .filter(|(register, _)| *register != column && usize::from(register.0) < UnwindRegisters::COUNT);
@@ -120,6 +122,16 @@ impl Rule {
         if let Term::Register(number, offset) = self.cfa { Some((number, offset)) } else { None }
     }
 
+    /// Whether the return address is in the link register.
+    pub fn returns_by_link(&self) -> bool {
+        matches!(self.return_address, Location::Is(Term::Register(number, 0)) if Some(number) == UnwindRegisters::LINK)
+    }
+
+    /// Where the return address is, from the canonical frame address.
+    pub fn return_slot_offset(&self) -> Option<i64> {
+        if let Location::At(Term::Cfa(offset)) = self.return_address { Some(offset) } else { None }
+    }
+
     pub fn apply(&self, registers: &UnwindRegisters, read: &mut impl FnMut(u64) -> Option<u64>) -> Option<Caller> {
         let cfa = self.cfa.evaluate(None, registers, read)?;
         let stack_pointer = registers.get(STACK_POINTER)?;
@@ -133,7 +145,7 @@ impl Rule {
                 (Some(slot), read(slot)?)
             }
         };
-        caller.set(PROGRAM_COUNTER, Some(return_address));
+        caller.set(PROGRAM_COUNTER, Some(strip_signature(return_address)));
         for (number, location) in &self.registers {
             let value = match location {
                 Location::Lost => None,

@@ -1,5 +1,6 @@
 //! What has been worked out about the addresses of one module's code.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use forkline_tracer::machine_code::{CallTarget, FrameLayout, fixed_frame_bytes, is_outermost_call, may_jump_out};
@@ -27,6 +28,11 @@ impl Pc {
     /// The module's own address for the instruction. A call may be the last one of its function.
     pub fn in_module(self) -> u64 {
         self.value.wrapping_sub(self.bias).wrapping_sub(self.is_return_address.into())
+    }
+
+    /// Where the process has these addresses of the module's.
+    pub fn in_process(self, own: &Range<u64>) -> Range<u64> {
+        own.start.wrapping_add(self.bias)..own.end.wrapping_add(self.bias)
     }
 }
 
@@ -105,8 +111,7 @@ impl UnwindCache {
 
     /// The distance from the stack pointer to the frame's end, if it is the same at every call.
     pub fn frame_bytes(&mut self, code: &mut LiveMemory, pc: Pc, rule: &Rule) -> Option<u64> {
-        let function = rule.function.as_ref()?;
-        let function = function.start.wrapping_add(pc.bias)..function.end.wrapping_add(pc.bias);
+        let function = pc.in_process(rule.function.as_ref()?);
         let analyse = || code.if_readable(|code| fixed_frame_bytes(code, function, pc.value));
         cached(&mut self.frame_bytes, pc.value.wrapping_sub(pc.bias), analyse)?
     }

@@ -14,7 +14,7 @@ use super::module::Module;
 use super::modules::Modules;
 use super::rule::{Caller, Rule};
 use super::unwind_cache::{CallSite, Inferred, Pc};
-use super::{frame_base, past_copy, without_tables};
+use super::{frame_base, link_register, past_copy, without_tables};
 use crate::sources::process_memory::Process;
 
 const PROGRAM_COUNTER: u16 = UnwindRegisters::PROGRAM_COUNTER;
@@ -122,8 +122,7 @@ impl<'a> Unwinder<'a> {
         let Some(rule) = visit.module.and_then(|module| module.unwinding()?.rule(pc.in_module())) else {
             return without_tables::step(self, visit, &registers);
         };
-        visit.function =
-            rule.function.as_ref().map(|own| own.start.wrapping_add(pc.bias)..own.end.wrapping_add(pc.bias));
+        visit.function = rule.function.as_ref().map(|own| pc.in_process(own));
         visit.is_signal_frame = rule.is_signal_frame;
         if rule.is_root() {
             // The restart trampoline marks the parts of itself that cannot be unwound in the same way.
@@ -131,6 +130,10 @@ impl<'a> Unwinder<'a> {
         }
         if visit.is_payload() && rule.computes_return_slot() {
             return self.step_over_stub(&rule, registers).map_or(Step::Lost, Step::Caller);
+        }
+        if rule.returns_by_link() && UnwindRegisters::LINK.is_some_and(|link| registers.get(link).is_none()) {
+            let is_innermost = may_search && !pc.is_return_address;
+            return if is_innermost { link_register::step(self, visit, &rule, registers) } else { Step::Lost };
         }
         if let Some((base, _)) = rule.frame_base().filter(|&(base, _)| registers.get(base).is_none()) {
             let value = frame_base::recover(self, visit, &rule, registers, may_search);
@@ -143,6 +146,9 @@ impl<'a> Unwinder<'a> {
     /// A call site's stub has no frame, and its return address is in the payload's data.
     fn step_over_stub(&mut self, rule: &Rule, mut registers: UnwindRegisters) -> Option<Caller> {
         let pc = registers.get(PROGRAM_COUNTER)?;
+        if let Some(link) = UnwindRegisters::LINK {
+            registers.set(link, Some(pc));
+        }
         let return_address = match self.stub_returns.get(&pc) {
             Some(&known) => known,
             None => rule.apply(&registers, &mut |address| self.code.word(address))?.registers.get(PROGRAM_COUNTER)?,
@@ -195,6 +201,39 @@ impl<'a> Unwinder<'a> {
 
     pub fn call_site(&mut self, module: &Module, pc: Pc) -> Option<CallSite> {
         module.unwinding()?.call_site(&mut self.code, pc)
+    }
+
+    /// The function that the call before `return_address` goes to: `Some(None)` if that depends on registers, and
+    /// `None` if there is no call.
+    pub fn callee_before(&mut self, return_address: u64) -> Option<Option<u64>> {
+        let (pc, module) = self.locate(return_address, true);
+        match self.call_site(module?, pc)? {
+            CallSite::NoCall => None,
+            CallSite::Computed => Some(None),
+            CallSite::Direct { target, .. } => Some(Some(target.wrapping_add(pc.bias))),
+            CallSite::Slot(slot) => self.code.word(slot.wrapping_add(pc.bias)).map(Some),
+        }
+    }
+
+    /// False if the call before `return_address` is to a function that makes no tail call.
+    pub fn may_jump_on(&mut self, return_address: u64) -> bool {
+        let (pc, module) = self.locate(return_address, true);
+        let site = module.and_then(|module| self.call_site(module, pc));
+        !matches!(site, Some(CallSite::Direct { may_jump_on: false, .. }))
+    }
+
+    /// The rule for the instruction at `value` or before it, and the addresses of its function.
+    pub fn rule_at(&mut self, value: u64, is_return_address: bool) -> Option<(Arc<Rule>, Range<u64>)> {
+        let (pc, module) = self.locate(value, is_return_address);
+        let rule = module?.unwinding()?.rule(pc.in_module())?;
+        let function = rule.function.as_ref().map(|own| pc.in_process(own))?;
+        Some((rule, function))
+    }
+
+    /// The frames from a guess at a caller's registers, if they lead to the root by calls that could all be made.
+    pub fn sound_walk(&mut self, registers: UnwindRegisters) -> Option<Vec<Visit<'a>>> {
+        let (callers, is_whole) = self.walk(registers, true, false);
+        (is_whole && callers.windows(2).all(|pair| self.may_have_called(&pair[1], &pair[0]))).then_some(callers)
     }
 
     /// False if the caller's instruction rules it out.

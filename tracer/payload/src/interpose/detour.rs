@@ -7,9 +7,10 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use crate::arch::{self, Code};
-use crate::sys;
+use crate::sys::{self, Mapping};
 
 const CODE_WORDS: usize = size_of::<Code>() / 8;
+const MAX_VENEER_STRIDES: usize = 128;
 const MAX_SLEEPS: usize = 1000;
 
 /// Two patches in one page must not make it read-only under each other.
@@ -31,8 +32,9 @@ impl Detour {
         if !arch::can_patch(function) {
             return None;
         }
+        let hook = if hook.abs_diff(function) < arch::JUMP_REACH { hook } else { veneer_near(function, hook)? };
         // SAFETY: a function's code is readable.
-        let original = unsafe { (function as *const Code).read() };
+        let original = unsafe { (function as *const Code).read_unaligned() };
         for (cell, word) in self.original.iter().zip(original) {
             cell.store(word, Relaxed);
         }
@@ -48,6 +50,20 @@ impl Detour {
         unsafe { overwrite(function, self.original.each_ref().map(|word| word.load(Relaxed))) }?;
         Some(function)
     }
+}
+
+/// The address of new code that jumps to `hook`, within a patch's reach of `function`. It is never unmapped.
+fn veneer_near(function: usize, hook: usize) -> Option<usize> {
+    const STRIDE: usize = 1 << 20;
+    let distances = (1..MAX_VENEER_STRIDES).map(|count| count * STRIDE);
+    let hints = distances.flat_map(|distance| [function.wrapping_sub(distance), function.wrapping_add(distance)]);
+    let mut pages = hints.filter_map(|hint| Mapping::anonymous_near(sys::page_start(hint), arch::page_bytes()));
+    let page = pages.find(|page| page.words().as_ptr().addr().abs_diff(function) < arch::JUMP_REACH)?;
+    for (cell, word) in page.words().iter().zip(arch::far_jump(hook)) {
+        cell.store(word, Relaxed);
+    }
+    page.make_executable()?;
+    Some(page.leak())
 }
 
 /// # Safety

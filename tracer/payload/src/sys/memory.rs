@@ -83,10 +83,15 @@ pub struct Mapping {
 
 impl Mapping {
     pub fn anonymous(len: usize) -> Option<Self> {
+        Self::anonymous_near(0, len)
+    }
+
+    /// At `hint` if that is free, and otherwise anywhere.
+    pub fn anonymous_near(hint: usize, len: usize) -> Option<Self> {
         // The second flag also keeps the kernel from merging the pages with the target's.
         let flags = MAP_PRIVATE_ANONYMOUS | MAP_NORESERVE;
         // SAFETY: the kernel picks an unused address.
-        let address = unsafe { call(nr::MMAP, [0, len, PROT_READ_WRITE, flags, usize::MAX]) }?;
+        let address = unsafe { call(nr::MMAP, [hint, len, PROT_READ_WRITE, flags, usize::MAX]) }?;
         Some(Self { address, len })
     }
 
@@ -129,6 +134,11 @@ impl Mapping {
 
     pub fn make_writable(&self) -> Option<()> {
         self.protect(PROT_READ_WRITE)
+    }
+
+    /// The kernel also brings the instruction cache up to date.
+    pub fn make_executable(&self) -> Option<()> {
+        self.protect(PROT_READ | PROT_EXEC)
     }
 
     fn protect(&self, protection: usize) -> Option<()> {

@@ -17,9 +17,9 @@ pub fn page_bytes() -> u64 {
     4096
 }
 
-/// The value of a word of any size up to 8 bytes.
-pub fn decode_word(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
+/// A return address, without the signature that some CPUs add to it.
+pub fn strip_signature(address: u64) -> u64 {
+    address
 }
 
 /// Whether a thread's return addresses are checked against a shadow stack. `field` reads the thread's `status` file.

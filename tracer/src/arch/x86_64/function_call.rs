@@ -26,8 +26,8 @@ pub struct Gadgets {
 }
 
 impl Gadgets {
-    /// Searches libc's `code`, which is mapped at `start`.
-    pub fn find(code: &[u8], start: u64) -> Option<Self> {
+    /// Takes the code of libc and of the vDSO, each with its address.
+    pub fn find((code, start): (&[u8], u64), _vdso: (&[u8], u64)) -> Option<Self> {
         let find = |wanted| memmem::find(code, wanted).map(|at| start + at as u64);
         Some(Self {
             after_syscall: find(SYSCALL_THEN_RETURN_CODE)? + SYSCALL_CODE.len() as u64,

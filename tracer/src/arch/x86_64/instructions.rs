@@ -1,29 +1,11 @@
 //! Recognises calls, jumps and stubs in a program's code.
 
-use std::ops::Range;
-
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, Register};
 
-const MAX_SWEPT_BYTES: u64 = 64 << 10;
+use crate::arch::code::{CallTarget, Code};
+
 /// The usual lengths of a call, the most common first.
 const CALL_LENGTHS: [u64; 6] = [5, 6, 2, 3, 7, 4];
-
-/// A program's code.
-pub trait Code {
-    /// The bytes from `address` on: 16 or more, if that many can be read.
-    fn at(&mut self, address: u64) -> &[u8];
-}
-
-/// Where a call goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CallTarget {
-    /// To this address.
-    Direct(u64),
-    /// To the address that is stored at this one, perhaps by way of a stub in the PLT.
-    Slot(u64),
-    /// To an address that depends on registers.
-    Computed,
-}
 
 impl CallTarget {
     /// `None` if no call ends at `return_address`.
@@ -48,26 +30,6 @@ pub fn plt_slot(bytes: &[u8], address: u64) -> Option<u64> {
     let instructions = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).into_iter();
     let jump = instructions.take(2).find(|instruction| instruction.mnemonic() != Mnemonic::Endbr64)?;
     (jump.is_jmp_near_indirect() && jump.is_ip_rel_memory_operand()).then(|| jump.ip_rel_memory_address())
-}
-
-/// False only if the function has no jump that could leave it, as a tail call does.
-pub fn may_jump_out(code: &mut impl Code, function: Range<u64>) -> bool {
-    let mut address = function.start;
-    while address < function.end {
-        let Some(instruction) = decode(code, address) else { return true };
-        let leaves = match instruction.flow_control() {
-            FlowControl::IndirectBranch => true,
-            FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch => {
-                !function.contains(&instruction.near_branch_target())
-            }
-            _ => false,
-        };
-        if leaves || address.wrapping_sub(function.start) > MAX_SWEPT_BYTES {
-            return true;
-        }
-        address = instruction.next_ip();
-    }
-    false
 }
 
 /// Whether the code clears the frame pointer and then makes the call that returns here, with no branch between. That is

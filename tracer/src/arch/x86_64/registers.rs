@@ -5,18 +5,25 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
-use super::abi::{READ_COUNTER_CODE, decode_word};
+use super::abi::READ_COUNTER_CODE;
+use super::dwarf;
 use super::syscalls::{NUMBERS_32, SOCKET_OPERATIONS, SOCKETCALL_32, SYSCALL_CODE, SYSCALL_CODE_32};
 use crate::arch::syscall::RESTART_RESULTS;
 
 const CODE_SEGMENT_32: u64 = 0x23;
+
+/// Whether the kernel drops its record of a thread's system call before a stop for a signal.
+pub const FORGETS_SYSCALL_AT_SIGNAL: bool = false;
+/// Whether the kernel uses a register of the thread's at a syscall-stop, so that a tracer can neither read nor set it.
+pub const HIDES_REGISTER_AT_SYSCALL_STOP: bool = false;
 
 /// A stopped thread's general registers. System calls go by their native numbers, even in a 32-bit program.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Registers(pub(super) user_regs_struct);
 
 impl Registers {
-    pub fn read(tid: Pid) -> Result<Self, Errno> {
+    /// `first_argument` reads that of the thread's latest system call, for a CPU on which the result replaces it.
+    pub fn read(tid: Pid, _first_argument: impl FnOnce() -> Option<u64>) -> Result<Self, Errno> {
         ptrace::getregs(tid).map(Self)
     }
 
@@ -24,17 +31,13 @@ impl Registers {
         ptrace::setregs(tid, self.0)
     }
 
+    /// For registers that are to be written at the exit of another call, which was made with the same first argument.
+    pub fn after_call_with_same_argument(self) -> Self {
+        self
+    }
+
     pub fn word_bytes(&self) -> usize {
         if self.is_32_bit() { 4 } else { 8 }
-    }
-
-    /// Encodes `words` in the program's word size.
-    pub fn encode_words(&self, words: &[u64]) -> Vec<u8> {
-        words.iter().flat_map(|word| word.to_le_bytes().into_iter().take(self.word_bytes())).collect()
-    }
-
-    pub fn decode_words(&self, bytes: &[u8]) -> Vec<u64> {
-        bytes.chunks_exact(self.word_bytes()).map(decode_word).collect()
     }
 
     pub(super) fn is_32_bit(&self) -> bool {
@@ -163,14 +166,6 @@ impl Registers {
         self.0.rax = result as u64;
     }
 
-    pub fn argument(mut self, index: usize) -> u64 {
-        *self.argument_mut(index)
-    }
-
-    pub fn arguments(&self) -> [u64; 6] {
-        std::array::from_fn(|index| self.argument(index))
-    }
-
     pub fn argument_mut(&mut self, index: usize) -> &mut u64 {
         let is_32_bit = self.is_32_bit();
         let user_regs_struct { rbx, rcx, rdx, rsi, rdi, rbp, r8, r9, r10, .. } = &mut self.0;
@@ -178,9 +173,11 @@ impl Registers {
         in_order.into_iter().nth(index).expect("a system call has six arguments")
     }
 
-    pub fn set_arguments(&mut self, arguments: &[u64]) {
-        for (index, &argument) in arguments.iter().enumerate() {
-            *self.argument_mut(index) = argument;
-        }
+    /// `None` for a 32-bit program.
+    pub fn in_dwarf_order(&self) -> Option<[u64; dwarf::COUNT]> {
+        let user_regs_struct { rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, rip, .. } = self.0;
+        let user_regs_struct { r8, r9, r10, r11, r12, r13, r14, r15, .. } = self.0;
+        let values = [rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15, rip];
+        (!self.is_32_bit()).then_some(values)
     }
 }

@@ -5,8 +5,8 @@ use std::arch::x86_64::__cpuid_count;
 use super::registers::Registers;
 
 pub const SIGNAL_FRAME_ALIGNMENT: u64 = 64;
-/// `NT_X86_XSTATE`, the register set that has the vector state.
-pub const VECTOR_STATE_SET: usize = 0x202;
+/// The register sets that may have the vector state, the fullest first: `NT_X86_XSTATE`.
+pub const VECTOR_STATE_SETS: &[usize] = &[0x202];
 /// More room than any CPU needs for the vector state.
 pub const VECTOR_STATE_BYTES: usize = 32 * 1024;
 

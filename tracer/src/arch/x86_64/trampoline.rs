@@ -55,6 +55,8 @@ pub fn trampoline_code(registers: &Registers) -> (&'static [u8], usize) {
 
 /// The registers that the code restores from its frame: six arguments, the flags and the instruction pointer.
 pub const TRAMPOLINE_SAVED_WORDS: usize = 8;
+/// After the trampoline's system call: the distance from the stack pointer to the words that follow the arguments.
+pub const TRAMPOLINE_CURSOR_OFFSET: u64 = 0;
 
 impl Registers {
     /// The words that a frame must hold for the trampoline to return to these registers.
@@ -66,11 +68,6 @@ impl Registers {
     /// Starts the trampoline at `code` on the step at `first_step`.
     pub fn enter_trampoline(&mut self, code: u64, first_step: u64) {
         self.jump(code, first_step);
-    }
-
-    /// After the trampoline's system call: the address of the words of its step that follow the arguments.
-    pub fn trampoline_cursor(&self) -> u64 {
-        self.stack_pointer()
     }
 
     /// Emulates the trampoline's return.

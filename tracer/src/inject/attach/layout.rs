@@ -76,14 +76,14 @@ impl Layout {
         let maps = Dir::of(tracee.tid()).process().and_then(|process| process.maps());
         let maps = maps.or_log(tracee.tid(), "read its memory map").map(|maps| maps.0);
         let (mut layout, mut file_start) = (Self::default(), None);
-        let (mut libc, mut libdl) = (None, None);
+        let (mut libc, mut libdl, mut vdso) = (None, None, 0..0);
         for map in maps.iter().flatten() {
             if map.inode != 0 && map.offset == 0 {
                 file_start = Some(map);
             }
             let extent = map.address.0..map.address.1;
             match map.pathname {
-                MMapPath::Vdso => layout.non_reentrant.push(extent),
+                MMapPath::Vdso => vdso = extent,
                 MMapPath::Stack => layout.main_stack = extent,
                 _ if map.inode == 0 => layout.anonymous.push(extent),
                 _ => {}
@@ -110,7 +110,8 @@ impl Layout {
                 layout.loader = code;
             }
         }
-        Self { libc: libc.and_then(|(libc, code)| Libc::find(tracee, &libc, code, libdl.as_ref())), ..layout }
+        layout.non_reentrant.push(vdso.clone());
+        Self { libc: libc.and_then(|(libc, code)| Libc::find(tracee, &libc, [code, vdso], libdl.as_ref())), ..layout }
     }
 
     pub fn is_complete(&self) -> bool {
@@ -183,12 +184,13 @@ fn is_in_lock_free_syscall(registers: &Registers) -> bool {
 }
 
 impl Libc {
-    fn find(tracee: &Tracee, libc: &Object, code: Range<u64>, libdl: Option<&Object>) -> Option<Self> {
+    fn find(tracee: &Tracee, libc: &Object, [code, vdso]: [Range<u64>; 2], libdl: Option<&Object>) -> Option<Self> {
         let find = |name| libc.find(tracee, name).or_else(|| libdl?.find(tracee, name));
         let len = ((code.end - code.start) as usize).min(MAX_LIBC_BYTES);
         let bytes = tracee.read(code.start, len).or_log(tracee.tid(), "read libc's code")?;
+        let vdso_bytes = tracee.read(vdso.start, (vdso.end - vdso.start) as usize).unwrap_or_default();
         Some(Self {
-            gadgets: Gadgets::find(&bytes, code.start)?,
+            gadgets: Gadgets::find((&bytes, code.start), (&vdso_bytes, vdso.start))?,
             errno_location: find("__errno_location")?,
             dlopen: find("dlopen").or_else(|| find("__libc_dlopen_mode"))?,
             dlerror: find("dlerror"),

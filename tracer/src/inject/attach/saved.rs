@@ -3,7 +3,9 @@
 use nix::errno::Errno;
 
 use super::layout::{Layout, Libc};
-use crate::arch::{RED_ZONE_BYTES, Registers, SIGNAL_FRAME_ALIGNMENT};
+use crate::arch::{HIDES_REGISTER_AT_SYSCALL_STOP, RED_ZONE_BYTES, Registers, SIGNAL_FRAME_ALIGNMENT};
+use crate::ptrace::remote_syscalls::RemoteSyscalls;
+use crate::ptrace::stop::SyscallStop;
 use crate::ptrace::tracee::Tracee;
 
 pub(super) struct SavedThread {
@@ -49,9 +51,16 @@ impl SavedThread {
 
     /// The kernel restarts a call only on the way to signal delivery, so the thread is interrupted once more.
     pub fn restore(&mut self, tracee: &Tracee) -> Result<(), Errno> {
+        if HIDES_REGISTER_AT_SYSCALL_STOP {
+            // The thread's parked registers include its own value of the hidden one.
+            RemoteSyscalls::begin(tracee, SyscallStop::Exit)?.go_to_trap()?;
+            self.park(tracee)?;
+            // The kernel restarts a call with the first argument of the latest one.
+            RemoteSyscalls::begin(tracee, SyscallStop::Exit)?.call(libc::SYS_getpid, &[self.registers.argument(0)])?;
+        }
         nix::sys::ptrace::interrupt(tracee.tid())?;
         tracee.set_vector_state(&mut self.vector_state)?;
         tracee.swap_signal_mask(self.signal_mask)?;
-        tracee.set_registers(&self.registers)
+        tracee.set_registers(&self.registers.after_call_with_same_argument())
     }
 }

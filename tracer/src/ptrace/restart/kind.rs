@@ -4,10 +4,9 @@
 
 use libc::*;
 
-use crate::arch::{Registers, SYS_EPOLL_WAIT, SYS_IO_PGETEVENTS, SYS_POLL, Syscall};
+use crate::arch::{ERESTART_RESTARTBLOCK, Registers, SYS_EPOLL_WAIT, SYS_IO_PGETEVENTS, SYS_POLL, Syscall};
 use crate::ptrace::tracee::Tracee;
 
-const ERESTART_RESTARTBLOCK: i64 = -516;
 pub(super) const INTERRUPTED: i64 = -(EINTR as i64);
 pub(super) const WOULD_BLOCK: i64 = -(EAGAIN as i64);
 

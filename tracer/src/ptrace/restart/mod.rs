@@ -6,6 +6,7 @@
 //! if the tracer dies. While the tracer lives, it steps the thread and restores its registers before any handler runs.
 
 mod descriptor;
+mod finished;
 mod hazard;
 mod kind;
 mod plan;
@@ -21,6 +22,7 @@ use nix::errno::Errno;
 use nix::unistd::Pid;
 use rustc_hash::FxHashMap;
 
+use self::finished::FinishedCalls;
 pub use self::hazard::Hazard;
 use self::kind::INTERRUPTED;
 use self::sleeps::{SleepTracker, now};
@@ -29,7 +31,7 @@ pub use self::transfer::{BlockedTransfer, blocked_transfer};
 use super::stop::SyscallStop;
 use super::tracee::{Tracee, interrupt};
 use super::trampoline::Trampoline;
-use crate::arch::Registers;
+use crate::arch::{ERESTARTNOHAND, ERESTARTNOINTR, ERESTARTSYS, FORGETS_SYSCALL_AT_SIGNAL, Registers};
 use crate::proc::Dir;
 use crate::proc::failure::OrLog;
 
@@ -43,6 +45,7 @@ pub struct Restarts {
     /// When to interrupt threads whose restarted calls would otherwise overrun their timeouts.
     alarms: BinaryHeap<Reverse<(Duration, Pid)>>,
     pub sleeps: SleepTracker,
+    finished: FinishedCalls,
 }
 
 impl Restarts {
@@ -63,12 +66,13 @@ impl Restarts {
 
     pub fn forget(&mut self, tid: Pid) {
         self.threads.remove(&tid);
+        self.finished.forget(tid);
     }
 
     /// For a running thread that is being interrupted. It may be at the start of a call that looks just like an earlier
     /// one, and would time out early if it were taken to be still in that.
     pub fn forget_earlier_calls(&mut self, tid: Pid) {
-        self.forget(tid);
+        self.threads.remove(&tid);
         self.sleeps.forget(tid);
     }
 
@@ -99,6 +103,9 @@ impl Restarts {
         let Some((original, known)) = self.restore_registers(tracee).or_log(tracee.tid(), "undo a restart") else {
             return;
         };
+        if FORGETS_SYSCALL_AT_SIGNAL && self.is_finished(tracee, original, known.is_some(), signal) {
+            return;
+        }
         if !kind::may_be_interrupted(tracee, &original) {
             return;
         }
@@ -114,12 +121,35 @@ impl Restarts {
         }
     }
 
+    /// Keeps the record of a call's end that this CPU's kernel does not. Returns whether the call must be left alone.
+    fn is_finished(&mut self, tracee: &Tracee, mut original: Registers, is_restart: bool, signal: Option<i32>) -> bool {
+        let tid = tracee.tid();
+        if !original.is_at_syscall() || (!is_restart && self.finished.contains(tid, &original)) {
+            return true;
+        }
+        let Some((signal, status)) = signal.map(|signal| (signal, Dir::of(tid).status_or_empty())) else {
+            return false;
+        };
+        if status.ignores(signal) {
+            return false;
+        }
+        // The kernel's choice between EINTR and a restart was for the trampoline's call.
+        let ends_at_handler = original.will_restart() && ![ERESTARTSYS, ERESTARTNOINTR].contains(&original.result());
+        if is_restart && ends_at_handler && status.catches(signal) {
+            original.set_result(INTERRUPTED);
+            finalize_result(tracee, original);
+        }
+        self.finished.add(tid, original);
+        true
+    }
+
     /// At a group-stop. A stop and a continue interrupt these calls with no tracer too, so that result must stay.
     pub fn keep_interruption(&mut self, tracee: &Tracee) {
         if let Some((original, _)) = self.restore_registers(tracee).or_log(tracee.tid(), "undo a restart")
             && kind::may_be_interrupted(tracee, &original)
         {
             finalize_result(tracee, original);
+            self.finished.add(tracee.tid(), original);
         }
     }
 
@@ -147,7 +177,11 @@ impl Restarts {
                 return Some(SyscallStop::Entry);
             }
             Phase::InCall(purpose) => {
-                match restart.take_result(tracee, purpose).or_log(tracee.tid(), "end a restart") {
+                let next = restart.take_result(tracee, purpose).or_log(tracee.tid(), "end a restart");
+                if matches!(next, Some(Next::Return | Next::End)) {
+                    self.finished.add(tracee.tid(), restart.original);
+                }
+                match next {
                     Some(Next::Continue { may_poll }) => self.continue_syscall(tracee, restart, may_poll),
                     Some(Next::Return) => self.store(tracee, restart, Phase::Returned(now())),
                     Some(Next::End) => finalize_result(tracee, restart.original),
@@ -168,6 +202,8 @@ impl Restarts {
                 self.alarms.push(Reverse((alarm, tracee.tid())));
             }
             self.store(tracee, restart, Phase::Ready(purpose));
+        } else if !restart.original.will_restart() {
+            self.finished.add(tracee.tid(), restart.original);
         }
     }
 
@@ -194,7 +230,6 @@ impl Restarts {
 
 /// Has the kernel restart a call that failed, unless a handler runs first.
 fn leave_to_kernel(tracee: &Tracee, mut original: Registers) {
-    const ERESTARTNOHAND: i64 = -514;
     if original.result() == INTERRUPTED {
         original.set_result(ERESTARTNOHAND);
         tracee.set_registers(&original).or_log(tracee.tid(), "have the kernel restart its call");

@@ -8,7 +8,7 @@ use super::descriptor::{self, Descriptors, Query};
 use super::kind::{self, INTERRUPTED, Kind};
 use super::plan::{self, Plan, Planner};
 use super::sleeps::{Times, now};
-use crate::arch::{RESTART_RESULTS, Registers};
+use crate::arch::{FORGETS_SYSCALL_AT_SIGNAL, RESTART_RESULTS, Registers};
 use crate::proc::failure::OrLog;
 use crate::proc::{Dir, Status};
 use crate::ptrace::tracee::Tracee;
@@ -116,7 +116,8 @@ impl Restart {
         match planner.remainder() {
             // The kernel restarts a call only during signal delivery, and the thread is past that.
             Ok(None) if self.original.will_restart() && matches!(self.phase, Phase::InCall(_)) => {
-                self.start_steps(tracee, frame, Plan::default(), may_poll)
+                // Only the kernel can choose between EINTR and a restart, and here it does not for a stepped call.
+                self.start_steps(tracee, frame, Plan::default(), may_poll).filter(|_| !FORGETS_SYSCALL_AT_SIGNAL)
             }
             Ok(None) => None,
             Ok(Some(plan)) => self.start_steps(tracee, frame, plan, may_poll),

@@ -125,6 +125,8 @@ impl SystemCall {
             "creat" => open(libc::AT_FDCWD, first, libc::O_WRONLY as u64),
             "openat" => open(first as i32, second, third),
             "poll" => (Request::Poll { address: first, count: second as u32 }, has_milliseconds(third)),
+            // This is `pause` on a CPU that has no such call.
+            "ppoll" if second == 0 && third == 0 => (Request::Signal, false),
             "ppoll" => (Request::Poll { address: first, count: second as u32 }, third != 0),
             "select" | "pselect6" => (Request::Select { count: fd, sets: [second, third, fourth] }, fifth != 0),
             "epoll_wait" | "epoll_pwait" => (Request::Epoll(fd), has_milliseconds(fourth)),

@@ -72,14 +72,3 @@ pub fn trap() -> ! {
     // SAFETY: `ud2` raises SIGILL and never returns. The text lets a test find this code.
     unsafe { asm!("ud2", ".ascii \"<forkline panic>\"", options(noreturn, nostack)) }
 }
-
-/// Keeps the compiler from assuming that a static still has the value that it was compiled with.
-#[inline(always)]
-pub fn opaque<T>(value: &'static T) -> &'static T {
-    let mut address = core::ptr::from_ref(value).expose_provenance();
-    // SAFETY: the empty code leaves the address as it was, so it still points to `value`.
-    unsafe {
-        asm!("/* {} */", inout(reg) address, options(pure, readonly, nostack, preserves_flags));
-        &*core::ptr::with_exposed_provenance(address)
-    }
-}

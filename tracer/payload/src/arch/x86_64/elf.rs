@@ -3,12 +3,7 @@
 use core::arch::asm;
 use core::ops::Range;
 
-/// What a relocation takes from its symbol.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Relocation {
-    Address,
-    Copy,
-}
+use crate::arch::common::Relocation;
 
 impl Relocation {
     pub fn of_type(number: u32) -> Option<Self> {

@@ -13,13 +13,7 @@ macro_rules! export_libc_stubs {
         $handler:path, [$($direct:ident => $direct_handler:path,)*];
         $($name:literal $class:ident $(since $since:literal)? $(moved $moved:literal)? $(export $export:ident)?;)*
     ) => {
-        fn stub_address(index: usize) -> usize {
-            const STUB_BYTES: usize = 16;
-            unsafe extern "C" {
-                safe static forkline_libc_stubs: u8;
-            }
-            &raw const forkline_libc_stubs as usize + index * STUB_BYTES
-        }
+        crate::arch::common::declare_libc_stubs!(16);
 
         core::arch::global_asm!(
             r#"

@@ -2,8 +2,8 @@
 
 use super::tls::thread_pointer;
 
-/// The CUDA toolkit's folder of libraries for this CPU.
-pub const CUDA_TARGET_LIBRARIES: &[u8] = b"/targets/x86_64-linux/lib/";
+/// The CUDA toolkit's folders of libraries for this CPU.
+pub const CUDA_TARGET_LIBRARIES: [&[u8]; 1] = [b"/targets/x86_64-linux/lib/"];
 
 /// The stack pointer that a `longjmp` to `buffer` restores.
 ///

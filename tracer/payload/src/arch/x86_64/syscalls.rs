@@ -2,6 +2,8 @@
 
 use core::arch::asm;
 
+use crate::arch::common::{AT_FDCWD, PR_GET_TSC};
+
 /// System call numbers.
 pub mod nr {
     pub const READ: usize = 0;
@@ -53,22 +55,8 @@ pub mod nr {
     pub const FUTEX_WAIT: usize = 455;
 }
 
-/// The working directory, in place of a descriptor.
-pub const AT_FDCWD: usize = -100isize as usize;
-
 /// How seccomp filters know this CPU.
 pub const AUDIT_ARCH: u32 = 0xc000_003e;
-
-/// The kernel puts more than this between a signal handler and what it interrupts: the red zone and the registers.
-pub const SIGNAL_FRAME_BYTES: usize = 1024;
-
-/// An address that `mmap` picks fits in this many bits.
-pub const ADDRESS_BITS: u32 = 48;
-
-const PR_GET_TSC: usize = 25;
-const PR_SET_TSC: u32 = 26;
-const PR_TSC_ENABLE: i32 = 1;
-const PR_TSC_SIGSEGV: usize = 2;
 
 /// The kernel's page size.
 #[inline(always)]
@@ -137,10 +125,6 @@ pub fn is_loader_call(is_glibc: bool, number: usize) -> bool {
 
 /// Whether the calling thread may read the CPU's counter. `get` makes the `prctl` call that reads an option's `int`.
 pub fn is_counter_allowed(get: impl FnOnce(usize) -> Option<i32>) -> bool {
+    const PR_TSC_ENABLE: i32 = 1;
     get(PR_GET_TSC) == Some(PR_TSC_ENABLE)
-}
-
-/// If this `prctl` call sets whether the thread may read the CPU's counter, returns whether it denies that.
-pub fn prctl_denies_counter(option: u32, value: usize) -> Option<bool> {
-    (option == PR_SET_TSC).then_some(value == PR_TSC_SIGSEGV)
 }

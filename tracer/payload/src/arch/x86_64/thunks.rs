@@ -6,7 +6,7 @@
 /// The distance from one thunk to the next, and from one call site's stub to the next.
 pub const THUNK_BYTES: usize = 16;
 
-/// Defines the thunks and the call sites' stubs, and `first_thunk()` and `first_site()`, which give their addresses.
+/// Defines the thunks and the call sites' stubs.
 ///
 /// A thunk calls `enter(index, &return_address)`, which returns the function and then a site's stub or 0. A site's stub
 /// calls the function, then `leave(address of the return address)`, and returns to its entry in `return_addresses`.
@@ -16,20 +16,7 @@ macro_rules! define_thunks {
         thunks: $thunks:expr, sites: $sites:expr,
         enter: $enter:path, leave: $leave:path, return_addresses: $table:path
     ) => {
-        unsafe extern "C" {
-            safe static forkline_thunks: u8;
-            safe static forkline_sites: u8;
-        }
-
-        #[inline(always)]
-        fn first_thunk() -> usize {
-            &raw const forkline_thunks as usize
-        }
-
-        #[inline(always)]
-        fn first_site() -> usize {
-            &raw const forkline_sites as usize
-        }
+        crate::arch::common::declare_thunks!();
 
         core::arch::global_asm!(
             r#"

@@ -1,6 +1,4 @@
-//! Thread-local storage, which stable Rust has only in `std`.
-//!
-//! It uses the initial-exec model, which never allocates, unlike `__tls_get_addr`.
+//! The addresses of thread-local storage.
 
 use core::arch::asm;
 
@@ -11,23 +9,6 @@ pub fn thread_pointer() -> usize {
     unsafe { asm!("mov {}, fs:0", out(reg) pointer, options(pure, readonly, nostack, preserves_flags)) };
     pointer
 }
-
-/// Reserves zeroed room for a `$type` in each thread, under the hidden symbol `$symbol`.
-macro_rules! define_tls {
-    ($symbol:literal: $type:ty) => {
-        core::arch::global_asm!(
-            concat!(".pushsection .tbss.", $symbol, ",\"awT\",@nobits"),
-            concat!(".globl ", $symbol),
-            concat!(".hidden ", $symbol),
-            ".balign {alignment}",
-            concat!($symbol, ": .zero {size}"),
-            ".popsection",
-            alignment = const align_of::<$type>(),
-            size = const size_of::<$type>(),
-        );
-    };
-}
-pub(crate) use define_tls;
 
 /// The address of the calling thread's `$symbol`.
 macro_rules! tls_address {

@@ -4,12 +4,10 @@
 
 use core::arch::global_asm;
 
-/// Every copy of the trampoline starts at a multiple of this many bytes, and fits in as many.
-pub const TRAMPOLINE_ALIGNMENT: usize = 128;
+use crate::arch::trampoline::TRAMPOLINE_ALIGNMENT;
 
-// The tracer describes the frame, and copies this code into programs that have no payload. A thread may be cancelled
-// while it is blocked here, so unwinders are told of its caller: at the system call, the frame's seventh word leads to
-// nine words that end with the return address, and the red zone follows.
+// At the system call, the frame's seventh word leads to nine words that end with the return address, and the red zone
+// follows.
 global_asm!(
     r#"
     .pushsection .text.forkline_trampoline,"ax",@progbits
@@ -49,21 +47,6 @@ forkline_trampoline_end:
     "#,
     alignment = const TRAMPOLINE_ALIGNMENT,
 );
-
-unsafe extern "C" {
-    safe static forkline_trampoline: u8;
-    safe static forkline_trampoline_after_syscall: u8;
-    safe static forkline_trampoline_end: u8;
-}
-
-/// The code that repeats an interrupted system call, and the offset in it of the end of its `syscall` instruction.
-pub fn trampoline() -> (&'static [u8], usize) {
-    let start = &raw const forkline_trampoline;
-    let offset = |label: *const u8| label.addr().wrapping_sub(start.addr());
-    // SAFETY: the labels are around that code, which is readable and never changes.
-    let code = unsafe { core::slice::from_raw_parts(start, offset(&raw const forkline_trampoline_end)) };
-    (code, offset(&raw const forkline_trampoline_after_syscall))
-}
 
 /// Defines code for a child at the end of its fork. It calls `handler`, and then jumps to the address that the tracer
 /// put in rcx. It saves every register but r11, which `syscall` has clobbered already. The payload has no AVX in it, so

@@ -15,7 +15,7 @@ use crate::{arch, sys};
 /// Newest first. A CUPTI that is newer than the driver fails to start, and the next is tried.
 const FILE_NAMES: [&[u8]; 3] = [b"libcupti.so.13", b"libcupti.so.12", b"libcupti.so.11.8"];
 const IN_SITE_PACKAGES: [&[u8]; 2] = [b"/nvidia/cu13/lib/", b"/nvidia/cuda_cupti/lib/"];
-const IN_TOOLKIT: [&[u8]; 3] = [b"/lib64/", b"/extras/CUPTI/lib64/", arch::CUDA_TARGET_LIBRARIES];
+const IN_TOOLKIT: [&[u8]; 2] = [b"/lib64/", b"/extras/CUPTI/lib64/"];
 const PYTHON_MINOR_VERSIONS: &[u8] = b"16 15 14 13 12 11 10 9 8";
 
 /// Takes a path, and whether the user named it.
@@ -46,6 +46,7 @@ pub fn try_each<T>(attempt: &mut Attempt<T>) -> ControlFlow<T> {
     let named = [environment::variable(b"CUDA_HOME"), environment::variable(b"CUDA_PATH")].into_iter().flatten();
     for root in named.chain([b"/usr/local/cuda".as_slice(), b"/opt/cuda"]) {
         search.folders(root, &IN_TOOLKIT)?;
+        search.folders(root, &arch::CUDA_TARGET_LIBRARIES)?;
     }
     ControlFlow::Continue(())
 }

@@ -1,4 +1,4 @@
-//! The insides of glibc's and musl's locks and streams.
+//! The insides of glibc's and musl's locks and streams. What is read here lies at the same place on every CPU.
 //!
 //! Another thread may change a lock at any moment. The only harm is a call that is timed, or a wake that is noted, by
 //! mistake or not at all.

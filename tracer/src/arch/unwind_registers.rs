@@ -2,37 +2,36 @@
 
 use forkline_payload::TRAMPOLINE_ALIGNMENT;
 
-use super::abi::RED_ZONE_BYTES;
-use super::instructions::Code;
-use super::registers::Registers;
-use super::trampoline::TRAMPOLINE_SAVED_WORDS;
-
-/// perf's number for each register, in DWARF's order.
-const PERF_NUMBERS: [u32; UnwindRegisters::COUNT] = [0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23, 8];
-/// The registers that hold a system call's arguments.
-const SYSCALL_ARGUMENTS: [u16; 6] = [5, 4, 1, 10, 8, 9];
+use super::code::Code;
+use super::cpu::{RED_ZONE_BYTES, Registers, TRAMPOLINE_CURSOR_OFFSET, TRAMPOLINE_SAVED_WORDS, dwarf};
 
 /// The general registers of one frame of a 64-bit thread, as far as they are known.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct UnwindRegisters {
     values: [u64; Self::COUNT],
     /// A bit for each value that is known.
-    known: u32,
+    known: u64,
+}
+
+impl Default for UnwindRegisters {
+    fn default() -> Self {
+        Self { values: [0; Self::COUNT], known: 0 }
+    }
 }
 
 impl UnwindRegisters {
     /// How many registers there are.
-    pub const COUNT: usize = 17;
+    pub const COUNT: usize = dwarf::COUNT;
     /// The number of the frame pointer.
-    pub const FRAME_POINTER: u16 = 6;
+    pub const FRAME_POINTER: u16 = dwarf::FRAME_POINTER;
     /// The number of the stack pointer.
-    pub const STACK_POINTER: u16 = 7;
+    pub const STACK_POINTER: u16 = dwarf::STACK_POINTER;
     /// The number of the program counter.
-    pub const PROGRAM_COUNTER: u16 = 16;
-    /// The registers that a function must preserve for its caller, besides the stack pointer.
-    pub const PRESERVED: [u16; 6] = [3, 6, 12, 13, 14, 15];
+    pub const PROGRAM_COUNTER: u16 = dwarf::PROGRAM_COUNTER;
+    /// The number of the register in which a call leaves its return address, unless a call pushes that.
+    pub const LINK: Option<u16> = dwarf::LINK;
     /// The `sample_regs_user` that makes a perf sample hold what [`Self::from_perf`] needs.
-    pub const PERF_MASK: u64 = 0xff_01ff;
+    pub const PERF_MASK: u64 = dwarf::PERF_MASK;
 
     /// For a blocked thread, of which `/proc` shows only these two.
     pub fn at(stack_pointer: u64, program_counter: u64) -> Self {
@@ -44,15 +43,15 @@ impl UnwindRegisters {
 
     /// Adds the arguments of the system call that the thread is in. `vfork` keeps its return address in one of them.
     pub fn with_syscall_arguments(mut self, arguments: [u64; 6]) -> Self {
-        for (number, value) in SYSCALL_ARGUMENTS.into_iter().zip(arguments) {
+        for (number, value) in dwarf::SYSCALL_ARGUMENTS.into_iter().zip(arguments) {
             self.set(number, Some(value));
         }
         self
     }
 
-    /// Only those of [`Self::PRESERVED`].
+    /// Only those that a function must preserve for its caller, besides the stack pointer.
     pub fn preserved(mut self) -> Self {
-        self.known &= Self::PRESERVED.iter().fold(0, |mask, number| mask | 1 << number);
+        self.known &= dwarf::PRESERVED.iter().fold(0, |mask, number| mask | 1 << number);
         self
     }
 
@@ -65,17 +64,20 @@ impl UnwindRegisters {
         }
         let mut word = |address: u64| Some(u64::from_ne_bytes(*memory.at(address).first_chunk()?));
         // The step's seventh remaining word leads to the total, which the saved registers follow.
-        let total_at = word(self.get(Self::STACK_POINTER)?.checked_add(48)?)?;
-        let pc_at = total_at.checked_add(8 * TRAMPOLINE_SAVED_WORDS as u64)?;
+        let total_at = word(self.get(Self::STACK_POINTER)?.checked_add(TRAMPOLINE_CURSOR_OFFSET + 48)?)?;
+        let end = total_at.checked_add(8 + 8 * TRAMPOLINE_SAVED_WORDS as u64)?;
         let mut registers = self.preserved();
-        registers.set(Self::PROGRAM_COUNTER, Some(word(pc_at)?));
-        registers.set(Self::STACK_POINTER, Some(pc_at.checked_add(8 + RED_ZONE_BYTES)?));
+        registers.set(Self::PROGRAM_COUNTER, Some(word(total_at + 64)?));
+        registers.set(Self::STACK_POINTER, Some(end.checked_add(RED_ZONE_BYTES)?));
+        if let Some(link) = Self::LINK {
+            registers.set(link, word(end - 8));
+        }
         Some(registers)
     }
 
     /// `value` gives a register by perf's number for it.
     pub fn from_perf(value: impl Fn(u32) -> u64) -> Self {
-        Self { values: PERF_NUMBERS.map(value), known: (1 << Self::COUNT) - 1 }
+        Self { values: dwarf::PERF_NUMBERS.map(value), known: (1 << Self::COUNT) - 1 }
     }
 
     /// `None` if the register is unknown, or is not a general one.
@@ -87,7 +89,7 @@ impl UnwindRegisters {
     pub fn set(&mut self, number: u16, value: Option<u64>) {
         if let Some(slot) = self.values.get_mut(usize::from(number)) {
             *slot = value.unwrap_or(0);
-            self.known = self.known & !(1 << number) | u32::from(value.is_some()) << number;
+            self.known = self.known & !(1 << number) | u64::from(value.is_some()) << number;
         }
     }
 }
@@ -95,9 +97,6 @@ impl UnwindRegisters {
 impl Registers {
     /// `None` for a 32-bit program.
     pub fn for_unwinding(&self) -> Option<UnwindRegisters> {
-        let libc::user_regs_struct { rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, rip, .. } = self.0;
-        let libc::user_regs_struct { r8, r9, r10, r11, r12, r13, r14, r15, .. } = self.0;
-        let values = [rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8, r9, r10, r11, r12, r13, r14, r15, rip];
-        (!self.is_32_bit()).then_some(UnwindRegisters { values, known: (1 << UnwindRegisters::COUNT) - 1 })
+        Some(UnwindRegisters { values: self.in_dwarf_order()?, known: (1 << UnwindRegisters::COUNT) - 1 })
     }
 }
