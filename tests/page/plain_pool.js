@@ -13,7 +13,7 @@ export async function itOpensOnTheCauseWithEveryWorkerInView(page, file) {
   const names = await page.locator(".name.process").all();
   assert.equal(names.length, 5);
   assert.ok((await names[4].boundingBox()).y + 24 <= bottom);
-  assert.match(await page.text("#panel"), /waited for it in Pool.(map|join)/);
+  assert.match(await page.text("#panel"), /waited for it in Pool.map/);
 }
 
 export async function aClickOnACauseShowsItsCulpritAndThePath(page) {

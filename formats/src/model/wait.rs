@@ -99,6 +99,15 @@ pub struct Blocked {
 impl Blocked {
     /// The most objects that a recording keeps for one wait.
     pub const MAX_OBJECTS: usize = 64;
+
+    /// One object that stands for all of them.
+    pub(crate) fn object(&self) -> WaitObject {
+        match &self.objects[..] {
+            [] => WaitObject::default(),
+            [only] => only.clone(),
+            _ => WaitObject::new(ObjectKind::Descriptors, 0),
+        }
+    }
 }
 
 /// An end of a pipe, a FIFO or a socket that a process has open.

@@ -1,18 +1,21 @@
 //! The critical path and its causes, from waits at chosen times. Times are in milliseconds.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use forkline_formats::analysis::stats::Query;
 use forkline_formats::analysis::why::{self, CauseKind};
+use forkline_formats::assemble::SampleEncoder;
 use forkline_formats::model::{
-    Descriptor, ObjectKind, Outcome, ProcessSnapshot, Sender, SignalSource, Status, ThreadTimes,
+    Blocked, Descriptor, Measure, ObjectKind, Outcome, ProcessSnapshot, Sample, Sender, SignalSource, Status,
+    ThreadState, ThreadTimes, WaitObject,
 };
-use forkline_formats::{Change, Recording, Selection};
+use forkline_formats::{Change, ProcessId, Recording, Selection};
 use forkline_wire::wait::Summary;
 use forkline_wire::{Kind, Record, bytes_of, osrt};
 use proptest::prelude::*;
 
-use crate::sampler::{MS, csv};
+use crate::sampler::{MS, csv, stack};
 use crate::support::{Recorder, Target, seeded};
 
 /// Process N is named `pN`, and has the pid 100 + N. Process 0 starts the others.
@@ -54,6 +57,32 @@ impl Job {
             self.add(id, [start, start + each], Summary { kind: ObjectKind::Timer, ..Summary::default() });
         }
         self
+    }
+
+    /// Each sample has its time, its frames, and what it is blocked on if it is.
+    fn samples(&mut self, id: u32, samples: &[(u64, &str, Option<ObjectKind>)], end: u64) -> &mut Self {
+        let (tid, mut encoder) = (100 + id, SampleEncoder::new(ProcessId(id), 100 + id, 0));
+        for &(ms, frames, kind) in samples {
+            let blocked =
+                kind.map(|kind| Arc::new(Blocked { objects: vec![WaitObject::new(kind, 7)], ..Blocked::default() }));
+            let measure = Measure::Wall(if kind.is_some() { ThreadState::Sleeping } else { ThreadState::OnCpu });
+            encoder.add(&Sample { tid, time: ms * MS, measure, stack: stack(frames), blocked });
+        }
+        encoder.add(&Sample { tid, time: end * MS, measure: Measure::End, stack: stack(""), blocked: None });
+        for chunk in encoder.flush() {
+            self.recorder.append(chunk);
+        }
+        self
+    }
+
+    /// `function: its waiter's function on what that waited on`, for each cause in process 1.
+    fn waiters(&mut self) -> Vec<String> {
+        let causes = why::answers(&self.open(), &Selection::default()).unwrap().remove(0).causes;
+        let describe = |cause: &why::Cause| {
+            let why::Party { stack, waits_on, .. } = cause.waiters.first()?;
+            Some(format!("{}: {} on {}", cause.function.as_ref()?, stack.first()?, waits_on.as_ref()?))
+        };
+        causes.iter().filter(|cause| cause.culprit.pid == 101).filter_map(describe).collect()
     }
 
     fn open(&mut self) -> Recording {
@@ -186,6 +215,36 @@ fn an_unseen_writer_is_inferred_from_who_had_the_pipe_and_was_running() {
     assert_eq!(csv(&recording, "wait_sum", &Query::default())[2], "44.4,800ms,1,800ms,inferred,a pipe,102,p2,100,p0");
     let first = why::answers(&recording, &Selection::default()).unwrap().remove(0).causes.remove(0);
     assert_eq!((first.kind, &*first.culprit.process, first.is_inferred), (CauseKind::Cpu, "p2", true));
+}
+
+#[test]
+fn a_waiter_is_shown_where_it_was_during_the_work_and_not_in_the_join_that_led_there() {
+    let (pipe, child) = (Some(ObjectKind::Pipe), Some(ObjectKind::Child));
+    let mut job = Job::new(&[(0, 1000), (0, 1000)]);
+    job.woken(0, [0, 700], ObjectKind::Pipe, 1).reaps(1, [700, 1000]);
+    job.samples(0, &[(0, "map:2", pipe), (700, "join:3", child)], 1000);
+    job.samples(1, &[(0, "work:4", None), (720, "clean_up:5", None)], 1000);
+    assert_eq!(job.waiters(), ["work: map (a.py:2) on a pipe", "clean_up: join (a.py:3) on a child's exit"]);
+}
+
+#[test]
+fn work_that_takes_turns_has_a_waiter_for_each_kind() {
+    let (mut job, mut client, mut server) = (Job::new(&[(0, 1000), (0, 1000)]), Vec::new(), Vec::new());
+    for start in (0..1000).step_by(100) {
+        job.woken(0, [start, start + 60], ObjectKind::Pipe, 1).woken(0, [start + 60, start + 100], ObjectKind::Pipe, 1);
+        client.extend([(start, "get:2", Some(ObjectKind::Pipe)), (start + 60, "put:3", Some(ObjectKind::Pipe))]);
+        server.extend([(start, "load:4", None), (start + 60, "store:5", None)]);
+    }
+    job.samples(0, &client, 1000).samples(1, &server, 1000);
+    assert_eq!(job.waiters(), ["load: get (a.py:2) on a pipe", "store: put (a.py:3) on a pipe"]);
+}
+
+#[test]
+fn a_waiters_own_sleep_is_not_where_it_waited() {
+    let mut job = Job::new(&[(0, 1000), (0, 1000)]);
+    job.sleeps(0, 0, 700, 1).reaps(1, [700, 1000]).samples(1, &[(0, "work:4", None)], 1000);
+    job.samples(0, &[(0, "nap:2", Some(ObjectKind::Timer)), (700, "join:3", Some(ObjectKind::Child))], 1000);
+    assert_eq!(job.waiters(), ["work: join (a.py:3) on a child's exit"]);
 }
 
 #[test]

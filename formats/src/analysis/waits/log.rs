@@ -145,9 +145,5 @@ impl<'a> WaitLog<'a> {
 }
 
 fn object_of(sample: &SampledWait) -> Arc<WaitObject> {
-    Arc::new(match &sample.blocked.objects[..] {
-        [] => WaitObject::default(),
-        [only] => only.clone(),
-        _ => WaitObject::new(ObjectKind::Descriptors, 0),
-    })
+    sample.blocked.object().into()
 }

@@ -18,6 +18,8 @@ const MS: Time = 1_000_000;
 const MAX_HELD_NS: u64 = 100 * MS;
 /// A thread that is stopped for less than this has been stopped by the tracer.
 const MIN_STOPPED_NS: u64 = 100 * MS;
+/// About how many [`Moments`] a path has.
+const MOMENTS: u64 = 4096;
 
 /// What some of the path's time went to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -42,6 +44,8 @@ pub(super) struct Amount {
 }
 
 pub(super) type Attributed = BTreeMap<Work, Amount>;
+/// Times that are spread evenly over the path, each with the work that it went to.
+pub(super) type Moments = Vec<(Work, Time)>;
 
 #[derive(Clone, Copy)]
 struct Span {
@@ -62,8 +66,13 @@ struct ThreadPath<'a> {
     cpu: BTreeMap<StackId, u64>,
 }
 
-pub(super) fn attribute(threads: &Threads, segments: &Segments, stacks: &mut StackTable) -> io::Result<Attributed> {
-    let mut attributed = Attributed::new();
+pub(super) fn attribute(
+    threads: &Threads,
+    segments: &Segments,
+    wall_ns: u64,
+    stacks: &mut StackTable,
+) -> io::Result<(Attributed, Moments)> {
+    let (mut attributed, mut moments) = (Attributed::new(), Moments::new());
     let on_path = Vec::from_iter(segments.by_thread.keys().copied());
     for siblings in on_path.chunk_by(|&a, &b| threads.process(a).id == threads.process(b).id) {
         let process = threads.process(siblings[0]);
@@ -79,9 +88,10 @@ pub(super) fn attribute(threads: &Threads, segments: &Segments, stacks: &mut Sta
             explain_unsampled(threads, thread, &mut own);
             spread_over_cpu_samples(&path.cpu, &mut own);
             attributed.extend(own);
+            moments.extend(path.moments(thread, segments, wall_ns / MOMENTS + 1));
         }
     }
-    Ok(attributed)
+    Ok((attributed, moments))
 }
 
 impl<'a> ThreadPath<'a> {
@@ -156,6 +166,22 @@ impl<'a> ThreadPath<'a> {
         }
         attributed.retain(|_, amount| amount.ns > 0 || amount.waits > 0);
         attributed
+    }
+
+    /// One for each `period_ns` of the thread's time on the path.
+    fn moments(&self, thread: ThreadId, all: &Segments, period_ns: u64) -> Moments {
+        let (mut moments, mut left_ns) = (Moments::new(), 0);
+        for &(segment, _) in &self.segments {
+            let count = (left_ns + segment.ns) / period_ns;
+            left_ns = (left_ns + segment.ns) % period_ns;
+            let step_ns = (segment.during.end - segment.during.start) / count.max(1);
+            for time in (0..count).map(|nth| segment.during.start + nth * step_ns + step_ns / 2) {
+                let span = self.spans.get(self.spans.partition_point(|span| span.end <= time));
+                let span = span.filter(|span| span.start <= time && agrees(span, segment, all));
+                moments.push((work(thread, segment, span, all), time));
+            }
+        }
+        moments
     }
 }
 

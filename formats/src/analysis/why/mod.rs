@@ -1,8 +1,8 @@
 //! `forkline why`: the few causes that set a command's wall time, or made it fail or deadlock.
 //!
 //! ```text
-//! path ─steps─▶ segments ─samples─▶ attribute ─work─▶ group ─▶ slowness ─┐
-//! notes ─────────────────────────────────────▶ deadlock, failure ────────┴─▶ Answer ─▶ render
+//! path ─steps─▶ segments ─samples─▶ attribute ─work─▶ group ─▶ waiters ─▶ slowness ─┐
+//! notes ─────────────────────────────────────▶ deadlock, failure ───────────────────┴─▶ Answer ─▶ render
 //! ```
 
 mod answer;
@@ -16,6 +16,7 @@ mod render;
 mod segments;
 mod slowness;
 mod tools;
+mod waiters;
 
 use std::io;
 use std::ops::Range;
@@ -68,7 +69,7 @@ fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>>
     }
     drop(log);
     let (wall_ns, mut stacks) = (commands.iter().map(Command::wall_ns).sum(), StackTable::default());
-    let attributed = attribute::attribute(threads, &segments, &mut stacks)?;
+    let (attributed, moments) = attribute::attribute(threads, &segments, wall_ns, &mut stacks)?;
     let (mut groups, mut unexplained) = group::group(threads, &stacks, attributed, wall_ns);
     let explained_ns: u64 = groups.iter().map(|group| group.ns).sum();
     groups.truncate(MAX_CAUSES);
@@ -82,9 +83,11 @@ fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>>
     if end.is_some() {
         causes.extend(failure::cause(threads, last.process)?);
     }
-    let places =
-        Places::read(threads, groups.iter().flat_map(|group| slowness::waits_for(group, &segments)).collect())?;
-    causes.extend(groups.iter().map(|group| slowness::cause(group, &segments, &stacks, &places)));
+    let waits = waiters::typical_waits(threads, &groups, &segments, &moments)?;
+    let places = Places::read(threads, waits.iter().flatten().map(|it| (it.thread, it.during.clone())).collect())?;
+    for (group, waits) in groups.iter().zip(&waits) {
+        causes.push(slowness::cause(group, waits, &segments, &stacks, &places));
+    }
     Ok(Some(Answer {
         command: Place { thread: main_thread, frames: Vec::new() }.party(threads, None),
         outcome: outcome(last, wall_ns),

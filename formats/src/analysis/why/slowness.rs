@@ -1,7 +1,6 @@
 //! Puts a group of work into words, as a cause.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use super::answer::{Cause, CauseKind, Party};
 use super::attribute::{Amount, Work};
@@ -9,8 +8,9 @@ use super::code::{self, Topic};
 use super::group::{self, Group};
 use super::parties::{Place, Places, name};
 use super::segments::{ChainId, Segments};
+use super::waiters::TypicalWait;
 use crate::analysis::crash::describe;
-use crate::analysis::waits::{ThreadId, ThreadWait, Threads};
+use crate::analysis::waits::{ThreadId, Threads};
 use crate::model::{Frame, Language, ObjectKind, StackTable, Time, WaitObject, text};
 
 /// A callee is part of a cause's stack if it has this fraction of the cause's time.
@@ -38,29 +38,25 @@ fn notable<K: Ord>(group: &Group, key: impl Fn(&Work) -> Option<K>) -> u64 {
 }
 
 /// The thread that did most of the work, and the chain that waited for most of that.
-fn culprit(group: &Group) -> (ThreadId, ChainId) {
+pub(super) fn culprit(group: &Group) -> (ThreadId, ChainId) {
     let is_own = |work: &Work| group.kind != CauseKind::Spawn || work.child.is_none();
     let thread = heaviest(&group.work, |work| is_own(work).then_some(work.thread)).unwrap_or(group.work[0].0.thread);
     (thread, heaviest(&group.work, |work| (work.thread == thread).then_some(work.chain)).flatten())
 }
 
 /// From the first start to the last end of some of the group's work.
-fn span(group: &Group, includes: impl Fn(&Work) -> bool) -> Option<(Time, Time)> {
+pub(super) fn span(group: &Group, includes: impl Fn(&Work) -> bool) -> Option<(Time, Time)> {
     let stretches = group.work.iter().filter(|(work, _)| includes(work)).filter_map(|(_, amount)| amount.during);
     stretches.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
 }
 
-/// The stretches in which the group's waiters are to be looked at: their longest waits, unless those were for other work
-/// at another time.
-pub(super) fn waits_for(group: &Group, segments: &Segments) -> Vec<(ThreadId, Range<Time>)> {
-    let chain = culprit(group).1;
-    let (start, end) = span(group, |work| work.chain == chain).unwrap_or((0, Time::MAX));
-    let during =
-        |wait: &ThreadWait| if wait.start < end && start < wait.end { wait.start..wait.end } else { start..end };
-    segments.waiters(chain).map(|(waiter, wait)| (waiter.thread, during(wait))).collect()
-}
-
-pub(super) fn cause(group: &Group, segments: &Segments, stacks: &StackTable, places: &Places) -> Cause {
+pub(super) fn cause(
+    group: &Group,
+    waits: &[TypicalWait],
+    segments: &Segments,
+    stacks: &StackTable,
+    places: &Places,
+) -> Cause {
     let threads = places.threads();
     let (thread, chain) = culprit(group);
     let frames = if group.kind == CauseKind::Spawn { Vec::new() } else { typical_stack(group, stacks) };
@@ -73,8 +69,7 @@ pub(super) fn cause(group: &Group, segments: &Segments, stacks: &StackTable, pla
     let tool = group.is_tool.then(|| as_process(thread));
     let (headline, advice) = headline(group, tool.as_ref().unwrap_or(&place), object, threads);
     let mut details = Vec::from_iter(context(group, &place));
-    let waiters = waits_for(group, segments).into_iter().map(|(waiter, during)| places.get(waiter, &during));
-    let waiters = Vec::from_iter(waiters.zip(segments.waiters(chain).map(|(_, wait)| &*wait.object)));
+    let waiters = Vec::from_iter(waits.iter().map(|wait| (places.get(wait.thread, &wait.during), &*wait.object)));
     if group.is_tool {
         let others = waiters.iter().filter(|(place, _)| threads.process(place.thread).id != threads.process(thread).id);
         let is_python = |place: &Place| place.frames.iter().any(|frame| frame.language == Language::Python);
