@@ -15,11 +15,14 @@ const LOCKED: usize = 16;
 /// In `_gc_runtime_state`, from 3.8 to 3.12. `generation0` points to `generations`, which proves the layout.
 const GENERATIONS: u64 = 24;
 const GENERATION0: usize = 96;
+/// The size of `generation_stats`, which lies just before `collecting` until 3.14 and changes with each collection.
+const STATS_BYTES: usize = 72;
 
 #[derive(Default)]
 pub struct CollectorWatch {
-    /// A finalizer of the current collection has run Python or released the GIL, so the GIL's holder may be any thread.
-    is_in_finalizers: bool,
+    /// The statistics during a collection whose finalizer has run Python or released the GIL. Until that collection
+    /// ends, the GIL's holder may be any thread. Samples may never fall between it and the next.
+    in_finalizers: Option<Vec<u8>>,
 }
 
 impl CollectorWatch {
@@ -39,7 +42,7 @@ impl CollectorWatch {
         let is_genuine =
             runtime.layout.version >= (3, 13) || state.u64_at(GENERATION0) == address.wrapping_add(GENERATIONS);
         if !is_genuine || state.u32_at(collector.collecting) != 1 {
-            self.is_in_finalizers = false;
+            self.in_finalizers = None;
             return Ok(false);
         }
         let holder = gil_holder(memory, runtime, interpreter)?;
@@ -50,8 +53,11 @@ impl CollectorWatch {
         if let Some(frame) = collector.frame {
             return Ok(position.is_some_and(|position| position.frame == state.u64_at(frame)));
         }
-        self.is_in_finalizers |= position.is_none();
-        Ok(!self.is_in_finalizers)
+        let stats = &state[collector.collecting.saturating_sub(STATS_BYTES)..collector.collecting];
+        if position.is_none() {
+            self.in_finalizers = Some(stats.to_vec());
+        }
+        Ok(self.in_finalizers.as_deref() != Some(stats))
     }
 }
 

@@ -124,6 +124,29 @@ fn a_thread_is_still_at_its_stack_until_it_moves() {
 }
 
 #[test]
+fn a_finalizer_casts_no_doubt_on_the_next_collection_though_no_read_came_between() {
+    // The second finalizer is native code that prints a line and goes on for good, all with the GIL.
+    let mut python = Python::start(
+        "import ctypes, functools, gc, itertools
+def collect(finalize):
+    garbage = type('Garbage', (), {'__del__': staticmethod(finalize)})()
+    garbage.cycle = garbage
+    del garbage
+    gc.collect()
+say = map(ctypes.PyDLL(None).write, [1], [b'\\n'], [1])
+collect(rest)
+collect(functools.partial(sum, itertools.chain(say, itertools.repeat(0))))",
+    );
+    let started = Instant::now();
+    // It has the GIL between the write and the read.
+    while functions(&python.main_stack()) != ["<module>", "collect", "rest"] {
+        assert!(started.elapsed() < TIME_LIMIT);
+    }
+    python.go_on();
+    assert_eq!(functions(&python.main_stack()), ["<module>", "collect", Frame::GARBAGE_COLLECTION]);
+}
+
+#[test]
 fn code_that_is_made_and_freed_keeps_its_own_name() {
     let mut python = Python::start(
         "for n in range(100, 200):
