@@ -36,9 +36,15 @@ def item():
     return 1
 
 
+def total():
+    return sum(range(50))
+
+
 def numbers():
+    # `item` returns too soon to be sure of a sample. It is here to tear stacks.
     for _ in range(10):
         yield item()
+    yield total()
 
 
 def digits():
