@@ -16,7 +16,8 @@ fn rows(lab: &Lab, scope: &str) -> Vec<Value> {
 #[test]
 fn forked_workers_add_up_and_the_one_that_leaks_is_named_with_its_line() {
     let lab = Lab::new().with("grows.py");
-    let mut job = lab.start("exec forkline profile -o run python grows.py 200 300");
+    // The leak's line runs for only a few hundredths of a second on a fast machine.
+    let mut job = lab.start("exec forkline profile -o run --python-sampling-frequency 500 python grows.py 200 300");
     assert_eq!(job.line(), "forked");
     wait_until("each idle worker has its fifth of the memory", || {
         let has_a_fifth = |row: &&Value| megabytes(row, "Peak PSS (bytes)") > 38.0;

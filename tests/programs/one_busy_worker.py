@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 import time
 
 context = multiprocessing.get_context("fork")
@@ -15,6 +16,11 @@ def work(rank: int) -> None:
         while time.process_time() < 1:
             pass
 
+
+# However fast the machine, imports take long enough to be sampled and to be seen on the timeline.
+while time.process_time() < 0.15:
+    __import__("colorsys")
+    del sys.modules["colorsys"]
 
 with context.Pool(4) as pool:
     pool.map(work, range(4), chunksize=1)

@@ -115,7 +115,8 @@ def polled_by_library():
 
 def gil():
     threading.Thread(target=planted_work, args=[100], daemon=True).start()
-    for _ in range(200):
+    # A sleep that ends before the other thread has had a CPU is followed by no wait for the GIL.
+    while time.process_time() - time.thread_time() < 1:
         time.sleep(0.0005)
 
 

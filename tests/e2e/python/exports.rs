@@ -1,7 +1,7 @@
 //! Samples in the exports, and folded stacks.
 
-use super::{await_function, await_output, sample};
-use crate::support::{Lab, needs};
+use super::{await_function, sample};
+use crate::support::{Lab, Stacks, needs, wait_until};
 
 /// Each line's stack, once it is known to end in one count.
 fn folded(lab: &Lab, options: &str) -> Vec<String> {
@@ -21,7 +21,7 @@ fn every_export_has_the_stack() {
         "python;<module> (recurses.py:1);descend (recurses.py:10);descend (recurses.py:10);rest (recurses.py:6);";
     let lab = Lab::new().with("recurses.py");
     let job = sample(&lab, "python recurses.py 2");
-    await_output(&lab, "forkline export -t folded -o - run", STACK);
+    wait_until("it is seen to read", || Stacks::of(&lab).with(STACK).with("sys_read;[waiting]").total() > 0.0);
     job.finish().ok();
     assert!(folded(&lab, "").iter().any(|stack| stack.starts_with(STACK) && stack.ends_with(";sys_read;[waiting]")));
     for format in ["json", "html"] {

@@ -1,8 +1,5 @@
 //! Every Python process and thread is sampled, however it came to be.
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
-
 use super::{await_function, await_output, functions, is_of, ns, open, sample};
 use crate::support::{Lab, needs, skip_unless, wait_until};
 
@@ -136,14 +133,13 @@ fn a_libpython_that_is_loaded_late_is_sampled() {
 #[test]
 fn a_killed_process_keeps_its_frames_up_to_its_death() {
     let lab = Lab::new().with("recurses.py");
-    let job = sample(&lab, "sh -c 'echo $$; exec python recurses.py 3'");
-    let target = Pid::from_raw(job.line().parse().unwrap());
+    let script = "exec 3<&0; mkfifo go; python recurses.py 3 <&3 & read line <go; (kill -9 $!); wait $!";
+    let mut job = sample(&lab, &format!("sh -c '{script}'"));
     await_function(&lab, "rest");
-    kill(target, Signal::SIGKILL).unwrap();
-    assert_eq!(job.finish().status.code(), Some(137));
-    // The sampler may find the thread gone a little before the tracer hears of its end.
-    let at_death = "SELECT name FROM frames WHERE end + 1e4 >= (SELECT max(end) FROM frames)
-                    AND end + 1e8 >= (SELECT end FROM FORKLINE_PROCESSES) ORDER BY depth";
+    lab.sh("echo >go").ok();
+    assert_eq!(job.wait().code(), Some(137));
+    // A death takes time, and the sampler may see it before the tracer does. It cannot begin before the killer's birth.
+    let at_death = "SELECT name FROM frames WHERE end > (SELECT max(start) FROM FORKLINE_PROCESSES) ORDER BY depth";
     let descend = "descend (recurses.py:10)";
     assert_eq!(
         open(&lab).rows(at_death),

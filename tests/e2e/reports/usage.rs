@@ -1,7 +1,5 @@
 //! The reports and samples that say who was slow or large.
 
-use serde_json::Value;
-
 use super::{number, stats};
 use crate::support::{Lab, needs, wait_until};
 
@@ -55,17 +53,20 @@ fn a_process_that_outlives_the_recording_has_its_use_so_far() {
 fn the_critical_path_of_a_parallel_build_goes_through_the_job_that_ended_last() {
     needs!(["make"]);
     let lab = Lab::new();
-    // `late` cannot end until `after`, which follows `early`, is gone.
-    let makefile = "all: late after\n\t/bin/echo link\nearly:\n\t/bin/true\nafter: early\n\techo $$$$ >gate\nlate:\n\tsh late.sh\n";
-    std::fs::write(lab.path("Makefile"), makefile).unwrap();
-    std::fs::write(lab.path("late.sh"), "read pid <gate; while [ -e /proc/$pid ]; do :; done; /bin/echo late; true")
-        .unwrap();
-    let (_, recorded) = lab.profile("sh -c 'mkfifo gate; exec make -j2'");
+    let makefile =
+        "all: late after\n\tsh awaited.sh\nearly:\n\t/bin/true\nafter: early\n\techo $$$$ >gate\nlate:\n\tsh late.sh\n";
+    // A child that ends before its parent has begun to wait is not on the path.
+    let awaited = "until read pid name state rest </proc/$PPID/stat && [ $state = S ]; do :; done";
+    // It outlasts `after`, which follows `early`. It spins, since a wait would put those on the path.
+    let late = "until [ -s gate ]; do :; done; read pid <gate; while [ -e /proc/$pid ]; do :; done
+                . ./awaited.sh; sh -c '. ./awaited.sh; exec sleep 0.2'; true";
+    for (name, text) in [("Makefile", makefile), ("awaited.sh", awaited), ("late.sh", late)] {
+        std::fs::write(lab.path(name), text).unwrap();
+    }
+    let (_, recorded) = lab.profile("make -j2");
     let path = stats(&lab, "-r critical_path");
-    // Timing decides whether the shell had to wait for `mkfifo`, and `late` for `after` and so for `early`.
-    let is_early = |command: &&Value| *command == "true" || command.as_str().unwrap().contains("gate");
-    let commands: Vec<_> = path.iter().map(|row| &row["Command"]).filter(|command| !is_early(command)).collect();
-    assert_eq!(commands, ["make -j2", "sh late.sh", "echo late", "echo link"]);
+    let commands = Vec::from_iter(path.iter().map(|row| &row["Command"]));
+    assert_eq!(commands, ["make -j2", "sh late.sh", "sleep 0.2", "sh awaited.sh"]);
     let wall: f64 = recorded.one("SELECT max(end) - min(start) FROM FORKLINE_PROCESSES");
     assert_eq!(path.iter().map(|row| number(row, "Own Time (ns)")).sum::<f64>(), wall);
 }

@@ -13,10 +13,13 @@ fn lab() -> Lab {
 fn the_closing_lines_name_the_fallback_once_and_only_if_native_time_matters() {
     needs!(["python3"]);
     let lab = lab();
-    let spins = "/usr/bin/python3 -c 'for i in range(10**7): i * i + i'";
-    let compresses = "/usr/bin/python3 -c 'import os, zlib; zlib.compress(os.urandom(10**7).hex().encode())'";
+    let repeat = |work| {
+        let setup = "import os, time, zlib; data = os.urandom(2 * 10**6).hex().encode()";
+        format!("/usr/bin/python3 -c '{setup}\nwhile time.process_time() < 0.5:\n {work}'")
+    };
+    let [spins, compresses] = ["for i in range(10**5): i * i + i", "zlib.compress(data)"].map(repeat);
     let twice = "sh -c './splits_work 300; ./splits_work 300'";
-    for (command, hints) in [(twice, 1), (compresses, 1), (spins, 0), ("sleep 0.1", 0)] {
+    for (command, hints) in [(twice, 1), (&compresses, 1), (&spins, 0), ("sleep 0.1", 0)] {
         let stderr = lab.sh(&format!("./denies_perf forkline profile -fo run {command}")).ok().stderr;
         assert_eq!(stderr.matches(HINT).count(), hints, "{command}: {stderr}");
     }

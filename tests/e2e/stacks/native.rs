@@ -47,10 +47,11 @@ fn a_library_whose_program_headers_were_moved_keeps_its_names() {
     // The array lies in memory where the moved table lies in the file.
     std::fs::write(
         lab.path("spin.c"),
-        "char zeros[1 << 20]; void spin(void) { for (volatile long n = 0; n < 200000000; n++); }",
+        "char zeros[1 << 20]; void spin(void) { for (volatile long n = 0; n < 2000000; n++); }",
     )
     .unwrap();
-    std::fs::write(lab.path("main.c"), "void spin(void); int main(void) { spin(); }").unwrap();
+    let main = "#include <time.h>\nvoid spin(void); int main(void) { while (clock() < CLOCKS_PER_SEC / 2) spin(); }";
+    std::fs::write(lab.path("main.c"), main).unwrap();
     let move_table = "import struct; elf = bytearray(open('libspin.so', 'rb').read())\n\
                       table = elf[64 : 64 + 56 * elf[56]]; elf += bytes(0x20000 - len(elf)) + table\n\
                       struct.pack_into('Q', elf, 32, 0x20000); open('libspin.so', 'wb').write(elf)";

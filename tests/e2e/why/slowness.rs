@@ -103,7 +103,7 @@ fn a_daemon_and_a_shorter_branch_are_off_the_path() {
 fn a_program_that_runs_many_times_is_one_cause() {
     let lab = Lab::new();
     lab.sh("forkline profile -o run sh -c 'for i in $(seq 300); do basename /a/$i; done'").ok();
-    let first = &causes(&lab, "")[0];
+    let first = causes(&lab, "").into_iter().find(|cause| cause["kind"] != "queued").unwrap();
     assert!(first["kind"] == "spawn" && first["process"].as_str().unwrap().starts_with("basename"), "{}", shown(&lab));
 }
 
@@ -150,9 +150,8 @@ fn a_window_a_process_and_each_rank_are_explained_by_themselves() {
     let alone = causes(&lab, &format!("--pid {}", second["pid"]));
     assert!(alone[0]["pid"] == second["pid"] && alone[0]["share"].as_f64() > Some(0.5), "{alone:?}");
     assert!(lab.sh("forkline why --from 1 --to 0.5 run").stderr.contains("swap them"));
-    let start = lab
-        .open("run")
-        .one::<f64>(&format!("SELECT start / 1e9 FROM FORKLINE_PROCESSES WHERE pid = {}", second["pid"]));
+    let longest_call = "SELECT start / 1e9 FROM OSRT_API WHERE globalTid & 0xffffff = PID ORDER BY end - start DESC";
+    let start = lab.open("run").one::<f64>(&longest_call.replace("PID", &second["pid"].to_string()));
     let window = causes(&lab, &format!("--from {} --to {}", start + 0.5, start + 0.75));
     assert!(window.len() == 1 && window[0]["time_ns"].as_u64().unwrap().abs_diff(250_000_000) < 10, "{window:?}");
 }
