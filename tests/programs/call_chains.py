@@ -4,6 +4,9 @@ import asyncio
 import os
 import time
 
+# Brief steps of generators and coroutines tear stacks, but may never be read whole. Adding this many outlasts a read.
+LONG = 2000
+
 
 def parse_digits():
     return int("1234567" * 12)
@@ -36,14 +39,16 @@ def item():
     return 1
 
 
-def total():
-    return sum(range(50))
-
-
 def numbers():
-    # `item` returns too soon to be sure of a sample. It is here to tear stacks.
     for _ in range(10):
         yield item()
+
+
+def total():
+    return sum(range(LONG))
+
+
+def totals():
     yield total()
 
 
@@ -65,15 +70,16 @@ def pick(items):
     return max(items)
 
 
-async def leaf():
-    return sum(range(20))
+async def leaf(count):
+    return sum(range(count))
 
 
 async def task(end):
     while time.thread_time() < end:
         for _ in range(20):
-            await leaf()
+            await leaf(20)
             await asyncio.sleep(0)
+        await leaf(LONG)
 
 
 async def tasks(end):
@@ -91,6 +97,7 @@ def main():
             sorted(numbers())
             add(digits())
             pick(letters())
+        sorted(totals())
     asyncio.run(tasks(3))
 
 
