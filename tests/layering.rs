@@ -23,7 +23,7 @@ fn supervisor() {
         &["main"],
         &["commands"],
         &["cli"],
-        &["session"],
+        &["session", "remote"],
         &["target"],
         &["recorder"],
         &["sources", "output"],

@@ -6,6 +6,7 @@ mod failure;
 mod logging;
 mod output;
 mod recorder;
+mod remote;
 mod session;
 mod signals;
 mod sources;
@@ -34,6 +35,8 @@ fn main() -> ExitCode {
         Command::Doctor(arguments) => commands::doctor::run(&arguments),
         Command::Probe { cuda: true, .. } => Ok(commands::doctor::cuda::probe()),
         Command::Probe { child, .. } => commands::doctor::probe::run(child),
+        Command::Agent { protocol: true } => Ok(remote::agent::print_protocol()),
+        Command::Agent { protocol: false } => remote::agent::run(),
         Command::Stats(arguments) => commands::stats::run(&arguments),
         Command::Diff(arguments) => commands::diff::run(&arguments),
         Command::Completions { shell } => commands::manual::completions(shell),

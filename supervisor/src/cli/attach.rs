@@ -4,7 +4,7 @@ use clap::{ArgGroup, Args, ValueEnum};
 use forkline_formats::Time;
 use regex::bytes::Regex;
 
-use super::{Output, RecordArgs, Summary, values};
+use super::{Output, RecordArgs, Remote, Summary, values};
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("whom").args(["pids", "pattern", "uses"]).required(true).multiple(true))]
@@ -12,10 +12,10 @@ pub struct Attach {
     /// The processes to take, with their threads and their descendants
     #[arg(value_name = "PID", value_delimiter = ',', value_parser = clap::value_parser!(i32).range(1..))]
     pub pids: Vec<i32>,
-    /// SessionRecording your processes whose command line matches, as for `pgrep -f`, and those that start later
+    /// Take your processes whose command line matches, as for `pgrep -f`, and those that start later
     #[arg(long = "match", value_name = "REGEX")]
     pub pattern: Option<Regex>,
-    /// SessionRecording your processes that have loaded this, now or later; with --match, only those that meet both
+    /// Take your processes that have loaded this, now or later; with --match, only those that meet both
     #[arg(long, value_name = "WHAT", ignore_case = true)]
     pub uses: Option<Uses>,
     /// List the processes that would be taken now, and touch none
@@ -31,6 +31,8 @@ pub struct Attach {
     pub keep: Option<Time>,
     #[command(flatten)]
     pub summary: Summary,
+    #[command(flatten)]
+    pub remote: Remote,
     #[command(flatten)]
     pub record: RecordArgs,
 }

@@ -2,6 +2,8 @@
 
 use clap::Args;
 
+use super::Remote;
+
 #[derive(Args)]
 pub struct Dump {
     /// Print JSON, with an entry for every thread
@@ -10,4 +12,6 @@ pub struct Dump {
     /// The processes to show, each with its descendants; a running forkline stands for its job
     #[arg(value_name = "PID", required = true, value_parser = clap::value_parser!(i32).range(1..))]
     pub pids: Vec<i32>,
+    #[command(flatten)]
+    pub remote: Remote,
 }

@@ -11,6 +11,7 @@ mod merge;
 mod nvtx;
 mod profile;
 mod record;
+mod remote;
 mod session;
 mod stats;
 mod switches;
@@ -29,6 +30,7 @@ pub use self::dump::Dump;
 pub use self::merge::Merge;
 pub use self::profile::{Job, Output, Profile, Summary, Wait};
 pub use self::record::{Family, OnFull, RecordArgs, Sample};
+pub use self::remote::Remote;
 pub use self::session::{Launch, Sessions, Shutdown, Start, Stop};
 pub use self::stats::{By, Stats, TableFormat};
 pub use self::tree::Tree;
@@ -87,6 +89,12 @@ pub enum Command {
         child: bool,
         #[arg(long)]
         cuda: bool,
+    },
+    /// What `--remote` runs on the other machine
+    #[command(hide = true)]
+    Agent {
+        #[arg(long)]
+        protocol: bool,
     },
     /// Print summary tables: where the time went, which worker straggled, what set the wall time
     #[command(after_help = "Example:\n  forkline stats -r nvtx_sum -f csv --by process run.forkline")]
@@ -232,9 +240,14 @@ pub struct Release {
 }
 
 pub fn parse() -> Command {
-    let command = Cli::parse_from(switches::attach_switch_values(std::env::args_os().collect())).command;
+    let mut command = Cli::parse_from(switches::attach_switch_values(std::env::args_os().collect())).command;
     if command.window().is_some_and(|(from, to)| from > to) {
         refuse("--from is later than --to; swap them");
+    }
+    if let Some(path) = command.local_cupti() {
+        let given = path.to_string_lossy().into_owned();
+        *path = cupti::library(&given)
+            .unwrap_or_else(|why| refuse(format_args!("invalid value '{given}' for '--cupti <PATH>': {why}")));
     }
     command
 }
@@ -245,6 +258,17 @@ pub fn refuse(message: impl std::fmt::Display) -> ! {
 }
 
 impl Command {
+    /// `--cupti`, unless it is a path on another machine.
+    fn local_cupti(&mut self) -> Option<&mut PathBuf> {
+        match self {
+            Self::Profile(Profile { record, remote, .. }) | Self::Attach(Attach { record, remote, .. }) => {
+                record.cupti.as_mut().filter(|_| remote.host().is_none())
+            }
+            Self::Launch(launch) => launch.record.cupti.as_mut(),
+            _ => None,
+        }
+    }
+
     /// `--from` and `--to`, if both are given.
     fn window(&self) -> Option<(Time, Time)> {
         match self {

@@ -6,7 +6,7 @@ use clap::{ArgAction, Args, ValueEnum};
 use forkline_formats::Time;
 
 use super::ignored::IgnoredOptions;
-use super::{CaptureArgs, RecordArgs};
+use super::{CaptureArgs, RecordArgs, Remote};
 
 #[derive(Args)]
 pub struct Profile {
@@ -19,6 +19,8 @@ pub struct Profile {
     pub summary: Summary,
     #[command(flatten)]
     pub job: Job,
+    #[command(flatten)]
+    pub remote: Remote,
     #[command(flatten)]
     pub capture: CaptureArgs,
     #[command(flatten)]

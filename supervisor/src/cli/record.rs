@@ -32,7 +32,7 @@ pub struct RecordArgs {
     #[arg(long, value_name = "[LIB:]SYMBOL", value_delimiter = ',', value_parser = super::hook::pattern)]
     pub hook: Vec<String>,
     /// The CUPTI library to use, or a folder with one [default: the program's own, then pip's, conda's or a toolkit's]
-    #[arg(long, value_name = "PATH", value_parser = super::cupti::library)]
+    #[arg(long, value_name = "PATH")]
     pub cupti: Option<PathBuf>,
     /// Sample the stacks of every Python process and thread [default: true, except under -t none]
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]

@@ -8,28 +8,33 @@ use forkline_tracer::proc::Dir;
 use forkline_tracer::{AttachError, Exec, Pid};
 use rustc_hash::FxHashSet;
 
+use super::remote::{self, Reporter};
 use crate::cli::Attach;
 use crate::failure::say;
 use crate::recorder::processes::describe::arguments;
+use crate::remote::Stdin;
 use crate::target::attach::{self, Options, Selector};
 
 pub fn run(
-    Attach { pids, pattern, uses, dry_run, duration, output, keep, summary, record }: Attach,
+    Attach { pids, pattern, uses, dry_run, duration, output, keep, summary, remote, record }: Attach,
 ) -> Result<ExitCode> {
+    if let Some(host) = remote.host() {
+        return remote::run(host, &remote, Stdin::Unused, (!dry_run).then(|| remote::download(output, keep, summary)));
+    }
     let pids: Vec<_> = pids.into_iter().map(Pid::from_raw).collect();
     let selector = (pattern.is_some() || uses.is_some()).then(|| Selector::new(pattern, uses.is_some()));
     if dry_run {
-        return list(pids, selector);
+        return list(pids, selector, remote.terminal_width().unwrap_or(usize::MAX));
     }
+    let (place, reporter) = Reporter::new(output, keep, summary, &remote)?;
     let (duration, record) = (duration.filter(|&ns| ns > 0).map(Duration::from_nanos), record.options(None, &[])?);
-    let options =
-        Options { pids, selector, duration, output: output.name, overwrite: output.force_overwrite, keep, record };
-    attach::run(options, move |outcome| summary.print_outcome(&outcome, keep.is_some()))?;
+    let options = Options { pids, selector, duration, keep, record };
+    attach::run(options, place, move |outcome| reporter.report(&outcome))?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// Each process, and after it its descendants.
-fn list(mut chosen: Vec<Pid>, selector: Option<Selector>) -> Result<ExitCode> {
+fn list(mut chosen: Vec<Pid>, selector: Option<Selector>, width: usize) -> Result<ExitCode> {
     for pid in &chosen {
         Dir::of(*pid)
             .status()
@@ -47,7 +52,7 @@ fn list(mut chosen: Vec<Pid>, selector: Option<Selector>) -> Result<ExitCode> {
         if let Some(program) = Exec::from_proc(&dir).filter(|_| listed.insert(pid)) {
             let command = text::command_line(arguments(&program.argv).iter().map(String::as_str));
             let line = format!("{pid:>7}  {}{}", "  ".repeat(depth), text::printable(&command));
-            writeln!(out, "{}", text::shorten(&line, super::terminal_width().unwrap_or(usize::MAX)))?;
+            writeln!(out, "{}", text::shorten(&line, width))?;
             unlisted.extend(dir.children().into_iter().rev().map(|child| (child, depth + 1)));
         }
     }

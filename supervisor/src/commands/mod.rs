@@ -11,6 +11,7 @@ pub mod merge;
 pub mod profile;
 mod record_options;
 pub mod release;
+mod remote;
 pub mod session;
 pub mod sessions;
 pub mod stats;

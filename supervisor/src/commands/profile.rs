@@ -4,16 +4,21 @@ use anyhow::Result;
 use forkline_formats::Session;
 use forkline_formats::model::Scope;
 
+use super::remote::{self, Reporter};
 use super::summary;
 use crate::cli::{self, CaptureArgs, Profile, RangeEnd, Wait};
 use crate::failure::say;
-use crate::output::reservation::Reservation;
 use crate::recorder::capture::{Plan, Schedule};
 use crate::recorder::writer::Destination;
+use crate::remote::Stdin;
 use crate::target::launch::ForkedJob;
 
-pub fn run(Profile { output, keep, summary, job, capture, record }: Profile) -> Result<ExitCode> {
+pub fn run(Profile { output, keep, summary, job, remote, capture, record }: Profile) -> Result<ExitCode> {
     let trigger = capture.trigger().unwrap_or_else(|message| cli::refuse(message));
+    if let Some(host) = remote.host() {
+        return remote::run(host, &remote, Stdin::Passed, Some(remote::download(output, keep, summary)));
+    }
+    let (place, reporter) = Reporter::new(output, keep, summary, &remote)?;
     let plan = plan(&capture, trigger.is_some());
     let mut options = record.options(trigger, &job.ignored.0)?;
     if let Some(hooks) = &mut options.hooks {
@@ -21,15 +26,14 @@ pub fn run(Profile { output, keep, summary, job, capture, record }: Profile) -> 
     }
 
     let forked = ForkedJob::new(job.command)?;
-    let reservation =
-        Reservation::new(output.name.as_deref(), output.force_overwrite, forked.pid())?.check_keep(keep)?;
+    let reservation = place.reserve(forked.pid(), keep)?;
     let started = forked.start(options, plan)?;
     let file = reservation.commit()?;
     let scope = if plan.schedule().is_some() { Scope::Windows } else { Scope::Whole };
     let session = Session { keep_ns: keep, ..started.session(scope) };
     let destination = Destination { file, session, mapping: None };
     let status = started.follow(Some(destination), job.wait == Wait::All, move |outcome| {
-        summary.print_outcome(&outcome, keep.is_some());
+        reporter.report(&outcome);
         summary::report_detach("the capture is over", &outcome);
     });
     status.map(summary::exit_code)

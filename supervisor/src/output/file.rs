@@ -8,9 +8,10 @@ use std::io::{self, BufReader, ErrorKind, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use forkline_formats::file::{MAGIC, Writer, mark_as_being_written};
+use forkline_formats::file::{FILE_HEADER_BYTES, MAGIC, Writer, mark_as_being_written};
 
 use super::draft::{Draft, remove_if_present};
+use super::forward::Piece;
 use super::restore::{self, FileId, is_at};
 use crate::logging::OrLog;
 
@@ -23,6 +24,8 @@ const COPY_BUFFER_BYTES: usize = 256 * 1024;
 enum Role {
     /// A pipe, a device or an inherited descriptor.
     Stream,
+    /// A socket that leads to a file on another machine, of this length.
+    Forwarded { length: u64 },
     /// `absolute` is for when the working folder itself is removed.
     Own { original: FileId, absolute: Option<PathBuf> },
     /// A session's. Other launches append too, and `stop` restores it from the backup at this path.
@@ -52,6 +55,10 @@ impl OutputFile {
         Self::new(file, path, Role::Stream, None)
     }
 
+    pub fn forwarded(socket: File, path: PathBuf) -> Self {
+        Self::new(socket, path, Role::Forwarded { length: 0 }, None)
+    }
+
     /// `file` is new, and open for reading too.
     pub fn own(file: File, path: PathBuf) -> io::Result<Self> {
         let role = Role::Own { original: FileId::of(&file.metadata()?), absolute: std::path::absolute(&path).ok() };
@@ -79,14 +86,17 @@ impl OutputFile {
     }
 
     pub fn position(&mut self) -> io::Result<u64> {
-        self.file.stream_position()
+        match self.role {
+            Role::Forwarded { length } => Ok(length),
+            _ => self.file.stream_position(),
+        }
     }
 
     pub fn is_overwritten(&self) -> bool {
         match &self.latest_write {
             Some((offset, start)) => !has_header(&self.file) || !has_bytes(&self.file, *offset, start),
             None => match self.role {
-                Role::Stream => false,
+                Role::Stream | Role::Forwarded { .. } => false,
                 // The job may get to a new file before our header does.
                 Role::Own { .. } => !has_header(&self.file) && self.file.metadata().is_ok_and(|file| file.len() > 0),
                 Role::Shared { .. } => !has_header(&self.file),
@@ -123,6 +133,11 @@ impl OutputFile {
     /// Replaces the file with a header and its bytes from `offset` on. At every moment, the one that has the name is a
     /// whole recording. Returns `false` if the job has removed the copy meanwhile, so that nothing has changed.
     pub fn keep_only_from(&mut self, offset: u64) -> io::Result<bool> {
+        if let Role::Forwarded { length } = &mut self.role {
+            Piece::KeepLast(*length - offset).write_to(&self.file)?;
+            *length -= offset - FILE_HEADER_BYTES as u64;
+            return Ok(true);
+        }
         self.switch_to_backup_if_overwritten()?;
         let outcome = match is_at(&self.file, &self.path) {
             true => self.replace_with_tail(offset),
@@ -168,7 +183,7 @@ impl OutputFile {
     pub fn close(mut self) -> io::Result<PathBuf> {
         self.switch_to_backup_if_overwritten()?;
         match &self.role {
-            Role::Stream => {}
+            Role::Stream | Role::Forwarded { .. } => {}
             _ if is_at(&self.file, &self.path) => {}
             Role::Own { original, absolute } => {
                 let path = absolute.as_ref().filter(|_| std::env::current_dir().is_err()).unwrap_or(&self.path);
@@ -189,6 +204,11 @@ impl OutputFile {
 impl Write for OutputFile {
     /// Writes all of `bytes`, or fails.
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if let Role::Forwarded { length } = &mut self.role {
+            Piece::Append(bytes.to_vec()).write_to(&self.file)?;
+            *length += bytes.len() as u64;
+            return Ok(bytes.len());
+        }
         self.switch_to_backup_if_overwritten()?;
         self.file.write_all(bytes)?;
         if !self.is_stream() {

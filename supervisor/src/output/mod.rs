@@ -2,5 +2,7 @@
 
 pub mod draft;
 pub mod file;
+pub mod forward;
+pub mod place;
 pub mod reservation;
 pub mod restore;

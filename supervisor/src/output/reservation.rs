@@ -26,7 +26,12 @@ pub struct Reservation {
 
 impl Reservation {
     pub fn new(pattern: Option<&OsStr>, overwrite: bool, root: Pid) -> Result<Self> {
-        let mut name = expand(pattern.unwrap_or_default().as_bytes(), root)?;
+        Self::for_host(pattern, overwrite, root, &nix::unistd::gethostname()?)
+    }
+
+    /// `root` and `host` are what `%p` and `%h` stand for.
+    pub fn for_host(pattern: Option<&OsStr>, overwrite: bool, root: Pid, host: &OsStr) -> Result<Self> {
+        let mut name = expand(pattern.unwrap_or_default().as_bytes(), root, host)?;
         let given = Path::new(OsStr::from_bytes(&name));
         if matches!(name.rsplit(|&byte| byte == b'/').next(), Some(b"" | b"." | b"..")) {
             return Self::first_free(given);
@@ -116,7 +121,7 @@ fn explain(path: &Path, error: &io::Error) -> anyhow::Error {
 }
 
 /// A `%` that starts none of the patterns is just a percent sign.
-fn expand(mut pattern: &[u8], root: Pid) -> Result<Vec<u8>> {
+fn expand(mut pattern: &[u8], root: Pid, host: &OsStr) -> Result<Vec<u8>> {
     let mut name = Vec::new();
     // The shell does not expand the tilde in `--output=~/run`.
     if let (Some(rest @ [b'/', ..]), Some(home)) = (pattern.strip_prefix(b"~"), std::env::var_os("HOME")) {
@@ -127,7 +132,7 @@ fn expand(mut pattern: &[u8], root: Pid) -> Result<Vec<u8>> {
             [] => return Ok(name),
             [b'%', b'%', rest @ ..] => (b"%".to_vec(), rest),
             [b'%', b'p', rest @ ..] => (root.to_string().into_bytes(), rest),
-            [b'%', b'h', rest @ ..] => (nix::unistd::gethostname()?.into_vec(), rest),
+            [b'%', b'h', rest @ ..] => (host.as_bytes().to_vec(), rest),
             [b'%', b'q', b'{', rest @ ..] => {
                 let Some(end) = rest.iter().position(|&byte| byte == b'}') else {
                     bail!("-o has a %q{{ with no closing }}")

@@ -14,12 +14,16 @@ use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
 
 use crate::cli::Dump;
+use crate::remote::Stdin;
 use crate::target::dump;
 
 /// Where stdout is no terminal.
 const DEFAULT_WIDTH: usize = 120;
 
-pub fn run(Dump { json, pids }: &Dump) -> Result<ExitCode> {
+pub fn run(Dump { json, pids, remote }: &Dump) -> Result<ExitCode> {
+    if let Some(host) = remote.host() {
+        return super::remote::run(host, remote, Stdin::Unused, None);
+    }
     let (mut roots, mut missing) = (Vec::new(), Vec::new());
     for &id in pids {
         match Dir::of(Pid::from_raw(id)).status().ok().and_then(|status| status.process()) {
@@ -32,7 +36,7 @@ pub fn run(Dump { json, pids }: &Dump) -> Result<ExitCode> {
         let mut out = BufWriter::new(io::stdout().lock());
         match json {
             true => json::write(&dump, &mut out)?,
-            false => text::write(&dump, &mut out, super::terminal_width().unwrap_or(DEFAULT_WIDTH))?,
+            false => text::write(&dump, &mut out, remote.terminal_width().unwrap_or(DEFAULT_WIDTH))?,
         }
         out.flush()?;
     }

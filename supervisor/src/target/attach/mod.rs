@@ -3,7 +3,6 @@
 mod monitor;
 mod selector;
 
-use std::ffi::OsString;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -19,7 +18,7 @@ use self::monitor::Monitor;
 pub use self::selector::Selector;
 use super::setup::{self, RecordOptions, Setup};
 use crate::failure::say;
-use crate::output::reservation::Reservation;
+use crate::output::place::Place;
 use crate::recorder::capture::Plan;
 use crate::recorder::thread::Outcome;
 use crate::recorder::writer::Destination;
@@ -32,17 +31,15 @@ pub struct Options {
     pub pids: Vec<Pid>,
     pub selector: Option<Selector>,
     pub duration: Option<Duration>,
-    pub output: Option<OsString>,
-    pub overwrite: bool,
     pub keep: Option<Time>,
     pub record: RecordOptions,
 }
 
 /// This process must have only one thread. Its exit detaches from the processes, which interrupts none of them.
-pub fn run(mut options: Options, report: impl FnOnce(Outcome) + Send + 'static) -> Result<()> {
+pub fn run(mut options: Options, place: Place, report: impl FnOnce(Outcome) + Send + 'static) -> Result<()> {
     signals::block_signals()?;
     let first_pid = options.pids.first().copied().unwrap_or_else(nix::unistd::getpid);
-    let output = Reservation::new(options.output.as_deref(), options.overwrite, first_pid)?.check_keep(options.keep)?;
+    let output = place.reserve(first_pid, options.keep)?;
     inherited::discard()?;
     let first_matches = first_matches(&mut options)?;
 
