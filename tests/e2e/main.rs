@@ -20,6 +20,7 @@ mod output;
 mod page;
 mod process_tree;
 mod python;
+mod remote;
 mod reports;
 mod secrets;
 mod signals;

@@ -5,4 +5,4 @@ pub mod endings;
 mod interrupted_calls;
 mod job_control;
 mod senders;
-mod terminal;
+pub mod terminal;
