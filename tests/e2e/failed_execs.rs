@@ -84,6 +84,7 @@ fn musl_is_no_different() {
     check_searches("musl-gcc");
 }
 
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn an_old_programs_spawn_keeps_its_fallback_on_the_shell() {
     let recorded = run(&lab_with("gcc -DOLD_SPAWN"), "./fails_exec self posix_spawn ./no_shebang ./crlf");

@@ -54,7 +54,8 @@ static void *read_for_ever(void *unused) {
 static void say_signalled(int number) { write(1, "signalled\n", 10); }
 static void jump(int number) { siglongjmp(out, 1); }
 
-#ifdef __GLIBC__
+#if defined __GLIBC__ && defined __x86_64__
+#define HAS_OLD_VERSION
 int old_init(void *, void *), old_timedwait(void *, pthread_mutex_t *, const struct timespec *);
 __asm__(".symver old_init, pthread_cond_init@GLIBC_2.2.5; .symver old_timedwait, pthread_cond_timedwait@GLIBC_2.2.5");
 
@@ -86,7 +87,7 @@ int main(int argc, char **argv) {
         signal(SIGUSR1, say_signalled), pthread_mutex_lock(&mutex), pthread_create(&thread, NULL, lock, NULL);
         printf("%d\n", getpid()), fflush(stdout), read(0, &(char){0}, 1);
     }
-#ifdef __GLIBC__
+#ifdef HAS_OLD_VERSION
     MODE("old") old_version();
 #endif
 }

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "cpu.h"
 #include "emit.h"
 
 #define LOAD_NUMBER BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0)
@@ -16,13 +17,13 @@
 /* `way` is prctl, syscall or instruction. */
 static inline void install(const char *way, struct sock_filter *filter, size_t bytes) {
     struct sock_fprog program = {bytes / sizeof *filter, filter};
-    long result = SYS_seccomp;
+    long result;
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     if (!strcmp(way, "prctl"))
         result = prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
     else if (!strcmp(way, "syscall"))
         result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
     else
-        asm volatile("syscall" : "+a"(result) : "D"(SECCOMP_SET_MODE_FILTER), "S"(0), "d"(&program) : "rcx", "r11", "memory");
+        result = raw_syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)&program);
     CHECK(result == 0);
 }

@@ -5,16 +5,17 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "cpu.h"
 #include "emit.h"
 
 static void *work(void *unused) { return write(1, "hello\n", 6), emit("after", 1), NULL; }
 
 int main(int argc, char **argv) {
-    long result = SYS_prctl;
+    long result;
     pthread_t thread;
     emit("before", 1);
     if (!strcmp(argv[1], "prctl")) result = prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
-    else asm volatile("syscall" : "+a"(result) : "D"(PR_SET_TSC), "S"(PR_TSC_SIGSEGV) : "rcx", "r11", "memory");
+    else result = raw_syscall(SYS_prctl, PR_SET_TSC, PR_TSC_SIGSEGV, 0);
     CHECK(result == 0);
     work(NULL), pthread_create(&thread, NULL, work, NULL), pthread_join(thread, NULL);
     pid_t child = fork();

@@ -4,12 +4,13 @@
 #include <string.h>
 #include <sys/syscall.h>
 
+#include "cpu.h"
 #include "emit.h"
 
 static volatile pid_t child;
 static int is_raw;
 
-static void split(int signal) { child = is_raw ? syscall(SYS_fork) : fork(); }
+static void split(int signal) { child = is_raw ? RAW_FORK() : fork(); }
 
 int main(int argc, char **argv) {
     is_raw = !strcmp(argv[1], "syscall");

@@ -1,7 +1,6 @@
 // With -DLIBRARY, functions that are hard to stand in front of. Without, a program that calls them and prints the results.
 #include <dlfcn.h>
 #include <errno.h>
-#include <immintrin.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,13 +10,18 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
 #define WIDE __attribute__((target("avx")))
+#else
+#define WIDE
+#endif
+typedef double Wide __attribute__((vector_size(32)));
 typedef struct { long words[300]; } Large;
 typedef struct { long integer; double real; } Mixed;
 
 long lib_many(long, long, long, long, long, long, long, long, Large), lib_plain(long), lib_tail(long), lib_chosen(void);
 double lib_sum(int count, ...);
-WIDE __m256d lib_wide(__m256d, __m256d);
+WIDE Wide lib_wide(Wide, Wide);
 long double lib_long(long double);
 Mixed lib_mixed(void);
 void lib_call(void (*)(void));
@@ -26,7 +30,7 @@ void lib_call(void (*)(void));
 long lib_many(long a, long b, long c, long d, long e, long f, long g, long h, Large i) { return a - b + c * d - e + f * g + h + i.words[299]; }
 long lib_plain(long x) { return errno++, x + 1; }
 long lib_tail(long x) { return lib_plain(x); }
-WIDE __m256d lib_wide(__m256d a, __m256d b) { return a * b; }
+WIDE Wide lib_wide(Wide a, Wide b) { return a * b; }
 long double lib_long(long double x) { return x / 3; }
 Mixed lib_mixed(void) { return (Mixed){7, 0.5}; }
 void lib_call(void (*function)(void)) { function(), errno = 0; }
@@ -67,7 +71,7 @@ static void yield(void) { swapcontext(contexts + 1, contexts); }
 static void coroutine(void) { lib_call(yield), puts("resumed"); }
 
 WIDE static void wide(void) {
-    __m256d product = lib_wide((__m256d){1, 2, 3, 4}, (__m256d){5, 6, 7, 8});
+    Wide product = lib_wide((Wide){1, 2, 3, 4}, (Wide){5, 6, 7, 8});
     if (product[0] != 5 || product[3] != 32) abort();
 }
 

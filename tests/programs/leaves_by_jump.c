@@ -4,13 +4,15 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "cpu.h"
+
 static sigjmp_buf out;
 static const char *way;
 
 static void on_alarm(int signal, siginfo_t *info, void *context) {
     jmp_buf within;
     /* Only an interrupted call leaves EINTR as the result. */
-    if (((ucontext_t *)context)->uc_mcontext.gregs[REG_RAX] != -4) return;
+    if (RESULT_IN(context) != -4) return;
     if (strcmp(way, "within")) siglongjmp(out, 1);
     if (!setjmp(within)) longjmp(within, 1);
     _exit(0);

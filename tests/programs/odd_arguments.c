@@ -11,9 +11,10 @@ int main(void) {
     CHECK(nvtxDomainRegisterStringA(NULL, NULL) && nvtxDomainCreateA(NULL));
     nvtxDomainResourceCreate(NULL, NULL), nvtxDomainDestroy(NULL);
 
-    char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(mprotect(pages + 4096, 4096, PROT_NONE) == 0);
+    int page = getpagesize();
+    char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mprotect(pages + page, page, PROT_NONE) == 0);
     nvtxEventAttributes_t event = named("beyond the size");
     event.size = 16, event.category = 9;
-    nvtxMarkEx(memcpy(pages + 4096 - 16, &event, 16));
+    nvtxMarkEx(memcpy(pages + page - 16, &event, 16));
 }

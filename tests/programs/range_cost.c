@@ -3,14 +3,24 @@
 #include <stdint.h>
 #include <string.h>
 #include <time.h>
-#include <x86intrin.h>
 
 #define SLOTS (1 << 16)
-static volatile __m128i slots[SLOTS];
+typedef uint64_t Slot __attribute__((vector_size(16)));
+static volatile Slot slots[SLOTS];
+
+static inline uint64_t ticks(void) {
+#ifdef __aarch64__
+    uint64_t count;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(count));
+    return count;
+#else
+    return __builtin_ia32_rdtsc();
+#endif
+}
 
 /* The least that any tracer does for a range: two reads of the counter and two 16-byte stores. */
 static void floor_loop(long ranges) {
-    for (long event = 0; event < 2 * ranges; event++) slots[event % SLOTS] = _mm_set_epi64x(__rdtsc(), event);
+    for (long event = 0; event < 2 * ranges; event++) slots[event % SLOTS] = (Slot){event, ticks()};
 }
 
 static double now_ns(void) {

@@ -24,7 +24,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], "at-once")) confined_greeting(NULL);
     if (!strcmp(argv[1], "in-thread")) pthread_create(&(pthread_t){0}, NULL, confined_greeting, NULL), pause();
     if (!strcmp(argv[1], "before-fork")) confine();
-    pid_t child = strcmp(argv[1], "in-raw-child") ? fork() : syscall(SYS_fork);
+    pid_t child = strcmp(argv[1], "in-raw-child") ? fork() : RAW_FORK();
     if (!child && strstr(argv[1], "child")) confine();
     if (!child) write(1, "hello\n", 6), _exit(0);
     CHECK(reap(child) == 0);

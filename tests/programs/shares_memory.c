@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "cpu.h"
 #include "emit.h"
 
 static int work(void *name) {
@@ -19,9 +20,9 @@ static int work(void *name) {
 static int greet(void *unused) { return write(1, "hello\n", 6), emit("small", 1), 0; }
 
 static void run_clone(int (*function)(void *), int flags, size_t stack_bytes) {
-    char *guard = mmap(NULL, 4096 + stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mprotect(guard, 4096, PROT_NONE);
-    pid_t child = clone(function, guard + 4096 + stack_bytes, flags | SIGCHLD, "child");
+    char *guard = mmap(NULL, getpagesize() + stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(guard, getpagesize(), PROT_NONE);
+    pid_t child = clone(function, guard + getpagesize() + stack_bytes, flags | SIGCHLD, "child");
     if (function == work) work("parent");
     CHECK(reap(child) == 0);
 }
@@ -33,7 +34,7 @@ int main(int argc, char **argv) {
         for (int i = 0; i < 3; i++) run_clone(greet, (int[]){0, CLONE_VM, CLONE_UNTRACED}[i], 2048);
         return 0;
     }
-    pid_t child = strcmp(argv[1], "raw-vfork") ? 0 : syscall(SYS_fork);
+    pid_t child = strcmp(argv[1], "raw-vfork") ? 0 : RAW_FORK();
     if (child) return reap(child);
     if (!vfork()) write(-1, "", 0), _exit(0);
     for (int i = 0; i < 10; i++) usleep(1000);

@@ -2,17 +2,21 @@
 #include <poll.h>
 #include <signal.h>
 
+#include "cpu.h"
 #include "emit.h"
 
 static volatile int traps, values[3], count;
 
-static void on_trap(int signal) { traps++; }
+static void on_trap(int signal, siginfo_t *info, void *context) {
+    if (traps++) PASS_BREAKPOINT(context);
+}
+
 static void on_queued(int signal, siginfo_t *info, void *context) { values[count++] = info->si_value.sival_int; }
 
 int main(void) {
-    signal(SIGTRAP, on_trap);
+    sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, NULL);
     raise(SIGTRAP);
-    __asm__ volatile("int3");
+    __asm__ volatile(BREAKPOINT);
     CHECK(traps == 2);
 
     sigaction(SIGRTMAX, &(struct sigaction){.sa_sigaction = on_queued, .sa_flags = SA_SIGINFO}, NULL);

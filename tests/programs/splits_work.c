@@ -4,9 +4,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "cpu.h"
+
 #define KEEP __attribute__((noipa))
 #define WORK(steps) \
-    for (long i = 0; i < (steps); i++) asm volatile("imul %0, %0; imul %0, %0" : "+r"(value))
+    for (long i = 0; i < (steps); i++) asm volatile(SQUARE_TWICE : "+r"(value))
 
 KEEP long heavy(long value) {
     WORK(300000);

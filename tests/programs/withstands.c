@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -15,7 +16,7 @@
 #include <time.h>
 
 static volatile int is_over;
-static _Alignas(4096) char megabyte[1 << 20];
+static _Alignas(65536) char megabyte[1 << 20];
 
 static void on_signal(int signal) { is_over = 1; }
 
@@ -31,6 +32,23 @@ static void *allocate(void *seed) {
     return NULL;
 }
 
+#ifdef __aarch64__
+/* Keeps values in x7, x16, errno and a vector register: all of it, if the CPU has SVE. */
+static void compute(void) {
+    long sum, x7, x16, has_sve = getauxval(AT_HWCAP) & HWCAP_SVE;
+    errno = 4242;
+    __asm__ volatile(".arch_extension sve; mov x7, #77; mov x16, #78; movi v31.16b, #1\n"
+                     "cbz %[has_sve], 1f; mov z31.b, #1; ptrue p7.b\n"
+                     "1: ldr %w[sum], %[is_over]; cbz %w[sum], 1b\n"
+                     "mov %[x7], x7; mov %[x16], x16; cbnz %[has_sve], 2f\n"
+                     "addv b31, v31.16b; fmov %[sum], d31; sub %[sum], %[sum], #16; b 3f\n"
+                     "2: uaddv d31, p7, z31.b; fmov %[sum], d31; decb %[sum]; 3:"
+                     : [sum] "=&r"(sum), [x7] "=&r"(x7), [x16] "=&r"(x16)
+                     : [has_sve] "r"(has_sve), [is_over] "m"(is_over)
+                     : "x7", "x16", "v31", "memory");
+    CHECK(sum == 0 && x7 == 77 && x16 == 78 && errno == 4242);
+}
+#else
 /* Keeps values in the upper halves of vector registers, in the red zone and in errno, and the direction flag set. */
 static void compute(void) {
     long left = 0, pattern[4] = {1, 2, 3, 4}, after[4];
@@ -41,6 +59,7 @@ static void compute(void) {
                      : "=m"(after), "=r"(left) : "m"(pattern), "m"(is_over) : "xmm15", "memory");
     CHECK(!memcmp(pattern, after, sizeof after) && left == 77 && errno == 4242);
 }
+#endif
 
 static int hold_loader(struct dl_phdr_info *info, size_t size, void *unused) {
     dprintf(1, "%d\n", gettid());

@@ -28,8 +28,9 @@ impl Lab {
         fs::set_permissions(lab.folder.path(), Permissions::from_mode(0o777)).unwrap();
         // Another user may be unable to reach the checkout. Copying here would leave a sibling test's fork holding
         // the file open for writing, so `cp` does it.
-        if fs::hard_link(env!("CARGO_BIN_EXE_forkline"), lab.path("forkline")).is_err() {
-            lab.sh(&format!("cp '{}' .", env!("CARGO_BIN_EXE_forkline"))).ok();
+        let forkline = std::env::var("FORKLINE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_forkline").to_owned());
+        if fs::hard_link(&forkline, lab.path("forkline")).is_err() {
+            lab.sh(&format!("cp '{forkline}' .")).ok();
         }
         lab
     }

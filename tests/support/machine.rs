@@ -1,5 +1,12 @@
 //! What this machine and this user allow.
 
+pub const IS_X86: bool = cfg!(target_arch = "x86_64");
+pub const GLIBC_LOADER: &str = if IS_X86 { "/lib64/ld-linux-x86-64.so.2" } else { "/lib/ld-linux-aarch64.so.1" };
+pub const MUSL_LOADER: &str = if IS_X86 { "/lib/ld-musl-x86_64.so.1" } else { "/lib/ld-musl-aarch64.so.1" };
+/// musl has none of the kernel's headers.
+pub const MUSL_GCC_WITH_KERNEL_HEADERS: &str =
+    "musl-gcc -idirafter /usr/include -idirafter /usr/include/$(gcc -dumpmachine)";
+
 /// A field of a process's `/proc` status.
 pub fn status_of(pid: &str, field: &str) -> String {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
@@ -13,6 +20,14 @@ pub(super) fn yama_scope() -> u32 {
 
 pub fn may_attach() -> bool {
     yama_scope() == 0 || (is_root() && yama_scope() < 3)
+}
+
+/// Whether the programs that use wide vectors can run here.
+pub fn has_wide_vectors() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx");
+    #[cfg(target_arch = "aarch64")]
+    return true;
 }
 
 pub fn is_root() -> bool {

@@ -5,7 +5,7 @@ use std::io;
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Job, Lab, Recorded, may_attach, needs, skip_unless, status_of, wait_until};
+use crate::support::{Job, Lab, Recorded, has_wide_vectors, may_attach, needs, skip_unless, status_of, wait_until};
 
 const YAMA: &str = "Yama forbids attaching";
 
@@ -103,7 +103,7 @@ fn forkline_may_be_killed_at_any_step_of_an_attach() {
 #[test]
 fn busy_threads_keep_their_heap_and_their_registers() {
     needs!(["libjemalloc2"]);
-    skip_unless!(may_attach() && is_x86_feature_detected!("avx"), "it needs AVX, and leave to attach");
+    skip_unless!(may_attach() && has_wide_vectors(), "it needs AVX, and leave to attach");
     let lab = Lab::new().with("withstands").unprivileged_if_able_to_attach();
     for (preload, mode) in [("", "malloc"), ("", "threads"), ("libjemalloc.so.2", "threads"), ("", "compute")] {
         let job = lab.start(&format!("LD_PRELOAD={preload} exec ./withstands {mode}"));
@@ -179,7 +179,7 @@ fn a_stopped_process_stays_stopped_and_gets_the_hooks_when_continued() {
 
 #[test]
 fn a_borrowed_thread_finds_its_own_way_back_if_forkline_dies() {
-    skip_unless!(may_attach() && is_x86_feature_detected!("avx"), "it needs AVX, and leave to attach");
+    skip_unless!(may_attach() && has_wide_vectors(), "it needs AVX, and leave to attach");
     let lab = Lab::new().with("withstands").unprivileged_if_able_to_attach();
     let job = lab.start("exec ./withstands locked");
     let (pid, holder) = (job.line(), job.line());

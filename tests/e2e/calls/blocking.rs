@@ -3,7 +3,7 @@
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Job, Lab, needs, wait_until};
+use crate::support::{Job, Lab, MUSL_GCC_WITH_KERNEL_HEADERS, needs, wait_until};
 
 const TABLE: &str = "OSRT_API";
 const EVERY_CALL: &str = "--osrt-threshold 0";
@@ -18,12 +18,9 @@ fn once_each(names: &str) -> Vec<String> {
 #[test]
 fn each_kind_of_call_is_timed_and_keeps_its_result_and_errno() {
     needs!(["musl-tools"]);
-    for compiler in [
-        "gcc",
-        "gcc -O2 -D_FORTIFY_SOURCE=2 -D_FILE_OFFSET_BITS=64",
-        "gcc -fno-plt",
-        "musl-gcc -idirafter /usr/include -idirafter /usr/include/x86_64-linux-gnu",
-    ] {
+    for compiler in
+        ["gcc", "gcc -O2 -D_FORTIFY_SOURCE=2 -D_FILE_OFFSET_BITS=64", "gcc -fno-plt", MUSL_GCC_WITH_KERNEL_HEADERS]
+    {
         let recorded =
             Lab::new().with_build("blocks", compiler, "blocks").undisturbed_with(EVERY_CALL, "./blocks each");
         assert_eq!(recorded.calls(TABLE), once_each(EACH), "{compiler}");
@@ -45,6 +42,7 @@ fn they_work_beside_jemalloc_and_sanitizers() {
     }
 }
 
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn an_old_version_of_a_function_stays_that_version() {
     let recorded = Lab::new().with("blocks").undisturbed_with(EVERY_CALL, "./blocks old");

@@ -1,6 +1,6 @@
 //! `--hook`
 
-use crate::support::{Lab, needs, skip_unless};
+use crate::support::{Lab, has_wide_vectors, needs, skip_unless};
 
 const TABLE: &str = "FORKLINE_CALLS";
 const HOOK: &str = "--hook 'libhooked:lib_*'";
@@ -31,7 +31,7 @@ fn arguments_and_results_pass_untouched_however_the_program_is_linked() {
 
 #[test]
 fn wide_vectors_pass_untouched_even_through_a_full_ring() {
-    skip_unless!(is_x86_feature_detected!("avx"), "this CPU has no AVX");
+    skip_unless!(has_wide_vectors(), "this CPU has no AVX");
     let recorded = build("gcc", LINKED).undisturbed_with("--hook lib_wide --buffer-size 16k", "./hooked wide");
     assert_eq!(recorded.calls(TABLE), ["lib_wide|100000|0"]);
 }

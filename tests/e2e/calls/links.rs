@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use forkline_formats::{Batch, Recording};
 
-use crate::support::{Lab, may_attach, may_unshare, needs, skip_unless};
+use crate::support::{Lab, MUSL_GCC_WITH_KERNEL_HEADERS, may_attach, may_unshare, needs, skip_unless};
 
 /// The waits of the first process that runs `program`, by their starts, as `function|kind|id|name|room|outcome|waker`.
 fn waits_of(lab: &Lab, program: &str) -> Vec<String> {
@@ -55,7 +55,7 @@ fn profile(lab: &Lab, command: &str) -> String {
 #[test]
 fn each_kind_of_wait_has_its_object_its_outcome_and_its_waker() {
     needs!(["musl-tools"]);
-    for compiler in ["gcc", "musl-gcc -idirafter /usr/include -idirafter /usr/include/x86_64-linux-gnu"] {
+    for compiler in ["gcc", MUSL_GCC_WITH_KERNEL_HEADERS] {
         let lab = Lab::new().with_build("ends_waits", compiler, "ends_waits").unprivileged();
         assert_waits(&profile(&lab, "./ends_waits"), &waits_of(&lab, "ends_waits"));
     }

@@ -1,6 +1,6 @@
 //! Finding CUPTI, and what is said when that fails.
 
-use crate::support::{Lab, skip_unless};
+use crate::support::{IS_X86, Lab, skip_unless};
 
 fn machine_has_cupti() -> bool {
     Lab::new().sh("ls -d /usr/local/cuda || ls -d /opt/cuda || /sbin/ldconfig -p | grep cupti").status.success()
@@ -13,7 +13,7 @@ fn it_is_found_where_pip_conda_and_toolkits_put_it() {
         ("env/lib/python3.12/site-packages/nvidia/cuda_cupti/lib", "VIRTUAL_ENV=env", ""),
         ("env/lib", "CONDA_PREFIX=env", ""),
         ("env/extras/CUPTI/lib64", "CUDA_HOME=env", ""),
-        ("env/targets/x86_64-linux/lib", "CUDA_PATH=env", ""),
+        (if IS_X86 { "env/targets/x86_64-linux/lib" } else { "env/targets/sbsa-linux/lib" }, "CUDA_PATH=env", ""),
         ("anywhere", "LD_LIBRARY_PATH=anywhere", ""),
     ] {
         let lab = Lab::with_driver().with_cupti_at(&format!("{folder}/libcupti.so.13"), "");

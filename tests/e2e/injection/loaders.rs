@@ -1,8 +1,6 @@
 //! Programs that are linked or started in unusual ways, and those that the user keeps for another tool.
 
-use crate::support::{Lab, as_each_user, needs};
-
-const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+use crate::support::{GLIBC_LOADER, IS_X86, Lab, MUSL_LOADER, as_each_user, needs};
 
 #[test]
 fn musl_programs_are_hooked() {
@@ -16,8 +14,8 @@ fn musl_programs_are_hooked() {
 fn programs_that_cannot_be_hooked_are_followed_and_their_children_hooked() {
     needs!(["gcc-multilib"]);
     let mut lab = Lab::new().with("emit").unprivileged();
-    for (flags, code) in [("-static", "static-binary"), ("-static-pie", "static-binary"), ("-m32", "unsupported-arch")]
-    {
+    let other_cpu = IS_X86.then_some(("-m32", "unsupported-arch"));
+    for (flags, code) in [("-static", "static-binary"), ("-static-pie", "static-binary")].into_iter().chain(other_cpu) {
         lab = lab.with_build("spawns", &format!("gcc {flags}"), "odd");
         let recorded = lab.undisturbed("env -i ./odd ./emit child 2");
         assert_eq!((recorded.counts(), recorded.processes.len()), (vec!["child|2|1".to_owned()], 2), "{flags}");
@@ -35,8 +33,8 @@ fn a_static_program_that_calls_nvtx_is_unharmed_by_the_inherited_variable() {
 fn ldd_lists_nothing_of_ours() {
     needs!(["musl-tools"]);
     let lab = Lab::new().with("emit").with_build("emit", "musl-gcc", "musl").unprivileged();
-    let listings = format!("ldd ./emit; {LOADER} --list ./emit; /lib/ld-musl-x86_64.so.1 --list ./musl");
-    let recorded = lab.undisturbed(&format!("sh -c '({listings}; {LOADER} --version) | sed s/0x.*//'"));
+    let listings = format!("ldd ./emit; {GLIBC_LOADER} --list ./emit; {MUSL_LOADER} --list ./musl");
+    let recorded = lab.undisturbed(&format!("sh -c '({listings}; {GLIBC_LOADER} --version) | sed s/0x.*//'"));
     assert_eq!([recorded.findings("loader-failed"), recorded.findings("unsupported-arch")].concat(), [""; 0]);
 }
 
@@ -44,8 +42,7 @@ fn ldd_lists_nothing_of_ours() {
 fn a_program_run_through_its_loader_is_hooked() {
     needs!(["musl-tools"]);
     let lab = Lab::new().with("emit").with_build("emit", "musl-gcc", "musl").unprivileged();
-    let recorded =
-        lab.undisturbed(&format!("{LOADER} ./emit a 1 /lib/ld-musl-x86_64.so.1 ./musl b 2 printenv LD_PRELOAD"));
+    let recorded = lab.undisturbed(&format!("{GLIBC_LOADER} ./emit a 1 {MUSL_LOADER} ./musl b 2 printenv LD_PRELOAD"));
     assert_eq!(recorded.counts(), ["a|1|1", "b|2|1"]);
 }
 

@@ -1,6 +1,6 @@
 //! Trees that change what their processes can see.
 
-use crate::support::{Lab, as_each_user, is_root, may_unshare, needs, skip_unless};
+use crate::support::{Lab, MUSL_LOADER, as_each_user, is_root, may_unshare, needs, skip_unless};
 
 /// `unshare`, with a user namespace only for a user who needs one.
 const UNSHARE: &str = "unshare $([ $(id -u) = 0 ] || echo -Ur)";
@@ -55,7 +55,7 @@ fn a_chroot_needs_no_proc() {
     needs!(["musl-tools"]);
     skip_unless!(may_unshare(""), "no user namespaces");
     let lab = Lab::new().with("brief_threads").with_build("emit", "musl-gcc", "musl");
-    let files = "brief_threads musl /lib/ld-musl-x86_64.so.1 $(ldd brief_threads | grep -o '/[^ ]*')";
+    let files = format!("brief_threads musl {MUSL_LOADER} $(ldd brief_threads | grep -o '/[^ ]*')");
     lab.sh(&format!("mkdir jail && cp -L --parents {files} jail")).ok();
     as_each_user(lab, |lab| {
         let recorded = lab.undisturbed(&format!("{UNSHARE} --root jail /brief_threads work 4"));

@@ -1,6 +1,6 @@
 //! Setuid and setgid programs keep what they are granted.
 
-use crate::support::{Lab, is_root, needs, skip_unless};
+use crate::support::{IS_X86, Lab, is_root, needs, skip_unless};
 
 /// Copies of a program that only prints its ids, owned by user and group 1, with these modes as their names.
 fn lab_with(compiler: &str, modes: &str) -> Option<Lab> {
@@ -14,7 +14,7 @@ const NEEDS: &str = "it needs root, and a temporary folder that honours setuid";
 #[test]
 fn an_ordinary_users_setuid_program_is_let_go_with_its_privilege() {
     needs!(["gcc-multilib"]);
-    for compiler in ["gcc", "gcc -static", "gcc -m32"] {
+    for compiler in ["gcc", "gcc -static"].into_iter().chain(IS_X86.then_some("gcc -m32")) {
         let lab = lab_with(compiler, "4711 2755");
         skip_unless!(lab.is_some(), NEEDS);
         let lab = lab.unwrap().unprivileged();

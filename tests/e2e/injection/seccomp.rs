@@ -1,6 +1,6 @@
 //! A filter must never be tripped, and what it keeps from being recorded is counted.
 
-use crate::support::{Lab, may_unshare, needs, skip_unless};
+use crate::support::{Lab, MUSL_GCC_WITH_KERNEL_HEADERS, may_unshare, needs, skip_unless};
 
 #[test]
 fn a_filter_installed_through_libc_costs_the_process_nothing() {
@@ -40,7 +40,7 @@ fn a_raw_filter_that_allows_only_the_programs_own_calls_is_never_tripped() {
 #[test]
 fn an_inherited_filter_that_allows_only_what_the_loader_needs_costs_nothing() {
     needs!(["musl-tools"]);
-    for compiler in ["gcc", "musl-gcc -idirafter /usr/include -idirafter /usr/include/x86_64-linux-gnu"] {
+    for compiler in ["gcc", MUSL_GCC_WITH_KERNEL_HEADERS] {
         let lab = Lab::new().with("sandboxed").with_build("forks_in_handler", compiler, "forks").unprivileged();
         assert_eq!(lab.undisturbed("./sandboxed before-exec ./forks fork").counts(), ["child|40|40", "parent|1|1"]);
     }

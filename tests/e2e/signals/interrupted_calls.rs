@@ -45,6 +45,7 @@ fn ignored_signals_shorten_no_blocked_call() {
     check_long_calls("gcc", PROFILE);
 }
 
+#[cfg(target_arch = "x86_64")]
 #[test]
 fn no_call_is_shortened_in_a_32_bit_program() {
     needs!(["gcc-multilib"]);
