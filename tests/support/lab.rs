@@ -55,7 +55,15 @@ impl Lab {
             fs::copy(Path::new(SOURCES).join(name), self.path(name)).unwrap();
             return self;
         }
-        self.with_build(name, "gcc", name)
+        let Some(builds) = std::env::var_os("FORKLINE_TEST_BUILDS") else { return self.with_build(name, "gcc", name) };
+        // Most tests use the same few programs, so each is kept for the rest of the run.
+        let built = Path::new(&builds).join(name);
+        if !built.exists() {
+            let maker = Self::new().with_build(name, "gcc", name);
+            fs::rename(maker.path(name), &built).unwrap();
+        }
+        Job::start(Command::new("cp").args([built, self.path(name)])).finish().ok();
+        self
     }
 
     /// `compiler` may include flags.

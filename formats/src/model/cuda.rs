@@ -66,6 +66,8 @@ pub enum GapCause {
     NotFound,
     /// CUPTI could not be started. The text says what failed.
     Failed(String),
+    /// The GPU may be traced only with privilege. The text says what was refused.
+    Denied(String),
     /// The target took CUPTI for itself by calling this function. Empty if it was using CUPTI before forkline could.
     InUse(String),
     /// The target loaded the CUPTI at this path after forkline's, so the target's own profiler gets no activity.

@@ -18,7 +18,7 @@ pub struct Session {
     pub start_realtime_ns: u64,
     /// Time 0 on the host's monotonic clock.
     pub start_monotonic_ns: u64,
-    /// What stamped the events: `tsc` or `monotonic`.
+    /// What stamped the events: `tsc`, `arch_sys_counter` or `monotonic`.
     pub clock: String,
     /// How many CPUs the job could use, by its affinity and its cgroup's quota.
     pub cpus: Option<u32>,

@@ -79,5 +79,7 @@ numbered! {
         Paused = 9,
         /// Tracing is on again.
         Resumed = 10,
+        /// The GPU may be traced only with privilege. The text says what was refused.
+        Denied = 11,
     }
 }

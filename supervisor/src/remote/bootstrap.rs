@@ -57,7 +57,7 @@ fn no_forkline(host: &Host, problems: &[String]) -> anyhow::Error {
     }
     anyhow!(
         "{host} has no forkline that this one can use. Install version {} there, on its PATH or in ~/.local/bin or \
-         ~/.cargo/bin: with pip, from the forkline-profiler wheel that packaging/build makes; or with `pip install \
+         ~/.cargo/bin: with pip, from the forkline-profiler wheel that .ci/package makes; or with `pip install \
          git+URL` or `cargo install --git URL`, where URL is forkline's repository",
         env!("CARGO_PKG_VERSION")
     )

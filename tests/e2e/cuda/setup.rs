@@ -1,6 +1,6 @@
 //! Finding CUPTI, and what is said when that fails.
 
-use crate::support::{IS_X86, Lab, skip_unless};
+use crate::support::{IS_X86, Lab, may_unshare, skip_unless};
 
 fn machine_has_cupti() -> bool {
     Lab::new().sh("ls -d /usr/local/cuda || ls -d /opt/cuda || /sbin/ldconfig -p | grep cupti").status.success()
@@ -68,6 +68,27 @@ fn with_no_cupti_everything_else_is_recorded() {
     skip_unless!(!machine_has_cupti(), "this machine has a CUPTI");
     let recorded = Lab::with_driver().with("emit").undisturbed("env -i ./emit a 1 ./uses_cuda init 5");
     assert_eq!((recorded.counts(), recorded.cuda_codes()), (vec!["a|1|1".to_owned()], vec!["cupti-not-found"]));
+}
+
+#[test]
+fn a_gpu_that_needs_root_is_explained_and_costs_nothing_else() {
+    let lab = Lab::with_driver().with("emit").with_cupti_at("libcupti.so.13", "-DENABLE_RESULT=35");
+    let (run, recorded) = lab.profile("--cupti . ./emit a 1 ./uses_cuda init");
+    assert!(run.ok().stderr.contains("needs root for tracing"), "{:?}", recorded.processes);
+    assert_eq!((recorded.counts(), recorded.cuda_codes()), (vec!["a|1|1".to_owned()], vec!["cupti-error"]));
+}
+
+#[test]
+fn cupti_is_not_started_where_a_jetsons_device_is_closed_to_the_user() {
+    skip_unless!(may_unshare("-m"), "it needs user namespaces");
+    let lab = Lab::with_driver().with_cupti_at("libcupti.so.13", "").unprivileged();
+    for (mode, codes) in [("000", vec!["cupti-error"]), ("600", vec![])] {
+        let device = format!("mount -t tmpfs none /dev && cd /dev && >nvhost-prof-gpu && chmod {mode} * && cd -");
+        let job = format!("unshare -Ucm --keep-caps sh -c '{device} && ./uses_cuda init'");
+        let (run, recorded) = lab.profile(&format!("--cupti . {job}"));
+        assert_eq!(run.ok().stderr.contains("may not open /dev/nvhost-prof-gpu"), mode == "000");
+        assert_eq!(recorded.cuda_codes(), codes);
+    }
 }
 
 #[test]

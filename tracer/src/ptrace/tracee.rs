@@ -6,7 +6,6 @@ use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 
 use crate::arch::{Registers, VECTOR_STATE_BYTES, VECTOR_STATE_SETS};
-use crate::proc::Dir;
 use crate::proc::failure::OrLog;
 
 /// No `PTRACE_O_EXITKILL`: the job must outlive a dead supervisor.
@@ -36,7 +35,7 @@ impl Tracee {
     }
 
     pub fn registers(&self) -> Result<Registers, Errno> {
-        Registers::read(self.0, || Some(Dir::of(self.0).blocked_syscall()?.arguments[0]))
+        Registers::read(self.0)
     }
 
     pub fn set_registers(&self, registers: &Registers) -> Result<(), Errno> {

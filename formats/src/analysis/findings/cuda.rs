@@ -36,6 +36,13 @@ fn explain(Gap { time, cause }: &Gap, cupti: &str) -> (Code, String) {
                  name another with --cupti."
             ),
         ),
+        GapCause::Denied(what) => (
+            Code::CuptiError,
+            format!(
+                "this machine's GPU needs root for tracing, so its CUDA activity is missing: {what}. Everything else \
+                 is recorded. Run forkline with sudo to get that too."
+            ),
+        ),
         GapCause::InUse(function) if function.is_empty() => (
             Code::CuptiInUse,
             "it was using CUPTI before it started CUDA, so its CUDA activity is missing. CUPTI feeds only one \

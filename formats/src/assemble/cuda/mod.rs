@@ -115,6 +115,7 @@ impl CudaAssembler {
             Status::Dropped => losses.dropped_by_cupti = losses.dropped_by_cupti.saturating_add(number),
             Status::NotFound => self.add_gap(time, GapCause::NotFound),
             Status::Failed => self.add_gap(time, GapCause::Failed(text)),
+            Status::Denied => self.add_gap(time, GapCause::Denied(text)),
             Status::InUse => self.add_gap(time, GapCause::InUse(text)),
             Status::SecondCopy => self.add_gap(time, GapCause::SecondCopy(text)),
         }

@@ -1,6 +1,9 @@
-//! Where CPython keeps what is read here, for each version on x86-64. Numbers are `offsetof` in that version's headers.
+//! Where CPython keeps what is read here, for each version. Numbers are `offsetof` in that version's headers.
 //!
 //! The tables end at 3.12. Later versions describe themselves: see `debug_offsets`.
+
+/// The size of `_gil_runtime_state`, whose two mutexes are larger on aarch64. A free-threaded build adds a word.
+pub const GIL_BYTES: usize = 128 + 2 * size_of::<libc::pthread_mutex_t>();
 
 /// Major and minor.
 pub type Version = (u8, u8);
@@ -137,7 +140,7 @@ impl Layout {
         }
         let (interpreters_head, gil) = match version {
             // What lies before the GIL grew during 3.7, and what lies after it did not.
-            (3, 7) => (24, runtime_size.checked_sub(256).map_or(Gil::Unknown, Gil::InRuntime)),
+            (3, 7) => (24, runtime_size.checked_sub(GIL_BYTES + 48).map_or(Gil::Unknown, Gil::InRuntime)),
             (3, 8) => (32, Gil::InRuntime(1152)),
             (3, 9 | 10) => (32, Gil::InRuntime(352)),
             (3, 11) => (40, Gil::InRuntime(360)),

@@ -8,7 +8,7 @@ use std::ops::Range;
 use forkline_tracer::PTHREAD_TID_OFFSETS;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::layout::{Gil, ThreadLayout};
+use super::layout::{GIL_BYTES, Gil, ThreadLayout};
 use super::memory::{Fields, Memory, Result, if_valid};
 use super::runtime::Runtime;
 
@@ -18,8 +18,6 @@ const MAX_THREADS: usize = 1 << 16;
 const MAX_TID: u32 = 1 << 22;
 /// One update in this many reads the whole lists, to drop ended threads and to find any that a race hid.
 const FULL_UPDATE_PERIOD: u32 = 256;
-/// That of `_gil_runtime_state`, which has one more field in a free-threaded build.
-const GIL_SIZES: [u64; 2] = [208, 216];
 
 /// What tells a thread state from a later one at its address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +87,7 @@ impl Threads {
     }
 
     pub fn gils(&self, runtime: &Runtime) -> impl Iterator<Item = Range<u64>> {
-        let size = GIL_SIZES[usize::from(runtime.layout.is_free_threaded())];
+        let size = GIL_BYTES as u64 + if runtime.layout.is_free_threaded() { 8 } else { 0 };
         let in_runtime = match runtime.layout.gil {
             Gil::InRuntime(offset) => Some(runtime.address.wrapping_add(offset as u64)),
             _ => None,

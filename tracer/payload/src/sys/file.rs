@@ -18,6 +18,14 @@ pub fn exists_at(path: *const c_char) -> bool {
     unsafe { call(nr::FACCESSAT, [AT_FDCWD, path as usize]) }.is_some()
 }
 
+/// Whether this process is refused leave to read and write the file. False if there is no such file.
+pub fn is_access_denied(path: &CStr) -> bool {
+    const READ_AND_WRITE: usize = 6;
+    const EACCES: isize = 13;
+    // SAFETY: the kernel only reads the path.
+    unsafe { call_for_result(nr::FACCESSAT, [AT_FDCWD, path.as_ptr() as usize, READ_AND_WRITE]) == Some(-EACCES) }
+}
+
 /// Whether the kernel can read a whole path at this address. False if it cannot be asked.
 pub fn is_readable_path(path: *const c_char) -> bool {
     const EFAULT: isize = 14;

@@ -46,7 +46,7 @@ impl PartialEq for Registers {
 }
 
 impl Registers {
-    pub fn read(tid: Pid, first_argument: impl FnOnce() -> Option<u64>) -> Result<Self, Errno> {
+    pub fn read(tid: Pid) -> Result<Self, Errno> {
         let (mut raw, mut thread_pointer) = (user_regs_struct { regs: [0; 31], sp: 0, pc: 0, pstate: 0 }, 0);
         let is_32_bit = transfer(libc::PTRACE_GETREGSET, tid, GENERAL_SET, &mut raw)? < size_of_val(&raw);
         let mut registers =
@@ -59,28 +59,24 @@ impl Registers {
         transfer(libc::PTRACE_GETREGSET, tid, TLS_SET, &mut thread_pointer)?;
         (registers.thread_pointer, registers.number) = (thread_pointer, kernel_syscall(tid)?);
         if registers.is_at_syscall() {
-            // If `/proc` is closed to us, x0 is right until the call returns.
-            let kept = first_argument();
+            // Where the kernel does not say, x0 is right until the call returns.
+            let kept = kernel_first_argument(tid)?;
             (registers.first_argument, registers.is_argument_kept) = (kept.unwrap_or(raw.regs[0]), kept.is_some());
         } else {
-            registers.recall_syscall(tid, first_argument)?;
+            registers.recall_syscall(tid)?;
         }
         Ok(registers)
     }
 
     /// Finds the call that the thread was in from the instructions around it.
-    fn recall_syscall(&mut self, tid: Pid, first_argument: impl FnOnce() -> Option<u64>) -> Result<(), Errno> {
+    fn recall_syscall(&mut self, tid: Pid) -> Result<(), Errno> {
         let Ok(code) = ptrace::read(tid, self.raw.pc.wrapping_sub(4) as _) else { return Ok(()) };
         let (is_after, is_before) = (code as u32 == SVC, (code >> 32) as u32 == SVC);
         let number = self.raw.regs[NUMBER] as i32;
         if number < 0 || !(is_after || is_before) {
             return Ok(());
         }
-        // `/proc` shows the kernel's copy of the argument only while the thread has a call's number.
-        set_kernel_syscall(tid, number)?;
-        let first_argument = first_argument();
-        set_kernel_syscall(tid, NO_SYSCALL)?;
-        let Some(first_argument) = first_argument else { return Ok(()) };
+        let Some(first_argument) = kernel_first_argument(tid)? else { return Ok(()) };
         if !is_after {
             let call = Syscall::new(number.into(), &self.raw.regs[..6]);
             let Some(result) = restart_result(&call).filter(|_| first_argument == call.arguments[0]) else {
@@ -223,6 +219,24 @@ impl Registers {
         values[usize::from(dwarf::STACK_POINTER)] = self.raw.sp;
         (!self.is_32_bit).then_some(values)
     }
+}
+
+/// The kernel's copy of the first argument of the thread's latest call. `None` before Linux 5.3.
+///
+/// The kernel shows it only at a call's entry or at a seccomp stop, and knows the latter by the stop's `siginfo` alone.
+/// So that is replaced for a moment. `/proc` would need the call's number back, and setting that overwrites the copy.
+fn kernel_first_argument(tid: Pid) -> Result<Option<u64>, Errno> {
+    const GET_SYSCALL_INFO: c_uint = 0x420e;
+    const FIRST_ARGUMENT_AT: usize = 4;
+    let (own, mut info) = (ptrace::getsiginfo(tid)?, [0u64; FIRST_ARGUMENT_AT + 1]);
+    // SAFETY: a `siginfo_t` holds only integers.
+    let mut at_seccomp: libc::siginfo_t = unsafe { std::mem::zeroed() };
+    (at_seccomp.si_signo, at_seccomp.si_code) = (libc::SIGTRAP, libc::SIGTRAP | libc::PTRACE_EVENT_SECCOMP << 8);
+    ptrace::setsiginfo(tid, &at_seccomp)?;
+    // SAFETY: the kernel writes at most the size of `info`.
+    let whole_len = unsafe { libc::ptrace(GET_SYSCALL_INFO, tid, size_of_val(&info), &raw mut info) };
+    ptrace::setsiginfo(tid, &own)?;
+    Ok((whole_len >= size_of_val(&info) as c_long).then_some(info[FIRST_ARGUMENT_AT]))
 }
 
 fn kernel_syscall(tid: Pid) -> Result<i32, Errno> {

@@ -22,8 +22,7 @@ pub const HIDES_REGISTER_AT_SYSCALL_STOP: bool = false;
 pub struct Registers(pub(super) user_regs_struct);
 
 impl Registers {
-    /// `first_argument` reads that of the thread's latest system call, for a CPU on which the result replaces it.
-    pub fn read(tid: Pid, _first_argument: impl FnOnce() -> Option<u64>) -> Result<Self, Errno> {
+    pub fn read(tid: Pid) -> Result<Self, Errno> {
         ptrace::getregs(tid).map(Self)
     }
 

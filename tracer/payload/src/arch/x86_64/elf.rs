@@ -49,7 +49,8 @@ macro_rules! weak_import {
     ($(#[$doc:meta])* $name:ident = $symbol:literal: $type:ty) => {
         $(#[$doc])*
         pub fn $name() -> Option<$type> {
-            let address: usize;
+            // A reference that is made from an integer may not be read through, and the compiler relies on that.
+            let address: *const ();
             // SAFETY: a weak symbol's GOT entry holds null or the symbol's address, and the type allows for both.
             unsafe {
                 core::arch::asm!(
@@ -58,7 +59,7 @@ macro_rules! weak_import {
                     out(reg) address,
                     options(pure, readonly, nostack),
                 );
-                core::mem::transmute::<usize, Option<$type>>(address)
+                core::mem::transmute::<*const (), Option<$type>>(address)
             }
         }
     };

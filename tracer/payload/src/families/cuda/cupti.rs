@@ -14,6 +14,7 @@ use crate::sys::libc;
 /// The API version of CUDA 11.8.
 const OLDEST_VERSION: u32 = 18;
 const SUCCESS: u32 = 0;
+const INSUFFICIENT_PRIVILEGES: u32 = 35;
 const MULTIPLE_SUBSCRIBERS: u32 = 39;
 const PTHREAD_IDS: u32 = 0;
 const KERNEL_THREAD_IDS: u32 = 1;
@@ -29,6 +30,8 @@ pub enum CuptiError {
     Unusable(FixedString),
     /// This copy started, and then failed. The driver will serve no other copy.
     Failed(FixedString),
+    /// The driver lets only root trace, as a Jetson's does.
+    Denied(FixedString),
     /// Another profiler is using CUPTI.
     Taken,
 }
@@ -101,6 +104,7 @@ impl Cupti {
             _ => unsafe {
                 (self.result_name)(result, &mut name);
                 let (path, name) = (self.path(), libc::narrow_text(name).bytes);
+                let error = if result == INSUFFICIENT_PRIVILEGES { CuptiError::Denied } else { error };
                 Err(error(FixedString::of(&[path.bytes(), b" could not ", what, b" (", name, b")"])))
             },
         }

@@ -18,6 +18,8 @@ use crate::sys::fixed_string::FixedString;
 use crate::sys::{self, libc, seccomp};
 
 const CUDA_ERROR_NOT_INITIALIZED: c_int = 3;
+/// CUPTI 13 can crash a process that has one of these and may not open it.
+const JETSON_PROFILING_DEVICES: [&CStr; 2] = [c"/dev/nvgpu/igpu0/prof", c"/dev/nvhost-prof-gpu"];
 
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
@@ -63,6 +65,9 @@ pub fn start_late() {
 }
 
 fn start() {
+    if let Some(device) = JETSON_PROFILING_DEVICES.into_iter().find(|device| sys::is_access_denied(device)) {
+        return report_error(CuptiError::Denied(FixedString::of(&[b"it may not open ", device.to_bytes()])));
+    }
     let mut first_failure = None;
     let outcome = search::try_each(&mut |path, is_required| match try_library(path, is_required) {
         None => ControlFlow::Continue(()),

@@ -18,6 +18,7 @@ pub fn report(status: Status, number: u64, text: &[u8]) {
 pub fn report_error(error: CuptiError) {
     match error {
         CuptiError::Unusable(why) | CuptiError::Failed(why) => report(Status::Failed, 0, why.bytes()),
+        CuptiError::Denied(why) => report(Status::Denied, 0, why.bytes()),
         CuptiError::Taken => report(Status::InUse, 0, b""),
     }
 }
