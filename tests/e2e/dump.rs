@@ -3,11 +3,11 @@
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Job, Lab, may_attach, skip_unless, status_of, wait_until};
+use crate::support::{IS_X86, Job, Lab, may_attach, skip_unless, status_of, wait_until};
 
 const NEEDS_ACCESS: &str = "it needs leave to read a process that is no descendant";
 /// A requester that, as under Yama, cannot read the job itself. The call is `process_vm_readv`.
-const BLIND: &str = "./deny_syscall 310 forkline";
+const BLIND: &str = if IS_X86 { "./deny_syscall 310 forkline" } else { "./deny_syscall 270 forkline" };
 
 fn lab() -> Lab {
     Lab::new().with("stands_still.py")

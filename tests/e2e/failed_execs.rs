@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::Value;
 
-use crate::support::{Lab, Recorded, as_each_user, may_attach, may_unshare, needs, skip_unless};
+use crate::support::{IS_X86, Lab, Recorded, as_each_user, may_attach, may_unshare, needs, skip_unless};
 
 const EXECS: [&str; 10] =
     ["execve", "execv", "execvp", "execvpe", "execl", "execlp", "execle", "fexecve", "execveat", "syscall"];
@@ -145,7 +145,8 @@ fn a_script_with_no_shebang_fails_only_where_nothing_falls_back_on_a_shell() {
 fn each_cause_is_found_before_its_files_are_gone() {
     let lab = lab_with("gcc").with_build("fails_exec", "gcc -Wl,--dynamic-linker=/none/ld.so", "no_loader");
     let mut foreign = std::fs::read(lab.path("fails_exec")).unwrap();
-    foreign[18] = 183;
+    let (machine, mismatch) = if IS_X86 { (183, "wrong-architecture|aarch64") } else { (62, "wrong-architecture|x86_64") };
+    foreign[18] = machine;
     put(&lab, "foreign", 0o755, foreign);
     put(&lab, "windows", 0o755, "MZ\0\0");
     put(&lab, "no_interpreter", 0o755, "#! /none/python -u\n");
@@ -164,7 +165,7 @@ fn each_cause_is_found_before_its_files_are_gone() {
         ("./first", "directory|"),
         ("./fifo", "not-a-file|"),
         ("./link", "broken-link|gone"),
-        ("./foreign", "wrong-architecture|aarch64"),
+        ("./foreign", mismatch),
         ("./windows", "bad-format|a Windows program"),
         ("./busy", "busy|"),
         ("./loop", "unknown|"),

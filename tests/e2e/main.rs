@@ -12,6 +12,7 @@ mod dump;
 mod explain;
 mod failed_execs;
 mod injection;
+mod limits;
 mod memory;
 mod merge;
 mod nvtx;

@@ -21,7 +21,7 @@ __asm__(".symver posix_spawn, posix_spawn@GLIBC_2.2.5");
 #define ARGUMENTS "1", "2", "3", "4", "5", "6", "7"
 
 static char *environment[] = {"GIVEN=yes", NULL};
-static char long_word[1 << 18];
+static char long_word[1 << 22];
 
 static void search(const char *name, char **argv) {
     char path[4096];

@@ -6,7 +6,8 @@
 int main(int argc, char **argv) {
     int verdict = strcmp(argv[2], "kill") ? SECCOMP_RET_ERRNO | EPERM : SECCOMP_RET_KILL_PROCESS;
     struct sock_filter filter[] = {LOAD_NUMBER,  ALLOW(exit_group),      ALLOW(write),      ALLOW(clone),
-                                   ALLOW(wait4), ALLOW(set_robust_list), OTHERWISE(verdict)};
+                                   ALLOW(wait4), ALLOW(set_robust_list), ALLOW(rt_sigprocmask),
+                                   OTHERWISE(verdict)};
     struct sock_filter lenient[] = {LOAD_NUMBER,          ON(mremap, verdict),          ON(madvise, verdict),
                                     ON(clock_nanosleep, verdict), OTHERWISE(SECCOMP_RET_ALLOW)};
     emit("before", atol(argv[3]));

@@ -12,7 +12,7 @@ void in_code(void) {}
 #define MEGABYTE (1 << 20)
 
 int main(void) {
-    char *start = (char *)(((size_t)dlsym(RTLD_DEFAULT, "in_code") | 4095) + 1 + MEGABYTE), *end = start + 32 * MEGABYTE;
+    char *start = (char *)(((size_t)dlsym(RTLD_DEFAULT, "in_code") | 0xffff) + 1 + MEGABYTE), *end = start + 32 * MEGABYTE;
     CHECK((char *)dlsym(RTLD_DEFAULT, "in_data") > end);
     while ((char *)mmap(NULL, MEGABYTE / 4, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) > start) {}
     CHECK(!munmap(start, end - start));

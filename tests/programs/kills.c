@@ -35,9 +35,9 @@ static void kill_one(const char *way, pid_t child) {
     if (WAY("syscall")) CHECK(syscall(SYS_kill, child, SIGKILL) == 0);
     if (WAY("tgkill")) CHECK(tgkill(child, child, SIGKILL) == 0);
     if (WAY("pidfd")) {
-        int pidfd = syscall(SYS_pidfd_open, child, 0);
+        int pidfd = syscall(__NR_pidfd_open, child, 0);
         if (pidfd < 0) return kill_one("kill", child);
-        CHECK(syscall(SYS_pidfd_send_signal, dup2(pidfd, 120), SIGKILL, NULL, 0) == 0);
+        CHECK(syscall(__NR_pidfd_send_signal, dup2(pidfd, 120), SIGKILL, NULL, 0) == 0);
     }
 }
 

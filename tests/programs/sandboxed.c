@@ -7,7 +7,8 @@
 
 static void confine(void) {
     struct sock_filter filter[] = {LOAD_NUMBER,  ALLOW(exit_group),      ALLOW(write),   ALLOW(clone),
-                                   ALLOW(wait4), ALLOW(set_robust_list), OTHERWISE(KILL)};
+                                   ALLOW(wait4), ALLOW(set_robust_list), ALLOW(rt_sigprocmask),
+                                   OTHERWISE(KILL)};
     install("instruction", filter, sizeof filter);
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::job::{Finished, Job};
-use super::machine::{is_root, yama_scope};
+use super::machine::{IS_X86, is_root, yama_scope};
 use super::recorded::Recorded;
 
 const NOBODY: u32 = 65534;
@@ -69,7 +69,9 @@ impl Lab {
     /// `compiler` may include flags.
     pub fn with_build(self, name: &str, compiler: &str, output: &str) -> Self {
         let headers = installed("FORKLINE_TEST_NVTX");
-        let flags = format!("-O1 -Wall -Werror -Wno-unused-result -D_GNU_SOURCE -isystem '{}'", headers.display());
+        let flags = format!("'@{SOURCES}/gcc-flags' -isystem '{}'", headers.display());
+        // GCC's atomics on aarch64 would call a function that musl lacks.
+        let flags = if IS_X86 || !compiler.starts_with("musl") { flags } else { flags + " -mno-outline-atomics" };
         let script = format!("{compiler} {flags} '{SOURCES}/{name}.c' -o '{output}' -pthread -ldl");
         Job::start(Command::new("sh").args(["-c", &script]).current_dir(self.folder.path())).finish().ok();
         self

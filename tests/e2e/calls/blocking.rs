@@ -100,7 +100,8 @@ fn a_hang_is_shown_when_its_process_is_killed_even_after_a_handler_has_run() {
     let (job, pid) = hang(&lab, "exec forkline profile -o run ./blocks hang");
     kill(pid, Signal::SIGUSR1).unwrap();
     assert_eq!(job.line(), "signalled");
-    wait_until("the handler has returned", || lab.sh(&format!("grep -q '^0 ' /proc/{pid}/syscall")).status.success());
+    let is_reading = format!("grep -q '^{} ' /proc/{pid}/syscall", libc::SYS_read);
+    wait_until("the handler has returned", || lab.sh(&is_reading).status.success());
     kill(pid, Signal::SIGKILL).unwrap();
     assert!(!job.finish().stderr.contains("unbalanced"));
     assert_eq!(hangs(&lab), HANGS);

@@ -37,6 +37,16 @@ fn wide_vectors_pass_untouched_even_through_a_full_ring() {
 }
 
 #[test]
+#[cfg(target_arch = "aarch64")]
+fn a_function_with_a_vector_calling_convention_is_passed_over() {
+    let (lab, vector) = (Lab::new(), "__attribute__((aarch64_vector_pcs)) void lib_vector(void)");
+    lab.sh(&format!("echo '{vector} {{}} void lib_plain(void) {{}}' | gcc -shared -x c - -o libhooked.so")).ok();
+    let main = "void lib_plain(void); int main(void) { lib_vector(), lib_plain(); }";
+    lab.sh(&format!("echo '{vector}; {main}' | gcc -x c - -o hooked {LINKED}")).ok();
+    assert_eq!(lab.undisturbed_with(HOOK, "./hooked").calls(TABLE), ["lib_plain|1|0"]);
+}
+
+#[test]
 fn jumps_forks_and_coroutines_work_inside_a_hooked_call() {
     let lab = build("gcc", LINKED);
     assert_eq!(lab.undisturbed_with(HOOK, "./hooked jump").calls(TABLE), ["lib_call|2|2", "lib_plain|2|0"]);

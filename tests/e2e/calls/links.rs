@@ -82,6 +82,13 @@ fn a_waker_in_a_pid_namespace_has_the_id_that_forkline_sees() {
 }
 
 #[test]
+fn a_descriptor_past_the_tables_size_displaces_an_earlier_one() {
+    let lab = Lab::new().with("passes_limit");
+    let child = profile(&lab, "prlimit --nofile=4000 ./passes_limit descriptors");
+    assert_waits(&format!("read|Pipe|*||false|Returned|{child}"), &waits_of(&lab, "passes_limit"));
+}
+
+#[test]
 fn a_raw_filter_is_not_tripped_and_earlier_descriptors_are_known() {
     let lab = Lab::new().with("filtered_pipes");
     profile(&lab, "sh -c 'echo | ./filtered_pipes'");

@@ -1,11 +1,15 @@
 //! Tight resource limits, and large demands.
 
-use crate::support::{Lab, as_each_user, may_unshare, skip_unless};
+use crate::support::{IS_X86, Lab, as_each_user, may_unshare, skip_unless};
+
+/// On aarch64 everything is laid out for pages of up to 64 kB.
+const MEGABYTES: u32 = if IS_X86 { 1 } else { 2 };
 
 #[test]
 fn a_target_under_tight_limits_is_recorded() {
     as_each_user(Lab::new().with("emit"), |lab| {
-        for limit in ["--nofile=4", "--fsize=0", "--as=8000000", "--stack=65536", "--data=1000000", "--memlock=0"] {
+        let data = format!("--data={MEGABYTES}000000");
+        for limit in ["--nofile=4", "--fsize=0", "--as=8000000", "--stack=65536", &data, "--memlock=0"] {
             let recorded = lab.undisturbed(&format!("prlimit {limit} ./emit a 1 ./emit b 20000"));
             assert_eq!(recorded.counts(), ["a|1|1", "b|20000|1"], "{limit}");
         }
@@ -23,7 +27,7 @@ fn tight_limits_do_not_stop_the_payload_from_being_handed_over() {
 #[test]
 fn forkline_itself_works_under_tight_limits() {
     let lab = Lab::new().with("emit").unprivileged();
-    for limit in ["--nofile=16", "--fsize=1000000", "--as=100000000"] {
+    for limit in ["--nofile=16", &format!("--fsize={MEGABYTES}000000"), "--as=100000000"] {
         let script = "for each in 1 2 3 4; do ./emit a 2000 & done; wait";
         let run = lab.sh(&format!("prlimit {limit} forkline profile -fo run sh -c '{script}'")).ok();
         assert_eq!(lab.open("run").counts(), ["a|8000|4"], "{limit}: {run:?}");
@@ -46,7 +50,7 @@ fn a_file_size_limit_that_is_too_tight_is_named() {
     let lab = Lab::new().unprivileged();
     let run = lab.sh("prlimit --fsize=8000 forkline profile -o run echo done");
     assert!(run.status.code() == Some(125) && run.stdout.is_empty() && run.stderr.contains("ulimit -f"), "{run:?}");
-    let run = lab.sh("prlimit --fsize=30000 forkline profile -o run echo done").ok();
+    let run = lab.sh("prlimit --fsize=300000 forkline profile -o run echo done").ok();
     assert!(run.stdout == "done\n" && run.stderr.contains("ulimit -f"), "{run:?}");
     assert_eq!(lab.open("run").processes.len(), 1);
 }

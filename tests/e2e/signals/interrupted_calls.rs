@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::support::{Finished, Job, Lab, may_attach, needs, skip_unless, wait_until};
+use crate::support::{Finished, IS_X86, Job, Lab, may_attach, needs, skip_unless, wait_until};
 
 const SENDS: &str = "write-pipe writev-pipe writev2-pipe write-terminal write writev-tcp send send-tcp-timeout send-timeout \
                      sendmsg sendmmsg sendfile splice";
@@ -137,8 +137,10 @@ fn the_signals_that_forklines_own_exit_causes_cut_no_call_short() {
     for _ in 0..10 {
         let mut job = lab.start(&format!("exec {PROFILE} --wait primary sh -c '{script}'"));
         let (reader, stopped) = (socket_reader(&job), job.line());
-        let call = || std::fs::read_to_string(format!("/proc/{stopped}/syscall")).unwrap();
-        wait_until("it has stopped itself", || call().starts_with(&format!("{} ", libc::SYS_kill)));
+        let read = |file: &str| std::fs::read_to_string(format!("/proc/{stopped}/{file}")).unwrap();
+        // On aarch64 a thread that has taken a signal is in no call.
+        let call = format!("{} ", if IS_X86 { libc::SYS_kill } else { -1 });
+        wait_until("it has stopped itself", || read("cmdline").contains("\0kill") && read("syscall").starts_with(&call));
         job.send("\n");
         assert!(job.wait().success());
         let is_whole = is_still_blocked(&reader);

@@ -1,7 +1,7 @@
 //! Keys and job control, as a user at a terminal meets them.
 
 use super::terminal::{CTRL_C, CTRL_Z, PROMPT, Terminal};
-use crate::support::Lab;
+use crate::support::{Lab, status_of, wait_until};
 
 const STOPPED_BY_KEY: i32 = 128 + libc::SIGTSTP;
 
@@ -87,7 +87,11 @@ fn an_interactive_bash_has_its_own_job_control() {
     let lab = Lab::new().with("on-demand");
     let mut terminal = Terminal::open(&lab);
     terminal.enter("PS1=inner: forkline profile -o run bash --norc --noediting").expect("inner:");
+    terminal.enter("echo $$ >pid").expect("inner:");
+    let pid = std::fs::read_to_string(lab.path("pid")).unwrap();
     for _ in 0..5 {
+        // bash itself may lose one that comes between its prompt and its read.
+        wait_until("it reads", || status_of(pid.trim(), "State").starts_with('S'));
         terminal.press(CTRL_C).expect("inner:");
     }
     terminal.enter("./on-demand").enter("40 2").expect("42").press(CTRL_Z).expect("Stopped").expect("inner:");

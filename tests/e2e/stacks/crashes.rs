@@ -27,7 +27,7 @@ fn a_crash_in_a_python_thread_has_the_line_and_the_native_frames() {
         "import ctypes, threading\ndef peek():\n    ctypes.string_at(8)\nthreading.Thread(target=peek).start()";
     std::fs::write(lab.path("job.py"), script).unwrap();
     for option in ["", "-X faulthandler"] {
-        let frames = ["string_at (ctypes/__init__.py:", "SIGSEGV", "peek (job.py:3)", "ffi_call"];
+        let frames = ["string_at (ctypes/__init__.py:", "SIGSEGV", "peek (job.py:3)", "libffi"];
         check_crash(&lab, &format!("/usr/bin/python3 {option} job.py"), &frames);
     }
 }

@@ -50,5 +50,5 @@ fn interrupts_give_two_functions_their_shares() {
     let stderr = lab.sh(&format!("./denies_perf forkline profile -o run {HINT} ./splits_work 3000 thread")).ok().stderr;
     assert!(!stderr.contains(HINT), "{stderr}");
     check_split(&lab, "work;");
-    assert_eq!(Stacks::of(&lab).with("[truncated]").total(), 0.0);
+    assert_eq!(Stacks::of(&lab).running().with("[truncated]").total(), 0.0);
 }

@@ -94,7 +94,8 @@ fn an_unreadable_process_or_program_costs_only_its_own_stacks_and_is_a_finding()
 fn each_program_of_a_process_has_its_own_names() {
     skip_unless!(has_perf(), NO_PERF);
     let lab = Lab::new().with("splits_work");
-    lab.profile("python -c \"import os; sum(range(10**7)); os.execv('splits_work', ['splits_work', '2000'])\"").0.ok();
+    let exec = "os.execv('splits_work', ['splits_work', str(2000 + int(1000 * time.thread_time()))])";
+    lab.profile(&format!("python -c \"import os, time; sum(range(10**7)); {exec}\"")).0.ok();
     check_split(&lab, "_start;");
     assert_eq!(Stacks::of(&lab).with("heavy").with("<module>").total(), 0.0);
 }

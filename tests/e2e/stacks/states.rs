@@ -10,7 +10,9 @@ fn a_blocked_thread_has_its_callers_and_its_call_with_no_perf() {
         wait_until("it is seen to wait", || Stacks::of(&lab).with("inner;").total() > 0.0);
         job.finish().ok();
         let stacks = Stacks::of(&lab).with("sys_read;[waiting]").with("inner;");
-        assert!(stacks.with("waits;_start;").with(";main;outer;inner;read;sys_read;").total() > 0.0, "{stacks:?}");
+        // From glibc 2.41, `read` hands the call to functions of its own, and may leave no frame.
+        let is_in_read = |stack: &str| ["read;", "__syscall_cancel;", "libc.so.6+"].iter().any(|it| stack.contains(&format!(";inner;{it}")));
+        assert!(stacks.with("waits;_start;").with(";main;outer;inner;").filter(is_in_read).total() > 0.0, "{stacks:?}");
     }
 }
 

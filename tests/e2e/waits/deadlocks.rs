@@ -5,7 +5,7 @@ use forkline_formats::model::Deadlock;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::support::{Job, Lab, wait_until};
+use crate::support::{Job, Lab, skip_unless, wait_until};
 
 const START_METHODS: [&str; 3] = ["fork", "spawn", "forkserver"];
 
@@ -129,6 +129,8 @@ fn pipes_that_python_does_not_read_are_deadlocks() {
 #[test]
 fn python_locks_in_a_cycle_are_found_beside_a_running_thread() {
     let lab = Lab::new().with("gets_stuck.py");
+    let is_older = lab.sh("python -c 'import sys; sys.exit(sys.version_info >= (3, 13))'").status.success();
+    skip_unless!(is_older, "from Python 3.13 a lock has no known holder");
     assert_eq!(kinds(&find(&lab, "python gets_stuck.py abba fork").0), "Semaphore Semaphore");
 }
 

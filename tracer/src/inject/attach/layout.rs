@@ -71,10 +71,22 @@ fn file_name(map: &MemoryMap) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
+/// Joins the pieces of each file's segment. Patching a function, as the hooks and debuggers do, splits its mapping.
+fn join_split(mut maps: Vec<MemoryMap>) -> Vec<MemoryMap> {
+    maps.dedup_by(|next, map| {
+        let is_piece = map.inode != 0 && (next.inode, next.perms, next.address.0) == (map.inode, map.perms, map.address.1);
+        if is_piece {
+            map.address.1 = next.address.1;
+        }
+        is_piece
+    });
+    maps
+}
+
 impl Layout {
     pub fn read(tracee: &Tracee) -> Self {
         let maps = Dir::of(tracee.tid()).process().and_then(|process| process.maps());
-        let maps = maps.or_log(tracee.tid(), "read its memory map").map(|maps| maps.0);
+        let maps = maps.or_log(tracee.tid(), "read its memory map").map(|maps| join_split(maps.0));
         let (mut layout, mut file_start) = (Self::default(), None);
         let (mut libc, mut libdl, mut vdso) = (None, None, 0..0);
         for map in maps.iter().flatten() {

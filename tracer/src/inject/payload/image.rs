@@ -64,8 +64,8 @@ mod tests {
 
     #[test]
     fn the_payload_asks_libc_for_nothing_that_allocates_or_locks_in_an_event() {
-        let harmless = "__errno_location __pointer_chk_guard _dl_debug_addr _r_debug clock_gettime environ getauxval gnu_get_libc_version \
-                        pthread_getcpuclockid pthread_self";
+        let harmless = "__errno_location __pointer_chk_guard _dl_debug_addr _r_debug clock_gettime environ getauxval \
+                        gnu_get_libc_version pthread_getcpuclockid pthread_self";
         let only_at_setup = "__register_atfork dlsym pthread_atfork";
         let elf = goblin::elf::Elf::parse(IMAGE).unwrap();
         assert_eq!(elf.libraries, [""; 0]);

@@ -22,6 +22,7 @@ const DT_VERDEF: usize = 0x6fff_fffc;
 const DT_RELACOUNT: usize = 0x6fff_fff9;
 const STT_FUNC: u8 = 2;
 const STT_GNU_IFUNC: u8 = 10;
+const STO_AARCH64_VARIANT_PCS: u8 = 0x80;
 const HIDDEN_VERSION: u16 = 0x8000;
 
 /// `Elf64_Sym`
@@ -244,8 +245,10 @@ impl<'a> Symbol<'a> {
         raw.section != 0 && raw.value != 0
     }
 
+    /// A function with a vector calling convention does not count: its callers rely on registers that a hook changes.
     fn is_function(&self) -> bool {
-        self.is_defined() && [STT_FUNC, STT_GNU_IFUNC].contains(&(self.raw().info & 15))
+        let raw = self.raw();
+        self.is_defined() && [STT_FUNC, STT_GNU_IFUNC].contains(&(raw.info & 15)) && raw.other & STO_AARCH64_VARIANT_PCS == 0
     }
 
     pub(super) fn size(&self) -> usize {
