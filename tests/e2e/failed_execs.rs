@@ -145,7 +145,8 @@ fn a_script_with_no_shebang_fails_only_where_nothing_falls_back_on_a_shell() {
 fn each_cause_is_found_before_its_files_are_gone() {
     let lab = lab_with("gcc").with_build("fails_exec", "gcc -Wl,--dynamic-linker=/none/ld.so", "no_loader");
     let mut foreign = std::fs::read(lab.path("fails_exec")).unwrap();
-    let (machine, mismatch) = if IS_X86 { (183, "wrong-architecture|aarch64") } else { (62, "wrong-architecture|x86_64") };
+    let (machine, mismatch) =
+        if IS_X86 { (183, "wrong-architecture|aarch64") } else { (62, "wrong-architecture|x86_64") };
     foreign[18] = machine;
     put(&lab, "foreign", 0o755, foreign);
     put(&lab, "windows", 0o755, "MZ\0\0");

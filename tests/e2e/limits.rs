@@ -37,7 +37,8 @@ fn processes_that_find_no_ring_have_their_events_counted() {
 #[test]
 fn the_target_has_two_more_variables_a_tracer_for_its_parent_and_one_sibling() {
     let lab = Lab::new();
-    let names = |output: &str| BTreeSet::from_iter(output.lines().filter_map(|it| Some(it.split_once('=')?.0.to_owned())));
+    let names =
+        |output: &str| BTreeSet::from_iter(output.lines().filter_map(|it| Some(it.split_once('=')?.0.to_owned())));
     let (bare, traced) = (names(&lab.sh("exec env").stdout), names(&lab.profile("env").0.stdout));
     assert_eq!(Vec::from_iter(traced.symmetric_difference(&bare)), ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"]);
 
@@ -50,7 +51,8 @@ fn the_target_has_two_more_variables_a_tracer_for_its_parent_and_one_sibling() {
 
 #[test]
 fn a_raw_mlockall_counts_the_ring_and_a_small_ring_makes_room() {
-    let (lab, job) = (Lab::new().with("passes_limit").unprivileged(), "prlimit --memlock=8388608 ./passes_limit mlockall");
+    let (lab, job) =
+        (Lab::new().with("passes_limit").unprivileged(), "prlimit --memlock=8388608 ./passes_limit mlockall");
     skip_unless!(lab.sh(job).stdout == "0", "the hard `ulimit -l` is below 8 MB");
     assert_eq!(lab.profile(job).0.stdout, "-12");
     lab.undisturbed_with("--buffer-size 64K", job);

@@ -72,7 +72,7 @@ impl Lab {
         let flags = format!("'@{SOURCES}/gcc-flags' -isystem '{}'", headers.display());
         // GCC's atomics on aarch64 would call a function that musl lacks.
         let flags = if IS_X86 || !compiler.starts_with("musl") { flags } else { flags + " -mno-outline-atomics" };
-        let script = format!("{compiler} {flags} '{SOURCES}/{name}.c' -o '{output}' -pthread -ldl");
+        let script = format!("{compiler} {flags} '{SOURCES}/{name}.c' -o '{output}' -pthread -ldl -lutil");
         Job::start(Command::new("sh").args(["-c", &script]).current_dir(self.folder.path())).finish().ok();
         self
     }

@@ -79,7 +79,7 @@ fn a_library_that_is_loaded_later_is_hooked_each_time_and_in_every_process() {
 fn a_function_that_forkline_stands_in_for_counts_once() {
     let lab = Lab::new().with("blocks");
     for families in ["osrt", "none"] {
-        let options = format!("-t {families} --hook libc:recv --hook pthread_mutex_lock,syscall");
+        let options = format!("-t {families} --hook libc:recv,libpthread:recv --hook pthread_mutex_lock,syscall");
         let calls = lab.undisturbed_with(&options, "./blocks each").calls(TABLE);
         assert_eq!(calls, ["pthread_mutex_lock|1|0", "recv|1|0", "syscall|2|0"], "{families}");
     }

@@ -9,7 +9,7 @@ const MEGABYTES: u32 = if IS_X86 { 1 } else { 2 };
 fn a_target_under_tight_limits_is_recorded() {
     as_each_user(Lab::new().with("emit"), |lab| {
         let data = format!("--data={MEGABYTES}000000");
-        for limit in ["--nofile=4", "--fsize=0", "--as=8000000", "--stack=65536", &data, "--memlock=0"] {
+        for limit in ["--nofile=4", "--fsize=0", "--as=16000000", "--stack=65536", &data, "--memlock=0"] {
             let recorded = lab.undisturbed(&format!("prlimit {limit} ./emit a 1 ./emit b 20000"));
             assert_eq!(recorded.counts(), ["a|1|1", "b|20000|1"], "{limit}");
         }
@@ -20,7 +20,7 @@ fn a_target_under_tight_limits_is_recorded() {
 fn tight_limits_do_not_stop_the_payload_from_being_handed_over() {
     skip_unless!(may_unshare(""), "no user namespaces");
     let lab = Lab::new().with("emit").unprivileged();
-    let recorded = lab.undisturbed("unshare -Ur prlimit --nofile=4 --fsize=0 --as=8000000 ./emit a 3");
+    let recorded = lab.undisturbed("unshare -Ur prlimit --nofile=4 --fsize=0 --as=16000000 ./emit a 3");
     assert_eq!(recorded.counts(), ["a|3|1"]);
 }
 

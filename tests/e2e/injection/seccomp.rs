@@ -1,6 +1,6 @@
 //! A filter must never be tripped, and what it keeps from being recorded is counted.
 
-use crate::support::{Lab, MUSL_GCC_WITH_KERNEL_HEADERS, may_unshare, needs, skip_unless};
+use crate::support::{Lab, MUSL_GCC_WITH_KERNEL_HEADERS, as_each_user, may_unshare, needs, skip_unless};
 
 #[test]
 fn a_filter_installed_through_libc_costs_the_process_nothing() {
@@ -68,13 +68,19 @@ fn strict_mode_has_its_events_counted() {
 fn a_filter_is_no_bar_to_the_next_program() {
     let lab = Lab::new().with("denies_ptrace").with("brief_threads").unprivileged();
     assert_eq!(lab.undisturbed("./denies_ptrace env -i ./brief_threads work 4").counts(), ["work|5|2"]);
+    let findings = lab.undisturbed("./denies_ptrace env -i /usr/bin/env /bin/true").findings("variable-changed").len();
+    assert_eq!(findings, 1, "the second env has no variable to clear");
 }
 
 #[test]
 fn landlock_hides_the_payloads_path_and_it_arrives_anyway() {
-    let lab = Lab::new().with("landlocked").with("emit").unprivileged();
+    let lab = Lab::new().with("landlocked").with("emit");
     skip_unless!(lab.sh("./landlocked true").status.success(), "no Landlock");
-    assert_eq!(lab.undisturbed("./landlocked ./emit a 2").counts(), ["a|2|1"]);
+    as_each_user(lab, |lab| assert_eq!(lab.undisturbed("./landlocked ./emit a 2").counts(), ["a|2|1"]));
+    let lab = Lab::new().with("landlocked").with("deny_syscall").with("emit").unprivileged();
+    let job = "forkline profile -o run ./landlocked ./emit b 1";
+    lab.sh(&format!("./deny_syscall {} {job}", libc::SYS_reboot)).ok();
+    assert_eq!(lab.open("run").counts(), ["b|1|1"], "where forkline may gain no privilege either");
 }
 
 #[test]

@@ -125,6 +125,7 @@ fn a_call_that_one_library_passes_to_another_counts_once() {
 
 #[test]
 fn python_reaches_gl_through_ctypes() {
+    needs!(["libgl-dev"]);
     let script = "import ctypes; gl = ctypes.CDLL('libGL.so.1'); [gl.glFlush() for _ in range(7)]";
     assert_eq!(
         Lab::new().undisturbed(&format!("env -i \"$(command -v python)\" -c \"{script}\"")).gl_calls(),

@@ -140,7 +140,9 @@ fn the_signals_that_forklines_own_exit_causes_cut_no_call_short() {
         let read = |file: &str| std::fs::read_to_string(format!("/proc/{stopped}/{file}")).unwrap();
         // On aarch64 a thread that has taken a signal is in no call.
         let call = format!("{} ", if IS_X86 { libc::SYS_kill } else { -1 });
-        wait_until("it has stopped itself", || read("cmdline").contains("\0kill") && read("syscall").starts_with(&call));
+        wait_until("it has stopped itself", || {
+            read("cmdline").contains("\0kill") && read("syscall").starts_with(&call)
+        });
         job.send("\n");
         assert!(job.wait().success());
         let is_whole = is_still_blocked(&reader);

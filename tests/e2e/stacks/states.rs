@@ -11,7 +11,9 @@ fn a_blocked_thread_has_its_callers_and_its_call_with_no_perf() {
         job.finish().ok();
         let stacks = Stacks::of(&lab).with("sys_read;[waiting]").with("inner;");
         // From glibc 2.41, `read` hands the call to functions of its own, and may leave no frame.
-        let is_in_read = |stack: &str| ["read;", "__syscall_cancel;", "libc.so.6+"].iter().any(|it| stack.contains(&format!(";inner;{it}")));
+        let is_in_read = |stack: &str| {
+            ["read;", "__syscall_cancel;", "libc.so.6+"].iter().any(|it| stack.contains(&format!(";inner;{it}")))
+        };
         assert!(stacks.with("waits;_start;").with(";main;outer;inner;").filter(is_in_read).total() > 0.0, "{stacks:?}");
     }
 }

@@ -5,8 +5,8 @@
 pub enum Hooks {
     /// The program is set up to load the payload.
     Injected {
-        /// The injection variables that the program was given.
-        variables: &'static [&'static str],
+        /// The injection variables that are in the program's environment.
+        variables: Vec<&'static str>,
         /// The injection variables that had named some other library.
         replaced: Vec<&'static str>,
     },

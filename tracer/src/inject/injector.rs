@@ -55,7 +55,7 @@ impl Injector {
             _ if arch::has_shadow_stack(|name| status.field(name)) => {
                 refuse("its shadow stack forbids the call that would load them")
             }
-            Loader::Glibc => Hooks::Injected { variables: self.payload.variables(), replaced: Vec::new() },
+            Loader::Glibc => Hooks::Injected { variables: self.payload.variables().to_vec(), replaced: Vec::new() },
         }
     }
 

@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::io;
 
-use crate::arch::SYS_OPEN;
+use crate::arch::{Registers, SYS_OPEN};
 use crate::proc::Dir;
 use crate::ptrace::remote_syscalls::RemoteSyscalls;
 use crate::ptrace::tracee::Tracee;
@@ -46,10 +46,15 @@ pub(super) fn create_file(
 /// Whether the thread's current system call opens a path that ends with `name`.
 pub(super) fn opens(tracee: &Tracee, name: &str) -> io::Result<bool> {
     let registers = tracee.registers()?;
-    let path = match registers.syscall() {
-        Some(SYS_OPEN) => registers.argument(0),
-        Some(libc::SYS_openat) => registers.argument(1),
-        _ => return Ok(false),
-    };
-    Ok(tracee.read_string(path, 512).is_ok_and(|path| path.ends_with(name.as_bytes())))
+    let Some(index) = path_argument(&registers) else { return Ok(false) };
+    Ok(tracee.read_string(registers.argument(index), 512).is_ok_and(|path| path.ends_with(name.as_bytes())))
+}
+
+/// Which argument is the path, if the system call opens a file.
+pub(super) fn path_argument(registers: &Registers) -> Option<usize> {
+    match registers.syscall()? {
+        SYS_OPEN => Some(0),
+        libc::SYS_openat => Some(1),
+        _ => None,
+    }
 }

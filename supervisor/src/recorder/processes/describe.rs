@@ -88,7 +88,7 @@ impl Fingerprint {
         let environment = Environment::new(exec.environment.as_deref().unwrap_or_default());
         let mut variables = WATCHED_VARIABLES.map(|name| environment.get(name).map(digest));
         let (injected, replaced) = match &exec.hooks {
-            tracer::Hooks::Injected { variables, replaced } => (*variables, &replaced[..]),
+            tracer::Hooks::Injected { variables, replaced } => (&variables[..], &replaced[..]),
             _ => Default::default(),
         };
         let mut changed_variables = BTreeMap::new();

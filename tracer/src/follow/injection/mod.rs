@@ -57,8 +57,8 @@ impl Injections {
                 };
                 (outcome, program.will_trace_itself())
             }
-            // The program was killed, and never ran.
-            (Err(Errno::ESRCH), _) => (Hooks::Off.into(), false),
+            // The program was killed, and never ran. gVisor says only that its memory has gone.
+            (Err(Errno::ESRCH | Errno::EFAULT), _) => (Hooks::Off.into(), false),
             (Err(errno), _) => {
                 log::debug!("pid {pid}: cannot read the stack of {executable:?}: {errno}");
                 (Hooks::Unreadable.into(), false)
@@ -81,7 +81,7 @@ impl Injections {
             }
             // The process is in mid-exec or is ending, and its next stop will tell which.
             (Some(injector), Err(_)) => {
-                Hooks::Injected { variables: injector.payload().variables(), replaced: Vec::new() }
+                Hooks::Injected { variables: injector.payload().variables().to_vec(), replaced: Vec::new() }
             }
         };
         if matches!(hooks, Hooks::Failed(_) | Hooks::Unreadable) {

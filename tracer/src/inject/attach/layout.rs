@@ -74,7 +74,8 @@ fn file_name(map: &MemoryMap) -> &str {
 /// Joins the pieces of each file's segment. Patching a function, as the hooks and debuggers do, splits its mapping.
 fn join_split(mut maps: Vec<MemoryMap>) -> Vec<MemoryMap> {
     maps.dedup_by(|next, map| {
-        let is_piece = map.inode != 0 && (next.inode, next.perms, next.address.0) == (map.inode, map.perms, map.address.1);
+        let is_piece =
+            map.inode != 0 && (next.inode, next.perms, next.address.0) == (map.inode, map.perms, map.address.1);
         if is_piece {
             map.address.1 = next.address.1;
         }

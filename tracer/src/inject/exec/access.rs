@@ -43,8 +43,9 @@ impl SecurityContext {
         if !(has_our_rights && payload.is_visible_to(dir)) {
             return Access::No;
         }
-        // Landlock leaves no trace but the flag that it requires.
+        // Landlock leaves no trace but the flag that it requires, which we may have too.
+        let may_be_landlocked = status.field("NoNewPrivs") == Some("1");
         let same_label = self.security_label.is_none() || dir.read("attr/current").ok() == self.security_label;
-        if same_namespace && same_label && matches_ours("NoNewPrivs") { Access::Yes } else { Access::Maybe }
+        if same_namespace && same_label && !may_be_landlocked { Access::Yes } else { Access::Maybe }
     }
 }

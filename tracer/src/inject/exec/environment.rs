@@ -29,6 +29,10 @@ pub(super) struct Preloaded {
     pub mailbox: u64,
     /// The address of a copy of [`memfd::NAME`].
     pub memfd_name: u64,
+    /// The address of a copy of [`Payload::path_in_proc`].
+    pub path_in_proc: u64,
+    /// The injection variables that are in its environment.
+    pub variables: Vec<&'static str>,
     /// The injection variables that had named some other library.
     pub replaced: Vec<&'static str>,
 }
@@ -59,6 +63,8 @@ impl Preload<'_> {
         }
         // If the strings cannot move, the variables are left out, and the payload's `getenv` answers for them.
         let entries = stack.set_environment(entries, false);
+        let mut variables = self.payload.variables().to_vec();
+        variables.retain(|name| entries.iter().any(|entry| value_of(entry, name).is_some()));
 
         // Given the variable twice, musl heeds the first and glibc the last.
         let mut preloads =
@@ -75,6 +81,7 @@ impl Preload<'_> {
 
         // The mailbox gets its own copies, because a process title may overwrite the variables' strings.
         let (library, memfd_name) = (stack.push_string(self.library.as_bytes()), stack.push(memfd::NAME, 1));
+        let path_in_proc = stack.push_string(self.payload.path_in_proc().as_bytes());
         let mailbox = Mailbox {
             identity: program.identity,
             filters_at_exec: program.status.own_seccomp_filters(),
@@ -90,7 +97,7 @@ impl Preload<'_> {
         let mailbox = stack.push(forkline_wire::bytes_of(&mailbox.into_words()), 16);
         stack.auxv.push([AT_MAILBOX, mailbox]);
         stack.commit()?;
-        Ok(Preloaded { mailbox, memfd_name, replaced })
+        Ok(Preloaded { mailbox, memfd_name, path_in_proc, variables, replaced })
     }
 
     /// The payload goes last, so that the program's own preloads keep their precedence.

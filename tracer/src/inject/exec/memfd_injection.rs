@@ -28,7 +28,9 @@ pub struct MemfdInjection {
     library: String,
     mailbox: u64,
     memfd_name: u64,
-    try_path_first: bool,
+    /// The path that the loader's open is to try first, and during that call the loader's own. Landlock may let a
+    /// program open the payload's named file and not the arena, so this is its path in `/proc`.
+    trial_path: Option<u64>,
     has_seccomp_filter: bool,
     /// The thread's next stop. The first is the exit of the exec itself.
     next: SyscallStop,
@@ -52,7 +54,7 @@ impl MemfdInjection {
             library: library.to_owned(),
             mailbox: preloaded.mailbox,
             memfd_name: preloaded.memfd_name,
-            try_path_first: access == Access::Maybe,
+            trial_path: (access == Access::Maybe).then_some(preloaded.path_in_proc),
             has_seccomp_filter: status.has_own_seccomp_filter(),
             next: SyscallStop::Exit,
             is_opening_payload: false,
@@ -122,10 +124,13 @@ impl MemfdInjection {
             self.calls += 1;
             self.is_opening_payload = memfd::opens(tracee, &self.library)?;
         }
+        if self.is_opening_payload {
+            self.swap_trial_path(tracee)?;
+        }
         match at {
             _ if self.calls > MAX_CALLS => Err(io::Error::other("its loader never asked for the payload")),
             _ if !self.is_opening_payload => Ok(Progress::KeepStepping),
-            SyscallStop::Entry if self.try_path_first => Ok(Progress::KeepStepping),
+            SyscallStop::Entry if self.trial_path.is_some() => Ok(Progress::KeepStepping),
             SyscallStop::Exit if tracee.registers()?.result() >= 0 => Ok(Progress::Done),
             _ if self.has_seccomp_filter => Err(io::Error::other("its sandbox refuses to let it open the payload")),
             _ => {
@@ -134,6 +139,15 @@ impl MemfdInjection {
                 self.substitute_memfd(tracee, at, payload, init_arena).map(|()| Progress::Done)
             }
         }
+    }
+
+    fn swap_trial_path(&mut self, tracee: &Tracee) -> io::Result<()> {
+        let Some(path) = &mut self.trial_path else { return Ok(()) };
+        let mut registers = tracee.registers()?;
+        if let Some(index) = memfd::path_argument(&registers) {
+            std::mem::swap(registers.argument_mut(index), path);
+        }
+        Ok(tracee.set_registers(&registers)?)
     }
 
     fn substitute_memfd(

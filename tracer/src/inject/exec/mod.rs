@@ -55,7 +55,7 @@ pub(super) fn preload(program: &NewProgram, payload: &Payload, tracer_context: &
             mailbox: Some(preloaded.mailbox),
             memfd_injection: (access != Access::Yes)
                 .then(|| MemfdInjection::new(library, &preloaded, access, program.status)),
-            hooks: Hooks::Injected { variables: payload.variables(), replaced: preloaded.replaced },
+            hooks: Hooks::Injected { variables: preloaded.variables, replaced: preloaded.replaced },
         },
         Err(errno) => rewrite_failure(errno).into(),
     }

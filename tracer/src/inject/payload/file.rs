@@ -27,7 +27,7 @@ const SYSTEM_FOLDERS: [&str; 4] = ["/run", "/var/lib", "/var/cache", "/dev"];
 /// A file on disk is removed when this is dropped, or failing that by the next forkline.
 pub(super) struct PayloadFile {
     /// Locked for as long as the file is in use.
-    _file: File,
+    file: File,
     pub path: String,
     has_name: bool,
 }
@@ -56,6 +56,10 @@ impl PayloadFile {
         }
     }
 
+    pub fn path_in_proc(&self) -> String {
+        path_in_proc(&self.file)
+    }
+
     fn create_in(folder: &Path, image: &[u8]) -> io::Result<Self> {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         if !is_private(folder) {
@@ -73,13 +77,13 @@ impl PayloadFile {
         file.lock()?;
         // SAFETY: nothing reads the mapping. It only proves that a loader may map the file as code.
         unsafe { memmap2::MmapOptions::new().len(1).map_exec(&file) }?;
-        Ok(Self { _file: file, path: path.keep()?.display().to_string(), has_name: true })
+        Ok(Self { file, path: path.keep()?.display().to_string(), has_name: true })
     }
 
     fn create_in_memory(image: &[u8]) -> io::Result<Self> {
         let file = File::from(memfd_create(FILE_STEM, MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING)?);
         write_sealed(&file, image)?;
-        Ok(Self { path: path_in_proc(&file), _file: file, has_name: false })
+        Ok(Self { path: path_in_proc(&file), file, has_name: false })
     }
 }
 

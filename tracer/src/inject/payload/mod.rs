@@ -44,6 +44,11 @@ impl Payload {
         &self.file.path
     }
 
+    /// A program that can open the payload by this path can open the arena too.
+    pub(super) fn path_in_proc(&self) -> String {
+        self.file.path_in_proc()
+    }
+
     /// The injection variables that are to name the payload.
     pub(crate) fn variables(&self) -> &'static [&'static str] {
         self.options.variables

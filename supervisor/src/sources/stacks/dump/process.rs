@@ -53,6 +53,7 @@ impl ProcessReader {
                 (reader.program, reader.problem) = (Some(program), why.map(|why| format!("no Python frames: {why}")));
             }
             Some(libc::ESRCH) => reader.problem = Some("no stacks: it is exiting, or is part of the kernel".to_owned()),
+            Some(libc::ENOSYS) => reader.problem = Some("no stacks: this kernel has no process_vm_readv".to_owned()),
             Some(_) => reader.problem = Some(format!("no stacks: {}", denial(&dir, &status))),
         }
         reader

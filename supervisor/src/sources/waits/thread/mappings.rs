@@ -18,9 +18,11 @@ pub struct SharedMapping {
 }
 
 impl SharedMapping {
-    /// Whether `sem_open` made it.
+    /// Whether `sem_open` made it. A new one is mapped by a temporary name, which has no prefix before glibc 2.34.
     pub fn is_semaphore(&self) -> bool {
-        self.name.starts_with(b"/dev/shm/sem.")
+        let Some(name) = self.name.strip_prefix(b"/dev/shm/") else { return false };
+        let is_temporary = name.strip_suffix(b" (deleted)").is_some_and(|name| name.len() == "XXXXXX".len());
+        name.starts_with(b"sem.") || (is_temporary && self.addresses.end - self.addresses.start == procfs::page_size())
     }
 
     /// Whether a process that does not have it could still open it. A System V segment's name is its key.

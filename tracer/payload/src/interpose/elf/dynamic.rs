@@ -131,9 +131,11 @@ impl Dynamic {
         entries.take_while(|&[tag, _]| tag != 0).find(|&[tag, _]| tag == wanted).map(|[_, value]| value)
     }
 
-    /// glibc adds the base to these entries, and musl does not.
+    /// glibc adds the base to these entries, and musl does not. Their size does not tell, since gVisor links its vDSO at
+    /// the top of memory. But a table lies near the dynamic section.
     fn address(&self, tag: usize) -> Option<usize> {
-        self.value(tag).map(|value| if value < self.base { value.wrapping_add(self.base) } else { value })
+        let value = self.value(tag)?;
+        [value, value.wrapping_add(self.base)].into_iter().min_by_key(|address| address.abs_diff(self.entries as usize))
     }
 
     fn find_gnu_hash(&self) -> Option<GnuHash> {
@@ -248,7 +250,9 @@ impl<'a> Symbol<'a> {
     /// A function with a vector calling convention does not count: its callers rely on registers that a hook changes.
     fn is_function(&self) -> bool {
         let raw = self.raw();
-        self.is_defined() && [STT_FUNC, STT_GNU_IFUNC].contains(&(raw.info & 15)) && raw.other & STO_AARCH64_VARIANT_PCS == 0
+        self.is_defined()
+            && [STT_FUNC, STT_GNU_IFUNC].contains(&(raw.info & 15))
+            && raw.other & STO_AARCH64_VARIANT_PCS == 0
     }
 
     pub(super) fn size(&self) -> usize {
