@@ -39,3 +39,14 @@ fn a_recording_in_format_1_opens_whole() {
         assert_eq!(lab.sh(&format!("forkline {command} run >/dev/null")).ok().stderr, "", "{command}");
     }
 }
+
+/// The fixture above is from x86-64, and `tests/platforms/run` opens that on aarch64.
+#[test]
+fn a_recording_from_aarch64_opens_on_any_cpu() {
+    let lab = Lab::new();
+    std::fs::copy(format!("{FIXTURES}/aarch64.forkline"), lab.path("run.forkline")).unwrap();
+    assert_eq!(lab.open("run").counts(), ["a|100|1", "b|20|1"]);
+    let times = Vec::from_iter(lab.report("nvtx_sum").iter().map(|row| row["Total Time (ns)"].as_u64().unwrap()));
+    assert_eq!(times, [326_912, 9024]);
+    assert_eq!(lab.report("cpu_sum")[0]["Name"], "heavy");
+}

@@ -57,8 +57,13 @@ impl Threads {
 
     fn look_at(&mut self, tid: Pid, context: &mut Context) {
         let Some(thread) = self.by_tid.get_mut(&tid) else { return };
-        let now = context.tools.clock.now();
-        if !thread.look(context) {
+        let (now, cpu_ns_before) = (context.tools.clock.now(), thread.state.cpu_ns());
+        let is_alive = thread.look(context);
+        if is_alive && thread.state.cpu_ns() < cpu_ns_before {
+            // Another thread has made an exec and taken this one's id, so the sums no longer add up.
+            (self.cpu_before, self.other_cpu_ns) = (None, None);
+        }
+        if !is_alive {
             thread.end(now, context);
             self.other_cpu_ns = self.other_cpu_ns.map(|ns| ns + thread.cpu_ns_so_far());
             self.by_tid.remove(&tid);
