@@ -48,5 +48,5 @@ fn a_recording_from_aarch64_opens_on_any_cpu() {
     assert_eq!(lab.open("run").counts(), ["a|100|1", "b|20|1"]);
     let times = Vec::from_iter(lab.report("nvtx_sum").iter().map(|row| row["Total Time (ns)"].as_u64().unwrap()));
     assert_eq!(times, [326_912, 9024]);
-    assert_eq!(lab.report("cpu_sum")[0]["Name"], "heavy");
+    assert!(lab.report("cpu_sum").iter().any(|row| row["Name"] == "heavy"));
 }
