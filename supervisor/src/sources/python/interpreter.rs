@@ -82,10 +82,10 @@ impl Interpreter {
         }
     }
 
-    /// The same interpreter in a forked child. It reads nothing.
+    /// The same interpreter in a forked child. It reads nothing. The parent's modules may have changed since the fork,
+    /// so the child's are searched afresh.
     pub fn in_fork(&self, pid: Pid) -> Self {
-        let (threads, worker_name) = (self.threads.in_fork(), self.worker_name.clone());
-        Self { threads, worker_name, ..Self::new(Process::new(pid), self.runtime.clone()) }
+        Self { threads: self.threads.in_fork(), ..Self::new(Process::new(pid), self.runtime.clone()) }
     }
 
     /// Lets the next reads look for new threads, which they do once in a round at most.

@@ -22,7 +22,7 @@ const SOURCES: [(&str, Reader); 5] = [
 ];
 
 /// Remembers where those modules are, since `sys.modules` can have thousands to search.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct WorkerName {
     /// The size of `sys.modules` at the last search.
     module_count: usize,
@@ -36,8 +36,9 @@ impl WorkerName {
             return None;
         }
         let loaded = items(objects, memory.word(interpreter, layout.interpreter.modules).ok()?).ok()?;
-        if std::mem::replace(&mut self.module_count, loaded.len()) != loaded.len() {
+        if self.module_count != loaded.len() {
             self.modules = values_of(objects, &loaded, SOURCES.map(|(name, _)| name)).ok()?;
+            self.module_count = loaded.len();
         }
         let read = |(module, (_, reader)): (&Option<u64>, (_, Reader))| {
             reader(objects, &module_globals(objects, (*module)?).ok()?).ok()
