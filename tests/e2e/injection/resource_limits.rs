@@ -50,7 +50,8 @@ fn a_file_size_limit_that_is_too_tight_is_named() {
     let lab = Lab::new().unprivileged();
     let run = lab.sh("prlimit --fsize=8000 forkline profile -o run echo done");
     assert!(run.status.code() == Some(125) && run.stdout.is_empty() && run.stderr.contains("ulimit -f"), "{run:?}");
-    let run = lab.sh("prlimit --fsize=300000 forkline profile -o run echo done").ok();
+    let bytes = if IS_X86 { 30_000 } else { 300_000 };
+    let run = lab.sh(&format!("prlimit --fsize={bytes} forkline profile -o run echo done")).ok();
     assert!(run.stdout == "done\n" && run.stderr.contains("ulimit -f"), "{run:?}");
     assert_eq!(lab.open("run").processes.len(), 1);
 }

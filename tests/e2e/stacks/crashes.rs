@@ -1,6 +1,6 @@
 //! The stack of the thread that took a fatal signal.
 
-use crate::support::{Lab, needs};
+use crate::support::{IS_X86, Lab, needs};
 
 /// Checks that the closing lines have the first two of `frames`, and that `explain` has them all.
 #[track_caller]
@@ -27,7 +27,9 @@ fn a_crash_in_a_python_thread_has_the_line_and_the_native_frames() {
         "import ctypes, threading\ndef peek():\n    ctypes.string_at(8)\nthreading.Thread(target=peek).start()";
     std::fs::write(lab.path("job.py"), script).unwrap();
     for option in ["", "-X faulthandler"] {
-        let frames = ["string_at (ctypes/__init__.py:", "SIGSEGV", "peek (job.py:3)", "libffi"];
+        // On aarch64 `ffi_call` ends in a jump, and leaves no frame.
+        let in_libffi = if IS_X86 { "ffi_call" } else { "libffi" };
+        let frames = ["string_at (ctypes/__init__.py:", "SIGSEGV", "peek (job.py:3)", in_libffi];
         check_crash(&lab, &format!("/usr/bin/python3 {option} job.py"), &frames);
     }
 }

@@ -1,7 +1,7 @@
 //! Where perf events are denied.
 
 use super::{check_split, self_time};
-use crate::support::{Lab, Stacks, needs};
+use crate::support::{IS_X86, Lab, Stacks, needs};
 
 const HINT: &str = "--sample=process-tree";
 
@@ -50,5 +50,7 @@ fn interrupts_give_two_functions_their_shares() {
     let stderr = lab.sh(&format!("./denies_perf forkline profile -o run {HINT} ./splits_work 3000 thread")).ok().stderr;
     assert!(!stderr.contains(HINT), "{stderr}");
     check_split(&lab, "work;");
-    assert_eq!(Stacks::of(&lab).running().with("[truncated]").total(), 0.0);
+    // On aarch64 `/proc` does not show a stopped thread's link register.
+    let stacks = if IS_X86 { Stacks::of(&lab) } else { Stacks::of(&lab).running() };
+    assert_eq!(stacks.with("[truncated]").total(), 0.0);
 }
