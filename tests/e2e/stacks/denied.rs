@@ -52,5 +52,7 @@ fn interrupts_give_two_functions_their_shares() {
     check_split(&lab, "work;");
     // On aarch64 `/proc` does not show a stopped thread's link register.
     let stacks = if IS_X86 { Stacks::of(&lab) } else { Stacks::of(&lab).running() };
-    assert_eq!(stacks.with("[truncated]").total(), 0.0);
+    // The hooks get a thread's ring on a stack of their own, from which no caller can be found.
+    let truncated = stacks.with("[truncated]").filter(|stack| !stack.contains("[forkline]"));
+    assert_eq!(truncated.total(), 0.0, "{truncated:#?}");
 }

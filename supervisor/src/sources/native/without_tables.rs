@@ -5,14 +5,17 @@ use std::sync::LazyLock;
 use forkline_tracer::UnwindRegisters;
 use forkline_tracer::machine_code::FrameLayout;
 
+use super::module::Module;
 use super::rule::{Caller, Rule};
-use super::unwind_cache::Inferred;
+use super::unwind_cache::{Inferred, Pc};
 use super::unwinder::{Step, Unwinder, Visit};
 
 /// A frame pointer that is further than this from the stack pointer is taken for some other value.
 const MAX_FRAME_BYTES: u64 = 1 << 20;
 /// How many words may lie between a function that never returns and its return address into the root.
 const MAX_WORDS_TO_ROOT: u64 = 8;
+/// How much code may lie between `clone`'s system call and the root of the new thread.
+const MAX_BYTES_TO_ROOT: u64 = 16;
 
 static BY_FRAME_POINTER: LazyLock<Rule> = LazyLock::new(|| Rule::from_layout(FrameLayout::with_frame_pointer()));
 
@@ -38,8 +41,19 @@ pub fn step(unwinder: &mut Unwinder, visit: &mut Visit, registers: &UnwindRegist
         }
         Some(Inferred::Nothing) | None => {}
     }
+    if is_new_thread(module, pc) {
+        return Step::Root;
+    }
     let caller = root_close_by(unwinder, visit).or_else(|| by_frame_pointer(unwinder, registers));
     caller.map_or(Step::Lost, Step::Caller)
+}
+
+/// glibc's `clone` has no tables from its system call to the new thread's root, which follows. Both threads run those
+/// instructions, and the new one is the one that has no return address.
+fn is_new_thread(module: &Module, pc: Pc) -> bool {
+    let Some(mut tables) = module.unwinding().filter(|_| !pc.is_return_address) else { return false };
+    let next_rule = (1..=MAX_BYTES_TO_ROOT).find_map(|ahead| tables.rule(pc.in_module().wrapping_add(ahead)));
+    next_rule.is_some_and(|rule| rule.is_root())
 }
 
 /// For a function that has no tables and never returns, like those from which musl calls `main` and threads.
