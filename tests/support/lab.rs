@@ -17,6 +17,11 @@ fn installed(variable: &str) -> PathBuf {
     std::env::var_os(variable).expect("run the tests with tests/run, which installs what they need").into()
 }
 
+/// Where `tests/setup` puts this version of Python, such as `3.14t`, if it can get it.
+pub fn python_of(version: &str) -> PathBuf {
+    format!("{}-pythons/{version}/bin/python", installed("FORKLINE_TEST_ENV").display()).into()
+}
+
 pub struct Lab {
     folder: tempfile::TempDir,
     user: Option<u32>,

@@ -9,7 +9,7 @@ mod skip;
 mod stacks;
 
 pub use job::{Finished, Job, wait_until};
-pub use lab::{Lab, as_each_user, may_unshare};
+pub use lab::{Lab, as_each_user, may_unshare, python_of};
 pub use machine::{
     GLIBC_LOADER, IS_X86, MUSL_GCC_WITH_KERNEL_HEADERS, MUSL_LOADER, has_wide_vectors, is_root, may_attach, status_of,
 };

@@ -4,6 +4,7 @@ pub(crate) mod call_tree;
 mod coverage;
 pub mod crash;
 pub mod diff;
+mod event_loops;
 pub mod explain;
 pub mod findings;
 pub mod hottest;

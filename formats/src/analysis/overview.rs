@@ -18,12 +18,15 @@ const FOOTER_LINES: usize = 3;
 const MAX_ANSWERS: usize = 2;
 
 /// The reports that may be shown, the most telling first. What the user asked to have recorded leads.
-const ORDER: [&str; 11] = [
+const ORDER: [&str; 14] = [
+    "python_call_sum",
     "nvtx_sum",
     "nvtx_stragglers",
     "cuda_gpu_kern_sum",
     "call_sum",
     "opengl_frame_sum",
+    "event_loop_sum",
+    "await_sum",
     "python_sum",
     "process_sum",
     "parallelism",

@@ -1,4 +1,4 @@
-//! The state of one process's timeline while it is recorded. `records`, `leaf` and `endings` add to it.
+//! The state of one process's timeline while it is recorded. `records`, `leaf`, `python` and `endings` add to it.
 
 use forkline_wire::osrt::InFlight;
 use forkline_wire::{RawLabel, TimeSource};
@@ -11,6 +11,7 @@ use super::metadata::Metadata;
 use super::open::OpenEvent;
 use super::opengl::GlSpans;
 use super::output::Output;
+use super::python::Spans;
 use super::ranges::StartedRanges;
 use super::timebase::Timebase;
 use super::waits::Waits;
@@ -26,7 +27,8 @@ pub struct Assembler {
     pub(super) blocking_labels: BlockingLabels,
     pub(super) waits: Waits,
     pub(super) started: StartedRanges,
-    /// Open ranges, hooked calls and debug groups, which together are limited to `MAX_OPEN_RANGES`.
+    pub(super) spans: Spans,
+    /// Open ranges, calls and debug groups, which together are limited to `MAX_OPEN_RANGES`.
     pub(super) open_count: usize,
     pub(super) cuda: Option<Box<CudaAssembler>>,
     pub(super) gl_spans: GlSpans,
@@ -46,6 +48,7 @@ impl Assembler {
             blocking_labels: BlockingLabels::default(),
             waits: Waits::default(),
             started: StartedRanges::default(),
+            spans: Spans::default(),
             open_count: 0,
             cuda: None,
             gl_spans: GlSpans::default(),
@@ -99,21 +102,22 @@ impl Assembler {
     pub fn caught_up(&mut self) {
         self.started.expire_early_ends();
         self.gl_spans.groups.expire_early_ends();
+        self.dirty |= self.spans.end_pass(&mut self.output);
     }
 
     /// Makes the next [`Self::flush`] list the open ranges even if they have not changed.
     pub fn restate(&mut self) {
         self.dirty |= self.open_count > 0 || self.lanes.iter().any(|lane| lane.calls.blocked.is_some());
+        self.dirty |= self.spans.suspended_coroutines().next().is_some();
     }
 
     /// Ends the current chunk with a list of the open ranges, which stands in for them if the file ends here.
     pub fn flush(&mut self) {
         if std::mem::take(&mut self.dirty) {
-            let pushed =
-                self.lanes.iter().flat_map(|lane| lane.stacks.outermost_first().chain(lane.calls.outermost_first()));
-            let pushed = pushed.map(|open| (None, open));
+            let pushed = self.lanes.iter().flat_map(Lane::open_events).map(|open| (None, open));
+            let suspended = self.spans.suspended_coroutines().map(|open| (None, open));
             let started = self.started.iter().chain(self.gl_spans.groups.iter());
-            self.output.flush(pushed.chain(started.map(|(id, open)| (Some(id), open))));
+            self.output.flush(pushed.chain(started.map(|(id, open)| (Some(id), open))).chain(suspended));
             self.labels.trim();
         }
     }

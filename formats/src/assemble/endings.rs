@@ -20,6 +20,9 @@ impl Assembler {
             self.output.unfinished(open, time.max(lane.last_time + 1), None);
             self.dirty = true;
         }
+        let ended = lane.python_calls.abandon_from(0, time.max(lane.last_time + 1), &mut self.spans, &mut self.output);
+        self.open_count -= ended;
+        self.dirty |= ended > 0;
     }
 
     /// The program ended at `time`, and so did the ranges that it had started.
@@ -35,6 +38,7 @@ impl Assembler {
         let groups = self.gl_spans.end_all(time, &mut self.output);
         self.open_count -= groups;
         self.dirty |= groups > 0;
+        self.dirty |= self.spans.end_all(time, &mut self.output);
         for (id, open) in std::mem::take(&mut self.started).oldest_first() {
             self.output.unfinished(open, time.max(open.start + 1), Some(id));
             self.open_count -= 1;

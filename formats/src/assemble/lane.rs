@@ -3,6 +3,8 @@
 use forkline_wire::osrt::InFlight;
 
 use super::calls::Calls;
+use super::open::OpenEvent;
+use super::python::PythonCalls;
 use super::ranges::RangeStacks;
 use crate::model::Time;
 
@@ -19,6 +21,14 @@ pub(super) struct Lane {
     pub last_swap: Time,
     pub stacks: RangeStacks,
     pub calls: Calls,
+    pub python_calls: PythonCalls,
     /// The status word that names the blocking call which the thread was last seen in.
     pub in_flight: InFlight,
+}
+
+impl Lane {
+    /// The ranges and the calls that its thread is in, each kind from the outermost.
+    pub fn open_events(&self) -> impl Iterator<Item = &OpenEvent> {
+        self.stacks.outermost_first().chain(self.calls.outermost_first()).chain(self.python_calls.outermost_first())
+    }
 }

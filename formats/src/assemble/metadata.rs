@@ -1,8 +1,9 @@
 //! What a process says about itself, rather than puts on its timeline.
 
+use forkline_wire::python::Status;
 use forkline_wire::{self as wire, Decoded, Text};
 
-use crate::model::{Addressee, Category, Program, Time, privacy, text};
+use crate::model::{Addressee, Category, Program, PythonArming, Time, privacy, text};
 
 const SHORT_NAME_CHARS: usize = 256;
 
@@ -29,6 +30,12 @@ pub enum Metadata {
     HookMatched(u64),
     /// The path of a library in which the `--hook` patterns were tried.
     LibrarySearched(Vec<u8>),
+    /// A bit for each `--python-functions` pattern that has matched.
+    PythonMatched(u64),
+    /// The name of a Python function against which those patterns were tried.
+    PythonFunctionSeen(String),
+    /// How far the hooks got with the process's interpreter.
+    PythonArming(PythonArming),
     /// A range began that is not the capture's trigger.
     NameSeen {
         /// The range's name.
@@ -69,6 +76,16 @@ impl Metadata {
             wire::Kind::Library => {
                 Self::LibrarySearched(name.bytes.iter().copied().take_while(|&byte| byte != 0).collect())
             }
+            wire::Kind::PythonMatched => Self::PythonMatched(record.id?),
+            wire::Kind::PythonFunctionSeen => Self::PythonFunctionSeen(short_name(name)),
+            wire::Kind::PythonStatus => Self::PythonArming(match Status::from_number(record.arg.into())? {
+                Status::Armed => PythonArming::Armed,
+                Status::Pending => PythonArming::Pending,
+                Status::UnsupportedVersion => PythonArming::UnsupportedVersion(short_name(name)),
+                Status::StartedEarlier => PythonArming::StartedEarlier,
+                Status::NoToolId => PythonArming::NoToolId,
+                Status::Failed => PythonArming::Failed,
+            }),
             wire::Kind::NameSeen => Self::NameSeen { name: short_name(name), domain: short_name(domain) },
             wire::Kind::Rearmed => Self::Rearmed(short_name(name)),
             wire::Kind::Kill => {

@@ -14,6 +14,7 @@ mod metadata;
 mod open;
 mod opengl;
 mod output;
+mod python;
 mod ranges;
 mod records;
 mod sample_encoder;

@@ -50,6 +50,10 @@ impl Assembler {
             self.take(lane, call, timebase)
         } else if let Some(end) = Decoded::parse_plain(wire::Kind::Return, words) {
             self.take(lane, end, timebase)
+        } else if let Some(call) = Decoded::parse_plain(wire::Kind::PythonCall, words) {
+            self.take(lane, call, timebase)
+        } else if let Some(end) = Decoded::parse_plain(wire::Kind::PythonReturn, words) {
+            self.take(lane, end, timebase)
         } else {
             self.feed_unusual(lane, words, timebase)
         }
@@ -106,6 +110,10 @@ impl Assembler {
             wire::Kind::Return => {
                 self.open_count -= lane.calls.leave(Frame(record.arg), previous_time..time, &mut self.output);
             }
+            wire::Kind::PythonCall | wire::Kind::PythonStart | wire::Kind::PythonResume => {
+                self.enter_python(id, &record, previous_time..time);
+            }
+            wire::Kind::PythonYield | wire::Kind::PythonReturn => self.leave_python(id, &record, previous_time..time),
             wire::Kind::Unwind => {
                 while let Some(open) = lane.stacks.of(record.domain_handle).pop_if(|open| open.depth >= record.arg) {
                     self.open_count -= 1;
@@ -186,6 +194,14 @@ impl Assembler {
                 let call = call.ok_or(Malformed)?;
                 let wait = self.waits.detail(record, call.start..time, timebase).ok_or(Malformed)?;
                 self.output.range_with_detail(&call, time, wait);
+            }
+            wire::Kind::PollGap => {
+                let mut convert = |tick: Option<u64>| timebase.convert(TimeSource::Ticks, tick?);
+                // A forked child's first gap may be older than the clock.
+                if let Some((start, end)) = convert(record.id).zip(convert(record.value.map(|value| value.bits))) {
+                    let gap = OpenEvent { extras: BoxedExtras::default(), ..open(Kind::PollGap, start) };
+                    self.output.range(&gap, end.max(start), None);
+                }
             }
             wire::Kind::OutOfSites => self.output.losses.out_of_sites += 1,
             wire::Kind::OutOfThunks => self.output.losses.out_of_thunks = true,

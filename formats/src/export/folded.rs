@@ -23,6 +23,8 @@ pub enum Stacks {
     Samples,
     /// Its push/pop ranges.
     Ranges,
+    /// The calls that `--python-functions` timed.
+    Calls,
 }
 
 /// The frame that is added to a stack for each part of its time. That of running time is none.
@@ -78,6 +80,7 @@ fn add_process<'a>(
         Stacks::Auto | Stacks::Samples if has_frame_events => Some(Kind::PythonFrame),
         Stacks::Auto if process.has_python_samples && recording.session_of(process).asked_for_python => None,
         Stacks::Auto | Stacks::Ranges => Some(Kind::PushPop),
+        Stacks::Calls => Some(Kind::PythonCall),
         Stacks::Samples => None,
     };
     if let Some(kind) = kind {
@@ -86,7 +89,7 @@ fn add_process<'a>(
             has_events |= !part.times.is_empty();
             graphs.add(root, |graph| graph.add(&part, |_, _, times| [times.on_cpu, 0, 0, times.blocked]))
         })?;
-        if has_events || stacks == Stacks::Ranges {
+        if has_events || matches!(stacks, Stacks::Ranges | Stacks::Calls) {
             return Ok(());
         }
     } else {

@@ -64,8 +64,8 @@ pub(crate) enum SqlTable {
     Calls { name: &'static str, comment: Option<&'static str> },
     /// The table of this name in `forkline.sql`, with the columns of a sampled frame.
     SampledFrames(&'static str),
-    /// None: the tables of samples have what these events are made from.
-    Samples,
+    /// The export leaves them out, or has what they are made from.
+    None,
     /// `NVTX_EVENTS`
     Nvtx,
     /// `FORKLINE_COUNTERS`
@@ -286,14 +286,14 @@ kinds! {
     NativeFrame = 24 {
         shape: Shape::Sample, row: Row::BesideThread("native stacks"), label: "sampled native frame",
         fixed_name: None, category: Some(OWN_CATEGORY), color: None, is_counted: false,
-        table: SqlTable::Samples,
+        table: SqlTable::None,
     }
     /// A stretch in which a thread was in the state that its name gives. It is made from wall samples on reading, and
     /// never stored.
     ThreadState = 25 {
         shape: Shape::Range, row: Row::BesideThread("thread states"), label: "thread state",
         fixed_name: None, category: Some(OWN_CATEGORY), color: None, is_counted: false,
-        table: SqlTable::Samples,
+        table: SqlTable::None,
     }
     /// The process's proportional set size, in bytes: each resident page, divided by the processes that share it.
     Pss = 26 {
@@ -301,11 +301,36 @@ kinds! {
         fixed_name: Some("PSS (bytes)"), category: None, color: None, is_counted: false,
         table: SqlTable::Usage,
     }
+    /// A call of a function that `--python-functions` chose, or one running stretch of a generator or a coroutine.
+    PythonCall = 27 {
+        shape: Shape::Range, row: Row::BesideThread("Python calls"), label: "Python call",
+        fixed_name: None, category: Some("python.call"), color: None, is_counted: true,
+        table: SqlTable::Calls { name: "FORKLINE_PYTHON_CALLS", comment: Some("those that --python-functions chose") },
+    }
+    /// Such a generator or coroutine, from its first stretch to its last. Its thread is the one that started it.
+    PythonSpan = 28 {
+        shape: Shape::AsyncRange, row: Row::BesideThread("generators and coroutines"), label: "whole span",
+        fixed_name: None, category: Some("python.span"), color: None, is_counted: false,
+        table: SqlTable::Calls { name: "FORKLINE_PYTHON_SPANS", comment: Some("whole generators and coroutines") },
+    }
+    /// A long time between two of a thread's calls of `epoll_wait`.
+    PollGap = 29 {
+        shape: Shape::Metadata, row: Row::Thread, label: "gap between polls",
+        fixed_name: None, category: None, color: None, is_counted: false,
+        table: SqlTable::None,
+    }
 }
 
 impl Kind {
+    pub(crate) const USER_RANGES: &[Self] = &[Self::PushPop, Self::StartEnd, Self::PythonCall];
+
     pub(crate) fn shape(self) -> Shape {
         self.info().shape
+    }
+
+    /// Whether its events are the user's own units of work: NVTX ranges, or the calls that stand in for them.
+    pub(crate) fn is_user_range(self) -> bool {
+        Self::USER_RANGES.contains(&self)
     }
 
     /// Whether its events come from CUPTI, and so have a correlation id.

@@ -52,7 +52,7 @@ pub use self::opengl::UntimedSpans;
 pub use self::part::Part;
 pub use self::process::Process;
 pub use self::program::{Hooks, Image, Program, UnmatchedHook, UsedBefore, VariableChange};
-pub use self::python::PythonGap;
+pub use self::python::{PythonArming, PythonGap};
 pub(crate) use self::run::Run;
 pub use self::sample::{CodeOrigin, Frame, Language, Measure, Sample, Stack, ThreadState};
 pub(crate) use self::sample_span::SampleSpan;

@@ -14,7 +14,7 @@ use super::losses::LossCounters;
 use super::part::Part;
 use super::process::Process;
 use super::program::{Image, UnmatchedHook};
-use super::python::PythonGap;
+use super::python::{PythonArming, PythonGap};
 use super::sampling::Sampling;
 use super::session::Session;
 use super::snapshot::ProcessSnapshot;
@@ -128,6 +128,10 @@ pub enum Change {
     Cuda(Box<Cuda>),
     /// These `--hook` patterns matched nowhere in the tree.
     HooksUnmatched(Vec<UnmatchedHook>),
+    /// These `--python-functions` patterns matched nowhere in the tree.
+    PythonFunctionsUnmatched(Vec<UnmatchedHook>),
+    /// Replaces how far `--python-functions` got with the process's interpreter.
+    PythonArming(PythonArming),
     /// The delay or the trigger never opened a window.
     NeverStarted(NeverStarted),
     /// Replaces what is known of the attach to the process.

@@ -14,7 +14,7 @@ use super::lifecycle::{Birth, End, ProcessId, Release, Status};
 use super::losses::LossCounters;
 use super::privacy;
 use super::program::{Image, Program, UnmatchedHook};
-use super::python::PythonGap;
+use super::python::{PythonArming, PythonGap};
 use super::sampling::Sampling;
 use super::snapshot::ProcessSnapshot;
 use super::thread::Thread;
@@ -56,6 +56,12 @@ pub struct Process {
     /// The `--hook` patterns that matched nowhere in the tree. Only the root has any.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unmatched_hooks: Vec<UnmatchedHook>,
+    /// The same for `--python-functions`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unmatched_python_functions: Vec<UnmatchedHook>,
+    /// How far `--python-functions` got with its interpreter, unless it inherited that from a fork.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub python_arming: Option<PythonArming>,
     /// The delay or trigger that the recording waited for in vain. Only the root has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub never_started: Option<Box<NeverStarted>>,

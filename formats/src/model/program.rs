@@ -112,12 +112,12 @@ pub struct UsedBefore {
     pub thread: Option<ThreadTimes>,
 }
 
-/// A `--hook` pattern that matched no function in any process.
+/// A pattern of `--hook` or `--python-functions` that matched no function in any process.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct UnmatchedHook {
     /// The pattern, as typed.
     pub pattern: String,
-    /// The functions that nearly matched, as `LIB:SYMBOL`, the nearest first.
+    /// The functions that nearly matched, as `LIB:SYMBOL` or `module.qualname`, the nearest first.
     pub near_misses: Vec<String>,
 }

@@ -1,6 +1,24 @@
-//! The notes that only Python sampling writes.
+//! The notes on Python interpreters.
 
 use serde::{Deserialize, Serialize};
+
+/// Whether `--python-functions` times the calls in an interpreter, or why not.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PythonArming {
+    /// Its calls are timed.
+    Armed,
+    /// It was running at the attach, and its main thread has run no Python code since.
+    Pending,
+    /// It has this version.
+    UnsupportedVersion(String),
+    /// It is a Python 3.10 that was running at the attach.
+    StartedEarlier,
+    /// Other tools have every id of `sys.monitoring` that forkline may use.
+    NoToolId,
+    /// It lacks a function of the C API, or one failed.
+    Failed,
+}
 
 /// Why a process's Python stacks are missing, wholly or in part.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

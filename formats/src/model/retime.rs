@@ -102,6 +102,8 @@ fn visit_change(change: &mut Change, visit: &mut impl FnMut(&mut Time)) {
         | Change::Snapshot(_)
         | Change::Losses(_)
         | Change::HooksUnmatched(_)
+        | Change::PythonFunctionsUnmatched(_)
+        | Change::PythonArming(_)
         | Change::NeverStarted(_)
         | Change::ThreadTimes { .. }
         | Change::Sampling(_)

@@ -162,3 +162,9 @@ pub struct Sample {
     /// For a wall sample of a thread in a system call that waits, what it waits on.
     pub blocked: Option<Arc<Blocked>>,
 }
+
+impl Sample {
+    /// A `tid` from here up is the number of one of the process's asyncio tasks. A task has wall samples while it is
+    /// suspended, whose stack is its chain of awaits.
+    pub const FIRST_TASK: u32 = 1 << 31;
+}

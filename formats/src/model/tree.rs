@@ -145,6 +145,8 @@ impl Tree {
             Change::Losses(losses) => self.entry(id).losses = losses,
             Change::Cuda(cuda) => self.entry(id).cuda = Some(cuda),
             Change::HooksUnmatched(hooks) => self.entry(id).unmatched_hooks = hooks,
+            Change::PythonFunctionsUnmatched(patterns) => self.entry(id).unmatched_python_functions = patterns,
+            Change::PythonArming(arming) => self.entry(id).python_arming = Some(arming),
             Change::NeverStarted(awaited) => self.entry(id).never_started = Some(Box::new(awaited)),
             Change::Attached(attachment) => self.entry(id).attachment = Some(Box::new(attachment)),
             Change::PythonSampled => self.entry(id).has_python_samples = true,

@@ -110,6 +110,11 @@ impl<'a> RawLabel<'a> {
         Self { shape: number.into(), words: &[] }
     }
 
+    /// Has the same parts, but differs from the label of every record.
+    pub fn twin(self) -> Self {
+        Self { shape: self.shape | 1, ..self }
+    }
+
     #[inline(always)]
     fn parts(&self) -> Option<LabelParts<'a>> {
         let mut rest = self.words;

@@ -22,6 +22,8 @@
 
 /// Longer names are cut.
 pub const MAX_TEXT_BYTES: usize = 128 * 1024;
+/// The shortest time between a thread's calls of `epoll_wait` that is recorded, as a stall of its event loop.
+pub const MIN_POLL_GAP_NS: u64 = 20_000_000;
 /// The depth of a push or pop whose stack the hooks do not track.
 pub const UNKNOWN_DEPTH: u32 = u32::MAX;
 
@@ -55,6 +57,7 @@ pub mod hook;
 pub mod kill;
 pub mod opengl;
 pub mod osrt;
+pub mod python;
 pub mod symbol;
 pub mod wait;
 
@@ -141,6 +144,25 @@ numbered! {
         GlGpuGroup = 36,
         /// Replaces a GPU frame or group whose time is impossible. The field is the error, in nanoseconds.
         GlSkew = 37,
+
+        /// The Python function in the text has been called, with the [`python::Frame`] in `arg`.
+        PythonCall = 38,
+        /// The same for a generator or a coroutine that is known to run for the first time.
+        PythonStart = 39,
+        /// The same for one that may have run before.
+        PythonResume = 40,
+        /// The generator or coroutine with the frame `arg` has been suspended.
+        PythonYield = 41,
+        /// The function with the frame `arg` has returned or raised.
+        PythonReturn = 42,
+        /// `id` has a bit for each `--python-functions` pattern that has matched a function.
+        PythonMatched = 43,
+        /// The text names a Python function that has run while some pattern had matched none.
+        PythonFunctionSeen = 44,
+        /// `arg` is a [`python::Status`].
+        PythonStatus = 45,
+        /// The thread was away from `epoll_wait` from the tick `id` to the tick that is the value.
+        PollGap = 46,
     }
 }
 

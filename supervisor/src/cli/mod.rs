@@ -222,6 +222,8 @@ pub enum Stacks {
     Samples,
     /// NVTX push/pop ranges
     Ranges,
+    /// The calls that --python-functions timed
+    Calls,
 }
 
 #[derive(Args)]

@@ -31,6 +31,9 @@ pub struct RecordArgs {
     /// Time each call to these shared-library functions, such as 'libz*:deflate*'; may be repeated
     #[arg(long, value_name = "[LIB:]SYMBOL", value_delimiter = ',', value_parser = super::hook::pattern)]
     pub hook: Vec<String>,
+    /// Time each call of the Python functions whose module.qualname matches, such as 'mypkg.*'; may be repeated
+    #[arg(long, value_name = "PATTERN", value_delimiter = ',', value_parser = super::hook::python_pattern)]
+    pub python_functions: Vec<String>,
     /// The CUPTI library to use, or a folder with one [default: the program's own, then pip's, conda's or a toolkit's]
     #[arg(long, value_name = "PATH")]
     pub cupti: Option<PathBuf>,

@@ -28,6 +28,7 @@ pub fn run(arguments: &Export) -> Result<ExitCode> {
         None | Some(Stacks::Auto) => folded::Stacks::Auto,
         Some(Stacks::Samples) => folded::Stacks::Samples,
         Some(Stacks::Ranges) => folded::Stacks::Ranges,
+        Some(Stacks::Calls) => folded::Stacks::Calls,
     };
     let path = arguments.output.clone().unwrap_or_else(|| arguments.input.path().with_extension(extension));
     arguments.input.read(|recording| {

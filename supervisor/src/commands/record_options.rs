@@ -19,6 +19,14 @@ use crate::target::RecordOptions;
 const DEFAULT_PYTHON_FREQUENCY: u32 = 100;
 const DEFAULT_CPU_FREQUENCY: u32 = 1000;
 
+fn checked_patterns(option: &str, patterns: &[String]) -> Result<Vec<String>> {
+    ensure!(
+        patterns.len() <= MAX_PATTERNS && patterns.join(",").len() < PATTERN_BYTES,
+        "{option} takes at most {MAX_PATTERNS} patterns, of {PATTERN_BYTES} bytes in all; cover more with each, using `*`"
+    );
+    Ok(patterns.to_vec())
+}
+
 impl RecordArgs {
     /// `ignored` are other options that have no effect, to be named along with these.
     pub fn options(&self, trigger: Option<Trigger>, ignored: &[String]) -> Result<RecordOptions> {
@@ -41,11 +49,8 @@ impl RecordArgs {
 
     /// A trigger brings its family with it.
     fn hooks(&self, trigger: Option<Trigger>) -> Result<Option<PayloadOptions>> {
-        let patterns = self.hook.clone();
-        ensure!(
-            patterns.len() <= MAX_PATTERNS && patterns.join(",").len() < PATTERN_BYTES,
-            "--hook takes at most {MAX_PATTERNS} patterns, of {PATTERN_BYTES} bytes in all; cover more with each, using `*`"
-        );
+        let patterns = checked_patterns("--hook", &self.hook)?;
+        let python_patterns = checked_patterns("--python-functions", &self.python_functions)?;
         let needed =
             trigger.as_ref().map(|it| if matches!(it, Trigger::CudaProfiler) { Family::Cuda } else { Family::Nvtx });
         let wants = |family| self.trace.is_empty() || self.trace.contains(&family) || needed == Some(family);
@@ -56,7 +61,8 @@ impl RecordArgs {
             (false, false) => &[],
         };
         let (osrt_threshold_ns, opengl) = (wants(Family::Osrt).then_some(self.osrt_threshold), wants(Family::Opengl));
-        let wants_any = !variables.is_empty() || osrt_threshold_ns.is_some() || opengl || !patterns.is_empty();
+        let has_patterns = !patterns.is_empty() || !python_patterns.is_empty();
+        let wants_any = !variables.is_empty() || osrt_threshold_ns.is_some() || opengl || has_patterns;
         let (cupti, domains, trigger_never_ends) = (self.cupti.clone(), self.domains()?, false);
         let options = PayloadOptions {
             variables,
@@ -64,6 +70,7 @@ impl RecordArgs {
             osrt_threshold_ns,
             opengl,
             patterns,
+            python_patterns,
             trigger,
             trigger_never_ends,
             domains,

@@ -23,6 +23,10 @@ pub fn apply(metadata: Metadata, id: ProcessId, table: &mut ProcessTable, unmatc
         Metadata::Rearmed(path) => table.amend_attachment(id, |attachment| attachment.rearmed.push(path)),
         Metadata::Kill(kill) => senders::note_kill(table, id, kill),
         Metadata::HookMatched(bits) => unmatched.hooks.note_matches(bits),
+        Metadata::PythonMatched(bits) => unmatched.python.note_matches(bits),
+        Metadata::PythonFunctionSeen(name) => unmatched.python.note_function(name),
+        Metadata::PythonArming(arming) if known.python_arming.as_ref() == Some(&arming) => {}
+        Metadata::PythonArming(arming) => table.change(id, Change::PythonArming(arming)),
         Metadata::LibrarySearched(path) => {
             unmatched.hooks.note_library(path, known.images.last().map_or("", |image| &image.cwd))
         }

@@ -299,7 +299,7 @@ impl Recorder {
         }
         self.writer.set_time(now);
         self.flush();
-        self.report_unmatched_hooks();
+        self.report_unmatched_patterns();
         self.writer.close()
     }
 
@@ -317,13 +317,19 @@ impl Recorder {
         }
         self.settle_sources();
         self.writer.set_time(self.clock.now());
-        self.report_unmatched_hooks();
+        self.report_unmatched_patterns();
     }
 
-    fn report_unmatched_hooks(&mut self) {
-        let hooks = if self.writer.is_open() { self.unmatched.hooks.unmatched() } else { Vec::new() };
+    fn report_unmatched_patterns(&mut self) {
+        if !self.writer.is_open() {
+            return;
+        }
+        let (hooks, functions) = (self.unmatched.hooks.unmatched(), self.unmatched.python.unmatched());
         if !hooks.is_empty() {
             self.writer.note_of_whole_tree(Change::HooksUnmatched(hooks));
+        }
+        if !functions.is_empty() {
+            self.writer.note_of_whole_tree(Change::PythonFunctionsUnmatched(functions));
         }
     }
 }

@@ -36,6 +36,7 @@ pub struct RecorderConfig {
     pub arenas: ArenaConfig,
     pub sources: SourceOptions,
     pub hook_patterns: Vec<String>,
+    pub python_patterns: Vec<String>,
     pub trigger: Option<Trigger>,
 }
 
@@ -104,7 +105,7 @@ impl IdleRecorder {
                 sources,
                 timelines: Timelines::new(writer.shift()),
                 writer,
-                unmatched: Unmatched::new(config.hook_patterns),
+                unmatched: Unmatched::new(config.hook_patterns, config.python_patterns),
                 previous_round: 0,
             };
             recorder.set_sampling(matches!(config.plan, Plan::AtOnce));

@@ -59,9 +59,12 @@ impl Setup {
         robust_list.add(&arena);
         let payload = hooks.clone().and_then(|hooks| set_up_payload(&arena, hooks));
         let nvtx_filter = hooks.as_ref().and_then(nvtx_filter);
-        let session = Session { nvtx_filter, asked_for_python, ..new_session(&clock, Scope::Whole) };
-        let (hook_patterns, trigger) = hooks.map(|hooks| (hooks.patterns, hooks.trigger)).unwrap_or_default();
-        let config = RecorderConfig { clock, plan, arenas: arenas.clone(), sources, hook_patterns, trigger };
+        let (hook_patterns, python_patterns, trigger) =
+            hooks.map(|hooks| (hooks.patterns, hooks.python_patterns, hooks.trigger)).unwrap_or_default();
+        let python_functions = python_patterns.clone();
+        let session = Session { nvtx_filter, asked_for_python, python_functions, ..new_session(&clock, Scope::Whole) };
+        let config =
+            RecorderConfig { clock, plan, arenas: arenas.clone(), sources, hook_patterns, python_patterns, trigger };
         let recorder = IdleRecorder::new(config, arena, tracer);
         dump::server::start();
         let observer = Forwarder { clock, arenas, robust_list, controls: recorder.controls().clone(), root: None };

@@ -1,5 +1,7 @@
-//! Python stacks. Most targets wait for their input, and the test lets them go once the growing recording has them.
+//! Python stacks and calls. Most targets wait for their input, and the test lets them go once the growing recording has them.
 
+mod asyncio;
+mod calls;
 mod exports;
 mod failures;
 mod trees;
@@ -7,6 +9,10 @@ mod truth;
 
 use crate::support::{Job, Lab, Recorded, wait_until};
 use serde_json::Value;
+
+/// Those that have timed calls and sampled tasks.
+const VERSIONS: [&str; 8] = ["3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"];
+const NO_PYTHONS: &str = "it needs the Pythons that tests/setup gets with micromamba";
 
 fn sample(lab: &Lab, command: &str) -> Job {
     let _ = std::fs::remove_file(lab.path("run.forkline"));

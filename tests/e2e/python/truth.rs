@@ -1,12 +1,11 @@
 //! Samples of a running interpreter are true, on every version.
 
 use super::{await_function, functions, is_of, ns, sample};
-use crate::support::{Lab, Stacks, needs, skip_unless, wait_until};
+use crate::support::{Lab, Stacks, needs, python_of, skip_unless, wait_until};
 
 /// The interpreter that `tests/setup` has installed from conda-forge.
 fn conda_python(version: &str) -> Option<String> {
-    let path = format!("{}-pythons/{version}/bin/python", std::env::var("FORKLINE_TEST_ENV").ok()?);
-    std::fs::exists(&path).unwrap().then_some(path)
+    python_of(version).exists().then(|| python_of(version).display().to_string())
 }
 
 fn check_version(version: &str) {

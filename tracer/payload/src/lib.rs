@@ -37,6 +37,7 @@ type Families = family_list![
     // Before `Calls`, so that a function that both want is recorded as an OpenGL call.
     families::opengl::OpenGl,
     families::calls::Calls,
+    families::python::Python,
     families::exec::Exec,
     Dlopen,
     families::safeguards::Safeguards,

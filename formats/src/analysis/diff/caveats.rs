@@ -66,8 +66,11 @@ fn circumstances(runs: [&Run; 2]) -> Vec<String> {
 
 fn remove_events(before: &mut Run, after: &mut Run) -> Vec<String> {
     let mut notes = Vec::new();
-    let kinds =
-        [(Kind::Range, "NVTX ranges", "-t"), (Kind::Call, "hooked calls", "--hook"), (Kind::Kernel, "kernels", "-t")];
+    let kinds = [
+        (Kind::Range, "NVTX ranges", "-t"),
+        (Kind::Call, "timed calls", "--hook and --python-functions"),
+        (Kind::Kernel, "kernels", "-t"),
+    ];
     let lossy = [&*before, &*after].iter().position(|run| run.lost_events > run.events / MAX_LOSS);
     for (kind, plural, option) in kinds {
         let note = match ([&*before, &*after].map(|run| run.tables.contains_key(&kind)), lossy) {
@@ -82,7 +85,7 @@ fn remove_events(before: &mut Run, after: &mut Run) -> Vec<String> {
             }
             ([true, true], None) => {
                 if kind == Kind::Call && !have_same_keys(before, after, kind) {
-                    notes.push("A hooked call that is new or gone may only mean that --hook differed.".to_owned());
+                    notes.push("A call that is new or gone may only mean that the patterns differed.".to_owned());
                 }
                 continue;
             }

@@ -35,9 +35,13 @@ pub(super) fn check_calls(found: &mut Findings, process: &Process) {
     }
 }
 
+/// The end of a sentence that names the near misses, if there are any.
+pub(super) fn nearest(near_misses: &[String]) -> String {
+    if near_misses.is_empty() { String::new() } else { format!("; the nearest: {}", near_misses.join(", ")) }
+}
+
 fn unmatched(UnmatchedHook { pattern, near_misses }: &UnmatchedHook) -> String {
-    let hint =
-        if near_misses.is_empty() { String::new() } else { format!("; the nearest: {}", near_misses.join(", ")) };
+    let hint = nearest(near_misses);
     format!(
         "--hook '{pattern}' matched no function in any process{hint}. Only what a library exports can be hooked, which \
          `nm -D` lists; C++ names are matched in their mangled form."

@@ -31,6 +31,8 @@ codes! {
     CuptiError = "cupti-error",
     CuptiInUse = "cupti-in-use",
     HookUnmatched = "hook-unmatched",
+    PythonUnarmed = "python-unarmed",
+    PythonFunctionUnmatched = "python-function-unmatched",
     PythonUnsupported = "python-unsupported",
     PythonUnreadable = "python-unreadable",
     PythonSamplesFailed = "python-samples-failed",

@@ -58,6 +58,7 @@ fn find(session: &Session, progress: Progress, process: &Process) -> Vec<Finding
         cuda::check_cuda(&mut found, cuda, process.end.is_some());
     }
     calls::check_calls(&mut found, process);
+    python::check_python_calls(&mut found, session, process);
     if let Some(gap) = &process.python_gap {
         python::check_python(&mut found, gap);
     }

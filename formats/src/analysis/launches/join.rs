@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::counts::Launches;
 use super::index::{Builder, Launch, LaunchIndex, Work};
 use crate::file::Recording;
-use crate::model::{Kind, Process, Time};
+use crate::model::{Process, Time};
 
 #[derive(Default)]
 struct InFlight {
@@ -16,13 +16,13 @@ struct InFlight {
     work: Option<Work>,
 }
 
-/// Indexes the process's launches by thread and time. Returns `None` if it has no NVTX range or no GPU operation, so
+/// Indexes the process's launches by thread and time. Returns `None` if it has no range or no GPU operation, so
 /// that there is nothing to project.
 pub(crate) fn index_launches(recording: &Recording, process: &Process) -> io::Result<Option<LaunchIndex>> {
     let (mut launches, mut has_ranges, mut has_operations) = (Launches::default(), false, false);
     recording.read_timeline(process, |batch| {
         launches.count(batch);
-        has_ranges |= batch.labels.iter().any(|label| matches!(label.kind, Kind::PushPop | Kind::StartEnd));
+        has_ranges |= batch.labels.iter().any(|label| label.kind.is_user_range());
         has_operations |= batch.labels.iter().any(|label| label.kind.is_gpu_operation());
         io::Result::Ok(())
     })?;

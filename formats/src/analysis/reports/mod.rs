@@ -1,5 +1,6 @@
 //! The reports of `forkline stats`, each in the file of its name. A new one needs only its entry in [`REPORTS`].
 
+mod await_sum;
 mod call_sum;
 mod cpu_sum;
 pub(super) mod critical_path;
@@ -7,6 +8,7 @@ mod cuda_api_sum;
 mod cuda_gpu_kern_sum;
 mod cuda_gpu_mem_size_sum;
 mod cuda_gpu_mem_time_sum;
+mod event_loop_sum;
 mod memory_sum;
 mod nvtx_gpu_proj_sum;
 mod nvtx_stragglers;
@@ -16,6 +18,7 @@ mod opengl_frame_sum;
 mod osrt_sum;
 mod parallelism;
 mod process_sum;
+mod python_call_sum;
 mod python_line_sum;
 mod python_sum;
 mod wait_sum;
@@ -36,10 +39,13 @@ pub const REPORTS: &[Report] = &[
     nvtx_gpu_proj_sum::REPORT,
     osrt_sum::REPORT,
     call_sum::REPORT,
+    python_call_sum::REPORT,
     opengl_api_sum::REPORT,
     opengl_frame_sum::REPORT,
     python_sum::REPORT,
     python_line_sum::REPORT,
+    event_loop_sum::REPORT,
+    await_sum::REPORT,
     cpu_sum::REPORT,
     process_sum::REPORT,
     parallelism::REPORT,

@@ -1,4 +1,4 @@
-//! NVTX ranges as a GPU saw them: from the first operation that a range launched to the end of the last.
+//! NVTX ranges and Python calls as a GPU saw them: from the first operation that a range launched to the end of the last.
 
 use std::collections::hash_map::Entry;
 use std::io;
@@ -15,13 +15,13 @@ use crate::analysis::stats::shards::{self, Shard};
 use crate::analysis::stats::summary::{Key, time_spread};
 use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
 use crate::file::Recording;
-use crate::model::{Event, Kind, Process};
+use crate::model::{Event, Kind, Label, Process};
 
 pub(super) const REPORT: Report = Report {
     name: "nvtx_gpu_proj_sum",
     title: "GPU time of the work that each NVTX range launched",
     tab: "Ranges on GPU",
-    if_empty: "It needs NVTX ranges around GPU work, with nvtx and cuda in -t, as by default.",
+    if_empty: "It needs NVTX ranges or --python-functions around GPU work, with cuda in -t, as by default.",
     details: &[
         "Avg Num Child",
         "Avg Range Lvl",
@@ -101,12 +101,12 @@ impl Projections<'_> {
         let mut nesting = Nesting::default();
         self.recording.read_timeline(process, |batch| {
             let mut groups = FxHashMap::default();
-            let domains = Vec::from_iter(batch.labels.iter().map(|label| nesting.domain_number(&label.domain)));
+            let domains = Vec::from_iter(batch.labels.iter().map(|label| nesting.domain_number(label)));
             let is_in_shard = Vec::from_iter(batch.labels.iter().map(|label| self.shard.has(label)));
             for range in &batch.events {
                 let (label, label_index) = (batch.label(range), range.label as usize);
                 let children = match label.kind {
-                    Kind::PushPop => nesting.close(domains[label_index], range),
+                    Kind::PushPop | Kind::PythonCall => nesting.close(domains[label_index], range),
                     Kind::StartEnd => 0,
                     _ => continue,
                 };
@@ -131,18 +131,18 @@ impl Projections<'_> {
     }
 }
 
-/// Counts the push/pop ranges directly inside each, which come before it.
+/// Counts the push/pop ranges or calls directly inside each, which come before it.
 #[derive(Default)]
 struct Nesting {
-    domains: FxHashMap<String, usize>,
+    domains: FxHashMap<(Kind, String), usize>,
     /// For each thread and domain, shallowest first: a depth, and how many ranges at it await their parent.
     awaiting_parent: FxHashMap<(u32, usize), Vec<(u32, u64)>>,
 }
 
 impl Nesting {
-    fn domain_number(&mut self, domain: &str) -> usize {
+    fn domain_number(&mut self, label: &Label) -> usize {
         let unused = self.domains.len();
-        *self.domains.entry(domain.to_owned()).or_insert(unused)
+        *self.domains.entry((label.kind, label.domain.clone())).or_insert(unused)
     }
 
     /// Returns how many children `range` has.

@@ -1,26 +1,29 @@
-//! The NVTX ranges that take one process much longer than its peers.
+//! The NVTX ranges and Python calls that take one process much longer than its peers.
 
 use std::io;
 
 use super::nvtx_sum::SUMMARY;
 use crate::analysis::stats::ranking::{Ranked, Ranking};
-use crate::analysis::stats::summary::Grouping;
+use crate::analysis::stats::summary::{Grouping, Summary};
 use crate::analysis::stats::{
     Cell, GroupBy, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source, distribution, shards,
 };
 use crate::file::Recording;
+use crate::model::Kind;
 
 pub(super) const REPORT: Report = Report {
     name: "nvtx_stragglers",
     title: "Ranges that take one process much longer than the others",
     tab: "Stragglers",
-    if_empty: "It needs a range that several processes have, with nvtx in -t, and one of them slower.",
+    if_empty: "It needs a range that several processes have, from NVTX or --python-functions, and one of them slower.",
     details: &["Instances"],
     scope: ReportScope::RangesByProcess,
     source: Source::Custom { columns: COLUMNS, appended: &[], owner_columns: OwnerColumns::None, rows },
 };
 
 const COLUMNS: &[&str] = &["Slowdown", "Avg (ns)", "Others' Avg (ns)", "Instances", "Range", "PID", "Process"];
+
+const RANGES: Summary = Summary { kinds: Kind::USER_RANGES, ..SUMMARY };
 
 /// A straggler takes at least this many times as long as the other processes do.
 const SLOWDOWN: f64 = 1.5;
@@ -36,7 +39,7 @@ fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
     let captured_ns: u64 = recording.captured().iter().map(|(start, end)| end - start).sum();
     let mut found = Ranking::default();
     shards::for_each(|shard| {
-        let mut grouping = Grouping::new(recording, &query, &[&SUMMARY], shard);
+        let mut grouping = Grouping::new(recording, &query, &[&RANGES], shard);
         let moments = distribution::moments(&mut grouping, |_, _| {})?;
         let mut groups = Vec::from_iter(grouping.keys.iter().map(|(_, key)| key).zip(&moments));
         groups.sort_by(|(a_key, a), (b_key, b)| a_key.names.cmp(&b_key.names).then(a.mean().total_cmp(&b.mean())));

@@ -22,6 +22,10 @@ pub(super) const SUMMARY: Summary = Summary {
 };
 
 pub(super) fn style_and_name(label: &Label) -> Vec<String> {
-    let style = if label.kind == Kind::PushPop { "PushPop" } else { "StartEnd" };
+    let style = match label.kind {
+        Kind::PythonCall => return vec!["PythonCall".to_owned(), label.name.clone()],
+        Kind::PushPop => "PushPop",
+        _ => "StartEnd",
+    };
     vec![style.to_owned(), format!("{}:{}", label.domain, label.name)]
 }

@@ -17,6 +17,8 @@ pub struct Answer {
     pub wall_ns: u64,
     /// What made the command fail or deadlock, and then the rest by their time.
     pub causes: Vec<Cause>,
+    /// What stalled an event loop, and then what tasks awaited, whether or not that was on the critical path.
+    pub loop_causes: Vec<LoopCause>,
     /// The time that the recording does not explain.
     pub unexplained_ns: u64,
     /// Where most of that went, if it went to one wait.
@@ -85,6 +87,38 @@ pub struct Cause {
     pub details: Vec<String>,
     /// What would help.
     pub advice: &'static str,
+}
+
+/// What code did to its event loop. The names are those of `why --json`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LoopCauseKind {
+    /// It kept the loop from polling.
+    Stall,
+    /// It was suspended.
+    Await,
+}
+
+/// One reason why an asyncio program was slow to answer.
+#[derive(Debug, Serialize)]
+pub struct LoopCause {
+    /// What the code did.
+    pub kind: LoopCauseKind,
+    /// Its time, in all processes and tasks together.
+    pub time_ns: u64,
+    /// How many stalls it caused, or how often a task was seen to arrive at the await.
+    pub count: u64,
+    /// The longest of those.
+    pub longest_ns: u64,
+    /// Where most of the time was.
+    #[serde(flatten)]
+    pub culprit: Party,
+    /// A sentence that says who did what.
+    #[serde(rename = "text")]
+    pub headline: String,
+    /// A line that says more, or nothing.
+    #[serde(skip)]
+    pub detail: String,
 }
 
 /// A thread that has a part in a cause.

@@ -2,13 +2,15 @@
 //!
 //! ```text
 //! path ─steps─▶ segments ─samples─▶ attribute ─work─▶ group ─▶ waiters ─▶ slowness ─┐
-//! notes ─────────────────────────────────────▶ deadlock, failure ───────────────────┴─▶ Answer ─▶ render
+//! notes ─────────────────────────────────────▶ deadlock, failure ───────────────────┼─▶ Answer ─▶ render
+//! samples ───────────────────────────────────▶ event_loops ─────────────────────────┘
 //! ```
 
 mod answer;
 mod attribute;
 pub(crate) mod code;
 mod deadlock;
+mod event_loops;
 mod failure;
 mod group;
 mod parties;
@@ -21,7 +23,7 @@ mod waiters;
 use std::io;
 use std::ops::Range;
 
-pub use self::answer::{Answer, Cause, CauseKind, Party};
+pub use self::answer::{Answer, Cause, CauseKind, LoopCause, LoopCauseKind, Party};
 use self::attribute::{Amount, Work};
 pub(crate) use self::failure::cause as failure_of;
 use self::parties::{Place, Places};
@@ -93,6 +95,7 @@ fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>>
         outcome: outcome(last, wall_ns),
         wall_ns,
         causes,
+        loop_causes: event_loops::causes(threads, last.process, span.start..=span.end)?,
         unexplained_ns: wall_ns.saturating_sub(explained_ns + deadlocked_ns),
         path: segments.by_process(threads, wall_ns / 1000),
         unexplained: largest_wait(threads, &segments, &stacks, &unexplained),

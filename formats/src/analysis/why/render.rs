@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use super::answer::{Answer, Cause, CauseKind};
+use super::answer::{Answer, Cause, CauseKind, LoopCause, LoopCauseKind};
 use crate::model::text;
 
 /// The lines that fit a screen.
@@ -51,6 +51,34 @@ pub(crate) fn headlines(answer: &Answer) -> Vec<String> {
     if percent(answer.unexplained_ns, answer.wall_ns) >= SHARES.1 {
         lines.push(unexplained_line(answer));
     }
+    lines.extend(worst_stall(answer).map(loop_line));
+    lines
+}
+
+fn worst_stall(answer: &Answer) -> Option<&LoopCause> {
+    answer.loop_causes.first().filter(|cause| cause.kind == LoopCauseKind::Stall)
+}
+
+fn loop_line(cause: &LoopCause) -> String {
+    format!("{:>13}  {}", text::duration(cause.time_ns), cause.headline)
+}
+
+fn loop_lines(answer: &Answer, room: usize) -> Vec<String> {
+    let (mut lines, indented) = (Vec::new(), |line: &str| format!("{:MARGIN$}{line}", ""));
+    let has_room_for_details = 2 * answer.loop_causes.len() <= room / 2;
+    for same_kind in answer.loop_causes.chunk_by(|a, b| a.kind == b.kind) {
+        for (rank, cause) in same_kind.iter().enumerate().take((room / 8).max(1)) {
+            lines.push(loop_line(cause));
+            let has_detail = !cause.detail.is_empty() && (rank == 0 || has_room_for_details);
+            lines.extend(has_detail.then(|| indented(&cause.detail)));
+            if rank == 0 && cause.kind == LoopCauseKind::Stall {
+                lines.push(indented("→ Await this work, or move it to a thread or a process."));
+            }
+        }
+    }
+    if !lines.is_empty() {
+        lines.splice(0..0, [String::new(), "In its event loops:".to_owned()]);
+    }
     lines
 }
 
@@ -66,7 +94,9 @@ pub fn write(answers: &[Answer], mut out: impl Write, width: usize) -> io::Resul
     for (index, answer) in answers.iter().enumerate() {
         writeln!(out, "{}{}", if index == 0 { "" } else { "\n" }, text::printable(&heading(answer)))?;
         let blank = (answers.len() == 1).then(String::new);
-        for line in blank.into_iter().chain(lines(answer, SCREEN_LINES / answers.len())) {
+        let room = SCREEN_LINES / answers.len();
+        let of_loops = loop_lines(answer, room);
+        for line in blank.into_iter().chain(lines(answer, room.saturating_sub(of_loops.len()))).chain(of_loops) {
             writeln!(out, "{}", wrapped(&line, width))?;
         }
     }
@@ -117,8 +147,14 @@ fn lines(answer: &Answer, room: usize) -> Vec<String> {
 }
 
 /// The first cause in a line or two, unless it says nothing new: the command itself failed, was over in an instant, or
-/// has more time that is unexplained.
+/// has more time that is unexplained. The worst stall of an event loop follows.
 pub fn brief(answer: &Answer) -> Vec<String> {
+    let stall =
+        worst_stall(answer).map(|it| format!("for up to {} at a time, {}", text::duration(it.longest_ns), it.headline));
+    first_cause(answer).into_iter().chain(stall).collect()
+}
+
+fn first_cause(answer: &Answer) -> Vec<String> {
     let is_telling = |cause: &&Cause| match cause.kind {
         CauseKind::Deadlock => true,
         CauseKind::Crash | CauseKind::Failure => !cause.waiters.is_empty(),
@@ -166,6 +202,7 @@ pub fn write_json(answers: &[Answer], mut out: impl Write) -> io::Result<()> {
         "wall_ns": wall_ns,
         "unexplained_ns": longest.map_or(0, |answer| answer.unexplained_ns),
         "causes": Vec::from_iter(causes.into_iter().map(cause)),
+        "event_loops": Vec::from_iter(answers.iter().flat_map(|answer| &answer.loop_causes)),
         "commands": Vec::from_iter(answers.iter().map(command)),
     });
     writeln!(out, "{}", text::printable_json(&whole.to_string()))

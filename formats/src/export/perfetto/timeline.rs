@@ -82,7 +82,9 @@ fn style(stream: &mut Stream<impl Write>, process: &Process, label: &Label) -> S
         }
         Shape::AsyncRange => {
             let domain = if label.domain.is_empty() { DEFAULT_DOMAIN } else { &label.domain };
-            let lanes = TrackName::new(&format!("{domain} {}", label.kind.info().label));
+            let info = label.kind.info();
+            let lanes =
+                TrackName::new(&info.row.name().map_or_else(|| format!("{domain} {}", info.label), str::to_owned));
             Style::InLanes { lanes, details: details() }
         }
         Shape::Counter => {

@@ -45,7 +45,7 @@ impl<'a> Timeline<'a> {
                 SqlTable::SampledFrames(table) => sampled_frames::insert(db, table, thread, label, event)?,
                 // These are inserted a batch at a time: calls above, and CUDA's events by `CudaRows`.
                 SqlTable::Calls { .. } | SqlTable::Cupti => {}
-                SqlTable::Samples => {}
+                SqlTable::None => {}
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use super::held_samples::HeldSamples;
 use super::recording::Recording;
 use super::scan::read_chunk_at;
 use crate::file::encoding::sample_columns::{Link, SampleDecoder};
-use crate::model::{MAX_TIME, Process, ProcessId, SampleSpan, StackTable, Time};
+use crate::model::{MAX_TIME, Process, ProcessId, Sample, SampleSpan, StackTable, Time};
 
 /// A damaged stretch of the file that may have held samples.
 pub(super) struct Hole {
@@ -29,9 +29,21 @@ impl Recording {
         self.sample_chunks.contains_key(&process.id)
     }
 
-    /// Hands `visit` all of the process's samples, with their stacks interned in `table`. Each of a thread's two series
-    /// is in order of time.
+    /// Hands `visit` the samples of the process's threads, with their stacks interned in `table`. Each of a thread's two
+    /// series is in order of time.
     pub(crate) fn read_samples<E: From<io::Error>>(
+        &self,
+        process: &Process,
+        table: &mut StackTable,
+        mut visit: impl FnMut(&StackTable, SampleSpan) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.read_samples_and_tasks(process, table, |table, span| {
+            if span.tid < Sample::FIRST_TASK { visit(table, span) } else { Ok(()) }
+        })
+    }
+
+    /// The same with the samples of [tasks](Sample::FIRST_TASK).
+    pub(crate) fn read_samples_and_tasks<E: From<io::Error>>(
         &self,
         process: &Process,
         table: &mut StackTable,

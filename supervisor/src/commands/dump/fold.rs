@@ -1,10 +1,11 @@
-//! Puts alike processes and threads together.
+//! Puts alike processes, threads and tasks together.
 
 use forkline_formats::model::Stack;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::words;
-use crate::sources::stacks::dump::model::{Dump, ProcessDump, ThreadDump};
+use crate::sources::stacks::dump::model::{Dump, ProcessDump, TaskDump, ThreadDump};
 
 /// Threads that have the same stack, and do the same. There is at least one.
 pub type ThreadGroup<'a> = Vec<(&'a ProcessDump, &'a ThreadDump)>;
@@ -47,6 +48,13 @@ pub fn processes(dump: &Dump) -> Vec<Vec<&ProcessDump>> {
         }
     }
     groups
+}
+
+/// Tasks that have the same chain of awaits, in the order of their first ones.
+pub fn tasks<'a>(processes: &[&'a ProcessDump]) -> Vec<Vec<&'a TaskDump>> {
+    let all = || processes.iter().flat_map(|process| &process.tasks);
+    let mut groups = all().into_group_map_by(|task| &task.stack);
+    all().filter_map(|task| groups.remove(&task.stack)).collect()
 }
 
 /// In the order of their first threads.

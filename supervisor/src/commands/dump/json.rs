@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use forkline_formats::model::{DeadlockMember, text};
+use forkline_formats::model::{DeadlockMember, Stack, text};
 use serde::Serialize;
 
 use super::words;
@@ -42,6 +42,13 @@ struct Process<'a> {
     process: &'a str,
     problem: Option<&'a str>,
     threads: Vec<Thread<'a>>,
+    tasks: Vec<Task<'a>>,
+}
+
+#[derive(Serialize)]
+struct Task<'a> {
+    name: &'a str,
+    stack: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -71,7 +78,7 @@ fn member<'a>(dump: &'a Dump, member: &'a DeadlockMember) -> Member<'a> {
         pid: member.pid,
         tid: member.tid,
         process: dump.processes.iter().find(|process| process.pid == member.pid).map(|process| &*process.label),
-        stack: dump.thread(member.tid).map(|(_, thread)| stack(thread)).unwrap_or_default(),
+        stack: dump.thread(member.tid).map(|(_, thread)| stack(&thread.stack)).unwrap_or_default(),
         waits_on: member.waits_on.as_ref().map(ToString::to_string),
     };
     Member { party, waits_for: &member.waits_for }
@@ -84,6 +91,7 @@ fn process(process: &ProcessDump) -> Process<'_> {
         process: &process.label,
         problem: process.problem.as_deref(),
         threads: process.threads.iter().map(|it| thread(process, it)).collect(),
+        tasks: process.tasks.iter().map(|it| Task { name: &it.name, stack: stack(&it.stack) }).collect(),
     }
 }
 
@@ -95,7 +103,7 @@ fn thread<'a>(process: &'a ProcessDump, thread: &'a ThreadDump) -> Thread<'a> {
             pid: process.pid,
             tid: thread.tid,
             process: Some(&process.label),
-            stack: stack(thread),
+            stack: stack(&thread.stack),
             waits_on,
         },
         name: thread.name.as_deref(),
@@ -108,6 +116,6 @@ fn thread<'a>(process: &'a ProcessDump, thread: &'a ThreadDump) -> Thread<'a> {
     }
 }
 
-fn stack(thread: &ThreadDump) -> Vec<String> {
-    thread.stack.iter().rev().map(|frame| frame.name_with_line()).collect()
+fn stack(frames: &Stack) -> Vec<String> {
+    frames.iter().rev().map(|frame| frame.name_with_line()).collect()
 }

@@ -17,9 +17,9 @@ const MACHINERY: [&str; 4] = ["multiprocessing/", "concurrent/", "threading.py",
 const TELLING_FRAMES: usize = 5;
 
 /// The user's own frames are marked.
-pub fn lines(thread: &ThreadDump, width: usize) -> Vec<String> {
-    let start = thread.stack.iter().rposition(|frame| frame.function.starts_with("__libc_start_"));
-    let frames = Vec::from_iter(thread.stack[start.map_or(0, |at| at + 1)..].iter().rev().map(Arc::as_ref));
+pub fn lines(stack: &[Arc<Frame>], width: usize) -> Vec<String> {
+    let start = stack.iter().rposition(|frame| frame.function.starts_with("__libc_start_"));
+    let frames = Vec::from_iter(stack[start.map_or(0, |at| at + 1)..].iter().rev().map(Arc::as_ref));
     let (mut lines, mut is_innermost) = (Vec::new(), true);
     for run in frames.chunk_by(|a, b| a.language == b.language) {
         if run[0].language == Language::Python {

@@ -8,6 +8,7 @@ use super::{fold, stack, words};
 use crate::sources::stacks::dump::model::{Dump, ProcessDump};
 
 const MAX_ENDERS: usize = 4;
+const MAX_TASK_NAMES: usize = 3;
 const MAX_LABELS: usize = 8;
 const MAX_LABEL_CHARS: usize = 160;
 const STACK_INDENT: &str = "    ";
@@ -62,7 +63,14 @@ fn processes(dump: &Dump, processes: &[&ProcessDump], width: usize) -> Vec<Strin
         let (_, thread) = group[0];
         lines.push(format!("  {}: {}", words::subject(&group, processes.len() == 1), words::activity(dump, &group)));
         lines.extend(thread.problem.iter().map(|problem| format!("{STACK_INDENT}    ({problem})")));
-        lines.extend(stack::lines(thread, width).into_iter().map(|line| format!("{STACK_INDENT}{line}")));
+        lines.extend(stack::lines(&thread.stack, width).into_iter().map(|line| format!("{STACK_INDENT}{line}")));
+    }
+    for group in fold::tasks(processes) {
+        let names = text::listed(&Vec::from_iter(group.iter().map(|task| &task.name)), MAX_TASK_NAMES);
+        let subject =
+            if group.len() == 1 { format!("task {names}") } else { format!("{} tasks ({names})", group.len()) };
+        lines.push(format!("  {subject}: awaiting"));
+        lines.extend(stack::lines(&group[0].stack, width).into_iter().map(|line| format!("{STACK_INDENT}{line}")));
     }
     lines
 }

@@ -94,7 +94,9 @@ impl Writer {
         let mut alone = Tree::default();
         alone.apply(id, Change::Born(Birth { pid, ..Birth::default() }));
         alone.apply(id, change);
-        let is_of_tree = |finding: &Finding| matches!(finding.code, Code::HookUnmatched | Code::CaptureNeverStarted);
+        let is_of_tree = |finding: &Finding| {
+            matches!(finding.code, Code::HookUnmatched | Code::PythonFunctionUnmatched | Code::CaptureNeverStarted)
+        };
         for process in alone.iter() {
             batcher.totals.add_findings(&batcher.session, process, is_of_tree);
         }

@@ -15,6 +15,7 @@ use super::memory::{Memory, ReadError, Result, if_valid};
 use super::objects::Objects;
 use super::runtime::Runtime;
 use super::stack_reader::{Outcome, Shared, StackReader};
+use super::tasks::{Task, TaskReader};
 use super::thread_names;
 use super::threads::{ThreadState, Threads};
 use super::worker_name::WorkerName;
@@ -41,6 +42,10 @@ pub struct PythonStack {
 }
 
 impl PythonStack {
+    pub fn is_in_event_loop(&self) -> bool {
+        self.frames.iter().any(|it| it.frame.file.starts_with("asyncio/") || it.frame.file.starts_with("uvloop/"))
+    }
+
     /// Whether a word on the C stack shows that the eval loop was at this stack's place.
     pub fn is_marked_by(&self, word: u64) -> bool {
         self.position.is_some_and(|position| position.is_marked_by(word))
@@ -65,6 +70,7 @@ pub struct Interpreter {
     calls: KnownCalls,
     collector: CollectorWatch,
     worker_name: WorkerName,
+    tasks: TaskReader,
 }
 
 impl Interpreter {
@@ -79,6 +85,7 @@ impl Interpreter {
             calls: KnownCalls::default(),
             collector: CollectorWatch::default(),
             worker_name: WorkerName::default(),
+            tasks: TaskReader::default(),
         }
     }
 
@@ -152,6 +159,20 @@ impl Interpreter {
     pub fn worker_name(&mut self) -> Option<String> {
         let objects = Objects { memory: &self.process, layout: &self.runtime.layout };
         self.worker_name.read(objects, *self.threads.interpreters().last()?)
+    }
+
+    /// The main interpreter's suspended asyncio tasks. It fails if the program has not imported asyncio.
+    pub fn tasks(&mut self) -> Result<Vec<Task>> {
+        self.through_live_thread(|this| {
+            this.update_threads()?;
+            let main = *this.threads.interpreters().last().ok_or(ReadError::Invalid)?;
+            let objects = Objects { memory: &this.process, layout: &this.runtime.layout };
+            this.tasks.read(objects, (&this.runtime, &mut this.codes), main, &this.threads.addresses_in(main))
+        })
+    }
+
+    pub fn task_name(&mut self, task: &Task) -> Option<String> {
+        self.tasks.name_of(Objects { memory: &self.process, layout: &self.runtime.layout }, task).ok()
     }
 
     /// Whether a wait on this futex is one for a GIL. From 3.12 the GILs are known once a stack has been asked for.

@@ -9,6 +9,7 @@
 //! | Decide whether the copy was torn | `chain`, `validation`, `known_calls`, `name_check` |
 //! | Try again if it was | `stack_reader`, `search` |
 //! | See whether it is collecting garbage | `collector` |
+//! | List asyncio's tasks | `tasks` |
 //! | Name frames, threads and workers | `code`, `code_cache`, `lines`, `paths`, `objects`, `dicts`, `thread_names`, `worker_name` |
 //!
 //! Nothing that is read is trusted: any pointer may be stale, and any length wrong.
@@ -38,6 +39,7 @@ mod search;
 mod snapshot;
 mod stack_reader;
 mod symbols;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod thread_names;
@@ -49,3 +51,4 @@ mod worker_name;
 pub use self::finder::{Finder, Found};
 pub use self::interpreter::{Interpreter, PythonFrame, PythonStack};
 pub use self::memory::ReadError;
+pub use self::tasks::Task;

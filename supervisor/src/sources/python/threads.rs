@@ -72,6 +72,10 @@ impl Threads {
         self.states.get(&address)
     }
 
+    pub fn addresses_in(&self, interpreter: u64) -> Vec<u64> {
+        self.states.values().filter(|state| state.identity.interpreter == interpreter).map(|it| it.address).collect()
+    }
+
     pub fn len(&self) -> usize {
         self.states.len()
     }

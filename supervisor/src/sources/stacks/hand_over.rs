@@ -13,7 +13,9 @@ pub fn report(Report { id, program_start, item }: Report<Stack>, sink: &mut dyn 
         Item::Sample { tid, time, measure, stack, blocked } => {
             let end = next_program.or(process.end.map(|end| end.time)).unwrap_or(MAX_TIME);
             // The search is slow among thousands of threads, and only an end that was noticed late needs it.
-            let thread = (measure == Measure::End && time < end).then(|| process.thread(tid)).flatten();
+            let thread = (measure == Measure::End && time < end && tid < Sample::FIRST_TASK)
+                .then(|| process.thread(tid))
+                .flatten();
             let end = thread.and_then(|thread| thread.end).map_or(end, |of_thread| of_thread.min(end));
             if time >= end && matches!(measure, Measure::Wall(_)) {
                 return;

@@ -24,6 +24,7 @@ mod recent;
 mod sampler;
 mod state;
 mod switch_limit;
+mod task_series;
 mod thread;
 mod threads;
 mod wall_series;

@@ -111,6 +111,7 @@ impl SampledProcess {
             if context.tools.native.is_some() || context.python.interpreter().is_some() {
                 context.python.begin_round();
                 self.threads.look(cpu_ns, has_new_interpreter, context);
+                context.python.sample_tasks_if_due(&context.tools.clock, context.out);
             }
             if let Some(interpreter) = context.python.interpreter() {
                 context.blocked.note_gils(interpreter.gils(), context.out);
@@ -174,7 +175,10 @@ impl SampledProcess {
 
     /// See [`Threads::end`].
     fn end_threads(&mut self, time: Time, tools: &mut Tools, reports: &mut Reports) -> Option<u64> {
-        let cpu_before = self.program.with(tools, reports, |context| self.threads.end(time, context));
+        let cpu_before = self.program.with(tools, reports, |context| {
+            context.python.end_tasks(time, context.out);
+            self.threads.end(time, context)
+        });
         self.cpu_ns = None;
         self.note_totals(tools, reports);
         cpu_before

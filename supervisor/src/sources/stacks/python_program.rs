@@ -5,10 +5,12 @@ use forkline_formats::model::{PythonGap, Sampling};
 use forkline_tracer::Pid;
 
 use super::messages::{Note, Outbox};
+use super::task_series::TaskSeries;
 use crate::sources::native::NativeStack;
 use crate::sources::process_memory::Process;
 use crate::sources::python::{Finder, Found, Interpreter, PythonStack, ReadError};
 use crate::sources::waits::thread::SystemCall;
+use crate::sys::clock::Clock;
 
 const MS: Time = 1_000_000;
 const LONGEST_PAUSE: Time = 500 * MS;
@@ -44,6 +46,7 @@ pub struct PythonProgram {
     name_interval: Time,
     /// The CPU time of its Python threads while they had no CPU samples, and the part of that in long native calls.
     unsampled_ns: (u64, u64),
+    tasks: TaskSeries,
 }
 
 impl PythonProgram {
@@ -58,7 +61,7 @@ impl PythonProgram {
 
     /// Whether there is something to do even if the program does not run again.
     pub fn has_work(&self) -> bool {
-        self.search_due.is_some() || self.names_due.is_some()
+        self.search_due.is_some() || self.names_due.is_some() || self.tasks.is_due()
     }
 
     /// A program that has run may have loaded Python, or named a thread. What has been so for long is unlikely to
@@ -66,6 +69,7 @@ impl PythonProgram {
     pub fn note_activity(&mut self, now: Time, age: Time, is_first: bool) {
         if self.interpreter.is_some() {
             self.names_due.get_or_insert(now + self.name_interval);
+            self.tasks.note_activity(now);
         } else if self.unsupported.is_none() {
             self.search_due.get_or_insert(now + if is_first { 0 } else { (age / 4).min(LONGEST_PAUSE) });
         }
@@ -131,6 +135,10 @@ impl PythonProgram {
             Ok(None) => return Read::NoFrames,
             Ok(Some(stack)) => {
                 (totals.python_reads, self.failing_since) = (totals.python_reads + 1, None);
+                if !self.tasks.is_wanted && stack.is_in_event_loop() {
+                    self.tasks.is_wanted = true;
+                    self.tasks.note_activity(now);
+                }
                 return Read::Stack(stack);
             }
             Err(ReadError::Gone) => return Read::Failed,
@@ -164,6 +172,16 @@ impl PythonProgram {
             out.note(Note::WorkerName(name));
         }
         names
+    }
+
+    pub fn sample_tasks_if_due(&mut self, clock: &Clock, out: &mut Outbox) {
+        if let Some(interpreter) = &mut self.interpreter {
+            self.tasks.sample_if_due(interpreter, clock, out);
+        }
+    }
+
+    pub fn end_tasks(&mut self, time: Time, out: &mut Outbox) {
+        self.tasks.end(time, out);
     }
 
     pub fn is_still_at(&mut self, stack: &PythonStack) -> bool {

@@ -7,6 +7,7 @@ pub mod exec;
 mod family;
 pub mod nvtx;
 pub mod opengl;
+pub mod python;
 pub mod safeguards;
 
 pub use self::family::Family;

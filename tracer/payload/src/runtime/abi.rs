@@ -14,9 +14,9 @@ pub const AT_MAILBOX: u64 = 0x666f_726b_6c69;
 
 /// The room for the path of CUPTI, with its NUL.
 pub const CUPTI_PATH_BYTES: usize = 1024;
-/// The room for all `--hook` patterns together.
+/// The room for all the patterns of `--hook` together, and for those of `--python-functions`.
 pub const PATTERN_BYTES: usize = 4096;
-/// The most `--hook` patterns. Each has a bit in one word.
+/// The most patterns of either option. Each has a bit in one word.
 pub const MAX_PATTERNS: usize = 64;
 /// The room for a trigger's name, or for the list of domains.
 pub const NVTX_NAMES_BYTES: usize = 1024;
@@ -61,6 +61,8 @@ pub struct Config {
     pub arena_identity: [u64; 3],
     /// The patterns of `--hook`, one on each line.
     pub patterns: [u8; PATTERN_BYTES],
+    /// The patterns of `--python-functions`, one on each line.
+    pub python_patterns: [u8; PATTERN_BYTES],
     /// The CUPTI library to load, or empty to search for one.
     pub cupti_path: [u8; CUPTI_PATH_BYTES],
     /// The name of the NVTX range that is the trigger.
@@ -86,6 +88,7 @@ impl Config {
         arena_path: [0; _],
         arena_identity: [0; _],
         patterns: [0; _],
+        python_patterns: [0; _],
         cupti_path: [0; _],
         trigger_name: [0; _],
         trigger_domain: [0; _],

@@ -33,5 +33,11 @@ pub fn is_open() -> bool {
 /// Also false once the supervisor has been killed, which leaves the gate as it was.
 #[inline(always)]
 pub fn is_open_and_watched() -> bool {
-    is_open() && arena::control_page().is_none_or(|(control, _)| !control.supervisor_gone())
+    is_open() && !is_abandoned()
+}
+
+/// Whether the supervisor has left or died, so that only another attach can open the gate.
+#[inline(always)]
+pub fn is_abandoned() -> bool {
+    arena::control_page().is_some_and(|(control, _)| control.supervisor_gone())
 }

@@ -1,4 +1,4 @@
-//! An intern table for what the target registers (strings, domains, schemas, counters) and for hooked functions.
+//! An intern table for what the target registers (strings, domains, schemas, counters) and for timed functions.
 //!
 //! It is private memory that only grows, so a forked child inherits every handle, and a fork in mid-insertion leaves
 //! nothing locked. Equal contents get equal handles, so a target may register the same name again and again.

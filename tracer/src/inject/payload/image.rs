@@ -18,7 +18,7 @@ pub static IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/payload.so")
 fn hide_unwanted_symbols(image: &mut [u8], options: &PayloadOptions) {
     let is_timed = |name: &str| FUNCTIONS.iter().any(|function| function.name.bytes() == name.as_bytes());
     let is_unwanted = |name: &str| match name {
-        "dlopen" => options.patterns.is_empty(),
+        "dlopen" => options.patterns.is_empty() && options.python_patterns.is_empty(),
         _ => options.osrt_threshold_ns.is_none() && (is_timed(name) || name.contains("longjmp")),
     };
     let elf = goblin::elf::Elf::parse(IMAGE).expect("the payload is an ELF file");

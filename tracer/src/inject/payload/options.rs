@@ -19,6 +19,8 @@ pub struct PayloadOptions {
     pub opengl: bool,
     /// The functions to hook: at most [`crate::MAX_PATTERNS`], and when joined, shorter than [`crate::PATTERN_BYTES`].
     pub patterns: Vec<String>,
+    /// The Python functions to time, within the same limits.
+    pub python_patterns: Vec<String>,
     /// What opens a capture window, if anything in the target does.
     pub trigger: Option<Trigger>,
     /// Whether the trigger's window stays open after its end.
@@ -79,6 +81,7 @@ impl PayloadOptions {
             (offset_of!(Config, arena_path), arena_path.as_bytes()),
             (offset_of!(Config, arena_identity), forkline_wire::bytes_of(&arena_identity)),
             (offset_of!(Config, patterns), self.patterns.join("\n").as_bytes()),
+            (offset_of!(Config, python_patterns), self.python_patterns.join("\n").as_bytes()),
             (offset_of!(Config, cupti_path), self.cupti.as_ref().map_or(&[], |path| path.as_os_str().as_bytes())),
             (offset_of!(Config, trigger_name), name.as_bytes()),
             (offset_of!(Config, trigger_domain), domain.unwrap_or_default().as_bytes()),

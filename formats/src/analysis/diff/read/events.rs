@@ -1,4 +1,4 @@
-//! Adds up ranges, hooked calls and kernels by name.
+//! Adds up ranges, timed calls and kernels by name.
 
 use std::hash::BuildHasher;
 use std::io;
@@ -46,7 +46,7 @@ pub(super) fn read(
                 amount.slack += stalls.within(event.start, event.end);
             }
             amount.slices = intervals::slices(event.start, event.end, recording.end());
-            let is_nested = matches!(batch.label(event).kind, model::Kind::PushPop | model::Kind::HookedCall);
+            let is_nested = batch.label(event).kind.shape() == model::Shape::Range;
             if is_nested && (nests.len() < MAX_NESTS || nests.contains_key(&(event.tid, nest))) {
                 nests.entry((event.tid, nest)).or_default().close(event.depth as usize, &mut amount);
             }
@@ -66,7 +66,7 @@ pub(super) fn read(
 fn kind_of(label: &Label) -> Option<Kind> {
     match label.kind {
         model::Kind::PushPop | model::Kind::StartEnd => Some(Kind::Range),
-        model::Kind::HookedCall => Some(Kind::Call),
+        model::Kind::HookedCall | model::Kind::PythonCall => Some(Kind::Call),
         model::Kind::Kernel => Some(Kind::Kernel),
         _ => None,
     }

@@ -22,6 +22,16 @@ pub struct ProcessDump {
     /// Why stacks are missing, and what would fix that.
     pub problem: Option<String>,
     pub threads: Vec<ThreadDump>,
+    pub tasks: Vec<TaskDump>,
+}
+
+/// A suspended asyncio task.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TaskDump {
+    pub name: String,
+    /// Its chain of awaits.
+    pub stack: Stack,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -5,18 +5,21 @@ use std::os::unix::fs::MetadataExt;
 use forkline_formats::model::{ObjectKind, WaitObject};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::{Dir, OWN, Status, yama_scope};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::identity::Identity;
-use super::model::{Ender, ProcessDump, ThreadDump, Wait};
+use super::model::{Ender, ProcessDump, TaskDump, ThreadDump, Wait};
 use super::programs::Program;
 use super::thread::ThreadReader;
 use super::{Tools, number};
 use crate::sources::native::Symbolizer;
 use crate::sources::process_memory::Process;
+use crate::sources::python::{Interpreter, Task};
 use crate::sources::stacks::naming;
 
 const EXITED: &str = "it exited while it was being read";
+const TASK_ATTEMPTS: usize = 3;
 
 pub struct ProcessReader {
     pub pid: Pid,
@@ -106,9 +109,21 @@ impl ProcessReader {
             problem.get_or_insert(EXITED.to_owned());
         }
         let (pid, parent, program) = (number(pid), parent.map_or(0, number), identity.program());
+        let tasks = interpreter.as_deref_mut().map(read_tasks).unwrap_or_default();
         let label = identity.into_label(interpreter.and_then(|mut it| it.worker_name()));
-        ProcessDump { pid, parent, program, label, problem, threads }
+        ProcessDump { pid, parent, program, label, problem, threads, tasks }
     }
+}
+
+/// A read fails if the program does not use asyncio, or if its list of tasks changes meanwhile.
+fn read_tasks(interpreter: &mut Interpreter) -> Vec<TaskDump> {
+    let tasks = (0..TASK_ATTEMPTS).find_map(|_| interpreter.tasks().ok()).unwrap_or_default();
+    let named = |task: Task| Some(TaskDump { name: interpreter.task_name(&task)?, stack: task.frames? });
+    tasks
+        .into_iter()
+        .filter_map(named)
+        .sorted_by(|a, b| (a.name.len(), &a.name).cmp(&(b.name.len(), &b.name)))
+        .collect()
 }
 
 /// Why the kernel refuses to show a process's memory, and what would fix that.

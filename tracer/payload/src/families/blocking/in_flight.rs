@@ -4,7 +4,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use forkline_wire::osrt::InFlight;
-use forkline_wire::{Kind, Record};
+use forkline_wire::{Kind, MIN_POLL_GAP_NS, Record};
 
 use crate::arch;
 use crate::runtime::thread::Thread;
@@ -12,6 +12,8 @@ use crate::runtime::{clock, config, emit, gate, mailbox, process, startup};
 
 /// The user's threshold, or 0 until a call has converted it to ticks.
 static THRESHOLD_TICKS: AtomicU64 = AtomicU64::new(0);
+/// [`MIN_POLL_GAP_NS`], converted along with the threshold.
+static POLL_GAP_TICKS: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy)]
 pub struct PendingCall {
@@ -24,6 +26,11 @@ pub struct PendingCall {
 #[inline(always)]
 pub fn threshold_ticks() -> u64 {
     THRESHOLD_TICKS.load(Relaxed)
+}
+
+#[inline(always)]
+pub fn poll_gap_ticks() -> u64 {
+    POLL_GAP_TICKS.load(Relaxed)
 }
 
 pub fn forget_threshold() {
@@ -97,6 +104,7 @@ fn prepare(thread: &Thread) -> Option<()> {
     }
     // Connecting may be what maps the gate, so check the gate again.
     let settings = startup::connect().filter(|_| gate::is_open())?.settings;
+    POLL_GAP_TICKS.store(settings.ticks_per_ms.saturating_mul(MIN_POLL_GAP_NS / 1_000_000), Relaxed);
     // The rate is an estimate, so this errs upwards.
     let ticks = config::get().osrt_threshold_ns.saturating_mul(settings.ticks_per_ms) / 1_000_000;
     THRESHOLD_TICKS.store(ticks.saturating_add(ticks / 256).max(1), Relaxed);

@@ -7,6 +7,7 @@ mod call;
 mod hooks;
 mod in_flight;
 mod longjmp;
+mod poll_gaps;
 mod readiness;
 mod syscall;
 mod timing;

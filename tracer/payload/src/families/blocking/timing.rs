@@ -4,7 +4,7 @@ use forkline_wire::osrt::Blocks;
 use forkline_wire::{Kind, RawValue, Record, Text, ValueType, bytes_of};
 
 use super::call::Call;
-use super::{in_flight, waits};
+use super::{in_flight, poll_gaps, waits};
 use crate::runtime::{clock, emit};
 
 /// `make` calls the function with this id.
@@ -27,6 +27,7 @@ pub fn run(id: usize, blocks: Blocks, is_timed: bool, mut call: Call, make: impl
     if call.end != 0 && call.end.wrapping_sub(call.start) > in_flight::threshold_ticks() {
         record(id, &call);
     }
+    poll_gaps::note(&call);
     call.result
 }
 
