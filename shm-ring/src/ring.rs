@@ -7,7 +7,7 @@ use crate::bitmap::{self, Bitmap};
 use crate::word::Word;
 
 /// The low bits of a record's first word: its length in words, that word included.
-pub const LENGTH_MASK: u64 = 0xffff;
+pub const LENGTH_MASK: u64 = 0x7fff;
 /// The most words in one record.
 pub const MAX_RECORD_WORDS: usize = LENGTH_MASK as usize;
 

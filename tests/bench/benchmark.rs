@@ -21,6 +21,7 @@ const USUAL: &[(&str, Benchmark)] = &[
     ("range", events::range),
     ("outside", events::outside_a_window),
     ("hook", events::hook),
+    ("python-call", events::python_call),
     ("drain", events::drain),
     ("fork-exec", processes::fork_exec),
     ("start", processes::start),

@@ -107,6 +107,33 @@ pub fn hook(score: &mut Score) {
     score.at_least("times cheaper than uftrace", theirs.over(&ours), 4.0);
 }
 
+pub fn python_call(score: &mut Score) {
+    // As many as VizTracer keeps by default.
+    const CALLS: u64 = 990_000;
+    let (lab, tools) = (Lab::new().with("python_call_cost.py"), std::env::var("FORKLINE_BENCH_ENV").unwrap());
+    let run = |tool: &str, function: &str| printed(&lab, &format!("{tool} python_call_cost.py {function} {CALLS}"));
+    let python = format!("{tools}/bin/python");
+    let [sampled, timed] =
+        ["", "--python-functions '*.chosen'"].map(|it| format!("forkline profile -fo run {it} {python}"));
+    let viztracer = format!("{tools}/bin/viztracer --quiet -o viz.json");
+    let [bare, theirs, ours, default, other] = interleave(
+        ROUNDS,
+        [
+            &|| run(&python, "chosen"),
+            &|| run(&viztracer, "chosen"),
+            &|| if_whole(run(&timed, "chosen"), &lab, 1, CALLS + 1),
+            &|| run(&sampled, "other"),
+            &|| if_whole(run(&timed, "other"), &lab, 1, 1),
+        ],
+    );
+    println!(
+        "A million calls of an empty function on Python 3.12: untraced {bare:.1} ns, forkline {ours:.1} ns, VizTracer \
+         {theirs:.1} ns; of one that no pattern matches: {other:.1} ns, and {default:.1} ns without the option"
+    );
+    score.at_most("what a timed call adds, over what VizTracer adds", ours.less(&bare).over(&theirs.less(&bare)), 0.5);
+    score.at_most("other functions, times their cost without the option", other.over(&default), 1.02);
+}
+
 pub fn drain(score: &mut Score) {
     const PROCESSES: u64 = 12;
     const SECONDS: u64 = 2;

@@ -17,6 +17,10 @@ impl Series {
         sorted[sorted.len() / 2]
     }
 
+    pub fn less(&self, baseline: &Self) -> Self {
+        Self(self.0.iter().zip(&baseline.0).map(|(ours, theirs)| ours - theirs).collect())
+    }
+
     /// The median of each round's own ratio, which a machine whose speed drifts disturbs least.
     pub fn over(&self, baseline: &Self) -> f64 {
         Self(self.0.iter().zip(&baseline.0).map(|(ours, theirs)| ours / theirs).collect()).median()

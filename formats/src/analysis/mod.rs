@@ -7,6 +7,7 @@ pub mod diff;
 mod event_loops;
 pub mod explain;
 pub mod findings;
+mod gpu;
 pub mod hottest;
 pub(crate) mod idle_helpers;
 pub(crate) mod kernel_name;

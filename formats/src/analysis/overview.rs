@@ -18,11 +18,13 @@ const FOOTER_LINES: usize = 3;
 const MAX_ANSWERS: usize = 2;
 
 /// The reports that may be shown, the most telling first. What the user asked to have recorded leads.
-const ORDER: [&str; 14] = [
+const ORDER: [&str; 16] = [
     "python_call_sum",
     "nvtx_sum",
     "nvtx_stragglers",
+    "gpu_idle_sum",
     "cuda_gpu_kern_sum",
+    "gpu_usage_sum",
     "call_sum",
     "opengl_frame_sum",
     "event_loop_sum",

@@ -7,6 +7,7 @@ use std::ops::{AddAssign, RangeInclusive};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::gpu::{Activity, Mode};
 use crate::file::Recording;
 use crate::model::{Frame, Language, Measure, Process, StackId, StackTable, ThreadState, Time};
 
@@ -85,7 +86,13 @@ impl Profile {
         by_thread: bool,
     ) -> io::Result<Self> {
         let Self { mut stacks, mut times } = Self::default();
-        recording.read_samples(process, &mut stacks, |_, span| {
+        let gpu = Activity::read(recording, process)?;
+        recording.read_samples(process, &mut stacks, |_, mut span| {
+            // A thread that spins in a synchronisation has a CPU, but does no work.
+            let is_running = matches!(span.measure, Measure::Wall(state) if state.is_running());
+            if is_running && gpu.as_ref().and_then(|gpu| gpu.mode(&span)) == Some(Mode::Waiting) {
+                span.measure = Measure::Wall(ThreadState::Sleeping);
+            }
             let ns = span.ns_within(&window);
             if ns > 0 {
                 *times.entry((by_thread.then_some(span.tid), span.stack)).or_default() += Times::of(span.measure, ns);

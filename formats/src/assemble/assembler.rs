@@ -5,6 +5,7 @@ use forkline_wire::{RawLabel, TimeSource};
 
 use super::calls::BlockingLabels;
 use super::cuda::{CudaAssembler, CudaTracing};
+use super::gpu_counters::GpuCounters;
 use super::labels::Labels;
 use super::lane::{Lane, LaneId};
 use super::metadata::Metadata;
@@ -31,6 +32,7 @@ pub struct Assembler {
     /// Open ranges, calls and debug groups, which together are limited to `MAX_OPEN_RANGES`.
     pub(super) open_count: usize,
     pub(super) cuda: Option<Box<CudaAssembler>>,
+    gpu_counters: GpuCounters,
     pub(super) gl_spans: GlSpans,
     pub(super) output: Output,
     pub(super) metadata: Vec<Metadata>,
@@ -51,6 +53,7 @@ impl Assembler {
             spans: Spans::default(),
             open_count: 0,
             cuda: None,
+            gpu_counters: GpuCounters::default(),
             gl_spans: GlSpans::default(),
             output: Output::new(process, pid),
             metadata: Vec::new(),
@@ -87,6 +90,12 @@ impl Assembler {
         let label = self.labels.intern(kind, RawLabel::nameless(kind as u8));
         let tid = self.output.pid;
         self.output.range(&OpenEvent { label, tid, start: time, depth: 0, extras: value.into() }, time, None);
+        self.dirty = true;
+    }
+
+    /// Adds a reading of the whole GPU that has the label `device`.
+    pub fn sample_gpu_metric(&mut self, device: String, name: &'static str, time: Time, value: u64) {
+        self.gpu_counters.write(&mut self.output, (Kind::GpuMetric, device, name), time, value);
         self.dirty = true;
     }
 

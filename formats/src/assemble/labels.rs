@@ -70,7 +70,8 @@ impl Labels {
     fn insert(&mut self, kind: Kind, raw: RawLabel) -> Rc<InternedLabel> {
         let (domain, name) = (text::from_wire(raw.domain()), text::from_wire(raw.text()));
         let name = if kind == Kind::HookedCall { demangle(&name).unwrap_or(name) } else { name };
-        let label = Label { domain, category: raw.category(), color: raw.color(), ..Label::plain(kind, name) };
+        let (category, color, is_registered) = (raw.category(), raw.color(), raw.text().is_registered);
+        let label = Label { domain, category, color, is_registered, ..Label::plain(kind, name) };
         let interned =
             Rc::new(InternedLabel { label, stored: Cell::default(), shape: raw.shape, words: raw.words.into() });
         self.bytes += ENTRY_OVERHEAD_BYTES + 2 * size_of_val(raw.words);

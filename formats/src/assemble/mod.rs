@@ -7,6 +7,7 @@ mod cuda;
 mod demangle;
 mod endings;
 mod fields;
+mod gpu_counters;
 mod labels;
 mod lane;
 mod leaf;

@@ -41,7 +41,7 @@ impl OpenEvent {
     #[cold]
     pub fn amend(&mut self, EndAttributes { name, extras }: EndAttributes) {
         if !name.is_empty() {
-            self.label = InternedLabel::new(Label { name, ..self.label.label.clone() });
+            self.label = InternedLabel::new(Label { name, is_registered: false, ..self.label.label.clone() });
         }
         self.extras.extend(extras);
     }

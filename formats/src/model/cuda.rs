@@ -37,6 +37,26 @@ pub struct Device {
     pub name: String,
     /// How many events ran on the device before CUPTI described it.
     pub unknown_events: u64,
+    /// `None` if CUPTI never described it, or an earlier version recorded it.
+    pub hardware: Option<Hardware>,
+}
+
+/// What a GPU is made of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hardware {
+    /// Its memory, in bytes.
+    pub memory: u64,
+    /// The bandwidth of that, in kB a second.
+    pub bandwidth_kb: u64,
+    /// Its L2 cache, in bytes.
+    pub l2_cache: u32,
+    /// The clock of its cores, in kHz.
+    pub clock_khz: u32,
+    /// How many multiprocessors it has.
+    pub multiprocessors: u32,
+    /// Its compute capability: the major and the minor number.
+    pub capability: [u32; 2],
 }
 
 impl Device {
@@ -72,6 +92,8 @@ pub enum GapCause {
     InUse(String),
     /// The target loaded the CUPTI at this path after forkline's, so the target's own profiler gets no activity.
     SecondCopy(String),
+    /// The program or library at this path has a CUPTI built in, so forkline started none.
+    BuiltInCopy(String),
     /// The program ended at this time with no last flush.
     TailLost(Time),
 }
@@ -89,6 +111,21 @@ pub struct GpuWork {
     pub graph_node: u64,
     /// The parameters of this kind of work.
     pub detail: WorkDetail,
+    /// For a kernel, unless an earlier version recorded it.
+    pub launch: Option<KernelLaunch>,
+    /// For a copy between two devices, the process's own numbers for the source and the destination.
+    pub peers: Option<[u32; 2]>,
+}
+
+/// What one launch of a kernel has beside its shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KernelLaunch {
+    /// CUPTI's number for the launch.
+    pub grid_id: u64,
+    /// A `CUpti_ActivityLaunchType`.
+    pub launch_type: u8,
+    /// Bytes of local memory for each thread.
+    pub local_memory: u32,
 }
 
 /// The parameters of a piece of GPU work.
@@ -135,6 +172,16 @@ pub enum WorkDetail {
         event: u32,
     },
 }
+
+/// Whether a CUDA function only reads or sets the calling thread's state. Frameworks call several for each launch.
+pub(crate) fn is_query(function: &str) -> bool {
+    ["Get", "PeekAtLastError", "IsCapturing", "SetDevice", "CtxSetCurrent", "PushCurrent", "PopCurrent"]
+        .iter()
+        .any(|part| function.contains(part))
+}
+
+/// A query that takes this long has done more than that.
+pub(crate) const SLOW_QUERY_NS: u64 = 100_000;
 
 /// `CUpti_ActivityMemcpyKind`
 pub(crate) const COPY_KINDS: [&str; 11] = [

@@ -72,6 +72,8 @@ pub(crate) enum SqlTable {
     Counters,
     /// `FORKLINE_USAGE`
     Usage,
+    /// `FORKLINE_GPU_COUNTERS`
+    GpuCounters,
     /// `FORKLINE_STALLS`
     Stalls,
     /// `FORKLINE_GL_FRAMES`
@@ -318,6 +320,18 @@ kinds! {
         shape: Shape::Metadata, row: Row::Thread, label: "gap between polls",
         fixed_name: None, category: None, color: None, is_counted: false,
         table: SqlTable::None,
+    }
+    /// The bytes that the process has allocated on the device that the domain names.
+    GpuMemory = 30 {
+        shape: Shape::Counter, row: Row::Process, label: "GPU memory",
+        fixed_name: None, category: Some("cuda.memory"), color: None, is_counted: false,
+        table: SqlTable::GpuCounters,
+    }
+    /// A reading of the whole device that the domain names. It is stored with the oldest process that was alive.
+    GpuMetric = 31 {
+        shape: Shape::Counter, row: Row::Process, label: "GPU metric",
+        fixed_name: None, category: Some("gpu.metric"), color: None, is_counted: false,
+        table: SqlTable::GpuCounters,
     }
 }
 

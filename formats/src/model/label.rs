@@ -9,7 +9,7 @@ use super::kind::Kind;
 pub struct Label {
     /// The kind of the events.
     pub kind: Kind,
-    /// The NVTX domain, which is empty for the default one; or the OpenGL context.
+    /// The NVTX domain, which is empty for the default one; or the OpenGL context; or a counter's GPU.
     pub domain: String,
     /// The range's message, or the name of the function, kernel or counter.
     pub name: String,
@@ -19,12 +19,22 @@ pub struct Label {
     pub color: Option<u32>,
     /// A kernel's name before demangling.
     pub symbol: String,
+    /// Whether the name was given as a registered NVTX string.
+    pub is_registered: bool,
 }
 
 impl Label {
     /// A label with no attributes, in the default domain.
     pub(crate) fn plain(kind: Kind, name: String) -> Self {
-        Self { kind, domain: String::new(), name, category: 0, color: None, symbol: String::new() }
+        Self {
+            kind,
+            domain: String::new(),
+            name,
+            category: 0,
+            color: None,
+            symbol: String::new(),
+            is_registered: false,
+        }
     }
 }
 

@@ -34,6 +34,9 @@ pub struct Session {
     pub nvtx_filter: Option<String>,
     /// Whether Python was sampled at the user's request, rather than by default.
     pub asked_for_python: bool,
+    /// Whether GPU memory or metrics were asked for.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_gpu_counters: bool,
     /// The patterns of `--python-functions`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub python_functions: Vec<String>,

@@ -56,6 +56,7 @@ impl Display for WaitObject {
             ObjectKind::Descriptors => ("a set of descriptors", ""),
             ObjectKind::Lock => ("a lock", ""),
             ObjectKind::Lookup => ("a name lookup", "the lookup of "),
+            ObjectKind::Gpu => ("the GPU", ""),
         };
         let room = if self.is_for_room { "room in " } else { "" };
         match self.name.is_empty() || before_name.is_empty() {

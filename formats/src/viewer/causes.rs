@@ -37,8 +37,11 @@ impl Causes {
             |party: &&Party| recording.tree().get(party.id).is_some_and(|it| selection.includes(recording, it));
         let details = if selection.pids.is_empty() && selection.ids.is_empty() { MAX_DETAILS } else { 0 };
         let (mut causes, mut tids) = (List::new(CAUSE_BYTES), Vec::new());
-        let notable =
-            answer.iter().flat_map(|it| &it.causes).filter(|it| it.kind.is_fault() || it.time_ns > wall_ns / MIN_SHARE);
+        let phase_ns = |cause| answer.map_or(0, |answer| answer.phase_ns(cause));
+        let notable = answer
+            .iter()
+            .flat_map(|it| &it.causes)
+            .filter(|it| it.kind.is_fault() || it.time_ns > phase_ns(it) / MIN_SHARE);
         for cause in notable.take(MAX_CAUSES).filter(|cause| is_shown(&&cause.culprit)) {
             let parties = [&cause.culprit].into_iter().chain(&cause.cycle).filter(is_shown).take(MAX_MEMBERS);
             let threads = Vec::from_iter(parties.map(|party| (party.id, party.tid)));

@@ -69,6 +69,7 @@ impl MemoryEstimate {
     pub fn is_too_large(&self, scope: ReportScope) -> bool {
         match scope {
             ReportScope::Processes => false,
+            ReportScope::Trace => true,
             ReportScope::Ranges => self.ranges.is_too_large(),
             ReportScope::RangesByProcess => self.ranges_by_process.is_too_large(),
             ReportScope::OtherEvents => self.other_events.is_too_large(),

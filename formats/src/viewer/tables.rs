@@ -8,7 +8,7 @@ use serde_json::json;
 use super::json::{List, display_text, to_script_json};
 use super::memory::MemoryEstimate;
 use crate::analysis::Selection;
-use crate::analysis::reports::REPORTS;
+use crate::analysis::reports::{self, REPORTS};
 use crate::analysis::stats::summary::Measure;
 use crate::analysis::stats::{Cell, Query, Row, Source, Table};
 use crate::file::Recording;
@@ -21,7 +21,7 @@ const ROW_BYTES: usize = BYTES - 2000 * REPORTS.len();
 const SHARE: usize = 5;
 const MAX_ROWS: usize = 500;
 /// The headings of the columns that name a row, the most telling first.
-const NAME_HEADINGS: [&str; 7] = ["Range", "Name", "Operation", "Program", "What", "Command", "Process"];
+const NAME_HEADINGS: [&str; 8] = ["Range", "Name", "Operation", "Function", "Program", "What", "Command", "Process"];
 
 pub(super) struct Tables {
     pub json: String,
@@ -34,7 +34,7 @@ impl Tables {
         let query = Query { selection: selection.clone(), ..Query::default() };
         let memory = MemoryEstimate::of(recording, selection)?;
         let (mut tables, mut notable, mut left_out) = (Vec::new(), Vec::new(), Vec::new());
-        for report in REPORTS {
+        for report in reports::summaries() {
             if memory.is_too_large(report.scope) {
                 left_out.push(report.name);
                 continue;

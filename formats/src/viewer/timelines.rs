@@ -16,6 +16,7 @@ use super::packing::{self, PackedFamily};
 use super::top_events::{Offer, TopEvents};
 use crate::analysis::Selection;
 use crate::file::Recording;
+use crate::model::cuda::{SLOW_QUERY_NS, is_query};
 use crate::model::{Batch, Process, ProcessId, Shape};
 
 const REST_BYTES: usize = 700_000;
@@ -55,8 +56,14 @@ impl<'a> Timelines<'a> {
 
     fn add(&mut self, process: &Process, batch: &Batch) {
         let (mut page_labels, mut series) = (vec![None; batch.labels.len()], vec![None; batch.labels.len()]);
+        let is_query =
+            Vec::from_iter(batch.labels.iter().map(|it| it.kind.shape() == Shape::GpuCall && is_query(&it.name)));
         for event in &batch.events {
             let (label, at) = (batch.label(event), event.label as usize);
+            // These would crowd out the launches. The table of CUDA calls has them all.
+            if is_query[at] && event.duration() < SLOW_QUERY_NS && event.value.is_none() {
+                continue;
+            }
             if label.kind.shape() == Shape::Counter {
                 self.counters.add(process.id, label, &mut series[at], event);
             }

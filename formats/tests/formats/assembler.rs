@@ -80,8 +80,11 @@ fn ranges_open_at_death_end_there() {
 fn wide_invalid_and_long_names_become_text() {
     let wide = [0x3b1, 0xd800, 0x1f600].map(u32::to_le_bytes);
     let long = "x".repeat(65_000);
-    let texts =
-        [Text { bytes: wide.as_flattened(), wide: true }, Text::narrow(b"a\xffb"), Text::narrow(long.as_bytes())];
+    let texts = [
+        Text { bytes: wide.as_flattened(), wide: true, ..Text::EMPTY },
+        Text::narrow(b"a\xffb"),
+        Text::narrow(long.as_bytes()),
+    ];
     let recording = one_thread(texts.map(|text| (1, Record { text, ..mark("") })));
     let names: Vec<_> = events(&recording).into_iter().map(|(label, _)| label.name).collect();
     assert_eq!(names, ["α\u{fffd}😀", r"a\xffb", &long]);

@@ -44,7 +44,15 @@ fn each_kind_of_work_keeps_its_details() {
     let names = names.iter().chain(&["[CUDA memcpy Peer-to-Peer] 70..80", "Stream sync 90..95"]);
     assert_eq!(timeline(&recording), Vec::from_iter(names.map(|name| format!(":{name}"))));
 
-    let at = |stream, detail| GpuWork { device: 0, context: CONTEXT, stream, graph_node: 0, detail };
+    let at = |stream, detail| GpuWork {
+        device: 0,
+        context: CONTEXT,
+        stream,
+        graph_node: 0,
+        detail,
+        launch: None,
+        peers: None,
+    };
     let launched = WorkDetail::Kernel {
         grid: [4, 3, 2],
         block: [32, 2, 1],

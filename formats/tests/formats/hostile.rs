@@ -102,7 +102,7 @@ prop_compose! {
             value: ValueType::from_number(value_type).map(|of_type| RawValue { of_type, bits }),
             fields: &fields,
             domain: Domain { handle, name: b"domain" },
-            text: Text { bytes: &text, wide },
+            text: Text { bytes: &text, wide, ..Text::EMPTY },
             ..Record::new(Kind::from_number(kind).unwrap())
         };
         let mut words = Vec::new();

@@ -28,11 +28,13 @@ numbered! {
         PeerMemcpy = 22,
         /// A wait for a stream, an event or a context.
         Synchronization = 38,
+        /// `MEMORY2`: an allocation or a release. It is not among [`Activity::ALL`], since only an option enables it.
+        Memory = 49,
     }
 }
 
 impl Activity {
-    /// Every kind. Devices and contexts come first, since other records refer to them.
+    /// The usual kinds. Devices and contexts come first, since other records refer to them.
     pub const ALL: [Self; 9] = {
         use Activity::*;
         [Device, Context, Memcpy, Memset, DriverCall, RuntimeCall, Kernel, PeerMemcpy, Synchronization]
@@ -43,6 +45,7 @@ impl Activity {
         match self {
             Self::Context => 16,
             Self::DriverCall | Self::RuntimeCall | Self::Synchronization => 40,
+            Self::Memory => 56,
             Self::Memcpy | Self::Memset => 72,
             Self::PeerMemcpy => 80,
             Self::Kernel => 152,
@@ -52,7 +55,7 @@ impl Activity {
 
     /// Whether the record is an event of the target's, rather than a description.
     pub fn is_event(self) -> bool {
-        !matches!(self, Self::Device | Self::Context)
+        !matches!(self, Self::Device | Self::Context | Self::Memory)
     }
 }
 
@@ -73,7 +76,7 @@ numbered! {
         Failed = 6,
         /// The target called the CUPTI function that the text names. With no text, the target used CUPTI first.
         InUse = 7,
-        /// The target has loaded a second CUPTI, at the path in the text.
+        /// The target has loaded a second CUPTI that cannot be served, at the path in the text.
         SecondCopy = 8,
         /// Tracing is off until the gate opens or CUPTI has loaded, and everything so far has been sent.
         Paused = 9,
@@ -81,5 +84,7 @@ numbered! {
         Resumed = 10,
         /// The GPU may be traced only with privilege. The text says what was refused.
         Denied = 11,
+        /// The program or library at the path in the text has a CUPTI built in, so no other was started.
+        BuiltInCopy = 12,
     }
 }

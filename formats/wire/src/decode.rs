@@ -143,6 +143,6 @@ impl<'a> RawLabel<'a> {
     #[inline(always)]
     pub fn text(&self) -> crate::Text<'a> {
         let bytes = self.parts().map_or(&[][..], |parts| bytes_of(parts.text));
-        crate::Text { bytes, wide: self.shape & header::WIDE != 0 }
+        crate::Text { bytes, wide: self.shape & header::WIDE != 0, is_registered: self.shape & header::REGISTERED != 0 }
     }
 }

@@ -85,6 +85,7 @@ impl Record<'_> {
             | flag(self.color.is_some(), header::COLORED)
             | flag(self.domain.handle != 0, header::DOMAIN)
             | flag(self.text.wide, header::WIDE)
+            | flag(self.text.is_registered, header::REGISTERED)
             | flag(self.cut, header::CUT)
             | u64::from(self.arg) << header::ARG_SHIFT);
         put(tick);

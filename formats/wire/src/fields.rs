@@ -46,7 +46,9 @@ impl<'a> Writer<'a> {
         let name = name.get(..usize::from(u8::MAX)).unwrap_or(name);
         let (tag, bits, bits_len, text): (u8, u64, usize, &[u8]) = match token {
             Token::Number(value) => (value.of_type as u8, value.bits, 8, &[]),
-            Token::Text(Text { bytes, wide }) => (if wide { WIDE_TEXT } else { TEXT }, bytes.len() as u64, 2, bytes),
+            Token::Text(Text { bytes, wide, .. }) => {
+                (if wide { WIDE_TEXT } else { TEXT }, bytes.len() as u64, 2, bytes)
+            }
             Token::OpenStruct => (OPEN_STRUCT, 0, 0, &[]),
             Token::OpenArray => (OPEN_ARRAY, 0, 0, &[]),
             Token::Close => (CLOSE, 0, 0, &[]),
@@ -92,7 +94,7 @@ pub fn tokens(mut bytes: &[u8]) -> impl Iterator<Item = (&[u8], Token<'_>)> {
             CLOSE => Token::Close,
             TEXT | WIDE_TEXT => {
                 let len = u16::from_le_bytes(*bytes.split_off(..2)?.first_chunk()?);
-                Token::Text(Text { bytes: bytes.split_off(..usize::from(len))?, wide: tag == WIDE_TEXT })
+                Token::Text(Text { bytes: bytes.split_off(..usize::from(len))?, wide: tag == WIDE_TEXT, ..Text::EMPTY })
             }
             _ => Token::Number(RawValue {
                 of_type: ValueType::from_number(tag.into())?,

@@ -224,6 +224,8 @@ pub struct Text<'a> {
     pub bytes: &'a [u8],
     /// Whether `bytes` holds 4-byte characters.
     pub wide: bool,
+    /// Whether the target gave it as a registered NVTX string.
+    pub is_registered: bool,
 }
 
 impl<'a> Text<'a> {
@@ -232,7 +234,7 @@ impl<'a> Text<'a> {
 
     /// Text with 1-byte characters.
     pub const fn narrow(bytes: &'a [u8]) -> Self {
-        Self { bytes, wide: false }
+        Self { bytes, wide: false, is_registered: false }
     }
 }
 
@@ -246,6 +248,7 @@ pub struct Domain<'a> {
 }
 
 mod header {
+    pub const REGISTERED: u64 = 1 << 15;
     pub const KIND_SHIFT: u32 = 16;
     pub const KIND_MASK: u64 = 0x3f;
     pub const VALUE_SHIFT: u32 = 22;
@@ -261,5 +264,5 @@ mod header {
 
     pub const NOT_PLAIN: u64 = KIND_MASK << KIND_SHIFT | VALUE_MASK << VALUE_SHIFT | ID | FIELDS | CUT;
     /// The bits that decide what a label's words mean.
-    pub const LABEL_SHAPE: u64 = KIND_MASK << KIND_SHIFT | STYLE | COLORED | DOMAIN | WIDE;
+    pub const LABEL_SHAPE: u64 = KIND_MASK << KIND_SHIFT | STYLE | COLORED | DOMAIN | WIDE | REGISTERED;
 }

@@ -48,6 +48,8 @@ crate::numbered! {
         Lookup = 19,
         /// A semaphore of either kind that only its last taker has ever posted. The id is as for that kind.
         Lock = 20,
+        /// Work on a GPU. Such a wait is worked out from CUDA's events on reading, and never stored.
+        Gpu = 21,
     }
 }
 

@@ -23,12 +23,16 @@ pub struct CaptureArgs {
     /// The range that opens a window; with no DOMAIN, in any
     #[arg(short = 'p', long, value_name = "NAME[@DOMAIN]", value_parser = nvtx::range)]
     pub nvtx_capture: Option<Trigger>,
-    /// At the end of a range: stop, wait for the next (N in all), or with `none` record on [default: stop]
+    /// At the end of a range: stop, wait for the next (N in all), or with `none` record on; stop-shutdown and
+    /// repeat-shutdown:N also end the job [default: stop]
     #[arg(long, value_name = "stop|repeat[:N]|none", value_parser = range_end)]
-    pub capture_range_end: Option<RangeEnd>,
-    /// What to send the whole tree when the duration or the last range is over
-    #[arg(long, value_name = "SIGNAL", default_value = "none", ignore_case = true)]
-    pub kill: Kill,
+    capture_range_end: Option<RangeEnd>,
+    /// The older way to say --capture-range-end stop or none
+    #[arg(long, hide = true, conflicts_with = "capture_range_end")]
+    stop_on_range_end: Option<bool>,
+    /// What to send the whole tree when the duration or the last range is over [default: none, or sigterm to shut down]
+    #[arg(long, value_name = "SIGNAL", ignore_case = true)]
+    kill: Option<Kill>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -43,17 +47,26 @@ pub enum CaptureRange {
 pub enum RangeEnd {
     /// After this many windows.
     Stop(u32),
+    /// The same, and the job is ended.
+    Shutdown(u32),
     Ignore,
 }
 
-/// Nsight Systems' `-shutdown` forms end the session too, which here the end of a capture always does.
+/// A last part such as `:async` says when each window's file is written. All windows share one here, which is always
+/// up to date.
 fn range_end(text: &str) -> Result<RangeEnd, String> {
-    let text = text.to_lowercase().replacen("-shutdown", "", 1);
-    let end = match text.split_once(':') {
-        None if text == "stop" => Some(RangeEnd::Stop(1)),
-        None if text == "repeat" => Some(RangeEnd::Stop(u32::MAX)),
-        None if text == "none" => Some(RangeEnd::Ignore),
-        Some(("repeat", count)) => count.trim().parse().ok().filter(|&count| count > 0).map(RangeEnd::Stop),
+    let text = text.to_lowercase();
+    let mut parts = Vec::from_iter(text.split(':').map(str::trim));
+    parts.pop_if(|mode| ["async", "sync", "defer"].contains(mode));
+    let count = |text: &str| text.parse().ok().filter(|&count| count > 0);
+    let end = match parts[..] {
+        ["none"] => Some(RangeEnd::Ignore),
+        ["stop"] => Some(RangeEnd::Stop(1)),
+        ["stop-shutdown"] => Some(RangeEnd::Shutdown(1)),
+        ["repeat"] => Some(RangeEnd::Stop(u32::MAX)),
+        ["repeat-shutdown"] => Some(RangeEnd::Shutdown(u32::MAX)),
+        ["repeat", windows] => count(windows).map(RangeEnd::Stop),
+        ["repeat-shutdown", windows] => count(windows).map(RangeEnd::Shutdown),
         _ => None,
     };
     end.ok_or_else(|| "give stop, repeat, none, or a number of windows as in repeat:3".to_owned())
@@ -79,6 +92,18 @@ impl Kill {
 }
 
 impl CaptureArgs {
+    pub fn range_end(&self) -> Option<RangeEnd> {
+        let older = self.stop_on_range_end.map(|stops| if stops { RangeEnd::Stop(1) } else { RangeEnd::Ignore });
+        self.capture_range_end.or(older)
+    }
+
+    /// What the tree is sent when the capture is over.
+    pub fn signal(&self) -> Option<Signal> {
+        let shuts_down =
+            matches!(self.capture_range_end, Some(RangeEnd::Shutdown(_))) && matches!(self.trigger(), Ok(Some(_)));
+        self.kill.unwrap_or(if shuts_down { Kill::Sigterm } else { Kill::None }).signal()
+    }
+
     /// The error is for options that contradict each other.
     pub fn trigger(&self) -> Result<Option<Trigger>, &'static str> {
         match (self.capture_range, &self.nvtx_capture) {

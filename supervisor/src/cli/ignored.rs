@@ -1,28 +1,77 @@
 //! Options that appear in Nsight Systems recipes and have nothing to change here. A pasted command should still run.
 
+use std::marker::PhantomData;
+
 use clap::{Arg, ArgMatches, Args, Command, Error, FromArgMatches};
 
-/// Long and short names. Each option takes a value.
-const OPTIONS: &[(&str, Option<char>)] = &[
-    ("backtrace", Some('b')),
-    ("cpuctxsw", None),
-    ("cuda-graph-trace", None),
-    ("cuda-memory-usage", None),
-    ("cudabacktrace", None),
-    ("gpu-metrics-device", None),
-    ("gpu-metrics-devices", None),
-    ("python-backtrace", None),
-    ("show-output", Some('w')),
-    ("stop-on-exit", Some('x')),
-    ("trace-fork-before-exec", None),
-];
+use crate::failure::say;
+
+/// The options that one command ignores.
+pub trait OptionList {
+    /// Names between spaces. `name:n` has a short form too, and `name?` needs no value.
+    const LISTS: &[&str];
+}
+
+const ON_TARGET: &str = "backtrace:b cpuctxsw cuda-event-trace? cuda-flush-interval cuda-graph-trace cuda-trace-all-apis? \
+    cuda-trace-scope cuda-um-cpu-page-faults? cuda-um-gpu-page-faults? cudabacktrace cpu-core-events cpu-core-metrics \
+    cpu-socket-events cpu-socket-metrics dask debug-symbols discard-environment? enable event-sample \
+    event-sampling-frequency flush-on-cudaprofilerstop? ftrace gpu-metrics-set gpu-video-device gpuctxsw? \
+    ib-switch-metrics-device inherit-environment:n? isr? mpi-impl nic-metrics? opengl-gpu-workload? os-events \
+    osrt-backtrace-depth osrt-backtrace-stack-size osrt-backtrace-threshold osrt-file-access? python-backtrace \
+    python-functions-trace pytorch resolve-symbols? samples-per-backtrace sampling-period sampling-trigger \
+    show-output:w soc-metrics? stop-on-exit:x trace-fork-before-exec vulkan-gpu-workload accelerator-trace \
+    process-scope auto-report-name?";
+
+/// Of `profile` and `launch`.
+pub struct OfJob;
+/// `launch` has said what to record, and `stop` says until when.
+pub struct OfStart;
+/// Of `stats` and `export`, which read the recording itself.
+pub struct OfStats;
+pub struct OfExport;
+
+impl OptionList for OfJob {
+    const LISTS: &[&str] = &[ON_TARGET];
+}
+
+impl OptionList for OfStart {
+    const LISTS: &[&str] = &[
+        ON_TARGET,
+        "capture-range:c capture-range-end export gpu-metrics-device gpu-metrics-devices gpu-metrics-frequency \
+         nvtx-capture:p sample:s sampling-frequency stats? stop-on-range-end?",
+    ];
+}
+
+impl OptionList for OfStats {
+    const LISTS: &[&str] = &["force-export? force-overwrite? quiet:q? sqlite timeunit"];
+}
+
+impl OptionList for OfExport {
+    const LISTS: &[&str] = &["include-blobs? include-json? lazy:l? quiet:q? separate-strings? tables"];
+}
 
 /// The options that were given, as `--name=value`.
-pub struct IgnoredOptions(pub Vec<String>);
+pub struct IgnoredOptions<List>(pub Vec<String>, PhantomData<List>);
 
-impl Args for IgnoredOptions {
+/// Names the options in one line.
+pub fn say_ignored(options: &[String]) {
+    if !options.is_empty() {
+        say(format_args!("these have no effect in this version: {}", options.join(", ")));
+    }
+}
+
+fn arguments<List: OptionList>() -> impl Iterator<Item = Arg> {
+    List::LISTS.iter().flat_map(|list| list.split_whitespace()).map(|entry| {
+        let names = entry.trim_end_matches('?');
+        let (long, short) = names.split_once(':').unwrap_or((names, ""));
+        let option = Arg::new(long).long(long).short(short.chars().next()).hide(true);
+        if names == entry { option } else { option.num_args(0..=1).require_equals(true).default_missing_value("true") }
+    })
+}
+
+impl<List: OptionList> Args for IgnoredOptions<List> {
     fn augment_args(command: Command) -> Command {
-        command.args(OPTIONS.iter().map(|&(long, short)| Arg::new(long).long(long).short(short).hide(true)))
+        command.args(arguments::<List>())
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -30,10 +79,10 @@ impl Args for IgnoredOptions {
     }
 }
 
-impl FromArgMatches for IgnoredOptions {
+impl<List: OptionList> FromArgMatches for IgnoredOptions<List> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, Error> {
-        let given = |&(long, _): &(&str, _)| Some(format!("--{long}={}", matches.get_one::<String>(long)?));
-        Ok(Self(OPTIONS.iter().filter_map(given).collect()))
+        let given = |it: Arg| Some(format!("--{}={}", it.get_id(), matches.get_one::<String>(it.get_id().as_str())?));
+        Ok(Self(arguments::<List>().filter_map(given).collect(), PhantomData))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), Error> {

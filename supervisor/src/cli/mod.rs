@@ -5,6 +5,8 @@ mod capture;
 mod cupti;
 mod diff;
 mod dump;
+mod family;
+mod gpus;
 mod hook;
 mod ignored;
 mod merge;
@@ -27,9 +29,13 @@ pub use self::attach::Attach;
 pub use self::capture::{CaptureArgs, Kill, RangeEnd};
 pub use self::diff::Diff;
 pub use self::dump::Dump;
+pub use self::family::Family;
+pub use self::gpus::Gpus;
+pub use self::ignored::say_ignored;
+use self::ignored::{IgnoredOptions, OfExport};
 pub use self::merge::Merge;
-pub use self::profile::{Job, Output, Profile, Summary, Wait};
-pub use self::record::{Family, OnFull, RecordArgs, Sample};
+pub use self::profile::{Job, Output, Profile, Summary, Variables, Wait};
+pub use self::record::{OnFull, RecordArgs, Sample};
 pub use self::remote::Remote;
 pub use self::session::{Launch, Sessions, Shutdown, Start, Stop};
 pub use self::stats::{By, Stats, TableFormat};
@@ -194,6 +200,12 @@ pub struct Export {
     /// What folded stacks are made of [default: auto]
     #[arg(long, value_name = "WHAT", ignore_case = true)]
     pub stacks: Option<Stacks>,
+    /// Whether to replace a file that exists [default: true]
+    #[arg(short, long, value_name = "BOOL", action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", hide_possible_values = true)]
+    pub force_overwrite: Option<bool>,
+    #[command(flatten)]
+    pub ignored: IgnoredOptions<OfExport>,
     #[command(flatten)]
     pub filter: Filter,
     #[command(flatten)]
@@ -212,6 +224,18 @@ pub enum Format {
     Html,
     /// Folded stacks, for flame graphs
     Folded,
+}
+
+impl Format {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Perfetto => "pftrace",
+            Self::Sqlite => "sqlite",
+            Self::Json => "json",
+            Self::Html => "html",
+            Self::Folded => "folded",
+        }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

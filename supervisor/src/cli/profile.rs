@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use clap::{ArgAction, Args, ValueEnum};
 use forkline_formats::Time;
 
-use super::ignored::IgnoredOptions;
-use super::{CaptureArgs, RecordArgs, Remote};
+use super::ignored::{IgnoredOptions, OfJob};
+use super::{CaptureArgs, Format, RecordArgs, Remote};
 
 #[derive(Args)]
 pub struct Profile {
@@ -44,7 +44,7 @@ pub struct Output {
     pub force_overwrite: bool,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Summary {
     /// Print the summary tables at the end, on stderr
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
@@ -55,6 +55,32 @@ pub struct Summary {
         hide_possible_values = true
     )]
     pub stats: bool,
+    /// Export the recording at the end, beside it, in these formats of `export`
+    #[arg(long, value_name = "FORMAT", value_delimiter = ',', value_parser = export)]
+    pub export: Vec<Option<Format>>,
+}
+
+fn export(text: &str) -> Result<Option<Format>, String> {
+    let format =
+        Format::from_str(text, true).map_err(|_| "give sqlite, perfetto, json, html, folded or none".to_owned());
+    if text.eq_ignore_ascii_case("none") { Ok(None) } else { format.map(Some) }
+}
+
+/// Names and their values.
+pub type Variables = Vec<(String, String)>;
+
+/// A comma that no `NAME=` follows is part of a value, as in `CUDA_VISIBLE_DEVICES=0,1`.
+fn variables(text: &str) -> Result<Variables, String> {
+    let is_name = |name: &str| !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    let mut variables = Variables::new();
+    for part in text.split(',') {
+        match (part.split_once('=').filter(|(name, _)| is_name(name.trim())), variables.last_mut()) {
+            (Some((name, value)), _) => variables.push((name.trim().to_owned(), value.to_owned())),
+            (None, Some((_, value))) => value.extend([",", part]),
+            (None, None) => return Err("give NAME=value, or several with commas between".to_owned()),
+        }
+    }
+    Ok(variables)
 }
 
 #[derive(Args)]
@@ -62,8 +88,11 @@ pub struct Job {
     /// When to finish
     #[arg(long, value_name = "WHOM", default_value = "all")]
     pub wait: Wait,
+    /// Set these variables for the command; may be repeated
+    #[arg(short, long, value_name = "NAME=VALUE[,...]", value_parser = variables)]
+    pub env_var: Vec<Variables>,
     #[command(flatten)]
-    pub ignored: IgnoredOptions,
+    pub ignored: IgnoredOptions<OfJob>,
     /// The command and its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, Args, ValueEnum};
 
+use super::Family;
+
 #[derive(Args)]
 #[command(next_help_heading = "What to record")]
 pub struct RecordArgs {
-    /// What to record, separated by commas [default: all four]
+    /// What to record, separated by commas [default: nvtx,cuda,osrt,opengl]
     #[arg(short, long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
     pub trace: Vec<Family>,
     /// Record only these NVTX domains, separated by commas; `default` is the one with no name
@@ -37,6 +39,16 @@ pub struct RecordArgs {
     /// The CUPTI library to use, or a folder with one [default: the program's own, then pip's, conda's or a toolkit's]
     #[arg(long, value_name = "PATH")]
     pub cupti: Option<PathBuf>,
+    /// Record how much GPU memory each process has allocated
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", hide_possible_values = true)]
+    pub cuda_memory_usage: Option<bool>,
+    /// Record the utilisation, clocks and memory of these GPUs: all, cuda-visible, or numbers as in nvidia-smi
+    #[arg(long, alias = "gpu-metrics-device", value_name = "LIST", value_parser = super::gpus::list)]
+    pub gpu_metrics_devices: Option<super::Gpus>,
+    /// Readings a second of each of those; NVML has no more than 100 [default: 10]
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..))]
+    pub gpu_metrics_frequency: Option<u32>,
     /// Sample the stacks of every Python process and thread [default: true, except under -t none]
     #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true", hide_possible_values = true)]
@@ -63,19 +75,6 @@ pub enum Sample {
     SystemWide,
     /// Not at all
     #[value(alias = "false")]
-    None,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Family {
-    Nvtx,
-    Cuda,
-    Osrt,
-    Opengl,
-    #[value(hide = true)]
-    Cudnn,
-    #[value(hide = true)]
-    Cublas,
     None,
 }
 

@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use super::ignored::{IgnoredOptions, OfStart};
 use super::{Job, Kill, Output, RecordArgs, Summary};
 use crate::session::DEFAULT_NAME;
 
@@ -38,6 +39,8 @@ pub struct Start {
     pub session: SessionName,
     #[command(flatten)]
     pub output: Output,
+    #[command(flatten)]
+    pub ignored: IgnoredOptions<OfStart>,
 }
 
 #[derive(Args)]

@@ -8,18 +8,12 @@ use forkline_formats::export::folded;
 use forkline_formats::{Recording, Selection, export};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::cli::{Export, Format, Stacks};
+use crate::cli::{Export, Format, Stacks, say_ignored};
 use crate::failure::say;
 use crate::output::draft::Draft;
 
 pub fn run(arguments: &Export) -> Result<ExitCode> {
-    let extension = match arguments.format {
-        Format::Perfetto => "pftrace",
-        Format::Sqlite => "sqlite",
-        Format::Json => "json",
-        Format::Html => "html",
-        Format::Folded => "folded",
-    };
+    say_ignored(&arguments.ignored.0);
     ensure!(
         arguments.stacks.is_none() || arguments.format == Format::Folded,
         "--stacks is only for folded stacks; leave it out, or give -t folded"
@@ -30,7 +24,13 @@ pub fn run(arguments: &Export) -> Result<ExitCode> {
         Some(Stacks::Ranges) => folded::Stacks::Ranges,
         Some(Stacks::Calls) => folded::Stacks::Calls,
     };
-    let path = arguments.output.clone().unwrap_or_else(|| arguments.input.path().with_extension(extension));
+    let path =
+        arguments.output.clone().unwrap_or_else(|| arguments.input.path().with_extension(arguments.format.extension()));
+    ensure!(
+        arguments.force_overwrite != Some(false) || !path.is_file(),
+        "{} exists; give -o another name, or --force-overwrite=true",
+        path.display()
+    );
     arguments.input.read(|recording| {
         let selection = arguments.filter.select(recording)?;
         let exporter = Exporter { stacks, ..Exporter::new(recording, arguments.format, selection) };
@@ -41,6 +41,14 @@ pub fn run(arguments: &Export) -> Result<ExitCode> {
         }
         Ok(())
     })
+}
+
+/// For `--export`. The job may be running on, so signals keep their meaning.
+pub(super) fn write_beside(recording: &Path, format: Format) -> Result<()> {
+    let (path, recording) = (recording.with_extension(format.extension()), Recording::open(recording)?);
+    Exporter::new(&recording, format, Selection::default()).fill(Draft::replacing(&path)?)?;
+    say(format_args!("wrote {}", path.display()));
+    Ok(())
 }
 
 pub(super) struct Exporter<'a> {
@@ -78,7 +86,10 @@ impl<'a> Exporter<'a> {
     fn replace(&self, path: &Path) -> Result<()> {
         let folder = path.parent().unwrap_or(path);
         ensure!(folder.as_os_str().is_empty() || folder.is_dir(), "there is no folder {}", folder.display());
-        let (file, draft) = Draft::replacing_until_signalled(path)?;
+        self.fill(Draft::replacing_until_signalled(path)?)
+    }
+
+    fn fill(&self, (file, draft): (File, Draft)) -> Result<()> {
         match self.format {
             Format::Sqlite => export::sqlite::write(self.recording, &self.selection, draft.path(), &mut |events| {
                 self.progress.inc(events)

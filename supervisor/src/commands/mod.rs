@@ -53,6 +53,12 @@ pub fn explain(Explain { json, input }: &Explain) -> Result<ExitCode> {
 impl Input {
     /// Takes the name that was given to `profile -o` as well as the file's own.
     fn path(&self) -> PathBuf {
+        // A pasted script expects Nsight Systems' extension where `profile -o` has added ours.
+        let is_pasted = self.recording.extension().is_some_and(|it| it == "nsys-rep") && !self.recording.exists();
+        let with_ours = self.recording.with_extension(&EXTENSION[1..]);
+        if is_pasted && with_ours.is_file() {
+            return with_ours;
+        }
         let completed = PathBuf::from_iter([[self.recording.as_os_str(), EXTENSION.as_ref()].join("".as_ref())]);
         if completed.is_file() && self.recording.extension() != completed.extension() {
             completed

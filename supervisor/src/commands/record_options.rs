@@ -1,23 +1,25 @@
 //! Turns the command line's options into the recorder's.
 
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
 use forkline_shm_ring::arena;
 use forkline_tracer::{
     CUDA_VARIABLE, Domains, INJECTION_VARIABLES, MAX_PATTERNS, NVTX_NAMES_BYTES, NVTX_VARIABLE, PATTERN_BYTES,
     PayloadOptions, Trigger,
 };
 
-use crate::cli::{Family, OnFull, RecordArgs, Sample};
+use crate::cli::{Family, Gpus, OnFull, RecordArgs, Sample, say_ignored};
 use crate::failure::say;
 use crate::sources::SourceOptions;
 use crate::sources::cpu::CpuOptions;
+use crate::sources::gpu_metrics::GpuMetricOptions;
 use crate::sources::stacks::StackOptions;
 use crate::sources::waits::{WaitOptions, own_channels};
 use crate::target::RecordOptions;
 
 const DEFAULT_PYTHON_FREQUENCY: u32 = 100;
 const DEFAULT_CPU_FREQUENCY: u32 = 1000;
+const DEFAULT_GPU_FREQUENCY: u32 = 10;
+const MAX_GPU_FREQUENCY: u32 = 100;
 
 fn checked_patterns(option: &str, patterns: &[String]) -> Result<Vec<String>> {
     ensure!(
@@ -36,7 +38,8 @@ impl RecordArgs {
         let waits = wants_waits.then(|| WaitOptions { inherited: own_channels() });
         Ok(RecordOptions {
             hooks,
-            sources: SourceOptions { stacks, waits },
+            named_hooks: self.hook.len(),
+            sources: SourceOptions { stacks, waits, gpu_metrics: self.gpu_metrics() },
             asked_for_python: self.python_sampling == Some(true),
             no_hook: self.no_hook.clone(),
             ring_bytes: self.buffer_size,
@@ -49,12 +52,15 @@ impl RecordArgs {
 
     /// A trigger brings its family with it.
     fn hooks(&self, trigger: Option<Trigger>) -> Result<Option<PayloadOptions>> {
-        let patterns = checked_patterns("--hook", &self.hook)?;
+        let of_libraries = self.trace.iter().filter_map(|family| family.hook_pattern()).map(str::to_owned);
+        let patterns = checked_patterns("--hook", &Vec::from_iter(self.hook.iter().cloned().chain(of_libraries)))?;
+        let cuda_memory = self.cuda_memory_usage == Some(true);
         let python_patterns = checked_patterns("--python-functions", &self.python_functions)?;
         let needed =
             trigger.as_ref().map(|it| if matches!(it, Trigger::CudaProfiler) { Family::Cuda } else { Family::Nvtx });
-        let wants = |family| self.trace.is_empty() || self.trace.contains(&family) || needed == Some(family);
-        let variables: &[_] = match (wants(Family::Nvtx), wants(Family::Cuda)) {
+        let wants =
+            |family| self.trace.is_empty() || self.trace.iter().any(|it| it.includes(family)) || needed == Some(family);
+        let variables: &[_] = match (wants(Family::Nvtx), wants(Family::Cuda) || cuda_memory) {
             (true, true) => &INJECTION_VARIABLES,
             (true, false) => &[NVTX_VARIABLE],
             (false, true) => &[CUDA_VARIABLE],
@@ -67,6 +73,7 @@ impl RecordArgs {
         let options = PayloadOptions {
             variables,
             cupti,
+            cuda_memory,
             osrt_threshold_ns,
             opengl,
             patterns,
@@ -110,13 +117,24 @@ impl RecordArgs {
         (python || native.is_some()).then_some(StackOptions { frequency, python, native })
     }
 
-    fn warn_of_ignored_options(&self, others: &[String]) {
-        let unhooked = self.trace.iter().filter(|family| matches!(family, Family::Cudnn | Family::Cublas));
-        let families =
-            unhooked.filter_map(ValueEnum::to_possible_value).map(|value| format!("-t {}", value.get_name()));
-        let ignored: Vec<_> = families.chain(others.iter().cloned()).collect();
-        if !ignored.is_empty() {
-            say(format_args!("these have no effect in this version: {}", ignored.join(", ")));
+    fn gpu_metrics(&self) -> Option<GpuMetricOptions> {
+        let devices = match self.gpu_metrics_devices.clone()? {
+            Gpus::None => return None,
+            Gpus::All => None,
+            Gpus::Named(names) => Some(names),
+        };
+        let frequency = self.gpu_metrics_frequency.unwrap_or(DEFAULT_GPU_FREQUENCY);
+        if frequency > MAX_GPU_FREQUENCY {
+            say(format_args!("GPUs are read {MAX_GPU_FREQUENCY} times a second, since NVML has nothing newer"));
         }
+        Some(GpuMetricOptions { devices, frequency: frequency.min(MAX_GPU_FREQUENCY) })
+    }
+
+    fn warn_of_ignored_options(&self, others: &[String]) {
+        let families = self.trace.iter().filter_map(|family| family.name_if_ignored()).map(|name| format!("-t {name}"));
+        let has_no_gpus = matches!(self.gpu_metrics_devices, None | Some(Gpus::None));
+        let frequency =
+            self.gpu_metrics_frequency.filter(|_| has_no_gpus).map(|it| format!("--gpu-metrics-frequency={it}"));
+        say_ignored(&Vec::from_iter(families.chain(frequency).chain(others.iter().cloned())));
     }
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use forkline_formats::model::text::{self, counted};
 
-use crate::cli::{Shutdown, Start, Stop, Summary};
+use crate::cli::{Shutdown, Start, Stop, Summary, say_ignored};
 use crate::failure::say;
 use crate::output::reservation::Reservation;
 use crate::session::{self, DEFAULT_NAME, Folder, Launch, Reply, Request, SessionRecording, ask_all};
@@ -47,7 +47,8 @@ fn shown(path: &Path) -> &Path {
     std::env::current_dir().ok().and_then(|here| path.strip_prefix(here).ok()).unwrap_or(path)
 }
 
-pub fn start(Start { session, output }: &Start) -> Result<ExitCode> {
+pub fn start(Start { session, output, ignored }: &Start) -> Result<ExitCode> {
+    say_ignored(&ignored.0);
     let (name, folder) = (&session.name, Folder::lock(&session.name)?);
     if let Some(recording) = SessionRecording::current(&folder) {
         bail!(
@@ -82,7 +83,14 @@ pub fn start(Start { session, output }: &Start) -> Result<ExitCode> {
 pub fn stop(Stop { session, summary }: &Stop) -> Result<ExitCode> {
     let (name, folder) = (&session.name, Folder::lock(&session.name)?);
     let Some(recording) = SessionRecording::current(&folder) else {
-        let advice = if ask_all(&folder, &Request::Describe).is_empty() { how_to_begin(name) } else { String::new() };
+        let launches = ask_all(&folder, &Request::Describe);
+        if let Some(path) = launches.iter().find_map(Launch::own_recording) {
+            let failures = report_failures(&ask_all(&folder, &Request::Shutdown { signal: None })).0;
+            ensure!(failures == 0, "{path} is good so far, but not finished; try again");
+            summary.print(shown(path.as_ref()), None);
+            return Ok(ExitCode::SUCCESS);
+        }
+        let advice = if launches.is_empty() { how_to_begin(name) } else { String::new() };
         bail!("session '{name}' is not recording; `{}` begins that. {advice}", command("start", name));
     };
     let is_written = finish(&folder, &recording, &ask_all(&folder, &Request::Stop), summary)?;
@@ -99,7 +107,7 @@ pub fn shutdown(Shutdown { session, kill }: &Shutdown) -> Result<ExitCode> {
     );
     let launches = ask_all(&folder, &Request::Shutdown { signal: kill.signal().map(|signal| signal as i32) });
     match recording {
-        Some(recording) => drop(finish(&folder, &recording, &launches, &Summary { stats: false })?),
+        Some(recording) => drop(finish(&folder, &recording, &launches, &Summary::default())?),
         None => ensure!(report_failures(&launches).0 == 0, "session '{name}' is not wholly shut down"),
     }
     let fate = match kill.signal() {

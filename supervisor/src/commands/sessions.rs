@@ -22,6 +22,7 @@ pub fn run(arguments: &Sessions) -> Result<ExitCode> {
         let folder = Folder::lock(&name)?;
         let output = SessionRecording::current(&folder).map(|recording| recording.path().display().to_string());
         let launches = ask_all(&folder, &Request::Describe);
+        let output = output.or_else(|| launches.iter().find_map(Launch::own_recording));
         if output.is_some() || !launches.is_empty() {
             entries.push(Entry { name, output, launches });
         }
@@ -40,7 +41,7 @@ pub fn run(arguments: &Sessions) -> Result<ExitCode> {
 
 fn as_json(Entry { name, output, launches }: &Entry) -> serde_json::Value {
     let launch = |Launch { pid, reply }: &Launch| match reply {
-        Reply::Done { processes, command } => json!({ "pid": pid, "processes": processes, "command": command }),
+        Reply::Done { processes, command, .. } => json!({ "pid": pid, "processes": processes, "command": command }),
         Reply::Failed(why) => json!({ "pid": pid, "error": why }),
     };
     json!({ "name": name, "recording": output, "launches": Vec::from_iter(launches.iter().map(launch)) })
@@ -49,7 +50,7 @@ fn as_json(Entry { name, output, launches }: &Entry) -> serde_json::Value {
 fn lines(Entry { name, output, launches }: &Entry) -> impl Iterator<Item = String> {
     let state = output.as_ref().map_or("idle".to_owned(), |path| format!("recording in {path}"));
     let launch = |Launch { pid, reply }: &Launch| match reply {
-        Reply::Done { processes, command } => {
+        Reply::Done { processes, command, .. } => {
             format!("  pid {pid}, {}: {command}", counted(*processes as u64, "process"))
         }
         Reply::Failed(why) => format!("  pid {pid}: {why}"),

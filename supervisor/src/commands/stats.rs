@@ -2,14 +2,17 @@ use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use forkline_formats::Recording;
-use forkline_formats::analysis::stats::{self, Extent, GroupBy, Query};
+use forkline_formats::analysis::stats::{self, Extent, GroupBy, Query, Table};
 use forkline_formats::analysis::{overview, reports};
 
-use crate::cli::{By, Stats, TableFormat};
+use crate::cli::{By, Stats, TableFormat, say_ignored};
+use crate::failure::say;
+use crate::output::draft::Draft;
 
 pub fn run(arguments: &Stats) -> Result<ExitCode> {
+    say_ignored(&arguments.ignored.0);
     arguments.input.read(|recording| {
         let by = match arguments.by {
             None => GroupBy::Nothing,
@@ -18,19 +21,50 @@ pub fn run(arguments: &Stats) -> Result<ExitCode> {
         };
         let query = Query { selection: arguments.filter.select(recording)?, by };
         let (out, width) = (io::stdout().lock(), super::terminal_width());
-        let tables = match (&arguments.report[..], arguments.format) {
-            ([], TableFormat::Column) if !arguments.all => return Ok(overview::write(recording, &query, out, width)?),
-            ([], _) => reports::all_with_data(recording, &query),
-            (chosen, _) => stats::run_all(chosen, recording, &query),
-        }?;
-        Ok(match arguments.format {
-            TableFormat::Column => {
-                stats::write_columns(tables, if arguments.all { Extent::All } else { Extent::Top }, out, width)
+        let base = arguments.output.as_deref().filter(|&name| name != Path::new("-"));
+        let format = arguments.format.unwrap_or(if base.is_some() { TableFormat::Csv } else { TableFormat::Column });
+        let tables = match (&arguments.report[..], format, base) {
+            ([], TableFormat::Column, None) if !arguments.all => {
+                return Ok(overview::write(recording, &query, out, width)?);
             }
-            TableFormat::Csv => stats::write_csv(tables, out),
-            TableFormat::Json => stats::write_json(tables, arguments.report.len() != 1, out),
-        }?)
+            ([], ..) => reports::all_with_data(recording, &query),
+            (chosen, ..) => stats::run_all(chosen, recording, &query),
+        }?;
+        match (base, format) {
+            (Some(base), _) if base == Path::new(".") => {
+                write_files(tables, format, &arguments.input.path().with_extension(""))?
+            }
+            (Some(base), _) => write_files(tables, format, base)?,
+            (None, TableFormat::Column) => {
+                stats::write_columns(tables, if arguments.all { Extent::All } else { Extent::Top }, out, width)?
+            }
+            (None, TableFormat::Csv) => stats::write_csv(tables, out)?,
+            (None, TableFormat::Json) => stats::write_json(tables, arguments.report.len() != 1, out)?,
+        }
+        Ok(())
     })
+}
+
+fn write_files(tables: Vec<Table>, format: TableFormat, base: &Path) -> Result<()> {
+    let extension = match format {
+        TableFormat::Column => "txt",
+        TableFormat::Csv => "csv",
+        TableFormat::Json => "json",
+    };
+    for table in tables {
+        let mut path = base.to_owned();
+        path.as_mut_os_string().push(format!("_{}.{extension}", table.report.name));
+        let (file, draft) = Draft::replacing(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        match format {
+            TableFormat::Column => stats::write_columns(vec![table], Extent::All, file, None),
+            TableFormat::Csv => stats::write_csv(vec![table], file),
+            TableFormat::Json => stats::write_json(vec![table], false, file),
+        }
+        .and_then(|()| draft.keep())
+        .with_context(|| format!("cannot write {}", path.display()))?;
+        say(format_args!("wrote {}", path.display()));
+    }
+    Ok(())
 }
 
 /// For `profile --stats`. stdout belongs to the target.

@@ -48,6 +48,11 @@ impl Summary {
         {
             say(format_args!("cannot read {} back for --stats: {error}", path.display()));
         }
+        for &format in self.export.iter().flatten() {
+            if let Err(error) = super::export::write_beside(path, format) {
+                say(format_args!("cannot export {}: {error:#}", path.display()));
+            }
+        }
         if let Some(totals) = totals {
             return summarise(totals);
         }

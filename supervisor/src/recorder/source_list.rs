@@ -167,6 +167,12 @@ impl Sink for RecorderSink<'_> {
         }
     }
 
+    fn gpu_metric(&mut self, id: ProcessId, device: String, name: &'static str, time: Time, value: u64) {
+        if let Some(process) = self.table.get(id) {
+            self.timelines.get_or_create(process).sample_gpu_metric(device, name, time, value);
+        }
+    }
+
     fn sample(&mut self, id: ProcessId, sample: &Sample) {
         if let Some(process) = self.table.tree().get(id).or_else(|| self.ended.tree.get(id)) {
             self.stacks.add(process, sample);

@@ -23,6 +23,13 @@ pub struct Launch {
     pub reply: Reply,
 }
 
+impl Launch {
+    /// Its recording, if it is a `profile`.
+    pub fn own_recording(&self) -> Option<String> {
+        if let Reply::Done { recording, .. } = &self.reply { recording.clone() } else { None }
+    }
+}
+
 /// Launches that have ended are left out, and their sockets removed. All are asked at once.
 pub fn ask_all(folder: &Folder, request: &Request) -> Vec<Launch> {
     let mut names: Vec<_> = folder.files().into_iter().filter(|name| name.ends_with(SOCKET_SUFFIX)).collect();

@@ -76,6 +76,13 @@ impl Folder {
         }
     }
 
+    /// A command that holds the session removes it itself.
+    pub(super) fn remove_if_unused(name: &str) -> Result<()> {
+        let path = root()?.join(name);
+        drop(try_lock(&path)?.map(|lock| Self { path, lock }));
+        Ok(())
+    }
+
     pub(super) fn path(&self, file: &str) -> PathBuf {
         self.path.join(file)
     }

@@ -9,14 +9,16 @@
 
 mod client;
 mod folder;
+mod profile;
 mod protocol;
 mod recording;
 mod server;
 
 pub use self::client::{Launch, ask_all};
 pub use self::folder::{Folder, names};
+pub use self::profile::ProfileSession;
 pub use self::protocol::{Reply, Request};
 pub use self::recording::SessionRecording;
-pub use self::server::Socket;
+pub use self::server::{Role, Socket};
 
 pub const DEFAULT_NAME: &str = "default";

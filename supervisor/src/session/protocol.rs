@@ -26,7 +26,12 @@ pub enum Request {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reply {
-    Done { processes: usize, command: String },
+    Done {
+        processes: usize,
+        command: String,
+        /// The file of a `profile`, which is its own and not its session's.
+        recording: Option<String>,
+    },
     Failed(String),
 }
 

@@ -5,7 +5,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use forkline_formats::Session;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::Signal;
@@ -22,6 +22,14 @@ use crate::sys::thread::spawn;
 pub(super) const SOCKET_SUFFIX: &str = ".sock";
 /// A command sends its request as soon as it has connected to every launch.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The command that serves a socket.
+pub enum Role {
+    /// With its own time axis.
+    Launch(Box<Session>),
+    /// With its recording.
+    Profile(PathBuf),
+}
 
 /// Dropping it takes the launch out of its session.
 pub struct Socket {
@@ -40,9 +48,9 @@ impl Socket {
         Ok(Self { listener, path })
     }
 
-    /// `own` is the launch's time axis, and `command` what it ran.
-    pub fn serve(&self, controls: Controls, own: Session, command: String) -> Result<()> {
-        let (listener, server) = (self.listener.try_clone()?, Server { controls, own, command });
+    /// `command` is what it ran.
+    pub fn serve(&self, controls: Controls, role: Role, command: String) -> Result<()> {
+        let (listener, server) = (self.listener.try_clone()?, Server { controls, role, command });
         let serve = move || {
             for stream in listener.incoming() {
                 if let Some(stream) = stream.or_log("accept a session command") {
@@ -65,7 +73,7 @@ impl Drop for Socket {
 
 struct Server {
     controls: Controls,
-    own: Session,
+    role: Role,
     command: String,
 }
 
@@ -85,15 +93,22 @@ impl Server {
             }
             Err(error) => Err(format!("{error:#}")),
         };
-        let reply =
-            outcome.map_or_else(Reply::Failed, |processes| Reply::Done { processes, command: self.command.clone() });
+        let recording = if let Role::Profile(path) = &self.role { Some(path.display().to_string()) } else { None };
+        let reply = outcome.map_or_else(Reply::Failed, |processes| Reply::Done {
+            processes,
+            command: self.command.clone(),
+            recording,
+        });
         Ok(protocol::send(stream, &reply)?)
     }
 
     fn translate(&self, request: Request, reply: capture::Reply) -> Result<capture::Request> {
         Ok(match request {
             Request::Describe => capture::Request::Count(reply),
-            Request::Start(recording) => capture::Request::Start(Box::new(recording.destination(&self.own)?), reply),
+            Request::Start(recording) => match &self.role {
+                Role::Launch(own) => capture::Request::Start(Box::new(recording.destination(own)?), reply),
+                Role::Profile(_) => bail!("it is a `profile`, which makes one recording of its own"),
+            },
             Request::Stop => capture::Request::Stop(reply),
             Request::Shutdown { signal } => {
                 capture::Request::End(Ending { signal: signal.map(Signal::try_from).transpose()?, reply: Some(reply) })

@@ -4,6 +4,7 @@
 //! share [`process_memory`].
 
 pub mod cpu;
+pub mod gpu_metrics;
 mod native;
 mod process_memory;
 mod python;
@@ -14,6 +15,7 @@ pub mod waits;
 
 use forkline_tracer::TracerHandle;
 
+use self::gpu_metrics::GpuMetricOptions;
 pub use self::source::{Sink, Source};
 use self::stacks::StackOptions;
 use self::waits::{LinkTable, WaitOptions};
@@ -25,6 +27,7 @@ pub struct SourceOptions {
     pub stacks: Option<StackOptions>,
     /// `None` if neither blocking calls nor stacks are wanted.
     pub waits: Option<WaitOptions>,
+    pub gpu_metrics: Option<GpuMetricOptions>,
 }
 
 /// A source that is off is left out. One that cannot start costs only its own samples.
@@ -38,6 +41,7 @@ pub fn start_all(
         ("CPU and memory samples", Some(usage::start(clock))),
         ("stacks", options.stacks.map(|options| stacks::start(clock, options, tracer, links))),
         ("descriptors or deadlocks", options.waits.as_ref().map(|options| waits::start(clock, options, links))),
+        ("GPU metrics", options.gpu_metrics.as_ref().map(|options| gpu_metrics::start(clock, options))),
     ];
     let mut sources = Vec::new();
     for (what, result) in started {

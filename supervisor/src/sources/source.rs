@@ -59,5 +59,8 @@ pub trait Sink {
 
     fn counter(&mut self, id: ProcessId, kind: Kind, time: Time, value: Value);
 
+    /// A reading of a whole GPU, which is stored with the process.
+    fn gpu_metric(&mut self, id: ProcessId, device: String, name: &'static str, time: Time, value: u64);
+
     fn sample(&mut self, id: ProcessId, sample: &Sample);
 }

@@ -10,6 +10,7 @@ use forkline_tracer::{PendingRoot, Pid, Root, Tracer};
 
 use super::observer::RootWatch;
 use super::setup::{self, RecordOptions, Setup};
+use crate::cli::Variables;
 use crate::failure::{CannotRun, say};
 use crate::logging::OrLog;
 use crate::recorder::capture::Plan;
@@ -37,10 +38,17 @@ pub struct StartedJob {
 
 impl ForkedJob {
     /// The fork comes before all else, so that the child inherits none of it. This process must have only one thread.
-    pub fn new(command: Vec<OsString>) -> Result<Self> {
+    pub fn new(command: Vec<OsString>, variables: &Variables) -> Result<Self> {
         let (clock, mask) = (Clock::start(), signals::block_signals()?);
+        let prepare = || {
+            for (name, value) in variables {
+                // SAFETY: this runs in the child, which has only one thread.
+                unsafe { std::env::set_var(name, value) };
+            }
+            inherited::restore(&mask);
+        };
         // SAFETY: no thread has been started.
-        let child = unsafe { PendingRoot::fork(&command, || inherited::restore(&mask)) }.context("cannot fork")?;
+        let child = unsafe { PendingRoot::fork(&command, prepare) }.context("cannot fork")?;
         Ok(Self { clock, child, command })
     }
 

@@ -26,6 +26,8 @@ use crate::sys::exit;
 pub struct RecordOptions {
     /// `None` to follow processes and inject nothing.
     pub hooks: Option<PayloadOptions>,
+    /// How many of its patterns are from `--hook`, and so must match. The rest are for the libraries of `-t`.
+    pub named_hooks: usize,
     pub no_hook: Vec<glob::Pattern>,
     pub sources: SourceOptions,
     /// Whether `--python-sampling` was given.
@@ -47,7 +49,7 @@ pub(super) struct Setup {
 impl Setup {
     /// Call it on the tracer's thread, before starting any other.
     pub fn new(clock: Clock, options: RecordOptions, plan: Plan) -> Result<Self> {
-        let RecordOptions { hooks, no_hook, sources, asked_for_python, ring_bytes, on_full } = options;
+        let RecordOptions { hooks, named_hooks, no_hook, sources, asked_for_python, ring_bytes, on_full } = options;
         let (tracer, requests) = TracerHandle::new()?;
         let policy = Policy {
             triggers: plan.schedule().and_then(|schedule| schedule.triggers),
@@ -59,10 +61,18 @@ impl Setup {
         robust_list.add(&arena);
         let payload = hooks.clone().and_then(|hooks| set_up_payload(&arena, hooks));
         let nvtx_filter = hooks.as_ref().and_then(nvtx_filter);
-        let (hook_patterns, python_patterns, trigger) =
+        let has_gpu_counters = sources.gpu_metrics.is_some() || hooks.as_ref().is_some_and(|hooks| hooks.cuda_memory);
+        let (mut hook_patterns, python_patterns, trigger) =
             hooks.map(|hooks| (hooks.patterns, hooks.python_patterns, hooks.trigger)).unwrap_or_default();
+        hook_patterns.truncate(named_hooks);
         let python_functions = python_patterns.clone();
-        let session = Session { nvtx_filter, asked_for_python, python_functions, ..new_session(&clock, Scope::Whole) };
+        let session = Session {
+            nvtx_filter,
+            asked_for_python,
+            python_functions,
+            has_gpu_counters,
+            ..new_session(&clock, Scope::Whole)
+        };
         let config =
             RecorderConfig { clock, plan, arenas: arenas.clone(), sources, hook_patterns, python_patterns, trigger };
         let recorder = IdleRecorder::new(config, arena, tracer);

@@ -52,7 +52,11 @@ fn is_loop(frame: &Frame) -> bool {
 /// What a stack's innermost event loop has called, outermost first. It is empty if the loop is polling or doing its own
 /// work, and `None` if there is no loop.
 pub(crate) fn callback_frames(stacks: &StackTable, stack: StackId) -> Option<Vec<&Frame>> {
-    let mut frames = code::frames(stacks, stack);
+    called_by_loop(code::frames(stacks, stack))
+}
+
+/// The same for frames, outermost first.
+pub(crate) fn called_by_loop(mut frames: Vec<&Frame>) -> Option<Vec<&Frame>> {
     let python = frames.iter().rposition(|frame| frame.language == Language::Python);
     // uvloop's native code is also what a callback calls to write.
     let is_outside_callback = |at: usize, frame: &Frame| frame.language == Language::Python || Some(at) < python;

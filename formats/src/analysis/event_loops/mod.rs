@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use rustc_hash::FxHashMap;
 
 pub(super) use self::awaits::Await;
-pub(super) use self::holds::{Hold, callback_frames};
+pub(super) use self::holds::{Hold, callback_frames, called_by_loop};
 use crate::file::Recording;
 use crate::model::{Process, Sample, StackId, StackTable, Time};
 

@@ -61,8 +61,15 @@ fn explain(Gap { time, cause }: &Gap, cupti: &str) -> (Code, String) {
         GapCause::SecondCopy(path) => (
             Code::CuptiInUse,
             format!(
-                "it loaded {path} after forkline had started {cupti}. The driver serves only the first, so if its own \
-                 profiler failed, name its copy with --cupti or leave `cuda` out of -t."
+                "it loaded {path} after forkline had started {cupti}. The driver serves only the first CUPTI, and \
+                 forkline could not pass this one's calls on, so if its own profiler failed, leave `cuda` out of -t."
+            ),
+        ),
+        GapCause::BuiltInCopy(path) => (
+            Code::CuptiInUse,
+            format!(
+                "{path} has a CUPTI of its own built in, so its CUDA activity is missing. The driver serves only one, \
+                 and forkline left it to that one. If it does not profile itself, name a CUPTI with --cupti."
             ),
         ),
         GapCause::TailLost(end) => (

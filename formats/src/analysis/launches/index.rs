@@ -28,7 +28,7 @@ impl Work {
     }
 }
 
-fn total(all: impl Iterator<Item = Work>) -> Option<Work> {
+pub(super) fn total(all: impl Iterator<Item = Work>) -> Option<Work> {
     all.reduce(|sum, work| work.combine(Some(sum)))
 }
 
@@ -77,7 +77,10 @@ pub(super) struct Builder {
 
 impl Builder {
     pub fn add(&mut self, launch: Launch) {
-        self.unsorted.push(launch);
+        match self.unsorted.last_mut().filter(|last| (last.tid, last.time) == (launch.tid, launch.time)) {
+            Some(same_graph) => same_graph.work = launch.work.combine(Some(same_graph.work)),
+            None => self.unsorted.push(launch),
+        }
         if self.unsorted.len() == RUN_LAUNCHES {
             self.end_runs();
         }
@@ -123,7 +126,7 @@ fn unpack(block: &Block, bytes: &[u8]) -> impl Iterator<Item = (Time, Work)> {
     })
 }
 
-pub(crate) struct LaunchIndex(FxHashMap<u32, Vec<Run>>);
+pub(super) struct LaunchIndex(FxHashMap<u32, Vec<Run>>);
 
 impl LaunchIndex {
     /// All the work that the thread `tid` launched within `times`.

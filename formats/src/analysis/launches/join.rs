@@ -1,59 +1,75 @@
-//! Joins each of a process's launches to all of its work.
+//! Joins each of a process's GPU operations to the call that launched it.
 
 use std::io;
 
 use rustc_hash::FxHashMap;
 
 use super::counts::Launches;
-use super::index::{Builder, Launch, LaunchIndex, Work};
 use crate::file::Recording;
-use crate::model::{Process, Time};
+use crate::model::{Batch, Event, Label, Process, Time};
 
-#[derive(Default)]
-struct InFlight {
-    /// The call's thread, its start, and how many operations it launched in all.
-    call: Option<(u32, Time, u64)>,
-    work: Option<Work>,
+/// A CUDA call that launched work.
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    pub tid: u32,
+    pub start: Time,
+    pub end: Time,
 }
 
-/// Indexes the process's launches by thread and time. Returns `None` if it has no range or no GPU operation, so
-/// that there is nothing to project.
-pub(crate) fn index_launches(recording: &Recording, process: &Process) -> io::Result<Option<LaunchIndex>> {
-    let (mut launches, mut has_ranges, mut has_operations) = (Launches::default(), false, false);
-    recording.read_timeline(process, |batch| {
-        launches.count(batch);
-        has_ranges |= batch.labels.iter().any(|label| label.kind.is_user_range());
-        has_operations |= batch.labels.iter().any(|label| label.kind.is_gpu_operation());
-        io::Result::Ok(())
-    })?;
-    if !(has_ranges && has_operations) {
-        return Ok(None);
+/// The calls and the operations that have yet to meet. `T` is what the caller keeps of an operation.
+pub(crate) struct Join<T> {
+    launches: Launches,
+    /// Each with the number of its operations that are still to come.
+    calls: FxHashMap<u32, (Call, u64)>,
+    operations: FxHashMap<u32, Vec<T>>,
+}
+
+impl<T> Join<T> {
+    /// Makes the first pass, which `visit` may share.
+    pub fn new(recording: &Recording, process: &Process, mut visit: impl FnMut(&Batch)) -> io::Result<Self> {
+        let mut launches = Launches::default();
+        recording.read_timeline(process, |batch| {
+            launches.count(batch);
+            visit(batch);
+            io::Result::Ok(())
+        })?;
+        Ok(Self { launches, calls: FxHashMap::default(), operations: FxHashMap::default() })
     }
-    let (mut in_flight, mut builder) = (FxHashMap::<u32, InFlight>::default(), Builder::default());
-    recording.read_timeline(process, |batch| {
-        for event in batch.events.iter().filter(|event| batch.label(event).kind.is_cuda()) {
-            let (kind, id) = (batch.label(event).kind, event.detail.correlation());
-            let joined = if let Some(operations) = launches.claim(kind, event) {
-                InFlight {
-                    call: Some((event.tid, event.start, operations)),
-                    ..in_flight.remove(&id).unwrap_or_default()
+
+    /// Hands `visit` each operation, with its call if the recording has that.
+    pub fn run(
+        mut self,
+        recording: &Recording,
+        process: &Process,
+        mut keep: impl FnMut(&Label, &Event) -> T,
+        mut visit: impl FnMut(Option<Call>, T),
+    ) -> io::Result<()> {
+        recording.read_timeline(process, |batch| {
+            for event in batch.events.iter().filter(|event| batch.label(event).kind.is_cuda()) {
+                let (label, id) = (batch.label(event), event.detail.correlation());
+                if let Some(count) = self.launches.claim(label.kind, event) {
+                    self.calls.insert(id, (Call { tid: event.tid, start: event.start, end: event.end }, count));
+                } else if !label.kind.is_gpu_operation() {
+                    continue;
+                } else if self.launches.is_awaited_by(event) || self.calls.contains_key(&id) {
+                    self.operations.entry(id).or_default().push(keep(label, event));
+                } else {
+                    visit(None, keep(label, event));
                 }
-            } else if kind.is_gpu_operation() && (launches.is_awaited_by(event) || in_flight.contains_key(&id)) {
-                let InFlight { call, work } = in_flight.remove(&id).unwrap_or_default();
-                InFlight { call, work: Some(Work { start: event.start, end: event.end, operations: 1 }.combine(work)) }
-            } else {
-                continue;
-            };
-            match joined {
-                InFlight { call: Some((tid, time, operations)), work: Some(work) } if work.operations == operations => {
-                    builder.add(Launch { tid, time, work });
-                }
-                _ => {
-                    in_flight.insert(id, joined);
-                }
+                self.hand_over(id, &mut visit);
             }
+            Ok(())
+        })
+    }
+
+    fn hand_over(&mut self, id: u32, visit: &mut impl FnMut(Option<Call>, T)) {
+        let Some((call, awaited)) = self.calls.get_mut(&id) else { return };
+        for operation in self.operations.remove(&id).unwrap_or_default() {
+            visit(Some(*call), operation);
+            *awaited = awaited.saturating_sub(1);
         }
-        io::Result::Ok(())
-    })?;
-    Ok(Some(builder.finish()))
+        if *awaited == 0 {
+            self.calls.remove(&id);
+        }
+    }
 }

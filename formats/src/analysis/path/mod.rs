@@ -108,3 +108,13 @@ pub(crate) fn follow(log: &mut WaitLog, command: &Command, mut visit: impl FnMut
     }
     Ok(())
 }
+
+/// The same for the way in which `thread` got to the end of `stretch`.
+pub(crate) fn follow_thread(
+    log: &mut WaitLog,
+    thread: ThreadId,
+    stretch: Range<Time>,
+    mut visit: impl FnMut(Step),
+) -> io::Result<()> {
+    Walk::new(thread, stretch, false).run(log, &mut visit)
+}

@@ -80,6 +80,9 @@ impl Walk {
                 .map(|(wait, link)| (wait, Some(link)))
                 .or(wait);
             match wait {
+                Some((wait, _)) if wait.end >= self.now && wait.object.kind == ObjectKind::Gpu => {
+                    self.pass_gpu_wait(log, wait, self.from.max(start).max(self.chain.floor()), visit);
+                }
                 Some((wait, guessed)) if wait.end >= self.now => self.pass_wait(log, wait, guessed, floor, visit),
                 earlier => {
                     let child = self.started.map(|it| log.threads.process(it)).filter(|child| child.id != process.id);
@@ -88,6 +91,20 @@ impl Walk {
             }
         }
         Ok(())
+    }
+
+    /// Goes back through the awaited stream's backlog, to the launch that found it idle. Whatever the thread did
+    /// meanwhile delayed nothing.
+    fn pass_gpu_wait(&mut self, log: &WaitLog, wait: ThreadWait, floor: Time, visit: &mut impl FnMut(Step)) {
+        let process = log.threads.process(self.thread);
+        let awaited = log.gpu.of(process).and_then(|activity| activity.awaited(wait.start..wait.end));
+        let (since, tid) =
+            awaited.map(|it| it.backlog).filter(|&(since, _)| since < self.now).unwrap_or((wait.start, 0));
+        self.go_back(since.max(floor), Activity::Waiting(&wait, Ending::Gpu), None, visit);
+        if let Some(launcher) = log.threads.find_in(process, tid, since).filter(|_| since >= floor) {
+            self.chain.release(launcher);
+            self.go_to(launcher);
+        }
     }
 
     /// Either goes back in time, though not beyond `floor`, or goes to a thread that the path has not left at this time.
@@ -184,7 +201,9 @@ impl Walk {
 
     fn go_back(&mut self, to: Time, activity: Activity, child: Option<&Process>, visit: &mut impl FnMut(Step)) {
         let is_at_work = match activity {
-            Activity::Waiting(_, ending) => matches!(ending, Ending::File | Ending::Outside | Ending::Clock),
+            Activity::Waiting(_, ending) => {
+                matches!(ending, Ending::File | Ending::Gpu | Ending::Outside | Ending::Clock)
+            }
             Activity::Running => true,
             Activity::Waking => false,
         };

@@ -8,7 +8,11 @@ mod cuda_api_sum;
 mod cuda_gpu_kern_sum;
 mod cuda_gpu_mem_size_sum;
 mod cuda_gpu_mem_time_sum;
+mod cuda_gpu_trace;
 mod event_loop_sum;
+mod gpu_idle_sum;
+mod gpu_python_sum;
+mod gpu_usage_sum;
 mod memory_sum;
 mod nvtx_gpu_proj_sum;
 mod nvtx_stragglers;
@@ -25,7 +29,7 @@ mod wait_sum;
 
 use std::io;
 
-use super::stats::{Query, Report, Table, run_all};
+use super::stats::{Query, Report, ReportScope, Table, run_all};
 use crate::file::Recording;
 
 /// Every report, in the order in which `stats` prints them and the page has their tabs.
@@ -37,6 +41,10 @@ pub const REPORTS: &[Report] = &[
     cuda_gpu_mem_time_sum::REPORT,
     cuda_gpu_mem_size_sum::REPORT,
     nvtx_gpu_proj_sum::REPORT,
+    gpu_idle_sum::REPORT,
+    gpu_python_sum::REPORT,
+    gpu_usage_sum::REPORT,
+    cuda_gpu_trace::REPORT,
     osrt_sum::REPORT,
     call_sum::REPORT,
     python_call_sum::REPORT,
@@ -59,8 +67,13 @@ pub fn find(name: &str) -> Option<&'static Report> {
     REPORTS.iter().find(|report| report.name == name)
 }
 
-/// The table of every report that has anything to show.
+/// Every report but those that list single events.
+pub(crate) fn summaries() -> impl Iterator<Item = &'static Report> {
+    REPORTS.iter().filter(|report| report.scope != ReportScope::Trace)
+}
+
+/// The table of each of those that has anything to show.
 pub fn all_with_data<'a>(recording: &'a Recording, query: &Query) -> io::Result<Vec<Table<'a>>> {
-    let tables = run_all(&Vec::from_iter(REPORTS), recording, query)?;
+    let tables = run_all(&Vec::from_iter(summaries()), recording, query)?;
     Ok(tables.into_iter().filter(Table::has_data).collect())
 }

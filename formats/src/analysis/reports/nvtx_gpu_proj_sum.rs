@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::{Deserialize, Serialize};
 
 use super::nvtx_sum::style_and_name;
-use crate::analysis::launches::{LaunchIndex, index_launches};
+use crate::analysis::launches::Projector;
 use crate::analysis::stats::distribution::{self, Moments, Values};
 use crate::analysis::stats::ranking::{Ranked, Ranking};
 use crate::analysis::stats::shards::{self, Shard};
@@ -74,7 +74,7 @@ impl Values for Projections<'_> {
             *totals = Totals::default();
         }
         for process in self.query.selection.processes(self.recording).filter(|process| process.cuda.is_some()) {
-            if let Some(launches) = index_launches(self.recording, process)? {
+            if let Some(launches) = Projector::read(self.recording, process)? {
                 self.project(process, &launches, &mut visit)?;
             }
         }
@@ -95,7 +95,7 @@ impl Projections<'_> {
     fn project(
         &mut self,
         process: &Process,
-        launches: &LaunchIndex,
+        launches: &Projector,
         visit: &mut impl FnMut(usize, u64),
     ) -> io::Result<()> {
         let mut nesting = Nesting::default();

@@ -65,6 +65,16 @@ impl Owner {
         }
     }
 
+    /// The same as [`Self::cells`] for a row that is nobody's.
+    pub fn unknown_cells(by: GroupBy) -> Vec<Cell> {
+        let count = match by {
+            GroupBy::Nothing => 0,
+            GroupBy::Process => PROCESS_COLUMNS.len(),
+            GroupBy::Thread => PROCESS_COLUMNS.len() + THREAD_COLUMNS.len(),
+        };
+        vec![Cell::Unknown; count]
+    }
+
     /// The cells under [`PROCESS_COLUMNS`] and [`THREAD_COLUMNS`], as far as the row has those.
     pub fn cells(self, recording: &Recording) -> Vec<Cell> {
         let Some(process) = self.process().and_then(|id| recording.tree().get(id)) else { return Vec::new() };

@@ -37,6 +37,8 @@ pub(crate) enum ReportScope {
     OtherEvents,
     /// Each sampled function or line.
     Samples,
+    /// Each event, so that it is made only when it is asked for by name.
+    Trace,
 }
 
 /// Where a report's columns and rows come from.

@@ -13,7 +13,7 @@ use super::row::{Cell, Row};
 use super::shards::{self, Shard};
 use super::table::Rows;
 use crate::file::Recording;
-use crate::model::cuda::WorkDetail;
+use crate::model::cuda::{SLOW_QUERY_NS, WorkDetail, is_query};
 use crate::model::{Event, Kind, Label, MAX_TIME};
 
 /// A report with a row of statistics for each group of events.
@@ -228,11 +228,14 @@ fn rows_of<'a>(
     ranking: Ranking<(Moments, f64)>,
     whole: f64,
 ) -> io::Result<Rows<'a>> {
-    let row = move |Ranked { key, figures: (moments, median), .. }| {
+    let row = move |Ranked { key, figures: (moments, median), .. }: Ranked<(Moments, f64)>| {
         let mut cells = summary.measure.cells(&moments, median, whole);
         let kernel_column = (summary.kinds == [Kind::Kernel]).then_some(cells.len());
+        let is_minor = summary.kinds.contains(&Kind::CudaRuntime)
+            && is_query(&key.names[0])
+            && moments.mean() < SLOW_QUERY_NS as f64;
         cells.extend(key.names.into_iter().map(Cell::Text).chain(key.owner.cells(recording)));
-        Row { kernel_column, ..Row::from(cells) }
+        Row { kernel_column, is_minor, ..Row::from(cells) }
     };
     Rows::streamed(ranking.len(), ranking.into_sorted().map(move |group| group.map(row)))
 }

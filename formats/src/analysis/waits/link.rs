@@ -36,6 +36,8 @@ pub(crate) enum Ending {
     Clock,
     /// File I/O was done.
     File,
+    /// A GPU's work was done.
+    Gpu,
     /// Something outside the tree ended it, or would have had to.
     Outside,
     /// The call was at work, and waited for nobody.
@@ -53,6 +55,7 @@ impl Ending {
             Self::Woken(_) => "seen",
             Self::Clock => "clock",
             Self::File | Self::Outside => "outside",
+            Self::Gpu => "gpu",
             Self::Never => "never",
             Self::Unknown | Self::NoWait => "unknown",
         }
@@ -73,6 +76,7 @@ impl WaitLog<'_> {
         let is_signaled = seen.is_some() || wait.outcome == Outcome::Interrupted;
         let is_preempted = |link: Link| link.time.saturating_sub(wait.start) < PREEMPTION_NS.min(wait.duration() / 2);
         let link = match wait.object.kind {
+            ObjectKind::Gpu => return Ending::Gpu,
             _ if wait.object.is_for_room && seen.is_some_and(is_preempted) => return Ending::NoWait,
             // A file lock's last holder may have closed it long ago, or may share it.
             ObjectKind::FileLock if wait.duration() < MIN_BLOCKED_NS && !wait.is_unfinished => return Ending::NoWait,

@@ -9,6 +9,7 @@ use super::holders::Holders;
 use super::sampled::{SampledWait, SampledWaits};
 use super::threads::{ThreadId, Threads};
 use super::wait::{Evidence, ThreadWait};
+use crate::analysis::gpu::GpuLog;
 use crate::model::{Hooks, ObjectKind, Outcome, Process, Status, Time, WaitObject};
 
 /// A sample is dated after its thread has been read, so it may be of a call that has ended up to this long before.
@@ -16,6 +17,7 @@ const SAMPLE_DELAY_NS: u64 = 2_000_000;
 
 pub(crate) struct WaitLog<'a> {
     pub threads: &'a Threads<'a>,
+    pub gpu: GpuLog<'a>,
     pub(super) holders: Holders<'a>,
     pub(super) calls: Calls<'a>,
     sampled: SampledWaits,
@@ -27,7 +29,12 @@ impl<'a> WaitLog<'a> {
     pub fn open(threads: &'a Threads<'a>, window: RangeInclusive<Time>) -> io::Result<Self> {
         let (holders, sampled) = (Holders::new(&threads.processes), SampledWaits::read(threads, &window)?);
         let cuts = threads.part().captured().map(|(_, end)| end).collect();
-        Ok(Self { threads, holders, calls: Calls::new(threads, window), sampled, cuts })
+        Ok(Self { threads, gpu: GpuLog::read(threads)?, holders, calls: Calls::new(threads, window), sampled, cuts })
+    }
+
+    /// Frees all but what it knows of GPUs.
+    pub fn into_gpu(self) -> GpuLog<'a> {
+        self.gpu
     }
 
     /// Moves the reader back to `time`, and returns how far back from there the waits are known.
@@ -39,12 +46,25 @@ impl<'a> WaitLog<'a> {
     /// Whether the recording would show it if the process had waited.
     pub fn sees_waits_of(&self, process: &Process) -> bool {
         let is_hooked = process.program().is_some_and(|program| program.hooks == Hooks::Injected);
-        let has_wait = |thread| self.before(thread, Time::MAX).is_some();
+        let has_wait = |thread| self.on_host_before(thread, Time::MAX).is_some();
         (is_hooked && self.calls.has_any) || self.threads.main_thread(process).is_some_and(has_wait)
     }
 
     /// The thread's latest wait that began before `time`.
     pub fn before(&self, thread: ThreadId, time: Time) -> Option<ThreadWait> {
+        let on_host = self.on_host_before(thread, time);
+        // A wait for a GPU may sleep in libc.
+        let is_later = |on_gpu: &ThreadWait| on_host.as_ref().is_none_or(|on_host| on_host.start < on_gpu.end);
+        self.on_gpu_before(thread, time).filter(is_later).or(on_host)
+    }
+
+    fn on_gpu_before(&self, thread: ThreadId, time: Time) -> Option<ThreadWait> {
+        let life = self.threads.life(thread);
+        let wait = self.gpu.of(life.process)?.waits.before(life.thread.tid, time).next()?;
+        (life.start..life.end).contains(&wait.start).then(|| ThreadWait::on_gpu(wait.start, wait.end))
+    }
+
+    fn on_host_before(&self, thread: ThreadId, time: Time) -> Option<ThreadWait> {
         let call = self.calls.before(thread, time).next();
         let is_after_call = |sampled: &&SampledWait| call.is_none_or(|call| sampled.start > call.end + SAMPLE_DELAY_NS);
         match (self.sampled.before(thread, time).last().filter(is_after_call), call) {
@@ -136,7 +156,8 @@ impl<'a> WaitLog<'a> {
     /// The threads that have waits in memory.
     pub(super) fn waiting_threads(&self) -> Vec<ThreadId> {
         let all = (0..self.threads.len() as u32).map(ThreadId);
-        let mut threads = Vec::from_iter(all.filter(|&thread| !self.sampled.of(thread).is_empty()));
+        let has_any = |&it: &ThreadId| !self.sampled.of(it).is_empty() || self.on_gpu_before(it, Time::MAX).is_some();
+        let mut threads = Vec::from_iter(all.filter(has_any));
         threads.extend(&self.calls.loaded_threads);
         threads.sort_unstable();
         threads.dedup();

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use crate::model::{Event, ObjectKind, Outcome, Process, Time, Value, WaitObject, Waker};
 
 static GIL: LazyLock<Arc<WaitObject>> = LazyLock::new(|| WaitObject::new(ObjectKind::Gil, 0).into());
+static GPU: LazyLock<Arc<WaitObject>> = LazyLock::new(|| WaitObject::new(ObjectKind::Gpu, 0).into());
 
 /// How a wait is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +45,11 @@ impl ThreadWait {
         let is_gil = matches!(object.kind, ObjectKind::Condition | ObjectKind::Mutex)
             && process.gils.iter().any(|gil| gil.contains(&object.id));
         Self { start, end, object: if is_gil { GIL.clone() } else { object }, waker, outcome, evidence, is_unfinished }
+    }
+
+    pub fn on_gpu(start: Time, end: Time) -> Self {
+        let (outcome, evidence) = (Outcome::Returned, Evidence::Hook);
+        Self { start, end, object: GPU.clone(), waker: None, outcome, evidence, is_unfinished: false }
     }
 
     pub fn duration(&self) -> u64 {

@@ -15,7 +15,9 @@ pub struct Answer {
     pub outcome: String,
     /// The time that is to be explained.
     pub wall_ns: u64,
-    /// What made the command fail or deadlock, and then the rest by their time.
+    /// For a job that repeats its work on a GPU, the part of that time which is neither its start-up nor its exit.
+    pub steady: Option<SteadyPhase>,
+    /// What made the command fail or deadlock, and then the rest by their time. Those of a start-up come last.
     pub causes: Vec<Cause>,
     /// What stalled an event loop, and then what tasks awaited, whether or not that was on the critical path.
     pub loop_causes: Vec<LoopCause>,
@@ -25,6 +27,28 @@ pub struct Answer {
     pub unexplained: Option<String>,
     /// When the critical path was in which process, to a thousandth of the wall time.
     pub path: Vec<(ProcessId, Range<Time>)>,
+}
+
+impl Answer {
+    /// The time of the phase that the cause is in.
+    pub fn phase_ns(&self, cause: &Cause) -> u64 {
+        match &self.steady {
+            Some(steady) if cause.is_start_up => self.wall_ns - steady.time_ns,
+            Some(steady) if !cause.kind.is_fault() => steady.time_ns,
+            _ => self.wall_ns,
+        }
+    }
+}
+
+/// The time from the end of a GPU job's start-up to its last operation.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct SteadyPhase {
+    /// Its length.
+    pub time_ns: u64,
+    /// The part of it for which the busiest device was at work.
+    pub gpu_busy_ns: u64,
+    /// The part of it that the recording does not explain.
+    pub unexplained_ns: u64,
 }
 
 /// What a culprit did. The names are those of `why --json`.
@@ -45,6 +69,12 @@ pub enum CauseKind {
     Spawn,
     /// It waited for something outside the tree.
     Outside,
+    /// It waited for work on a GPU.
+    Gpu,
+    /// It launched one GPU operation after another.
+    Launch,
+    /// It synchronised with a GPU again and again.
+    Sync,
     /// It is in a deadlock.
     Deadlock,
     /// It died of a signal.
@@ -71,6 +101,8 @@ pub struct Cause {
     pub culprit: Party,
     /// The user's function that it was in, if it was in one.
     pub function: Option<String>,
+    /// Whether it lies outside the answer's [`SteadyPhase`].
+    pub is_start_up: bool,
     /// Whether it was importing Python modules.
     pub is_import: bool,
     /// From the start of the culprit's first stretch of it to the end of its last, if samples show that.

@@ -6,10 +6,12 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use itertools::iproduct;
 use rustc_hash::FxHashMap;
 
 use super::answer::CauseKind;
 use super::segments::{ChainId, Class, Segment, Segments};
+use crate::analysis::gpu::{Activity, GpuLog, Mode};
 use crate::analysis::waits::{Ending, ThreadId, Threads};
 use crate::model::{Blocked, Measure, ObjectKind, ProcessId, SampleSpan, StackId, StackTable, ThreadState, Time};
 
@@ -33,6 +35,7 @@ pub(super) struct Work {
     pub object: Option<u32>,
     /// The child that it was spent on.
     pub child: Option<ProcessId>,
+    pub is_start_up: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -55,6 +58,7 @@ struct Span {
     stack: StackId,
     /// The kind of its first object, and whether it has a timeout.
     blocked: Option<(ObjectKind, bool)>,
+    mode: Option<Mode>,
 }
 
 /// One thread's stretches of the path, and the samples that overlap them.
@@ -62,12 +66,13 @@ struct ThreadPath<'a> {
     /// In order of start, each with the latest end so far.
     segments: Vec<(&'a Segment, Time)>,
     spans: Vec<Span>,
-    /// The stacks of its CPU samples, which alone say where native code ran.
-    cpu: BTreeMap<StackId, u64>,
+    /// The stacks of its CPU samples, which alone say where native code ran. The second are of a start-up.
+    cpu: [BTreeMap<StackId, u64>; 2],
 }
 
 pub(super) fn attribute(
     threads: &Threads,
+    gpu: &GpuLog,
     segments: &Segments,
     wall_ns: u64,
     stacks: &mut StackTable,
@@ -79,7 +84,7 @@ pub(super) fn attribute(
         let mut paths = FxHashMap::from_iter(siblings.iter().map(|it| (*it, ThreadPath::new(&segments.by_thread[it]))));
         threads.recording.read_samples(process, stacks, |_, span| {
             if let Some(path) = threads.find_in(process, span.tid, span.start).and_then(|it| paths.get_mut(&it)) {
-                path.add(&span);
+                path.add(&span, gpu.of(process));
             }
             io::Result::Ok(())
         })?;
@@ -103,10 +108,10 @@ impl<'a> ThreadPath<'a> {
             latest = latest.max(segment.during.end);
             *end = latest;
         }
-        Self { segments, spans: Vec::new(), cpu: BTreeMap::new() }
+        Self { segments, spans: Vec::new(), cpu: Default::default() }
     }
 
-    fn add(&mut self, span: &SampleSpan) {
+    fn add(&mut self, span: &SampleSpan, gpu: Option<&Activity>) {
         let &SampleSpan { start, end, stack, .. } = span;
         let later = &self.segments[self.segments.partition_point(|&(_, latest)| latest <= start)..];
         let mut overlapping = later.iter().map(|(segment, _)| segment).take_while(|it| it.during.start < end);
@@ -114,13 +119,12 @@ impl<'a> ThreadPath<'a> {
             Measure::Wall(state) if overlapping.next().is_some() => {
                 let kind = |blocked: &Blocked| blocked.objects.first().map_or(ObjectKind::Unknown, |it| it.kind);
                 let blocked = span.blocked.as_ref().map(|blocked| (kind(blocked), blocked.is_timed));
-                self.spans.push(Span { start, end, state, stack, blocked });
+                self.spans.push(Span { start, end, state, stack, blocked, mode: gpu.and_then(|gpu| gpu.mode(span)) });
             }
             Measure::Cpu(_) => {
-                let running = overlapping.filter(|segment| segment.class == Class::Running);
-                let ns: u64 = running.map(|it| it.during.end.min(end).saturating_sub(it.during.start.max(start))).sum();
-                if ns > 0 {
-                    *self.cpu.entry(stack).or_default() += ns;
+                for running in overlapping.filter(|it| it.class == Class::Running && it.during.end > start) {
+                    let ns = running.during.end.min(end) - running.during.start.max(start);
+                    *self.cpu[usize::from(running.is_start_up)].entry(stack).or_default() += ns;
                 }
             }
             _ => {}
@@ -193,8 +197,11 @@ fn is_blocked(class: Class) -> bool {
 /// Whether the sample shows the thread doing the same kind of thing as in the segment.
 fn is_alike(span: &Span, segment: &Segment, all: &Segments) -> bool {
     let (Class::Waiting(ending, object), true) = (segment.class, is_blocked(segment.class)) else {
-        return span.state.is_running();
+        return span.state.is_running() && span.mode != Some(Mode::Waiting);
     };
+    if ending == Ending::Gpu {
+        return span.mode == Some(Mode::Waiting);
+    }
     let kind = all.objects[object as usize].kind;
     span.blocked.is_some_and(|(seen, is_timed)| match ending {
         Ending::Clock if kind != ObjectKind::Timer => is_timed && !matches!(seen, ObjectKind::Timer | ObjectKind::Gil),
@@ -208,7 +215,8 @@ fn agrees(span: &Span, segment: &Segment, all: &Segments) -> bool {
     const DELAY_NS: u64 = 2 * MS;
     let is_whole = segment.ns == segment.during.end - segment.during.start;
     let is_within = is_whole && span.start > segment.since + DELAY_NS;
-    is_alike(span, segment, all) || (is_within && !span.state.is_running() && segment.class != Class::Waking)
+    let has_other_waits = matches!(segment.class, Class::Waking | Class::Waiting(Ending::Gpu, _));
+    is_alike(span, segment, all) || (is_within && !span.state.is_running() && !has_other_waits)
 }
 
 fn work(thread: ThreadId, segment: &Segment, span: Option<&Span>, all: &Segments) -> Work {
@@ -219,17 +227,20 @@ fn work(thread: ThreadId, segment: &Segment, span: Option<&Span>, all: &Segments
         Class::Waking => (Some(CauseKind::Queued), None),
         Class::Waiting(Ending::Clock, object) => (Some(CauseKind::Sleep), Some(object)),
         Class::Waiting(Ending::File, object) => (Some(CauseKind::Io), Some(object)),
+        Class::Waiting(Ending::Gpu, object) => (Some(CauseKind::Gpu), Some(object)),
         Class::Waiting(ending, object) => {
             let is_outside = ending == Ending::Outside || all.objects[object as usize].kind == ObjectKind::Signal;
             (is_outside.then_some(CauseKind::Outside), Some(object))
         }
     };
     let stack = span.map_or(StackId::EMPTY, |span| span.stack);
-    Work { kind, thread, stack, chain: segment.chain, object, child: segment.child }
+    Work { kind, thread, stack, chain: segment.chain, object, child: segment.child, is_start_up: segment.is_start_up }
 }
 
 fn kind_of_sample(span: &Span) -> Option<CauseKind> {
     match span.state {
+        ThreadState::OnCpu if span.mode == Some(Mode::Launching) => Some(CauseKind::Launch),
+        ThreadState::OnCpu if span.mode == Some(Mode::Syncing) => Some(CauseKind::Sync),
         ThreadState::OnCpu => Some(CauseKind::Cpu),
         ThreadState::Queued => Some(CauseKind::Queued),
         ThreadState::Uninterruptible => Some(CauseKind::Io),
@@ -269,10 +280,13 @@ fn explain_unsampled(threads: &Threads, thread: ThreadId, own: &mut Attributed) 
 }
 
 /// Divides running time that has no stack among the stacks of the thread's CPU samples.
-fn spread_over_cpu_samples(cpu: &BTreeMap<StackId, u64>, own: &mut Attributed) {
-    let total: u64 = cpu.values().sum();
-    for kind in [CauseKind::Cpu, CauseKind::Queued, CauseKind::Gil] {
-        let is_bare = |work: &Work| work.kind == Some(kind) && work.stack == StackId::EMPTY && work.child.is_none();
+fn spread_over_cpu_samples(cpu: &[BTreeMap<StackId, u64>; 2], own: &mut Attributed) {
+    for (kind, is_start_up) in iproduct!([CauseKind::Cpu, CauseKind::Queued, CauseKind::Gil], [false, true]) {
+        let cpu = &cpu[usize::from(is_start_up)];
+        let total: u64 = cpu.values().sum();
+        let is_bare = |work: &Work| {
+            (work.kind, work.is_start_up, work.stack, work.child) == (Some(kind), is_start_up, StackId::EMPTY, None)
+        };
         let bare = take_out(own, |work| total > 0 && is_bare(work));
         let Some((&main, _)) = bare.iter().max_by_key(|(_, amount)| amount.ns) else { continue };
         let ns: u64 = bare.values().map(|amount| amount.ns).sum();

@@ -91,6 +91,15 @@ pub(super) fn topic(frames: &[&Frame], is_python: bool) -> Option<Topic> {
         .or((is_python && innermost_python.is_none()).then_some(Topic::Interpreter))
 }
 
+/// CUPTI says nothing of a synchronisation that never returns, so only the stack shows that its thread spins.
+pub(super) fn is_in_gpu_wait(stacks: &StackTable, stack: StackId) -> bool {
+    let is_sync = |frame: &Frame| frame.function.starts_with("cu") && frame.function.contains("Synchronize");
+    stacks
+        .walk(stack)
+        .map(|frame| stacks.frame(frame))
+        .any(|frame| frame.language == Language::Native && is_sync(frame))
+}
+
 pub(crate) fn is_import_machinery(frame: &Frame) -> bool {
     frame.file.contains("importlib._bootstrap") || frame.file.contains("importlib/_bootstrap")
 }

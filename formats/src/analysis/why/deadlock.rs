@@ -92,6 +92,7 @@ pub(super) fn cause(
         time_ns,
         culprit,
         function: None,
+        is_start_up: false,
         is_import: false,
         during: None,
         waiters,

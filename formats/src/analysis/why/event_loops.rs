@@ -51,7 +51,9 @@ impl<T: AddAssign + Copy> Totals<T> {
 /// For the command's process and all under it.
 pub(super) fn causes(threads: &Threads, command: &Process, window: RangeInclusive<Time>) -> io::Result<Vec<LoopCause>> {
     let (recording, wall_ns) = (threads.recording, window.end() - window.start());
-    let (mut stalls, mut awaited) = (Totals(BTreeMap::new()), Totals(BTreeMap::new()));
+    // A server that imports its application from within the loop has no request waiting yet.
+    let (mut stalls, mut imports) = (Totals(BTreeMap::new()), Totals(BTreeMap::new()));
+    let mut awaited = Totals(BTreeMap::new());
     let is_under = |process: &Process| recording.tree().lineage(process.id).any(|it| it.id == command.id);
     for &process in threads.processes.iter().filter(|it| it.has_python_samples && is_under(it)) {
         let EventLoops { stacks, holds, awaits } = EventLoops::read(recording, process, &window)?;
@@ -64,7 +66,8 @@ pub(super) fn causes(threads: &Threads, command: &Process, window: RangeInclusiv
                 continue;
             };
             let function = place.own_frames().last().map(|frame| frame.name()).unwrap_or_default();
-            stalls.add(function, hold, hold.stalled_ns, place);
+            let is_import = place.frames.iter().any(code::is_import_machinery);
+            (if is_import { &mut imports } else { &mut stalls }).add(function, hold, hold.stalled_ns, place);
         }
         for (stack, amount) in awaits.into_iter().sorted_by_key(|it| it.0) {
             let Some(place) = place(process.pid(), amount.longest.1, code::frames(&stacks, stack)) else { continue };
@@ -74,7 +77,8 @@ pub(super) fn causes(threads: &Threads, command: &Process, window: RangeInclusiv
             }
         }
     }
-    let stalls = stalls.largest(MIN_NS, |hold: &Hold| if hold.stalls > 0 { hold.stalled_ns } else { 0 });
+    let stalled_ns = |hold: &Hold| if hold.stalls > 0 { hold.stalled_ns } else { 0 };
+    let stalls = stalls.largest(MIN_NS, stalled_ns).chain(imports.largest(MIN_NS, stalled_ns)).take(MAX_OF_EACH);
     let awaited = awaited.largest(MIN_NS.max(wall_ns / MIN_AWAIT_SHARE), |amount: &Await| amount.ns);
     let stalls = stalls.map(|(hold, place)| stall(threads, hold, &place, wall_ns));
     Ok(stalls.chain(awaited.map(|(amount, place)| awaiting(threads, amount, &place))).collect())

@@ -183,6 +183,7 @@ pub(crate) fn cause(threads: &Threads, command: &Process) -> io::Result<Option<C
         time_ns: 0,
         culprit: place.party(threads, None),
         function: place.function(),
+        is_start_up: false,
         is_import: false,
         during: None,
         waiters: waiters.iter().map(|waiter| waiter.party(threads, Some(&child))).collect(),

@@ -20,6 +20,8 @@ const MIN_SHARE: u64 = 33;
 /// A run of a tool is a cause by itself if it has this fraction, and this many times the time of the median run.
 const MIN_RUN_SHARE: u64 = 20;
 const OUTLIER_FACTOR: u64 = 2;
+/// Synchronisations that have this fraction come before launches.
+const MIN_SYNC_SHARE: u64 = 10;
 /// A program is started many times if this many of its runs on the path are no longer than this.
 const SPAWNS: (usize, u64) = (10, 50_000_000);
 
@@ -59,12 +61,15 @@ pub(super) fn group<'a>(
     let (mut families, mut unexplained) = (BTreeMap::<Family, Vec<_>>::new(), Vec::new());
     for (mut work, amount) in attributed {
         let process = threads.process(work.thread);
-        let is_start_up = !matches!(work.kind, Some(CauseKind::Sleep | CauseKind::Outside));
-        let run = [work.child, Some(process.id)].into_iter().flatten().find(|id| is_start_up && spawned.contains(id));
+        let is_overhead = !matches!(work.kind, Some(CauseKind::Sleep | CauseKind::Outside));
+        let run = [work.child, Some(process.id)].into_iter().flatten().find(|id| is_overhead && spawned.contains(id));
         let family = match (run.and_then(|id| threads.recording.tree().get(id)), work.kind) {
             (Some(run), _) => {
                 work.child = work.child.filter(|&child| child == run.id);
                 Family { kind: CauseKind::Spawn, program: threads.recording.main_program_of(run), topic: None }
+            }
+            (None, Some(CauseKind::Cpu)) if code::is_in_gpu_wait(stacks, work.stack) => {
+                Family { kind: CauseKind::Gpu, program: threads.recording.main_program_of(process), topic: None }
             }
             (None, Some(kind @ (CauseKind::Cpu | CauseKind::Io))) => {
                 let is_python = process.has_python_samples && threads.main_thread(process) == Some(work.thread);
@@ -91,7 +96,7 @@ pub(super) fn group<'a>(
         let is_tool = work.iter().all(|(work, _)| tools.includes(threads.process(work.thread)));
         let parts = match kind {
             _ if topic.is_some() => vec![(None, work)],
-            CauseKind::Spawn | CauseKind::Queued => vec![(None, work)],
+            CauseKind::Spawn | CauseKind::Queued | CauseKind::Launch => vec![(None, work)],
             _ if is_tool => by_run(threads, work, wall_ns / MIN_RUN_SHARE),
             _ => by_function(stacks, work, wall_ns / MIN_SHARE),
         };
@@ -105,6 +110,11 @@ pub(super) fn group<'a>(
         }));
     }
     groups.sort_by_key(|group| std::cmp::Reverse(group.ns));
+    // Any GPU job pays for its launches, but synchronisations keep those from running ahead of the GPU.
+    let position = |kind| groups.iter().position(|group| group.kind == kind && group.ns >= wall_ns / MIN_SYNC_SHARE);
+    if let Some((launch, sync)) = position(CauseKind::Launch).zip(position(CauseKind::Sync)).filter(|(a, b)| a < b) {
+        groups[launch..=sync].rotate_right(1);
+    }
     (groups, unexplained)
 }
 

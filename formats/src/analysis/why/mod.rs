@@ -12,8 +12,10 @@ pub(crate) mod code;
 mod deadlock;
 mod event_loops;
 mod failure;
+pub(crate) mod gpu_idle;
 mod group;
 mod parties;
+mod phases;
 mod render;
 mod segments;
 mod slowness;
@@ -23,7 +25,7 @@ mod waiters;
 use std::io;
 use std::ops::Range;
 
-pub use self::answer::{Answer, Cause, CauseKind, LoopCause, LoopCauseKind, Party};
+pub use self::answer::{Answer, Cause, CauseKind, LoopCause, LoopCauseKind, Party, SteadyPhase};
 use self::attribute::{Amount, Work};
 pub(crate) use self::failure::cause as failure_of;
 use self::parties::{Place, Places};
@@ -61,21 +63,28 @@ pub fn answers(recording: &Recording, selection: &Selection) -> io::Result<Vec<A
 fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>> {
     let (last, span) = (&commands[0], commands[commands.len() - 1].span().start..commands[0].span().end);
     let Some(main_thread) = threads.main_thread(last.process) else { return Ok(None) };
-    let (mut log, mut segments) = (WaitLog::open(threads, span.start..=span.end)?, Segments::default());
-    let mut inferred = None;
+    let mut log = WaitLog::open(threads, span.start..=span.end)?;
+    let steady = phases::steady(threads, &log.gpu, commands);
+    let (mut segments, mut inferred) = (Segments::new(steady.clone()), None);
     for command in commands {
         path::follow(&mut log, command, |step| {
             inferred = inferred.take().or_else(|| deadlock::inferred(threads, &step));
             segments.add(step);
         })?;
     }
-    drop(log);
+    let gpu = log.into_gpu();
     let (wall_ns, mut stacks) = (commands.iter().map(Command::wall_ns).sum(), StackTable::default());
-    let (attributed, moments) = attribute::attribute(threads, &segments, wall_ns, &mut stacks)?;
-    let (mut groups, mut unexplained) = group::group(threads, &stacks, attributed, wall_ns);
-    let explained_ns: u64 = groups.iter().map(|group| group.ns).sum();
-    groups.truncate(MAX_CAUSES);
-    groups.retain(|group| group.ns > wall_ns / MIN_SHARE);
+    let (mut attributed, moments) = attribute::attribute(threads, &gpu, &segments, wall_ns, &mut stacks)?;
+    let steady_ns = steady.as_ref().map_or(wall_ns, |steady| phases::time_in(commands, steady));
+    let start_up = attribute::take_out(&mut attributed, |work| work.is_start_up);
+    let (mut groups, mut unexplained) = (Vec::new(), Vec::new());
+    let explained_ns = [(attributed, steady_ns), (start_up, wall_ns - steady_ns)].map(|(work, phase_ns)| {
+        let (all, rest) = group::group(threads, &stacks, work, phase_ns);
+        let explained_ns: u64 = all.iter().map(|group| group.ns).sum();
+        groups.extend(all.into_iter().take(MAX_CAUSES).filter(|group| group.ns > phase_ns / MIN_SHARE));
+        unexplained.extend(rest);
+        explained_ns
+    });
 
     let end = last.process.end.filter(|end| end.time <= span.end);
     let has_succeeded = end.is_some_and(|end| end.status == Status::Exited(0));
@@ -94,9 +103,14 @@ fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>>
         command: Place { thread: main_thread, frames: Vec::new() }.party(threads, None),
         outcome: outcome(last, wall_ns),
         wall_ns,
+        steady: steady.map(|steady| SteadyPhase {
+            time_ns: steady_ns,
+            gpu_busy_ns: phases::busy_ns(threads, &gpu, commands, &steady),
+            unexplained_ns: steady_ns.saturating_sub(explained_ns[0]),
+        }),
         causes,
         loop_causes: event_loops::causes(threads, last.process, span.start..=span.end)?,
-        unexplained_ns: wall_ns.saturating_sub(explained_ns + deadlocked_ns),
+        unexplained_ns: wall_ns.saturating_sub(explained_ns.iter().sum::<u64>() + deadlocked_ns),
         path: segments.by_process(threads, wall_ns / 1000),
         unexplained: largest_wait(threads, &segments, &stacks, &unexplained),
     }))

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde_json::json;
 
-use super::answer::{Answer, Cause, CauseKind, LoopCause, LoopCauseKind};
+use super::answer::{Answer, Cause, CauseKind, LoopCause, LoopCauseKind, SteadyPhase};
 use crate::model::text;
 
 /// The lines that fit a screen.
@@ -42,14 +42,53 @@ fn heading(answer: &Answer) -> String {
     format!("{} (pid {}) {}.", answer.command.process, answer.command.pid, answer.outcome)
 }
 
+/// The causes that share one stretch of time.
+struct Phase<'a> {
+    title: Option<String>,
+    causes: &'a [Cause],
+    wall_ns: u64,
+    unexplained_ns: u64,
+    unexplained: Option<&'a str>,
+}
+
+/// The whole time, or else the steady phase and then the rest.
+fn phases(answer: &Answer) -> Vec<Phase<'_>> {
+    let (wall_ns, unexplained_ns) = (answer.wall_ns, answer.unexplained_ns);
+    let whole = Phase { title: None, causes: &answer.causes, wall_ns, unexplained_ns, unexplained: None };
+    let Some(SteadyPhase { time_ns, gpu_busy_ns, unexplained_ns: steady_unexplained_ns }) = answer.steady else {
+        return vec![Phase { unexplained: answer.unexplained.as_deref(), ..whole }];
+    };
+    let (steady, start_up) = answer.causes.split_at(answer.causes.partition_point(|cause| !cause.is_start_up));
+    let (time, busy, rest_ns) = (text::duration(time_ns), percent(gpu_busy_ns, time_ns), wall_ns - time_ns);
+    let steady_unexplained_ns = steady_unexplained_ns.min(unexplained_ns);
+    vec![
+        Phase {
+            title: Some(format!("After start-up it ran for {time}, with the GPU busy for {busy:.0}% of that:")),
+            causes: steady,
+            wall_ns: time_ns,
+            unexplained_ns: steady_unexplained_ns,
+            ..whole
+        },
+        Phase {
+            title: Some(format!("Start-up and exit took {}:", text::duration(rest_ns))),
+            causes: start_up,
+            wall_ns: rest_ns,
+            unexplained_ns: unexplained_ns - steady_unexplained_ns,
+            ..whole
+        },
+    ]
+}
+
 /// The heading, and a line for each of the first few causes.
 pub(crate) fn headlines(answer: &Answer) -> Vec<String> {
-    let is_notable = |cause: &&Cause| cause.kind.is_fault() || percent(cause.time_ns, answer.wall_ns) >= SHARES.0;
-    let causes = answer.causes.iter().filter(is_notable).take(MAX_HEADLINES);
-    let mut lines =
-        Vec::from_iter([heading(answer)].into_iter().chain(causes.map(|it| first_line(it, answer.wall_ns))));
-    if percent(answer.unexplained_ns, answer.wall_ns) >= SHARES.1 {
-        lines.push(unexplained_line(answer));
+    let mut lines = vec![heading(answer)];
+    for (phase, count) in phases(answer).into_iter().zip([MAX_HEADLINES, 1]) {
+        let is_notable = |cause: &&Cause| cause.kind.is_fault() || percent(cause.time_ns, phase.wall_ns) >= SHARES.0;
+        lines.extend(phase.title.clone());
+        lines.extend(phase.causes.iter().filter(is_notable).take(count).map(|it| first_line(it, phase.wall_ns)));
+        if percent(phase.unexplained_ns, phase.wall_ns) >= SHARES.1 {
+            lines.push(unexplained_line(&phase));
+        }
     }
     lines.extend(worst_stall(answer).map(loop_line));
     lines
@@ -82,8 +121,8 @@ fn loop_lines(answer: &Answer, room: usize) -> Vec<String> {
     lines
 }
 
-fn unexplained_line(answer: &Answer) -> String {
-    format!("{}not explained by the recording", margin(answer.unexplained_ns, answer.wall_ns))
+fn unexplained_line(phase: &Phase) -> String {
+    format!("{}not explained by the recording", margin(phase.unexplained_ns, phase.wall_ns))
 }
 
 /// Several answers share a screen, down to a few lines each. Lines that are longer than `width` are wrapped.
@@ -96,7 +135,7 @@ pub fn write(answers: &[Answer], mut out: impl Write, width: usize) -> io::Resul
         let blank = (answers.len() == 1).then(String::new);
         let room = SCREEN_LINES / answers.len();
         let of_loops = loop_lines(answer, room);
-        for line in blank.into_iter().chain(lines(answer, room.saturating_sub(of_loops.len()))).chain(of_loops) {
+        for line in blank.into_iter().chain(cause_lines(answer, room.saturating_sub(of_loops.len()))).chain(of_loops) {
             writeln!(out, "{}", wrapped(&line, width))?;
         }
     }
@@ -110,14 +149,26 @@ pub(crate) fn wrapped(line: &str, width: usize) -> String {
     textwrap::fill(&text::printable(line), options.word_splitter(textwrap::WordSplitter::NoHyphenation))
 }
 
-fn lines(answer: &Answer, room: usize) -> Vec<String> {
-    let (wall_ns, mut lines) = (answer.wall_ns, Vec::new());
+fn cause_lines(answer: &Answer, room: usize) -> Vec<String> {
+    /// What a start-up gets of the room.
+    const START_UP_LINES: usize = 7;
+    let (phases, mut all) = (phases(answer), Vec::new());
+    let rooms = [room.saturating_sub(START_UP_LINES * (phases.len() - 1)), START_UP_LINES];
+    for (phase, room) in phases.iter().zip(rooms) {
+        all.extend((!all.is_empty()).then(String::new));
+        all.extend(phase.title.clone().into_iter().chain(lines(phase, room)));
+    }
+    all
+}
+
+fn lines(phase: &Phase, room: usize) -> Vec<String> {
+    let (wall_ns, mut lines) = (phase.wall_ns, Vec::new());
     let indented = |line: &str| format!("{:MARGIN$}{line}", "");
-    let mut shown_ns = answer.unexplained_ns;
-    let has_fault = answer.causes.first().is_some_and(|cause| cause.kind.is_fault());
-    for (rank, cause) in answer.causes.iter().enumerate().take(MAX_CAUSES) {
+    let mut shown_ns = phase.unexplained_ns;
+    let has_fault = phase.causes.first().is_some_and(|cause| cause.kind.is_fault());
+    for (rank, cause) in phase.causes.iter().enumerate().take(MAX_CAUSES) {
         let share = percent(cause.time_ns, wall_ns);
-        let is_first = (rank == 0 && cause.time_ns >= answer.unexplained_ns) || cause.kind.is_fault();
+        let is_first = (rank == 0 && cause.time_ns >= phase.unexplained_ns) || cause.kind.is_fault();
         // The heading and the last lines take room too.
         let free = room.saturating_sub(lines.len() + 5);
         if has_fault && !is_first && wall_ns < NOTABLE_NS {
@@ -137,11 +188,11 @@ fn lines(answer: &Answer, room: usize) -> Vec<String> {
     if percent(rest_ns, wall_ns) >= SHARES.0 {
         lines.push(format!("{}smaller causes", margin(rest_ns, wall_ns)));
     }
-    if percent(answer.unexplained_ns, wall_ns) >= 1.0 {
-        let wait = answer.unexplained.iter().map(|it| indented(&format!("{it}; nothing shows who was to end that")));
-        let is_largest = answer.causes.iter().all(|it| !it.kind.is_fault() && it.time_ns < answer.unexplained_ns);
+    if percent(phase.unexplained_ns, wall_ns) >= 1.0 {
+        let wait = phase.unexplained.iter().map(|it| indented(&format!("{it}; nothing shows who was to end that")));
+        let is_largest = phase.causes.iter().all(|it| !it.kind.is_fault() && it.time_ns < phase.unexplained_ns);
         let position = if is_largest { 0 } else { lines.len() };
-        lines.splice(position..position, [unexplained_line(answer)].into_iter().chain(wait));
+        lines.splice(position..position, [unexplained_line(phase)].into_iter().chain(wait));
     }
     lines
 }
@@ -155,17 +206,19 @@ pub fn brief(answer: &Answer) -> Vec<String> {
 }
 
 fn first_cause(answer: &Answer) -> Vec<String> {
+    let phase = phases(answer).remove(0);
     let is_telling = |cause: &&Cause| match cause.kind {
         CauseKind::Deadlock => true,
         CauseKind::Crash | CauseKind::Failure => !cause.waiters.is_empty(),
-        _ => answer.wall_ns >= NOTABLE_NS && cause.time_ns > answer.unexplained_ns,
+        _ => phase.wall_ns >= NOTABLE_NS && cause.time_ns > phase.unexplained_ns,
     };
-    let Some(cause) = answer.causes.first().filter(is_telling) else { return Vec::new() };
+    let Some(cause) = phase.causes.first().filter(is_telling) else { return Vec::new() };
     match cause.kind.is_fault() {
         true => vec![marked_headline(cause)],
         false => {
-            let (share, wall) = (percent(cause.time_ns, answer.wall_ns), text::duration(answer.wall_ns));
-            vec![format!("{share:.0}% of the {wall} went to this:"), format!("  {}", cause.headline)]
+            let (share, wall) = (percent(cause.time_ns, phase.wall_ns), text::duration(phase.wall_ns));
+            let when = if answer.steady.is_some() { " after start-up" } else { "" };
+            vec![format!("{share:.0}% of the {wall}{when} went to this:"), format!("  {}", cause.headline)]
         }
     }
 }
@@ -176,7 +229,9 @@ pub fn write_json(answers: &[Answer], mut out: impl Write) -> io::Result<()> {
     let wall_ns = longest.map_or(0, |answer| answer.wall_ns);
     let all = answers.iter().enumerate().flat_map(|(index, answer)| answer.causes.iter().map(move |it| (index, it)));
     let mut causes = Vec::from_iter(all);
-    causes.sort_by_key(|(_, cause)| if cause.kind.is_fault() { None } else { Some(Reverse(cause.time_ns)) });
+    if answers.len() > 1 {
+        causes.sort_by_key(|(_, it)| (!it.kind.is_fault()).then_some((it.is_start_up, Reverse(it.time_ns))));
+    }
     let cause = |(command, cause): (usize, &Cause)| {
         json!({
             "kind": cause.kind,
@@ -190,13 +245,19 @@ pub fn write_json(answers: &[Answer], mut out: impl Write) -> io::Result<()> {
             "waiters": cause.waiters,
             "cycle": cause.cycle,
             "inferred": cause.is_inferred,
+            "start_up": cause.is_start_up,
             "text": cause.headline,
             "command": command,
         })
     };
     let command = |answer: &Answer| {
-        let (command, wall_ns, unexplained_ns) = (&answer.command, answer.wall_ns, answer.unexplained_ns);
-        json!({ "pid": command.pid, "process": command.process, "wall_ns": wall_ns, "unexplained_ns": unexplained_ns })
+        json!({
+            "pid": answer.command.pid,
+            "process": answer.command.process,
+            "wall_ns": answer.wall_ns,
+            "unexplained_ns": answer.unexplained_ns,
+            "steady": answer.steady,
+        })
     };
     let whole = json!({
         "wall_ns": wall_ns,

@@ -42,6 +42,7 @@ pub(super) struct Segment {
     pub chain: ChainId,
     /// The child that it was spent on.
     pub child: Option<ProcessId>,
+    pub is_start_up: bool,
 }
 
 /// One waiter of a chain.
@@ -55,6 +56,8 @@ pub(super) struct ChainKey {
 
 #[derive(Default)]
 pub(super) struct Segments {
+    /// What lies outside this is start-up or exit.
+    steady: Option<Range<Time>>,
     /// The latest first.
     pub by_thread: BTreeMap<ThreadId, Vec<Segment>>,
     /// Each waiter with the longest of its waits.
@@ -68,8 +71,23 @@ pub(super) struct Segments {
 }
 
 impl Segments {
+    pub fn new(steady: Option<Range<Time>>) -> Self {
+        Self { steady, ..Self::default() }
+    }
+
     /// Steps come the latest first.
-    pub fn add(&mut self, Step { thread, during, activity, child, waiters, .. }: Step) {
+    pub fn add(&mut self, step: Step) {
+        let Range { start, end } = step.during;
+        let Some(steady) = &self.steady else { return self.add_in_phase(step, false) };
+        let [from, to] = [steady.start, steady.end].map(|edge| edge.clamp(start, end));
+        for (during, is_start_up) in [(to..end, true), (from..to, false), (start..from, true)] {
+            if !during.is_empty() {
+                self.add_in_phase(Step { during, ..step }, is_start_up);
+            }
+        }
+    }
+
+    fn add_in_phase(&mut self, Step { thread, during, activity, child, waiters, .. }: Step, is_start_up: bool) {
         let (class, since, waits) = match activity {
             Activity::Running => (Class::Running, during.start, 0),
             Activity::Waking => (Class::Waking, during.start, 1),
@@ -79,7 +97,7 @@ impl Segments {
         };
         let (ns, chain) = (during.end - during.start, self.chain(waiters));
         let child = child.filter(|_| ns <= MAX_SPAWN_NS).map(|child| child.id);
-        let segment = Segment { during, ns, since, waits, class, chain, child };
+        let segment = Segment { during, ns, since, waits, class, chain, child, is_start_up };
         self.len += usize::from(push_or_join(self.by_thread.entry(thread).or_default(), segment, self.gap_ns));
         if self.len > MAX_SEGMENTS.max(2 * self.len_after_joining) {
             self.widen_gap();
@@ -145,6 +163,7 @@ fn push_or_join(later: &mut Vec<Segment>, segment: Segment, gap_ns: u64) -> bool
     let is_alike = |other: &&mut Segment| {
         let is_same_wait = other.since == segment.since || !matches!(segment.class, Class::Waiting(..)) || gap_ns > 0;
         (other.class, other.chain, other.child) == (segment.class, segment.chain, segment.child)
+            && other.is_start_up == segment.is_start_up
             && other.during.start.saturating_sub(segment.during.end) <= gap_ns
             && is_same_wait
     };

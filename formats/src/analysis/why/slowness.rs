@@ -10,8 +10,9 @@ use super::parties::{Place, Places, name};
 use super::segments::{ChainId, Segments};
 use super::waiters::TypicalWait;
 use crate::analysis::crash::describe;
+use crate::analysis::event_loops;
 use crate::analysis::waits::{ThreadId, Threads};
-use crate::model::{Frame, Language, ObjectKind, StackTable, Time, WaitObject, text};
+use crate::model::{Frame, Language, ObjectKind, StackId, StackTable, Time, WaitObject, text};
 
 /// A callee is part of a cause's stack if it has this fraction of the cause's time.
 const CALLEE_SHARE: f64 = 0.4;
@@ -39,7 +40,11 @@ fn notable<K: Ord>(group: &Group, key: impl Fn(&Work) -> Option<K>) -> u64 {
 
 /// The thread that did most of the work, and the chain that waited for most of that.
 pub(super) fn culprit(group: &Group) -> (ThreadId, ChainId) {
-    let is_own = |work: &Work| group.kind != CauseKind::Spawn || work.child.is_none();
+    let is_own = |work: &Work| match group.kind {
+        CauseKind::Spawn => work.child.is_none(),
+        CauseKind::Launch => work.stack != StackId::EMPTY,
+        _ => true,
+    };
     let thread = heaviest(&group.work, |work| is_own(work).then_some(work.thread)).unwrap_or(group.work[0].0.thread);
     (thread, heaviest(&group.work, |work| (work.thread == thread).then_some(work.chain)).flatten())
 }
@@ -83,7 +88,10 @@ pub(super) fn cause(
         kind: group.kind,
         time_ns: group.ns,
         culprit: place.party(threads, object),
-        function: place.function().filter(|_| !group.is_tool && group.topic.is_none()),
+        function: place
+            .function()
+            .filter(|_| !group.is_tool && group.topic.is_none() && group.kind != CauseKind::Launch),
+        is_start_up: group.work[0].0.is_start_up,
         is_import: group.topic == Some(Topic::Imports),
         during: span(group, |work| work.thread == thread).map(|(start, end)| start..end),
         waiters: waiters.iter().map(|(place, object)| place.party(threads, Some(object))).collect::<Vec<Party>>(),
@@ -98,9 +106,12 @@ pub(super) fn cause(
 /// From the outermost frame in, the callee with most of the time: as far as the group's function, and then for as long
 /// as that callee has a good part of it.
 fn typical_stack(group: &Group, stacks: &StackTable) -> Vec<Frame> {
+    // A backward pass is launched by a thread that has no stack.
     let by_stack = totals(&group.work, |work| Some(work.stack));
+    let with_stack: u64 = by_stack.iter().filter(|(stack, _)| **stack != StackId::EMPTY).map(|(_, ns)| ns).sum();
+    let group_ns = if group.kind == CauseKind::Launch { with_stack } else { group.ns };
     let mut rest = Vec::from_iter(by_stack.into_iter().map(|(stack, ns)| (code::frames(stacks, stack), ns)));
-    let (mut typical, mut whole_ns) = (Vec::<Frame>::new(), group.function.is_none().then_some(group.ns));
+    let (mut typical, mut whole_ns) = (Vec::<Frame>::new(), group.function.is_none().then_some(group_ns));
     loop {
         let mut callees = BTreeMap::<&Frame, u64>::new();
         for (frame, ns) in rest.iter().filter_map(|(frames, ns)| Some((*frames.get(typical.len())?, ns))) {
@@ -163,6 +174,22 @@ fn headline(group: &Group, place: &Place, object: Option<&WaitObject>, threads: 
         (CauseKind::Gil, ..) => {
             of_verb("held the GIL".into(), "Move this work to another process, or into code that releases the GIL")
         }
+        (CauseKind::Gpu, ..) => of_verb(
+            format!("waited for the GPU{times}"),
+            "Make the GPU's work faster: stats -r cuda_gpu_kern_sum,gpu_python_sum lists it",
+        ),
+        (CauseKind::Launch, ..) => of_topic(
+            "launching GPU work",
+            "Launch fewer and larger operations: a larger batch, fused kernels, or a CUDA graph",
+        ),
+        (CauseKind::Sync, ..) => of_verb(
+            "kept synchronising with the GPU".into(),
+            "Fetch results less often: gather them on the GPU, and copy them once",
+        ),
+        (CauseKind::Sleep, ..) if is_idle_event_loop(place) => (
+            format!("the event loop had nothing to run, in {}{others}", place.owner(threads)),
+            "See what its tasks awaited: stats -r await_sum",
+        ),
         (CauseKind::Sleep, _, Some(object)) if object.kind != ObjectKind::Timer => of_verb(
             format!("waited out a timeout on {object}{times}"),
             "Shorten the timeout, or find out why nothing ends the wait",
@@ -182,6 +209,10 @@ fn headline(group: &Group, place: &Place, object: Option<&WaitObject>, threads: 
     }
 }
 
+fn is_idle_event_loop(place: &Place) -> bool {
+    event_loops::called_by_loop(place.frames.iter().collect()).is_some_and(|callback| callback.is_empty())
+}
+
 /// Whether the stack is in a library's imports or the like, whose functions mean nothing to the user.
 fn is_summed(place: &Place) -> bool {
     code::topic(&Vec::from_iter(&place.frames), false).is_some()
@@ -196,7 +227,7 @@ fn context(group: &Group, place: &Place) -> Option<String> {
     if group.is_tool {
         return own.last().map(|frame| format!("much of it in {}", name(frame)));
     }
-    if group.topic.is_some() {
+    if group.topic.is_some() || group.kind == CauseKind::Launch {
         return own
             .last()
             .filter(|frame| code::is_users(frame))

@@ -3,12 +3,12 @@
 use forkline_wire::cuda::Activity;
 
 use crate::model::Kind;
-use crate::model::cuda::{Device, GpuWork, NO_ID, WorkDetail};
+use crate::model::cuda::{Device, GpuWork, Hardware, KernelLaunch, NO_ID, WorkDetail};
 
 /// One activity record. Its stamps, ids and device numbers are still CUPTI's.
 pub(super) enum Parsed {
-    /// `None` for a device that `CUDA_VISIBLE_DEVICES` hides. The name comes separately.
-    Device(Option<Device>),
+    /// The name comes separately.
+    Device(Device),
     Context {
         id: u32,
         device: u32,
@@ -21,6 +21,15 @@ pub(super) enum Parsed {
         tid: u32,
         result: u32,
     },
+    /// An allocation of `bytes`, or with none a release.
+    Memory {
+        stamp: u64,
+        device: u32,
+        address: u64,
+        bytes: Option<u64>,
+    },
+    /// A record that says nothing that is kept.
+    Other,
     Work {
         stamps: [u64; 2],
         correlation: u32,
@@ -52,10 +61,16 @@ impl Raw<'_> {
         [self.u64(offset), self.u64(offset + 8)]
     }
 
-    /// The arguments are offsets. `place` is that of the device, which the context and the stream follow.
-    fn work(&self, place: usize, correlation: usize, graph_node: usize, detail: WorkDetail) -> Parsed {
+    /// The three numbers are offsets. `place` is that of the device, which the context and the stream follow.
+    fn work(&self, activity: Activity, [place, correlation, graph_node]: [usize; 3], detail: WorkDetail) -> Parsed {
         let [device, context, stream] = self.three(place);
-        let work = GpuWork { device, context, stream, graph_node: self.u64(graph_node), detail };
+        let launch = (activity == Activity::Kernel).then(|| KernelLaunch {
+            grid_id: self.u64(96),
+            launch_type: self.0[136],
+            local_memory: self.u32(84),
+        });
+        let peers = (activity == Activity::PeerMemcpy).then(|| [self.u32(44), self.u32(52)]);
+        let work = GpuWork { device, context, stream, graph_node: self.u64(graph_node), detail, launch, peers };
         Parsed::Work { stamps: self.stamps(16), correlation: self.u32(correlation), work }
     }
 
@@ -74,12 +89,34 @@ impl Raw<'_> {
         WorkDetail::Kernel { grid, block, registers, static_shared: self.u32(76), dynamic_shared: self.u32(80) }
     }
 
+    /// `None` for a device that `CUDA_VISIBLE_DEVICES` hides.
     fn device(&self) -> Option<Device> {
         let [is_visible, is_mig] = self.bytes(144).map(|flag| flag != 0);
         let (prefix, bytes) = if is_mig { ("MIG", self.bytes(160)) } else { ("GPU", self.bytes(120)) };
         let hex = format!("{:032x}", u128::from_be_bytes(bytes));
         let uuid = [prefix, &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
-        is_visible.then(|| Device { id: self.u32(112), uuid, ..Device::default() })
+        let hardware = Some(Hardware {
+            memory: self.u64(16),
+            bandwidth_kb: self.u64(8),
+            l2_cache: self.u32(28),
+            clock_khz: self.u32(36),
+            multiprocessors: self.u32(44),
+            capability: [self.u32(104), self.u32(108)],
+        });
+        is_visible.then(|| Device { id: self.u32(112), uuid, hardware, ..Device::default() })
+    }
+
+    fn memory(&self) -> Parsed {
+        const ALLOCATION: u32 = 1;
+        /// The kinds before this one are the host's.
+        const DEVICE_MEMORY: u32 = 3;
+        let bytes = (self.u32(4) == ALLOCATION).then(|| self.u64(24));
+        match self.u32(8) {
+            DEVICE_MEMORY.. => {
+                Parsed::Memory { stamp: self.u64(32), device: self.u32(52), address: self.u64(16), bytes }
+            }
+            _ => Parsed::Other,
+        }
     }
 }
 
@@ -87,20 +124,23 @@ pub(super) fn parse(bytes: &[u8]) -> Option<Parsed> {
     let activity = Activity::from_number(u32::from_le_bytes(*bytes.first_chunk()?).into())?;
     let raw = Raw(bytes.get(..activity.leading_bytes())?);
     Some(match activity {
-        Activity::Device => Parsed::Device(raw.device()),
+        Activity::Device => raw.device().map_or(Parsed::Other, Parsed::Device),
         Activity::Context => Parsed::Context { id: raw.u32(4), device: raw.u32(8) },
         Activity::DriverCall => raw.call(Kind::CudaDriver),
         Activity::RuntimeCall => raw.call(Kind::CudaRuntime),
-        Activity::Kernel => raw.work(40, 92, 144, raw.kernel()),
-        Activity::Memcpy => raw.work(32, 44, 64, raw.memcpy()),
-        Activity::PeerMemcpy => raw.work(32, 60, 72, raw.memcpy()),
-        Activity::Memset => {
-            raw.work(32, 44, 64, WorkDetail::Memset { bytes: raw.u64(8), value: raw.u32(4), memory: raw.0[50] })
-        }
+        Activity::Memory => raw.memory(),
+        Activity::Kernel => raw.work(activity, [40, 92, 144], raw.kernel()),
+        Activity::Memcpy => raw.work(activity, [32, 44, 64], raw.memcpy()),
+        Activity::PeerMemcpy => raw.work(activity, [32, 60, 72], raw.memcpy()),
+        Activity::Memset => raw.work(
+            activity,
+            [32, 44, 64],
+            WorkDetail::Memset { bytes: raw.u64(8), value: raw.u32(4), memory: raw.0[50] },
+        ),
         Activity::Synchronization => {
             let [context, stream, event] = raw.three(28);
             let detail = WorkDetail::Sync { sync_kind: raw.0[4], event };
-            let work = GpuWork { device: NO_ID, context, stream, graph_node: 0, detail };
+            let work = GpuWork { device: NO_ID, context, stream, graph_node: 0, detail, launch: None, peers: None };
             Parsed::Work { stamps: raw.stamps(8), correlation: raw.u32(24), work }
         }
     })

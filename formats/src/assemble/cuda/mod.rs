@@ -5,6 +5,7 @@
 
 mod activity;
 mod devices;
+mod memory;
 mod names;
 
 use forkline_wire::cuda::{MAX_NAMES, Status};
@@ -12,12 +13,14 @@ use forkline_wire::{self as wire, Decoded, TimeSource};
 
 use self::activity::Parsed;
 use self::devices::Devices;
+use self::memory::{Allocations, Change};
 use self::names::Names;
+use super::gpu_counters::GpuCounters;
 use super::open::{BoxedExtras, OpenEvent};
 use super::output::Output;
 use super::timebase::{Malformed, Timebase};
 use crate::model::cuda::{Cuda, Device, Gap, GapCause, NO_ID};
-use crate::model::{Detail, LossCounters, Time, Value, text};
+use crate::model::{Detail, Kind, LossCounters, Time, Value, text};
 
 /// Work that was launched more calls ago than this is in no danger of starting too soon.
 const REMEMBERED_CALLS: usize = 1 << 14;
@@ -68,6 +71,10 @@ pub(super) struct CudaAssembler {
     /// Work that waits for its launch, with the number of the batch in which it came.
     waiting: Vec<(PendingEvent, u64)>,
     batch: u64,
+    allocations: Allocations,
+    /// The times, devices and totals that are yet to be written.
+    memory_readings: Vec<(Time, u32, u64)>,
+    counters: GpuCounters,
 }
 
 impl CudaAssembler {
@@ -117,6 +124,7 @@ impl CudaAssembler {
             Status::Failed => self.add_gap(time, GapCause::Failed(text)),
             Status::Denied => self.add_gap(time, GapCause::Denied(text)),
             Status::InUse => self.add_gap(time, GapCause::InUse(text)),
+            Status::BuiltInCopy => self.add_gap(time, GapCause::BuiltInCopy(text)),
             Status::SecondCopy => self.add_gap(time, GapCause::SecondCopy(text)),
         }
     }
@@ -139,12 +147,18 @@ impl CudaAssembler {
     fn take_activity(&mut self, parsed: Parsed, name: u32, timebase: &mut impl Timebase) -> Result<(), TimeFault> {
         let ProgramState { names, devices, .. } = &mut self.program;
         match parsed {
-            Parsed::Device(None) => {}
-            Parsed::Device(Some(device)) => {
+            Parsed::Other => {}
+            Parsed::Device(device) => {
                 let name = text::shorten(names.symbol(name), 100).into_owned();
                 devices.describe(Device { name, ..device }, &mut self.info.devices);
             }
             Parsed::Context { id, device } => devices.add_context(id, device),
+            Parsed::Memory { stamp, device, address, bytes } => {
+                // One from before this recording still counts towards the total.
+                let time = timebase.convert(TimeSource::Ticks, stamp).unwrap_or(0);
+                let device = devices.index(device, NO_ID, &mut self.info.devices);
+                self.allocations.pending.extend(device.map(|device| Change { time, device, address, bytes }));
+            }
             Parsed::Call { kind, stamps, correlation, function, tid, result } => {
                 let ([start, end], label) = (convert(stamps, timebase)?, names.of_call(kind, name, function));
                 let correlation = self.unique_correlation(correlation);
@@ -202,10 +216,21 @@ impl CudaAssembler {
             output.range_with_detail(open, *end + shift, detail);
             false
         });
-        output.events != before
+        self.write_memory(output) || output.events != before
+    }
+
+    fn write_memory(&mut self, output: &mut Output) -> bool {
+        self.allocations.apply(|time, device, bytes| self.memory_readings.push((time, device, bytes)));
+        let has_any = !self.memory_readings.is_empty();
+        for (time, device, bytes) in self.memory_readings.drain(..) {
+            let series = (Kind::GpuMemory, self.info.devices[device as usize].label(), "allocated (bytes)");
+            self.counters.write(output, series, time, bytes);
+        }
+        has_any
     }
 
     pub fn end_program(&mut self, time: Time) {
+        self.allocations.release_all(time, |time, device, bytes| self.memory_readings.push((time, device, bytes)));
         let fresh = ProgramState { correlation_base: self.highest_correlation, ..ProgramState::default() };
         if let Some(since) = std::mem::replace(&mut self.program, fresh).unsaved_since {
             self.add_gap(since, GapCause::TailLost(time.max(since)));

@@ -5,16 +5,15 @@ use rusqlite::{Connection, Result, ToSql, params, params_from_iter};
 use super::cuda_enums::{copy_kind, event_class, memory_kind, sync_type};
 use super::ids::{GlobalPid, string_id};
 use crate::analysis::kernel_name;
-use crate::model::cuda::{GpuWork, NO_ID, WorkDetail};
+use crate::model::cuda::{Device, GpuWork, NO_ID, WorkDetail};
 use crate::model::{Batch, Event, Kind, Label, Process, Value};
 
 /// Added to a device's number for each other GPU that had the number in an earlier program of the process.
 const RENUMBERING_STEP: i64 = 1000;
 
 const INSERT_CALL: &str = "INSERT INTO CUPTI_ACTIVITY_KIND_RUNTIME VALUES (?, ?, ?, ?, ?, ?, ?)";
-const INSERT_KERNEL: &str =
-    "INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-const INSERT_MEMCPY: &str = "INSERT INTO CUPTI_ACTIVITY_KIND_MEMCPY VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+const INSERT_KERNEL: &str = "INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+const INSERT_MEMCPY: &str = "INSERT INTO CUPTI_ACTIVITY_KIND_MEMCPY VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 const INSERT_MEMSET: &str = "INSERT INTO CUPTI_ACTIVITY_KIND_MEMSET VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 const INSERT_SYNC: &str = "INSERT INTO CUPTI_ACTIVITY_KIND_SYNCHRONIZATION VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
 
@@ -33,18 +32,24 @@ pub(super) struct CudaRows<'a> {
     device_ids: Vec<i64>,
 }
 
+/// The `deviceId` of each of a process's devices.
+pub(super) fn device_ids(devices: &[Device]) -> Vec<i64> {
+    let id = |(index, device): (usize, &Device)| {
+        let earlier_holders = devices[..index].iter().filter(|earlier| earlier.id == device.id).count();
+        i64::from(device.id) + earlier_holders as i64 * RENUMBERING_STEP
+    };
+    devices.iter().enumerate().map(id).collect()
+}
+
 impl<'a> CudaRows<'a> {
     /// Inserts the GPUs.
     pub fn begin(db: &'a Connection, process: &Process, global: GlobalPid) -> Result<Self> {
         let devices = process.cuda.as_ref().map_or(&[][..], |cuda| &cuda.devices);
-        let mut device_ids = Vec::new();
-        for (index, device) in devices.iter().enumerate() {
-            let earlier_holders = devices[..index].iter().filter(|earlier| earlier.id == device.id).count();
-            let id = i64::from(device.id) + earlier_holders as i64 * RENUMBERING_STEP;
+        let device_ids = device_ids(devices);
+        for (id, device) in device_ids.iter().zip(devices) {
             let [uuid, name] = [&device.uuid, &device.name].map(|text| Some(text).filter(|text| !text.is_empty()));
             let row = (global.0, id, device.id, uuid, name, device.label());
             db.prepare_cached("INSERT INTO FORKLINE_GPUS VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
-            device_ids.push(id);
         }
         Ok(Self { db, global, device_ids })
     }
@@ -113,13 +118,17 @@ impl<'a> CudaRows<'a> {
                     bz,
                     static_shared,
                     dynamic_shared,
-                    node
+                    node,
+                    work.launch.map(|launch| launch.grid_id as i64),
+                    work.launch.map(|launch| u32::from(launch.launch_type) + 1),
+                    work.launch.map(|launch| launch.local_memory),
                 ];
                 insert(INSERT_KERNEL, rest)
             }
             WorkDetail::Memcpy { bytes, copy_kind: kind, source_memory, destination_memory } => {
                 let [source, destination] = [source_memory, destination_memory].map(memory_kind);
-                insert(INSERT_MEMCPY, params![bytes as i64, copy_kind(kind), source, destination, node])
+                let [from, to] = [0, 1].map(|end| work.peers.map(|peers| peers[end]));
+                insert(INSERT_MEMCPY, params![bytes as i64, copy_kind(kind), source, destination, node, from, to])
             }
             WorkDetail::Memset { bytes, value, memory } => {
                 insert(INSERT_MEMSET, params![value, bytes as i64, node, memory_kind(memory)])

@@ -28,7 +28,10 @@ CREATE TABLE CUPTI_ACTIVITY_KIND_KERNEL (
     blockZ              INTEGER NOT NULL,
     staticSharedMemory  INTEGER NOT NULL, -- in bytes
     dynamicSharedMemory INTEGER NOT NULL, -- in bytes
-    graphNodeId         INTEGER           -- null outside a graph
+    graphNodeId         INTEGER,          -- null outside a graph
+    gridId              INTEGER,
+    launchType          INTEGER,          -- 1 regular, 2 cooperative, 3 cooperative on several devices
+    localMemoryPerThread INTEGER          -- in bytes
 );
 
 CREATE TABLE CUPTI_ACTIVITY_KIND_MEMCPY (
@@ -43,7 +46,9 @@ CREATE TABLE CUPTI_ACTIVITY_KIND_MEMCPY (
     copyKind      INTEGER NOT NULL, -- ENUM_CUDA_MEMCPY_OPER.id
     srcKind       INTEGER,          -- ENUM_CUDA_MEM_KIND.id
     dstKind       INTEGER,          -- ENUM_CUDA_MEM_KIND.id
-    graphNodeId   INTEGER           -- null outside a graph
+    graphNodeId   INTEGER,          -- null outside a graph
+    srcDeviceId   INTEGER,          -- FORKLINE_GPUS.cudaId; null unless it is a copy between two devices
+    dstDeviceId   INTEGER
 );
 
 CREATE TABLE CUPTI_ACTIVITY_KIND_MEMSET (
@@ -79,6 +84,14 @@ CREATE TABLE FORKLINE_GPUS (
     uuid      TEXT,             -- the same in every process; null if CUPTI did not say
     name      TEXT,
     label     TEXT NOT NULL     -- as on the timelines
+);
+
+CREATE TABLE FORKLINE_GPU_COUNTERS ( -- each value holds until the next of its series
+    start     INTEGER NOT NULL,
+    globalPid INTEGER,          -- null for a reading of the whole device
+    gpu       TEXT NOT NULL,    -- FORKLINE_GPUS.label
+    name      TEXT NOT NULL,
+    value     INTEGER NOT NULL
 );
 
 CREATE TABLE ENUM_NSYS_EVENT_CLASS (

@@ -11,6 +11,7 @@ mod opengl;
 mod processes;
 mod sampled_frames;
 mod samples;
+mod target_info;
 mod timeline;
 
 use std::path::Path;
@@ -74,6 +75,7 @@ pub fn write(
         samples::insert_samples(&db, recording, selection, process, global, &mut stacks)?;
     }
     samples::insert_stacks(&db, &stacks)?;
+    target_info::insert(&db, recording, selection)?;
     db.execute_batch("COMMIT")?;
     db.close().map_err(|(_, error)| error.into())
 }

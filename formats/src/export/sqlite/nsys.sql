@@ -34,7 +34,7 @@ CREATE TABLE NVTX_EVENTS (
     text         TEXT,
     globalTid    INTEGER,
     endGlobalTid INTEGER,          -- the thread that ended a start/end range
-    textId       INTEGER,          -- always null: the name is in text
+    textId       INTEGER,          -- StringIds.id of text, if that was a registered string
     domainId     INTEGER,          -- 0 for the default domain, else the StringIds.id of its name
     uint64Value  INTEGER,
     int64Value   INTEGER,

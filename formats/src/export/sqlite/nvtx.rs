@@ -37,11 +37,11 @@ pub(super) fn insert_event_types(db: &Connection) -> Result<()> {
 }
 
 /// Most events need only these columns, and binding takes much of an insert's time.
-const INSERT_PLAIN: &str = "INSERT INTO NVTX_EVENTS (start, end, eventType, category, color, text, globalTid, domainId)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
+const INSERT_PLAIN: &str = "INSERT INTO NVTX_EVENTS (start, end, eventType, category, color, text, globalTid, domainId,
+    textId) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
 const INSERT_FULL: &str = "INSERT INTO NVTX_EVENTS (start, end, eventType, category, color, text, globalTid, domainId,
-    rangeId, endGlobalTid, jsonText, uint64Value, int64Value, doubleValue, uint32Value, int32Value, floatValue)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    textId, rangeId, endGlobalTid, jsonText, uint64Value, int64Value, doubleValue, uint32Value, int32Value, floatValue)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 
 pub(super) struct NvtxRows<'a> {
     db: &'a Connection,
@@ -59,8 +59,8 @@ impl<'a> NvtxRows<'a> {
         Ok(Self { db, process, global, plain, full, domains: BTreeMap::new() })
     }
 
-    /// `domain` is the [`Self::domain_id`] of the label's domain.
-    pub fn insert(&mut self, event: &Event, label: &Label, domain: i64) -> Result<()> {
+    /// `domain` is the [`Self::domain_id`] of the label's domain, and `text_id` the string id of a registered name.
+    pub fn insert(&mut self, event: &Event, label: &Label, domain: i64, text_id: Option<i64>) -> Result<()> {
         let (event_type, end) = match label.kind.shape() {
             Shape::Range => (EventType::PushPop, Some(event.end as i64)),
             Shape::AsyncRange => (EventType::StartEnd, Some(event.end as i64)),
@@ -69,7 +69,7 @@ impl<'a> NvtxRows<'a> {
         };
         let (start, thread) = (event.start as i64, self.global.thread(event.tid));
         let category = Some(label.category).filter(|&category| category != 0);
-        let row = (start, end, event_type as i64, category, label.color, &label.name, thread, domain);
+        let row = (start, end, event_type as i64, category, label.color, &label.name, thread, domain, text_id);
         if event.range.is_none() && event.value.is_none() && event.fields.is_none() {
             self.plain.execute(row)?;
         } else {
@@ -97,14 +97,14 @@ impl<'a> NvtxRows<'a> {
     }
 
     fn insert_full(&mut self, row: PlainRow, event: &Event) -> Result<()> {
-        let (start, end, event_type, category, color, text, thread, domain) = row;
+        let (start, end, event_type, category, color, text, thread, domain, text_id) = row;
         let range_id = event.range.map(|(id, _)| id as i64);
         let end_thread = event.range.filter(|&(_, tid)| tid != 0).map(|(_, tid)| self.global.thread(tid));
         let [u64, i64, f64, u32, i32, f32] = value_columns(event.value);
         let fields = event.fields.as_deref();
         let row = rusqlite::params![
-            start, end, event_type, category, color, text, thread, domain, range_id, end_thread, fields, u64, i64, f64,
-            u32, i32, f32
+            start, end, event_type, category, color, text, thread, domain, text_id, range_id, end_thread, fields, u64,
+            i64, f64, u32, i32, f32
         ];
         self.full.execute(row)?;
         Ok(())
@@ -147,8 +147,17 @@ impl<'a> NvtxRows<'a> {
         text: Option<&str>,
         domain: i64,
     ) -> Result<()> {
-        let row =
-            (time as i64, Sql::Null, event_type as i64, category, Sql::Null, text, self.global.thread(tid), domain);
+        let row = (
+            time as i64,
+            Sql::Null,
+            event_type as i64,
+            category,
+            Sql::Null,
+            text,
+            self.global.thread(tid),
+            domain,
+            Sql::Null,
+        );
         self.plain.execute(row)?;
         Ok(())
     }
@@ -165,7 +174,7 @@ impl<'a> NvtxRows<'a> {
 }
 
 /// The parameters of [`INSERT_PLAIN`].
-type PlainRow<'a> = (i64, Option<i64>, i64, Option<u32>, Option<u32>, &'a String, i64, i64);
+type PlainRow<'a> = (i64, Option<i64>, i64, Option<u32>, Option<u32>, &'a String, i64, i64, Option<i64>);
 
 /// One column for each type. SQLite has no unsigned integers, so `uint64Value` keeps the bits.
 fn value_columns(value: Option<Value>) -> [Sql; 6] {

@@ -2,10 +2,10 @@
 
 use rusqlite::{Connection, Result};
 
-use super::ids::GlobalPid;
+use super::ids::{GlobalPid, string_id};
 use super::nvtx::{NvtxRows, number};
 use super::{calls, opengl, sampled_frames};
-use crate::model::{Batch, Kind, Process, SqlTable};
+use crate::model::{Batch, Kind, Label, Process, SqlTable};
 
 pub(super) struct Timeline<'a> {
     db: &'a Connection,
@@ -21,13 +21,17 @@ impl<'a> Timeline<'a> {
     pub fn insert(&mut self, batch: &Batch) -> Result<()> {
         let (db, global) = (self.db, self.global);
         calls::insert(db, global, batch)?;
-        let nvtx_domains = batch.labels.iter().map(|label| if label.kind.is_gl_span() { "" } else { &label.domain });
+        let has_other_domain =
+            |label: &Label| label.kind.is_gl_span() || label.kind.info().table == SqlTable::GpuCounters;
+        let nvtx_domains = batch.labels.iter().map(|label| if has_other_domain(label) { "" } else { &label.domain });
+        let text_id = |label: &Label| label.is_registered.then(|| string_id(db, &label.name)).transpose();
+        let text_ids: Vec<_> = batch.labels.iter().map(text_id).collect::<Result<_>>()?;
         let domains: Vec<_> = nvtx_domains.map(|name| self.nvtx.domain_id(name)).collect::<Result<_>>()?;
         for event in &batch.events {
             let (label, domain) = (batch.label(event), domains[event.label as usize]);
             let (start, thread) = (event.start as i64, global.thread(event.tid));
             match label.kind.info().table {
-                SqlTable::Nvtx => self.nvtx.insert(event, label, domain)?,
+                SqlTable::Nvtx => self.nvtx.insert(event, label, domain, text_ids[event.label as usize])?,
                 SqlTable::Counters => {
                     let row = (start, thread, domain, &label.name, event.value.map(number), event.fields.as_deref());
                     db.prepare_cached("INSERT INTO FORKLINE_COUNTERS VALUES (?, ?, ?, ?, ?, ?)")?.execute(row)?;
@@ -36,6 +40,11 @@ impl<'a> Timeline<'a> {
                     let only = |kind| event.value.filter(|_| label.kind == kind).map(number);
                     let row = (start, global.0, only(Kind::CpuUsage), only(Kind::Rss), only(Kind::Pss));
                     db.prepare_cached("INSERT INTO FORKLINE_USAGE VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
+                }
+                SqlTable::GpuCounters => {
+                    let process = (label.kind == Kind::GpuMemory).then_some(global.0);
+                    let row = (start, process, &label.domain, &label.name, event.value.map(number));
+                    db.prepare_cached("INSERT INTO FORKLINE_GPU_COUNTERS VALUES (?, ?, ?, ?, ?)")?.execute(row)?;
                 }
                 SqlTable::Stalls => {
                     let row = (start, event.end as i64, thread);

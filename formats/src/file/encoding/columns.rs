@@ -74,7 +74,7 @@ impl Columns {
     #[inline(never)]
     pub fn add_label(&mut self, label: &Label) -> u32 {
         put(&mut self.labels, label.kind as u64);
-        put(&mut self.labels, label.category.into());
+        put(&mut self.labels, u64::from(label.category) | u64::from(label.is_registered) << 32);
         put(&mut self.labels, label.color.map_or(0, |color| u64::from(color) + 1));
         put_bytes(&mut self.labels, label.domain.as_bytes());
         put_bytes(&mut self.labels, label.name.as_bytes());
@@ -238,7 +238,7 @@ fn decode_labels(mut bytes: &[u8], labels: &mut Vec<Label>) -> Option<Vec<u32>> 
     labels.clear();
     let mut indexes = Vec::new();
     while !bytes.is_empty() && indexes.len() < MAX_ROWS as usize {
-        let (kind, category, color) = (take(&mut bytes)?, take(&mut bytes)? as u32, take(&mut bytes)?);
+        let (kind, category, color) = (take(&mut bytes)?, take(&mut bytes)?, take(&mut bytes)?);
         let (domain, name) = (take_text(&mut bytes)?.to_owned(), take_text(&mut bytes)?.to_owned());
         let Some(kind) = Kind::from_number(kind) else {
             indexes.push(UNKNOWN_KIND);
@@ -246,7 +246,8 @@ fn decode_labels(mut bytes: &[u8], labels: &mut Vec<Label>) -> Option<Vec<u32>> 
         };
         indexes.push(labels.len() as u32);
         let color = color.checked_sub(1).map(|color| color as u32);
-        labels.push(Label { domain, category, color, ..Label::plain(kind, name) });
+        let (category, is_registered) = (category as u32, category >> 32 & 1 != 0);
+        labels.push(Label { domain, category, color, is_registered, ..Label::plain(kind, name) });
     }
     Some(indexes)
 }

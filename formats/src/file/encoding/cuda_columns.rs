@@ -2,7 +2,7 @@
 //! rows.
 
 use super::varint::{put, put_bytes, take, take_bytes, take_text, unzigzag, zigzag};
-use crate::model::cuda::{GpuWork, WorkDetail};
+use crate::model::cuda::{GpuWork, KernelLaunch, WorkDetail};
 use crate::model::{Batch, Detail, Kind, Label};
 
 #[derive(Default)]
@@ -10,7 +10,10 @@ pub(crate) struct CudaColumns {
     symbols: Vec<u8>,
     correlations: Vec<u8>,
     work: Vec<u8>,
+    /// What follows the correlations in their column. Earlier versions did not write it.
+    extras: Vec<u8>,
     previous_correlation: u32,
+    previous_grid_id: u64,
 }
 
 impl CudaColumns {
@@ -28,7 +31,12 @@ impl CudaColumns {
     pub fn add(&mut self, correlation: u32, work: Option<&GpuWork>) {
         let previous = std::mem::replace(&mut self.previous_correlation, correlation);
         put(&mut self.correlations, zigzag(u64::from(correlation).wrapping_sub(previous.into())));
-        let Some(&GpuWork { device, context, stream, graph_node, detail }) = work else { return };
+        let Some(&GpuWork { device, context, stream, graph_node, detail, launch, peers }) = work else { return };
+        match detail {
+            WorkDetail::Kernel { .. } => self.add_launch(launch),
+            WorkDetail::Memcpy { .. } => self.add_peers(peers),
+            WorkDetail::Memset { .. } | WorkDetail::Sync { .. } => {}
+        }
         let mut add = |numbers: &[u64]| {
             for &number in numbers {
                 put(&mut self.work, number);
@@ -49,10 +57,25 @@ impl CudaColumns {
         }
     }
 
+    fn add_launch(&mut self, launch: Option<KernelLaunch>) {
+        put(&mut self.extras, launch.map_or(0, |launch| u64::from(launch.launch_type) + 1));
+        if let Some(KernelLaunch { grid_id, local_memory, .. }) = launch {
+            put(&mut self.extras, zigzag(grid_id.wrapping_sub(std::mem::replace(&mut self.previous_grid_id, grid_id))));
+            put(&mut self.extras, local_memory.into());
+        }
+    }
+
+    fn add_peers(&mut self, peers: Option<[u32; 2]>) {
+        put(&mut self.extras, peers.map_or(0, |[source, _]| u64::from(source) + 1));
+        if let Some([_, destination]) = peers {
+            put(&mut self.extras, destination.into());
+        }
+    }
+
     /// The columns are left out if they are empty, unless others follow them.
     pub(super) fn finish(self, body: &mut Vec<u8>, is_followed: bool) {
         if is_followed || !self.correlations.is_empty() {
-            for column in [self.symbols, self.correlations, self.work] {
+            for column in [self.symbols, [self.correlations, self.extras].concat(), self.work] {
                 put_bytes(body, &column);
             }
         }
@@ -91,6 +114,26 @@ pub(super) fn decode(mut rest: &[u8], batch: &mut Batch) -> Option<()> {
             };
         }
     }
+    if correlations.is_empty() { Some(()) } else { decode_extras(correlations, batch) }
+}
+
+fn decode_extras(mut column: &[u8], batch: &mut Batch) -> Option<()> {
+    let mut grid_id = 0u64;
+    for event in &mut batch.events {
+        let Detail::CudaWork { work, .. } = &mut event.detail else { continue };
+        let is_kernel = matches!(work.detail, WorkDetail::Kernel { .. });
+        if !is_kernel && !matches!(work.detail, WorkDetail::Memcpy { .. }) {
+            continue;
+        }
+        let Some(first) = take(&mut column)?.checked_sub(1) else { continue };
+        if is_kernel {
+            grid_id = grid_id.wrapping_add(unzigzag(take(&mut column)?));
+            work.launch =
+                Some(KernelLaunch { grid_id, launch_type: first as u8, local_memory: take(&mut column)? as u32 });
+        } else {
+            work.peers = Some([first as u32, take(&mut column)? as u32]);
+        }
+    }
     Some(())
 }
 
@@ -112,7 +155,8 @@ fn decode_work(kind: Kind, column: &mut &[u8]) -> Option<GpuWork> {
         }
         _ => WorkDetail::Sync { sync_kind: take(column)? as u8, event: take(column)? as u32 },
     };
-    Some(GpuWork { device: device as u32, context: context as u32, stream: stream as u32, graph_node, detail })
+    let [device, context, stream] = [device, context, stream].map(|id| id as u32);
+    Some(GpuWork { device, context, stream, graph_node, detail, launch: None, peers: None })
 }
 
 fn take_several<const N: usize>(column: &mut &[u8]) -> Option<[u64; N]> {

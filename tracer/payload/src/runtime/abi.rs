@@ -47,6 +47,8 @@ pub struct Config {
     pub nvtx: bool,
     /// Whether to record CUDA.
     pub cuda: bool,
+    /// Whether to record its allocations too.
+    pub cuda_memory: bool,
     /// What opens a window.
     pub trigger: TriggerKind,
     /// Whether a window stays open after its trigger has ended.
@@ -81,6 +83,7 @@ impl Config {
         opengl: false,
         nvtx: false,
         cuda: false,
+        cuda_memory: false,
         trigger: TriggerKind::None,
         trigger_never_ends: false,
         includes_domains: false,

@@ -197,7 +197,7 @@ mod tests {
     #[test]
     fn a_handle_is_good_only_for_its_own_kind() {
         let wide: Vec<u8> = "é∞".chars().flat_map(|c| u32::from(c).to_le_bytes()).collect();
-        let handle = intern_text(Tag::Domain, Text { bytes: &wide, wide: true }).unwrap();
+        let handle = intern_text(Tag::Domain, Text { bytes: &wide, wide: true, ..Text::EMPTY }).unwrap();
         assert_eq!(intern_text(Tag::Domain, Text::narrow("é∞".as_bytes())), Some(handle));
         assert!(get(handle.into(), Tag::String).is_none());
         assert!([0, 1, u64::from(handle) + 1, 1 << 29, u64::MAX].iter().all(|&bad| get(bad, Tag::Domain).is_none()));

@@ -100,6 +100,6 @@ pub unsafe fn wide_text<'a>(text: *const u32) -> Text<'a> {
     // SAFETY: every unit up to the terminator is readable. Volatile keeps this from becoming a call to `wcslen`.
     unsafe {
         let units = (0..).take_while(|&index| text.add(index).read_volatile() != 0).count();
-        Text { bytes: core::slice::from_raw_parts(text.cast(), units * 4), wide: true }
+        Text { bytes: core::slice::from_raw_parts(text.cast(), units * 4), wide: true, ..Text::EMPTY }
     }
 }

@@ -13,6 +13,8 @@ pub struct PayloadOptions {
     pub variables: &'static [&'static str],
     /// The CUPTI library to load. The path is shorter than [`crate::CUPTI_PATH_BYTES`].
     pub cupti: Option<PathBuf>,
+    /// Whether to record CUDA's allocations.
+    pub cuda_memory: bool,
     /// The shortest blocking call that is recorded, or `None` to leave blocking calls alone.
     pub osrt_threshold_ns: Option<u64>,
     /// Whether to hook OpenGL.
@@ -74,6 +76,7 @@ impl PayloadOptions {
             (offset_of!(Config, opengl), &[self.opengl.into()]),
             (offset_of!(Config, nvtx), &[self.variables.contains(&NVTX_VARIABLE).into()]),
             (offset_of!(Config, cuda), &[self.variables.contains(&CUDA_VARIABLE).into()]),
+            (offset_of!(Config, cuda_memory), &[self.cuda_memory.into()]),
             (offset_of!(Config, trigger), &[trigger as u8]),
             (offset_of!(Config, trigger_never_ends), &[self.trigger_never_ends.into()]),
             (offset_of!(Config, includes_domains), &[matches!(self.domains, Domains::Only(_)).into()]),

@@ -86,8 +86,13 @@ impl Cupti {
         if cupti.version < OLDEST_VERSION { Err(unusable(cupti.path().bytes(), b" is too old")) } else { Ok(cupti) }
     }
 
+    /// An address in the library.
+    pub fn address(&self) -> usize {
+        self.get_version as usize
+    }
+
     pub fn object(&self) -> Option<Object> {
-        Object::at(self.get_version as usize)
+        Object::at(self.address())
     }
 
     pub fn path(&self) -> FixedString {
@@ -133,6 +138,10 @@ impl Cupti {
             for kind in Activity::ALL.into_iter().filter(|kind| !kind.is_event()) {
                 check(b"enable tracing", enable(kind as u32))?;
             }
+            // A total needs every allocation, so these are not paused outside a window.
+            if config::get().cuda_memory {
+                check(b"trace allocations", (self.enable)(Activity::Memory as u32))?;
+            }
             Ok(())
         }
     }
@@ -159,6 +168,9 @@ impl Cupti {
         unsafe {
             for kind in Activity::ALL {
                 (self.disable)(kind as u32);
+            }
+            if config::get().cuda_memory {
+                (self.disable)(Activity::Memory as u32);
             }
             self.flush(true);
             HAS_STOPPED.store(true, Relaxed);

@@ -5,7 +5,6 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::flusher::{self, AfterFlush};
-use super::other_profilers;
 use crate::arch::{self, nr};
 use crate::families::exec;
 use crate::interpose::detour::Detour;
@@ -46,7 +45,6 @@ pub fn install() {
 extern "C" fn at_exit() {
     if flusher::is_running() {
         let errno = libc::errno();
-        other_profilers::look_for_second_copy();
         flusher::flush_all(AfterFlush::Stop);
         libc::set_errno(errno);
     }

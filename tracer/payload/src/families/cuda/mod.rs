@@ -11,6 +11,7 @@ mod cupti;
 mod exit_flush;
 mod flusher;
 mod forward;
+mod other_copies;
 mod other_profilers;
 mod search;
 mod spawn;
@@ -19,12 +20,23 @@ mod status;
 mod trigger;
 
 use super::Family;
+use crate::interpose::elf::Object;
 use crate::runtime::abi::Config;
 use crate::runtime::config;
 
 pub struct Cuda;
 
 impl Family for Cuda {
+    fn wants_libraries() -> bool {
+        other_copies::has_connected()
+    }
+
+    fn on_library(object: &Object, is_new: bool) {
+        if is_new && other_copies::has_connected() {
+            other_copies::on_new_library(object);
+        }
+    }
+
     fn reset(_: &Config) {
         start::allow_restart();
     }

@@ -10,7 +10,7 @@ use forkline_wire::cuda::Status;
 use super::cupti::{self, Cupti, CuptiError};
 use super::flusher::{self, AfterFlush};
 use super::status::report;
-use super::{search, trigger};
+use super::trigger;
 use crate::interpose::detour::Detour;
 use crate::runtime::thread::Thread;
 use crate::{arch, sys};
@@ -56,7 +56,7 @@ macro_rules! watched {
 }
 
 /// The functions with which a profiler starts, or to which forkline's settings would give a wrong answer.
-fn watched_functions() -> [Watched; 10] {
+fn watched_functions() -> [Watched; 16] {
     [
         watched!(c"cuptiActivityRegisterCallbacks", Required),
         watched!(c"cuptiActivityRegisterTimestampCallback", Optional),
@@ -68,6 +68,13 @@ fn watched_functions() -> [Watched; 10] {
         watched!(c"cuptiProfilerInitialize", Optional),
         watched!(c"cuptiFinalize", Optional),
         watched!(c"cuptiSubscribe", WhileSubscribed),
+        // CUPTI refuses these, which have a subscriber's scope, while the ones above are in use.
+        watched!(c"cuptiSubscribe_v2", Optional),
+        watched!(c"cuptiActivityRegisterCallbacks_v2", Optional),
+        watched!(c"cuptiActivityEnable_v2", Optional),
+        watched!(c"cuptiActivityEnableAndDump_v2", Optional),
+        watched!(c"cuptiActivitySetAttribute_v2", Optional),
+        watched!(c"cuptiGetTimestamp_v2", Optional),
     ]
 }
 
@@ -79,8 +86,6 @@ fn watched_get_timestamp() -> Watched {
 
 /// The addresses at which CUPTI begins and ends.
 static EXTENT: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
-/// How many copies of CUPTI were loaded when tracing began.
-static COPIES_AT_START: AtomicUsize = AtomicUsize::new(0);
 /// The watch outlasts a recording, so that a later attach knows that nobody else has had CUPTI since.
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 
@@ -99,7 +104,6 @@ pub fn watch(cupti: &Cupti) -> Option<()> {
     let extent = cupti.object()?.extent;
     EXTENT[0].store(extent.start, Relaxed);
     EXTENT[1].store(extent.end, Relaxed);
-    COPIES_AT_START.store(search::loaded_copies().count(), Relaxed);
     for Watched { name, need, hook, detour } in watched_functions() {
         if need == Need::WhileSubscribed && !trigger::is_subscribed() {
             continue;
@@ -157,12 +161,5 @@ unsafe fn on_call(Watched { name, hook, detour, .. }: Watched, [a, b, c, d]: [us
             detour.install(function, hook as usize);
         }
         result
-    }
-}
-
-/// Reports a second copy of CUPTI. The driver serves only the first copy, so forkline cannot hand over to a second.
-pub fn look_for_second_copy() {
-    if let Some(path) = search::loaded_copies().nth(COPIES_AT_START.load(Relaxed)) {
-        report(Status::SecondCopy, 0, path.bytes());
     }
 }

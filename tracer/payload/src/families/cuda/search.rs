@@ -21,7 +21,7 @@ const PYTHON_MINOR_VERSIONS: &[u8] = b"16 15 14 13 12 11 10 9 8";
 /// Takes a path, and whether the user named it.
 type Attempt<'a, T> = dyn FnMut(&CStr, bool) -> ControlFlow<T> + 'a;
 
-pub fn loaded_copies() -> impl Iterator<Item = FixedString> {
+fn loaded_copies() -> impl Iterator<Item = FixedString> {
     loader::objects().map(|object| object.path).filter(|path| file_name(path.bytes()).starts_with(b"libcupti"))
 }
 

@@ -10,10 +10,10 @@ use forkline_wire::cuda::Status;
 use super::cupti::{Cupti, CuptiError};
 use super::spawn::spawn;
 use super::status::{report, report_error};
-use super::{buffers, exit_flush, flusher, other_profilers, search, trigger};
+use super::{buffers, exit_flush, flusher, other_copies, other_profilers, search, trigger};
 use crate::interpose::loader::Library;
 use crate::runtime::thread::Thread;
-use crate::runtime::{gate, startup};
+use crate::runtime::{config, gate, startup};
 use crate::sys::fixed_string::FixedString;
 use crate::sys::{self, libc, seccomp};
 
@@ -68,6 +68,10 @@ fn start() {
     if let Some(device) = JETSON_PROFILING_DEVICES.into_iter().find(|device| sys::is_access_denied(device)) {
         return report_error(CuptiError::Denied(FixedString::of(&[b"it may not open ", device.to_bytes()])));
     }
+    let is_named = config::text(&config::get().cupti_path).is_some();
+    if let Some(path) = (!is_named).then(other_copies::built_in_copy).flatten() {
+        return report(Status::BuiltInCopy, 0, path.bytes());
+    }
     let mut first_failure = None;
     let outcome = search::try_each(&mut |path, is_required| match try_library(path, is_required) {
         None => ControlFlow::Continue(()),
@@ -119,7 +123,10 @@ fn start_tracing(cupti: Cupti) -> Result<(), CuptiError> {
 fn record_with(cupti: Cupti) -> Result<(), CuptiError> {
     let started = start_tracing(cupti);
     match started {
-        Ok(()) => exit_flush::install(),
+        Ok(()) => {
+            other_copies::on_connected(cupti.address());
+            exit_flush::install();
+        }
         Err(CuptiError::Taken) => {}
         Err(_) => {
             other_profilers::stop_watching();

@@ -50,7 +50,9 @@ impl Message {
                 MESSAGE_REGISTERED if self.value == 0 && config::attach_count() > 0 => {
                     Text::narrow(b"[registered before attach]")
                 }
-                MESSAGE_REGISTERED => Text::narrow(store::text(self.value, Tag::String)),
+                MESSAGE_REGISTERED => {
+                    Text { is_registered: true, ..Text::narrow(store::text(self.value, Tag::String)) }
+                }
                 _ => Text::EMPTY,
             }
         }

@@ -227,5 +227,5 @@ fn terminated_len(bytes: &[u8], unit: usize) -> usize {
 /// UTF-16 has no form on the wire, and reads as empty.
 fn text(bytes: &[u8], unit: usize) -> Text<'_> {
     let len = if unit == 2 { 0 } else { terminated_len(bytes, unit) };
-    Text { bytes: bytes.get(..len).unwrap_or(&[]), wide: unit == 4 }
+    Text { bytes: bytes.get(..len).unwrap_or(&[]), wide: unit == 4, ..Text::EMPTY }
 }

@@ -1,0 +1,140 @@
+//! GPU time by the line of Python that launched it.
+//!
+//! Few launches meet a sample. Those that do decide how all the time of their kernel is divided.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::analysis::gpu::{Activity, Mode};
+use crate::analysis::launches::{Call, Join, Launchers};
+use crate::analysis::stats::{Cell, GroupBy, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
+use crate::analysis::why::code;
+use crate::file::Recording;
+use crate::model::{Event, Label, Language, Measure, Process, StackId, StackTable, Time};
+
+pub(super) const REPORT: Report = Report {
+    name: "gpu_python_sum",
+    title: "GPU time by the Python line that launched it",
+    tab: "GPU by line",
+    if_empty: "Record a Python program that uses CUDA, with cuda in -t and Python sampling on, as by default.",
+    details: &["Link"],
+    scope: ReportScope::Samples,
+    source: Source::Custom { columns: COLUMNS, appended: &[], owner_columns: OwnerColumns::Process, rows },
+};
+
+const COLUMNS: &[&str] = &["Time (%)", "GPU Time (ns)", "Link", "Line", "Operation"];
+/// A sample shows a launch that is this near to it.
+const NEAR_NS: u64 = 200_000;
+/// The end of a longer span may lie after the last of its samples.
+const MAX_PERIOD_NS: u64 = 25_000_000;
+
+struct Span {
+    during: Range<Time>,
+    stack: StackId,
+    is_launching: bool,
+    is_blocked: bool,
+}
+
+/// The time of one kernel's launches, by whether a sample saw them and by the stack that held then.
+type Evidence = BTreeMap<(bool, StackId), u64>;
+
+fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
+    let mut lines = BTreeMap::<_, u64>::new();
+    for process in query.selection.processes(recording).filter(|it| it.has_python_samples && it.cuda.is_some()) {
+        let mut stacks = StackTable::default();
+        for (operation, evidence) in read_evidence(recording, process, query, &mut stacks)? {
+            let is_seen = evidence.keys().any(|&(is_seen, _)| is_seen);
+            let best = evidence.iter().filter(|((its, _), _)| *its == is_seen);
+            let scale = evidence.values().sum::<u64>() as f64 / best.clone().map(|(_, &ns)| ns as f64).sum::<f64>();
+            for (&(_, stack), &ns) in best {
+                let own = code::own_frames(&code::frames(&stacks, stack));
+                let line = own.last().filter(|it| it.language == Language::Python).map(|it| it.name_with_line());
+                let link = if line.is_none() {
+                    "unknown"
+                } else if is_seen {
+                    "seen"
+                } else {
+                    "inferred"
+                };
+                let owner = query.by.min(GroupBy::Process).owner(process, None);
+                let key = (link, line.unwrap_or_default(), operation.clone(), owner);
+                *lines.entry(key).or_default() += (ns as f64 * scale).round() as u64;
+            }
+        }
+    }
+    let whole: f64 = lines.values().map(|&ns| ns as f64).sum();
+    let mut lines = Vec::from_iter(lines);
+    lines.sort_by_key(|&(_, ns)| Reverse(ns));
+    let mut rows = Vec::new();
+    for ((link, line, operation, owner), ns) in lines {
+        let mut cells = vec![Cell::percent(ns as f64, whole), Cell::Nanoseconds(ns)];
+        cells.extend([link.to_owned(), line, operation].map(Cell::Text).into_iter().chain(owner.cells(recording)));
+        rows.push(Row { weight: ns, kernel_column: Some(COLUMNS.len() - 1), ..cells.into() });
+    }
+    Ok(Rows::from_iter(rows))
+}
+
+/// By the name of each operation.
+fn read_evidence(
+    recording: &Recording,
+    process: &Process,
+    query: &Query,
+    stacks: &mut StackTable,
+) -> io::Result<Vec<(String, Evidence)>> {
+    let (spans, mut launchers) = (read_spans(recording, process, stacks)?, Launchers::default());
+    let join = Join::new(recording, process, |batch| {
+        let launches = batch.events.iter().filter(|event| batch.label(event).name.contains("Launch"));
+        launches.for_each(|event| launchers.count(event.tid));
+    })?;
+    let backward = launchers.backward_pass(process);
+    let (mut names, mut all) = (IndexSet::<String, FxBuildHasher>::default(), BTreeMap::<usize, Evidence>::new());
+    let keep = |label: &Label, event: &Event| {
+        query.selection.overlaps(event.start, event.end).then(|| {
+            (
+                names.get_index_of(&label.name).unwrap_or_else(|| names.insert_full(label.name.clone()).0),
+                event.duration(),
+            )
+        })
+    };
+    join.run(recording, process, keep, |call, operation| {
+        let Some((name, ns)) = operation else { return };
+        let found = call.and_then(|call| {
+            let owner = backward.owner_of(call.tid);
+            stack_at(spans.get(&owner)?, call, owner != call.tid)
+        });
+        *all.entry(name).or_default().entry(found.unwrap_or((false, StackId::EMPTY))).or_default() += ns;
+    })?;
+    Ok(names.into_iter().zip(all.into_values()).collect())
+}
+
+/// Each thread's wall samples.
+fn read_spans(
+    recording: &Recording,
+    process: &Process,
+    stacks: &mut StackTable,
+) -> io::Result<FxHashMap<u32, Vec<Span>>> {
+    let (activity, mut spans) = (Activity::read(recording, process)?, FxHashMap::<u32, Vec<Span>>::default());
+    recording.read_samples(process, stacks, |_, span| {
+        if let Measure::Wall(state) = span.measure {
+            let is_waiting = activity.as_ref().and_then(|it| it.mode(&span)) == Some(Mode::Waiting);
+            let (is_launching, is_blocked) = (state.is_running() && !is_waiting, !state.is_running());
+            let during = span.start..span.end;
+            spans.entry(span.tid).or_default().push(Span { during, stack: span.stack, is_launching, is_blocked });
+        }
+        io::Result::Ok(())
+    })?;
+    Ok(spans)
+}
+
+/// Whether a sample saw the launch, and the stack. `is_delegated` says that the thread only waited for the launcher.
+fn stack_at(spans: &[Span], call: Call, is_delegated: bool) -> Option<(bool, StackId)> {
+    let span = spans[..spans.partition_point(|span| span.during.start <= call.end + NEAR_NS)].last()?;
+    let is_sampled = call.start <= span.during.start + NEAR_NS || call.end + MAX_PERIOD_NS <= span.during.end;
+    let is_seen = is_sampled && if is_delegated { span.is_blocked } else { span.is_launching };
+    (call.start < span.during.end).then_some((is_seen && span.stack != StackId::EMPTY, span.stack))
+}

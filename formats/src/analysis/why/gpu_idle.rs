@@ -1,0 +1,97 @@
+//! Why a GPU was idle: in each gap, the way in which the thread that launched next got to that launch.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+
+use super::answer::CauseKind;
+use super::attribute::{self, Work};
+use super::code::{self, Topic};
+use super::phases;
+use super::segments::Segments;
+use crate::analysis::gpu::GpuLog;
+use crate::analysis::waits::{ThreadId, Threads, WaitLog};
+use crate::analysis::{Selection, path};
+use crate::model::{Frame, StackTable, Time};
+
+/// What some of a device's idle time went to.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Idleness {
+    pub is_start_up: bool,
+    pub cause: &'static str,
+    /// The thread that was the cause, and the user's function that it was in.
+    pub thread: Option<ThreadId>,
+    pub function: Option<String>,
+}
+
+/// The idle time of each device that was used, by its label. Only the selected processes' launches count.
+pub(crate) fn of_each_device(threads: &Threads, selection: &Selection) -> io::Result<Vec<(String, Idle)>> {
+    let devices = GpuLog::devices_of(threads);
+    devices.into_iter().map(|device| Ok((device.clone(), of_device(threads, selection, &device)?))).collect()
+}
+
+type Idle = BTreeMap<Idleness, u64>;
+
+fn of_device(threads: &Threads, selection: &Selection, device: &str) -> io::Result<Idle> {
+    let window = selection.window();
+    let mut log = WaitLog::open(threads, window.clone())?;
+    let gaps = log.gpu.gaps(device);
+    let Some(first) = gaps.first() else { return Ok(Idle::new()) };
+    let start_up = log.gpu.of(first.process).and_then(|activity| activity.start_up).map(|(end, _)| end);
+    let steady_from =
+        if phases::has_start_of(threads, first.process) { start_up.unwrap_or(first.during.end) } else { 0 };
+    let (mut segments, mut idle) = (Segments::new(Some(steady_from..Time::MAX)), Idle::new());
+    let mut add = |cause, during: Range<Time>| {
+        let key = Idleness { is_start_up: during.start < steady_from, cause, thread: None, function: None };
+        *idle.entry(key).or_default() += during.end - during.start;
+    };
+    let captured = Vec::from_iter(threads.part().captured());
+    for gap in gaps.iter().rev().filter(|gap| selection.includes(threads.recording, gap.process)) {
+        for &(from, to) in captured.iter().rev() {
+            let (start, end) =
+                (gap.during.start.max(from).max(*window.start()), gap.during.end.min(to).min(*window.end()));
+            if start >= end {
+                continue;
+            }
+            let launched = gap.launched.clamp(start, end);
+            add("launch latency", launched..end);
+            let mut followed_to = launched;
+            if let Some(thread) = threads.find_in(gap.process, gap.tid, launched) {
+                path::follow_thread(&mut log, thread, start..launched, |step| {
+                    followed_to = step.during.start;
+                    segments.add(step);
+                })?;
+            }
+            add(UNEXPLAINED, start..followed_to);
+        }
+    }
+    let mut stacks = StackTable::default();
+    let (attributed, _) = attribute::attribute(threads, &log.into_gpu(), &segments, Time::MAX, &mut stacks)?;
+    for (work, amount) in attributed {
+        *idle.entry(describe(&work, &code::frames(&stacks, work.stack))).or_default() += amount.ns;
+    }
+    idle.retain(|_, ns| *ns > 0);
+    Ok(idle)
+}
+
+const UNEXPLAINED: &str = "not explained";
+
+fn describe(work: &Work, frames: &[&Frame]) -> Idleness {
+    let cause = match (work.kind, code::topic(frames, false)) {
+        (Some(CauseKind::Cpu | CauseKind::Io), Some(Topic::Imports)) => "importing",
+        (Some(CauseKind::Cpu), Some(Topic::Pickling)) => "pickling",
+        (Some(CauseKind::Cpu), Some(Topic::GarbageCollection)) => "collecting garbage",
+        (Some(CauseKind::Cpu | CauseKind::Spawn), _) => "running",
+        (Some(CauseKind::Launch), _) => "launching",
+        (Some(CauseKind::Sync), _) => "synchronising",
+        (Some(CauseKind::Gpu), _) => "in a GPU wait",
+        (Some(CauseKind::Queued), _) => "waiting for a CPU",
+        (Some(CauseKind::Gil), _) => "holding the GIL",
+        (Some(CauseKind::Sleep), _) => "sleeping",
+        (Some(CauseKind::Io), _) => "in I/O",
+        (Some(CauseKind::Outside), _) => "waiting outside the tree",
+        (None | Some(CauseKind::Deadlock | CauseKind::Crash | CauseKind::Failure), _) => UNEXPLAINED,
+    };
+    let function = code::own_frames(frames).last().map(|frame| frame.name());
+    Idleness { is_start_up: work.is_start_up, cause, thread: Some(work.thread), function }
+}

@@ -1,0 +1,80 @@
+//! The few functions of NVML, the driver's management library, that the readings need.
+
+use std::ffi::{CStr, c_void};
+
+use anyhow::{Context, Result, ensure};
+use forkline_formats::model::cuda::Device;
+use libloading::Library;
+
+const SUCCESS: u32 = 0;
+const SM_CLOCK: u32 = 1;
+const MEMORY_CLOCK: u32 = 2;
+
+type Handle = *mut c_void;
+
+pub struct Nvml(Library);
+
+pub struct Gpu {
+    handle: Handle,
+    pub device: Device,
+}
+
+/// Calls the function if the library has it, and gives `Some` if that succeeds.
+macro_rules! call {
+    ($nvml:expr, $name:literal $(, $argument:expr => $type:ty)*) => {
+        $nvml.0.get::<unsafe extern "C" fn($($type),*) -> u32>($name).ok().filter(|function| function($($argument),*) == SUCCESS)
+    };
+}
+
+impl Nvml {
+    pub fn open() -> Result<Self> {
+        // SAFETY: it is the driver's own library, whose constructors need nothing of ours.
+        let nvml = Self(unsafe { Library::new("libnvidia-ml.so.1") }.context("the NVIDIA driver is not installed")?);
+        // SAFETY: this is the function's type in `nvml.h`.
+        ensure!(unsafe { call!(nvml, b"nvmlInit_v2") }.is_some(), "NVML cannot start; see what nvidia-smi says");
+        Ok(nvml)
+    }
+
+    /// In the order of `nvidia-smi -L`.
+    pub fn gpus(&self) -> Vec<Gpu> {
+        let mut count = 0;
+        // SAFETY: this is the function's type in `nvml.h`.
+        unsafe { call!(self, b"nvmlDeviceGetCount_v2", &mut count => &mut u32) };
+        (0..count).filter_map(|index| self.gpu(index)).collect()
+    }
+
+    fn gpu(&self, index: u32) -> Option<Gpu> {
+        const LEN: usize = 96;
+        let (mut handle, mut uuid, mut name) = (std::ptr::null_mut(), [0; LEN], [0; LEN]);
+        // SAFETY: these are the functions' types in `nvml.h`, and each buffer has the length that is passed.
+        unsafe {
+            call!(self, b"nvmlDeviceGetHandleByIndex_v2", index => u32, &mut handle => &mut Handle)?;
+            call!(self, b"nvmlDeviceGetUUID", handle => Handle, uuid.as_mut_ptr() => *mut u8, LEN as u32 => u32)?;
+            call!(self, b"nvmlDeviceGetName", handle => Handle, name.as_mut_ptr() => *mut u8, LEN as u32 => u32)?;
+        }
+        let text = |bytes: &[u8]| Some(CStr::from_bytes_until_nul(bytes).ok()?.to_string_lossy().into_owned());
+        Some(Gpu { handle, device: Device { id: index, uuid: text(&uuid)?, name: text(&name)?, ..Device::default() } })
+    }
+
+    /// Each reading that the GPU gives, with its name.
+    pub fn read(&self, gpu: &Gpu) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+        let (mut rates, mut memory, mut clocks) = ([0u32; 2], [0u64; 3], [0u32; 2]);
+        // SAFETY: these are the functions' types in `nvml.h`, with arrays for its structs of one type of field.
+        let [has_rates, has_memory, has_sm_clock, has_memory_clock] = unsafe {
+            [
+                call!(self, b"nvmlDeviceGetUtilizationRates", gpu.handle => Handle, &mut rates => &mut [u32; 2]).is_some(),
+                call!(self, b"nvmlDeviceGetMemoryInfo", gpu.handle => Handle, &mut memory => &mut [u64; 3]).is_some(),
+                call!(self, b"nvmlDeviceGetClockInfo", gpu.handle => Handle, SM_CLOCK => u32, &mut clocks[0] => &mut u32).is_some(),
+                call!(self, b"nvmlDeviceGetClockInfo", gpu.handle => Handle, MEMORY_CLOCK => u32, &mut clocks[1] => &mut u32).is_some(),
+            ]
+        };
+        let readings = [
+            has_rates.then_some(("utilisation (%)", rates[0].into())),
+            has_rates.then_some(("memory utilisation (%)", rates[1].into())),
+            has_memory.then_some(("memory used (bytes)", memory[2])),
+            has_sm_clock.then_some(("SM clock (MHz)", clocks[0].into())),
+            has_memory_clock.then_some(("memory clock (MHz)", clocks[1].into())),
+        ];
+        readings.into_iter().flatten()
+    }
+}
