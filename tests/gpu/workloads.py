@@ -185,6 +185,34 @@ def serve_cupy():
     serve(lambda: cupy.cos(x, out=x))
 
 
+def allocates():
+    import torch
+
+    matrix = torch.ones(8192, 8192, device="cuda")
+    for _ in range(STEPS):
+        matrix @ matrix
+    torch.cuda.synchronize()
+    print(torch.cuda.max_memory_reserved())
+
+
+def resnet():
+    import torch
+    import torchvision
+
+    model = torchvision.models.resnet50(num_classes=10).cuda()
+    optimiser = torch.optim.SGD(model.parameters(), lr=1e-3)
+    images, labels = torch.rand(64, 3, 128, 128, device="cuda"), torch.zeros(64, dtype=torch.long, device="cuda")
+
+    def ten_steps():
+        for _ in range(10):
+            optimiser.zero_grad()
+            torch.nn.functional.cross_entropy(model(images), labels).backward()
+            optimiser.step()
+        torch.cuda.synchronize()
+
+    serve(ten_steps)
+
+
 def in_windows():
     import torch
 

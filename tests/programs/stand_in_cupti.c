@@ -19,7 +19,7 @@
 #define VERSION 130001
 #endif
 
-enum { DRIVER = 4, RUNTIME = 5, DEVICE = 8, CONTEXT = 9, KERNEL = 10, SYNC = 38, NO_MORE = 12, INVALID_KIND = 21 };
+enum { DRIVER = 4, RUNTIME = 5, DEVICE = 8, CONTEXT = 9, KERNEL = 10, SYNC = 38, MEMORY = 49, NO_MORE = 12, INVALID_KIND = 21 };
 enum { RECORD_BYTES = 256, MAX_BUFFERS = 1024, LAUNCH = 211, UNFINISHED = 1u << 31 };
 typedef union { uint8_t bytes[RECORD_BYTES]; uint32_t u32[64]; uint64_t u64[32]; const char *text[32]; } Record;
 typedef struct { uint8_t *bytes; size_t size, used; int is_retired, is_unfinished; } Buffer;
@@ -103,6 +103,7 @@ int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *nu
 
 static void (*subscriber)(void *, uint32_t, uint32_t, uint32_t *);
 int cuptiSubscribe(void **handle, void *callback, void *data) { return subscriber ? 39 : (*handle = subscriber = callback, wake()); }
+int cuptiSubscribe_v2(void **handle, void *callback, void *data, void *options) { return enabled ? 39 : wake(); }
 int cuptiUnsubscribe(void *handle) { return subscriber = NULL, 0; }
 int cuptiEnableCallback(uint32_t enable, void *handle, uint32_t api, uint32_t id) { return 0; }
 
@@ -119,6 +120,11 @@ static void add_call(uint32_t kind, uint32_t function, uint64_t start, uint32_t 
 }
 
 void stand_in_call(void) { add_call(DRIVER, 4, now(), ++correlation); }
+
+void stand_in_allocate(void) {
+    static uint64_t address;
+    add((Record){.u64 = {MEMORY | 1ull << 32, 3, ++address, 1000, now()}});
+}
 
 void stand_in_drop(void) { __atomic_fetch_add(&dropped, 1, __ATOMIC_RELAXED); }
 

@@ -15,9 +15,14 @@
 
 static int nothing() { return 0; }
 
+#ifdef BUILT_IN
+const char *result_name = "CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED";
+#endif
+static const char *cupti_path = "libcupti.so.13";
+
 // A program runs the same whether or not anybody has loaded CUPTI.
 static int (*cupti(const char *name))() {
-    void *library = dlopen("libcupti.so.13", RTLD_LAZY | RTLD_NOLOAD);
+    void *library = dlopen(cupti_path, RTLD_LAZY | RTLD_NOLOAD);
     return library ? dlsym(library, name) : nothing;
 }
 
@@ -58,6 +63,9 @@ int main(int argc, char **argv) {
             if (init(0) || errno || dlerror()) abort();
         }
         STEP("load") dlopen(*++step, RTLD_LAZY);
+        STEP("use") dlopen(cupti_path = *++step, RTLD_LAZY);
+        STEP("allocate") cupti("stand_in_allocate")();
+        STEP("subscribe-v2") printf("%d\n", cupti("cuptiSubscribe_v2")(&thread, nothing, NULL, NULL));
         STEP("clearenv") clearenv();
         STEP("unfinished") cupti("stand_in_launch")("never_ends", 0);
         STEP("drop") cupti("stand_in_drop")();

@@ -24,13 +24,17 @@ pub fn python_of(version: &str) -> PathBuf {
 
 pub struct Lab {
     folder: tempfile::TempDir,
+    /// Every `profile` makes a folder for sessions, which is no file of the job's.
+    elsewhere: tempfile::TempDir,
     user: Option<u32>,
 }
 
 impl Lab {
     pub fn new() -> Self {
-        let lab = Self { folder: tempfile::tempdir().unwrap(), user: None };
-        fs::set_permissions(lab.folder.path(), Permissions::from_mode(0o777)).unwrap();
+        let lab = Self { folder: tempfile::tempdir().unwrap(), elsewhere: tempfile::tempdir().unwrap(), user: None };
+        for folder in [&lab.folder, &lab.elsewhere] {
+            fs::set_permissions(folder.path(), Permissions::from_mode(0o777)).unwrap();
+        }
         // Another user may be unable to reach the checkout. Copying here would leave a sibling test's fork holding
         // the file open for writing, so `cp` does it.
         let forkline = std::env::var("FORKLINE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_forkline").to_owned());
@@ -52,6 +56,10 @@ impl Lab {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.elsewhere.path().join("sessions")
     }
 
     /// Compiles tests/programs/NAME.c to ./NAME, or copies any other file from there.
@@ -95,7 +103,7 @@ impl Lab {
         let path = std::env::join_paths(first.into_iter().chain(std::env::split_paths(&inherited))).unwrap();
         let mut command = Command::new(name);
         command.current_dir(self.folder.path()).env("PATH", path).env_remove("LD_LIBRARY_PATH");
-        command.env("FORKLINE_SESSIONS", self.path(".sessions"));
+        command.env("FORKLINE_SESSIONS", self.sessions());
         if let Some(user) = self.user {
             command.uid(user).gid(user);
         }

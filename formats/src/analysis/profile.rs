@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::gpu::{Activity, Mode};
 use crate::file::Recording;
-use crate::model::{Frame, Language, Measure, Process, StackId, StackTable, ThreadState, Time};
+use crate::model::{Frame, Language, Measure, Process, SampleSpan, StackId, StackTable, ThreadState, Time};
 
 /// Nanoseconds. All but `cpu_sampled` come from wall samples, so that one overlaps `on_cpu`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,6 +69,15 @@ impl AddAssign for FunctionTimes {
     }
 }
 
+/// A thread that spins in a synchronisation has a CPU, but it waits all the same.
+fn spun_ns(gpu: &Activity, span: &SampleSpan, window: &RangeInclusive<Time>) -> u64 {
+    if !matches!(span.measure, Measure::Wall(state) if state.is_running()) {
+        return 0;
+    }
+    let waits = gpu.divide(span).into_iter().filter(|(_, mode)| *mode == Some(Mode::Waiting));
+    waits.map(|(during, _)| during.end.min(*window.end()).saturating_sub(during.start.max(*window.start()))).sum()
+}
+
 /// The time in each distinct stack of one process.
 #[derive(Default)]
 pub(crate) struct Profile {
@@ -87,15 +96,13 @@ impl Profile {
     ) -> io::Result<Self> {
         let Self { mut stacks, mut times } = Self::default();
         let gpu = Activity::read(recording, process)?;
-        recording.read_samples(process, &mut stacks, |_, mut span| {
-            // A thread that spins in a synchronisation has a CPU, but does no work.
-            let is_running = matches!(span.measure, Measure::Wall(state) if state.is_running());
-            if is_running && gpu.as_ref().and_then(|gpu| gpu.mode(&span)) == Some(Mode::Waiting) {
-                span.measure = Measure::Wall(ThreadState::Sleeping);
-            }
-            let ns = span.ns_within(&window);
+        recording.read_samples(process, &mut stacks, |_, span| {
+            let (key, ns) = ((by_thread.then_some(span.tid), span.stack), span.ns_within(&window));
+            let spun_ns = gpu.as_ref().map_or(0, |gpu| spun_ns(gpu, &span, &window));
             if ns > 0 {
-                *times.entry((by_thread.then_some(span.tid), span.stack)).or_default() += Times::of(span.measure, ns);
+                let sum = times.entry(key).or_default();
+                *sum += Times::of(span.measure, ns - spun_ns);
+                *sum += Times::of(Measure::Wall(ThreadState::Sleeping), spun_ns);
             }
             io::Result::Ok(())
         })?;

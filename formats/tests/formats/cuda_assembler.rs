@@ -2,7 +2,7 @@
 
 use forkline_formats::analysis::findings::{Code, findings};
 use forkline_formats::model::Status;
-use forkline_formats::model::cuda::{Gap, GapCause, GpuWork, WorkDetail};
+use forkline_formats::model::cuda::{Gap, GapCause, GpuWork, KernelLaunch, WorkDetail};
 use forkline_formats::{Process, Recording};
 use forkline_wire::cuda::Activity;
 use forkline_wire::{Kind, Record};
@@ -61,10 +61,23 @@ fn each_kind_of_work_keeps_its_details() {
         dynamic_shared: 512,
     };
     let expected = [
-        (1, GpuWork { graph_node: 5, ..at(7, launched) }),
+        (
+            1,
+            GpuWork {
+                graph_node: 5,
+                launch: Some(KernelLaunch { grid_id: 0, launch_type: 0, local_memory: 0 }),
+                ..at(7, launched)
+            },
+        ),
         (2, at(7, WorkDetail::Memcpy { bytes: 4096, copy_kind: 1, source_memory: 1, destination_memory: 3 })),
         (3, at(8, WorkDetail::Memset { bytes: 128, value: 7, memory: 3 })),
-        (4, at(9, WorkDetail::Memcpy { bytes: 64, copy_kind: 10, source_memory: 3, destination_memory: 3 })),
+        (
+            4,
+            GpuWork {
+                peers: Some([77, 0]),
+                ..at(9, WorkDetail::Memcpy { bytes: 64, copy_kind: 10, source_memory: 3, destination_memory: 3 })
+            },
+        ),
         (5, at(7, WorkDetail::Sync { sync_kind: 3, event: u32::MAX })),
     ];
     let events = events(&recording);

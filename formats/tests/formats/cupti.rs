@@ -72,6 +72,12 @@ pub fn stream_sync(correlation: u32, stream: u32, times: [Time; 2]) -> Raw {
     raw.words(24, &[correlation, CONTEXT, stream, u32::MAX])
 }
 
+/// Of device memory on device 0. With no bytes it is a release.
+pub fn allocation(address: u32, bytes: Option<u32>, time: u32) -> Raw {
+    let operation = if bytes.is_some() { 1 } else { 2 };
+    Raw::new(Activity::Memory, "").words(4, &[operation, 3, 0, address, 0, bytes.unwrap_or(0), 0, time])
+}
+
 impl Target {
     pub fn cuda_status(&mut self, time: Time, status: Status, text: &str) -> &mut Self {
         self.emit(FLUSHER, [(time, Record { arg: status as u32, ..named(Kind::CudaStatus, text) })]).settle()

@@ -175,7 +175,7 @@ proptest! {
         recorder.chunks.insert(0, Forged { kind: 2, process: 1, last: 1000, body, ..Forged::default() }.bytes());
         let recording = read_everything(&recorder);
         let tables = reports::all_with_data(&recording, &Default::default()).unwrap();
-        prop_assert_eq!(tables.iter().filter(|table| table.report.name.contains("gpu")).count(), 4);
+        prop_assert_eq!(tables.iter().filter(|table| table.report.name.contains("gpu")).count(), 5);
     }
 
     #[test]

@@ -14,6 +14,7 @@ mod cupti;
 mod damage;
 mod diff;
 mod folded;
+mod gpu_jobs;
 mod hostile;
 mod html;
 mod html_cuda;

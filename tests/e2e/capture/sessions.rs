@@ -73,8 +73,8 @@ fn a_stop_with_nothing_launched_says_so_and_loses_nothing() {
         );
     }
     assert_eq!(
-        lab.sh("cat old.forkline; ls -A . .sessions | xargs").stdout,
-        "precious\n.: .sessions forkline old.forkline .sessions:\n"
+        lab.sh("cat old.forkline; (ls -A; ls -A $FORKLINE_SESSIONS) | xargs").stdout,
+        "precious\nforkline old.forkline\n"
     );
 }
 
@@ -145,7 +145,7 @@ fn the_socket_of_a_killed_launch_is_cleaned_up_and_its_events_are_kept() {
     job.finish();
     lab.sh("forkline stop").ok();
     assert_eq!(
-        (lab.open("run").counts(), lab.sh("ls -A .sessions").stdout),
+        (lab.open("run").counts(), lab.sh("ls -A $FORKLINE_SESSIONS").stdout),
         (vec!["inside|2|1".to_owned()], String::new())
     );
 }
@@ -163,7 +163,7 @@ fn a_launch_that_does_not_answer_is_named_after_a_limited_wait() {
 
 #[test]
 fn a_folder_that_others_can_enter_is_refused() {
-    let run = Lab::new().sh("mkdir -m 755 .sessions; forkline launch touch ran; ls");
+    let run = Lab::new().sh("mkdir -m 755 $FORKLINE_SESSIONS; forkline launch touch ran; ls");
     assert!(run.stderr.contains("chmod 700") && !run.stdout.contains("ran"), "{run:?}");
 }
 
@@ -172,7 +172,7 @@ fn a_launch_obeys_only_its_own_user() {
     skip_unless!(is_root(), "it needs a second user");
     let lab = Lab::new().with("obeys").unprivileged();
     let mut job = launch(&lab, "");
-    let socket = std::fs::read_dir(lab.path(".sessions/default")).unwrap().next().unwrap().unwrap().path();
+    let socket = std::fs::read_dir(lab.sessions().join("default")).unwrap().next().unwrap().unwrap().path();
     let mut stream = std::os::unix::net::UnixStream::connect(socket).unwrap();
     let _ = std::io::Write::write_all(&mut stream, b"{\"shutdown\":{\"signal\":9}}\n");
     assert_eq!(std::io::Read::read(&mut stream, &mut [0]).unwrap_or(0), 0);

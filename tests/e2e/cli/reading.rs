@@ -17,12 +17,15 @@ fn files(lab: &Lab) -> String {
 #[test]
 fn a_recipe_from_nsight_systems_runs_and_one_line_names_what_did_nothing() {
     let lab = Lab::new().with("emit");
-    let run = lab.sh("forkline profile --trace=cuda,nvtx,cudnn,cublas --output=pasted --stats=true --wait=all -f true \
+    let run = lab.sh("forkline profile --trace=cuda,nvtx,cudnn,cublas,openmp --output=pasted --stats=true --wait=all -f true \
                       --trace-fork-before-exec=true --sample=none --cpuctxsw=none --cuda-graph-trace=node ./emit step 7").ok();
     let lines: Vec<_> = run.stderr.lines().filter(|line| line.contains("no effect")).collect();
-    let named = ["cudnn", "cublas", "--cpuctxsw", "--cuda-graph-trace", "--trace-fork-before-exec"];
+    let named = ["-t openmp", "--cpuctxsw", "--cuda-graph-trace", "--trace-fork-before-exec"];
     assert!(
-        lines.len() == 1 && named.iter().all(|option| lines[0].contains(option)) && !lines[0].contains("nvtx"),
+        lines.len() == 1
+            && named.iter().all(|option| lines[0].contains(option))
+            && !lines[0].contains("nvtx")
+            && !lines[0].contains("cublas"),
         "{run:?}"
     );
     assert!(run.stdout.is_empty() && run.stderr.contains("(nvtx_sum)") && run.stderr.contains(":step"), "{run:?}");

@@ -6,6 +6,7 @@ mod endings;
 mod other_profilers;
 mod replay;
 mod setup;
+mod usage;
 
 use crate::support::{Lab, Recorded};
 

@@ -34,10 +34,30 @@ fn a_driver_that_serves_another_copy_is_explained() {
 }
 
 #[test]
-fn a_second_copy_that_comes_too_late_is_named() {
-    let lab = Lab::with_cuda().with_cupti_at("other/libcupti.so.12", "");
-    let (_, recorded) = lab.profile("./uses_cuda init 5 load other/libcupti.so.12");
-    assert!(recorded.findings("cupti-in-use")[0].starts_with("it loaded other/libcupti.so.12 after"));
+fn a_second_copy_passes_its_calls_to_the_one_that_the_driver_serves() {
+    let lab = Lab::with_cuda().with_cupti_at("other/libcupti.so.12", "-DSTART_RESULT=39");
+    lab.profile("./uses_cuda init 5 load other/libcupti.so.12 2").1.assert_whole(7, 1);
+    let (run, recorded) = lab.profile(
+        "./uses_cuda init 5 use other/libcupti.so.12 profiler use libcupti.so.13 2 use other/libcupti.so.12 report",
+    );
+    assert_eq!(run.stdout, format!("thread id type 0\n{}", "kind 10, on the wall clock: 1\n".repeat(2)));
+    assert_eq!((recorded.kernels(), recorded.cuda_codes()), (vec![format!("{DEMANGLED}|5|1")], vec!["cupti-in-use"]));
+}
+
+#[test]
+fn a_copy_that_is_built_in_is_left_to_be_the_first_unless_another_is_named() {
+    let lab = Lab::with_cuda().with_build("uses_cuda", "gcc -DBUILT_IN -Wl,-rpath,'$ORIGIN'", "own_cupti");
+    let (_, recorded) = lab.profile("./own_cupti load libcupti.so.13 init 5");
+    assert!(
+        recorded.kernels().is_empty() && recorded.finding("cupti-in-use").contains("own_cupti has a CUPTI of its own")
+    );
+    lab.profile("--cupti . ./own_cupti init 5").1.assert_whole(5, 1);
+}
+
+#[test]
+fn a_profiler_with_a_subscribers_scope_is_given_cupti_too() {
+    let recorded = Lab::with_cuda().undisturbed("./uses_cuda load libcupti.so.13 init 5 subscribe-v2");
+    assert!(recorded.finding("cupti-in-use").starts_with("it called cuptiSubscribe_v2 at "));
 }
 
 #[test]

@@ -26,6 +26,13 @@ fn captured_records_decode_to_the_work_that_the_program_did() {
             ["in_graph|12|1|1|1|1|1|1|0|0|3|1", "void demo::scale<float>(float*, float)|10|4|3|2|32|2|1|256|512|0|1"];
         assert_eq!(recorded.rows(kernels), expected);
 
+        let extras = "SELECT count(DISTINCT gridId), min(launchType), max(launchType), max(localMemoryPerThread)
+                      FROM CUPTI_ACTIVITY_KIND_KERNEL WHERE graphNodeId IS NULL";
+        assert_eq!(recorded.rows(extras), ["10|1|1|0"]);
+        let gpu = "SELECT id, smCount, computeMajor, computeMinor, l2CacheSize >> 20, totalMemory >> 30,
+                          clockRate / 1000000, memoryBandwidth / 1000000000 FROM TARGET_INFO_GPU";
+        assert_eq!(recorded.rows(gpu), ["0|132|9|0|50|79|1980|3352"]);
+
         let copies = "SELECT copyKind, bytes, count(*) FROM CUPTI_ACTIVITY_KIND_MEMCPY GROUP BY 1";
         assert_eq!(recorded.rows(copies), ["1|1048576|3", "2|1000|2", "8|8192|1"]);
         assert_eq!(recorded.rows("SELECT value, bytes FROM CUPTI_ACTIVITY_KIND_MEMSET"), ["7|4096"]);

@@ -90,14 +90,14 @@ fn a_session_keeps_what_was_launched_before_and_after_a_clean_up() {
         let launches = format!("forkline launch ./emit before 3; {}; forkline launch ./emit after 4", case.0);
         let run = lab.sh(&format!("forkline start -o out/deep/run; {launches}; forkline stop")).ok();
         check_whole(&lab, &run.stderr, case);
-        assert_eq!(lab.sh("ls -A .sessions").stdout, "");
+        assert_eq!(lab.sh("ls -A $FORKLINE_SESSIONS").stdout, "");
     }
 }
 
 #[test]
 fn a_launch_saves_a_removed_recording_that_has_no_backup() {
     let (lab, case) = (new_lab(), ("rm -rf out", None));
-    lab.sh("forkline start -o out/deep/run && rm .sessions/default/backup").ok();
+    lab.sh("forkline start -o out/deep/run && rm $FORKLINE_SESSIONS/default/backup").ok();
     let mut job = lab.start("exec forkline launch sh");
     clean_up_between_events(&lab, &mut job, case.0);
     job.finish().ok();

@@ -9,7 +9,7 @@ use super::stretches::{self, Stretch, Stretches};
 use crate::analysis::launches::{Call, Join};
 use crate::file::Recording;
 use crate::model::cuda::NO_ID;
-use crate::model::{Batch, Event, Label, Process, SampleSpan, Shape, Time};
+use crate::model::{Batch, Event, Label, Process, SampleSpan, Shape, StackId, Time};
 
 const US: Time = 1000;
 /// A synchronisation with nothing to wait for takes up to this long.
@@ -17,11 +17,13 @@ const MIN_WAIT_NS: u64 = 50 * US;
 /// A thread whose launches are no further apart than this does little else. The same for synchronisations.
 const LAUNCH_GAP_NS: u64 = 250 * US;
 const SYNC_GAP_NS: u64 = 500 * US;
+/// Even a sampler that has had to slow down takes one sample in this time.
+pub(crate) const MAX_SAMPLE_NS: u64 = 250_000 * US;
 /// All processes together keep this many operations, and a quarter as many of each kind of stretch.
 const MAX_OPERATIONS: usize = 1 << 20;
 
 /// What a thread was doing about a GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Mode {
     /// It was in a call that waited for the GPU, whether it slept or spun.
     Waiting,
@@ -80,14 +82,26 @@ impl Activity {
         last_to_end(&self.operations, during)
     }
 
-    /// What the thread was doing when the sample was taken.
-    pub fn mode(&self, span: &SampleSpan) -> Option<Mode> {
-        /// A longer span stands for several samples that were alike.
-        const MAX_SINGLE_NS: u64 = 25_000 * US;
-        let is_single = span.end - span.start <= MAX_SINGLE_NS;
-        let during = if is_single { span.start.saturating_sub(100 * US)..span.start } else { span.start..span.end };
+    pub fn mode_at(&self, tid: u32, time: Time) -> Option<Mode> {
         let modes = [(Mode::Waiting, &self.waits), (Mode::Syncing, &self.syncing), (Mode::Launching, &self.launching)];
-        modes.into_iter().find(|(_, stretches)| stretches.cover_most_of(span.tid, &during)).map(|(mode, _)| mode)
+        modes.into_iter().find(|(_, stretches)| stretches.contain(tid, time)).map(|(mode, _)| mode)
+    }
+
+    /// Divides a wall span by what its thread was doing when each of its samples was taken.
+    pub fn divide(&self, span: &SampleSpan) -> Vec<(Range<Time>, Option<Mode>)> {
+        const MIN_STEP_NS: u64 = 2000 * US;
+        const MAX_STEPS: u64 = 100_000;
+        let ns = span.end - span.start;
+        // A sample that repeats the one before is not stored.
+        let has_many = span.stack == StackId::EMPTY || ns > MAX_SAMPLE_NS;
+        let step_ns = if has_many { MIN_STEP_NS.max(ns / MAX_STEPS) } else { ns.max(1) };
+        let starts = (span.start..span.end).step_by(step_ns as usize);
+        let mut pieces = Vec::from_iter(starts.map(|it| (it..span.end.min(it + step_ns), self.mode_at(span.tid, it))));
+        pieces.dedup_by(|(later, its_mode), (earlier, mode)| {
+            earlier.end = if its_mode == mode { later.end } else { earlier.end };
+            its_mode == mode
+        });
+        pieces
     }
 }
 

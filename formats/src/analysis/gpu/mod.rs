@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
-pub(crate) use self::activity::{Activity, Mode};
+pub(crate) use self::activity::{Activity, MAX_SAMPLE_NS, Mode};
 pub(crate) use self::operations::Operation;
 use super::waits::Threads;
 use crate::model::{Process, ProcessId, Time};

@@ -1,6 +1,6 @@
 //! A process's GPU operations, in bounded memory.
 
-use crate::model::Time;
+use crate::model::{MAX_TIME, Time};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Operation {
@@ -35,9 +35,12 @@ impl Builder {
             return;
         }
         self.sort_by_stream();
-        while self.all.len() > self.max_len / 2 && self.period_ns < Time::MAX / 4 {
-            self.period_ns *= 2;
+        loop {
             self.all.dedup_by(|later, earlier| join(earlier, later, self.period_ns));
+            if self.all.len() <= self.max_len / 2 || self.period_ns > MAX_TIME {
+                break;
+            }
+            self.period_ns *= 2;
         }
         // Only a great many streams are left at that length.
         self.all.truncate(self.max_len / 2);

@@ -1,7 +1,5 @@
 //! Stretches of threads' time, in bounded memory.
 
-use std::ops::Range;
-
 use rustc_hash::FxHashMap;
 
 use crate::model::Time;
@@ -72,9 +70,7 @@ impl Stretches {
         earlier.iter().rev().take_while(move |it| it.tid == tid)
     }
 
-    pub fn cover_most_of(&self, tid: u32, during: &Range<Time>) -> bool {
-        let overlapping = self.before(tid, during.end).take_while(|it| it.end > during.start);
-        let ns: u64 = overlapping.map(|it| it.end.min(during.end) - it.start.max(during.start)).sum();
-        2 * ns > during.end - during.start
+    pub fn contain(&self, tid: u32, time: Time) -> bool {
+        self.before(tid, time).next().is_some_and(|it| it.end >= time)
     }
 }

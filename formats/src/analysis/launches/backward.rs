@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::Process;
+use crate::model::{Process, Thread};
 
 /// Counts each thread's launches, to find the thread that the backward pass is for.
 #[derive(Default)]
@@ -21,15 +21,15 @@ impl Launchers {
     }
 
     pub fn backward_pass(&self, process: &Process) -> BackwardPass {
-        let threads = backward_threads(process);
+        let threads =
+            Vec::from_iter(process.threads.iter().filter(|it| runs_backward_pass(process, it)).map(|it| it.tid));
         let others = self.0.iter().filter(|(tid, _)| !threads.contains(tid));
         BackwardPass { caller: others.max_by_key(|&(tid, count)| (count, tid)).map(|(&tid, _)| tid), threads }
     }
 }
 
-fn backward_threads(process: &Process) -> Vec<u32> {
-    let threads = process.threads.iter().filter(|thread| process.thread_name(thread).starts_with("pt_autograd"));
-    threads.map(|thread| thread.tid).collect()
+pub(crate) fn runs_backward_pass(process: &Process, thread: &Thread) -> bool {
+    process.cuda.is_some() && process.thread_name(thread).starts_with("pt_autograd")
 }
 
 impl BackwardPass {

@@ -8,7 +8,7 @@ mod join;
 use std::io;
 use std::ops::RangeInclusive;
 
-pub(crate) use self::backward::{BackwardPass, Launchers};
+pub(crate) use self::backward::{BackwardPass, Launchers, runs_backward_pass};
 pub(crate) use self::counts::Launches;
 use self::index::{Builder, Launch, LaunchIndex, Work};
 pub(crate) use self::join::{Call, Join};

@@ -10,7 +10,7 @@ use std::ops::Range;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::analysis::gpu::{Activity, Mode};
+use crate::analysis::gpu::{Activity, MAX_SAMPLE_NS, Mode};
 use crate::analysis::launches::{Call, Join, Launchers};
 use crate::analysis::stats::{Cell, GroupBy, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
 use crate::analysis::why::code;
@@ -30,8 +30,8 @@ pub(super) const REPORT: Report = Report {
 const COLUMNS: &[&str] = &["Time (%)", "GPU Time (ns)", "Link", "Line", "Operation"];
 /// A sample shows a launch that is this near to it.
 const NEAR_NS: u64 = 200_000;
-/// The end of a longer span may lie after the last of its samples.
-const MAX_PERIOD_NS: u64 = 25_000_000;
+/// A sample that is no further away than this suggests where a launch was.
+const FAR_NS: u64 = 5_000_000;
 
 struct Span {
     during: Range<Time>,
@@ -48,8 +48,9 @@ fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
     for process in query.selection.processes(recording).filter(|it| it.has_python_samples && it.cuda.is_some()) {
         let mut stacks = StackTable::default();
         for (operation, evidence) in read_evidence(recording, process, query, &mut stacks)? {
-            let is_seen = evidence.keys().any(|&(is_seen, _)| is_seen);
-            let best = evidence.iter().filter(|((its, _), _)| *its == is_seen);
+            let rank = |&(is_seen, stack): &(bool, StackId)| (is_seen, stack != StackId::EMPTY);
+            let (is_seen, has_stack) = evidence.keys().map(rank).max().unwrap_or_default();
+            let best = evidence.iter().filter(|(key, _)| rank(key) == (is_seen, has_stack));
             let scale = evidence.values().sum::<u64>() as f64 / best.clone().map(|(_, &ns)| ns as f64).sum::<f64>();
             for (&(_, stack), &ns) in best {
                 let own = code::own_frames(&code::frames(&stacks, stack));
@@ -121,7 +122,7 @@ fn read_spans(
     let (activity, mut spans) = (Activity::read(recording, process)?, FxHashMap::<u32, Vec<Span>>::default());
     recording.read_samples(process, stacks, |_, span| {
         if let Measure::Wall(state) = span.measure {
-            let is_waiting = activity.as_ref().and_then(|it| it.mode(&span)) == Some(Mode::Waiting);
+            let is_waiting = activity.as_ref().and_then(|it| it.mode_at(span.tid, span.start)) == Some(Mode::Waiting);
             let (is_launching, is_blocked) = (state.is_running() && !is_waiting, !state.is_running());
             let during = span.start..span.end;
             spans.entry(span.tid).or_default().push(Span { during, stack: span.stack, is_launching, is_blocked });
@@ -133,8 +134,14 @@ fn read_spans(
 
 /// Whether a sample saw the launch, and the stack. `is_delegated` says that the thread only waited for the launcher.
 fn stack_at(spans: &[Span], call: Call, is_delegated: bool) -> Option<(bool, StackId)> {
-    let span = spans[..spans.partition_point(|span| span.during.start <= call.end + NEAR_NS)].last()?;
-    let is_sampled = call.start <= span.during.start + NEAR_NS || call.end + MAX_PERIOD_NS <= span.during.end;
-    let is_seen = is_sampled && if is_delegated { span.is_blocked } else { span.is_launching };
-    (call.start < span.during.end).then_some((is_seen && span.stack != StackId::EMPTY, span.stack))
+    let next = spans.partition_point(|span| span.during.start <= call.start);
+    // A span that goes on for long after the call has had the same sample again and again.
+    let distance = |span: &&Span| match span.during.start <= call.start && call.end + MAX_SAMPLE_NS <= span.during.end {
+        true => 0,
+        false => span.during.start.abs_diff(call.start),
+    };
+    let span =
+        spans[next.saturating_sub(1)..].iter().take(2).min_by_key(distance).filter(|it| distance(it) <= FAR_NS)?;
+    let is_seen = distance(&span) <= NEAR_NS && if is_delegated { span.is_blocked } else { span.is_launching };
+    (span.stack != StackId::EMPTY).then_some((is_seen, span.stack))
 }

@@ -6,14 +6,16 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use itertools::iproduct;
 use rustc_hash::FxHashMap;
 
 use super::answer::CauseKind;
 use super::segments::{ChainId, Class, Segment, Segments};
 use crate::analysis::gpu::{Activity, GpuLog, Mode};
+use crate::analysis::launches::runs_backward_pass;
 use crate::analysis::waits::{Ending, ThreadId, Threads};
-use crate::model::{Blocked, Measure, ObjectKind, ProcessId, SampleSpan, StackId, StackTable, ThreadState, Time};
+use crate::model::{
+    Blocked, Language, Measure, ObjectKind, ProcessId, SampleSpan, StackId, StackTable, ThreadState, Time,
+};
 
 const MS: Time = 1_000_000;
 /// A sample says nothing of more running time than this outside its own.
@@ -61,13 +63,16 @@ struct Span {
     mode: Option<Mode>,
 }
 
+/// Stacks with their time, by whether they are of a start-up and by what the thread was doing about a GPU.
+type CpuSamples = BTreeMap<(bool, Option<Mode>), BTreeMap<StackId, u64>>;
+
 /// One thread's stretches of the path, and the samples that overlap them.
 struct ThreadPath<'a> {
     /// In order of start, each with the latest end so far.
     segments: Vec<(&'a Segment, Time)>,
     spans: Vec<Span>,
-    /// The stacks of its CPU samples, which alone say where native code ran. The second are of a start-up.
-    cpu: [BTreeMap<StackId, u64>; 2],
+    /// The stacks of its CPU samples, which alone say where native code ran.
+    cpu: CpuSamples,
 }
 
 pub(super) fn attribute(
@@ -82,9 +87,15 @@ pub(super) fn attribute(
     for siblings in on_path.chunk_by(|&a, &b| threads.process(a).id == threads.process(b).id) {
         let process = threads.process(siblings[0]);
         let mut paths = FxHashMap::from_iter(siblings.iter().map(|it| (*it, ThreadPath::new(&segments.by_thread[it]))));
-        threads.recording.read_samples(process, stacks, |_, span| {
-            if let Some(path) = threads.find_in(process, span.tid, span.start).and_then(|it| paths.get_mut(&it)) {
-                path.add(&span, gpu.of(process));
+        threads.recording.read_samples(process, stacks, |stacks, span| {
+            let thread = threads.find_in(process, span.tid, span.start);
+            let Some((thread, path)) = thread.and_then(|it| Some((it, paths.get_mut(&it)?))) else { return Ok(()) };
+            let is_python = |frame| stacks.frame(frame).language == Language::Python;
+            if runs_backward_pass(process, threads.life(thread).thread) && !stacks.walk(span.stack).any(is_python) {
+                // All that it does is launch, and its functions are PyTorch's own.
+                path.add(&SampleSpan { stack: StackId::EMPTY, ..span }, gpu.of(process), Some(Mode::Launching));
+            } else {
+                path.add(&span, gpu.of(process), None);
             }
             io::Result::Ok(())
         })?;
@@ -111,7 +122,7 @@ impl<'a> ThreadPath<'a> {
         Self { segments, spans: Vec::new(), cpu: Default::default() }
     }
 
-    fn add(&mut self, span: &SampleSpan, gpu: Option<&Activity>) {
+    fn add(&mut self, span: &SampleSpan, gpu: Option<&Activity>, usual_mode: Option<Mode>) {
         let &SampleSpan { start, end, stack, .. } = span;
         let later = &self.segments[self.segments.partition_point(|&(_, latest)| latest <= start)..];
         let mut overlapping = later.iter().map(|(segment, _)| segment).take_while(|it| it.during.start < end);
@@ -119,12 +130,25 @@ impl<'a> ThreadPath<'a> {
             Measure::Wall(state) if overlapping.next().is_some() => {
                 let kind = |blocked: &Blocked| blocked.objects.first().map_or(ObjectKind::Unknown, |it| it.kind);
                 let blocked = span.blocked.as_ref().map(|blocked| (kind(blocked), blocked.is_timed));
-                self.spans.push(Span { start, end, state, stack, blocked, mode: gpu.and_then(|gpu| gpu.mode(span)) });
+                let whole = Span { start, end, state, stack, blocked, mode: None };
+                let Some(gpu) = gpu else { return self.spans.push(whole) };
+                let pieces = gpu.divide(span).into_iter();
+                self.spans.extend(pieces.map(|(it, mode)| Span {
+                    start: it.start,
+                    end: it.end,
+                    mode: mode.or(usual_mode),
+                    ..whole
+                }));
             }
             Measure::Cpu(_) => {
-                for running in overlapping.filter(|it| it.class == Class::Running && it.during.end > start) {
-                    let ns = running.during.end.min(end) - running.during.start.max(start);
-                    *self.cpu[usize::from(running.is_start_up)].entry(stack).or_default() += ns;
+                let mode = gpu.and_then(|gpu| gpu.mode_at(span.tid, end)).or(usual_mode);
+                let is_alike = |segment: &&&Segment| match segment.class {
+                    Class::Running => mode != Some(Mode::Waiting),
+                    class => matches!(class, Class::Waiting(Ending::Gpu, _)) && mode == Some(Mode::Waiting),
+                };
+                for segment in overlapping.filter(is_alike).filter(|it| it.during.end > start) {
+                    let ns = segment.during.end.min(end) - segment.during.start.max(start);
+                    *self.cpu.entry((segment.is_start_up, mode)).or_default().entry(stack).or_default() += ns;
                 }
             }
             _ => {}
@@ -280,9 +304,16 @@ fn explain_unsampled(threads: &Threads, thread: ThreadId, own: &mut Attributed) 
 }
 
 /// Divides running time that has no stack among the stacks of the thread's CPU samples.
-fn spread_over_cpu_samples(cpu: &[BTreeMap<StackId, u64>; 2], own: &mut Attributed) {
-    for (kind, is_start_up) in iproduct!([CauseKind::Cpu, CauseKind::Queued, CauseKind::Gil], [false, true]) {
-        let cpu = &cpu[usize::from(is_start_up)];
+fn spread_over_cpu_samples(all: &CpuSamples, own: &mut Attributed) {
+    let kinds = |mode| match mode {
+        None => &[CauseKind::Cpu, CauseKind::Queued, CauseKind::Gil][..],
+        Some(Mode::Launching) => &[CauseKind::Launch],
+        Some(Mode::Syncing) => &[CauseKind::Sync],
+        Some(Mode::Waiting) => &[CauseKind::Gpu],
+    };
+    let each =
+        all.iter().flat_map(|(&(is_start_up, mode), cpu)| kinds(mode).iter().map(move |&it| (it, is_start_up, cpu)));
+    for (kind, is_start_up, cpu) in each {
         let total: u64 = cpu.values().sum();
         let is_bare = |work: &Work| {
             (work.kind, work.is_start_up, work.stack, work.child) == (Some(kind), is_start_up, StackId::EMPTY, None)

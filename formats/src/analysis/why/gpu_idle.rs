@@ -10,6 +10,7 @@ use super::code::{self, Topic};
 use super::phases;
 use super::segments::Segments;
 use crate::analysis::gpu::GpuLog;
+use crate::analysis::launches::runs_backward_pass;
 use crate::analysis::waits::{ThreadId, Threads, WaitLog};
 use crate::analysis::{Selection, path};
 use crate::model::{Frame, StackTable, Time};
@@ -68,7 +69,7 @@ fn of_device(threads: &Threads, selection: &Selection, device: &str) -> io::Resu
     let mut stacks = StackTable::default();
     let (attributed, _) = attribute::attribute(threads, &log.into_gpu(), &segments, Time::MAX, &mut stacks)?;
     for (work, amount) in attributed {
-        *idle.entry(describe(&work, &code::frames(&stacks, work.stack))).or_default() += amount.ns;
+        *idle.entry(describe(threads, &work, &code::frames(&stacks, work.stack))).or_default() += amount.ns;
     }
     idle.retain(|_, ns| *ns > 0);
     Ok(idle)
@@ -76,7 +77,7 @@ fn of_device(threads: &Threads, selection: &Selection, device: &str) -> io::Resu
 
 const UNEXPLAINED: &str = "not explained";
 
-fn describe(work: &Work, frames: &[&Frame]) -> Idleness {
+fn describe(threads: &Threads, work: &Work, frames: &[&Frame]) -> Idleness {
     let cause = match (work.kind, code::topic(frames, false)) {
         (Some(CauseKind::Cpu | CauseKind::Io), Some(Topic::Imports)) => "importing",
         (Some(CauseKind::Cpu), Some(Topic::Pickling)) => "pickling",
@@ -92,6 +93,8 @@ fn describe(work: &Work, frames: &[&Frame]) -> Idleness {
         (Some(CauseKind::Outside), _) => "waiting outside the tree",
         (None | Some(CauseKind::Deadlock | CauseKind::Crash | CauseKind::Failure), _) => UNEXPLAINED,
     };
-    let function = code::own_frames(frames).last().map(|frame| frame.name());
+    let life = threads.life(work.thread);
+    let backward = runs_backward_pass(life.process, life.thread).then(|| "[backward pass]".to_owned());
+    let function = code::own_frames(frames).last().map(|frame| frame.name()).or(backward);
     Idleness { is_start_up: work.is_start_up, cause, thread: Some(work.thread), function }
 }

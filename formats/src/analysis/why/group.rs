@@ -21,7 +21,7 @@ const MIN_SHARE: u64 = 33;
 const MIN_RUN_SHARE: u64 = 20;
 const OUTLIER_FACTOR: u64 = 2;
 /// Synchronisations that have this fraction come before launches.
-const MIN_SYNC_SHARE: u64 = 10;
+const MIN_SYNC_SHARE: u64 = 20;
 /// A program is started many times if this many of its runs on the path are no longer than this.
 const SPAWNS: (usize, u64) = (10, 50_000_000);
 

@@ -153,7 +153,7 @@ fn cause_lines(answer: &Answer, room: usize) -> Vec<String> {
     /// What a start-up gets of the room.
     const START_UP_LINES: usize = 7;
     let (phases, mut all) = (phases(answer), Vec::new());
-    let rooms = [room.saturating_sub(START_UP_LINES * (phases.len() - 1)), START_UP_LINES];
+    let rooms = [room.saturating_sub(START_UP_LINES * (phases.len() - 1)), START_UP_LINES.min(room / 3) + 3];
     for (phase, room) in phases.iter().zip(rooms) {
         all.extend((!all.is_empty()).then(String::new));
         all.extend(phase.title.clone().into_iter().chain(lines(phase, room)));

@@ -75,12 +75,11 @@ pub fn read(
     Ok(chains)
 }
 
-/// For each object that leads on: its frame, if it has one, and where the next object's address is.
-fn read_steps(
-    objects: Objects,
-    types: &mut Types,
-    addresses: impl Iterator<Item = u64>,
-) -> Result<Vec<Option<(Option<Link>, u64)>>> {
+/// An object's frame, if it has one, and where the next object's address is.
+type Step = (Option<Link>, u64);
+
+/// A step for each object that leads on.
+fn read_steps(objects: Objects, types: &mut Types, addresses: impl Iterator<Item = u64>) -> Result<Vec<Option<Step>>> {
     let (layout, spans) = (objects.layout, Vec::from_iter(addresses.map(|it| Span::new(it, OBJECT_BYTES))));
     let copies = Copies::read(objects.memory, &spans)?;
     let first_fields = || (0..spans.len()).map(|index| copies.part(index).u64_at(layout.object_size));
