@@ -103,7 +103,8 @@ int cuptiActivityGetNumDroppedRecords(void *context, uint32_t stream, size_t *nu
 
 static void (*subscriber)(void *, uint32_t, uint32_t, uint32_t *);
 int cuptiSubscribe(void **handle, void *callback, void *data) { return subscriber ? 39 : (*handle = subscriber = callback, wake()); }
-int cuptiSubscribe_v2(void **handle, void *callback, void *data, void *options) { return enabled ? 39 : wake(); }
+int cuptiSubscribe_v2(void **handle, void *callback, void *data, void *options) { return lend ? 14 : wake(); }
+int cuptiFinalize(void) { return lend = NULL, 0; }
 int cuptiUnsubscribe(void *handle) { return subscriber = NULL, 0; }
 int cuptiEnableCallback(uint32_t enable, void *handle, uint32_t api, uint32_t id) { return 0; }
 

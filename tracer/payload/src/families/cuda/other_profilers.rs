@@ -16,6 +16,7 @@ use crate::runtime::thread::Thread;
 use crate::{arch, sys};
 
 const CUPTI_ERROR_UNKNOWN: u32 = 999;
+const SUBSCRIBE_V2: &CStr = c"cuptiSubscribe_v2";
 
 /// No watched function takes more arguments than this, or anything but integers and pointers.
 type Function = unsafe extern "C" fn(usize, usize, usize, usize) -> u32;
@@ -39,7 +40,7 @@ enum Need {
 }
 
 macro_rules! watched {
-    ($name:literal, $need:ident) => {{
+    ($name:expr, $need:ident) => {{
         static DETOUR: Detour = Detour::new();
 
         fn descriptor() -> Watched {
@@ -66,16 +67,28 @@ fn watched_functions() -> [Watched; 16] {
         watched!(c"cuptiSetThreadIdType", Optional),
         watched_get_timestamp(),
         watched!(c"cuptiProfilerInitialize", Optional),
-        watched!(c"cuptiFinalize", Optional),
+        watched_finalize(),
         watched!(c"cuptiSubscribe", WhileSubscribed),
         // CUPTI refuses these, which have a subscriber's scope, while the ones above are in use.
-        watched!(c"cuptiSubscribe_v2", Optional),
+        watched!(SUBSCRIBE_V2, Optional),
         watched!(c"cuptiActivityRegisterCallbacks_v2", Optional),
         watched!(c"cuptiActivityEnable_v2", Optional),
         watched!(c"cuptiActivityEnableAndDump_v2", Optional),
         watched!(c"cuptiActivitySetAttribute_v2", Optional),
         watched!(c"cuptiGetTimestamp_v2", Optional),
     ]
+}
+
+fn watched_finalize() -> Watched {
+    watched!(c"cuptiFinalize", Optional)
+}
+
+/// Has CUPTI forget everything, as if it had just been loaded.
+fn finalize() {
+    if let Some(function) = watched_finalize().detour.remove() {
+        // SAFETY: this is the type of `cuptiFinalize`, and the caller is in no CUPTI callback.
+        unsafe { core::mem::transmute::<usize, unsafe extern "C" fn() -> u32>(function)() };
+    }
 }
 
 /// CUPTI also calls this function itself, so its hook needs to know the caller.
@@ -150,6 +163,10 @@ unsafe fn on_call(Watched { name, hook, detour, .. }: Watched, [a, b, c, d]: [us
         if flusher::is_running() {
             report(Status::InUse, 0, name.to_bytes());
             flusher::flush_all(AfterFlush::HandOver);
+            // CUPTI remembers that forkline's buffers had no subscriber's scope. Any later call has a handle to lose.
+            if name == SUBSCRIBE_V2 && !flusher::is_running() {
+                finalize();
+            }
         }
         IS_WATCHING.store(false, Relaxed);
     }
