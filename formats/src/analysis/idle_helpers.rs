@@ -4,8 +4,8 @@ use std::io;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::code;
 use super::profile::Profile;
-use super::why::code;
 use crate::file::Recording;
 use crate::model::naming::RESOURCE_TRACKER;
 use crate::model::{Language, MAX_TIME, Process, Thread};

@@ -1,6 +1,7 @@
 //! Answers drawn from a recording: the summary reports, the findings, and the text of `explain` and `tree`.
 
 pub(crate) mod call_tree;
+pub(crate) mod code;
 mod coverage;
 pub mod crash;
 pub mod diff;

@@ -1,4 +1,5 @@
-//! The state of one process's timeline while it is recorded. `records`, `leaf`, `python` and `endings` add to it.
+//! The state of one process's timeline while it is recorded. `records`, `leaf`, `python_records` and `endings` add to
+//! it.
 
 use forkline_wire::osrt::InFlight;
 use forkline_wire::{RawLabel, TimeSource};

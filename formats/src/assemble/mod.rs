@@ -16,6 +16,7 @@ mod open;
 mod opengl;
 mod output;
 mod python;
+mod python_records;
 mod ranges;
 mod records;
 mod sample_encoder;

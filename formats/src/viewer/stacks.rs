@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::json::{Records, display_text};
-use crate::analysis::why::code;
+use crate::analysis::code;
 use crate::model::{Frame, Language, StackId, StackTable};
 
 const FRAME_BYTES: usize = 1_000_000;

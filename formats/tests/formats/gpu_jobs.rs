@@ -114,6 +114,7 @@ impl Job {
         recorder.root(0, MAIN, "train").fork(1, WORKER, (0, MAIN), IMPORTS * US).exec(1, IMPORTS * US, "worker");
         recorder.change(0, Change::ThreadStarted { tid: BACKWARD, time: 1, creator: None });
         recorder.change(0, Change::ThreadNamed { tid: BACKWARD, name: "pt_autograd_0".into() });
+        recorder.change(0, Change::PythonSampled);
         let first = self.samples[0].clone();
         let decoding =
             vec![Sample { tid: WORKER, time: IMPORTS * US, stack: stack("decode_sample:40"), ..first.clone() }];

@@ -34,7 +34,7 @@ pub use self::gpus::Gpus;
 pub use self::ignored::say_ignored;
 use self::ignored::{IgnoredOptions, OfExport};
 pub use self::merge::Merge;
-pub use self::profile::{Job, Output, Profile, Summary, Variables, Wait};
+pub use self::profile::{Job, Output, Profile, Summary, Wait};
 pub use self::record::{OnFull, RecordArgs, Sample};
 pub use self::remote::Remote;
 pub use self::session::{Launch, Sessions, Shutdown, Start, Stop};

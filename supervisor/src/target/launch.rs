@@ -10,7 +10,6 @@ use forkline_tracer::{PendingRoot, Pid, Root, Tracer};
 
 use super::observer::RootWatch;
 use super::setup::{self, RecordOptions, Setup};
-use crate::cli::Variables;
 use crate::failure::{CannotRun, say};
 use crate::logging::OrLog;
 use crate::recorder::capture::Plan;
@@ -38,7 +37,7 @@ pub struct StartedJob {
 
 impl ForkedJob {
     /// The fork comes before all else, so that the child inherits none of it. This process must have only one thread.
-    pub fn new(command: Vec<OsString>, variables: &Variables) -> Result<Self> {
+    pub fn new(command: Vec<OsString>, variables: &[(String, String)]) -> Result<Self> {
         let (clock, mask) = (Clock::start(), signals::block_signals()?);
         let prepare = || {
             for (name, value) in variables {

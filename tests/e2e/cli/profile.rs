@@ -104,7 +104,7 @@ fn bad_input_gets_its_code_and_one_message_and_starts_nothing() {
         ("profile ./text", 126, "chmod +x"),
         ("profile ./locked", 126, "it is a directory"),
         ("profile", 2, "<CMD>"),
-        ("profile -t vulkan echo ran", 2, "nvtx, cuda, osrt, opengl, none"),
+        ("profile -t metal echo ran", 2, "nvtx, cuda, osrt, opengl, cublas"),
         ("profile --buffer-size 1 echo ran", 2, "16K to 1G"),
         ("profile --on-full panic echo ran", 2, "wait, drop"),
         ("profile --no-such-option echo ran", 2, "--no-such-option"),

@@ -9,7 +9,7 @@ use std::ops::{AddAssign, Range, RangeInclusive};
 use forkline_wire::MIN_POLL_GAP_NS;
 use rustc_hash::FxHashMap;
 
-use crate::analysis::why::code;
+use crate::analysis::code;
 use crate::file::Recording;
 use crate::model::{Frame, Kind, Language, Measure, Process, SampleSpan, StackId, StackTable, Time};
 

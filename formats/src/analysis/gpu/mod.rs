@@ -11,7 +11,7 @@ use std::ops::Range;
 
 pub(crate) use self::activity::{Activity, MAX_SAMPLE_NS, Mode};
 pub(crate) use self::operations::Operation;
-use super::waits::Threads;
+use crate::file::Recording;
 use crate::model::{Process, ProcessId, Time};
 
 /// The activity of each process of one original recording that used CUDA.
@@ -27,10 +27,10 @@ pub(crate) struct Gap<'a> {
 }
 
 impl<'a> GpuLog<'a> {
-    pub fn read(threads: &Threads<'a>) -> io::Result<Self> {
+    pub fn read(recording: &Recording, processes: &[&'a Process]) -> io::Result<Self> {
         let mut all = BTreeMap::new();
-        for &process in &threads.processes {
-            all.extend(Activity::read(threads.recording, process)?.map(|activity| (process.id, (process, activity))));
+        for &process in processes {
+            all.extend(Activity::read(recording, process)?.map(|activity| (process.id, (process, activity))));
         }
         Ok(Self(all))
     }
@@ -44,8 +44,8 @@ impl<'a> GpuLog<'a> {
     }
 
     /// The labels of the devices that any process could see, in order.
-    pub fn devices_of(threads: &Threads) -> Vec<String> {
-        let all = threads.processes.iter().flat_map(|process| process.cuda.iter().flat_map(|cuda| &cuda.devices));
+    pub fn devices_of(processes: &[&Process]) -> Vec<String> {
+        let all = processes.iter().flat_map(|process| process.cuda.iter().flat_map(|cuda| &cuda.devices));
         let mut labels = Vec::from_iter(all.map(|device| device.label()));
         labels.sort();
         labels.dedup();

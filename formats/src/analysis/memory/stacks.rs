@@ -7,7 +7,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::growth::Step;
-use crate::analysis::why::code;
+use crate::analysis::code;
 use crate::file::Recording;
 use crate::model::{Frame, Language, Measure, Process, StackId, StackTable, ThreadState};
 

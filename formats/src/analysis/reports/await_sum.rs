@@ -6,9 +6,9 @@ use std::io;
 
 use itertools::Itertools;
 
+use crate::analysis::code;
 use crate::analysis::event_loops::{Await, EventLoops};
 use crate::analysis::stats::{Cell, Owner, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
-use crate::analysis::why::code;
 use crate::file::Recording;
 
 pub(super) const REPORT: Report = Report {

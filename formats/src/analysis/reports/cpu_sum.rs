@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 
+use crate::analysis::code;
 use crate::analysis::profile::Profile;
 use crate::analysis::stats::{
     Cell, Owner, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source, outside_the_top,
 };
-use crate::analysis::why::code;
 use crate::file::Recording;
 use crate::model::{Frame, Language, Process, Program, StackId};
 

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 
+use crate::analysis::code;
 use crate::analysis::event_loops::{EventLoops, Hold, callback_frames};
 use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
-use crate::analysis::why::code;
 use crate::file::Recording;
 
 pub(super) const REPORT: Report = Report {

@@ -10,10 +10,10 @@ use std::ops::Range;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::analysis::code;
 use crate::analysis::gpu::{Activity, MAX_SAMPLE_NS, Mode};
 use crate::analysis::launches::{Call, Join, Launchers};
 use crate::analysis::stats::{Cell, GroupBy, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
-use crate::analysis::why::code;
 use crate::file::Recording;
 use crate::model::{Event, Label, Language, Measure, Process, StackId, StackTable, Time};
 

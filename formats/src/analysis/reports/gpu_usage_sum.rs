@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use crate::analysis::stats::{Cell, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
 use crate::file::Recording;
-use crate::model::{Batch, Kind, ProcessId, Time};
+use crate::model::{Batch, Kind, Process, ProcessId, Time};
 
 pub(super) const REPORT: Report = Report {
     name: "gpu_usage_sum",
@@ -40,7 +40,8 @@ impl Series {
 
 fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
     let (window, mut all) = (query.selection.window(), BTreeMap::<(Option<ProcessId>, String, String), Series>::new());
-    for process in query.selection.processes(recording).filter(|it| recording.session_of(it).has_gpu_counters) {
+    let may_have_any = |process: &&Process| process.cuda.is_some() || recording.session_of(process).has_gpu_counters;
+    for process in query.selection.processes(recording).filter(may_have_any) {
         let (mut own, mut batch) = (BTreeMap::new(), Batch::default());
         for kind in [Kind::GpuMemory, Kind::GpuMetric] {
             for number in 0..recording.chunk_times(process).count() {

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::io;
 
 use crate::analysis::call_tree::CallTree;
+use crate::analysis::code;
 use crate::analysis::profile::{FunctionTimes, Profile};
 use crate::analysis::stats::{Cell, Owner, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
-use crate::analysis::why::code;
 use crate::file::Recording;
 use crate::model::naming::RESOURCE_TRACKER;
 use crate::model::{Frame, Kind, Language, Process, Program};

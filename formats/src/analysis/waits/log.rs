@@ -29,7 +29,14 @@ impl<'a> WaitLog<'a> {
     pub fn open(threads: &'a Threads<'a>, window: RangeInclusive<Time>) -> io::Result<Self> {
         let (holders, sampled) = (Holders::new(&threads.processes), SampledWaits::read(threads, &window)?);
         let cuts = threads.part().captured().map(|(_, end)| end).collect();
-        Ok(Self { threads, gpu: GpuLog::read(threads)?, holders, calls: Calls::new(threads, window), sampled, cuts })
+        Ok(Self {
+            threads,
+            gpu: GpuLog::read(threads.recording, &threads.processes)?,
+            holders,
+            calls: Calls::new(threads, window),
+            sampled,
+            cuts,
+        })
     }
 
     /// Frees all but what it knows of GPUs.

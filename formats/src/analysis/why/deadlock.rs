@@ -3,9 +3,10 @@
 use std::io;
 
 use super::answer::{Cause, CauseKind};
+use super::failure;
 use super::parties::{Place, Places};
 use super::segments::{ChainId, Segments};
-use super::{code, failure};
+use crate::analysis::code;
 use crate::analysis::path::{Activity, Step};
 use crate::analysis::waits::Threads;
 use crate::model::{Deadlock, DeadlockMember, ObjectKind, WaitObject, text};

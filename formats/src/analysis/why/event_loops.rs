@@ -10,8 +10,8 @@ use std::ops::{AddAssign, RangeInclusive};
 use itertools::Itertools;
 
 use super::answer::{LoopCause, LoopCauseKind};
-use super::code;
 use super::parties::{Place, name};
+use crate::analysis::code;
 use crate::analysis::event_loops::{Await, EventLoops, Hold, callback_frames};
 use crate::analysis::waits::Threads;
 use crate::model::{Frame, Process, Time, text};

@@ -6,8 +6,8 @@
 use std::io;
 
 use super::answer::{Cause, CauseKind};
-use super::code;
 use super::parties::{Place, Places};
+use crate::analysis::code;
 use crate::analysis::crash;
 use crate::analysis::findings::{failed_execs, killed};
 use crate::analysis::waits::Threads;

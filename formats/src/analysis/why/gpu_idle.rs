@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use super::answer::CauseKind;
 use super::attribute::{self, Work};
-use super::code::{self, Topic};
 use super::phases;
 use super::segments::Segments;
+use crate::analysis::code::{self, Topic};
 use crate::analysis::gpu::GpuLog;
 use crate::analysis::launches::runs_backward_pass;
 use crate::analysis::waits::{ThreadId, Threads, WaitLog};
@@ -27,7 +27,7 @@ pub(crate) struct Idleness {
 
 /// The idle time of each device that was used, by its label. Only the selected processes' launches count.
 pub(crate) fn of_each_device(threads: &Threads, selection: &Selection) -> io::Result<Vec<(String, Idle)>> {
-    let devices = GpuLog::devices_of(threads);
+    let devices = GpuLog::devices_of(&threads.processes);
     devices.into_iter().map(|device| Ok((device.clone(), of_device(threads, selection, &device)?))).collect()
 }
 

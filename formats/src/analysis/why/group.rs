@@ -10,8 +10,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::answer::CauseKind;
 use super::attribute::{Amount, Attributed, Work, take_out};
-use super::code::{self, Topic, frames};
 use super::tools::Tools;
+use crate::analysis::code::{self, Topic, frames};
 use crate::analysis::waits::Threads;
 use crate::model::{Frame, Process, ProcessId, StackId, StackTable};
 

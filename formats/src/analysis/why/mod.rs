@@ -8,7 +8,6 @@
 
 mod answer;
 mod attribute;
-pub(crate) mod code;
 mod deadlock;
 mod event_loops;
 mod failure;
@@ -32,9 +31,9 @@ use self::parties::{Place, Places};
 pub use self::render::{brief, write, write_json};
 pub(crate) use self::render::{headlines, marked_headline, wrapped};
 use self::segments::Segments;
-use super::Selection;
 use super::path::{self, Command};
 use super::waits::{Threads, WaitLog};
+use super::{Selection, code};
 use crate::file::Recording;
 use crate::model::{Deadlock, StackTable, Status, Time, text};
 

@@ -4,7 +4,8 @@ use std::io;
 use std::ops::Range;
 
 use super::answer::Party;
-use super::{code, group};
+use super::group;
+use crate::analysis::code;
 use crate::analysis::crash::describe;
 use crate::analysis::waits::{ThreadId, Threads};
 use crate::model::{Frame, Language, Measure, StackId, StackTable, Time, WaitObject, text};

@@ -45,5 +45,5 @@ pub(super) fn busy_ns(threads: &Threads, gpu: &GpuLog, commands: &[Command], ste
         let ends = gaps.iter().skip(1).map(|gap| gap.during.start).chain(gpu.last_end(device));
         gaps.iter().zip(ends).map(|(gap, end)| within(gap.during.end..end)).sum()
     };
-    GpuLog::devices_of(threads).iter().map(busy_ns).max().unwrap_or(0)
+    GpuLog::devices_of(&threads.processes).iter().map(busy_ns).max().unwrap_or(0)
 }

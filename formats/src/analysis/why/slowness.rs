@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::answer::{Cause, CauseKind, Party};
 use super::attribute::{Amount, Work};
-use super::code::{self, Topic};
 use super::group::{self, Group};
 use super::parties::{Place, Places, name};
 use super::segments::{ChainId, Segments};
 use super::waiters::TypicalWait;
+use crate::analysis::code::{self, Topic};
 use crate::analysis::crash::describe;
 use crate::analysis::event_loops;
 use crate::analysis::waits::{ThreadId, Threads};

@@ -8,9 +8,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::critical::{CriticalPath, DISK_SLACK};
 use super::{Run, intervals, states};
+use crate::analysis::code;
 use crate::analysis::diff::item::{Amount, Function, Item, Key, Kind};
 use crate::analysis::diff::names;
-use crate::analysis::why::code;
 use crate::model::{Frame, Language, Measure, Process, SampleSpan, StackId, StackTable, ThreadState, Time};
 
 /// The time between wall samples by default. They are further apart while the whole tree is idle.

@@ -27,7 +27,7 @@ macro_rules! export_stubs {
     )*) => {
         arch::export_libc_stubs!(
             on_call,
-            [LockMutex => on_lock, UnlockMutex => on_unlock, UnlockRw => on_rwlock_unlock, Notify => on_notify,];
+            [LockMutex => on_lock, UnlockMutex => on_unlock, LockRw => on_rwlock, UnlockRw => on_rwlock_unlock, Notify => on_notify,];
             $($name $action $(since $since)? $(moved $moved)? $(export $export)?;)*
         );
     };
@@ -72,6 +72,7 @@ macro_rules! lock_handlers {
 lock_handlers! {
     on_lock unless mutex_is_locked,
     on_unlock unless mutex_has_waiters,
+    on_rwlock unless rwlock_is_held,
     on_rwlock_unlock unless rwlock_has_waiters,
     on_notify unless condition_may_have_waiters,
 }
