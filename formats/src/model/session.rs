@@ -22,6 +22,9 @@ pub struct Session {
     pub clock: String,
     /// How many CPUs the job could use, by its affinity and its cgroup's quota.
     pub cpus: Option<u32>,
+    /// How many the host had online.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host_cpus: Option<u32>,
     /// Why ptrace was refused, and the fix, if it was.
     pub ptrace_denied: Option<String>,
     /// forkline's own rank, if a launcher such as `mpirun` or `srun` started it.

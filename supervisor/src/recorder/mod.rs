@@ -69,6 +69,10 @@ struct Recorder {
 
 impl Recorder {
     fn apply(&mut self, pid: Pid, time: Time, event: Event) {
+        if matches!(event, Event::Born(_) | Event::Exec(_)) {
+            // A reading of all rings that came before this report could not open the new program's.
+            self.processes.senders.rings_read_at = self.processes.senders.rings_read_at.min(time);
+        }
         if let Some(id) = self.processes.find(pid) {
             if let Event::Dying(dying) = event {
                 return self.sources.offer_dying(id, *dying);

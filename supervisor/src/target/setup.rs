@@ -11,6 +11,8 @@ use forkline_shm_ring::gate::Policy;
 use forkline_tracer::{Domains, Injector, Payload, PayloadOptions, RequestReceiver, Tracer, TracerHandle};
 
 use super::dump;
+use nix::unistd::{SysconfVar, sysconf};
+
 use super::observer::Forwarder;
 use super::robust_list::RobustList;
 use crate::failure::say;
@@ -119,6 +121,7 @@ pub fn new_session(clock: &Clock, scope: Scope) -> Session {
         start_monotonic_ns: clock.origin_monotonic_ns(),
         clock: clock.source_name().to_owned(),
         cpus: std::thread::available_parallelism().ok().map(|count| count.get() as u32),
+        host_cpus: sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten().map(|count| count as u32),
         scope,
         rank: privacy::RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()),
         ..Session::default()

@@ -87,5 +87,5 @@ fn a_join_on_text_id_finds_the_registered_strings_alone() {
     let recent = "SELECT abs(unixepoch(utcTime) - unixepoch()) < 600 AND utcEpochNs / 1000000000 = unixepoch(utcTime)
                   FROM TARGET_INFO_SESSION_START_TIME";
     assert!(recorded.one::<bool>(recent));
-    assert_eq!(recorded.rows("SELECT name FROM TARGET_INFO_SYSTEM_ENV"), ["Hostname"]);
+    assert_eq!(recorded.rows("SELECT name FROM TARGET_INFO_SYSTEM_ENV"), ["Hostname", "CpuCores"]);
 }

@@ -25,11 +25,15 @@ pub(super) fn insert(db: &Connection, recording: &Recording, selection: &Selecti
     db.execute("INSERT INTO ANALYSIS_DETAILS VALUES (0, ?2 - ?1, ?1, ?2)", (start, stop))?;
     db.execute(
         "INSERT INTO TARGET_INFO_SESSION_START_TIME
-         VALUES (?1, strftime('%Y-%m-%dT%H:%M:%S', ?1 / 1000000000, 'unixepoch'), NULL)",
-        [recording.session().start_realtime_ns as i64],
+         VALUES (?1, strftime('%Y-%m-%dT%H:%M:%S', ?1 / 1000000000, 'unixepoch'), NULL, nullif(?2, 0))",
+        [recording.session().start_realtime_ns, recording.session().start_monotonic_ns].map(|ns| ns as i64),
     )?;
-    for host in (0_i64..).zip(recording.hosts()) {
-        db.execute("INSERT INTO TARGET_INFO_SYSTEM_ENV VALUES (?, 'Hostname', ?)", host)?;
+    for (id, host) in (0_i64..).zip(recording.hosts()) {
+        db.execute("INSERT INTO TARGET_INFO_SYSTEM_ENV VALUES (?, 'Hostname', ?)", (id, host))?;
+        let process = recording.tree().iter().find(|process| recording.host_of(process) == host);
+        if let Some(cpus) = process.and_then(|process| recording.session_of(process).host_cpus) {
+            db.execute("INSERT INTO TARGET_INFO_SYSTEM_ENV VALUES (?, 'CpuCores', ?)", (id, cpus))?;
+        }
     }
     if !db.query_row(HAS_GRAPH, [], |row| row.get(0))? {
         db.execute_batch(CREATE_GRAPH_NODES)?;
@@ -55,7 +59,8 @@ fn insert_gpus(db: &Connection, recording: &Recording, selection: &Selection) ->
 }
 
 fn columns(device: &Device) -> Vec<Sql> {
-    let texts = [&device.name, &device.uuid].map(|text| Some(text.clone()).filter(|text| !text.is_empty()).into());
+    let texts = [&device.name, device.uuid.trim_start_matches("GPU-")];
+    let texts = texts.map(|text| Some(text.to_owned()).filter(|text| !text.is_empty()).into());
     let numbers = device.hardware.map_or([const { Sql::Null }; 7], |it| {
         let [l2_cache, clock_khz, count, major, minor] =
             [it.l2_cache, it.clock_khz, it.multiprocessors, it.capability[0], it.capability[1]].map(u64::from);
