@@ -34,7 +34,10 @@ async function stripOf(page, pid, ...milliseconds) {
 }
 
 export async function workers(page) {
-  assert.match(await page.text("#cards"), /^58%train.py --rank=3 .* waited for the GPU.*GPU busy43% to 82% in 4 processesLeast in pid 103/);
+  assert.match(
+    await page.text("#cards"),
+    /^58%train.py --rank=3 .* waited for the GPU.*GPU busy43% to 82% in 4 processesLeast in pid 103/,
+  );
   assert.equal((await page.texts(".name.process")).length, 5);
   assert.match(await page.text(".name.process:has(+ .name.thread)"), /--rank=2/, "the least busy one is open");
   const gpu = "GPU-a2a2a2a2 (NVIDIA H100 80GB HBM3)";

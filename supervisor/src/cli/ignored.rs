@@ -12,8 +12,9 @@ pub trait OptionList {
     const LISTS: &[&str];
 }
 
-const ON_TARGET: &str = "backtrace:b cpuctxsw cuda-event-trace? cuda-flush-interval cuda-graph-trace cuda-trace-all-apis? \
-    cuda-trace-scope cuda-um-cpu-page-faults? cuda-um-gpu-page-faults? cudabacktrace cpu-core-events cpu-core-metrics \
+const ON_TARGET: &str = "backtrace:b cpuctxsw cuda-event-trace? cuda-flush-interval cuda-graph-trace \
+    cuda-trace-all-apis? cuda-trace-scope \
+    cuda-um-cpu-page-faults? cuda-um-gpu-page-faults? cudabacktrace cpu-core-events cpu-core-metrics \
     cpu-socket-events cpu-socket-metrics dask debug-symbols discard-environment? enable event-sample \
     event-sampling-frequency flush-on-cudaprofilerstop? ftrace gpu-metrics-set gpu-video-device gpuctxsw? \
     ib-switch-metrics-device inherit-environment:n? isr? mpi-impl nic-metrics? opengl-gpu-workload? os-events \

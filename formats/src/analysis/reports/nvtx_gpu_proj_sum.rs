@@ -1,4 +1,4 @@
-//! NVTX ranges and Python calls as a GPU saw them: from the first operation that a range launched to the end of the last.
+//! NVTX ranges and Python calls as a GPU saw them: from the first operation that one launched to the end of the last.
 
 use std::collections::hash_map::Entry;
 use std::io;

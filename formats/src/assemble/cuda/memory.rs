@@ -20,7 +20,7 @@ pub(super) struct Change {
 pub(super) struct Allocations {
     /// Each thread has its own buffer, so these are in no order.
     pub pending: Vec<Change>,
-    /// By address, each with its device. What was allocated before an attach is missing, so its release changes nothing.
+    /// By address, each with its device. What was allocated before an attach is missing, and so is its release.
     live: FxHashMap<u64, (u32, u64)>,
     totals: FxHashMap<u32, u64>,
     latest: Time,

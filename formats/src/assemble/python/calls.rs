@@ -53,8 +53,8 @@ impl PythonCalls {
         self.0.push(Call { frame: Frame(record.arg), open, span });
     }
 
-    /// Returns how many calls have ended. One that began before a fork or a window is not there to end. Calls inside the
-    /// one that ends have lost their own ends, or belong to another greenlet.
+    /// Returns how many calls have ended. One that began before a fork or a window is not there to end. Calls inside
+    /// the one that ends have lost their own ends, or belong to another greenlet.
     #[inline(always)]
     pub fn leave(&mut self, record: &Decoded, since: Range<Time>, spans: &mut Spans, output: &mut Output) -> usize {
         let Some(depth) = self.0.iter().rposition(|call| call.frame == Frame(record.arg)) else { return 0 };

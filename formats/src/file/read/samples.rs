@@ -29,8 +29,8 @@ impl Recording {
         self.sample_chunks.contains_key(&process.id)
     }
 
-    /// Hands `visit` the samples of the process's threads, with their stacks interned in `table`. Each of a thread's two
-    /// series is in order of time.
+    /// Hands `visit` the samples of the process's threads, with their stacks interned in `table`. Each of a thread's
+    /// two series is in order of time.
     pub(crate) fn read_samples<E: From<io::Error>>(
         &self,
         process: &Process,
