@@ -97,6 +97,12 @@ pub struct Taker {
     pub is_proven: bool,
 }
 
+/// Whether two notes are of one key and one thread, whatever their phases.
+#[inline(always)]
+fn is_same_waker(a: u64, b: u64) -> bool {
+    (a ^ b) & (CHECK_MASK | TID_MASK) == 0
+}
+
 /// A view of an arena's link table.
 #[derive(Clone, Copy)]
 pub struct Links<'a> {
@@ -117,17 +123,23 @@ impl<'a> Links<'a> {
     #[inline(always)]
     pub fn note_wake(&self, key: Key, Wake { tid, tick, phase }: Wake) {
         if let Some([who, when]) = key.entry_in(self.wakes) {
-            when.store(tick, Relaxed);
-            who.store(key.check() | (phase as u64) << FLAGS_SHIFT | u64::from(tid) & TID_MASK, Release);
+            let new = key.check() | (phase as u64) << FLAGS_SHIFT | u64::from(tid) & TID_MASK;
+            // An earlier waker's id must not be read with this tick.
+            if !is_same_waker(who.load(Relaxed), new) {
+                who.store(0, Relaxed);
+            }
+            when.store(tick, Release);
+            who.store(new, Release);
         }
     }
 
     /// If two threads note a wake at once, this may pair the id of one with the tick of the other.
     pub fn last_wake(&self, key: Key) -> Option<Wake> {
         let [who, when] = key.entry_in(self.wakes)?;
-        let who = Some(who.load(Acquire)).filter(|who| who & CHECK_MASK == key.check())?;
+        let (first, tick) = (who.load(Acquire), when.load(Acquire));
+        let who = Some(first).filter(|&it| it & CHECK_MASK == key.check() && is_same_waker(it, who.load(Relaxed)))?;
         let phase = *[Phase::Done, Phase::InCall, Phase::Closed].get((who >> FLAGS_SHIFT & 3) as usize)?;
-        Some(Wake { tid: (who & TID_MASK) as u32, tick: when.load(Relaxed), phase })
+        Some(Wake { tid: (who & TID_MASK) as u32, tick, phase })
     }
 
     /// Leaves a number for another process to find, until a key that collides takes its place.

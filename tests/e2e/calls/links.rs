@@ -39,8 +39,9 @@ fn assert_waits(expected: &str, waits: &[String]) {
         let is_it = |wait: &String| matches(pattern, wait) || (line != pattern && matches(&with_no_waker, wait));
         let function = pattern.split('|').next().unwrap();
         let Some(at) = rest.iter().position(is_it) else {
-            let similar = Vec::from_iter(rest.iter().filter(|wait| wait.starts_with(function)).take(8));
-            panic!("no {line} among {similar:#?}");
+            let similar = Vec::from_iter(waits.iter().filter(|wait| wait.starts_with(function)).take(40));
+            let lines = Vec::from_iter(expected.lines().filter(|line| line.contains(function)).take(40));
+            panic!("no {line} in its turn among {similar:#?}, for {lines:#?}");
         };
         *was_ever_seen.entry(function).or_insert(false) |= matches(pattern, &rest[at]);
         rest = &rest[at + 1..];
