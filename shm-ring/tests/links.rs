@@ -66,3 +66,15 @@ fn a_table_that_is_garbage_or_empty_names_nobody() {
         assert_eq!((links.last_wake(key), links.holder(key), links.alias(key)), (None, None, None));
     }
 }
+
+#[test]
+fn a_note_that_is_being_replaced_is_never_read_half_new() {
+    let words = words(64, 0);
+    let (links, key) = (Links::new(&words).unwrap(), Key::private(1, 64));
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| (1..1 << 21).for_each(|tid| links.note_wake(key, wake(tid))));
+        while !writer.is_finished() {
+            assert!(links.last_wake(key).is_none_or(|found| found == wake(found.tid)));
+        }
+    });
+}
