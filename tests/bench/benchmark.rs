@@ -6,6 +6,7 @@ mod measure;
 mod processes;
 mod reports;
 mod scale;
+mod servers;
 // The benchmark uses only part of it.
 #[allow(dead_code, unused_imports, unused_macros)]
 #[path = "../support/mod.rs"]
@@ -21,17 +22,23 @@ const USUAL: &[(&str, Benchmark)] = &[
     ("range", events::range),
     ("outside", events::outside_a_window),
     ("hook", events::hook),
+    ("lock", events::lock),
     ("python-call", events::python_call),
     ("drain", events::drain),
     ("fork-exec", processes::fork_exec),
+    ("threads", processes::threads),
+    ("timer", processes::timer),
     ("start", processes::start),
     ("idle", processes::idle),
     ("pool", jobs::pool),
     ("sampling", jobs::sampling),
+    ("sampler", jobs::sampler),
     ("build", jobs::build),
     ("dd", jobs::dd),
     ("ping-pong", jobs::ping_pong),
     ("mutex", jobs::mutex),
+    ("nginx", servers::nginx),
+    ("pgbench", servers::pgbench),
     ("stats", reports::stats),
     ("memory", reports::memory),
     ("bounds", reports::bounds),
@@ -40,7 +47,7 @@ const USUAL: &[(&str, Benchmark)] = &[
     ("scale", scale::from_a_tenth),
 ];
 /// These run only if they are named.
-const LONG: &[(&str, Benchmark)] = &[("tenfold", scale::to_tenfold)];
+const LONG: &[(&str, Benchmark)] = &[("crowd", scale::crowd), ("tenfold", scale::to_tenfold)];
 
 fn main() -> ExitCode {
     let all = || USUAL.iter().chain(LONG);

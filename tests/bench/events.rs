@@ -69,7 +69,7 @@ pub fn range(score: &mut Score) {
     );
     lttng.finish();
     println!("20 million C push/pop pairs: floor {floor:.1} ns, forkline {ours:.1} ns, LTTng-UST {theirs:.0} ns");
-    score.at_most("times the floor", ours.over(&floor), 2.0);
+    score.at_most("times the floor", ours.over(&floor), 1.5);
     score.at_least("times cheaper than two LTTng-UST events", theirs.over(&ours), 8.0);
     score.at_most("bytes a range", recording_bytes(&lab) / RANGES as f64, 2.5);
 }
@@ -105,6 +105,21 @@ pub fn hook(score: &mut Score) {
     assert!(lab.sh("uftrace report").ok().stdout.contains(" 5000000 "));
     println!("5 million calls to an empty library function: forkline {ours:.1} ns, uftrace {theirs:.1} ns");
     score.at_least("times cheaper than uftrace", theirs.over(&ours), 4.0);
+}
+
+pub fn lock(score: &mut Score) {
+    let lab = Lab::new().with_build("thread_cost", "gcc -O2", "thread_cost");
+    // glibc leaves out the atomic instructions until a process has a second thread.
+    let [threaded, alone] = ["lock-threaded", "lock"].map(|mode| {
+        let run = |tool: &str| printed(&lab, &format!("{tool} ./thread_cost {mode} 30000000"));
+        interleave(ROUNDS, [&|| run(""), &|| if_whole(run("forkline profile -fo run"), &lab, 1, 0)])
+    });
+    println!(
+        "locking and unlocking a free mutex: untraced {:.2} ns, forkline {:.2} ns; with one thread: {:.2} ns and {:.2} ns",
+        threaded[0], threaded[1], alone[0], alone[1]
+    );
+    score.at_most("times untraced", threaded[1].over(&threaded[0]), 1.2);
+    score.at_most("times untraced, with one thread", alone[1].over(&alone[0]), 1.2);
 }
 
 pub fn python_call(score: &mut Score) {

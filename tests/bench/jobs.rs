@@ -1,6 +1,6 @@
 //! Whole jobs, from start to exit, with and without forkline.
 
-use crate::measure::{Score, Series, Totals, if_whole, interleave, printed, recording_bytes, seconds};
+use crate::measure::{Run, Score, Series, Totals, if_whole, interleave, printed, recording_bytes, seconds};
 use crate::support::Lab;
 
 const ROUNDS: usize = 15;
@@ -45,6 +45,28 @@ pub fn sampling(score: &mut Score) {
     sampled("forkline profile -fo run");
     let perf_bytes = lab.path("perf.data").metadata().unwrap().len() as f64;
     score.at_most("times the size of perf's file", recording_bytes(&lab) / perf_bytes, 0.05);
+}
+
+pub fn sampler(score: &mut Score) {
+    let (lab, tools) = (Lab::new().with("stays_busy.py"), std::env::var("FORKLINE_BENCH_ENV").unwrap());
+    let percent = |tool: &str| Run::of(&lab, &format!("exec {tool} python stays_busy.py 3")).tool_percent();
+    let sampled = |options: &str| {
+        let percent = percent(&format!("forkline profile -fo run {options}"));
+        assert!(lab.report("python_sum")[0]["Name"].as_str().unwrap().starts_with("collatz"));
+        percent
+    };
+    println!("the profiler's own CPU time beside one busy Python thread");
+    for (hz, limit) in [(100, 2.0), (1000, 10.0)] {
+        let frequency = format!("--python-sampling-frequency {hz}");
+        // py-spy fails if it is the first to find that its child has gone, so a shell takes its status.
+        let py_spy = format!("sh -c '\"$@\"; true' - {tools}/bin/py-spy record --nonblocking -r {hz} -f raw -o spy --");
+        let [python, both, theirs] = interleave(
+            5,
+            [&|| sampled(&format!("{frequency} --sample none")), &|| sampled(&frequency), &|| percent(&py_spy)],
+        );
+        println!(" at {hz} Hz: forkline {python:.1}% of a core, {both:.1}% with native stacks; py-spy {theirs:.1}%");
+        score.at_most("percent of a core for Python stacks", python.median(), limit);
+    }
 }
 
 pub fn build(score: &mut Score) {

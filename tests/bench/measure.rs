@@ -3,12 +3,20 @@
 use std::fmt;
 use std::time::Instant;
 
+use nix::sys::resource::{UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
 use serde::Deserialize;
 
 use crate::support::Lab;
 
 /// One figure from each round. It shows as its median.
-pub struct Series(Vec<f64>);
+pub struct Series<T = f64>(Vec<T>);
+
+impl<T> Series<T> {
+    pub fn map(&self, figure: impl Fn(&T) -> f64) -> Series {
+        Series(self.0.iter().map(figure).collect())
+    }
+}
 
 impl Series {
     pub fn median(&self) -> f64 {
@@ -34,7 +42,7 @@ impl fmt::Display for Series {
 }
 
 /// Each round takes every measurement once, and begins with another, so that order favours none.
-pub fn interleave<const N: usize>(rounds: usize, measurements: [&dyn Fn() -> f64; N]) -> [Series; N] {
+pub fn interleave<T, const N: usize>(rounds: usize, measurements: [&dyn Fn() -> T; N]) -> [Series<T>; N] {
     let mut all = [const { Series(Vec::new()) }; N];
     for index in (0..rounds).flat_map(|round| (round..round + N).map(|index| index % N)) {
         all[index].0.push(measurements[index]());
@@ -66,11 +74,37 @@ impl Score {
     }
 }
 
+/// What one run of a script took, in seconds.
+pub struct Run {
+    pub wall: f64,
+    /// Of the script and of all that it waited for.
+    pub cpu: f64,
+    stdout: Vec<u8>,
+}
+
+impl Run {
+    pub fn of(lab: &Lab, script: &str) -> Self {
+        let (began, cpu_before) = (Instant::now(), cpu_of_children());
+        let output = lab.command(script).output().unwrap();
+        assert!(output.status.success(), "{script}: {output:?}");
+        Self { wall: began.elapsed().as_secs_f64(), cpu: cpu_of_children() - cpu_before, stdout: output.stdout }
+    }
+
+    /// The percentage of a core that a tool took, around a program that prints its own CPU time.
+    pub fn tool_percent(&self) -> f64 {
+        let output = String::from_utf8_lossy(&self.stdout);
+        let own: f64 = output.lines().find_map(|line| line.parse().ok()).unwrap();
+        100.0 * (self.cpu - own) / self.wall
+    }
+}
+
+fn cpu_of_children() -> f64 {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+    (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6
+}
+
 pub fn seconds(lab: &Lab, script: &str) -> f64 {
-    let began = Instant::now();
-    let output = lab.command(script).output().unwrap();
-    assert!(output.status.success(), "{script}: {output:?}");
-    began.elapsed().as_secs_f64()
+    Run::of(lab, script).wall
 }
 
 /// The number that the script prints.
@@ -105,7 +139,7 @@ impl Totals {
 }
 
 /// A figure counts only if nothing is missing.
-pub fn if_whole(figure: f64, lab: &Lab, processes: usize, events: u64) -> f64 {
+pub fn if_whole<T>(figure: T, lab: &Lab, processes: usize, events: u64) -> T {
     assert_eq!(Totals::of(lab), Totals { processes, events, lost: 0 });
     figure
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use crate::measure::{Score, if_whole, seconds};
+use crate::measure::{Score, if_whole, interleave, seconds};
 use crate::support::Lab;
 
 /// Ten times the work may take this much more than ten times as long, for noise.
@@ -43,6 +43,19 @@ pub fn from_a_tenth(score: &mut Score) {
 
 pub fn to_tenfold(score: &mut Score) {
     measure_all(score, |size| size);
+}
+
+/// The kernel itself takes more than ten times as long for ten times the live processes, so that is the baseline.
+pub fn crowd(score: &mut Score) {
+    let (lab, load) = (Lab::new().with_build("crowds", "gcc -O2", "crowds"), &LOADS[1]);
+    let untraced = |size| seconds(&lab, &format!("exec ./crowds {} {size}", load.mode));
+    let ours = |size| run(&lab, load, size).seconds;
+    let [few, many, our_few, our_many] =
+        interleave(3, [&|| untraced(2_000), &|| untraced(20_000), &|| ours(2_000), &|| ours(20_000)]);
+    println!(
+        "2,000 and 20,000 live processes: untraced {few:.2} s and {many:.2} s, forkline {our_few:.2} s and {our_many:.2} s"
+    );
+    score.at_most("growth, over the untraced growth", our_many.over(&our_few) / many.over(&few), 1.2);
 }
 
 fn measure_all(score: &mut Score, smaller: fn(u64) -> u64) {
