@@ -9,7 +9,7 @@ use super::Selection;
 use super::crash::describe;
 use super::profile::Profile;
 use crate::file::Recording;
-use crate::model::{Frame, Language, MAX_TIME};
+use crate::model::{Frame, FrameId, Language, MAX_TIME};
 
 /// Where a recording's CPU time went.
 pub struct Hottest {
@@ -29,14 +29,19 @@ pub fn find(recording: &Recording) -> io::Result<Hottest> {
     {
         let profile = profile?;
         let python_threads = profile.python_threads();
+        let mut by_frame = FxHashMap::<_, u64>::default();
         for (&(tid, stack), times) in &profile.times {
-            let mut frames = profile.stacks.walk(stack).map(|frame| profile.stacks.frame(frame));
-            let (frame, ns) = match python_threads.contains(&tid) {
-                true => (frames.find(|frame| frame.language == Language::Python), times.on_cpu),
-                false => (frames.find(|frame| !frame.is_placeholder()), times.cpu_sampled),
+            let (mut frames, frame) = (profile.stacks.walk(stack), |&id: &FrameId| profile.stacks.frame(id));
+            let (innermost, ns) = match python_threads.contains(&tid) {
+                true => (frames.find(|id| frame(id).language == Language::Python), times.on_cpu),
+                false => (frames.find(|id| !frame(id).is_placeholder()), times.cpu_sampled),
             };
-            let total = match frame.filter(|_| ns > 0) {
-                Some(frame) => totals.entry(name(frame)).or_default(),
+            let total = by_frame.entry(innermost.filter(|_| ns > 0)).or_default();
+            *total = total.saturating_add(ns);
+        }
+        for (frame, ns) in by_frame {
+            let total = match frame {
+                Some(frame) => totals.entry(name(profile.stacks.frame(frame))).or_default(),
                 None => &mut unknown_ns,
             };
             *total = total.saturating_add(ns);

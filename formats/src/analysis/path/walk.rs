@@ -107,7 +107,8 @@ impl Walk {
         }
     }
 
-    /// Either goes back in time, though not beyond `floor`, or goes to a thread that the path has not left at this time.
+    /// Either goes back in time, though not beyond `floor`, or goes to a thread that the path has not left at this
+    /// time.
     fn pass_wait(
         &mut self,
         log: &WaitLog,

@@ -87,12 +87,12 @@ fn read_evidence(
     query: &Query,
     stacks: &mut StackTable,
 ) -> io::Result<Vec<(String, Evidence)>> {
-    let (spans, mut launchers) = (read_spans(recording, process, stacks)?, Launchers::default());
-    let join = Join::new(recording, process, |batch| {
-        let launches = batch.events.iter().filter(|event| batch.label(event).name.contains("Launch"));
-        launches.for_each(|event| launchers.count(event.tid));
-    })?;
-    let backward = launchers.backward_pass(process);
+    let Some(activity) = Activity::read(recording, process)? else { return Ok(Vec::new()) };
+    let (spans, mut launchers) = (read_spans(recording, process, &activity, stacks)?, Launchers::default());
+    for operation in activity.operations.iter().filter(|operation| operation.tid != 0) {
+        launchers.count(operation.tid);
+    }
+    let (backward, join) = (launchers.backward_pass(process), Join::new(recording, process, |_| {})?);
     let (mut names, mut all) = (IndexSet::<String, FxBuildHasher>::default(), BTreeMap::<usize, Evidence>::new());
     let keep = |label: &Label, event: &Event| {
         query.selection.overlaps(event.start, event.end).then(|| {
@@ -117,12 +117,13 @@ fn read_evidence(
 fn read_spans(
     recording: &Recording,
     process: &Process,
+    activity: &Activity,
     stacks: &mut StackTable,
 ) -> io::Result<FxHashMap<u32, Vec<Span>>> {
-    let (activity, mut spans) = (Activity::read(recording, process)?, FxHashMap::<u32, Vec<Span>>::default());
+    let mut spans = FxHashMap::<u32, Vec<Span>>::default();
     recording.read_samples(process, stacks, |_, span| {
         if let Measure::Wall(state) = span.measure {
-            let is_waiting = activity.as_ref().and_then(|it| it.mode_at(span.tid, span.start)) == Some(Mode::Waiting);
+            let is_waiting = activity.mode_at(span.tid, span.start) == Some(Mode::Waiting);
             let (is_launching, is_blocked) = (state.is_running() && !is_waiting, !state.is_running());
             let during = span.start..span.end;
             spans.entry(span.tid).or_default().push(Span { during, stack: span.stack, is_launching, is_blocked });

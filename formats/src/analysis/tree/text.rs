@@ -33,7 +33,8 @@ const LOST: usize = 5;
 const STATUS: usize = 6;
 type Cells = [String; HEADINGS.len()];
 
-/// Lines are made to fit `max_width` characters, if that is given, unless they are to be full. `out` needs no buffering.
+/// Lines are made to fit `max_width` characters, if that is given, unless they are to be full. `out` needs no
+/// buffering.
 pub fn write(recording: &Recording, options: &Options, out: impl Write, max_width: Option<usize>) -> io::Result<()> {
     let (kept, mut out) = (Kept::new(recording, options), BufWriter::new(out));
     let width = max_width.filter(|_| !options.is_full).unwrap_or(usize::MAX);

@@ -27,16 +27,14 @@ pub(crate) struct WaitLog<'a> {
 
 impl<'a> WaitLog<'a> {
     pub fn open(threads: &'a Threads<'a>, window: RangeInclusive<Time>) -> io::Result<Self> {
+        Self::with_gpu(threads, window, GpuLog::read(threads.recording, &threads.processes)?)
+    }
+
+    /// The same for a caller that has read what the GPUs did already.
+    pub fn with_gpu(threads: &'a Threads<'a>, window: RangeInclusive<Time>, gpu: GpuLog<'a>) -> io::Result<Self> {
         let (holders, sampled) = (Holders::new(&threads.processes), SampledWaits::read(threads, &window)?);
         let cuts = threads.part().captured().map(|(_, end)| end).collect();
-        Ok(Self {
-            threads,
-            gpu: GpuLog::read(threads.recording, &threads.processes)?,
-            holders,
-            calls: Calls::new(threads, window),
-            sampled,
-            cuts,
-        })
+        Ok(Self { threads, gpu, holders, calls: Calls::new(threads, window), sampled, cuts })
     }
 
     /// Frees all but what it knows of GPUs.

@@ -3,19 +3,18 @@
 //! A sample holds until the next, though its thread may have run and waited many times by then. So a stretch takes only
 //! samples that agree with what the hooks say of it, and one that has none takes the last that did.
 
-use std::collections::BTreeMap;
 use std::io;
 
 use rustc_hash::FxHashMap;
 
 use super::answer::CauseKind;
-use super::segments::{ChainId, Class, Segment, Segments};
+use super::segments::{Class, Segment, Segments};
+use super::unsampled::{CpuSamples, explain_unsampled, spread_over_cpu_samples};
+use super::work::{Amount, Attributed, Moments, Work};
 use crate::analysis::gpu::{Activity, GpuLog, Mode};
 use crate::analysis::launches::runs_backward_pass;
 use crate::analysis::waits::{Ending, ThreadId, Threads};
-use crate::model::{
-    Blocked, Language, Measure, ObjectKind, ProcessId, SampleSpan, StackId, StackTable, ThreadState, Time,
-};
+use crate::model::{Blocked, Language, Measure, ObjectKind, SampleSpan, StackId, StackTable, ThreadState, Time};
 
 const MS: Time = 1_000_000;
 /// A sample says nothing of more running time than this outside its own.
@@ -24,33 +23,6 @@ const MAX_HELD_NS: u64 = 100 * MS;
 const MIN_STOPPED_NS: u64 = 100 * MS;
 /// About how many [`Moments`] a path has.
 const MOMENTS: u64 = 4096;
-
-/// What some of the path's time went to.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Work {
-    /// `None` if the time is not explained.
-    pub kind: Option<CauseKind>,
-    pub thread: ThreadId,
-    pub stack: StackId,
-    pub chain: ChainId,
-    /// The position of what it waited on among [`Segments::objects`].
-    pub object: Option<u32>,
-    /// The child that it was spent on.
-    pub child: Option<ProcessId>,
-    pub is_start_up: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Amount {
-    pub ns: u64,
-    pub waits: u64,
-    /// From the start of its first stretch to the end of its last, if it has samples.
-    pub during: Option<(Time, Time)>,
-}
-
-pub(super) type Attributed = BTreeMap<Work, Amount>;
-/// Times that are spread evenly over the path, each with the work that it went to.
-pub(super) type Moments = Vec<(Work, Time)>;
 
 #[derive(Clone, Copy)]
 struct Span {
@@ -62,9 +34,6 @@ struct Span {
     blocked: Option<(ObjectKind, bool)>,
     mode: Option<Mode>,
 }
-
-/// Stacks with their time, by whether they are of a start-up and by what the thread was doing about a GPU.
-type CpuSamples = BTreeMap<(bool, Option<Mode>), BTreeMap<StackId, u64>>;
 
 /// One thread's stretches of the path, and the samples that overlap them.
 struct ThreadPath<'a> {
@@ -271,59 +240,5 @@ fn kind_of_sample(span: &Span) -> Option<CauseKind> {
         ThreadState::Stopped if span.end - span.start >= MIN_STOPPED_NS => Some(CauseKind::Outside),
         ThreadState::Stopped => Some(CauseKind::Cpu),
         ThreadState::Sleeping | ThreadState::GilWait => None,
-    }
-}
-
-pub(super) fn take_out<K: Ord, V>(map: &mut BTreeMap<K, V>, is_taken: impl Fn(&K) -> bool) -> BTreeMap<K, V> {
-    let (taken, kept) = std::mem::take(map).into_iter().partition(|(key, _)| is_taken(key));
-    *map = kept;
-    taken
-}
-
-/// Time in no known wait and with no sample is CPU time, or time queued, as far as the kernel's counts leave room.
-fn explain_unsampled(threads: &Threads, thread: ThreadId, own: &mut Attributed) {
-    let life = threads.life(thread);
-    let counted = life.thread.times.map(|times| (times.cpu_ns, times.queued_ns));
-    let (cpu_ns, queued_ns) = counted.unwrap_or((life.process.snapshot.cpu_ns.unwrap_or(0), 0));
-    let is_unsampled = |work: &Work| work.kind.is_none() && work.object.is_none() && work.stack == StackId::EMPTY;
-    let unsampled = take_out(own, is_unsampled);
-    let total: u64 = unsampled.values().map(|amount| amount.ns).sum();
-    // A brief process spends a good part of its life in stops, which the kernel does not count.
-    let whole = (cpu_ns as f64 + queued_ns as f64).max(total as f64 / 2.0).max(1.0);
-    for (work, Amount { ns, .. }) in unsampled {
-        let [on_cpu, queued] = [cpu_ns, queued_ns].map(|part| (ns as f64 * part as f64 / whole) as u64);
-        let parts = [
-            (Some(CauseKind::Cpu), on_cpu),
-            (Some(CauseKind::Queued), queued),
-            (None, ns.saturating_sub(on_cpu + queued)),
-        ];
-        for (kind, ns) in parts {
-            own.entry(Work { kind, ..work }).or_default().ns += ns;
-        }
-    }
-}
-
-/// Divides running time that has no stack among the stacks of the thread's CPU samples.
-fn spread_over_cpu_samples(all: &CpuSamples, own: &mut Attributed) {
-    let kinds = |mode| match mode {
-        None => &[CauseKind::Cpu, CauseKind::Queued, CauseKind::Gil][..],
-        Some(Mode::Launching) => &[CauseKind::Launch],
-        Some(Mode::Syncing) => &[CauseKind::Sync],
-        Some(Mode::Waiting) => &[CauseKind::Gpu],
-    };
-    let each =
-        all.iter().flat_map(|(&(is_start_up, mode), cpu)| kinds(mode).iter().map(move |&it| (it, is_start_up, cpu)));
-    for (kind, is_start_up, cpu) in each {
-        let total: u64 = cpu.values().sum();
-        let is_bare = |work: &Work| {
-            (work.kind, work.is_start_up, work.stack, work.child) == (Some(kind), is_start_up, StackId::EMPTY, None)
-        };
-        let bare = take_out(own, |work| total > 0 && is_bare(work));
-        let Some((&main, _)) = bare.iter().max_by_key(|(_, amount)| amount.ns) else { continue };
-        let ns: u64 = bare.values().map(|amount| amount.ns).sum();
-        for (&stack, &weight) in cpu {
-            own.entry(Work { stack, ..main }).or_default().ns += (ns as f64 * weight as f64 / total as f64) as u64;
-        }
-        own.entry(main).or_default().waits += bare.values().map(|amount| amount.waits).sum::<u64>();
     }
 }

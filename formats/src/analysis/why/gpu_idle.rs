@@ -5,11 +5,11 @@ use std::io;
 use std::ops::Range;
 
 use super::answer::CauseKind;
-use super::attribute::{self, Work};
-use super::phases;
 use super::segments::Segments;
+use super::work::Work;
+use super::{attribute, phases};
 use crate::analysis::code::{self, Topic};
-use crate::analysis::gpu::GpuLog;
+use crate::analysis::gpu::{Gap, GpuLog};
 use crate::analysis::launches::runs_backward_pass;
 use crate::analysis::waits::{ThreadId, Threads, WaitLog};
 use crate::analysis::{Selection, path};
@@ -27,17 +27,25 @@ pub(crate) struct Idleness {
 
 /// The idle time of each device that was used, by its label. Only the selected processes' launches count.
 pub(crate) fn of_each_device(threads: &Threads, selection: &Selection) -> io::Result<Vec<(String, Idle)>> {
-    let devices = GpuLog::devices_of(&threads.processes);
-    devices.into_iter().map(|device| Ok((device.clone(), of_device(threads, selection, &device)?))).collect()
+    let (mut gpu, mut all) = (GpuLog::read(threads.recording, &threads.processes)?, Vec::new());
+    for device in GpuLog::devices_of(&threads.processes) {
+        let gaps = gpu.gaps(&device);
+        if !gaps.is_empty() {
+            let mut log = WaitLog::with_gpu(threads, selection.window(), gpu)?;
+            let (segments, mut idle) = follow_launches(&mut log, selection, &gaps)?;
+            gpu = log.into_gpu();
+            add_causes(threads, &gpu, &segments, &mut idle)?;
+            all.push((device, idle));
+        }
+    }
+    Ok(all)
 }
 
 type Idle = BTreeMap<Idleness, u64>;
 
-fn of_device(threads: &Threads, selection: &Selection, device: &str) -> io::Result<Idle> {
-    let window = selection.window();
-    let mut log = WaitLog::open(threads, window.clone())?;
-    let gaps = log.gpu.gaps(device);
-    let Some(first) = gaps.first() else { return Ok(Idle::new()) };
+/// The path that led to each launch, and the time of the gaps that is on no such path. There is at least one gap.
+fn follow_launches(log: &mut WaitLog, selection: &Selection, gaps: &[Gap]) -> io::Result<(Segments, Idle)> {
+    let (threads, window, first) = (log.threads, selection.window(), &gaps[0]);
     let start_up = log.gpu.of(first.process).and_then(|activity| activity.start_up).map(|(end, _)| end);
     let steady_from =
         if phases::has_start_of(threads, first.process) { start_up.unwrap_or(first.during.end) } else { 0 };
@@ -58,7 +66,7 @@ fn of_device(threads: &Threads, selection: &Selection, device: &str) -> io::Resu
             add("launch latency", launched..end);
             let mut followed_to = launched;
             if let Some(thread) = threads.find_in(gap.process, gap.tid, launched) {
-                path::follow_thread(&mut log, thread, start..launched, |step| {
+                path::follow_thread(log, thread, start..launched, |step| {
                     followed_to = step.during.start;
                     segments.add(step);
                 })?;
@@ -66,13 +74,17 @@ fn of_device(threads: &Threads, selection: &Selection, device: &str) -> io::Resu
             add(UNEXPLAINED, start..followed_to);
         }
     }
+    Ok((segments, idle))
+}
+
+fn add_causes(threads: &Threads, gpu: &GpuLog, segments: &Segments, idle: &mut Idle) -> io::Result<()> {
     let mut stacks = StackTable::default();
-    let (attributed, _) = attribute::attribute(threads, &log.into_gpu(), &segments, Time::MAX, &mut stacks)?;
+    let (attributed, _) = attribute::attribute(threads, gpu, segments, Time::MAX, &mut stacks)?;
     for (work, amount) in attributed {
         *idle.entry(describe(threads, &work, &code::frames(&stacks, work.stack))).or_default() += amount.ns;
     }
     idle.retain(|_, ns| *ns > 0);
-    Ok(idle)
+    Ok(())
 }
 
 const UNEXPLAINED: &str = "not explained";

@@ -9,8 +9,8 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::answer::CauseKind;
-use super::attribute::{Amount, Attributed, Work, take_out};
 use super::tools::Tools;
+use super::work::{Amount, Attributed, Work, take_out};
 use crate::analysis::code::{self, Topic, frames};
 use crate::analysis::waits::Threads;
 use crate::model::{Frame, Process, ProcessId, StackId, StackTable};

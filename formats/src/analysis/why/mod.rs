@@ -9,28 +9,32 @@
 mod answer;
 mod attribute;
 mod deadlock;
+mod details;
 mod event_loops;
 mod failure;
 pub(crate) mod gpu_idle;
 mod group;
+mod headline;
 mod parties;
 mod phases;
 mod render;
 mod segments;
 mod slowness;
 mod tools;
+mod unsampled;
 mod waiters;
+mod work;
 
 use std::io;
 use std::ops::Range;
 
 pub use self::answer::{Answer, Cause, CauseKind, LoopCause, LoopCauseKind, Party, SteadyPhase};
-use self::attribute::{Amount, Work};
 pub(crate) use self::failure::cause as failure_of;
 use self::parties::{Place, Places};
 pub use self::render::{brief, write, write_json};
 pub(crate) use self::render::{headlines, marked_headline, wrapped};
 use self::segments::Segments;
+use self::work::{Amount, Work};
 use super::path::{self, Command};
 use super::waits::{Threads, WaitLog};
 use super::{Selection, code};
@@ -75,7 +79,7 @@ fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>>
     let (wall_ns, mut stacks) = (commands.iter().map(Command::wall_ns).sum(), StackTable::default());
     let (mut attributed, moments) = attribute::attribute(threads, &gpu, &segments, wall_ns, &mut stacks)?;
     let steady_ns = steady.as_ref().map_or(wall_ns, |steady| phases::time_in(commands, steady));
-    let start_up = attribute::take_out(&mut attributed, |work| work.is_start_up);
+    let start_up = work::take_out(&mut attributed, |work| work.is_start_up);
     let (mut groups, mut unexplained) = (Vec::new(), Vec::new());
     let explained_ns = [(attributed, steady_ns), (start_up, wall_ns - steady_ns)].map(|(work, phase_ns)| {
         let (all, rest) = group::group(threads, &stacks, work, phase_ns);
@@ -137,7 +141,7 @@ fn deadlocks(
         let is_in_span = deadlock.found <= span.end || span.end >= threads.part().end;
         if (!waits.is_empty() || (!has_succeeded && is_in_span)) && causes.len() < MAX_CAUSES {
             let time_ns = if waits.is_empty() { lasted_ns } else { group::total(&waits) };
-            let chain = slowness::heaviest(&waits, |work| Some(work.chain)).flatten();
+            let chain = work::heaviest(&waits, |work| Some(work.chain)).flatten();
             causes.extend(deadlock::cause(threads, deadlock, time_ns, (segments, chain))?);
         }
     }
@@ -153,7 +157,7 @@ fn largest_wait(
     work: &[(Work, Amount)],
 ) -> Option<String> {
     let key = |work: &Work| Some((work.thread, work.stack, work.object?));
-    let (thread, stack, object) = slowness::heaviest(work, key)?;
+    let (thread, stack, object) = work::heaviest(work, key)?;
     let its = work.iter().filter(|(work, _)| key(work) == Some((thread, stack, object)));
     let place = Place { thread, frames: code::frames(stacks, stack).into_iter().cloned().collect() };
     let verb = format!("waited on {}", segments.objects[object as usize]);

@@ -1,4 +1,5 @@
-//! Tells tools, such as compilers, from the user's programs. A tool is slow for what it was given, not for its functions.
+//! Tells tools, such as compilers, from the user's programs. A tool is slow for what it was given, not for its
+//! functions.
 
 use rustc_hash::FxHashMap;
 

@@ -10,10 +10,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::attribute::{Moments, Work};
 use super::group::Group;
 use super::segments::Segments;
 use super::slowness::{culprit, span};
+use super::work::{Moments, Work};
 use crate::analysis::waits::{ThreadId, ThreadWait, Threads};
 use crate::model::{Blocked, ObjectKind, ProcessId, SampleSpan, StackId, StackTable, Time, WaitObject};
 
