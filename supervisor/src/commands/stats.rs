@@ -1,4 +1,4 @@
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -35,14 +35,28 @@ pub fn run(arguments: &Stats) -> Result<ExitCode> {
                 write_files(tables, format, &arguments.input.path().with_extension(""))?
             }
             (Some(base), _) => write_files(tables, format, base)?,
-            (None, TableFormat::Column) => {
-                stats::write_columns(tables, if arguments.all { Extent::All } else { Extent::Top }, out, width)?
+            (None, _) => {
+                let extent = if arguments.all { Extent::All } else { Extent::Top };
+                write(tables, format, Layout { extent, width, names_tables: arguments.report.len() != 1 }, out)?
             }
-            (None, TableFormat::Csv) => stats::write_csv(tables, out)?,
-            (None, TableFormat::Json) => stats::write_json(tables, arguments.report.len() != 1, out)?,
         }
         Ok(())
     })
+}
+
+struct Layout {
+    extent: Extent,
+    width: Option<usize>,
+    /// Whether JSON is an object with a member for each table.
+    names_tables: bool,
+}
+
+fn write(tables: Vec<Table>, format: TableFormat, layout: Layout, out: impl Write) -> io::Result<()> {
+    match format {
+        TableFormat::Column => stats::write_columns(tables, layout.extent, out, layout.width),
+        TableFormat::Csv => stats::write_csv(tables, out),
+        TableFormat::Json => stats::write_json(tables, layout.names_tables, out),
+    }
 }
 
 fn write_files(tables: Vec<Table>, format: TableFormat, base: &Path) -> Result<()> {
@@ -55,13 +69,9 @@ fn write_files(tables: Vec<Table>, format: TableFormat, base: &Path) -> Result<(
         let mut path = base.to_owned();
         path.as_mut_os_string().push(format!("_{}.{extension}", table.report.name));
         let (file, draft) = Draft::replacing(&path).with_context(|| format!("cannot write {}", path.display()))?;
-        match format {
-            TableFormat::Column => stats::write_columns(vec![table], Extent::All, file, None),
-            TableFormat::Csv => stats::write_csv(vec![table], file),
-            TableFormat::Json => stats::write_json(vec![table], false, file),
-        }
-        .and_then(|()| draft.keep())
-        .with_context(|| format!("cannot write {}", path.display()))?;
+        write(vec![table], format, Layout { extent: Extent::All, width: None, names_tables: false }, file)
+            .and_then(|()| draft.keep())
+            .with_context(|| format!("cannot write {}", path.display()))?;
         say(format_args!("wrote {}", path.display()));
     }
     Ok(())

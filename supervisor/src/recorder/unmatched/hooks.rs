@@ -12,24 +12,23 @@ use forkline_wire::hook::{self, Pattern};
 use goblin::elf::Elf;
 use goblin::elf::sym::{STT_FUNC, STT_GNU_IFUNC};
 
+use super::patterns::{MAX_NEAR_MISSES, MAX_TYPOS, Patterns, typos, without_wildcards};
+
 const MAX_LIBRARIES: usize = 2000;
 const MAX_PATH_BYTES: usize = 4096;
-const MAX_NEAR_MISSES: usize = 3;
 
 pub struct HookSearch {
-    patterns: Vec<String>,
-    /// A bit for each pattern that has matched somewhere.
-    matched: u64,
+    patterns: Patterns,
     libraries: BTreeSet<PathBuf>,
 }
 
 impl HookSearch {
     pub fn new(patterns: Vec<String>) -> Self {
-        Self { patterns, matched: 0, libraries: BTreeSet::new() }
+        Self { patterns: Patterns::new(patterns), libraries: BTreeSet::new() }
     }
 
     pub fn note_matches(&mut self, bits: u64) {
-        self.matched |= bits;
+        self.patterns.note_matches(bits);
     }
 
     /// `cwd` is that of the process which has loaded the library.
@@ -40,8 +39,7 @@ impl HookSearch {
     }
 
     pub fn unmatched(&self) -> Vec<UnmatchedHook> {
-        let unmatched = self.patterns.iter().enumerate().filter(|(index, _)| self.matched >> index & 1 == 0);
-        let mut nearest: Vec<_> = unmatched.map(|(_, pattern)| (pattern, BTreeSet::new())).collect();
+        let mut nearest: Vec<_> = self.patterns.unmatched().map(|pattern| (pattern, BTreeSet::new())).collect();
         if nearest.is_empty() {
             return Vec::new();
         }
@@ -83,12 +81,7 @@ fn for_each_function(path: &Path, visit: impl FnMut(&str)) -> Option<()> {
 /// 0 for the right name in another library or another case, then typos, then names that contain it.
 fn distance(pattern: &str, name: &str) -> Option<usize> {
     let glob = String::from_utf8_lossy(Pattern::parse(pattern.as_bytes()).symbol).to_lowercase();
-    let (name, letters) = (name.to_lowercase(), glob.replace(['*', '?'], ""));
-    if hook::matches(glob.as_bytes(), name.as_bytes()) {
-        return (!letters.is_empty()).then_some(0);
-    }
-    let compared = name.get(..letters.len()).filter(|_| glob.ends_with('*')).unwrap_or(&name);
-    let allowed = (letters.len() / 4).clamp(1, 3);
-    let typos = (compared.len().abs_diff(letters.len()) <= allowed).then(|| strsim::osa_distance(compared, &letters));
-    typos.filter(|&typos| typos <= allowed).or((letters.len() > 3 && name.contains(&letters)).then_some(allowed + 1))
+    let (name, letters) = (name.to_lowercase(), without_wildcards(&glob));
+    let is_contained = || letters.len() > 3 && name.contains(&letters);
+    typos(&glob, &name).filter(|_| !letters.is_empty()).or_else(|| is_contained().then_some(MAX_TYPOS + 1))
 }

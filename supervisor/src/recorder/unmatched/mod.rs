@@ -1,6 +1,7 @@
 //! What the user asked for by name and the tree never had, with the nearest names that it did have.
 
 mod hooks;
+mod patterns;
 mod python;
 mod ranges;
 

@@ -3,40 +3,34 @@
 use std::collections::BTreeSet;
 
 use forkline_formats::model::UnmatchedHook;
-use forkline_wire::hook::matches;
 use itertools::Itertools;
 
+use super::patterns::{MAX_NEAR_MISSES, Patterns, typos};
+
 const MAX_NAMES: usize = 100_000;
-const MAX_NEAR_MISSES: usize = 3;
 
 pub struct PythonSearch {
-    patterns: Vec<String>,
-    /// A bit for each pattern that has matched somewhere.
-    matched: u64,
+    patterns: Patterns,
     /// The functions that have run.
     names: BTreeSet<String>,
 }
 
 impl PythonSearch {
     pub fn new(patterns: Vec<String>) -> Self {
-        Self { patterns, matched: 0, names: BTreeSet::new() }
+        Self { patterns: Patterns::new(patterns), names: BTreeSet::new() }
     }
 
     pub fn note_matches(&mut self, bits: u64) {
-        self.matched |= bits;
-        if self.unmatched_patterns().next().is_none() {
+        self.patterns.note_matches(bits);
+        if self.patterns.have_all_matched() {
             self.names.clear();
         }
     }
 
     pub fn note_function(&mut self, name: String) {
-        if self.names.len() < MAX_NAMES && self.unmatched_patterns().next().is_some() {
+        if self.names.len() < MAX_NAMES && !self.patterns.have_all_matched() {
             self.names.insert(name);
         }
-    }
-
-    fn unmatched_patterns(&self) -> impl Iterator<Item = &String> {
-        self.patterns.iter().enumerate().filter(|(index, _)| self.matched >> index & 1 == 0).map(|(_, it)| it)
     }
 
     pub fn unmatched(&self) -> Vec<UnmatchedHook> {
@@ -45,7 +39,7 @@ impl PythonSearch {
             let near_misses = near.k_smallest(MAX_NEAR_MISSES).map(|(.., name)| name.clone()).collect();
             UnmatchedHook { pattern: pattern.clone(), near_misses }
         };
-        self.unmatched_patterns().map(report).collect()
+        self.patterns.unmatched().map(report).collect()
     }
 }
 
@@ -58,17 +52,6 @@ fn distance(pattern: &str, name: &str) -> Option<usize> {
     let in_order = wanted.iter().map(|wanted| parts.find_map(|part| typos(wanted, part))).sum::<Option<usize>>();
     let by_last_part = || Some(typos(wanted.last()?, name.rsplit('.').next()?)? + 2 * wanted.len());
     in_order.filter(|_| !wanted.is_empty()).or_else(by_last_part)
-}
-
-fn typos(glob: &str, part: &str) -> Option<usize> {
-    if matches(glob.as_bytes(), part.as_bytes()) {
-        return Some(0);
-    }
-    let letters = glob.replace(['*', '?'], "");
-    let compared = part.get(..letters.len()).filter(|_| glob.ends_with('*')).unwrap_or(part);
-    let allowed = (letters.len() / 4).clamp(1, 3);
-    let typos = (compared.len().abs_diff(letters.len()) <= allowed).then(|| strsim::osa_distance(compared, &letters));
-    typos.filter(|&typos| typos <= allowed)
 }
 
 #[cfg(test)]
