@@ -13,15 +13,14 @@ pub trait OptionList {
 }
 
 const ON_TARGET: &str = "backtrace:b cpuctxsw cuda-event-trace? cuda-flush-interval cuda-graph-trace \
-    cuda-trace-all-apis? cuda-trace-scope \
-    cuda-um-cpu-page-faults? cuda-um-gpu-page-faults? cudabacktrace cpu-core-events cpu-core-metrics \
-    cpu-socket-events cpu-socket-metrics dask debug-symbols discard-environment? enable event-sample \
-    event-sampling-frequency flush-on-cudaprofilerstop? ftrace gpu-metrics-set gpu-video-device gpuctxsw? \
-    ib-switch-metrics-device inherit-environment:n? isr? mpi-impl nic-metrics? opengl-gpu-workload? os-events \
-    osrt-backtrace-depth osrt-backtrace-stack-size osrt-backtrace-threshold osrt-file-access? python-backtrace \
-    python-functions-trace pytorch resolve-symbols? samples-per-backtrace sampling-period sampling-trigger \
-    show-output:w soc-metrics? stop-on-exit:x trace-fork-before-exec vulkan-gpu-workload accelerator-trace \
-    process-scope auto-report-name?";
+    cuda-trace-all-apis? cuda-trace-scope cuda-um-cpu-page-faults? cuda-um-gpu-page-faults? cudabacktrace \
+    cpu-core-events cpu-core-metrics cpu-socket-events cpu-socket-metrics dask debug-symbols discard-environment? \
+    enable event-sample event-sampling-frequency flush-on-cudaprofilerstop? ftrace gpu-metrics-set gpu-video-device \
+    gpuctxsw? ib-switch-metrics-device inherit-environment:n? isr? mpi-impl nic-metrics? opengl-gpu-workload? \
+    os-events osrt-backtrace-depth osrt-backtrace-stack-size osrt-backtrace-threshold osrt-file-access? \
+    python-backtrace python-functions-trace pytorch resolve-symbols? samples-per-backtrace sampling-period \
+    sampling-trigger show-output:w soc-metrics? stop-on-exit:x trace-fork-before-exec vulkan-gpu-workload \
+    accelerator-trace process-scope auto-report-name?";
 
 /// Of `profile` and `launch`.
 pub struct OfJob;

@@ -1,4 +1,5 @@
-//! Python stacks and calls. Most targets wait for their input, and the test lets them go once the growing recording has them.
+//! Python stacks and calls. Most targets wait for their input, and the test lets them go once the growing recording has
+//! them.
 
 mod asyncio;
 mod calls;

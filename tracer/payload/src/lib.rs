@@ -48,6 +48,10 @@ type Families = family_list![
 #[unsafe(link_section = ".init_array")]
 static CONSTRUCTOR: extern "C" fn() = load::on_constructor::<Families>;
 
+// The writable data begins with that section. From the start of a page, it is one page for each program to copy.
+#[cfg(in_target)]
+core::arch::global_asm!(".pushsection .init_array, \"aw\"", ".balign 4096", ".popsection");
+
 arch::pass_return_address!(
     /// Under glibc, every library calls this if anybody defines it, just before its constructors. It is meant for
     /// gprof. Here it reports each new library without a hook on `dlopen`, whose result depends on its caller.

@@ -244,7 +244,10 @@ impl<O: Observer> Tracer<O> {
     fn on_exiting(&mut self, stop: Stopped<Plain>) {
         let (tid, pid) = (stop.tid(), self.tracees[stop.tid()].process);
         failed_execs::on_exiting(&stop, &self.tracees, &mut self.observer);
-        snapshot::report_exiting(&stop, &self.tracees, &mut self.observer);
+        let speaks_for_process = tid == pid || self.tracees.is_last_live_thread(tid);
+        if speaks_for_process {
+            snapshot::report(&stop, pid, &self.tracees, &mut self.observer);
+        }
         let is_to_be_held = self.deaths.on_exiting(&stop, &self.tracees, &mut self.observer);
         if self.tracees.is_last_live_thread(tid) {
             self.sampler.on_process_exiting(pid, &self.tracees);
@@ -261,6 +264,11 @@ impl<O: Observer> Tracer<O> {
         } else if let Some(stop) = self.sampler.delay_exit(stop, &self.tracees, &self.signals.interrupts) {
             stop.resume(Resume::Run);
         }
+        // These stay in `/proc` until the tracer reaps the thread, so whoever joins it need not wait for them.
+        if !speaks_for_process {
+            snapshot::report_name(tid, pid, &mut self.observer);
+        }
+        snapshot::report_times(tid, pid, &mut self.observer);
         self.signals.restarts.forget(tid);
     }
 

@@ -115,6 +115,7 @@ impl<O: Observer> Tracer<O> {
             let has_no_children = self.tracees.collect_statuses(&mut batch).is_err();
             if !batch.is_empty() {
                 for (tid, status) in batch.drain(..) {
+                    idler.note_status(&status);
                     self.dispatch(tid, status);
                 }
             } else if has_no_children && !self.shutdown.waits_for_request() {
@@ -213,7 +214,7 @@ impl<O: Observer> Tracer<O> {
 
     fn idle(&mut self, idler: &mut Idler) {
         if let Some(pid) = self.births.take_newest_if_running(&self.tracees)
-            && idler.has_spare_cpu()
+            && idler.would_poll()
         {
             Dir::of(pid).prefetch_entries();
         }

@@ -10,18 +10,6 @@ use crate::proc::Dir;
 use crate::proc::failure::OrLog;
 use crate::ptrace::tracee::Tracee;
 
-/// At an exit stop: reports the whole process if this is its leader or its last thread, and else only the thread.
-pub fn report_exiting(tracee: &Tracee, tracees: &Tracees, observer: &mut impl Observer) {
-    let tid = tracee.tid();
-    let pid = tracees[tid].process;
-    report_times(tid, pid, observer);
-    if tid == pid || tracees.is_last_live_thread(tid) {
-        report(tracee, pid, tracees, observer);
-    } else if let Some(comm) = Dir::of(tid).comm().or_log(tid, "read its name") {
-        observer.observe(pid, Event::ThreadNamed { tid, comm });
-    }
-}
-
 /// Reports the stopped thread's name, and a snapshot of its process `pid`.
 pub fn report(tracee: &Tracee, pid: Pid, tracees: &Tracees, observer: &mut impl Observer) {
     let (tid, dir) = (tracee.tid(), Dir::of(tracee.tid()));
@@ -35,6 +23,13 @@ pub fn report(tracee: &Tracee, pid: Pid, tracees: &Tracees, observer: &mut impl 
     }
     let snapshot = Snapshot { payload, ..Snapshot::from_proc(pid, &dir, &status) };
     observer.observe(pid, Event::Snapshot(Box::new(snapshot)));
+}
+
+/// Reports the name of a thread of the process `pid`.
+pub fn report_name(tid: Pid, pid: Pid, observer: &mut impl Observer) {
+    if let Some(comm) = Dir::of(tid).comm().or_log(tid, "read its name") {
+        observer.observe(pid, Event::ThreadNamed { tid, comm });
+    }
 }
 
 /// Reports what the scheduler has counted for a thread of the process `pid`.

@@ -75,7 +75,7 @@ impl Dir {
     /// The kernel creates each entry at its first lookup, which is most of the cost of reading it. This looks up, while
     /// the process still runs, the entries that will be read while it is stopped at its exec and its exit.
     pub(crate) fn prefetch_entries(&self) {
-        for name in ["status", "exe", "cwd", "root", "ns/user", "cmdline"] {
+        for name in ["status", "exe", "cwd", "schedstat", "fd/0", "fd/1", "fd/2", "root", "ns/user", "cmdline"] {
             fs::symlink_metadata(self.path(name)).or_log(self.id(), "look up an entry in /proc");
         }
     }
@@ -95,8 +95,7 @@ impl Dir {
 
     /// Reads the `status` file.
     pub fn status(&self) -> io::Result<Status> {
-        let text = String::from_utf8(self.read("status")?);
-        Ok(Status(text.unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned())))
+        self.read("status").map(Status::from_bytes)
     }
 
     /// Reads the `status` file. After a failure, which is logged, the result has no fields.

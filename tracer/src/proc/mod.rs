@@ -7,7 +7,7 @@ mod maps;
 pub(crate) mod pidfd;
 mod schedstat;
 mod status;
-pub(crate) mod thread_files;
+mod thread_files;
 
 use std::time::Duration;
 
@@ -19,6 +19,7 @@ pub use self::maps::MapsLine;
 pub use self::pidfd::open_pidfd;
 pub use self::schedstat::Schedstat;
 pub use self::status::Status;
+pub use self::thread_files::ThreadFiles;
 
 /// The CPU time of a whole process. Unlike the ticks in `stat`, this counts nanoseconds.
 pub fn cpu_time(pid: Pid) -> Option<Duration> {

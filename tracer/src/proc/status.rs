@@ -11,6 +11,13 @@ const CAP_SYS_PTRACE: u32 = 19;
 pub struct Status(pub(super) String);
 
 impl Status {
+    /// A thread's name may be any bytes.
+    pub(super) fn from_bytes(bytes: Vec<u8>) -> Self {
+        Self(
+            String::from_utf8(bytes).unwrap_or_else(|invalid| String::from_utf8_lossy(invalid.as_bytes()).into_owned()),
+        )
+    }
+
     /// The value of a field, trimmed.
     pub fn field(&self, name: &str) -> Option<&str> {
         let text = self.0.as_bytes();

@@ -10,10 +10,10 @@ use std::time::Duration;
 use forkline_tracer::{Pid, UnwindRegisters};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
-use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
+use perf_event_open_sys::bindings::{self as perf, perf_event_attr, perf_event_header};
 
 use super::CpuSample;
-use super::ring::Ring;
+use super::ring::{Body, Ring, Unread};
 
 /// The period is this much of what was asked for, so that it drifts through work that repeats at a round interval.
 const DETUNING: f64 = 0.9873;
@@ -26,9 +26,11 @@ struct Sizes {
     stack_copy: u32,
 }
 
-const LARGE: Sizes = Sizes { ring: 256 << 10, stack_copy: 16 << 10 };
-/// Rings count as locked memory, of which a user has 516 kB for each CPU and then `ulimit -l`. Threads that outnumber
-/// the CPUs fill their rings more slowly, and get these.
+/// The first has room for the samples between any two rounds, so that it need not wake the sampler. Rings count as
+/// locked memory, of which a user has 516 kB for each CPU and then `ulimit -l`.
+const LARGE: [Sizes; 2] =
+    [Sizes { ring: 512 << 10, stack_copy: 16 << 10 }, Sizes { ring: 256 << 10, stack_copy: 16 << 10 }];
+/// Threads that outnumber the CPUs fill their rings more slowly, and get these.
 const SMALL: Sizes = Sizes { ring: 64 << 10, stack_copy: 8 << 10 };
 
 /// For a thread whose stack has outgrown its copies. A record's size has 16 bits.
@@ -40,14 +42,25 @@ pub static CPUS: LazyLock<usize> = LazyLock::new(|| std::thread::available_paral
 static MAX_EVENTS: LazyLock<usize> =
     LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| (soft / 4).min(1024) as usize));
 
-#[derive(Default)]
-pub struct PerfRecords {
-    pub samples: Vec<CpuSample>,
+pub struct PerfRecords<'a> {
+    unread: Unread<'a>,
     /// The ring was full, or the kernel throttled the event.
     pub has_lost_any: bool,
     pub has_mapped_code: bool,
     /// The thread has made an exec. The samples are those from before it.
     pub has_execed: bool,
+}
+
+impl PerfRecords<'_> {
+    pub fn samples(&self) -> impl Iterator<Item = CpuSample<'_>> {
+        let before_exec = self.unread.iter().take_while(|(header, _)| !is_exec(header));
+        let samples = before_exec.filter(|(header, _)| header.type_ == perf::PERF_RECORD_SAMPLE);
+        samples.map(|(header, body)| read_sample(header.misc.into(), body))
+    }
+}
+
+fn is_exec(header: &perf_event_header) -> bool {
+    header.type_ == perf::PERF_RECORD_COMM && u32::from(header.misc) & perf::PERF_RECORD_MISC_COMM_EXEC != 0
 }
 
 pub struct PerfEvent {
@@ -91,12 +104,11 @@ impl PerfEvent {
             )));
         }
         let period_ns = (DETUNING * 1e9 / f64::from(frequency)) as u64;
-        if open_events < 2 * *CPUS
-            && let Ok(event) = Self::with_sizes(tid, period_ns, with_kernel, LARGE)
-        {
-            return Ok(event);
-        }
-        Self::with_sizes(tid, period_ns, with_kernel, SMALL)
+        // The first few threads get the largest rings, and leave room for the rest.
+        let large =
+            LARGE.into_iter().skip(if open_events < CPUS.div_ceil(2) { 0 } else { open_events / (2 * *CPUS) + 1 });
+        let mut events = large.filter_map(|sizes| Self::with_sizes(tid, period_ns, with_kernel, sizes).ok());
+        events.next().map_or_else(|| Self::with_sizes(tid, period_ns, with_kernel, SMALL), Ok)
     }
 
     fn with_sizes(tid: Pid, period_ns: u64, sees_kernel: bool, sizes: Sizes) -> io::Result<Self> {
@@ -107,6 +119,8 @@ impl PerfEvent {
         attributes.sample_stack_user = sizes.stack_copy;
         attributes.set_use_clockid(1);
         attributes.clockid = libc::CLOCK_MONOTONIC;
+        attributes.set_watermark(1);
+        attributes.__bindgen_anon_2.wakeup_watermark = (sizes.ring / 8 * 5) as u32;
         attributes.set_comm(1);
         attributes.set_mmap(1);
         let fd = open(attributes, tid).map_err(|error| match error.kind() {
@@ -124,7 +138,7 @@ impl PerfEvent {
             period_ns,
             sees_kernel,
             stack_copy: sizes.stack_copy,
-            may_deepen: sizes.stack_copy <= LARGE.stack_copy,
+            may_deepen: sizes.stack_copy <= LARGE[0].stack_copy,
         })
     }
 
@@ -142,31 +156,24 @@ impl PerfEvent {
     }
 
     /// The records since the last call, which are there even after the thread has ended.
-    pub fn take_records(&mut self) -> PerfRecords {
-        let mut records = PerfRecords::default();
-        let free_bytes = self.ring.read(|header, body| {
-            let misc = u32::from(header.misc);
-            match header.type_ {
-                perf::PERF_RECORD_SAMPLE if !records.has_execed => records.samples.push(read_sample(misc, body)),
-                perf::PERF_RECORD_COMM => records.has_execed |= misc & perf::PERF_RECORD_MISC_COMM_EXEC != 0,
-                perf::PERF_RECORD_MMAP => records.has_mapped_code = true,
-                perf::PERF_RECORD_THROTTLE => records.has_lost_any = true,
-                _ => {}
-            }
-        });
+    pub fn take_records(&mut self) -> PerfRecords<'_> {
+        let unread = self.ring.unread();
+        let has = |kind| unread.iter().any(|(header, _)| header.type_ == kind);
         // The kernel's own record of a loss comes only with the next sample that fits.
-        records.has_lost_any |= free_bytes < self.stack_copy as usize + SAMPLE_OVERHEAD_BYTES;
-        records
+        let is_full = unread.free_bytes() < self.stack_copy as usize + SAMPLE_OVERHEAD_BYTES;
+        let (has_lost_any, has_mapped_code) = (is_full || has(perf::PERF_RECORD_THROTTLE), has(perf::PERF_RECORD_MMAP));
+        let has_execed = unread.iter().any(|(header, _)| is_exec(&header));
+        PerfRecords { unread, has_lost_any, has_mapped_code, has_execed }
     }
 }
 
 /// The fields are the time; the ABI and, unless that is 0, the registers; and the room for the stack, the stack and how
 /// much of the room it fills.
-fn read_sample(misc: u32, body: super::ring::Body) -> CpuSample {
+fn read_sample(misc: u32, body: Body) -> CpuSample {
     let (monotonic, abi) = (Duration::from_nanos(body.word(0)), body.word(8));
     let is_in_kernel = misc & perf::PERF_RECORD_MISC_CPUMODE_MASK == perf::PERF_RECORD_MISC_KERNEL;
     if abi != perf::PERF_SAMPLE_REGS_ABI_64 as u64 {
-        return CpuSample { monotonic, registers: None, stack: Vec::new(), is_in_kernel };
+        return CpuSample { monotonic, registers: None, stack: Default::default(), is_in_kernel };
     }
     let offset_of = |number: u32| 16 + 8 * (UnwindRegisters::PERF_MASK & ((1 << number) - 1)).count_ones() as usize;
     let registers = UnwindRegisters::from_perf(|number| body.word(offset_of(number)));
@@ -176,7 +183,7 @@ fn read_sample(misc: u32, body: super::ring::Body) -> CpuSample {
     CpuSample { monotonic, registers: Some(registers), stack: body.bytes(room_at + 8, filled), is_in_kernel }
 }
 
-/// It is readable when the ring is half full.
+/// It is readable when the ring is five eighths full.
 impl AsFd for PerfEvent {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.fd.as_fd()

@@ -5,6 +5,7 @@ mod event;
 mod interrupts;
 mod ring;
 
+use std::borrow::Cow;
 use std::io;
 use std::time::Duration;
 
@@ -24,12 +25,12 @@ pub struct CpuOptions {
 }
 
 /// Where a thread was at one moment.
-pub struct CpuSample {
+pub struct CpuSample<'a> {
     pub monotonic: Duration,
     /// `None` for a 32-bit program.
     pub registers: Option<UnwindRegisters>,
     /// The stack, from its pointer up.
-    pub stack: Vec<u8>,
+    pub stack: Cow<'a, [u8]>,
     /// The registers are those with which the thread had entered the kernel.
     pub is_in_kernel: bool,
 }

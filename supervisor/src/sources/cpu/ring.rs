@@ -1,6 +1,8 @@
 //! The ring that the kernel writes a perf event's records to: a control page, and then the data.
 
+use std::borrow::Cow;
 use std::io;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -23,7 +25,7 @@ pub(super) struct Body<'a> {
     parts: [&'a [u8]; 2],
 }
 
-impl Body<'_> {
+impl<'a> Body<'a> {
     /// 0 past the end. The ring wraps only between words.
     pub fn word(self, offset: usize) -> u64 {
         let [first, second] = self.parts;
@@ -31,12 +33,15 @@ impl Body<'_> {
         bytes.and_then(<[u8]>::first_chunk).map_or(0, |word| u64::from_ne_bytes(*word))
     }
 
-    pub fn bytes(self, offset: usize, len: usize) -> Vec<u8> {
+    pub fn bytes(self, offset: usize, len: usize) -> Cow<'a, [u8]> {
         let [first, second] = self.parts;
         let within = |part: &[u8], at: usize| at.min(part.len());
         let in_first = &first[within(first, offset)..within(first, offset + len)];
         let [start, end] = [offset, offset + len].map(|at| within(second, at.saturating_sub(first.len())));
-        [in_first, &second[start..end]].concat()
+        match (in_first, &second[start..end]) {
+            (whole, []) | ([], whole) => whole.into(),
+            (head, tail) => [head, tail].concat().into(),
+        }
     }
 }
 
@@ -51,32 +56,22 @@ impl Ring {
         Ok(Self { mapping: MmapOptions::new().len(page_bytes + data_bytes).map_raw(event)?, data_bytes })
     }
 
-    /// Visits the records that are there, and gives their room back to the kernel. Returns how much room was left.
-    pub fn read(&mut self, mut visit: impl FnMut(perf_event_header, Body)) -> usize {
+    /// The records that are there now.
+    pub fn unread(&mut self) -> Unread<'_> {
+        let (head, tail) = self.head_and_tail();
+        Unread { range: tail.load(Relaxed)..head.load(Acquire), ring: self }
+    }
+
+    fn head_and_tail(&self) -> (&AtomicU64, &AtomicU64) {
         let control = self.mapping.as_mut_ptr().cast::<perf_event_mmap_page>();
         // SAFETY: the mapping begins with the control page, whose two words are aligned and only used atomically.
-        let (head, tail) = unsafe {
+        unsafe {
             (AtomicU64::from_ptr(&raw mut (*control).data_head), AtomicU64::from_ptr(&raw mut (*control).data_tail))
-        };
-        let (end, mut at) = (head.load(Acquire), tail.load(Relaxed));
-        let free_bytes = self.data_bytes.saturating_sub(end.wrapping_sub(at) as usize);
-        while at < end {
-            let word = self.unread(at, HEADER_BYTES).word(0);
-            // SAFETY: a header is eight bytes of integers.
-            let header = unsafe { std::mem::transmute::<u64, perf_event_header>(word) };
-            let size = usize::from(header.size);
-            if size < HEADER_BYTES || size as u64 > end - at {
-                break;
-            }
-            visit(header, self.unread(at + HEADER_BYTES as u64, size - HEADER_BYTES));
-            at += size as u64;
         }
-        tail.store(end, Release);
-        free_bytes
     }
 
     /// The bytes must lie between the tail and the head.
-    fn unread(&self, position: u64, len: usize) -> Body<'_> {
+    fn body(&self, position: u64, len: usize) -> Body<'_> {
         let start = position as usize % self.data_bytes;
         let before_wrap = len.min(self.data_bytes - start);
         // SAFETY: both parts are within the data, and the kernel writes nothing there until the tail has moved.
@@ -91,6 +86,40 @@ impl Ring {
     }
 }
 
+/// Records that are read in place. The kernel gets their room back when this is dropped.
+pub(super) struct Unread<'a> {
+    ring: &'a Ring,
+    range: Range<u64>,
+}
+
+impl Unread<'_> {
+    pub fn free_bytes(&self) -> usize {
+        self.ring.data_bytes.saturating_sub(self.range.end.wrapping_sub(self.range.start) as usize)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (perf_event_header, Body<'_>)> {
+        let mut rest = self.range.clone();
+        std::iter::from_fn(move || {
+            let word = (!rest.is_empty()).then(|| self.ring.body(rest.start, HEADER_BYTES).word(0))?;
+            // SAFETY: a header is eight bytes of integers.
+            let header = unsafe { std::mem::transmute::<u64, perf_event_header>(word) };
+            let size = usize::from(header.size);
+            if size < HEADER_BYTES || size as u64 > rest.end - rest.start {
+                return None;
+            }
+            let body = self.ring.body(rest.start + HEADER_BYTES as u64, size - HEADER_BYTES);
+            rest.start += size as u64;
+            Some((header, body))
+        })
+    }
+}
+
+impl Drop for Unread<'_> {
+    fn drop(&mut self) {
+        self.ring.head_and_tail().1.store(self.range.end, Release);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -101,8 +130,8 @@ mod tests {
         for wrap in (0..=64).step_by(8) {
             let body = Body { parts: [&record[..wrap], &record[wrap..]] };
             assert_eq!(body.word(16).to_ne_bytes(), record[16..24]);
-            assert_eq!(body.bytes(8, 43), record[8..51]);
-            assert_eq!((body.word(64), body.bytes(60, 100)), (0, record[60..].to_vec()));
+            assert_eq!(*body.bytes(8, 43), record[8..51]);
+            assert_eq!((body.word(64), &*body.bytes(60, 100)), (0, &record[60..]));
         }
     }
 }

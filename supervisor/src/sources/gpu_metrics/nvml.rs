@@ -22,7 +22,9 @@ pub struct Gpu {
 /// Calls the function if the library has it, and gives `Some` if that succeeds.
 macro_rules! call {
     ($nvml:expr, $name:literal $(, $argument:expr => $type:ty)*) => {
-        $nvml.0.get::<unsafe extern "C" fn($($type),*) -> u32>($name).ok().filter(|function| function($($argument),*) == SUCCESS)
+        $nvml.0.get::<unsafe extern "C" fn($($type),*) -> u32>($name)
+            .ok()
+            .filter(|function| function($($argument),*) == SUCCESS)
     };
 }
 
@@ -58,23 +60,28 @@ impl Nvml {
 
     /// Each reading that the GPU gives, with its name.
     pub fn read(&self, gpu: &Gpu) -> impl Iterator<Item = (&'static str, u64)> + use<> {
-        let (mut rates, mut memory, mut clocks) = ([0u32; 2], [0u64; 3], [0u32; 2]);
+        let (handle, mut rates, mut memory) = (gpu.handle, [0u32; 2], [0u64; 3]);
         // SAFETY: these are the functions' types in `nvml.h`, with arrays for its structs of one type of field.
-        let [has_rates, has_memory, has_sm_clock, has_memory_clock] = unsafe {
-            [
-                call!(self, b"nvmlDeviceGetUtilizationRates", gpu.handle => Handle, &mut rates => &mut [u32; 2]).is_some(),
-                call!(self, b"nvmlDeviceGetMemoryInfo", gpu.handle => Handle, &mut memory => &mut [u64; 3]).is_some(),
-                call!(self, b"nvmlDeviceGetClockInfo", gpu.handle => Handle, SM_CLOCK => u32, &mut clocks[0] => &mut u32).is_some(),
-                call!(self, b"nvmlDeviceGetClockInfo", gpu.handle => Handle, MEMORY_CLOCK => u32, &mut clocks[1] => &mut u32).is_some(),
-            ]
+        let (has_rates, has_memory) = unsafe {
+            (
+                call!(self, b"nvmlDeviceGetUtilizationRates", handle => Handle, &mut rates => &mut [u32; 2]).is_some(),
+                call!(self, b"nvmlDeviceGetMemoryInfo", handle => Handle, &mut memory => &mut [u64; 3]).is_some(),
+            )
         };
         let readings = [
             has_rates.then_some(("utilisation (%)", rates[0].into())),
             has_rates.then_some(("memory utilisation (%)", rates[1].into())),
             has_memory.then_some(("memory used (bytes)", memory[2])),
-            has_sm_clock.then_some(("SM clock (MHz)", clocks[0].into())),
-            has_memory_clock.then_some(("memory clock (MHz)", clocks[1].into())),
+            self.megahertz(gpu, SM_CLOCK).map(|rate| ("SM clock (MHz)", rate)),
+            self.megahertz(gpu, MEMORY_CLOCK).map(|rate| ("memory clock (MHz)", rate)),
         ];
         readings.into_iter().flatten()
+    }
+
+    fn megahertz(&self, gpu: &Gpu, clock: u32) -> Option<u64> {
+        let mut rate = 0;
+        // SAFETY: this is the function's type in `nvml.h`.
+        unsafe { call!(self, b"nvmlDeviceGetClockInfo", gpu.handle => Handle, clock => u32, &mut rate => &mut u32) }?;
+        Some(rate.into())
     }
 }

@@ -90,7 +90,8 @@ impl Headers {
         place.is_some_and(|(place, _)| place.in_file == self.segments_offset)
     }
 
-    /// Whether these, from memory, may be the file's. While the loader is mapping a library, only its start is in place.
+    /// Whether these, from memory, may be the file's. While the loader is mapping a library, only its start is in
+    /// place.
     pub fn agree_with(&self, file: &Self) -> bool {
         self.without_segments() == file.without_segments()
             && (self.segments.is_empty() || self.segments == file.segments)

@@ -6,7 +6,7 @@ use forkline_tracer::{Pid, StackCopy, UnwindRegisters};
 
 use super::messages::Part;
 use super::native_program::{KERNEL, NOT_SAMPLED, native_only};
-use super::recent::{RecentSample, RecentSamples, StackBytes};
+use super::recent::{RecentSample, RecentSamples};
 use super::switch_limit::SwitchLimit;
 use super::thread::Context;
 use crate::sources::cpu::{CpuSample, PerfEvent, PerfRecords, ThreadSampler};
@@ -97,31 +97,41 @@ impl CpuSeries {
     }
 
     pub fn read_event(&mut self, context: &mut Context) {
-        let Some(ThreadSampler::Perf(event)) = &mut self.sampler else { return };
-        let PerfRecords { samples, has_lost_any, has_mapped_code, has_execed } = event.take_records();
+        let Some(ThreadSampler::Perf(mut event)) = self.sampler.take_if(|it| matches!(it, ThreadSampler::Perf(_)))
+        else {
+            return;
+        };
         let period_ns = event.period_ns;
-        self.has_lost_samples |= has_lost_any;
-        if has_mapped_code {
+        self.add_records(event.take_records(), period_ns, context);
+        if self.exec_seen_at.is_some() {
+            return;
+        }
+        if self.has_outgrown_copy {
+            event.deepen(self.tid);
+        }
+        self.sampler = Some(ThreadSampler::Perf(event));
+    }
+
+    fn add_records(&mut self, records: PerfRecords, period_ns: u64, context: &mut Context) {
+        self.has_lost_samples |= records.has_lost_any;
+        if records.has_mapped_code {
             context.native.space.expect_change();
         }
-        if has_execed {
+        if records.has_execed {
             context.native.space.freeze();
-            (self.sampler, self.exec_seen_at) = (None, Some(context.tools.clock.now()));
+            self.exec_seen_at = Some(context.tools.clock.now());
         }
-        for sample in samples {
+        for sample in records.samples() {
             self.add(sample, period_ns, context);
-        }
-        if let Some(ThreadSampler::Perf(event)) = self.sampler.as_mut().filter(|_| self.has_outgrown_copy) {
-            event.deepen(self.tid);
         }
     }
 
     /// A copy stands for the CPU time since the last one, or for `period_ns` where that is unknown.
     pub fn add_copy(&mut self, copy: StackCopy, period_ns: u64, context: &mut Context) {
-        let StackCopy { monotonic, cpu_time, registers, bytes: stack, .. } = copy;
+        let StackCopy { monotonic, cpu_time, registers, bytes, .. } = copy;
         let cpu_ns = cpu_time.map_or(period_ns, |total| (total.as_nanos() as u64).saturating_sub(self.covered_ns));
         if self.is_interrupted() && cpu_ns > 0 {
-            self.add(CpuSample { monotonic, registers, stack, is_in_kernel: false }, cpu_ns, context);
+            self.add(CpuSample { monotonic, registers, stack: bytes.into(), is_in_kernel: false }, cpu_ns, context);
         }
     }
 
@@ -144,9 +154,9 @@ impl CpuSeries {
         (self.latest, self.covered_ns) = (self.latest.max(time), self.covered_ns + cpu_ns);
         self.switch_limit.remember(&stack, cpu_ns);
         context.out.sample(self.tid, self.latest, Measure::Cpu(cpu_ns), stack);
-        if context.python.interpreter().is_some() {
+        if let Some(interpreter) = context.python.interpreter() {
             let start = registers.get(UnwindRegisters::STACK_POINTER).unwrap_or(0);
-            self.recent.add(RecentSample { native, is_in_kernel, stack: StackBytes { start, bytes } });
+            self.recent.add(RecentSample::new(native, is_in_kernel, (start, &bytes), Some(interpreter)));
         }
     }
 

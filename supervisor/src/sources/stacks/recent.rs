@@ -22,9 +22,9 @@ const SAVED_BYTES: u64 = 7 * WORD;
 const MAX_COMPARED_BYTES: u64 = 16 << 10;
 
 /// A copy of part of a stack.
-pub struct StackBytes {
-    pub start: u64,
-    pub bytes: Vec<u8>,
+struct StackBytes {
+    start: u64,
+    bytes: Vec<u8>,
 }
 
 impl StackBytes {
@@ -42,7 +42,21 @@ impl StackBytes {
 pub struct RecentSample {
     pub native: NativeStack,
     pub is_in_kernel: bool,
-    pub stack: StackBytes,
+    stack: StackBytes,
+}
+
+impl RecentSample {
+    /// `copy` is the stack from `start` up. Only the innermost eval loop and its callees are ever compared.
+    pub fn new(
+        native: NativeStack,
+        is_in_kernel: bool,
+        (start, copy): (u64, &[u8]),
+        interpreter: Option<&Interpreter>,
+    ) -> Self {
+        let eval = native.frames.iter().find(|frame| interpreter.is_some_and(|it| it.is_eval(frame.pc)));
+        let len = eval.map_or(0, |eval| eval.cfa.saturating_sub(start).min(copy.len() as u64));
+        Self { native, is_in_kernel, stack: StackBytes { start, bytes: copy[..len as usize].to_vec() } }
+    }
 }
 
 /// The newest first.

@@ -3,7 +3,7 @@
 use forkline_formats::Time;
 use forkline_formats::model::ThreadState;
 use forkline_tracer::Pid;
-use forkline_tracer::proc::{Dir, Schedstat, Status};
+use forkline_tracer::proc::{Schedstat, Status, ThreadFiles};
 
 use super::cpu_share::{Counts, CpuShare};
 use crate::sources::waits::thread::BlockedAt;
@@ -17,7 +17,7 @@ pub enum Activity {
 }
 
 pub struct StateReader {
-    dir: Dir,
+    pub files: ThreadFiles,
     /// `None` where the kernel keeps no such counts.
     schedstat: Option<Schedstat>,
     last: Option<ThreadState>,
@@ -31,7 +31,7 @@ impl StateReader {
     pub fn new(tid: Pid) -> Self {
         let inner_tid = tid.as_raw() as u32;
         Self {
-            dir: Dir::of(tid),
+            files: ThreadFiles::new(tid),
             schedstat: None,
             last: None,
             share: CpuShare::default(),
@@ -56,7 +56,7 @@ impl StateReader {
 
     /// Whether the thread has had a CPU since the last read, or may have.
     pub fn has_run(&self) -> bool {
-        self.schedstat.is_none() || self.dir.schedstat() != self.schedstat
+        self.schedstat.is_none() || self.files.schedstat() != self.schedstat
     }
 
     /// The same, where not knowing counts as no.
@@ -66,8 +66,10 @@ impl StateReader {
 
     pub fn read(&mut self, now: Time) -> Activity {
         self.queued_from = None;
-        let schedstat = self.dir.schedstat();
-        let Some(status) = self.dir.status().ok().filter(|status| !status.has_exited()) else { return Activity::Gone };
+        let schedstat = self.files.schedstat();
+        let Some(status) = self.files.status().ok().filter(|status| !status.has_exited()) else {
+            return Activity::Gone;
+        };
         let has_run = std::mem::replace(&mut self.schedstat, schedstat) != schedstat || schedstat.is_none();
         self.inner_tid = status.inner_pid().map_or(self.inner_tid, |tid| tid.as_raw() as u32);
         let letter = status.state();
@@ -87,7 +89,7 @@ impl StateReader {
 
     /// `None` if the thread is running again, or may not be examined.
     pub fn blocked_at(&self) -> Option<BlockedAt> {
-        BlockedAt::read(&self.dir)
+        BlockedAt::read(self.files.dir())
     }
 }
 

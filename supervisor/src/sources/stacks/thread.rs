@@ -107,6 +107,7 @@ impl SampledThread {
             Activity::Unchanged(_) if !self.wall.is_stale => {
                 if !self.is_active(now) {
                     self.cpu.stop(cpu_ns, now, context);
+                    self.state.files.close();
                 }
                 return true;
             }
@@ -125,6 +126,12 @@ impl SampledThread {
         let has_run = last_look.is_some() && matches!(activity, Activity::In(_));
         if state.is_running() || has_run || (last_look.is_none() && self.wall.is_stale) {
             self.active_until = now + ACTIVE_NS;
+        }
+        // Many a thread is gone before its second look.
+        if self.is_active(now) && last_look.is_some() {
+            self.state.files.keep_open();
+        } else {
+            self.state.files.close();
         }
         true
     }

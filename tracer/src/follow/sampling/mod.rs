@@ -29,9 +29,6 @@ use crate::ptrace::restart::Restarts;
 use crate::ptrace::stop::{Plain, Signal, Stopped};
 use crate::ptrace::tracee::Tracee;
 
-/// With more threads than this, their files are opened at each look, to save descriptors.
-const MAX_KEPT_OPEN: usize = 32;
-
 pub struct Sampler {
     /// `None` until the first request.
     copies: Option<SyncSender<StackCopy>>,
@@ -50,9 +47,8 @@ impl Sampler {
 
     pub fn replace(&mut self, tids: Vec<Pid>, period: Duration, copies: SyncSender<StackCopy>) {
         for tid in self.schedule.tids() {
-            let stays_open = tids.len() <= MAX_KEPT_OPEN && tids.contains(tid);
-            if let Some(thread) = self.threads.get_mut(tid).filter(|_| !stays_open) {
-                thread.files.set_open(false);
+            if let Some(thread) = self.threads.get_mut(tid).filter(|_| !tids.contains(tid)) {
+                thread.files.close();
             }
         }
         self.schedule.replace(tids, period);
@@ -70,7 +66,6 @@ impl Sampler {
 
     /// `awaits_hooks` says whether a process is still to be injected after an attach.
     pub fn interrupt_if_due(&mut self, tracees: &Tracees, signals: &mut Signals, awaits_hooks: impl Fn(Pid) -> bool) {
-        let keeps_files_open = self.schedule.tids().len() <= MAX_KEPT_OPEN;
         self.schedule.run_if_due(|tid| {
             let Some(thread) = tracees.thread(tid).filter(|thread| thread.state.is_running()) else { return false };
             let pid = thread.process;
@@ -80,7 +75,7 @@ impl Sampler {
                 return false;
             }
             let thread = self.threads.entry(tid).or_insert_with(|| SampledThread::new(tid));
-            thread.files.set_open(keeps_files_open);
+            thread.files.keep_open();
             if !thread.prepare_interrupt(tid, &mut signals.restarts.sleeps) {
                 return false;
             }

@@ -7,8 +7,8 @@ use nix::unistd::Pid;
 use super::backoff::Backoff;
 use super::copy::StackCopy;
 use crate::arch::Registers;
-use crate::proc::Dir;
-use crate::proc::thread_files::ThreadFiles;
+use crate::proc::failure::OrLog;
+use crate::proc::{Dir, ThreadFiles};
 use crate::ptrace::restart::Hazard;
 use crate::ptrace::restart::sleeps::SleepTracker;
 use crate::ptrace::tracee::Tracee;
@@ -70,7 +70,7 @@ impl SampledThread {
             return false;
         }
         self.is_resuming = false;
-        let status = self.files.status();
+        let status = self.files.status().or_log(tid, "read its status").unwrap_or_default();
         if status.state() == Some('S') {
             self.timeslices = timeslices;
             sleeps.note_sleep(tid, &status);

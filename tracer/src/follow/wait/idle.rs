@@ -1,20 +1,26 @@
 //! How the tracer passes the time between stops.
 //!
 //! Waking a sleeping thread on an idle CPU costs tens of microseconds, and far more in a virtual machine, and the
-//! tracee is stopped for all of that time. So during a burst of stops, and while a CPU is spare, the tracer polls.
+//! tracee is stopped for all of that time. Polling avoids that, but keeps a CPU busy. So the tracer polls only after a
+//! kind of stop that has lately been followed by another at once, as a fork is by its exec.
 
+use std::mem::{Discriminant, discriminant};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{Pid, getpid};
+use rustc_hash::FxHashMap;
 
 use crate::proc::failure::OrLog;
+use crate::ptrace::stop::WaitStatus;
 
 /// A gap between stops up to this long is worth polling through: it covers the whole life of a small program.
 const SHORT_GAP: Duration = Duration::from_micros(1500);
-/// Short gaps in a row that show a burst.
-const BURST_GAPS: u32 = 4;
+/// The same after a signal. A program that a timer wakes a thousand times a second is asleep, and gains nothing.
+const SHORT_GAP_AFTER_SIGNAL: Duration = Duration::from_micros(250);
+/// This many short gaps in a row after one kind of stop turn polling on, and two long ones turn it off.
+const SHORT_GAPS_TO_POLL: u32 = 4;
 /// A yield that takes this long gave the CPU to somebody with real work, so none is spare.
 const SLOW_YIELD: Duration = Duration::from_millis(2);
 /// How long polling stays off after a slow yield.
@@ -22,40 +28,63 @@ const POLLING_BACKOFF: Duration = Duration::from_millis(100);
 
 pub struct Idler {
     has_second_cpu: bool,
-    short_gaps: u32,
+    /// For each kind of status, a score of the short gaps that have followed it.
+    short_gaps: FxHashMap<Discriminant<WaitStatus>, u32>,
+    last_status: Option<Discriminant<WaitStatus>>,
+    /// What counts as short after that status.
+    short_gap: Duration,
+    /// When the tracer ran out of work, if it has since the last status.
+    idle_since: Option<Instant>,
     no_polling_before: Instant,
 }
 
 impl Idler {
     pub fn new() -> Self {
-        let has_second_cpu = std::thread::available_parallelism().is_ok_and(|cpus| cpus.get() > 1);
-        Self { has_second_cpu, short_gaps: 0, no_polling_before: Instant::now() }
+        Self {
+            has_second_cpu: std::thread::available_parallelism().is_ok_and(|cpus| cpus.get() > 1),
+            short_gaps: FxHashMap::default(),
+            last_status: None,
+            short_gap: SHORT_GAP,
+            idle_since: None,
+            no_polling_before: Instant::now(),
+        }
     }
 
-    pub fn has_spare_cpu(&self) -> bool {
-        self.has_second_cpu && self.short_gaps >= BURST_GAPS && Instant::now() >= self.no_polling_before
+    /// Learns from the gap that this status ends.
+    pub fn note_status(&mut self, status: &WaitStatus) {
+        let previous = self.last_status.replace(discriminant(status));
+        if let Some((previous, since)) = previous.zip(self.idle_since.take()) {
+            let score = self.short_gaps.entry(previous).or_default();
+            *score =
+                if since.elapsed() < self.short_gap { (*score + 1).min(2 * SHORT_GAPS_TO_POLL) } else { *score / 2 };
+        }
+        self.short_gap = if matches!(status, WaitStatus::Signal(_)) { SHORT_GAP_AFTER_SIGNAL } else { SHORT_GAP };
+    }
+
+    /// Whether the next stop is likely to come at once, and a CPU is spare until then.
+    pub fn would_poll(&self) -> bool {
+        let score = self.last_status.and_then(|kind| self.short_gaps.get(&kind));
+        self.has_second_cpu && score >= Some(&SHORT_GAPS_TO_POLL) && Instant::now() >= self.no_polling_before
     }
 
     /// Waits for a SIGCHLD, which means that a wait status or a request may be ready, and returns its sender. Returns
     /// `None` after `limit`.
     pub fn idle(&mut self, limit: Duration) -> Option<Pid> {
-        let began = Instant::now();
-        let polled = if self.has_spare_cpu() { self.poll(began, limit.min(SHORT_GAP)) } else { None };
-        let sender = polled.or_else(|| take_sigchld(limit.saturating_sub(began.elapsed())));
-        let was_short = began.elapsed() < SHORT_GAP;
-        self.short_gaps = if was_short { (self.short_gaps + 1).min(2 * BURST_GAPS) } else { self.short_gaps / 2 };
-        sender
+        let now = Instant::now();
+        let (deadline, since) = (now + limit, *self.idle_since.get_or_insert(now));
+        let polled = if self.would_poll() { self.poll_until(deadline.min(since + self.short_gap)) } else { None };
+        polled.or_else(|| take_sigchld(deadline.saturating_duration_since(Instant::now())))
     }
 
     /// Like [`Self::idle`], but never polls. Samples come as often as a burst of stops does, and have no end.
     pub fn sleep(&mut self, limit: Duration) -> Option<Pid> {
-        self.short_gaps = 0;
+        self.short_gaps.clear();
         take_sigchld(limit)
     }
 
-    fn poll(&mut self, began: Instant, limit: Duration) -> Option<Pid> {
-        let mut now = began;
-        while now - began < limit {
+    fn poll_until(&mut self, deadline: Instant) -> Option<Pid> {
+        let mut now = Instant::now();
+        while now < deadline {
             if let Some(sender) = take_sigchld(Duration::ZERO) {
                 return Some(sender);
             }

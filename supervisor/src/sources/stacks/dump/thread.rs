@@ -12,7 +12,7 @@ use crate::sources::python::{PythonStack, ReadError};
 use crate::sources::stacks::join::{join, python_only};
 use crate::sources::stacks::messages::{Part, UnnamedStack};
 use crate::sources::stacks::native_program::native_only;
-use crate::sources::stacks::recent::{RecentSample, RecentSamples, StackBytes};
+use crate::sources::stacks::recent::{RecentSample, RecentSamples};
 use crate::sources::stacks::state::{Activity, StateReader};
 
 const SAMPLES_PER_SECOND: u32 = 1000;
@@ -171,11 +171,11 @@ impl ThreadReader {
             self.event = Some(event.map_err(|error| error.to_string())?);
             return Ok(());
         };
-        for CpuSample { registers, stack: bytes, is_in_kernel, .. } in event.take_records().samples {
+        for CpuSample { registers, stack: bytes, is_in_kernel, .. } in event.take_records().samples() {
             let Some(registers) = registers else { continue };
             let native = program.space.unwind(&mut tools.modules, registers, &bytes);
             let start = registers.get(UnwindRegisters::STACK_POINTER).unwrap_or(0);
-            self.recent.add(RecentSample { native, is_in_kernel, stack: StackBytes { start, bytes } });
+            self.recent.add(RecentSample::new(native, is_in_kernel, (start, &bytes), program.interpreter.as_deref()));
             self.samples += 1;
         }
         Ok(())

@@ -58,8 +58,8 @@ impl Edges {
         cores
     }
 
-    /// Up to `limit` of the nodes that a thread leads to, in order, past resources and whatever `is_passed`. A thread is
-    /// its own ender only if it holds what it waits for.
+    /// Up to `limit` of the nodes that a thread leads to, in order, past resources and whatever `is_passed`. A thread
+    /// is its own ender only if it holds what it waits for.
     pub fn enders(&self, thread: Node, is_passed: impl Fn(Node) -> bool, limit: usize) -> Vec<Node> {
         let mut enders = Vec::from_iter(self.0.contains_edge(thread, thread).then_some(thread));
         let (mut seen, mut pending) = (FxHashSet::from_iter([thread]), vec![thread]);

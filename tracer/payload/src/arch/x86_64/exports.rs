@@ -37,10 +37,11 @@ macro_rules! export_libc_stubs {
                 forkline_old_\name:
                     forkline_export forkline_old_\name, \name@\since
                 .endif
-                .byte 0x41, 0xbb; .long forkline_row    // mov r11d, row
-                .ifdef forkline_direct_\class
-                    jmp forkline_direct_\class
+                .ifdef forkline_is_direct_\class
+                    .byte 0x41, 0xb9; .long forkline_row    // mov r9d, row
+                    forkline_jump_to_\class
                 .else
+                    .byte 0x41, 0xbb; .long forkline_row    // mov r11d, row
                     jmp forkline_libc_call
                 .endif
                 .set forkline_row, forkline_row + 1
@@ -57,7 +58,10 @@ macro_rules! export_libc_stubs {
 
             .cfi_startproc
             "#,
-            $(concat!("forkline_direct_", stringify!($direct), ": mov r9d, r11d; jmp {}"),)*
+            $(
+                concat!(".set forkline_is_direct_", stringify!($direct), ", 1"),
+                concat!(".macro forkline_jump_to_", stringify!($direct), "; jmp {}; .endm"),
+            )*
             r#"
             .globl forkline_libc_stubs; .hidden forkline_libc_stubs
             .balign 16

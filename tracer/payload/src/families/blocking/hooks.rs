@@ -27,7 +27,13 @@ macro_rules! export_stubs {
     )*) => {
         arch::export_libc_stubs!(
             on_call,
-            [LockMutex => on_lock, UnlockMutex => on_unlock, LockRw => on_rwlock, UnlockRw => on_rwlock_unlock, Notify => on_notify,];
+            [
+                LockMutex => on_lock,
+                UnlockMutex => on_unlock,
+                LockRw => on_rwlock,
+                UnlockRw => on_rwlock_unlock,
+                Notify => on_notify,
+            ];
             $($name $action $(since $since)? $(moved $moved)? $(export $export)?;)*
         );
     };

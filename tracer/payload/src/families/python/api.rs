@@ -92,7 +92,8 @@ functions! {
     10 PyUnstable_Eval_RequestCodeExtraIndex or _PyEval_RequestCodeExtraIndex(free: usize) -> isize;
 }
 
-/// Returns the version, such as `3.12.1`, if `object` has the first interpreter that this process has been seen to have.
+/// Returns the version, such as `3.12.1`, if `object` has the first interpreter that this process has been seen to
+/// have.
 pub fn find(object: &Object) -> Option<&'static [u8]> {
     if minor_version() != 0 {
         return None;

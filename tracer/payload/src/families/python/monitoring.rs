@@ -1,6 +1,7 @@
 //! Hears of calls through `sys.monitoring`, from Python 3.12.
 //!
-//! Every function reports at first. One that is not wanted answers `DISABLE`, and runs its own instructions from then on.
+//! Every function reports at first. One that is not wanted answers `DISABLE`, and runs its own instructions from then
+//! on.
 
 use core::ffi::{CStr, c_long};
 use core::sync::atomic::AtomicUsize;

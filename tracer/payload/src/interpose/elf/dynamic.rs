@@ -131,8 +131,8 @@ impl Dynamic {
         entries.take_while(|&[tag, _]| tag != 0).find(|&[tag, _]| tag == wanted).map(|[_, value]| value)
     }
 
-    /// glibc adds the base to these entries, and musl does not. Their size does not tell, since gVisor links its vDSO at
-    /// the top of memory. But a table lies near the dynamic section.
+    /// glibc adds the base to these entries, and musl does not. Their size does not tell, since gVisor links its vDSO
+    /// at the top of memory. But a table lies near the dynamic section.
     fn address(&self, tag: usize) -> Option<usize> {
         let value = self.value(tag)?;
         [value, value.wrapping_add(self.base)].into_iter().min_by_key(|address| address.abs_diff(self.entries as usize))
