@@ -24,6 +24,15 @@ const UNKNOWN_HOLDER: u64 = 2 << FLAGS_SHIFT;
 /// The flag of a semaphore that its holder has posted before, as a lock's holder does.
 const PROVEN_LOCK: u64 = 3 << FLAGS_SHIFT;
 const ALIAS: u64 = 3 << FLAGS_SHIFT;
+/// The classes of one number never collide, or a pipe's reader would erase its writer's note at every read. Their
+/// entries are two cache lines apart, and their checks differ.
+const CLASS_STEP: u64 = 1 << 40 | 8;
+
+#[inline(always)]
+fn hash(number: u64, pid: u32) -> u64 {
+    let product = u128::from(number ^ 0x243f_6a88_85a3_08d3) * u128::from(u64::from(pid) << 9 ^ 0x9e37_79b9_7f4a_7c15);
+    (product >> 64) as u64 ^ product as u64
+}
 
 /// Names one thing to wait on, for all the processes that can reach it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,14 +45,13 @@ impl Key {
     /// For what only the process `pid` can reach. That is its pid in its own PID namespace.
     #[inline(always)]
     pub fn private(pid: u32, address: u64) -> Self {
-        Self { is_shared: false, ..Self::shared(u64::from(pid) << 8, address) }
+        Self { hash: hash(address, pid), is_shared: false }
     }
 
-    /// For what several processes can reach. `class` is below 256, and keeps unlike numbers apart.
+    /// For what several processes can reach. `class` is below 16, and keeps unlike numbers apart.
     #[inline(always)]
     pub fn shared(class: u64, number: u64) -> Self {
-        let product = u128::from(number ^ 0x243f_6a88_85a3_08d3) * u128::from(class << 1 ^ 0x9e37_79b9_7f4a_7c15);
-        Self { hash: (product >> 64) as u64 ^ product as u64, is_shared: true }
+        Self { hash: hash(number, 0).wrapping_add(class.wrapping_mul(CLASS_STEP)), is_shared: true }
     }
 
     /// For a semaphore from `sem_open`, by the inode of its file.

@@ -27,6 +27,17 @@ fn a_key_finds_its_own_wake_or_none() {
 }
 
 #[test]
+fn the_notes_of_one_channel_never_displace_each_other() {
+    let words = words(512, 0);
+    let links = Links::new(&words).unwrap();
+    for inode in 1..20_000 {
+        let keys = || (0..16).map(|class| (Key::shared(class.into(), inode), wake(class + 1)));
+        keys().for_each(|(key, wake)| links.note_wake(key, wake));
+        assert!(keys().all(|(key, wake)| links.last_wake(key) == Some(wake)), "{inode}");
+    }
+}
+
+#[test]
 fn an_alias_is_no_wake_and_a_wake_no_alias() {
     let words = words(512, 0);
     let (links, key) = (Links::new(&words).unwrap(), Key::shared(9, 1234));
