@@ -228,12 +228,7 @@ impl<'a> Directory<'a> {
         self.posted.load(Acquire)
     }
 
-    /// The slots that are taken.
-    pub fn claimed(&self) -> impl Iterator<Item = usize> + 'a {
-        self.claimed_except(&[])
-    }
-
-    /// Like [`Self::claimed`], but skips the slots whose bit is set in `known`, a word at a time.
+    /// The slots that are taken. Those whose bit is set in `known` are skipped, a word at a time.
     pub fn claimed_except(&self, known: &'a [u64]) -> impl Iterator<Item = usize> + 'a {
         self.slots().taken_except(known)
     }

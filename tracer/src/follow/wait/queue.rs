@@ -17,6 +17,8 @@ const LARGE_TREE: usize = 512;
 const MAX_LIKELY: usize = 6;
 /// The pause between sweeps, for each tracee. It is a few times what the kernel takes to scan one.
 const SWEEP_PAUSE_PER_TRACEE: Duration = Duration::from_nanos(400);
+/// The pause doubles with each sweep that finds no thread but the likely ones, up to this many times.
+const MAX_DOUBLINGS: u32 = 3;
 /// When a sweep finds more statuses than this, waiting for each tracee by id is cheaper than going on.
 const MAX_SWEEP: usize = 8;
 
@@ -26,6 +28,7 @@ pub struct WaitQueue {
     likely: VecDeque<Pid>,
     next_sweep: Option<Instant>,
     is_sweep_pending: bool,
+    doublings: u32,
 }
 
 impl WaitQueue {
@@ -65,7 +68,9 @@ impl WaitQueue {
                 // New children are not in the table yet, so only a sweep finds them.
                 self.is_sweep_pending = true;
             }
-            self.next_sweep = Some(Instant::now() + SWEEP_PAUSE_PER_TRACEE * count as u32);
+            let was_needless = batch.iter().all(|(tid, _)| self.likely.contains(tid));
+            self.doublings = if was_needless { (self.doublings + 1).min(MAX_DOUBLINGS) } else { 0 };
+            self.next_sweep = Some(Instant::now() + SWEEP_PAUSE_PER_TRACEE * ((count as u32) << self.doublings));
         }
         Ok(())
     }
