@@ -11,7 +11,8 @@ use super::{nvtx, values};
 #[command(next_help_heading = "When to record")]
 pub struct CaptureArgs {
     /// Record nothing for this long after the start
-    #[arg(short = 'y', long, value_name = "SECONDS", default_value = "0", hide_default_value = true, value_parser = values::span)]
+    #[arg(short = 'y', long, value_name = "SECONDS", default_value = "0", hide_default_value = true)]
+    #[arg(value_parser = values::span)]
     pub delay: Time,
     /// Finish the recording this long after it first had a window, and let the job run on; 0 is no limit
     #[arg(short, long, value_name = "SECONDS", value_parser = values::span)]
@@ -27,7 +28,7 @@ pub struct CaptureArgs {
     /// repeat-shutdown:N also end the job [default: stop]
     #[arg(long, value_name = "stop|repeat[:N]|none", value_parser = range_end)]
     capture_range_end: Option<RangeEnd>,
-    /// The older way to say --capture-range-end stop or none
+    /// Nsight Systems' older way to say --capture-range-end stop or none
     #[arg(long, hide = true, conflicts_with = "capture_range_end")]
     stop_on_range_end: Option<bool>,
     /// What to send the whole tree when the duration or the last range is over [default: none, or sigterm to shut down]

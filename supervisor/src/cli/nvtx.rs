@@ -9,7 +9,9 @@ fn split(text: &str, separator: char) -> Result<Vec<String>, String> {
     if text.len() >= NVTX_NAMES_BYTES {
         return Err(format!("it must be under {NVTX_NAMES_BYTES} bytes long"));
     }
-    let (mut parts, mut part, mut chars) = (Vec::new(), String::new(), text.chars().peekable());
+    let mut parts = Vec::new();
+    let mut part = String::new();
+    let mut chars = text.chars().peekable();
     while let Some(c) = chars.next() {
         match c {
             '\\' => part.push(chars.next_if_eq(&separator).unwrap_or(c)),
@@ -17,7 +19,8 @@ fn split(text: &str, separator: char) -> Result<Vec<String>, String> {
             _ => part.push(c),
         }
     }
-    Ok(parts.into_iter().chain([part]).collect())
+    parts.push(part);
+    Ok(parts)
 }
 
 pub fn domains(text: &str) -> Result<DomainList, String> {
@@ -29,7 +32,8 @@ pub fn domains(text: &str) -> Result<DomainList, String> {
 
 pub fn range(text: &str) -> Result<Trigger, String> {
     let mut parts = split(text, '@')?;
-    let domain = (parts.len() > 1).then(|| parts.pop()).flatten().filter(|domain| domain != "*" && !domain.is_empty());
+    let domain = if parts.len() > 1 { parts.pop() } else { None };
+    let domain = domain.filter(|domain| domain != "*" && !domain.is_empty());
     match parts.join("@") {
         name if name.is_empty() => Err("give the name of a range, such as step or step@MyDomain".to_owned()),
         name => Ok(Trigger::NvtxRange { name, domain }),

@@ -11,7 +11,8 @@ const MAX_NAME_BYTES: usize = 200;
 #[derive(Args)]
 pub struct SessionName {
     /// The session; several launches may share one
-    #[arg(id = "session", long, alias = "session-new", value_name = "NAME", default_value = DEFAULT_NAME, value_parser = name)]
+    #[arg(id = "session", long, alias = "session-new", value_name = "NAME", default_value = DEFAULT_NAME)]
+    #[arg(value_parser = name)]
     pub name: String,
 }
 

@@ -27,7 +27,8 @@ pub fn run(
         return list(pids, selector, remote.terminal_width().unwrap_or(usize::MAX));
     }
     let (place, reporter) = Reporter::new(output, keep, summary, &remote)?;
-    let (duration, record) = (duration.filter(|&ns| ns > 0).map(Duration::from_nanos), record.options(None, &[])?);
+    let duration = duration.filter(|&ns| ns > 0).map(Duration::from_nanos);
+    let record = record.options(None, &[])?;
     let options = Options { pids, selector, duration, keep, record };
     attach::run(options, place, move |outcome| reporter.report(&outcome))?;
     Ok(ExitCode::SUCCESS)
@@ -45,11 +46,15 @@ fn list(mut chosen: Vec<Pid>, selector: Option<Selector>, width: usize) -> Resul
     if chosen.is_empty() {
         say("none of your processes matches now");
     }
-    let (mut out, mut listed) = (io::stdout().lock(), FxHashSet::from_iter([nix::unistd::getpid()]));
+    let mut out = io::stdout().lock();
+    // forkline may be a descendant of a chosen process, and never takes itself.
+    let mut listed = FxHashSet::from_iter([nix::unistd::getpid()]);
     let mut unlisted: Vec<_> = chosen.into_iter().rev().map(|pid| (pid, 0)).collect();
     while let Some((pid, depth)) = unlisted.pop() {
         let dir = Dir::of(pid);
-        if let Some(program) = Exec::from_proc(&dir).filter(|_| listed.insert(pid)) {
+        if let Some(program) = Exec::from_proc(&dir)
+            && listed.insert(pid)
+        {
             let command = text::command_line(arguments(&program.argv).iter().map(String::as_str));
             let line = format!("{pid:>7}  {}{}", "  ".repeat(depth), text::printable(&command));
             writeln!(out, "{}", text::shorten(&line, width))?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use forkline_formats::Recording;
 use forkline_formats::analysis::diff::{self, Diff, Run};
 
-use crate::cli::{self, Input, TableFormat};
+use crate::cli::{self, TableFormat};
 use crate::failure::say;
 
 pub fn run(arguments: &cli::Diff) -> Result<ExitCode> {
@@ -37,7 +37,7 @@ pub fn run(arguments: &cli::Diff) -> Result<ExitCode> {
 }
 
 fn read(name: &Path) -> Result<Run> {
-    let path = Input { recording: name.to_owned() }.path();
+    let path = super::recording_path(name);
     let recording = Recording::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
     let run = Run::read(&recording).with_context(|| format!("cannot read {}", path.display()))?;
     for warning in recording.damage().warnings() {

@@ -1,13 +1,15 @@
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use forkline_formats::export::folded;
-use forkline_formats::{Recording, Selection, export};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use forkline_formats::file::MAGIC;
+use forkline_formats::{Recording, Selection, export, viewer};
+use indicatif::ProgressBar;
 
+use super::{file_starts_with, progress_bar};
 use crate::cli::{Export, Format, Stacks, say_ignored};
 use crate::failure::say;
 use crate::output::draft::Draft;
@@ -35,6 +37,7 @@ pub fn run(arguments: &Export) -> Result<ExitCode> {
         let selection = arguments.filter.select(recording)?;
         let exporter = Exporter { stacks, ..Exporter::new(recording, arguments.format, selection) };
         exporter.write_to(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        // This clears the progress bar.
         drop(exporter);
         if arguments.output.is_none() {
             say(format_args!("wrote {}", path.display()));
@@ -56,16 +59,12 @@ pub(super) struct Exporter<'a> {
     format: Format,
     selection: Selection,
     stacks: folded::Stacks,
-    /// It is drawn only if stderr is a terminal, and clears itself when dropped.
     progress: ProgressBar,
 }
 
 impl<'a> Exporter<'a> {
     pub fn new(recording: &'a Recording, format: Format, selection: Selection) -> Self {
-        let style =
-            ProgressStyle::with_template("exporting {wide_bar} {percent:>3}% {eta:>4}").expect("the template is valid");
-        let progress =
-            ProgressBar::new(selection.max_events(recording)).with_style(style).with_finish(ProgressFinish::AndClear);
+        let progress = progress_bar("exporting", selection.max_events(recording));
         Self { recording, format, selection, stacks: folded::Stacks::default(), progress }
     }
 
@@ -77,7 +76,9 @@ impl<'a> Exporter<'a> {
             _ if path == Path::new("-") => self.stream(io::stdout().lock()),
             Ok(existing) if existing.is_dir() => bail!("it is a directory; give -o a file name"),
             Ok(existing) if !existing.is_file() => self.stream(File::options().write(true).open(path)?),
-            Ok(_) if is_recording(path) => bail!("it is a recording, and would be lost; give -o another name"),
+            Ok(_) if file_starts_with(path, &MAGIC) => {
+                bail!("it is a recording, and would be lost; give -o another name")
+            }
             _ => self.replace(path),
         }
     }
@@ -100,19 +101,13 @@ impl<'a> Exporter<'a> {
     }
 
     fn stream(&self, out: impl Write) -> Result<()> {
+        let Self { recording, selection, .. } = self;
+        let progress = &mut |events| self.progress.inc(events);
         let written = match self.format {
-            Format::Perfetto => {
-                export::perfetto::write(self.recording, &self.selection, out, &mut |events| self.progress.inc(events))
-            }
-            Format::Json => {
-                export::json::write(self.recording, &self.selection, out, &mut |events| self.progress.inc(events))
-            }
-            Format::Html => forkline_formats::viewer::write(self.recording, &self.selection, out, &mut |events| {
-                self.progress.inc(events)
-            }),
-            Format::Folded => folded::write(self.recording, &self.selection, self.stacks, out, &mut |events| {
-                self.progress.inc(events)
-            }),
+            Format::Perfetto => export::perfetto::write(recording, selection, out, progress),
+            Format::Json => export::json::write(recording, selection, out, progress),
+            Format::Html => viewer::write(recording, selection, out, progress),
+            Format::Folded => folded::write(recording, selection, self.stacks, out, progress),
             Format::Sqlite => bail!("SQLite needs a regular file; give -o a file name"),
         };
         match written {
@@ -120,9 +115,4 @@ impl<'a> Exporter<'a> {
             other => Ok(other?),
         }
     }
-}
-
-fn is_recording(path: &Path) -> bool {
-    let mut start = [0; 8];
-    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == forkline_formats::file::MAGIC
 }

@@ -44,6 +44,7 @@ pub fn man_page() -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-const EXIT_STATUS: &str = "profile and launch exit with the status of their command, or 128 plus the number of the signal that ended it. \
+const EXIT_STATUS: &str = "profile and launch exit with the status of their command, or \
+    128 plus the number of the signal that ended it. \
     Otherwise 2 means bad usage, 125 a failure of forkline itself, 126 a command that cannot be run, \
     and 127 one that was not found. doctor exits 1 if a check fails, and diff if --fail-above is exceeded.";

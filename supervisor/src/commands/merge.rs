@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use forkline_formats::file::merge::{Merge, Offset, Summary};
 use forkline_formats::model::text::counted;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::cli::{self, Input};
+use super::{progress_bar, recording_path};
+use crate::cli;
 use crate::failure::say;
 use crate::output::draft::Draft;
 use crate::output::reservation::EXTENSION;
@@ -18,9 +18,8 @@ use crate::output::reservation::EXTENSION;
 const MAX_WARNINGS: usize = 10;
 
 pub fn run(arguments: &cli::Merge) -> Result<ExitCode> {
-    let completed = |name: &Path| Input { recording: name.to_owned() }.path();
-    let inputs: Vec<_> = arguments.recordings.iter().map(|name| completed(name)).collect();
-    let offset = |(who, ns): &(String, i64)| Offset { who: who.clone(), path: completed(who.as_ref()), ns: *ns };
+    let inputs: Vec<_> = arguments.recordings.iter().map(|name| recording_path(name)).collect();
+    let offset = |(who, ns): &(String, i64)| Offset { who: who.clone(), path: recording_path(who.as_ref()), ns: *ns };
     let path = output_path(&arguments.output)?;
     check_free(&path, &inputs, arguments.force_overwrite)?;
     let merge = Merge::plan(&inputs, &Vec::from_iter(arguments.offset.iter().map(offset)))?;
@@ -69,9 +68,7 @@ fn check_free(path: &Path, inputs: &[PathBuf], overwrite: bool) -> Result<()> {
 /// The file gets its name only once it is whole.
 fn write(merge: Merge, path: &Path) -> Result<Summary> {
     let (file, draft) = Draft::replacing_until_signalled(path)?;
-    let style =
-        ProgressStyle::with_template("merging {wide_bar} {percent:>3}% {eta:>4}").expect("the template is valid");
-    let progress = ProgressBar::new(merge.input_bytes()).with_style(style).with_finish(ProgressFinish::AndClear);
+    let progress = progress_bar("merging", merge.input_bytes());
     let summary = merge.write(file, &mut |bytes| progress.inc(bytes))?;
     draft.keep()?;
     Ok(summary)

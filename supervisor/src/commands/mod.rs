@@ -19,13 +19,15 @@ mod summary;
 pub mod tree;
 pub mod view;
 
-use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use forkline_formats::model::text;
 use forkline_formats::{Recording, Selection, analysis};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::cli::{Explain, Filter, Input, Why};
 use crate::failure::say;
@@ -50,21 +52,22 @@ pub fn explain(Explain { json, input }: &Explain) -> Result<ExitCode> {
     })
 }
 
+/// Takes the name that was given to `profile -o` as well as the file's own.
+fn recording_path(name: &Path) -> PathBuf {
+    // A pasted script expects Nsight Systems' extension where `profile -o` has added ours.
+    let is_pasted = name.extension().is_some_and(|it| it == "nsys-rep") && !name.exists();
+    let with_ours = name.with_extension(&EXTENSION[1..]);
+    if is_pasted && with_ours.is_file() {
+        return with_ours;
+    }
+    let mut completed = name.to_owned();
+    completed.as_mut_os_string().push(EXTENSION);
+    if completed.is_file() && name.extension() != completed.extension() { completed } else { name.to_owned() }
+}
+
 impl Input {
-    /// Takes the name that was given to `profile -o` as well as the file's own.
     fn path(&self) -> PathBuf {
-        // A pasted script expects Nsight Systems' extension where `profile -o` has added ours.
-        let is_pasted = self.recording.extension().is_some_and(|it| it == "nsys-rep") && !self.recording.exists();
-        let with_ours = self.recording.with_extension(&EXTENSION[1..]);
-        if is_pasted && with_ours.is_file() {
-            return with_ours;
-        }
-        let completed = PathBuf::from_iter([[self.recording.as_os_str(), EXTENSION.as_ref()].join("".as_ref())]);
-        if completed.is_file() && self.recording.extension() != completed.extension() {
-            completed
-        } else {
-            self.recording.clone()
-        }
+        recording_path(&self.recording)
     }
 
     /// Opens the recording for `command`, and afterwards warns of any damage.
@@ -92,6 +95,18 @@ impl Filter {
         }
         Ok(Selection { from: self.from, to: self.to, ..processes })
     }
+}
+
+fn file_starts_with(path: &Path, prefix: &[u8]) -> bool {
+    let mut start = vec![0; prefix.len()];
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == prefix
+}
+
+/// It is drawn only if stderr is a terminal, and clears itself when dropped.
+fn progress_bar(activity: &str, total: u64) -> ProgressBar {
+    let template = format!("{activity} {{wide_bar}} {{percent:>3}}% {{eta:>4}}");
+    let style = ProgressStyle::with_template(&template).expect("the template is valid");
+    ProgressBar::new(total).with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 /// `None` unless stdout is a terminal: only there may lines be cut.

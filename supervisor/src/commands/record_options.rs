@@ -24,7 +24,8 @@ const MAX_GPU_FREQUENCY: u32 = 100;
 fn checked_patterns(option: &str, patterns: &[String]) -> Result<Vec<String>> {
     ensure!(
         patterns.len() <= MAX_PATTERNS && patterns.join(",").len() < PATTERN_BYTES,
-        "{option} takes at most {MAX_PATTERNS} patterns, of {PATTERN_BYTES} bytes in all; cover more with each, using `*`"
+        "{option} takes at most {MAX_PATTERNS} patterns, of {PATTERN_BYTES} bytes in all; \
+         cover more with each, using `*`"
     );
     Ok(patterns.to_vec())
 }
@@ -33,7 +34,8 @@ impl RecordArgs {
     /// `ignored` are other options that have no effect, to be named along with these.
     pub fn options(&self, trigger: Option<Trigger>, ignored: &[String]) -> Result<RecordOptions> {
         self.warn_of_ignored_options(ignored);
-        let (hooks, stacks) = (self.hooks(trigger)?, self.stacks());
+        let hooks = self.hooks(trigger)?;
+        let stacks = self.stacks();
         let wants_waits = stacks.is_some() || hooks.as_ref().is_some_and(|hooks| hooks.osrt_threshold_ns.is_some());
         let waits = wants_waits.then(|| WaitOptions { inherited: own_channels() });
         Ok(RecordOptions {
@@ -66,21 +68,21 @@ impl RecordArgs {
             (false, true) => &[CUDA_VARIABLE],
             (false, false) => &[],
         };
-        let (osrt_threshold_ns, opengl) = (wants(Family::Osrt).then_some(self.osrt_threshold), wants(Family::Opengl));
+        let osrt_threshold_ns = wants(Family::Osrt).then_some(self.osrt_threshold);
+        let opengl = wants(Family::Opengl);
         let has_patterns = !patterns.is_empty() || !python_patterns.is_empty();
         let wants_any = !variables.is_empty() || osrt_threshold_ns.is_some() || opengl || has_patterns;
-        let (cupti, domains, trigger_never_ends) = (self.cupti.clone(), self.domains()?, false);
         let options = PayloadOptions {
             variables,
-            cupti,
+            cupti: self.cupti.clone(),
             cuda_memory,
             osrt_threshold_ns,
             opengl,
             patterns,
             python_patterns,
             trigger,
-            trigger_never_ends,
-            domains,
+            trigger_never_ends: false,
+            domains: self.domains()?,
         };
         Ok(wants_any.then_some(options))
     }

@@ -10,11 +10,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
 use nix::errno::Errno;
-use procfs::process::{FDTarget, Status};
+use procfs::process::Status;
 
 use crate::cli::Release;
 use crate::failure::say;
-use crate::recorder::arenas::ARENA_NAME;
+use crate::recorder::arenas::is_arena;
 use crate::signals::release;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,13 +48,12 @@ pub fn run(&Release { pid }: &Release) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Any other program would die of the signal.
+/// A forkline is known by its arena. Any other tracer would die of the release signal.
 fn is_forkline(tracer: Pid) -> Result<bool> {
     let files = Dir::of(tracer).process().and_then(|process| process.fd());
     let files =
         files.map_err(|_| anyhow!("cannot look at its tracer (pid {tracer}); run this as that process's user"))?;
-    let is_arena = |name: &str| name.as_bytes().starts_with(ARENA_NAME.to_bytes());
-    Ok(files.flatten().any(|file| matches!(&file.target, FDTarget::MemFD(name) if is_arena(name))))
+    Ok(files.flatten().any(|file| is_arena(&file)))
 }
 
 fn has_traced_thread(dir: &Dir, tracer: Option<u64>) -> bool {

@@ -64,7 +64,8 @@ pub fn start(Start { session, output, ignored }: &Start) -> Result<ExitCode> {
         true => recording.commit(&folder).map(|()| ask_all(&folder, &Request::Start(recording.clone()))),
         false => Ok(Vec::new()),
     };
-    let (launches, path) = (launches.inspect_err(|_| recording.discard(&folder))?, recording.path());
+    let launches = launches.inspect_err(|_| recording.discard(&folder))?;
+    let path = recording.path();
     let (failures, processes) = report_failures(&launches);
     if launches.is_empty() {
         let advice = how_to_begin(name);
@@ -100,9 +101,10 @@ pub fn stop(Stop { session, summary }: &Stop) -> Result<ExitCode> {
 
 pub fn shutdown(Shutdown { session, kill }: &Shutdown) -> Result<ExitCode> {
     let (name, folder) = (&session.name, Folder::lock(&session.name)?);
-    let (recording, was_there) = (SessionRecording::current(&folder), ask_all(&folder, &Request::Describe).len());
+    let recording = SessionRecording::current(&folder);
+    let has_launches = !ask_all(&folder, &Request::Describe).is_empty();
     ensure!(
-        recording.is_some() || was_there > 0,
+        recording.is_some() || has_launches,
         "there is no session '{name}'; `forkline sessions list` shows those that there are"
     );
     let launches = ask_all(&folder, &Request::Shutdown { signal: kill.signal().map(|signal| signal as i32) });
@@ -111,7 +113,7 @@ pub fn shutdown(Shutdown { session, kill }: &Shutdown) -> Result<ExitCode> {
         None => ensure!(report_failures(&launches).0 == 0, "session '{name}' is not wholly shut down"),
     }
     let fate = match kill.signal() {
-        _ if was_there == 0 => String::new(),
+        _ if !has_launches => String::new(),
         Some(signal) => format!("; its processes were sent {signal}"),
         None => "; its processes run on, untraced".to_owned(),
     };
@@ -121,7 +123,7 @@ pub fn shutdown(Shutdown { session, kill }: &Shutdown) -> Result<ExitCode> {
 
 /// `launches` have been asked to stop. Returns whether there was anything to write.
 fn finish(folder: &Folder, recording: &SessionRecording, launches: &[Launch], summary: &Summary) -> Result<bool> {
-    // A launch that has not answered may write more, and then the file must not reservation to be whole.
+    // A launch that has not answered may write more, and then the file must not be marked as finished.
     if report_failures(launches).0 > 0 {
         let state = if recording.is_empty() { "has nothing in it yet, and is" } else { "is good so far, but" };
         bail!("{} {state} not finished; try again", shown(&recording.path()).display());

@@ -17,12 +17,17 @@ use crate::recorder::thread::Outcome;
 use crate::recorder::writer::Totals;
 
 const MAX_FINDING_LINES: usize = 5;
-/// Less CPU time than this, or than one part in this many of the tree's, is not worth a line.
-const NOTABLE_CPU: (u64, u64) = (100_000_000, 20);
+/// Less CPU time than this is not worth a line.
+const NOTABLE_CPU_NS: u64 = 100_000_000;
+/// CPU time with no stacks is mentioned only if it is at least one part in this many of the tree's.
+const NOTABLE_GAP_SHARE: u64 = 20;
+/// A hot function has at least one part in this many of the sampled time.
+const HOT_SHARE: u64 = 100;
 const MAX_HOT_FUNCTIONS: usize = 3;
 const FUNCTION_CHARS: usize = 90;
-/// A larger recording would take noticeably long to read back, in bytes and in processes.
-const MAX_READ_BACK: (u64, u64) = (64 << 20, 10_000);
+/// A larger recording would take noticeably long to read back.
+const MAX_READ_BACK_BYTES: u64 = 64 << 20;
+const MAX_READ_BACK_PROCESSES: u64 = 10_000;
 /// Finding the first cause reads every wait, of which a file of this size can have a million.
 const MAX_WHY_BYTES: u64 = 8 << 20;
 
@@ -73,8 +78,11 @@ impl Summary {
 /// The recording and its size, unless it is too large.
 fn read_back(totals: &Totals) -> Option<(Recording, u64)> {
     let bytes = totals.path.metadata().ok().filter(|file| file.is_file())?.len();
-    let is_small = bytes <= MAX_READ_BACK.0 && totals.processes <= MAX_READ_BACK.1;
-    Some((is_small.then(|| Recording::open(&totals.path))?.or_log("read the recording back")?, bytes))
+    if bytes > MAX_READ_BACK_BYTES || totals.processes > MAX_READ_BACK_PROCESSES {
+        return None;
+    }
+    let recording = Recording::open(&totals.path).or_log("read the recording back")?;
+    Some((recording, bytes))
 }
 
 fn print_first_cause(recording: &Recording) {
@@ -87,7 +95,7 @@ fn print_first_cause(recording: &Recording) {
 fn print_hot_functions(recording: &Recording) {
     let Some(Hottest { functions, unknown_ns }) = hottest::find(recording).or_log("read its samples") else { return };
     let sampled_ns = functions.iter().map(|&(_, ns)| ns).fold(0, u64::saturating_add);
-    let hot = Vec::from_iter(functions.iter().take(MAX_HOT_FUNCTIONS).filter(|&&(_, ns)| ns >= sampled_ns / 100));
+    let hot = Vec::from_iter(functions.iter().take(MAX_HOT_FUNCTIONS).filter(|&&(_, ns)| ns >= sampled_ns / HOT_SHARE));
     // If most of the time has no stacks, any function might have used more than these.
     if hot.is_empty() || sampled_ns < unknown_ns {
         return;
@@ -100,7 +108,7 @@ fn print_hot_functions(recording: &Recording) {
 
 fn print_perf_denial(totals: &Totals) {
     if let Some((why, ns)) = &totals.perf_denied
-        && *ns >= NOTABLE_CPU.0.max(totals.cpu_ns / NOTABLE_CPU.1)
+        && *ns >= NOTABLE_CPU_NS.max(totals.cpu_ns / NOTABLE_GAP_SHARE)
     {
         let missing = text::duration(*ns);
         say(format_args!("{missing} of CPU time in native code has no stacks. {}", NativeGap::advice_if_denied(why)));
@@ -117,7 +125,7 @@ fn summarise(totals: &Totals) {
     };
     say(format_args!("recorded {processes} and {events}, {lost} lost, in {}", path.display()));
     let recording = read_back(totals);
-    if let Some((recording, _)) = recording.as_ref().filter(|_| totals.cpu_ns >= NOTABLE_CPU.0) {
+    if let Some((recording, _)) = recording.as_ref().filter(|_| totals.cpu_ns >= NOTABLE_CPU_NS) {
         print_hot_functions(recording);
     }
     print_perf_denial(totals);

@@ -1,8 +1,8 @@
 //! Writes the timeline page and hands it to a browser.
 
 use std::env;
-use std::fs::{File, Permissions};
-use std::io::{self, Read, Write};
+use std::fs::Permissions;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -46,10 +46,7 @@ pub fn run(View { filter, input }: &View) -> Result<ExitCode> {
 /// The user did not name this file, so it replaces nothing but an earlier page.
 fn may_write(path: &Path) -> bool {
     let folder = PathBuf::from(".").join(path).with_file_name(".");
-    let is_page = || {
-        let mut start = [0; SIGNATURE.len()];
-        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == SIGNATURE.as_bytes()
-    };
+    let is_page = || super::file_starts_with(path, SIGNATURE.as_bytes());
     access(&folder, AccessFlags::W_OK).is_ok() && path.symlink_metadata().map_or(true, |it| it.is_file() && is_page())
 }
 

@@ -17,7 +17,6 @@ use crate::failure::say;
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct FileId {
     inode: u64,
-    #[serde(default)]
     created: Option<SystemTime>,
 }
 

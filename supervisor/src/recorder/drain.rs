@@ -22,7 +22,9 @@ const SCAN_INTERVAL: Time = 20 * MS;
 const SCAN_PAUSE_FACTOR: u64 = 30;
 /// How often the table forgets ended threads between recordings. During one, each new segment does that.
 const PRUNE_INTERVAL: Time = 10_000 * MS;
+/// How long after the root's end the user is told of the processes that it left running.
 const HINT_DELAY: Time = 1000 * MS;
+const HINT_LABEL_CHARS: usize = 60;
 
 pub(super) struct Drain {
     pub recorder: Recorder,
@@ -170,7 +172,7 @@ impl Drain {
             say(format_args!(
                 "the command has ended; waiting for {count} that it left running, such as {} (pid {}). \
                  Press Ctrl-C to stop waiting, or pass `--wait primary` next time",
-                text::shorten(&label, 60),
+                text::shorten(&label, HINT_LABEL_CHARS),
                 first.pid(),
             ));
         }

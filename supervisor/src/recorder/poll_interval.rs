@@ -26,7 +26,8 @@ impl PollInterval {
     pub fn adjust(&mut self, words: usize, is_behind: bool, is_awaited: bool) -> Duration {
         let time_to_fill = Duration::from_micros((self.ring_bytes / BYTES_PER_MICROSECOND) as u64);
         let longest = time_to_fill.clamp(LONGEST_WHEN_AWAITED, if is_awaited { LONGEST_WHEN_AWAITED } else { LONGEST });
-        let is_busy = is_behind || words * 8 > self.ring_bytes / 16;
+        let is_busy = is_behind || words * size_of::<u64>() > self.ring_bytes / 16;
+        // It shrinks fast and grows slowly, since coming late stalls writers and coming early costs little.
         self.current = if is_busy { self.current / 4 } else { self.current * 5 / 4 }.clamp(SHORTEST, longest);
         self.is_longest = self.current == longest;
         self.current

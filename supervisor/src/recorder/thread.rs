@@ -94,7 +94,9 @@ impl IdleRecorder {
         // limits.
         let sources = sources::start_all(config.clock, &config.sources, &controls.tracer, &controls.links);
         let sources = SourceList::new(sources, writer.shift());
-        let (write_timer, tracer, (done, is_done)) = (writer.write_timer(), controls.tracer.clone(), mpsc::channel());
+        let write_timer = writer.write_timer();
+        let tracer = controls.tracer.clone();
+        let (done, is_done) = mpsc::channel();
         let thread = spawn("drain", move || {
             let mut recorder = Recorder {
                 clock: config.clock,
@@ -148,7 +150,7 @@ fn conclude(
     if let Some(awaited) = drain.capture.never_started(trigger, &recorder.unmatched.ranges, recorder.clock.now()) {
         recorder.writer.note_of_whole_tree(Change::NeverStarted(awaited));
     }
-    let detached = (!has_tree_ended).then(|| signal_and_detach(signal, &untraced, tracer));
+    let detached = if has_tree_ended { None } else { Some(signal_and_detach(signal, &untraced, tracer)) };
     let written = recorder.writer.close();
     if detached.is_some_and(|detached| detached.recv_timeout(DETACH_TIMEOUT) == Err(RecvTimeoutError::Timeout)) {
         log::debug!("the tracer has not detached from every thread after {DETACH_TIMEOUT:?}");

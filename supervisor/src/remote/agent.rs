@@ -18,8 +18,9 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
+use super::blocking::{Blocking, wait_for_any};
 use super::protocol::{Message, Outbox, REPLY_PREFIX, Stream, VERSION};
-use super::streams::{Blocking, Outgoing, Stop, Streams, wait_for_any};
+use super::streams::{Outgoing, Stop, Streams};
 use crate::failure::{OWN_FAILURE, say};
 use crate::logging::OrLog;
 use crate::sys::frame;
@@ -38,9 +39,11 @@ pub fn print_protocol() -> ExitCode {
 pub fn run() -> Result<ExitCode> {
     let mut to_client = Blocking(io::stdout());
     to_client.write_all(format!("\n{REPLY_PREFIX}ready {VERSION}\n").as_bytes())?;
-    let (outbox, mut from_client) = (Outbox::start(to_client)?, BufReader::new(Blocking(io::stdin())));
+    let outbox = Outbox::start(to_client)?;
+    let mut from_client = BufReader::new(Blocking(io::stdin()));
     let (mut child, socket) = start_worker(read_arguments(&mut from_client)?)?;
-    let (worker, mut streams) = (Pid::from_raw(child.id() as i32), Streams::new(outbox.clone()));
+    let worker = Pid::from_raw(child.id() as i32);
+    let mut streams = Streams::new(outbox.clone());
     let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
         unreachable!("all three are piped")

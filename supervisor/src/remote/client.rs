@@ -10,13 +10,14 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use nix::sys::signal::{SigSet, Signal};
 
+use super::blocking::Blocking;
 use super::bootstrap;
 use super::download::{Download, Summary};
 use super::host::Host;
 use super::protocol::{Message, Outbox, Stream};
 use super::signals::Signals;
 use super::ssh::{Connection, Ssh};
-use super::streams::{Blocking, Streams};
+use super::streams::Streams;
 use crate::logging::OrLog;
 use crate::sys::thread::spawn;
 
@@ -126,7 +127,8 @@ impl Sinks {
             copied
         })?;
         let stderr = in_background("stderr", move || stderr.copy_to(Blocking(io::stderr())))?;
-        let ((pieces, to_download), host, outbox) = (io::pipe()?, host.clone(), outbox.clone());
+        let (pieces, to_download) = io::pipe()?;
+        let (host, outbox) = (host.clone(), outbox.clone());
         spawn("recording", move || recording.copy_to(to_download).or_log("pass the recording on"))?;
         let recording = in_background("download", move || {
             let outcome = download.map_or(Ok(None), |download| download.run(pieces, &host, &outbox));

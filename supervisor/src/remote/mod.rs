@@ -9,6 +9,7 @@
 //! its signals, its recording and its exit status.
 
 pub mod agent;
+mod blocking;
 mod bootstrap;
 mod client;
 mod download;

@@ -15,9 +15,9 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::termios::{LocalFlags, SetArg, Termios, tcgetattr, tcsetattr};
 
+use super::blocking::Blocking;
 use super::host::Host;
 use super::signals::{PASSED_ON, Signals};
-use super::streams::Blocking;
 use crate::failure::say;
 use crate::logging::OrLog;
 use crate::sys::thread::spawn;
@@ -58,7 +58,7 @@ impl Ssh {
         command.args(OPTIONS).args(["--", host.destination(), REMOTE_COMMAND]);
         // ssh would make a stderr that it shared with us non-blocking.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        // SAFETY: the child makes only system calls.
+        // SAFETY: the closure makes only async-signal-safe calls, and does not allocate.
         unsafe { command.pre_exec(|| Ok(shield_from_signals()?)) };
         let mut child = command.spawn().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => anyhow!("--remote needs ssh, which is not on PATH; install OpenSSH's client"),
@@ -82,7 +82,7 @@ impl Ssh {
         self.terminal = None;
     }
 
-    /// Waits a moment for ssh to end, and for its last words. `None` if it runs on.
+    /// Waits a moment for ssh to end, and for the rest of its stderr. `None` if it runs on.
     pub fn wait(&mut self) -> Option<ExitStatus> {
         let deadline = Instant::now() + EXIT_LIMIT;
         while matches!(self.child.try_wait(), Ok(None)) && Instant::now() < deadline {

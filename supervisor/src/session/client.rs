@@ -13,6 +13,7 @@ use super::server::SOCKET_SUFFIX;
 use crate::failure::say;
 use crate::output::draft::remove_if_present;
 
+/// A wait for a reply that has lasted this long is announced.
 const NOTICE: Duration = Duration::from_secs(3);
 /// A list is no reason to wait long.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -37,18 +38,21 @@ pub fn ask_all(folder: &Folder, request: &Request) -> Vec<Launch> {
     let asked: Vec<_> = names.iter().map(|name| (name, ask(folder, name, request))).collect();
     let timeout = if matches!(request, Request::Describe) { DESCRIBE_TIMEOUT } else { REPLY_TIMEOUT };
     let began = Instant::now();
-    let collect_reply = |(name, stream): (&String, io::Result<UnixStream>)| {
+    let mut launches = Vec::new();
+    for (name, stream) in asked {
         let pid = pid_in(name);
         let reply = match stream.and_then(|stream| await_reply(&stream, pid, began, timeout)) {
-            Ok(reply) => reply?,
+            Ok(Some(reply)) => reply,
+            Ok(None) => continue,
+            // The launch was killed, and has left its socket behind.
             Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
                 remove_if_present(&folder.path(name));
-                return None;
+                continue;
             }
             Err(error)
                 if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) =>
             {
-                return None;
+                continue;
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => Reply::Failed(format!(
                 "it did not answer in {} s; it may be stopped, as by Ctrl-Z, or its disk may have stalled",
@@ -56,9 +60,9 @@ pub fn ask_all(folder: &Folder, request: &Request) -> Vec<Launch> {
             )),
             Err(error) => Reply::Failed(error.to_string()),
         };
-        Some(Launch { pid, reply })
-    };
-    asked.into_iter().filter_map(collect_reply).collect()
+        launches.push(Launch { pid, reply });
+    }
+    launches
 }
 
 fn pid_in(name: &str) -> i32 {

@@ -61,14 +61,17 @@ pub fn names() -> Result<Vec<String>> {
 
 impl Folder {
     pub fn lock(name: &str) -> Result<Self> {
-        let (path, began, mut has_said) = (root()?.join(name), Instant::now(), false);
+        let path = root()?.join(name);
+        let began = Instant::now();
+        let mut has_said = false;
         loop {
             match try_lock(&path).with_context(|| format!("cannot open {}", path.display()))? {
                 Some(lock) => return Ok(Self { path, lock }),
                 None if began.elapsed() > 2 * REPLY_TIMEOUT => {
                     bail!("another forkline command has held session '{name}' for too long; see whether it is stopped")
                 }
-                None if began.elapsed() > LOCK_NOTICE && !std::mem::replace(&mut has_said, true) => {
+                None if began.elapsed() > LOCK_NOTICE && !has_said => {
+                    has_said = true;
                     say(format_args!("waiting for another command on session '{name}'"));
                 }
                 None => std::thread::sleep(Duration::from_millis(2)),

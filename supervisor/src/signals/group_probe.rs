@@ -22,16 +22,23 @@ use crate::sys::clock::monotonic_now;
 pub const PROBE_NAME: &CStr = c"signal-probe";
 /// A sender that goes through a group or a cgroup reaches both of us within this time.
 const SAME_SENDING_MS: u8 = 50;
-/// We may be this slow to wake for a signal.
-const MEMORY_MS: i64 = 250;
+/// We may be this slow to wake for a signal, so the probe's report of it is kept this long.
+const REPORT_LIFETIME_MS: i64 = 250;
 /// For kernels before 5.9, which cannot close a range.
 const MOST_DESCRIPTORS: i32 = 4096;
 
 pub struct GroupProbe {
     pid: Pid,
     reports: File,
-    /// The signal, its sender, and when the probe had it. Each answers for one signal of ours.
-    recent: Vec<[i64; 3]>,
+    /// Each accounts for one signal of ours.
+    recent: Vec<Report>,
+}
+
+/// A signal that the probe has had. It crosses the pipe as these three words.
+struct Report {
+    signal: i64,
+    sender: i64,
+    time_ms: i64,
 }
 
 fn now_ms() -> i64 {
@@ -44,7 +51,8 @@ impl GroupProbe {
         let (reports, writer) = pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
         let stat = procfs::process::Process::myself().and_then(|process| process.stat()).ok();
         let (parent, arguments) = (getpid(), stat.and_then(|stat| Some(stat.arg_start?..stat.arg_end?)));
-        // SAFETY: the child makes only system calls. So it cannot log those that fail.
+        // SAFETY: the child neither allocates nor takes a lock, which another thread may have held at the fork. So it
+        // cannot log the calls that fail.
         match unsafe { fork() }? {
             ForkResult::Parent { child } => Ok(Self { pid: child, reports: reports.into(), recent: Vec::new() }),
             ForkResult::Child => {
@@ -55,9 +63,10 @@ impl GroupProbe {
     }
 
     fn collect_reports(&mut self) {
-        let mut bytes = [0; 24];
+        let mut bytes = [0; size_of::<[i64; 3]>()];
         while self.reports.read_exact(&mut bytes).is_ok() {
-            self.recent.push(std::array::from_fn(|index| i64::from_ne_bytes(bytes.as_chunks().0[index])));
+            let [signal, sender, time_ms] = std::array::from_fn(|index| i64::from_ne_bytes(bytes.as_chunks().0[index]));
+            self.recent.push(Report { signal, sender, time_ms });
         }
     }
 
@@ -65,15 +74,16 @@ impl GroupProbe {
     pub fn forget_old_reports(&mut self) {
         self.collect_reports();
         let now = now_ms();
-        self.recent.retain(|[.., time]| now - time < MEMORY_MS);
+        self.recent.retain(|report| now - report.time_ms < REPORT_LIFETIME_MS);
     }
 
     /// Whether the probe got this signal from this sender too.
     pub fn also_got(&mut self, signal: i32, sender: i32) -> bool {
         let asked = now_ms();
+        let is_same = |report: &Report| report.signal == i64::from(signal) && report.sender == i64::from(sender);
         loop {
             self.collect_reports();
-            if let Some(index) = self.recent.iter().position(|report| report[..2] == [signal, sender].map(i64::from)) {
+            if let Some(index) = self.recent.iter().position(is_same) {
                 self.recent.remove(index);
                 return true;
             }

@@ -47,7 +47,7 @@ pub fn interruptibly<T>(wait: impl FnOnce() -> T) -> T {
 /// For a forkline with no root, and so no [`Listener`]. Returns the signal, and what `sigqueue` sent with it.
 pub fn next_signal(limit: Option<Duration>) -> Option<(i32, Option<u64>)> {
     let info = take_signal(relayed(), limit)?;
-    // SAFETY: it is a plain number, whatever sent the signal.
+    // SAFETY: the kernel has filled in all of `info`, and the value is only read as a number.
     Some((info.si_signo, (info.si_code == SI_QUEUE).then(|| unsafe { info.si_value().sival_ptr } as u64)))
 }
 
@@ -76,15 +76,8 @@ pub struct Listener {
 impl Listener {
     /// It belongs to the calling thread, and so does its probe.
     pub fn new() -> (Self, Waker) {
-        (
-            Self {
-                taken: None,
-                probe: GroupProbe::start().or_log("start the signal probe"),
-                repeat: None,
-                was_woken: false,
-            },
-            Waker(gettid()),
-        )
+        let probe = GroupProbe::start().or_log("start the signal probe");
+        (Self { taken: None, probe, repeat: None, was_woken: false }, Waker(gettid()))
     }
 
     /// Until a signal comes, the waker is used, or the time is up. Call it only when [`Self::next`] has no more.
@@ -99,11 +92,13 @@ impl Listener {
     }
 
     pub fn next(&mut self) -> Option<Received> {
-        if let Some(repeat) = self.repeat.take().filter(|repeat| self.probe_got(repeat)) {
+        if let Some(repeat) = self.repeat.take()
+            && self.probe_got(&repeat)
+        {
             return Some(repeat);
         }
         let info = self.taken.take().or_else(|| take_signal(relayed(), Some(Duration::ZERO)))?;
-        // SAFETY: these are plain numbers, whatever sent the signal.
+        // SAFETY: the kernel has filled in all of `info`, and any bits are valid for these fields of its union.
         let (signal, sender, value) = unsafe { (info.si_signo, info.si_pid(), info.si_value().sival_ptr as u64) };
         let value = (info.si_code == SI_QUEUE).then_some(value);
         let is_from_kernel = !matches!(info.si_code, SI_USER | SI_QUEUE | SI_TKILL);
@@ -153,9 +148,10 @@ fn take_pending(signal: i32) -> bool {
 
 fn take_signal(signals: SigSet, limit: Option<Duration>) -> Option<libc::siginfo_t> {
     let limit = limit.map(TimeSpec::from_duration);
+    let limit = limit.as_ref().map_or(std::ptr::null(), |limit| limit.as_ref());
     // SAFETY: zeros are a valid `siginfo_t`, the set is valid, and the limit valid or null.
     unsafe {
-        let (mut info, limit) = (std::mem::zeroed(), limit.as_ref().map_or(std::ptr::null(), |limit| limit.as_ref()));
+        let mut info = std::mem::zeroed();
         (libc::sigtimedwait(signals.as_ref(), &mut info, limit) > 0).then_some(info)
     }
 }

@@ -50,7 +50,8 @@ impl Relay {
     /// Call it after `block_signals`, and before the root runs: until then a signal to the group looks like any other.
     /// `finish` is called if a signal ends the recording while part of the tree still runs.
     pub fn start(root: Pid, tracer: TracerHandle, finish: impl Fn() + Send + 'static) -> Result<Self> {
-        let ((events, inbox), (ready, is_ready)) = (mpsc::channel(), mpsc::channel());
+        let (events, inbox) = mpsc::channel();
+        let (ready, is_ready) = mpsc::channel();
         let requests_to_end = Arc::<AtomicUsize>::default();
         let relay = RelayThread {
             root: Some(root),
@@ -134,8 +135,8 @@ impl RelayThread {
         if release::handle(received.signal, received.value, &self.tracer) {
             return;
         }
-        // The root means it for its parent, as an X server does when it is ready. A parent in another namespace reads
-        // 0.
+        // A signal from the root is meant for its parent, as when an X server says that it is ready. If our parent is
+        // in another PID namespace, its pid reads as 0.
         if self.root == Some(Pid::from_raw(received.sender)) && !received.reached_group {
             if getppid().as_raw() > 0 {
                 pass_on(received, getppid());
@@ -145,7 +146,8 @@ impl RelayThread {
         self.job_control.on_signal(received.signal, self.root, &self.terminal);
         let sender = Pid::from_raw(received.sender);
         self.tracer.note_relayed(received.signal, sender, received.is_from_kernel);
-        let reached_root = self.root.filter(|&root| pass_on(received, root));
+        let has_reached_root = self.root.is_some_and(|root| pass_on(received, root));
+        let reached_root = if has_reached_root { self.root } else { None };
         if asks_to_end(received.signal) {
             self.requests_to_end.fetch_add(1, Relaxed);
             if self.end_policy.is_ended_by(received, reached_root, &self.terminal) {

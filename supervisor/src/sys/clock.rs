@@ -11,6 +11,7 @@ use nix::time::ClockId;
 
 /// Counters on different CPUs may disagree a little. A stamp further ahead than this is garbage.
 const TOLERANCE_MS: u64 = 10;
+/// At this many, the older half of the points is thinned.
 const MAX_POINTS: usize = 1 << 16;
 
 fn read_ns(clock: ClockId) -> u64 {
@@ -153,8 +154,12 @@ impl Calibration {
         let Point { tick, ns } = Point::measure(self.clock.uses_cpu_ticks);
         if self.points.len() == MAX_POINTS {
             // Old stamps are rare, and can do with fewer points.
-            let mut index = 0..;
-            self.points.retain(|_| index.next().is_some_and(|index| index % 2 == 0 || index > MAX_POINTS / 2));
+            let mut index = 0;
+            self.points.retain(|_| {
+                let is_kept = index % 2 == 0 || index > MAX_POINTS / 2;
+                index += 1;
+                is_kept
+            });
         }
         if self.points.last().is_some_and(|last| tick > last.tick) {
             self.points.push(Point { tick, ns: ns - self.clock.origin.ns });

@@ -103,9 +103,8 @@ impl StartedJob {
 fn prepare_for_denial(root: &Root) {
     if let Some(denial) = &root.denial {
         say(format_args!("cannot trace: {denial}"));
-        say(
-            "recording through inherited variables: that misses children that clear theirs, and brief ones with no events",
-        );
+        say("recording through inherited variables: that misses children that clear theirs, \
+             and brief ones with no events");
         for variable in &root.displaced {
             say(format_args!("{variable} named another tool. It can name only one, and forkline has taken its place"));
         }

@@ -74,11 +74,13 @@ impl RobustList {
 
     /// Links from the end, so that the list is whole at every moment.
     fn link<'a>(&self, entries: impl DoubleEndedIterator<Item = &'a Entry>) {
-        let first = entries.rev().fold(self.head.as_ptr().addr(), |next, entry| {
+        // The last entry leads back to the head.
+        let mut next = self.head.as_ptr().addr();
+        for entry in entries.rev() {
             entry.next().store(next, Release);
-            entry.0.addr().get()
-        });
-        self.head[0].store(first, Release);
+            next = entry.0.addr().get();
+        }
+        self.head[0].store(next, Release);
     }
 }
 

@@ -9,10 +9,9 @@ use forkline_formats::model::{Scope, privacy, text};
 use forkline_shm_ring::arena::OnFull;
 use forkline_shm_ring::gate::Policy;
 use forkline_tracer::{Domains, Injector, Payload, PayloadOptions, RequestReceiver, Tracer, TracerHandle};
-
-use super::dump;
 use nix::unistd::{SysconfVar, sysconf};
 
+use super::dump;
 use super::observer::Forwarder;
 use super::robust_list::RobustList;
 use crate::failure::say;

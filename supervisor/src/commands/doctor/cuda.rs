@@ -12,26 +12,30 @@ use super::{Check, Trial};
 
 const DRIVER: &str = "cuda-driver";
 const CUPTI: &str = "cupti";
+/// `CUDA_ERROR_NO_DEVICE`
 const NO_DEVICE: c_int = 100;
 
 /// Starts CUDA, and prints the result, the driver's version and the number of GPUs. With no driver it prints nothing.
 pub fn probe() -> ExitCode {
-    // SAFETY: the name is a C string.
+    // SAFETY: the name is a C string, and the driver's constructors are meant to run in any process.
     let driver = unsafe { libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY) };
+    if driver.is_null() {
+        return ExitCode::SUCCESS;
+    }
     let call = |name: &CStr, argument: *mut c_int| {
-        // SAFETY: each of these functions takes a pointer to an int, or flags for which null is 0.
+        // SAFETY: the driver stays loaded, and a missing symbol becomes `None`. Each function named below takes a
+        // pointer to an int, or flags for which null is 0.
         unsafe {
             let function: Option<unsafe extern "C" fn(*mut c_int) -> c_int> =
                 std::mem::transmute(libc::dlsym(driver, name.as_ptr()));
             function.map_or(-1, |function| function(argument))
         }
     };
-    if !driver.is_null() {
-        let (result, mut version, mut devices) = (call(c"cuInit", std::ptr::null_mut()), 0, 0);
-        call(c"cuDriverGetVersion", &mut version);
-        call(c"cuDeviceGetCount", &mut devices);
-        println!("{result} {version} {devices}");
-    }
+    let result = call(c"cuInit", std::ptr::null_mut());
+    let (mut version, mut devices) = (0, 0);
+    call(c"cuDriverGetVersion", &mut version);
+    call(c"cuDeviceGetCount", &mut devices);
+    println!("{result} {version} {devices}");
     ExitCode::SUCCESS
 }
 
@@ -44,6 +48,7 @@ pub(super) fn checks(cupti: Option<&Path>) -> Result<[Check; 2]> {
     let &[result, version, devices] = &numbers[..] else {
         return Ok([Check::passed(DRIVER, "none is installed; everything but CUDA is recorded"), not_needed()]);
     };
+    // The version is 1000 * major + 10 * minor.
     let supports = format!("supports CUDA {}.{}", version / 1000, version % 1000 / 10);
     Ok(match result {
         0 => [Check::passed(DRIVER, format!("{supports}, and sees {}", counted(devices as u64, "GPU"))), trial.cupti()],

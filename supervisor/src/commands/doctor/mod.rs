@@ -145,8 +145,8 @@ impl Trial {
 
     fn shared_memory(&self) -> Check {
         const NAME: &str = "shared-memory";
-        let (emitted, arrived) =
-            (self.windows().len() as u64 * probe::MARKS, self.processes().map(|it| it.events).sum::<u64>());
+        let emitted = self.windows().len() as u64 * probe::MARKS;
+        let arrived: u64 = self.processes().map(|process| process.events).sum();
         let detail = format!("{} of {} arrived", text::grouped(arrived), text::counted(emitted, "event"));
         match emitted {
             0 => Check::failed(NAME, "not tried, since nothing was hooked", "fix injection first"),
@@ -161,7 +161,10 @@ impl Trial {
 
     fn clock(&self) -> io::Result<Check> {
         const NAME: &str = "clock";
-        let (session, windows, mut worst) = (self.recording.session(), self.windows(), None);
+        let session = self.recording.session();
+        let windows = self.windows();
+        // The furthest that a mark lies from the nearest window.
+        let mut worst = None;
         for process in self.processes() {
             self.recording.read_timeline(process, |batch| {
                 let marks = batch.events.iter().filter(|event| batch.label(event).kind == Kind::Mark);

@@ -10,13 +10,17 @@ use anyhow::Result;
 use nix::time::ClockId;
 
 pub const MARKS: u64 = 1000;
+/// `NVTX_ETID_CALLBACKS`
 const CALLBACKS_TABLE: u32 = 1;
+/// `NVTX_CB_MODULE_CORE`
 const CORE_MODULE: u32 = 1;
+/// `NVTX_CBID_CORE_MarkA`
 const MARK_A: usize = 2;
 
 static MARK_HOOK: AtomicUsize = AtomicUsize::new(0);
 static CORE_TABLE: [AtomicPtr<usize>; MARK_A + 1] = [const { AtomicPtr::new(std::ptr::null_mut()) }; MARK_A + 1];
 
+/// `NvtxExportTableCallbacks`: its own size, and `GetModuleFunctionTable`.
 #[repr(C)]
 struct Callbacks(usize, extern "C" fn(u32, &mut *const AtomicPtr<usize>, &mut u32) -> c_int);
 
@@ -52,7 +56,7 @@ pub fn run(is_child: bool) -> Result<ExitCode> {
     if let Some(mark) = load_mark_hook() {
         let before = now()?;
         for _ in 0..MARKS {
-            // SAFETY: the name is a C string.
+            // SAFETY: the hook is `nvtxMarkA`, which takes a C string, and its library stays loaded.
             unsafe { mark(c"probe".as_ptr()) };
         }
         println!("{before} {}", now()?);

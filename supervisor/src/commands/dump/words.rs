@@ -109,8 +109,12 @@ fn who_could_end(dump: &Dump, group: &ThreadGroup) -> Option<String> {
         for &Ender { pid, tid } in &wait.enders {
             match tid {
                 _ if pid == own && (tid.is_none() || from.is_none()) => has_own_threads = true,
-                Some(tid) => tids.extend([tid]),
-                None => pids.extend([pid]),
+                Some(tid) => {
+                    tids.insert(tid);
+                }
+                None => {
+                    pids.insert(pid);
+                }
             }
         }
     }
@@ -119,8 +123,12 @@ fn who_could_end(dump: &Dump, group: &ThreadGroup) -> Option<String> {
         0..=2 => who.extend(tids.iter().map(|&tid| thread(dump, tid, from))),
         _ => who.push(ids("thread", tids)),
     }
-    who.extend((!pids.is_empty()).then(|| ids("pid", pids)));
-    who.extend(waits().any(|(_, wait)| wait.may_end_from_outside).then(|| "something outside".to_owned()));
+    if !pids.is_empty() {
+        who.push(ids("pid", pids));
+    }
+    if waits().any(|(_, wait)| wait.may_end_from_outside) {
+        who.push("something outside".to_owned());
+    }
     (!who.is_empty()).then(|| format!("; {} could end that", alternatives(who, usize::MAX)))
 }
 

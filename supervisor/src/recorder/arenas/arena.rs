@@ -14,15 +14,21 @@ use forkline_shm_ring::gate::{Gate, Policy};
 use nix::fcntl::{FallocateFlags, FcntlArg, SealFlag, fallocate, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
+use procfs::process::{FDInfo, FDTarget};
 
 use crate::logging::OrLog;
 use crate::recorder::bit_set::BitSet;
 use crate::sys::clock::Clock;
 use crate::sys::shared_memory::SharedMemory;
 
-pub const ARENA_NAME: &CStr = c"forkline-rings";
+const ARENA_NAME: &CStr = c"forkline-rings";
 /// Under `ulimit -f`, rings shrink before there are fewer slots than this.
 const FEW_SLOTS: usize = 64;
+
+/// Whether a descriptor that `/proc` lists is that of an arena.
+pub fn is_arena(file: &FDInfo) -> bool {
+    matches!(&file.target, FDTarget::MemFD(name) if name.as_bytes().starts_with(ARENA_NAME.to_bytes()))
+}
 
 /// What all of a run's arenas have in common.
 #[derive(Clone)]
@@ -78,8 +84,15 @@ impl Arena {
         file.set_len(settings.arena_bytes() as u64)?;
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL))?;
         let front = SharedMemory::map(&file, 0, settings.front_bytes())?;
-        let (posts_seen, seen_slots, edges_seen, in_use) = Default::default();
-        let arena = Self { file, front, settings, posts_seen, seen_slots, edges_seen, in_use };
+        let arena = Self {
+            file,
+            front,
+            settings,
+            posts_seen: Cell::new(0),
+            seen_slots: RefCell::default(),
+            edges_seen: Cell::new(0),
+            in_use: Arc::new(()),
+        };
         arena.gate().set_policy(config.policy);
         arena.gate().set_shut(config.is_shut.load(Relaxed));
         arena.control().publish(&settings);

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use self::announcements::{AnnouncedRing, Announcements};
-pub use self::arena::{ARENA_NAME, Arena, ArenaConfig};
+pub use self::arena::{Arena, ArenaConfig, is_arena};
 
 pub struct Arenas {
     /// The private arenas, and last the main one. A private arena is made for a program that cannot open the main one,

@@ -67,9 +67,13 @@ impl Fingerprint {
     /// The title in `cmdline`, if that has changed since it was last seen.
     pub fn new_title(&mut self, cmdline: &[u8]) -> Option<String> {
         let line = as_one_line(cmdline);
-        let is_new = !line.is_empty() && std::mem::replace(&mut self.command_line, digest(&line)) != digest(&line);
+        let line_digest = digest(&line);
+        if line.is_empty() || line_digest == self.command_line {
+            return None;
+        }
+        self.command_line = line_digest;
         // Masking goes by arguments, where the process has left them apart.
-        is_new.then(|| text::shorten(self.secrets.mask_title(cmdline).trim_end(), MAX_TITLE_CHARS).into_owned())
+        Some(text::shorten(self.secrets.mask_title(cmdline).trim_end(), MAX_TITLE_CHARS).into_owned())
     }
 
     /// `setproctitle` copies the start of a title, secrets and all, into the thread's name.

@@ -43,6 +43,7 @@ impl ExitWatch {
 
     /// Linux 6.15 and later keep the status for the holder of a pidfd.
     fn status_after_reaping(&self) -> Option<i32> {
+        /// `_IOWR(0xff, 11, struct pidfd_info)`, for the 64 bytes of that struct's first version.
         const PIDFD_GET_INFO: u32 = 0xc040_ff0b;
         const PIDFD_INFO_EXIT: u32 = 1 << 3;
         // The first version of `struct pidfd_info` starts with a mask and ends with the status.

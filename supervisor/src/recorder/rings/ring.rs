@@ -110,14 +110,15 @@ impl OpenRing {
     /// `translate` gives our id for a thread's own, or `None` to leave its lane for the next call.
     pub fn find_lanes(&mut self, assembler: &mut Assembler, mut translate: impl FnMut(u32) -> Option<u32>) {
         let ring = view(&self.memory);
-        let mut opened = Some(ring.lanes_opened());
-        if opened == Some(self.lanes_opened) || self.corrupt {
+        let opened = ring.lanes_opened();
+        if opened == self.lanes_opened || self.corrupt {
             return;
         }
+        let mut has_left_lanes = false;
         for index in ring.open_lanes_except(self.known_lanes.words()).collect::<Vec<_>>() {
             let Some(reader) = LaneReader::open(&ring, index) else { continue };
             let Some(tid) = translate(reader.owner().tid) else {
-                opened = None;
+                has_left_lanes = true;
                 continue;
             };
             reader.set_outer_tid(&ring, tid);
@@ -125,7 +126,9 @@ impl OpenRing {
             let lanes = self.lanes.entry(tid).or_insert_with(|| Vec::with_capacity(1));
             lanes.push(Lane { reader, id: assembler.open_lane(tid), index });
         }
-        self.lanes_opened = opened.unwrap_or(self.lanes_opened);
+        if !has_left_lanes {
+            self.lanes_opened = opened;
+        }
     }
 
     /// A process that dies just after a lane is published never counts it. Look again regardless.
@@ -218,10 +221,17 @@ impl Lane {
         assembler: &mut Assembler,
         context: &mut ReadContext,
     ) -> Option<usize> {
-        let (ReadContext { calibration, scratch }, mut is_valid) = (context, true);
-        let feed =
-            |records: &mut Records| is_valid = is_valid && assembler.feed_all(self.id, records, calibration).is_ok();
-        let words = self.reader.read(ring, budget, scratch, feed).ok().filter(|_| is_valid)?;
+        let ReadContext { calibration, scratch } = context;
+        let mut is_valid = true;
+        let feed = |records: &mut Records| {
+            if is_valid {
+                is_valid = assembler.feed_all(self.id, records, calibration).is_ok();
+            }
+        };
+        let words = self.reader.read(ring, budget, scratch, feed).ok()?;
+        if !is_valid {
+            return None;
+        }
         assembler.set_in_flight(self.id, InFlight(self.reader.status(ring)), calibration);
         Some(words)
     }

@@ -16,6 +16,9 @@ use super::patterns::{MAX_NEAR_MISSES, MAX_TYPOS, Patterns, typos, without_wildc
 
 const MAX_LIBRARIES: usize = 2000;
 const MAX_PATH_BYTES: usize = 4096;
+const MAX_NAME_CHARS: usize = 100;
+/// Too many names contain a shorter pattern for that to make them near misses.
+const MIN_CONTAINED_BYTES: usize = 4;
 
 pub struct HookSearch {
     patterns: Patterns,
@@ -48,7 +51,11 @@ impl HookSearch {
             for_each_function(path, |name| {
                 for (pattern, best) in &mut nearest {
                     if let Some(distance) = distance(pattern, name) {
-                        best.insert((distance, name.len(), format!("{library}:{}", text::shorten(name, 100))));
+                        best.insert((
+                            distance,
+                            name.len(),
+                            format!("{library}:{}", text::shorten(name, MAX_NAME_CHARS)),
+                        ));
                         if best.len() > MAX_NEAR_MISSES {
                             best.pop_last();
                         }
@@ -82,6 +89,6 @@ fn for_each_function(path: &Path, visit: impl FnMut(&str)) -> Option<()> {
 fn distance(pattern: &str, name: &str) -> Option<usize> {
     let glob = String::from_utf8_lossy(Pattern::parse(pattern.as_bytes()).symbol).to_lowercase();
     let (name, letters) = (name.to_lowercase(), without_wildcards(&glob));
-    let is_contained = || letters.len() > 3 && name.contains(&letters);
+    let is_contained = || letters.len() >= MIN_CONTAINED_BYTES && name.contains(&letters);
     typos(&glob, &name).filter(|_| !letters.is_empty()).or_else(|| is_contained().then_some(MAX_TYPOS + 1))
 }

@@ -54,21 +54,19 @@ impl Batcher {
         let (queue, batches) = mpsc::sync_channel(QUEUE_BATCHES);
         let disk = Disk::new(mapping.is_some(), session.keep_ns);
         let disk_thread = spawn("writer", move || disk.run(file, batches, &timer))?;
-        let (totals, notes, batch, batch_bytes, segment_bytes) = Default::default();
-        let (sent_at, segment_start, starts_segment) = (now, now, false);
         Ok(Self {
             session,
             mapping,
-            totals,
-            notes,
-            batch,
-            batch_bytes,
+            totals: Totals::default(),
+            notes: Notes::default(),
+            batch: Vec::new(),
+            batch_bytes: 0,
             queue,
             disk_thread,
-            sent_at,
-            segment_start,
-            segment_bytes,
-            starts_segment,
+            sent_at: now,
+            segment_start: now,
+            segment_bytes: 0,
+            starts_segment: false,
         })
     }
 

@@ -42,8 +42,10 @@ impl Selector {
     fn if_new_match(&self, dir: &Dir) -> Option<Identity> {
         let words = dir.read("cmdline").ok().filter(|words| !words.is_empty())?;
         let line: Vec<_> = words.iter().map(|&byte| if byte == 0 { b' ' } else { byte }).collect();
-        let status =
-            self.pattern.as_ref().is_none_or(|it| it.is_match(line.trim_ascii_end())).then(|| dir.status().ok())??;
+        if self.pattern.as_ref().is_some_and(|pattern| !pattern.is_match(line.trim_ascii_end())) {
+            return None;
+        }
+        let status = dir.status().ok()?;
         let is_eligible = status.number("Uid") == OWN.status.number("Uid")
             && status.field("Name") != OWN.status.field("Name")
             && !status.is_traced_by_us();

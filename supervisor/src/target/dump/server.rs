@@ -16,7 +16,7 @@ use crate::signals;
 use crate::sys::thread::spawn;
 
 /// A requester that stalls keeps the next one waiting for this long.
-const PATIENCE: Duration = Duration::from_secs(2);
+const REQUESTER_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_REQUEST_BYTES: u64 = 1 << 20;
 
 /// Call it with signals blocked. The thread lasts as long as the process.
@@ -36,12 +36,12 @@ fn answer(ticket: u32) -> Result<()> {
     let channel = Channel::new(socket.into())?;
     let user = channel.peer()?.uid();
     ensure!(user == 0 || user == geteuid().as_raw(), "it came from user {user}");
-    let asked: Vec<i32> = channel.receive(MAX_REQUEST_BYTES, Instant::now() + PATIENCE)?;
+    let asked: Vec<i32> = channel.receive(MAX_REQUEST_BYTES, Instant::now() + REQUESTER_TIMEOUT)?;
     let processes = Processes::list();
     let mut pids = Vec::from_iter(asked.into_iter().map(Pid::from_raw));
     pids.retain(|&pid| processes.supervisor_of(pid) == Some(getpid()));
     pids.sort_unstable();
     pids.dedup();
     let dump = supervisor::read_job(getpid(), &pids);
-    channel.send(&dump, Instant::now() + PATIENCE)
+    channel.send(&dump, Instant::now() + REQUESTER_TIMEOUT)
 }

@@ -7,10 +7,9 @@ use forkline_shm_ring::arena::{Control, PAGE_BYTES};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::{Dir, OWN};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use procfs::process::FDTarget;
 
 use crate::logging::OrLog;
-use crate::recorder::arenas::ARENA_NAME;
+use crate::recorder::arenas::is_arena;
 use crate::sources::stacks::dump;
 use crate::sources::stacks::dump::model::Dump;
 use crate::sources::waits::LinkTable;
@@ -41,8 +40,7 @@ pub fn read_job(supervisor: Pid, pids: &[Pid]) -> Dump {
 /// The main arena is made before any other.
 fn arena_descriptor(pid: Pid) -> Option<i32> {
     let files = Dir::of(pid).process().and_then(|process| process.fd()).ok()?;
-    let is_arena = |name: &str| name.as_bytes().starts_with(ARENA_NAME.to_bytes());
-    files.flatten().find(|file| matches!(&file.target, FDTarget::MemFD(name) if is_arena(name))).map(|file| file.fd)
+    files.flatten().find(is_arena).map(|file| file.fd)
 }
 
 fn map_links(supervisor: Pid) -> Result<LinkTable> {

@@ -57,20 +57,10 @@ impl Processes {
                 children.entry(above).or_default().push(pid);
             }
         }
-        let walk = |tops: &[Pid]| {
-            let (mut found, mut seen, mut pending) = (Vec::new(), FxHashSet::default(), tops.to_vec());
-            pending.reverse();
-            while let Some(pid) = pending.pop() {
-                if seen.insert(pid) {
-                    found.push(pid);
-                    pending.extend(children.get(&pid).into_iter().flatten().rev());
-                }
-            }
-            (found, seen)
-        };
-        let (mut tops, all) = walk(roots);
+        let (mut tops, all) = walk(&children, roots);
+        // One root may be below another, so the order comes from a second walk, from those whose parent is not found.
         tops.retain(|pid| self.entries.get(pid).and_then(|entry| entry.parent).is_none_or(|it| !all.contains(&it)));
-        let (mut pids, _) = walk(&[&tops, roots].concat());
+        let (mut pids, _) = walk(&children, &[&tops, roots].concat());
         pids.retain(|&pid| !self.is_forkline(pid));
         pids
     }
@@ -80,6 +70,20 @@ impl Processes {
             |entry: &Entry| entry.is_probe() && entry.parent.is_some_and(|it| self.supervisors.contains(&it));
         pid == nix::unistd::getpid() || self.supervisors.contains(&pid) || self.entries.get(&pid).is_some_and(is_probe)
     }
+}
+
+/// `tops` and their descendants, depth first and each once, as a list and as a set.
+fn walk(children: &FxHashMap<Pid, Vec<Pid>>, tops: &[Pid]) -> (Vec<Pid>, FxHashSet<Pid>) {
+    let mut found = Vec::new();
+    let mut seen = FxHashSet::default();
+    let mut pending = Vec::from_iter(tops.iter().rev().copied());
+    while let Some(pid) = pending.pop() {
+        if seen.insert(pid) {
+            found.push(pid);
+            pending.extend(children.get(&pid).into_iter().flatten().rev());
+        }
+    }
+    (found, seen)
 }
 
 impl Entry {
