@@ -1,6 +1,6 @@
-//! Reads a stack as its user would: which frames are their own, and whether it is work that is summed as one.
+//! Reads a stack as its user would: what its frames are called, which are their own, and which [`Topic`] it is about.
 
-use crate::model::{CodeOrigin, Frame, Language, StackId, StackTable};
+use crate::model::{CodeOrigin, Frame, Language, StackId, StackTable, text};
 
 /// The native libraries that nobody who reads a profile has written.
 const RUNTIME_MODULES: [&str; 9] =
@@ -23,6 +23,17 @@ pub(crate) fn frames(stacks: &StackTable, stack: StackId) -> Vec<&Frame> {
     let mut frames = Vec::from_iter(stacks.walk(stack).map(|frame| &**stacks.frame(frame)));
     frames.reverse();
     frames
+}
+
+/// `parse (app.py:3)` or `memcpy (libc.so.6)`, with each part shortened to `max_chars`.
+pub(super) fn describe(frame: &Frame, max_chars: usize) -> String {
+    let [function, file, module] = [&frame.function, &frame.file, &frame.module].map(|it| text::shorten(it, max_chars));
+    match (frame.line, &*file, &*module) {
+        (_, "", _) if frame.is_unnamed() || module.is_empty() => function.into_owned(),
+        (_, "", _) => format!("{function} ({module})"),
+        (0, ..) => format!("{function} ({file})"),
+        (line, ..) => format!("{function} ({file}:{line})"),
+    }
 }
 
 /// Without the frames that started a `multiprocessing` worker, which are its parent's.
@@ -69,7 +80,7 @@ pub(crate) fn is_named(frame: &Frame) -> bool {
     !frame.is_unnamed() && !frame.function.starts_with('[')
 }
 
-/// Whether the user wrote it, as opposed to its standing in for code that they wrote.
+/// Whether the user wrote it. [`own_frames`] may also return a library's frames, where the user has none.
 pub(crate) fn is_users(frame: &Frame) -> bool {
     frame.origin == CodeOrigin::Own
 }

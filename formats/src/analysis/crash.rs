@@ -1,5 +1,6 @@
 //! The stack of a process that a signal has killed, as people read it.
 
+use super::code::describe;
 use crate::model::{CrashStack, Frame, Language, text};
 
 const BRIEF_FRAMES: [(&str, Language, usize); 2] = [("Python", Language::Python, 3), ("native", Language::Native, 4)];
@@ -38,17 +39,6 @@ pub(super) fn lines(stack: &CrashStack) -> Vec<String> {
     let (middle, outer) = rest.split_at(rest.len() - OUTERMOST_LINES);
     let left_out = text::counted(middle.iter().map(|run| run.len() as u64).sum(), "more frame");
     inner.iter().map(line).chain([format!("… {left_out}")]).chain(outer.iter().map(line)).collect()
-}
-
-/// Each part of the frame is shortened to `max_chars`.
-pub(super) fn describe(frame: &Frame, max_chars: usize) -> String {
-    let [function, file, module] = [&frame.function, &frame.file, &frame.module].map(|it| text::shorten(it, max_chars));
-    match (frame.line, &*file, &*module) {
-        (_, "", _) if frame.is_unnamed() || module.is_empty() => function.into_owned(),
-        (_, "", _) => format!("{function} ({module})"),
-        (0, ..) => format!("{function} ({file})"),
-        (line, ..) => format!("{function} ({file}:{line})"),
-    }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
 use std::io::{self, BufWriter, Write};
 
+use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde::Serialize;
 
@@ -137,25 +138,24 @@ impl<'a> Explanation<'a> {
     }
 
     fn fold(&self, siblings: impl Iterator<Item = &'a Process>) -> Vec<Vec<&'a Process>> {
-        let (mut groups, mut positions) = (Vec::<Vec<_>>::new(), FxHashMap::default());
+        let mut groups = IndexMap::<u64, Vec<_>, FxBuildHasher>::default();
         for process in siblings {
-            let position = *positions.entry(self.fold_keys[&process.id]).or_insert(groups.len());
-            groups.resize_with(groups.len().max(position + 1), Vec::new);
-            groups[position].push(process);
+            groups.entry(self.fold_keys[&process.id]).or_default().push(process);
         }
-        groups
+        groups.into_values().collect()
     }
 
     fn write_totals(&self, out: &mut impl Write) -> io::Result<()> {
         let processes: Vec<_> = self.recording.tree().iter().collect();
         let problems =
             self.problems.iter().map(|(code, &count)| format!("{} ({})", code.name(), counted(count, "process")));
-        let verdict = match problems.collect::<Vec<_>>().join(", ") {
-            none if none.is_empty() && processes.iter().all(|process| process.events == 0) => {
-                "No process emitted any.".to_owned()
-            }
-            none if none.is_empty() => "Nothing needs attention.".to_owned(),
-            some => format!("Marked ! below: {some}."),
+        let problems = Vec::from_iter(problems);
+        let verdict = if !problems.is_empty() {
+            format!("Marked ! below: {}.", problems.join(", "))
+        } else if processes.iter().all(|process| process.events == 0) {
+            "No process emitted any.".to_owned()
+        } else {
+            "Nothing needs attention.".to_owned()
         };
         let line = format!("{}, {}. {verdict}", counted(processes.len() as u64, "process"), totals(&processes));
         self.write_wrapped(out, "", &line)?;

@@ -6,7 +6,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::Selection;
-use super::crash::describe;
+use super::code::describe;
 use super::profile::Profile;
 use crate::file::Recording;
 use crate::model::{Frame, FrameId, Language, MAX_TIME};

@@ -21,6 +21,7 @@ pub(crate) mod profile;
 pub mod reports;
 pub(crate) mod sample_events;
 mod selection;
+mod signals;
 pub mod stats;
 pub mod tree;
 pub(crate) mod waits;

@@ -11,7 +11,8 @@ const LINES: usize = 48;
 /// The width of its tables in a pipe.
 const PIPE_WIDTH: usize = 140;
 const MAX_TABLES: usize = 6;
-const ROWS: (usize, usize) = (3, 10);
+const MIN_ROWS: usize = 3;
+const MAX_ROWS: usize = 10;
 /// A title, headings and an empty line.
 const LINES_PER_TABLE: usize = 3;
 const FOOTER_LINES: usize = 3;
@@ -46,13 +47,13 @@ pub fn write(recording: &Recording, query: &Query, out: impl Write, max_width: O
     out.write_all(answer.as_bytes())?;
     let tables = reports::all_with_data(recording, query)?;
     let mut shown = Vec::from_iter(ORDER.iter().filter_map(|&name| tables.iter().find(|it| it.report.name == name)));
-    if !is_mostly_python(recording, query) {
+    if !has_much_python(recording, query) {
         shown.sort_by_key(|table| table.report.name == "python_sum");
     }
     shown.truncate(MAX_TABLES);
     let room = LINES.saturating_sub(answer.lines().count() + FOOTER_LINES + LINES_PER_TABLE * shown.len());
     let lines_with = |rows: usize| shown.iter().map(|table| stats::top_rows(table, rows).len()).sum::<usize>();
-    let rows = (ROWS.0..=ROWS.1).rfind(|&rows| lines_with(rows) <= room).unwrap_or(ROWS.0);
+    let rows = (MIN_ROWS..=MAX_ROWS).rfind(|&rows| lines_with(rows) <= room).unwrap_or(MIN_ROWS);
     for table in &shown {
         writeln!(out)?;
         stats::write_brief(table, rows, &mut out, width)?;
@@ -64,8 +65,8 @@ pub fn write(recording: &Recording, query: &Query, out: impl Write, max_width: O
     out.flush()
 }
 
-/// If not, Python only runs a few steps of a build or a script.
-fn is_mostly_python(recording: &Recording, query: &Query) -> bool {
+/// Whether Python has a quarter of the CPU time. If not, it only runs a few steps of a build or a script.
+fn has_much_python(recording: &Recording, query: &Query) -> bool {
     let cpu_ns = |process: &Process| process.snapshot.cpu_ns.unwrap_or(0) as f64;
     let processes = || query.selection.processes(recording);
     4.0 * processes().filter(|it| it.has_python_samples).map(cpu_ns).sum::<f64>() >= processes().map(cpu_ns).sum()

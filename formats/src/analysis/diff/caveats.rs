@@ -1,6 +1,7 @@
 //! How two recordings differ in what they could see, which must not pass for a change in the job.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use super::item::{Function, Kind};
 use super::read::{Coverage, Run};
@@ -31,7 +32,8 @@ pub(super) fn remove_incomparable(before: &mut Run, after: &mut Run) -> Vec<Stri
 }
 
 fn circumstances(runs: [&Run; 2]) -> Vec<String> {
-    let ([before, after], mut notes) = (runs, Vec::new());
+    let [before, after] = runs;
+    let mut notes = Vec::new();
     for (_, side) in runs.into_iter().zip(SIDES).filter(|(run, _)| run.wall.count == 0) {
         notes.push(format!("{side} captured nothing, so there are no verdicts. `forkline explain` says why."));
     }
@@ -97,7 +99,9 @@ fn remove_events(before: &mut Run, after: &mut Run) -> Vec<String> {
         notes.push(note);
         for run in [&mut *before, &mut *after] {
             run.tables.remove(&kind);
-            run.gpu = run.gpu.filter(|_| kind != Kind::Kernel);
+            if kind == Kind::Kernel {
+                run.gpu = None;
+            }
         }
     }
     notes
@@ -140,6 +144,7 @@ fn remove_samples(before: &mut Run, after: &mut Run) -> Vec<String> {
     let coverages = [&before.coverage, &after.coverage];
     let notable_ns = NOTABLE_SHARE * before.wall.time.max(before.cpu.map_or(0.0, |cpu| cpu.time));
     for (side, tables) in [&mut before.tables, &mut after.tables].into_iter().enumerate() {
+        // By kind of gap, and then by the side that has the gap.
         let mut removed_ns = [[0.0; 2]; 2];
         for (&kind, table) in tables.iter_mut().filter(|(kind, _)| kind.is_sampled()) {
             table.items.retain(|_, item| {
@@ -149,7 +154,9 @@ fn remove_samples(before: &mut Run, after: &mut Run) -> Vec<String> {
                 if let Some((gap, lacking)) = gap(kind, function, sides) {
                     let removed = &mut removed_ns[gap as usize][lacking];
                     *removed += item.amount.cpu + item.amount.on_path;
-                    gaps.extend((*removed > notable_ns).then_some((gap, lacking, function.program.clone())));
+                    if *removed > notable_ns {
+                        gaps.insert((gap, lacking, function.program.clone()));
+                    }
                     return false;
                 }
                 if kind == Kind::Function && function.python_line.is_none() {
@@ -161,18 +168,25 @@ fn remove_samples(before: &mut Run, after: &mut Run) -> Vec<String> {
             });
         }
     }
-    let gaps = Vec::from_iter(gaps);
-    let note = |gaps: &[(Gap, usize, std::rc::Rc<str>)]| {
-        let (samples, option) = match gaps[0].0 {
+    gap_notes(&Vec::from_iter(gaps))
+}
+
+/// A note for each kind of gap on each side. `gaps` are sorted, and each has its side and its program.
+fn gap_notes(gaps: &[(Gap, usize, Rc<str>)]) -> Vec<String> {
+    const LISTED_PROGRAMS: usize = 3;
+    let mut notes = Vec::new();
+    for alike in gaps.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
+        let (gap, side, _) = alike[0];
+        let (samples, option) = match gap {
             Gap::Python => ("Python", "--python-sampling"),
             Gap::Native => ("native", "--sample"),
         };
-        let programs = text::listed(&Vec::from_iter(gaps.iter().map(|gap| &gap.2)), 3);
-        format!(
+        let programs = text::listed(&Vec::from_iter(alike.iter().map(|(.., program)| program)), LISTED_PROGRAMS);
+        notes.push(format!(
             "{} lacks {samples} samples of {programs}, so its functions are not compared. Record both with the same \
              -t and {option}, or see `forkline explain`.",
-            SIDES[gaps[0].1]
-        )
-    };
-    gaps.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(note).collect()
+            SIDES[side]
+        ));
+    }
+    notes
 }

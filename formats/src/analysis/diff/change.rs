@@ -70,14 +70,13 @@ pub(super) const GPU_TIME: &str = "GPU time";
 
 impl Change {
     pub(super) fn new(kind: Kind, name: String, before: Option<Amount>, after: Option<Amount>) -> Self {
-        let (verdict, former_name, callee, program) = (Verdict::Unknown, None, None, None);
         let mut change = Self {
             kind,
             name,
-            verdict,
-            former_name,
-            callee,
-            program,
+            verdict: Verdict::Unknown,
+            former_name: None,
+            callee: None,
+            program: None,
             before,
             after,
             excess: 0.0,

@@ -33,7 +33,7 @@ pub(super) fn items(before: &mut Run, after: &mut Run, notes: &mut Vec<String>) 
     let roots = [before.root.as_str(), after.root.as_str()];
     for kind in [Kind::Kernel, Kind::Call, Kind::Function, Kind::Wait, Kind::Range, Kind::Command, Kind::Program] {
         let mut tables = [&mut before.tables, &mut after.tables].map(|tables| tables.remove(&kind).unwrap_or_default());
-        notes.extend(level(kind, &mut tables));
+        notes.extend(mask_alike(kind, &mut tables));
         let max_error_ns = tables[0].max_error_ns.max(tables[1].max_error_ns);
         let mut pairs = by_key(tables);
         if kind == Kind::Range {
@@ -54,7 +54,7 @@ pub(super) fn items(before: &mut Run, after: &mut Run, notes: &mut Vec<String>) 
 }
 
 /// Has both tables mask their names if either had to, and says so.
-fn level(kind: Kind, tables: &mut [Table; 2]) -> Option<String> {
+fn mask_alike(kind: Kind, tables: &mut [Table; 2]) -> Option<String> {
     if !tables.iter().any(|table| table.is_masked) {
         return None;
     }

@@ -12,20 +12,26 @@ use crate::model::text;
 
 const MS: f64 = 1e6;
 const SIGMAS: f64 = 3.0;
-/// Each of these is a share, on an idle machine and on a busy one: by how much its speed may differ between runs,
-const MAX_DRIFT: (f64, f64) = (0.08, 0.3);
-/// by how much the whole job's CPU time may differ beyond that,
-const JOB_SCATTER: (f64, f64) = (0.08, 0.2);
-/// and that of an item which is spread over the run,
-const SPREAD_SCATTER: (f64, f64) = (0.1, 0.22);
-/// and that of one which ran in one short stretch, such as while the core's other hardware thread was idle.
-const BRIEF_SCATTER: (f64, f64) = (0.45, 0.6);
+/// By how much the machine's speed may differ between runs.
+const MAX_DRIFT: Share = Share { idle: 0.08, busy: 0.3 };
+/// By how much the whole job's CPU time may differ beyond the drift.
+const JOB_SCATTER: Share = Share { idle: 0.08, busy: 0.2 };
+/// The same for an item that is spread over the run.
+const SPREAD_SCATTER: Share = Share { idle: 0.1, busy: 0.22 };
+/// The same for an item that ran in one short stretch, such as while the core's other hardware thread was idle.
+const BRIEF_SCATTER: Share = Share { idle: 0.45, busy: 0.6 };
 /// An item that takes longer than this has met the machine at several speeds.
 const BRIEF_NS: f64 = 2000.0 * MS;
 /// The share by which time on no CPU may differ, and the least for any time.
 const MIN_SCATTER: f64 = 0.04;
 /// A machine counts as wholly busy if threads spend this share of their runnable time queued.
 const BUSY_QUEUED_SHARE: f64 = 0.1;
+
+/// A share of a time, on an idle machine and on a wholly busy one.
+struct Share {
+    idle: f64,
+    busy: f64,
+}
 
 pub(super) struct Machine {
     /// From 0 to 1.
@@ -44,19 +50,21 @@ impl Machine {
         let [cpu_before, cpu_after] = [before, after].map(|run| run.cpu.map_or(0.0, |cpu| cpu.time));
         let kinds = [Kind::Function, Kind::Range, Kind::Command].map(|kind| Ratios::of(changes, kind, cpu_before));
         let kinds = Vec::from_iter(kinds.into_iter().flatten());
-        // Each kind divides the same time in its own way. One that finds most of it unchanged shows the machine to be.
+        // Each kind divides the same time in its own way. If any finds most of it unchanged, the machine's speed
+        // was the same.
         let least = kinds.iter().map(Ratios::least_drift).min_by(|a, b| a.ln().abs().total_cmp(&b.ln().abs()));
         let of_totals = if cpu_before.min(cpu_after) > 0.0 { cpu_after / cpu_before } else { 1.0 };
         let likely = kinds.iter().filter(|ratios| ratios.len() >= 3).max_by_key(|ratios| ratios.len());
         let seen_scatter = kinds.iter().filter_map(Ratios::scatter).min_by(f64::total_cmp);
         let mut machine = Self { busy, drift: 1.0, likely_drift: 1.0, seen_scatter };
-        let limit = 1.0 + machine.between(MAX_DRIFT);
+        let limit = 1.0 + machine.at_load(MAX_DRIFT);
         machine.drift = least.unwrap_or(of_totals).clamp(1.0 / limit, limit);
         machine.likely_drift = likely.map_or(machine.drift, |ratios| ratios.quantile(0.5).clamp(1.0 / limit, limit));
         machine
     }
 
-    fn between(&self, (idle, busy): (f64, f64)) -> f64 {
+    /// The share at this machine's load.
+    fn at_load(&self, Share { idle, busy }: Share) -> f64 {
         idle + (busy - idle) * self.busy
     }
 
@@ -75,8 +83,8 @@ impl Machine {
     fn scatter(&self, kind: Kind, before: &Amount, after: &Amount) -> f64 {
         let extent = f64::from(before.slices.count_ones().min(after.slices.count_ones())) / f64::from(u64::BITS);
         let brevity = (1.0 - extent).min((BRIEF_NS / before.cpu.min(after.cpu).max(1.0)).sqrt());
-        let (spread, brief) = (self.between(SPREAD_SCATTER), self.between(BRIEF_SCATTER));
-        let assumed = if kind == Kind::Job { self.between(JOB_SCATTER) } else { spread + (brief - spread) * brevity };
+        let (spread, brief) = (self.at_load(SPREAD_SCATTER), self.at_load(BRIEF_SCATTER));
+        let assumed = if kind == Kind::Job { self.at_load(JOB_SCATTER) } else { spread + (brief - spread) * brevity };
         // A few items that agree may do so by chance, so they cannot take the allowance away altogether.
         self.seen_scatter.map_or(assumed, |seen| (seen + MIN_SCATTER).clamp(assumed / 3.0, assumed))
     }

@@ -14,7 +14,8 @@ use crate::model::text;
 /// Output for people has this many changes, and this many of the differences that are none.
 const TOP_CHANGES: usize = 10;
 const TOP_NOISE: usize = 3;
-const NAME_CHARS: (usize, usize) = (30, 120);
+const MIN_NAME_CHARS: usize = 30;
+const MAX_NAME_CHARS: usize = 120;
 const LISTED: usize = 4;
 
 const HEADINGS: [&str; 15] = [
@@ -73,7 +74,7 @@ fn headline(diff: &Diff) -> String {
             false => format!("The job's time has changed, though no one part of it stands out: {totals}."),
         };
     };
-    let (name, time) = (short_name(first, NAME_CHARS.1), text::duration(first.difference().abs() as u64));
+    let (name, time) = (short_name(first, MAX_NAME_CHARS), text::duration(first.difference().abs() as u64));
     let name = if first.kind.is_sampled() { name } else { format!("The {} {name}", first.kind.name()) };
     let more = if first.difference() > 0.0 { "more" } else { "less" };
     let what = match (first.verdict, first.kind) {
@@ -117,7 +118,8 @@ fn write_table(sections: &[&[&Change]], out: &mut impl Write, max_width: Option<
         }
     }
     let used = widths.iter().map(|width| width + 2).sum::<usize>() + 2;
-    let room = max_width.map_or(NAME_CHARS.1, |width| width.saturating_sub(used).clamp(NAME_CHARS.0, NAME_CHARS.1));
+    let room =
+        max_width.map_or(MAX_NAME_CHARS, |width| width.saturating_sub(used).clamp(MIN_NAME_CHARS, MAX_NAME_CHARS));
     let line = |cells: [String; 7], name: &str| {
         let padded = cells.iter().zip(widths).enumerate().map(|(column, (cell, width))| match column {
             ..FIRST_TEXT_COLUMN => format!("  {cell:>width$}"),
@@ -184,7 +186,7 @@ fn small_differences(diff: &Diff) -> Option<String> {
         let differs = counts(change).is_some_and(|[before, after]| before != after);
         differs && change.verdict == Verdict::Noise && change.kind != Kind::Command
     };
-    let describe = |it: &Change| format!("{} {} ({})", it.kind.name(), short_name(it, NAME_CHARS.0), count(it));
+    let describe = |it: &Change| format!("{} {} ({})", it.kind.name(), short_name(it, MIN_NAME_CHARS), count(it));
     let items = Vec::from_iter(diff.changes.iter().filter(is_recounted).map(describe));
     (!items.is_empty()).then(|| format!("Counts differ, with time within noise: {}.", text::listed(&items, LISTED)))
 }

@@ -12,10 +12,14 @@ const SAME_WITH_QUEUEING: f64 = 0.03;
 const MIN_EXPLAINED: f64 = 0.03;
 /// A function with this share of its program's change is the cause of it.
 const MAIN_SHARE: f64 = 0.7;
+/// Two sampled times are the same if they are within a sample or two, and their standard error is small enough to tell.
+const SAME_SAMPLED_NS: f64 = 20e6;
+const MAX_SAMPLING_ERROR_NS: f64 = 30e6;
 
 /// The first of the `totals` is the wall time.
 pub(super) fn judge(totals: &mut [Change], changes: &mut [Change], machine: &Machine) {
-    let ([before, after], [net_before, net_after]) = (totals[0].times(), totals[0].amounts().map(|it| it.time));
+    let [before, after] = totals[0].times();
+    let [net_before, net_after] = totals[0].amounts().map(|it| it.time);
     let wall = Wall { difference: after - before, ratio: after / before.max(1.0), net: net_after - net_before };
     let job_ns = totals.iter().map(|total| total.amounts()[0].time).fold(0.0, f64::max);
     let mut kind_ns = FxHashMap::<Kind, f64>::default();
@@ -70,7 +74,8 @@ fn is_bound_by_clock(change: &Change, wall: &Wall) -> bool {
     let gap = (later - earlier).abs();
     let wall_agrees =
         gap < SAME_WITH_QUEUEING * earlier && wall.difference.abs() < (after.queued - before.queued).abs();
-    let is_exact = change.kind == Kind::Function && gap < 20e6 && before.variance.sqrt() < 30e6;
+    let is_exact =
+        change.kind == Kind::Function && gap < SAME_SAMPLED_NS && before.variance.sqrt() < MAX_SAMPLING_ERROR_NS;
     gap < (after.time - before.time).abs() / 4.0 && (wall_agrees || is_exact)
 }
 

@@ -1,15 +1,14 @@
 //! Programs that could not be started: why, and what to do.
 
 use super::code::Code;
-use super::finding::Findings;
+use super::finding::{Findings, as_one_sentence};
 use crate::model::{ExecCause, FailedExec, Process, text};
 
 const PATH_CHARS: usize = 200;
 
 pub(super) fn check_failed_execs(found: &mut Findings, process: &Process) {
     for failure in &process.failed_execs {
-        // A full stop and a space would end the finding's headline.
-        let headline = describe_with_count(failure).replace(". ", ".\u{a0}");
+        let headline = as_one_sentence(&describe_with_count(failure));
         found.add(Code::ExecFailed, !failure.may_be_probe(), format!("{headline}. {}.", fix(failure)));
         if failure.omitted > 0 {
             let others = text::counted(failure.omitted, "other exec");

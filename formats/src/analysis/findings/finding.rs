@@ -28,6 +28,11 @@ impl Finding {
     }
 }
 
+/// Makes the space after each full stop a no-break one, so that a name from the target cannot end a headline early.
+pub(super) fn as_one_sentence(words: &str) -> String {
+    words.replace(". ", ".\u{a0}")
+}
+
 #[derive(Default)]
 pub(super) struct Findings(pub Vec<Finding>);
 

@@ -1,12 +1,9 @@
 //! A death by a signal: whether it matters, and who sent the signal.
 
 use super::code::Code;
-use super::finding::Findings;
+use super::finding::{Findings, as_one_sentence};
+use crate::analysis::signals::{SIGKILL, SIGPIPE, SIGTERM};
 use crate::model::{Process, Sender, SignalSource, text};
-
-const SIGKILL: i32 = 9;
-const SIGPIPE: i32 = 13;
-const SIGTERM: i32 = 15;
 
 /// `has_other_tracer` says whether forkline has left the process to another tracer.
 pub(super) fn check_killed(found: &mut Findings, process: &Process, signal: i32, has_other_tracer: bool) {
@@ -32,13 +29,11 @@ pub(super) fn check_killed(found: &mut Findings, process: &Process, signal: i32,
 
 /// The words that follow the signal's name, or `None` if its sender is unknown.
 pub(crate) fn describe(source: &SignalSource, signal: i32) -> Option<String> {
-    // A full stop and a space would end the finding's headline.
-    let in_sentence = |name: &str| name.replace(". ", ".\u{a0}");
     let origin = match &source.sender {
         Sender::Itself => "which it sent to itself".to_owned(),
-        Sender::Process { pid, label } => format!("sent by pid {pid} ({})", in_sentence(label)),
+        Sender::Process { pid, label } => format!("sent by pid {pid} ({})", as_one_sentence(label)),
         Sender::Outsider { pid, name: Some(name) } => {
-            format!("sent by pid {pid} ({}), outside the tree", in_sentence(name))
+            format!("sent by pid {pid} ({}), outside the tree", as_one_sentence(name))
         }
         Sender::Outsider { pid, name: None } => format!("sent by pid {pid}, outside the tree"),
         Sender::OutsideNamespace => "sent from outside its PID namespace".to_owned(),

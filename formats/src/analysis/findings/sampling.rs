@@ -5,8 +5,9 @@ use super::finding::Findings;
 use crate::model::text::{duration, grouped, listed};
 use crate::model::{NativeGap, Sampling};
 
-/// Fewer failures than this, or than one read in this many, change no report.
-const NOTABLE_FAILURES: (u64, u64) = (5, 100);
+/// Failed reads change no report if they are fewer than the first of these, or than one read in the second.
+const NOTABLE_FAILURES: u64 = 5;
+const READS_PER_NOTABLE_FAILURE: u64 = 100;
 const NOTABLE_CPU_NS: u64 = 100_000_000;
 
 pub(super) fn check_sampling(found: &mut Findings, sampling: &Sampling) {
@@ -18,7 +19,7 @@ pub(super) fn check_sampling(found: &mut Findings, sampling: &Sampling) {
             grouped(python_failures),
             grouped(python_reads)
         );
-        let is_notable = python_failures >= NOTABLE_FAILURES.0.max(python_reads / NOTABLE_FAILURES.1);
+        let is_notable = python_failures >= NOTABLE_FAILURES.max(python_reads / READS_PER_NOTABLE_FAILURE);
         found.add(Code::PythonSamplesFailed, is_notable, message);
     }
     let missing = format!("{} of its CPU time has no native stacks", duration(unsampled_cpu_ns));

@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use super::operations::{self, Operation};
+use super::operations::{self, Backlog, Operation};
 use super::start_up::NewKernels;
 use super::stretches::{self, Stretch, Stretches};
 use crate::analysis::launches::{Call, Join};
@@ -95,19 +95,30 @@ impl Activity {
         // A sample that repeats the one before is not stored.
         let has_many = span.stack == StackId::EMPTY || ns > MAX_SAMPLE_NS;
         let step_ns = if has_many { MIN_STEP_NS.max(ns / MAX_STEPS) } else { ns.max(1) };
-        let starts = (span.start..span.end).step_by(step_ns as usize);
-        let mut pieces = Vec::from_iter(starts.map(|it| (it..span.end.min(it + step_ns), self.mode_at(span.tid, it))));
-        pieces.dedup_by(|(later, its_mode), (earlier, mode)| {
-            earlier.end = if its_mode == mode { later.end } else { earlier.end };
-            its_mode == mode
-        });
+        let mut pieces = Vec::<(Range<Time>, Option<Mode>)>::new();
+        for start in (span.start..span.end).step_by(step_ns as usize) {
+            let end = span.end.min(start + step_ns);
+            let mode = self.mode_at(span.tid, start);
+            match pieces.last_mut() {
+                Some((last, last_mode)) if *last_mode == mode => last.end = end,
+                _ => pieces.push((start..end, mode)),
+            }
+        }
         pieces
     }
 }
 
 fn operation(_: &Label, event: &Event) -> Operation {
     let (device, stream) = event.detail.gpu_work().map_or((NO_ID, NO_ID), |work| (work.device, work.stream));
-    Operation { device, stream, tid: 0, launched: event.start, start: event.start, end: event.end, backlog: (0, 0) }
+    Operation {
+        device,
+        stream,
+        tid: 0,
+        launched: event.start,
+        start: event.start,
+        end: event.end,
+        backlog: Backlog::default(),
+    }
 }
 
 fn last_to_end(operations: &[Operation], during: Range<Time>) -> Option<&Operation> {
@@ -170,7 +181,7 @@ impl BlockingCalls {
     fn finish(mut self, operations: &[Operation]) -> (Stretches, Stretches) {
         for call in self.possible.finish().0 {
             let last = last_to_end(operations, call.end - call.duration() / 4..call.end);
-            if last.is_some_and(|operation| operation.backlog.0 <= call.start.midpoint(call.end)) {
+            if last.is_some_and(|operation| operation.backlog.since <= call.start.midpoint(call.end)) {
                 self.certain.add(call);
             }
         }

@@ -10,7 +10,7 @@ use std::io;
 use std::ops::Range;
 
 pub(crate) use self::activity::{Activity, MAX_SAMPLE_NS, Mode};
-pub(crate) use self::operations::Operation;
+pub(crate) use self::operations::{Backlog, Operation};
 use crate::file::Recording;
 use crate::model::{Process, ProcessId, Time};
 

@@ -13,8 +13,16 @@ pub(crate) struct Operation {
     pub launched: Time,
     pub start: Time,
     pub end: Time,
-    /// Since when its stream had had work without a break, and the thread that launched the first of that.
-    pub backlog: (Time, u32),
+    pub backlog: Backlog,
+}
+
+/// The work that a stream had had without a break, up to one of its operations.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Backlog {
+    /// When the first of it was launched.
+    pub since: Time,
+    /// The thread that launched that, or 0.
+    pub tid: u32,
 }
 
 pub(super) struct Builder {
@@ -54,12 +62,14 @@ impl Builder {
     pub fn finish(mut self) -> Vec<Operation> {
         self.sort_by_stream();
         for stream in self.all.chunk_by_mut(|a, b| (a.device, a.stream) == (b.device, b.stream)) {
-            let (mut backlog, mut busy_until) = ((0, 0), None);
+            let mut backlog = Backlog::default();
+            let mut busy_until = None;
             for operation in stream {
                 if busy_until < Some(operation.launched) {
-                    backlog = (operation.launched, operation.tid);
+                    backlog = Backlog { since: operation.launched, tid: operation.tid };
                 }
-                (operation.backlog, busy_until) = (backlog, busy_until.max(Some(operation.end)));
+                operation.backlog = backlog;
+                busy_until = busy_until.max(Some(operation.end));
             }
         }
         self.all.sort_unstable_by_key(|it| it.end);
@@ -96,12 +106,12 @@ mod tests {
                     launched,
                     start,
                     end: start + 3000,
-                    backlog: (0, 0),
+                    backlog: Backlog::default(),
                 });
             }
             let all = builder.finish();
             let last = all[all.len() - 1];
-            assert!(all.len() < 1000 && backlog_ns.contains(&(last.end - last.backlog.0)), "{last:?}");
+            assert!(all.len() < 1000 && backlog_ns.contains(&(last.end - last.backlog.since)), "{last:?}");
             assert_eq!(all.iter().map(|it| it.end - it.start).sum::<u64>(), 10_000 * 3000);
         }
     }

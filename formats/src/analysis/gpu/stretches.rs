@@ -19,7 +19,9 @@ impl Stretch {
     /// Takes `other` in if that is of the same thread, and begins in this one or at most `gap_ns` after it.
     fn absorb(&mut self, other: Self, gap_ns: u64) -> bool {
         let is_near = self.tid == other.tid && (self.start..=self.end + gap_ns).contains(&other.start);
-        self.end = if is_near { self.end.max(other.end) } else { self.end };
+        if is_near {
+            self.end = self.end.max(other.end);
+        }
         is_near
     }
 }
@@ -44,7 +46,10 @@ impl Builder {
         if latest.absorb(call, self.gap_ns) {
             return;
         }
-        self.earlier.extend(Some(std::mem::replace(latest, call)).filter(|it| it.duration() >= self.min_ns));
+        let finished = std::mem::replace(latest, call);
+        if finished.duration() >= self.min_ns {
+            self.earlier.push(finished);
+        }
         if self.earlier.len() >= self.max_len {
             self.min_ns = self.earlier.select_nth_unstable_by_key(self.max_len / 2, Stretch::duration).1.duration() + 1;
             self.earlier.retain(|it| it.duration() >= self.min_ns);

@@ -7,7 +7,8 @@ use crate::model::Time;
 
 /// A sample is stored only if it differs from the last, so a rise came within one round of the sampler, whatever the
 /// time since the sample before. A round is taken to be the shortest gap, within these bounds.
-const ROUND_NS: (Time, Time) = (75_000_000, 1_000_000_000);
+const MIN_ROUND_NS: Time = 75_000_000;
+const MAX_ROUND_NS: Time = 1_000_000_000;
 
 pub(super) struct Step {
     pub during: Range<Time>,
@@ -28,7 +29,7 @@ impl Growth {
         let start = starts.iter().rfind(|&&(time, _)| time <= peak_time).or(rss.points.first());
         let &(mut since, base) = start?;
         let gaps = rss.points.windows(2).map(|pair| pair[1].0 - pair[0].0);
-        let round = gaps.min().unwrap_or(0).clamp(ROUND_NS.0, ROUND_NS.1);
+        let round = gaps.min().unwrap_or(0).clamp(MIN_ROUND_NS, MAX_ROUND_NS);
         let (began, mut level, mut steps) = (since, base, Vec::<Step>::new());
         for &(time, bytes) in rss.points.iter().filter(|&&(time, _)| time > began && time <= peak_time) {
             let bytes = bytes.max(base);

@@ -107,8 +107,7 @@ fn is_writer(frame: &Frame) -> bool {
 
 /// The user's frames, innermost first, or else the innermost that has a name.
 fn describe(table: &StackTable, stack: StackId) -> Option<String> {
-    let mut frames = Vec::from_iter(table.walk(stack).map(|frame| &**table.frame(frame)));
-    frames.reverse();
+    let frames = code::frames(table, stack);
     let mut own = code::own_frames(&frames);
     if own.is_empty() {
         own.push(frames.iter().rfind(|frame| code::is_named(frame) && frame.module != Frame::KERNEL)?);

@@ -7,6 +7,8 @@ use crate::model::Time;
 
 /// Past this many, the sum is kept at instants that are further apart.
 const MAX_INSTANTS: usize = 1 << 18;
+/// Instants that have had to move apart are at least two to this power apart, which is 17 ms.
+const MIN_SHIFT: u32 = 24;
 
 #[derive(Default)]
 pub(super) struct Sum {
@@ -22,9 +24,10 @@ impl Sum {
         let Some(&(last, _)) = series.points.last() else { return };
         let mut before = 0;
         for &(time, bytes) in series.points.iter().chain([&(end.max(last) + 1, 0)]) {
-            self.change(time, bytes as i64 - std::mem::replace(&mut before, bytes as i64));
+            self.change(time, bytes as i64 - before);
+            before = bytes as i64;
             while self.changes.len() > MAX_INSTANTS {
-                self.shift = (self.shift + 1).max(24);
+                self.shift = (self.shift + 1).max(MIN_SHIFT);
                 for (time, bytes) in std::mem::take(&mut self.changes) {
                     self.change(time, bytes);
                 }

@@ -5,6 +5,7 @@
 //! back once it has itself been busy for several times as long as it waited.
 
 use super::stuck::TEARDOWN_NS;
+use crate::analysis::signals::SIGTERM;
 use crate::analysis::waits::{Link, ThreadId, ThreadWait, WaitLog};
 use crate::model::{ObjectKind, Process, Sender, Status, Time};
 
@@ -31,7 +32,8 @@ impl Waiter {
         if now > self.floor {
             return true;
         }
-        let Some(until) = self.weighed_from.as_mut().map(|from| std::mem::replace(from, now)) else { return false };
+        let Some(until) = self.weighed_from else { return false };
+        self.weighed_from = Some(now);
         let waker = self.wait.waker.map(|waker| waker.tid);
         for wait in log.all_before(self.thread, until).take_while(|wait| wait.end > now) {
             // A poll that times out has no one descriptor.
@@ -55,7 +57,6 @@ pub(super) fn is_exit(wait: &ThreadWait, link: Link, end: Time) -> bool {
 
 /// An older recording does not say who sent a signal.
 fn was_killed_by_relative(process: &Process) -> bool {
-    const SIGTERM: i32 = 15;
     match &process.signal_source {
         Some(source) => matches!(source.sender, Sender::Process { .. }),
         None => process.end.is_some_and(|end| end.status == Status::Signaled(SIGTERM)),

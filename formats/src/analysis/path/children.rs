@@ -85,14 +85,20 @@ fn is_bystander(threads: &Threads, parent: &Process, child: &Process) -> bool {
 
 /// When the process's last finished event ended. It reads back from the process's end only as far as it must.
 fn last_event(recording: &Recording, process: &Process) -> io::Result<Option<Time>> {
-    let (end, mut last) = (recording.end_of(process), None);
+    if process.events == 0 {
+        return Ok(None);
+    }
+    let end = recording.end_of(process);
+    let mut last = None;
+    // The last 64th of its life, then the last eighth, and then all of it.
     for fraction in [64, 8, 1] {
-        if last.is_none() && process.events > 0 {
-            recording.read_window(process, end - (end - process.birth.time) / fraction..=end, |batch| {
-                let own = batch.events.iter().filter(|event| batch.label(event).kind.is_counted() && !event.unfinished);
-                last = last.max(own.map(|event| event.end).max());
-                io::Result::Ok(())
-            })?;
+        recording.read_window(process, end - (end - process.birth.time) / fraction..=end, |batch| {
+            let own = batch.events.iter().filter(|event| batch.label(event).kind.is_counted() && !event.unfinished);
+            last = last.max(own.map(|event| event.end).max());
+            io::Result::Ok(())
+        })?;
+        if last.is_some() {
+            break;
         }
     }
     Ok(last)

@@ -114,9 +114,9 @@ fn finish_of(log: &WaitLog, other: ThreadId, poller: ThreadId, during: Range<Tim
         Some(wait) => (wait.end, wait.waker.is_some_and(|waker| waker.tid == poller_tid)),
         None => (life.start, log.threads.creator(other) == Some(poller)),
     };
-    let is_errand = is_by_poller && woken_at + (during.end - during.start) > during.start;
+    let is_set_to_work = is_by_poller && woken_at + (during.end - during.start) > during.start;
     let is_frequent = earlier.any(|wait| (quiet_from..during.start).contains(&wait.end));
-    (!is_errand && !is_frequent).then_some(Link::inferred(other, time))
+    (!is_set_to_work && !is_frequent).then_some(Link::inferred(other, time))
 }
 
 /// The last few threads that have done a piece of work on the path while another waited.
@@ -150,7 +150,10 @@ pub(super) fn served_by(
         let life = log.threads.life(other);
         let is_busy = match log.at(other, now) {
             Some(wait) => wait.is_sleep() && !log.sleeps_in_library(other, wait.end),
-            None => Some(log.run_before(other, now)).is_some_and(|run| run.end - run.start >= Servers::MIN_WORK_NS),
+            None => {
+                let run = log.run_before(other, now);
+                run.end - run.start >= Servers::MIN_WORK_NS
+            }
         };
         other != thread && life.start < now && now <= life.end && is_busy
     };

@@ -13,8 +13,9 @@ use crate::model::{ObjectKind, Time};
 const MAX_THREADS: usize = 512;
 /// How many of a thread's earlier waits are looked at.
 const MAX_WAITS: usize = 256;
-/// A thread is at work if it was for this fraction of this time.
-const WORK: (u64, u64) = (20, 1_000_000_000);
+/// A thread is at work if it has worked for one part in [`WORK_SHARE`] of this much recent time.
+const RECENT_NS: u64 = 1_000_000_000;
+const WORK_SHARE: u64 = 20;
 
 /// A signal to a whole job ends its threads and their waits within this time, in any order.
 pub(super) const TEARDOWN_NS: u64 = 100_000_000;
@@ -100,6 +101,9 @@ pub(super) fn awaited_by_poller(
     search(log, poller, &able, now, is_avoided).map(|thread| Link::inferred(thread, now))
 }
 
+/// Searches breadth first from the threads in `first`, through their waits, for the likeliest one to be awaited.
+/// Returns the thread of `first` that leads to it.
+///
 /// It prefers a member of a deadlock. Of the threads at work, it prefers one whose process has dealt with the waiter's,
 /// then the nearest, then the newest: a program tends to start its helpers before its work.
 fn search(
@@ -118,9 +122,11 @@ fn search(
             let has_dealt = has_woken(log, thread, waited_by, now) || has_woken(log, waited_by, thread, now);
             best = best.max(Some((is_deadlocked, has_dealt, -distance, thread, via)));
         } else if let Some(wait) = log.at(thread, now).filter(|_| seen.len() < MAX_THREADS) {
-            let next = candidates(log, thread, &wait, now).into_iter();
-            let next = next.filter(|&next| !is_avoided(next) && log.threads.life(next).end >= now && seen.insert(next));
-            queue.extend(next.map(|next| (next, thread, via, distance + 1)));
+            for next in candidates(log, thread, &wait, now) {
+                if !is_avoided(next) && log.threads.life(next).end >= now && seen.insert(next) {
+                    queue.push_back((next, thread, via, distance + 1));
+                }
+            }
         }
     }
     best.map(|(.., via)| via)
@@ -128,7 +134,7 @@ fn search(
 
 /// Whether the thread has lately run, done I/O, slept in the user's code, or waited for a peer outside the tree.
 fn is_at_work(log: &WaitLog, thread: ThreadId, now: Time) -> bool {
-    let since = now.saturating_sub(WORK.1).max(log.threads.life(thread).start).min(now);
+    let since = now.saturating_sub(RECENT_NS).max(log.threads.life(thread).start).min(now);
     let (mut idle_ns, mut earliest) = (0, since);
     for (count, wait) in log.all_before(thread, now).take_while(|wait| wait.end > since).enumerate() {
         let is_work = match wait.object.kind {
@@ -143,8 +149,8 @@ fn is_at_work(log: &WaitLog, thread: ThreadId, now: Time) -> bool {
         }
     }
     let is_long_idle =
-        log.at(thread, now).is_some_and(|wait| now - wait.start > WORK.1 / 4 && idle_ns >= now - wait.start);
-    !is_long_idle && (now - earliest).saturating_sub(idle_ns) > (now - earliest) / WORK.0
+        log.at(thread, now).is_some_and(|wait| now - wait.start > RECENT_NS / 4 && idle_ns >= now - wait.start);
+    !is_long_idle && (now - earliest).saturating_sub(idle_ns) > (now - earliest) / WORK_SHARE
 }
 
 /// Whether a thread of `waker`'s process has been seen to end one of the latest waits of `waiter`.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::chain::{Chain, Waiter, is_exit};
 use super::polling::Servers;
 use super::{Activity, Step, children, polling, stuck};
+use crate::analysis::gpu::Backlog;
 use crate::analysis::waits::{Ending, Evidence, Link, ThreadId, ThreadWait, WaitLog};
 use crate::model::{ObjectKind, Process, Time};
 
@@ -32,15 +33,14 @@ pub(super) struct Walk {
 impl Walk {
     /// `is_cut` says that `thread` did not get to its end by the end of `stretch`.
     pub fn new(thread: ThreadId, stretch: Range<Time>, is_cut: bool) -> Self {
-        let (chain, left, cut_at) = (Chain::default(), Vec::new(), is_cut.then_some(stretch.end));
         Self {
             thread,
             now: stretch.end,
             from: stretch.start,
-            chain,
-            left,
+            chain: Chain::default(),
+            left: Vec::new(),
             started: None,
-            cut_at,
+            cut_at: is_cut.then_some(stretch.end),
             next_sleep: None,
             teardown_from: Time::MAX,
             served: Servers::default(),
@@ -98,8 +98,8 @@ impl Walk {
     fn pass_gpu_wait(&mut self, log: &WaitLog, wait: ThreadWait, floor: Time, visit: &mut impl FnMut(Step)) {
         let process = log.threads.process(self.thread);
         let awaited = log.gpu.of(process).and_then(|activity| activity.awaited(wait.start..wait.end));
-        let (since, tid) =
-            awaited.map(|it| it.backlog).filter(|&(since, _)| since < self.now).unwrap_or((wait.start, 0));
+        let backlog = awaited.map(|it| it.backlog).filter(|backlog| backlog.since < self.now);
+        let Backlog { since, tid } = backlog.unwrap_or(Backlog { since: wait.start, tid: 0 });
         self.go_back(since.max(floor), Activity::Waiting(&wait, Ending::Gpu), None, visit);
         if let Some(launcher) = log.threads.find_in(process, tid, since).filter(|_| since >= floor) {
             self.chain.release(launcher);

@@ -4,8 +4,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use crate::analysis::stats::ranking::{Ranked, Ranking};
-use crate::analysis::stats::summary::Key;
+use crate::analysis::stats::ranking::{Key, Ranked, Ranking};
 use crate::analysis::stats::{Cell, GroupBy, OwnerColumns, Query, Report, ReportScope, Row, Rows, Source};
 use crate::file::Recording;
 use crate::model::cuda::{Device, GpuWork, MEMORY_KINDS, WorkDetail, kind_name};
@@ -116,14 +115,16 @@ fn rows<'a>(recording: &'a Recording, query: &Query) -> io::Result<Rows<'a>> {
                 let Some(work) = event.detail.gpu_work() else { continue };
                 let device = cuda.devices.get(work.device as usize).map(name_of).unwrap_or_default();
                 let key = Key { names: vec![device, batch.label(event).name.clone()], owner };
+                // The heaviest comes first, so the earliest start is given the most weight.
                 ranking.add(Ranked { weight: Time::MAX - event.start, key, figures: Figures::of(event, work) })?;
             }
             io::Result::Ok(())
         })?;
     }
     let row = |Ranked { weight, key: Key { names, owner }, figures }: Ranked<Figures>| {
-        let ([correlation, context, stream], mut names) =
-            (figures.ids.map(Cell::Id), names.into_iter().map(Cell::Text));
+        let [correlation, context, stream] = figures.ids.map(Cell::Id);
+        // The device and then the operation.
+        let mut names = names.into_iter().map(Cell::Text);
         let mut cells = vec![Cell::Nanoseconds(Time::MAX - weight), Cell::Nanoseconds(figures.duration), correlation];
         cells.extend(figures.kernel_cells().into_iter().chain(figures.memory_cells()));
         cells.extend(names.next().into_iter().chain([context, stream]).chain(names).chain(owner.cells(recording)));

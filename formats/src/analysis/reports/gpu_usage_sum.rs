@@ -33,8 +33,9 @@ impl Series {
     fn hold_until(&mut self, time: Time, window: &RangeInclusive<Time>) {
         let Some((since, value)) = self.last else { return };
         let Some(ns) = time.min(*window.end()).checked_sub(since.max(*window.start())) else { return };
-        (self.ns, self.area, self.peak) =
-            (self.ns.saturating_add(ns), self.area + ns as f64 * value as f64, self.peak.max(value));
+        self.ns = self.ns.saturating_add(ns);
+        self.area += ns as f64 * value as f64;
+        self.peak = self.peak.max(value);
     }
 }
 

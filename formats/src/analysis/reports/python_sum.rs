@@ -49,7 +49,7 @@ struct Entry {
     lacks_states: bool,
     is_library: bool,
     /// The time in which it was the innermost of the user's functions, or of a first thread that has none of theirs.
-    answerable_ns: u64,
+    attributed_ns: u64,
 }
 
 /// An entry in the units of its row.
@@ -111,7 +111,7 @@ impl PythonTimes {
             if let Some(frame) = frames.last().filter(|frame| is_users(frame) || !is_helper)
                 && let Some(entry) = self.0.get_mut(&(query.by.owner(process, tid), name(frame)))
             {
-                entry.answerable_ns = entry.answerable_ns.saturating_add(times.wall());
+                entry.attributed_ns = entry.attributed_ns.saturating_add(times.wall());
             }
         }
         Ok(())
@@ -124,7 +124,7 @@ impl PythonTimes {
             for (tid, name, times) in part.by_function(|frame| Some(frame.name())) {
                 let entry = self.0.entry((query.by.owner(process, tid), name)).or_default();
                 entry.times += times;
-                (entry.lacks_states, entry.answerable_ns) = (true, entry.times.own.wall());
+                (entry.lacks_states, entry.attributed_ns) = (true, entry.times.own.wall());
             }
             Ok(())
         })
@@ -135,7 +135,7 @@ impl PythonTimes {
         let weight = |entry: &Entry| match entry.is_library {
             // What a library does for the user's code counts there too, and its waits only there.
             true if has_users_code => entry.times.own.running() / 2,
-            _ => entry.answerable_ns.max(entry.times.own.running()),
+            _ => entry.attributed_ns.max(entry.times.own.running()),
         };
         let least = self.0.values().map(weight).max().unwrap_or(0) / MINOR_SHARE;
         let mut entries = Vec::from_iter(self.0.into_iter().map(|(key, entry)| (entry.figures(), entry, key)));

@@ -59,8 +59,13 @@ impl OpenStack {
 
 impl FrameMerger {
     pub fn new(language: Language) -> Self {
-        let (functions, function_of, threads) = Default::default();
-        Self { language, functions, function_of, threads, open_frames: 0 }
+        Self {
+            language,
+            functions: IndexSet::default(),
+            function_of: Vec::new(),
+            threads: BTreeMap::new(),
+            open_frames: 0,
+        }
     }
 
     pub fn add<E>(&mut self, table: &StackTable, span: &SampleSpan, output: &mut Output<E>) -> Result<(), E> {

@@ -12,7 +12,10 @@ use crate::model::text;
 const TOP_ROWS: usize = 20;
 /// One long name must not widen a column in the middle of every row.
 const MAX_INNER_CHARS: usize = 60;
-const MIN_TEXT_CHARS: (usize, usize) = (12, 30);
+/// A column of text is never cut to less than this.
+const MIN_TEXT_CHARS: usize = 12;
+/// The other columns give way until the last has this much room.
+const LAST_COLUMN_CHARS: usize = 30;
 /// Kernel names are cut to this even in a pipe.
 const MAX_KERNEL_CHARS: usize = 120;
 const MAX_INDENT: usize = 12;
@@ -90,19 +93,18 @@ impl<'a> Layout<'a> {
         let limit = max_width.unwrap_or(usize::MAX);
         let (last, last_width) = columns.pop().expect("a table has columns");
         let used = |columns: &[(usize, usize)]| columns.iter().map(|(_, width)| GAP + width).sum::<usize>() + GAP;
-        let excess = |columns: &[_]| (used(columns) + last_width.min(MIN_TEXT_CHARS.1)).saturating_sub(limit);
+        let excess = |columns: &[_]| (used(columns) + last_width.min(LAST_COLUMN_CHARS)).saturating_sub(limit);
         for detail in table.report.details {
             if is_brief || excess(&columns) > 0 {
                 columns.retain(|&(column, _)| table.headings[column] != *detail);
             }
         }
         while excess(&columns) > 0 {
-            let texts =
-                columns.iter_mut().filter(|(column, width)| table.is_text(*column) && *width > MIN_TEXT_CHARS.0);
+            let texts = columns.iter_mut().filter(|(column, width)| table.is_text(*column) && *width > MIN_TEXT_CHARS);
             let Some((_, width)) = texts.max_by_key(|(_, width)| *width) else { break };
             *width -= 1;
         }
-        let room = limit.saturating_sub(used(&columns)).max(MIN_TEXT_CHARS.0);
+        let room = limit.saturating_sub(used(&columns)).max(MIN_TEXT_CHARS);
         columns.push((last, if table.is_text(last) { room } else { last_width }));
         Self { table, columns }
     }

@@ -11,7 +11,7 @@ const KEPT_VALUES: usize = 4 << 20;
 /// With more values, further passes find the medians by counting in this many buckets in all.
 const BUCKETS: usize = 4 << 20;
 
-/// A source that gives the same values in each pass. None is above [`crate::MAX_TIME`].
+/// A source that gives the same values in each pass. None is above [`crate::model::MAX_TIME`].
 pub(crate) trait Values {
     /// Calls `visit` with each value's group and the value. A new group gets the next number.
     fn pass(&mut self, visit: impl FnMut(usize, u64)) -> io::Result<()>;

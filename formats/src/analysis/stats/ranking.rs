@@ -8,12 +8,19 @@ use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::summary::Key;
+use super::query::Owner;
 
 /// Groups go to a file once they take this much.
 const MAX_BYTES: usize = 24 << 20;
 /// What the allocations of a key take, apart from its text.
 const KEY_BYTES: usize = 128;
+
+/// What a group is known by: the cells that name it, and whose it is.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Key {
+    pub names: Vec<String>,
+    pub owner: Owner,
+}
 
 /// A group, with the figures that its row needs.
 #[derive(Serialize, Deserialize)]

@@ -4,11 +4,10 @@ use std::io;
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
-use serde::{Deserialize, Serialize};
 
 use super::distribution::{self, Moments, Values};
 use super::query::{GroupBy, Owner, Query};
-use super::ranking::{Ranked, Ranking};
+use super::ranking::{Key, Ranked, Ranking};
 use super::row::{Cell, Row};
 use super::shards::{self, Shard};
 use super::table::Rows;
@@ -120,12 +119,6 @@ impl Measure {
 pub(crate) fn time_spread(moments: &Moments, median: f64) -> [Cell; 5] {
     let [mean, median, deviation] = [moments.mean(), median, moments.standard_deviation()].map(Cell::Decimal);
     [mean, median, Cell::Nanoseconds(moments.min), Cell::Nanoseconds(moments.max), deviation]
-}
-
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Key {
-    pub names: Vec<String>,
-    pub owner: Owner,
 }
 
 /// Numbers the groups of several summaries at once.

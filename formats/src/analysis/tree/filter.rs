@@ -3,11 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::Options;
+use crate::analysis::signals::{SIGPIPE, SIGTERM};
 use crate::file::Recording;
 use crate::model::{Process, ProcessId, Sender, Status};
-
-const SIGPIPE: i32 = 13;
-const SIGTERM: i32 = 15;
 
 /// A broken pipe is how a pipeline's first stages usually end, and an ancestor's SIGTERM how a pool's workers do.
 pub(crate) fn has_failed(recording: &Recording, process: &Process) -> bool {

@@ -6,10 +6,13 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use super::filter::Kept;
 use crate::model::{Process, ProcessId};
 
-/// Fewer runs of a program than this keep their own lines, unless this many have equal labels.
-const MIN_FOLDED: (usize, usize) = (9, 5);
-/// A run stands out if it takes this many times the median, and one part in this many of the recording's time.
-const OUTLIER: (u64, u64) = (3, 50);
+/// Fewer runs of a program than this keep their own lines.
+const MIN_FOLDED: usize = 9;
+/// The same for runs whose labels are all equal.
+const MIN_FOLDED_EQUAL: usize = 5;
+/// A run stands out if it takes this many times the median, and one part in [`OUTLIER_SHARE`] of the recording's time.
+const OUTLIER_FACTOR: u64 = 3;
+const OUTLIER_SHARE: u64 = 50;
 const MAX_OUTLIERS: usize = 3;
 
 /// One process, or like ones in order of birth.
@@ -33,7 +36,7 @@ pub(super) fn children<'a>(
     }
     let mut entries = Vec::new();
     for mut alike in by_program.into_values() {
-        if !is_under_fold && !is_crowd(kept, &alike) {
+        if !is_under_fold && !should_fold(kept, &alike) {
             entries.extend(alike.into_iter().map(|process| vec![process]));
             continue;
         }
@@ -46,14 +49,15 @@ pub(super) fn children<'a>(
     entries
 }
 
-fn is_crowd(kept: &Kept, alike: &Entry) -> bool {
+fn should_fold(kept: &Kept, alike: &Entry) -> bool {
     let label = |process| kept.recording.label_of(process);
-    alike.len() >= MIN_FOLDED.0 || (alike.len() >= MIN_FOLDED.1 && alike.iter().all(|it| label(it) == label(alike[0])))
+    alike.len() >= MIN_FOLDED
+        || (alike.len() >= MIN_FOLDED_EQUAL && alike.iter().all(|it| label(it) == label(alike[0])))
 }
 
 fn outliers(kept: &Kept, alike: &Entry) -> Vec<ProcessId> {
     let mut lives = Vec::from_iter(alike.iter().map(|process| (kept.subtree(process).longest_ns, process.id)));
     lives.sort_unstable();
-    let least_ns = lives[lives.len() / 2].0.saturating_mul(OUTLIER.0).max(kept.recording.end() / OUTLIER.1);
+    let least_ns = lives[lives.len() / 2].0.saturating_mul(OUTLIER_FACTOR).max(kept.recording.end() / OUTLIER_SHARE);
     lives.iter().rev().take(MAX_OUTLIERS).filter(|&&(ns, _)| ns > least_ns).map(|&(_, id)| id).collect()
 }

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::filter::Kept;
 use crate::analysis::reports::critical_path;
+use crate::analysis::signals::{CRASH_SIGNALS, SIGKILL};
 use crate::analysis::stats::Query;
 use crate::analysis::waits::Threads;
 use crate::analysis::why;
@@ -21,8 +22,6 @@ const MAX_SLOW_STEPS: usize = 3;
 /// This many crashes and failed execs are shown even if the job survived them.
 const MAX_FAULTS: usize = 5;
 const MAX_FAILED_COMMANDS: usize = 2;
-/// SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGKILL and SIGSEGV.
-const FAULT_SIGNALS: [i32; 6] = [4, 6, 7, 8, 9, 11];
 
 #[derive(Default)]
 pub(super) struct Highlights {
@@ -73,7 +72,11 @@ impl Highlights {
     }
 
     fn pin<'a>(&mut self, kept: &Kept<'a>, mut next: Option<&'a Process>) {
-        while let Some(process) = next.filter(|process| self.pinned.insert(process.id)) {
+        while let Some(process) = next {
+            if !self.pinned.insert(process.id) {
+                // Its ancestors are pinned already.
+                break;
+            }
             next = kept.recording.tree().parent(process);
         }
     }
@@ -81,6 +84,7 @@ impl Highlights {
 
 /// A script may expect a status other than 0, or a tool to be absent, but hardly a crash or a broken program.
 fn is_fault(process: &Process) -> bool {
-    let has_crashed = |status| matches!(status, Status::Signaled(signal) if FAULT_SIGNALS.contains(&signal));
+    let has_crashed =
+        |status| matches!(status, Status::Signaled(signal) if signal == SIGKILL || CRASH_SIGNALS.contains(&signal));
     process.end.is_some_and(|end| has_crashed(end.status)) || process.failed_execs.iter().any(|it| !it.may_be_probe())
 }

@@ -33,7 +33,16 @@ fn describe(recording: &Recording, process: &Process, depth: usize) -> serde_jso
             "cpu_ns": run.cpu_ns,
         })
     };
-    let failed_exec = |it: &FailedExec| json!({ "time_ns": it.time, "path": it.path, "errno": it.errno, "cause": it.cause, "count": it.count(), "reason": it.reason() });
+    let failed_exec = |failure: &FailedExec| {
+        json!({
+            "time_ns": failure.time,
+            "path": failure.path,
+            "errno": failure.errno,
+            "cause": failure.cause,
+            "count": failure.count(),
+            "reason": failure.reason(),
+        })
+    };
     json!({
         "id": process.id,
         "parent_id": recording.tree().parent(process).map(|parent| parent.id),

@@ -13,6 +13,8 @@ use crate::model::{Process, ProcessId};
 const REST_SHARE: u64 = 20;
 /// In a tree that is too large to show, an entry below the command's own steps needs one part in this many.
 const DETAIL_SHARE: u64 = 50;
+/// The time by which a pinned entry is ranked, so that it comes before all others.
+const PINNED_NS: u64 = u64::MAX;
 
 pub(super) struct Line<'a> {
     /// 0 for a root.
@@ -53,13 +55,17 @@ pub(super) fn folded<'a>(kept: &Kept<'a>, pinned: &FxHashSet<ProcessId>, max_ent
     // The first node stands above the roots.
     let (mut nodes, mut shown) = (vec![Node::default()], 0);
     let least_ns = if kept.len() > max_entries { kept.recording.end() / DETAIL_SHARE } else { 0 };
-    let mut candidates = BinaryHeap::from([(u64::MAX, Reverse(0))]);
-    while let Some((_, Reverse(index))) = candidates.pop().filter(|&(ns, _)| shown <= max_entries || ns == u64::MAX) {
-        (nodes[index].is_shown, shown) = (true, shown + 1);
+    let mut candidates = BinaryHeap::from([(PINNED_NS, Reverse(0))]);
+    while let Some((ns, Reverse(index))) = candidates.pop() {
+        if shown > max_entries && ns != PINNED_NS {
+            break;
+        }
+        nodes[index].is_shown = true;
+        shown += 1;
         let is_near_top = nodes[index].entry.first().is_none_or(|it| kept.recording.tree().parent(it).is_none());
         for entry in fold::children(kept, (index > 0).then(|| &nodes[index].entry), pinned) {
-            let (ns, child) =
-                (if pinned.contains(&entry[0].id) { u64::MAX } else { total_ns(kept, &entry) }, nodes.len());
+            let ns = if pinned.contains(&entry[0].id) { PINNED_NS } else { total_ns(kept, &entry) };
+            let child = nodes.len();
             if ns >= least_ns || is_near_top {
                 candidates.push((ns, Reverse(child)));
             }

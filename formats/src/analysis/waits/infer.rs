@@ -11,6 +11,8 @@ const MS: Time = 1_000_000;
 const MAX_LATENCY_NS: u64 = 50 * MS;
 /// With no other evidence, a thread must have started, woken, blocked or ended this near to the wait's end.
 const COINCIDENCE_NS: u64 = MS;
+/// The stages of one pipeline are born within this time of each other.
+const PIPELINE_START_NS: u64 = 50 * MS;
 
 /// The threads other than the waiter that could end its wait, as of `time`.
 pub(crate) fn candidates(log: &WaitLog, waiter: ThreadId, wait: &ThreadWait, time: Time) -> Vec<ThreadId> {
@@ -29,7 +31,7 @@ pub(crate) fn candidates(log: &WaitLog, waiter: ThreadId, wait: &ThreadWait, tim
             }
             ObjectKind::Pipe | ObjectKind::Socket => processes.extend(log.holders.of(object, during.clone())),
             ObjectKind::Child | ObjectKind::Signal => {
-                children.extend(threads.children_at(process, time).filter(|child| may_be(object, child)));
+                children.extend(threads.children_at(process, time).filter(|child| may_be_for(object, child)));
             }
             ObjectKind::SharedSemaphore | ObjectKind::FileLock => processes.extend(relatives(log, process, time)),
             kind if is_private(kind) => processes.push(process),
@@ -53,7 +55,8 @@ fn is_private(kind: ObjectKind) -> bool {
     matches!(kind, Thread | Semaphore | Lock | Mutex | Condition | Futex | Gil | EventFd)
 }
 
-fn may_be(object: &WaitObject, child: &Process) -> bool {
+/// Whether a wait for a child or a signal may be for `child`. An id of 0 stands for any.
+fn may_be_for(object: &WaitObject, child: &Process) -> bool {
     object.id == 0 || [Some(child.pid()), child.birth.inner_pid].contains(&Some(object.id as u32))
 }
 
@@ -106,5 +109,5 @@ fn is_in_pipeline(log: &WaitLog, waiter: ThreadId, wait: &ThreadWait, other: Thr
     let [waiter, other] = [waiter, other].map(|thread| &log.threads.process(thread).birth);
     wait.object.kind == ObjectKind::Unknown
         && waiter.parent == other.parent
-        && waiter.time.abs_diff(other.time) < 50 * MS
+        && waiter.time.abs_diff(other.time) < PIPELINE_START_NS
 }

@@ -13,7 +13,7 @@ use crate::analysis::gpu::GpuLog;
 use crate::model::{Hooks, ObjectKind, Outcome, Process, Status, Time, WaitObject};
 
 /// A sample is dated after its thread has been read, so it may be of a call that has ended up to this long before.
-const SAMPLE_DELAY_NS: u64 = 2_000_000;
+pub(crate) const SAMPLE_DELAY_NS: u64 = 2_000_000;
 
 pub(crate) struct WaitLog<'a> {
     pub threads: &'a Threads<'a>,
@@ -86,12 +86,15 @@ impl<'a> WaitLog<'a> {
 
     /// When a signal cut one of its last waits short, if that was not long before `time` and before its own end.
     pub fn cut_short_before(&self, thread: ThreadId, time: Time) -> Option<Time> {
-        const CLEAN_UP: (usize, u64) = (256, 2_000_000_000);
-        let (life, earliest) = (self.threads.life(thread), self.threads.life(thread).end.saturating_sub(CLEAN_UP.1));
+        /// A thread's clean-up after a signal has at most this many waits, and takes at most this long.
+        const CLEAN_UP_WAITS: usize = 256;
+        const CLEAN_UP_NS: u64 = 2_000_000_000;
+        let life = self.threads.life(thread);
+        let earliest = life.end.saturating_sub(CLEAN_UP_NS);
         if life.process.end.is_none_or(|end| end.status == Status::Exited(0)) {
             return None;
         }
-        let mut recent = self.calls.before(thread, time).take(CLEAN_UP.0).take_while(|wait| wait.end > earliest);
+        let mut recent = self.calls.before(thread, time).take(CLEAN_UP_WAITS).take_while(|wait| wait.end > earliest);
         recent.find(|wait| self.is_cut_short(thread, wait)).map(|wait| wait.end)
     }
 

@@ -13,7 +13,7 @@ use std::io;
 
 pub(crate) use self::infer::candidates;
 pub(crate) use self::link::{Ending, Link};
-pub(crate) use self::log::WaitLog;
+pub(crate) use self::log::{SAMPLE_DELAY_NS, WaitLog};
 pub(crate) use self::threads::{Life, ThreadId, Threads};
 pub(crate) use self::wait::{Evidence, ThreadWait};
 use super::Selection;

@@ -11,6 +11,8 @@ use crate::model::{Blocked, CodeOrigin, Language, StackId, StackTable, Time};
 
 /// When their size passes this, the shorter half are dropped.
 const MAX_BYTES: usize = 48 << 20;
+/// Equal values of [`Blocked`] share their memory, for this many distinct ones in a process.
+const MAX_INTERNED: usize = 4096;
 
 pub(crate) struct SampledWait {
     pub start: Time,
@@ -41,7 +43,7 @@ impl SampledWaits {
                 let thread = threads.find_in(process, span.tid, span.start).filter(|_| is_wanted);
                 if let Some((thread, blocked)) = thread.zip(span.blocked) {
                     let blocked = distinct.get(&blocked).cloned().unwrap_or(blocked);
-                    if distinct.len() < 4096 {
+                    if distinct.len() < MAX_INTERNED {
                         distinct.insert(blocked.clone());
                     }
                     let is_in_library = is_in_library(stacks, span.stack);

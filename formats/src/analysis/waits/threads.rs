@@ -43,10 +43,17 @@ impl<'a> Threads<'a> {
     }
 
     fn new(recording: &'a Recording, processes: Vec<&'a Process>) -> Self {
-        let (lives, by_tid, by_process, children) = Default::default();
         const MAX_DEADLOCKS: usize = 64;
         let deadlocks = processes.iter().flat_map(|process| &process.deadlocks).take(MAX_DEADLOCKS).collect();
-        let mut all = Self { recording, processes: Vec::new(), deadlocks, lives, by_tid, by_process, children };
+        let mut all = Self {
+            recording,
+            processes: Vec::new(),
+            deadlocks,
+            lives: Vec::new(),
+            by_tid: FxHashMap::default(),
+            by_process: FxHashMap::default(),
+            children: FxHashMap::default(),
+        };
         for &process in &processes {
             let first = all.lives.len() as u32;
             for thread in &process.threads {

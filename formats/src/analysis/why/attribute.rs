@@ -13,7 +13,7 @@ use super::unsampled::{CpuSamples, explain_unsampled, spread_over_cpu_samples};
 use super::work::{Amount, Attributed, Moments, Work};
 use crate::analysis::gpu::{Activity, GpuLog, Mode};
 use crate::analysis::launches::runs_backward_pass;
-use crate::analysis::waits::{Ending, ThreadId, Threads};
+use crate::analysis::waits::{Ending, SAMPLE_DELAY_NS, ThreadId, Threads};
 use crate::model::{Blocked, Language, Measure, ObjectKind, SampleSpan, StackId, StackTable, ThreadState, Time};
 
 const MS: Time = 1_000_000;
@@ -23,6 +23,8 @@ const MAX_HELD_NS: u64 = 100 * MS;
 const MIN_STOPPED_NS: u64 = 100 * MS;
 /// About how many [`Moments`] a path has.
 const MOMENTS: u64 = 4096;
+/// A class's first segment may borrow a sample from among this many that follow its start.
+const MAX_LOOKAHEAD: usize = 64;
 
 #[derive(Clone, Copy)]
 struct Span {
@@ -137,8 +139,8 @@ impl<'a> ThreadPath<'a> {
                 let during = Some((amount.during.map_or(segment.during.start, |(start, _)| start), segment.during.end));
                 *amount = Amount { ns: amount.ns + ns, waits: amount.waits + u64::from(waits), during };
             };
-            let (density, mut rest) =
-                (segment.ns as f64 / (segment.during.end - segment.during.start) as f64, segment.ns);
+            let density = segment.ns as f64 / (segment.during.end - segment.during.start) as f64;
+            let mut rest = segment.ns;
             for span in agreeing.clone() {
                 let overlap = span.end.min(segment.during.end) - span.start.max(segment.during.start);
                 let ns = ((overlap as f64 * density) as u64).min(rest);
@@ -147,8 +149,12 @@ impl<'a> ThreadPath<'a> {
             }
             let is_running = !is_blocked(segment.class);
             let limit = if is_running { MAX_HELD_NS } else { u64::MAX };
-            let next =
-                || (self.spans[first..].iter().take(64).find(|span| is_alike(span, segment, all)).copied(), limit);
+            let next = || {
+                (
+                    self.spans[first..].iter().take(MAX_LOOKAHEAD).find(|span| is_alike(span, segment, all)).copied(),
+                    limit,
+                )
+            };
             let (last, credit) =
                 held.entry(if is_running { Class::Running } else { segment.class }).or_insert_with(next);
             let nearest = agreeing.clone().next().copied();
@@ -204,10 +210,8 @@ fn is_alike(span: &Span, segment: &Segment, all: &Segments) -> bool {
 
 /// Whether it is alike, or was taken within the segment and so is of the segment whatever it shows.
 fn agrees(span: &Span, segment: &Segment, all: &Segments) -> bool {
-    /// A sample is dated after its thread has been read.
-    const DELAY_NS: u64 = 2 * MS;
     let is_whole = segment.ns == segment.during.end - segment.during.start;
-    let is_within = is_whole && span.start > segment.since + DELAY_NS;
+    let is_within = is_whole && span.start > segment.since + SAMPLE_DELAY_NS;
     let has_other_waits = matches!(segment.class, Class::Waking | Class::Waiting(Ending::Gpu, _));
     is_alike(span, segment, all) || (is_within && !span.state.is_running() && !has_other_waits)
 }

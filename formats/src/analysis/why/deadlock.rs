@@ -41,16 +41,20 @@ pub(super) fn cause(
     threads: &Threads,
     deadlock: &Deadlock,
     time_ns: u64,
-    (segments, chain): (&Segments, ChainId),
+    segments: &Segments,
+    chain: ChainId,
 ) -> io::Result<Option<Cause>> {
     let found = deadlock.found;
-    let members = deadlock.members.iter().take(MAX_MEMBERS).filter_map(|member| {
-        // A dead member's stack is the last that was seen.
-        let during = if member.waits_on.is_some() { found.saturating_sub(1)..found + 1 } else { found..found };
-        Some((member, threads.find(member.tid, found), during))
-            .filter(|(.., thread, _)| thread.is_some() || member.waits_on.is_none())
-    });
-    let members = Vec::from_iter(members);
+    let mut members = Vec::new();
+    for member in deadlock.members.iter().take(MAX_MEMBERS) {
+        let thread = threads.find(member.tid, found);
+        if member.waits_on.is_none() {
+            // A dead member's stack is the last that was seen.
+            members.push((member, thread, found..found));
+        } else if thread.is_some() {
+            members.push((member, thread, found.saturating_sub(1)..found + 1));
+        }
+    }
     let known = members.iter().filter_map(|(_, thread, during)| Some(((*thread)?, during.clone())));
     let waits = segments.waiters(chain).map(|(waiter, wait)| (waiter.thread, wait.start..wait.end));
     let places = Places::read(threads, known.chain(waits).collect())?;
@@ -86,10 +90,9 @@ pub(super) fn cause(
             waiters.iter().find(|(place, _)| is_users(place) && threads.process(place.thread).has_python_samples);
         details.extend(user.map(|(place, _)| place.sentence(threads, "waits for them")));
     }
-    let waiters = waiters.iter().map(|(place, object)| place.party(threads, Some(object)));
-    let (kind, waiters) = (CauseKind::Deadlock, waiters.collect());
+    let waiters = waiters.iter().map(|(place, object)| place.party(threads, Some(object))).collect();
     Ok(Some(Cause {
-        kind,
+        kind: CauseKind::Deadlock,
         time_ns,
         culprit,
         function: None,

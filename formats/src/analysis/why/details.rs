@@ -2,13 +2,13 @@
 
 use super::answer::CauseKind;
 use super::group::Group;
-use super::parties::{Place, name};
-use crate::analysis::code;
-use crate::analysis::crash::describe;
+use super::parties::{FRAME_CHARS, Place, name};
+use crate::analysis::code::{self, describe};
 use crate::analysis::waits::{ThreadId, Threads};
 use crate::model::{Frame, Language, ObjectKind, WaitObject, text};
 
 const MAX_SHOWN_WAITERS: usize = 2;
+const CALLEE_CHARS: usize = 40;
 
 /// Whether the stack is in a library's imports or the like, whose functions mean nothing to the user.
 pub(super) fn is_summed(place: &Place) -> bool {
@@ -42,7 +42,7 @@ pub(super) fn context(group: &Group, place: &Place) -> Option<String> {
     };
     let native = place.frames.iter().rev().take_while(|frame| !own.contains(frame)).find(is_foreign);
     let callees = place.callee().into_iter().chain(native.filter(|_| !own.is_empty()));
-    let callees = Vec::from_iter(callees.map(|frame| describe(frame, 60)));
+    let callees = Vec::from_iter(callees.map(|frame| describe(frame, FRAME_CHARS)));
     let inside = (!callees.is_empty()).then(|| format!("in {}", callees.join(" → ")));
     let parts = Vec::from_iter(inside.into_iter().chain(place.callers(if callees.is_empty() { 2 } else { 1 })));
     (!parts.is_empty()).then(|| parts.join(", "))
@@ -62,23 +62,27 @@ pub(super) fn waiter_lines(threads: &Threads, waiters: &[(Place, &WaitObject)], 
         shown.dedup_by_key(|(place, _)| threads.process(place.thread).id);
     }
     let mut awaited = threads.process(culprit);
-    let line = |(position, (place, object)): (usize, &(Place, &WaitObject))| {
+    let mut lines = Vec::new();
+    for (position, (place, object)) in shown.into_iter().take(MAX_SHOWN_WAITERS).enumerate() {
         let (process, frame) = (threads.process(place.thread), users_frame(place));
         let whom = if position == 0 { "it" } else { "that" };
         let how = match (place.callee().filter(|_| frame.is_some()), object.kind) {
-            (Some(callee), kind) if kind != ObjectKind::Gil => format!(" in {}", text::shorten(&callee.function, 40)),
+            (Some(callee), kind) if kind != ObjectKind::Gil => {
+                format!(" in {}", text::shorten(&callee.function, CALLEE_CHARS))
+            }
             (_, ObjectKind::Child | ObjectKind::Thread) => " to end".to_owned(),
             (_, ObjectKind::Timer) => " by polling".to_owned(),
             (_, ObjectKind::Descriptors | ObjectKind::Signal | ObjectKind::Unknown) => String::new(),
             _ => format!(" on {object}"),
         };
-        let is_same_process = std::mem::replace(&mut awaited, process).id == process.id;
+        let is_same_process = awaited.id == process.id;
+        awaited = process;
         // A shell's own function says nothing of the script that it runs.
-        match frame.filter(|frame| frame.language == Language::Python || is_same_process) {
+        lines.push(match frame.filter(|frame| frame.language == Language::Python || is_same_process) {
             Some(frame) if is_same_process => format!("{} waited for {whom}{how}", name(&frame)),
             Some(frame) => format!("{} waited for {whom}{how}, in pid {}", name(&frame), process.pid()),
             None => format!("{} waited for {whom}{how}", place.owner(threads)),
-        }
-    };
-    shown.into_iter().take(MAX_SHOWN_WAITERS).enumerate().map(line).collect()
+        });
+    }
+    lines
 }

@@ -10,19 +10,23 @@ use super::parties::{Place, Places};
 use crate::analysis::code;
 use crate::analysis::crash;
 use crate::analysis::findings::{failed_execs, killed};
+use crate::analysis::signals::{CRASH_SIGNALS, SIGINT, SIGPIPE};
 use crate::analysis::waits::Threads;
 use crate::model::{
     FailedExec, Language, Measure, ObjectKind, Process, Program, Sender, StackTable, Status, Time, WaitObject, text,
 };
 
 const MS: Time = 1_000_000;
-/// A parent that passes a failure on is done within this time, and one that passes a crash on within this.
-const GIVING_UP_NS: (u64, u64) = (100 * MS, 1000 * MS);
+/// A parent that passes a child's failure on is done within this time.
+const GIVE_UP_NS: u64 = 100 * MS;
+/// A parent that passes a child's crash on may take longer.
+const SLOW_GIVE_UP_NS: u64 = 1000 * MS;
+/// A shell's status for a command that it cannot find.
 const NOT_FOUND: i32 = 127;
-const SIGINT: i32 = 2;
-const SIGPIPE: i32 = 13;
-/// SIGILL, SIGABRT, SIGBUS, SIGFPE and SIGSEGV.
-const FAULTS: [i32; 5] = [4, 6, 7, 8, 11];
+/// A shell's status for a command that a signal killed is this plus the signal's number.
+const SIGNALED: i32 = 128;
+/// The status of `xargs` if any of its commands has failed.
+const XARGS_COMMAND_FAILED: i32 = 123;
 
 /// Whether the process failed by itself, or was killed other than by forkline or by someone's interrupt.
 pub(super) fn has_failed(process: &Process) -> bool {
@@ -44,7 +48,7 @@ pub(super) fn has_failed(process: &Process) -> bool {
 fn code_of(process: &Process) -> Option<i32> {
     match process.end?.status {
         Status::Exited(code) => Some(code),
-        Status::Signaled(signal) => Some(128 + signal),
+        Status::Signaled(signal) => Some(SIGNALED + signal),
         Status::Unknown => None,
     }
 }
@@ -61,7 +65,7 @@ fn is_killed_by(child: &Process, parent: &Process) -> bool {
 /// Whether it runs all its commands and fails if any has, as `make -k` does, and as `xargs` says by its status.
 fn keeps_going(process: &Process) -> bool {
     let is_told = process.argv().any(|word| word == "-k" || word == "--keep-going");
-    (is_told && !process.has_python_samples) || code_of(process) == Some(123)
+    (is_told && !process.has_python_samples) || code_of(process) == Some(XARGS_COMMAND_FAILED)
 }
 
 /// The child whose failure `parent` passed on.
@@ -73,7 +77,7 @@ fn passed_on<'a>(threads: &Threads<'a>, parent: &Process) -> io::Result<Option<&
     let helpers = children.iter().filter(|child| end_of(child) >= end_of(parent));
     let workers = helpers.flat_map(|helper| threads.children_from(helper, 0)).filter(|worker| is_death(worker));
     let failed = children.iter().chain(workers).copied().filter(|child| {
-        let is_routine = is_killed_by(child, parent) || code_of(child) == Some(128 + SIGPIPE);
+        let is_routine = is_killed_by(child, parent) || code_of(child) == Some(SIGNALED + SIGPIPE);
         has_failed(child) && end_of(child) <= end_of(parent) && (is_same(child) || !(is_routine || is_death(parent)))
     });
     let failed = Vec::from_iter(failed);
@@ -82,7 +86,7 @@ fn passed_on<'a>(threads: &Threads<'a>, parent: &Process) -> io::Result<Option<&
     }
     let (busy_until, last_birth) = (busy_until(threads, parent)?, children.iter().map(|child| child.birth.time).max());
     let last_end = children.iter().map(|child| end_of(child)).filter(|&end| end <= end_of(parent)).max().unwrap_or(0);
-    let patience = |child: &Process| if is_death(child) { GIVING_UP_NS.1 } else { GIVING_UP_NS.0 };
+    let patience = |child: &Process| if is_death(child) { SLOW_GIVE_UP_NS } else { GIVE_UP_NS };
     let is_final = |child: &&Process| {
         last_birth <= Some(end_of(child)) && busy_until <= last_end.max(end_of(child)) + patience(child)
     };
@@ -95,14 +99,13 @@ fn passed_on<'a>(threads: &Threads<'a>, parent: &Process) -> io::Result<Option<&
     let is_kept = |child: &&Process| {
         let (life, clean_up) = (end_of(child) - child.birth.time, busy_until.saturating_sub(end_of(child)));
         is_same(child)
-            && (code_of(child) > Some(2)
-                || (clean_up <= GIVING_UP_NS.0 && (code_of(child) > Some(1) || life > clean_up)))
+            && (code_of(child) > Some(2) || (clean_up <= GIVE_UP_NS && (code_of(child) > Some(1) || life > clean_up)))
     };
     let kept = || failed.iter().copied().filter(is_kept).max_by_key(|child| end_of(child));
     // Hardly any program expects a crash, so one that fails soon after it has only cleaned up meanwhile.
     let is_unexpected = |child: &&Process| {
-        FAULTS.map(|signal| Some(128 + signal)).contains(&code_of(child))
-            && busy_until <= end_of(child) + GIVING_UP_NS.1
+        CRASH_SIGNALS.map(|signal| Some(SIGNALED + signal)).contains(&code_of(child))
+            && busy_until <= end_of(child) + SLOW_GIVE_UP_NS
     };
     let crash_before_clean_up = || failed.iter().copied().find(is_unexpected);
     Ok(first_crash.or_else(last_alike).or_else(first).or_else(kept).or_else(crash_before_clean_up))
@@ -114,7 +117,7 @@ fn fatal_exec<'a>(threads: &Threads, process: &'a Process) -> io::Result<Option<
     let births = threads.children_from(process, 0).iter().map(|child| child.birth.time);
     let went_on = process.images.iter().map(|image| image.time).chain(births).any(|time| time > failure.time);
     // A child that was forked only to exec has nothing else to fail of, however slow it is to say so.
-    let patience = if process.execs().next().is_none() { GIVING_UP_NS.1 } else { GIVING_UP_NS.0 };
+    let patience = if process.execs().next().is_none() { SLOW_GIVE_UP_NS } else { GIVE_UP_NS };
     Ok((!went_on && busy_until(threads, process)? <= failure.time.saturating_add(patience)).then_some(failure))
 }
 
@@ -142,7 +145,8 @@ pub(crate) fn cause(threads: &Threads, command: &Process) -> io::Result<Option<C
     }
     let (mut failed, mut parents) = (command, Vec::new());
     while let Some(child) = passed_on(threads, failed)? {
-        parents.insert(0, std::mem::replace(&mut failed, child));
+        parents.insert(0, failed);
+        failed = child;
     }
     let end = threads.recording.end_of(failed);
     let crashed = failed.crash_stack.as_deref();

@@ -15,6 +15,11 @@ use crate::analysis::waits::{ThreadId, Threads, WaitLog};
 use crate::analysis::{Selection, path};
 use crate::model::{Frame, StackTable, Time};
 
+const UNEXPLAINED: &str = "not explained";
+
+/// A device's idle nanoseconds, by what they went to.
+type Idle = BTreeMap<Idleness, u64>;
+
 /// What some of a device's idle time went to.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Idleness {
@@ -40,8 +45,6 @@ pub(crate) fn of_each_device(threads: &Threads, selection: &Selection) -> io::Re
     }
     Ok(all)
 }
-
-type Idle = BTreeMap<Idleness, u64>;
 
 /// The path that led to each launch, and the time of the gaps that is on no such path. There is at least one gap.
 fn follow_launches(log: &mut WaitLog, selection: &Selection, gaps: &[Gap]) -> io::Result<(Segments, Idle)> {
@@ -86,8 +89,6 @@ fn add_causes(threads: &Threads, gpu: &GpuLog, segments: &Segments, idle: &mut I
     idle.retain(|_, ns| *ns > 0);
     Ok(())
 }
-
-const UNEXPLAINED: &str = "not explained";
 
 fn describe(threads: &Threads, work: &Work, frames: &[&Frame]) -> Idleness {
     let cause = match (work.kind, code::topic(frames, false)) {

@@ -22,8 +22,9 @@ const MIN_RUN_SHARE: u64 = 20;
 const OUTLIER_FACTOR: u64 = 2;
 /// Synchronisations that have this fraction come before launches.
 const MIN_SYNC_SHARE: u64 = 20;
-/// A program is started many times if this many of its runs on the path are no longer than this.
-const SPAWNS: (usize, u64) = (10, 50_000_000);
+/// A program is started many times if this many of its runs on the path last at most [`BRIEF_RUN_NS`].
+const MIN_SPAWNS: usize = 10;
+const BRIEF_RUN_NS: u64 = 50_000_000;
 
 /// A function at any of its lines.
 pub(super) type Function<'a> = (&'a str, &'a str);
@@ -130,11 +131,11 @@ pub(super) fn total(work: &[(Work, Amount)]) -> u64 {
 fn spawned(threads: &Threads, attributed: &Attributed) -> FxHashSet<ProcessId> {
     let mut by_program = FxHashMap::<&str, FxHashSet<ProcessId>>::default();
     for process in attributed.keys().map(|work| threads.process(work.thread)) {
-        if process.end.is_some_and(|end| end.time.saturating_sub(process.birth.time) <= SPAWNS.1) {
+        if process.end.is_some_and(|end| end.time.saturating_sub(process.birth.time) <= BRIEF_RUN_NS) {
             by_program.entry(threads.recording.main_program_of(process)).or_default().insert(process.id);
         }
     }
-    by_program.into_values().filter(|runs| runs.len() >= SPAWNS.0).flatten().collect()
+    by_program.into_values().filter(|runs| runs.len() >= MIN_SPAWNS).flatten().collect()
 }
 
 type Part<'a> = (Option<Function<'a>>, Vec<(Work, Amount)>);

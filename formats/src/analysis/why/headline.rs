@@ -12,6 +12,9 @@ use crate::analysis::event_loops;
 use crate::analysis::waits::Threads;
 use crate::model::{ObjectKind, WaitObject, text};
 
+/// If a woken thread waits less than this for a CPU on average, the cost is in the wake-ups and not in a lack of CPUs.
+const WAKE_UP_NS: u64 = 200_000;
+
 pub(super) fn headline(
     group: &Group,
     place: &Place,
@@ -56,7 +59,7 @@ pub(super) fn headline(
             }
             (headline, "Start it once for many items, or do without a new process")
         }
-        (CauseKind::Queued, ..) if waits > 0 && group.ns / waits < 200_000 => of_verb(
+        (CauseKind::Queued, ..) if waits > 0 && group.ns / waits < WAKE_UP_NS => of_verb(
             format!("waited for a CPU after it was woken{times}"),
             "Hand work from thread to thread less often, in larger pieces",
         ),

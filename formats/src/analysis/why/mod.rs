@@ -50,11 +50,12 @@ pub fn answers(recording: &Recording, selection: &Selection) -> io::Result<Vec<A
     let (parts, window) = (Threads::of_each_part(recording), selection.window());
     let mut answers = Vec::new();
     for (part, threads) in parts.iter().enumerate() {
-        let mut subjects = vec![path::commands(&parts[part..=part], &window)];
-        if !selection.pids.is_empty() || !selection.ids.is_empty() {
+        let subjects = if selection.pids.is_empty() && selection.ids.is_empty() {
+            vec![path::commands(&parts[part..=part], &window)]
+        } else {
             let chosen = threads.processes.iter().filter(|process| selection.includes(recording, process));
-            subjects = chosen.map(|process| Vec::from_iter(Command::new(&parts, part, process, &window))).collect();
-        }
+            chosen.map(|process| Vec::from_iter(Command::new(&parts, part, process, &window))).collect()
+        };
         for commands in subjects.iter().filter(|commands| !commands.is_empty()) {
             answers.extend(answer(threads, commands)?);
         }
@@ -64,14 +65,17 @@ pub fn answers(recording: &Recording, selection: &Selection) -> io::Result<Vec<A
 
 /// `commands` ran one after another, and are the latest first.
 fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>> {
-    let (last, span) = (&commands[0], commands[commands.len() - 1].span().start..commands[0].span().end);
+    let last = &commands[0];
+    let span = commands[commands.len() - 1].span().start..last.span().end;
     let Some(main_thread) = threads.main_thread(last.process) else { return Ok(None) };
     let mut log = WaitLog::open(threads, span.start..=span.end)?;
     let steady = phases::steady(threads, &log.gpu, commands);
     let (mut segments, mut inferred) = (Segments::new(steady.clone()), None);
     for command in commands {
         path::follow(&mut log, command, |step| {
-            inferred = inferred.take().or_else(|| deadlock::inferred(threads, &step));
+            if inferred.is_none() {
+                inferred = deadlock::inferred(threads, &step);
+            }
             segments.add(step);
         })?;
     }
@@ -81,13 +85,17 @@ fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>>
     let steady_ns = steady.as_ref().map_or(wall_ns, |steady| phases::time_in(commands, steady));
     let start_up = work::take_out(&mut attributed, |work| work.is_start_up);
     let (mut groups, mut unexplained) = (Vec::new(), Vec::new());
-    let explained_ns = [(attributed, steady_ns), (start_up, wall_ns - steady_ns)].map(|(work, phase_ns)| {
+    let (mut explained_ns, mut steady_explained_ns) = (0, 0);
+    for (work, phase_ns, is_steady) in [(attributed, steady_ns, true), (start_up, wall_ns - steady_ns, false)] {
         let (all, rest) = group::group(threads, &stacks, work, phase_ns);
-        let explained_ns: u64 = all.iter().map(|group| group.ns).sum();
+        let ns: u64 = all.iter().map(|group| group.ns).sum();
+        explained_ns += ns;
+        if is_steady {
+            steady_explained_ns = ns;
+        }
         groups.extend(all.into_iter().take(MAX_CAUSES).filter(|group| group.ns > phase_ns / MIN_SHARE));
         unexplained.extend(rest);
-        explained_ns
-    });
+    }
 
     let end = last.process.end.filter(|end| end.time <= span.end);
     let has_succeeded = end.is_some_and(|end| end.status == Status::Exited(0));
@@ -109,11 +117,11 @@ fn answer(threads: &Threads, commands: &[Command]) -> io::Result<Option<Answer>>
         steady: steady.map(|steady| SteadyPhase {
             time_ns: steady_ns,
             gpu_busy_ns: phases::busy_ns(threads, &gpu, commands, &steady),
-            unexplained_ns: steady_ns.saturating_sub(explained_ns[0]),
+            unexplained_ns: steady_ns.saturating_sub(steady_explained_ns),
         }),
         causes,
         loop_causes: event_loops::causes(threads, last.process, span.start..=span.end)?,
-        unexplained_ns: wall_ns.saturating_sub(explained_ns.iter().sum::<u64>() + deadlocked_ns),
+        unexplained_ns: wall_ns.saturating_sub(explained_ns + deadlocked_ns),
         path: segments.by_process(threads, wall_ns / 1000),
         unexplained: largest_wait(threads, &segments, &stacks, &unexplained),
     }))
@@ -142,7 +150,7 @@ fn deadlocks(
         if (!waits.is_empty() || (!has_succeeded && is_in_span)) && causes.len() < MAX_CAUSES {
             let time_ns = if waits.is_empty() { lasted_ns } else { group::total(&waits) };
             let chain = work::heaviest(&waits, |work| Some(work.chain)).flatten();
-            causes.extend(deadlock::cause(threads, deadlock, time_ns, (segments, chain))?);
+            causes.extend(deadlock::cause(threads, deadlock, time_ns, segments, chain)?);
         }
     }
     causes.sort_by_key(|cause| std::cmp::Reverse(cause.time_ns));

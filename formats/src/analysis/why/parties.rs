@@ -5,13 +5,12 @@ use std::ops::Range;
 
 use super::answer::Party;
 use super::group;
-use crate::analysis::code;
-use crate::analysis::crash::describe;
+use crate::analysis::code::{self, describe};
 use crate::analysis::waits::{ThreadId, Threads};
 use crate::model::{Frame, Language, Measure, StackId, StackTable, Time, WaitObject, text};
 
 const THREAD_NAME_CHARS: usize = 40;
-const FRAME_CHARS: usize = 60;
+pub(super) const FRAME_CHARS: usize = 60;
 
 /// A thread with its stack.
 #[derive(Clone)]
@@ -99,8 +98,8 @@ impl Place {
     /// The library function that the innermost of those had called.
     pub fn callee(&self) -> Option<&Frame> {
         let own = *self.own_frames().last()?;
-        let callees = self.frames.iter().skip_while(|frame| !std::ptr::eq(*frame, own)).skip(1);
-        callees.into_iter().find(|frame| frame.language == Language::Python && !code::is_comprehension(frame))
+        let mut callees = self.frames.iter().skip_while(|frame| !std::ptr::eq(*frame, own)).skip(1);
+        callees.find(|frame| frame.language == Language::Python && !code::is_comprehension(frame))
     }
 
     /// `python app.py (pid 12)`, after the thread if that is not the first.

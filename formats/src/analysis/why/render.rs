@@ -12,8 +12,10 @@ use crate::model::text;
 const SCREEN_LINES: usize = 24;
 const MAX_CAUSES: usize = 5;
 const MAX_HEADLINES: usize = 3;
-/// In percent, the share that a cause needs to be shown, and to be shown in full.
-const SHARES: (f64, f64) = (2.0, 10.0);
+/// The share that a cause needs to be shown.
+const SHOWN_PERCENT: f64 = 2.0;
+/// The share that a cause needs to be shown with its details.
+const DETAILED_PERCENT: f64 = 10.0;
 /// Nobody asks why a shorter command was slow.
 const NOTABLE_NS: u64 = 100_000_000;
 /// The width of a share and a time.
@@ -25,6 +27,10 @@ fn percent(ns: u64, wall_ns: u64) -> f64 {
 
 fn margin(ns: u64, wall_ns: u64) -> String {
     format!("{:3.0}%  {:>7}  ", percent(ns, wall_ns), text::duration(ns))
+}
+
+fn indented(line: &str) -> String {
+    format!("{:MARGIN$}{line}", "")
 }
 
 fn first_line(cause: &Cause, wall_ns: u64) -> String {
@@ -83,10 +89,11 @@ fn phases(answer: &Answer) -> Vec<Phase<'_>> {
 pub(crate) fn headlines(answer: &Answer) -> Vec<String> {
     let mut lines = vec![heading(answer)];
     for (phase, count) in phases(answer).into_iter().zip([MAX_HEADLINES, 1]) {
-        let is_notable = |cause: &&Cause| cause.kind.is_fault() || percent(cause.time_ns, phase.wall_ns) >= SHARES.0;
+        let is_notable =
+            |cause: &&Cause| cause.kind.is_fault() || percent(cause.time_ns, phase.wall_ns) >= SHOWN_PERCENT;
         lines.extend(phase.title.clone());
         lines.extend(phase.causes.iter().filter(is_notable).take(count).map(|it| first_line(it, phase.wall_ns)));
-        if percent(phase.unexplained_ns, phase.wall_ns) >= SHARES.1 {
+        if percent(phase.unexplained_ns, phase.wall_ns) >= DETAILED_PERCENT {
             lines.push(unexplained_line(&phase));
         }
     }
@@ -103,7 +110,7 @@ fn loop_line(cause: &LoopCause) -> String {
 }
 
 fn loop_lines(answer: &Answer, room: usize) -> Vec<String> {
-    let (mut lines, indented) = (Vec::new(), |line: &str| format!("{:MARGIN$}{line}", ""));
+    let mut lines = Vec::new();
     let has_room_for_details = 2 * answer.loop_causes.len() <= room / 2;
     for same_kind in answer.loop_causes.chunk_by(|a, b| a.kind == b.kind) {
         for (rank, cause) in same_kind.iter().enumerate().take((room / 8).max(1)) {
@@ -163,7 +170,6 @@ fn cause_lines(answer: &Answer, room: usize) -> Vec<String> {
 
 fn lines(phase: &Phase, room: usize) -> Vec<String> {
     let (wall_ns, mut lines) = (phase.wall_ns, Vec::new());
-    let indented = |line: &str| format!("{:MARGIN$}{line}", "");
     let mut shown_ns = phase.unexplained_ns;
     let has_fault = phase.causes.first().is_some_and(|cause| cause.kind.is_fault());
     for (rank, cause) in phase.causes.iter().enumerate().take(MAX_CAUSES) {
@@ -174,18 +180,18 @@ fn lines(phase: &Phase, room: usize) -> Vec<String> {
         if has_fault && !is_first && wall_ns < NOTABLE_NS {
             return lines;
         }
-        if !is_first && (share < SHARES.0 || free == 0) {
+        if !is_first && (share < SHOWN_PERCENT || free == 0) {
             break;
         }
         lines.push(first_line(cause, wall_ns));
         shown_ns += cause.time_ns;
-        if is_first || (!has_fault && share >= SHARES.1 && free > cause.details.len() + 2) {
+        if is_first || (!has_fault && share >= DETAILED_PERCENT && free > cause.details.len() + 2) {
             lines.extend(cause.details.iter().map(|line| indented(line)));
             lines.push(indented(&format!("→ {}.", cause.advice)));
         }
     }
     let rest_ns = wall_ns.saturating_sub(shown_ns);
-    if percent(rest_ns, wall_ns) >= SHARES.0 {
+    if percent(rest_ns, wall_ns) >= SHOWN_PERCENT {
         lines.push(format!("{}smaller causes", margin(rest_ns, wall_ns)));
     }
     if percent(phase.unexplained_ns, wall_ns) >= 1.0 {

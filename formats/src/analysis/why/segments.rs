@@ -145,7 +145,9 @@ impl Segments {
         all.sort_by_key(|(id, during)| (*id, during.start));
         all.dedup_by(|(id, later), (earlier_id, earlier)| {
             let is_near = id == earlier_id && later.start <= earlier.end + gap_ns;
-            earlier.end = if is_near { earlier.end.max(later.end) } else { earlier.end };
+            if is_near {
+                earlier.end = earlier.end.max(later.end);
+            }
             is_near
         });
         all

@@ -5,6 +5,9 @@ use rustc_hash::FxHashMap;
 use super::states::States;
 use crate::model::Process;
 
+/// A job with less CPU time than this may get no CPU sample.
+const BRIEF_JOB_NS: f64 = 100e6;
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Coverage {
     pub has_python: bool,
@@ -47,7 +50,7 @@ impl Coverages {
         let Some(&known) = self.by_program.get(program) else {
             let has_python = other.has_python && (self.all.has_python || !self.has_unsampled_python);
             // A job that is too brief for any CPU sample may have been sampled all the same.
-            let is_sampled = self.all.native_ns > 0.0 || (self.all.has_states && self.all.cpu_ns < 100e6);
+            let is_sampled = self.all.native_ns > 0.0 || (self.all.has_states && self.all.cpu_ns < BRIEF_JOB_NS);
             let native_ns = if is_sampled { other.native_ns } else { 0.0 };
             return Coverage { has_python, has_states: self.all.has_states, native_ns, ..other };
         };

@@ -75,11 +75,21 @@ pub(super) struct Functions<'a> {
 
 impl<'a> Functions<'a> {
     pub fn new(process: &'a Process, path: &'a CriticalPath, recording_end: Time) -> Self {
-        let (owners, callees, places, amounts, visits, python_threads) = Default::default();
         let times = process.threads.iter().filter_map(|thread| thread.times);
         let (cpu, queued) = times.fold((1.0, 0.0), |sum, it| (sum.0 + it.cpu_ns as f64, sum.1 + it.queued_ns as f64));
         let longest_period = WALL_PERIOD_NS.max(STARVED_PERIOD_NS * (queued / cpu).min(1.0));
-        Self { process, path, recording_end, owners, callees, places, amounts, visits, longest_period, python_threads }
+        Self {
+            process,
+            path,
+            recording_end,
+            owners: IndexSet::default(),
+            callees: IndexSet::default(),
+            places: FxHashMap::default(),
+            amounts: FxHashMap::default(),
+            visits: FxHashMap::default(),
+            longest_period,
+            python_threads: FxHashSet::default(),
+        }
     }
 
     pub fn add(&mut self, stacks: &StackTable, span: &SampleSpan) {
@@ -120,8 +130,7 @@ impl<'a> Functions<'a> {
         if let Some(&known) = self.places.get(&stack) {
             return known;
         }
-        let mut frames = Vec::from_iter(stacks.walk(stack).map(|frame| &**stacks.frame(frame)));
-        frames.reverse();
+        let frames = code::frames(stacks, stack);
         let own = code::own_frames(&frames).pop();
         let inner = own.and_then(|own| frames.iter().rposition(|frame| std::ptr::eq(*frame, own)));
         let callee = inner.and_then(|at| callee(frames[at], &frames[at + 1..]));

@@ -19,7 +19,7 @@ use self::states::States;
 use super::item::{Amount, Item, Key, Kind};
 use super::table::Table;
 use crate::file::Recording;
-use crate::model::{Process, Scope};
+use crate::model::{Part, Process, Scope, StackTable};
 
 /// One recording's side of a diff. It does not need the recording to stay open.
 #[derive(Default)]
@@ -81,15 +81,13 @@ impl Run {
         path: &CriticalPath,
         sampled: &mut Amount,
     ) -> io::Result<()> {
-        let (mut states, mut functions) =
-            (States::new(recording, process), Functions::new(process, path, recording.end()));
-        let mut stacks = Default::default();
-        recording.read_samples(process, &mut stacks, |stacks, span| {
+        let mut states = States::new(recording, process);
+        let mut functions = Functions::new(process, path, recording.end());
+        recording.read_samples(process, &mut StackTable::default(), |stacks, span| {
             states.add(stacks, &span);
             functions.add(stacks, &span);
             io::Result::Ok(())
         })?;
-        drop(stacks);
         *sampled += states.running;
         self.coverage.add(process, &states, self.is_whole);
         functions.finish(self);
@@ -108,7 +106,7 @@ impl Run {
 }
 
 fn is_whole(recording: &Recording) -> bool {
-    let is_whole = |part: &crate::model::Part| {
+    let is_whole = |part: &Part| {
         part.session.scope == Scope::Whole
             && part.windows.is_empty()
             && part.kept_from.is_none_or(|it| it <= part.start)

@@ -12,7 +12,8 @@ const MAX_NAME_BYTES: usize = 255;
 
 pub(super) fn read(recording: &Recording, process: &Process, run: &mut Run) {
     for program_run in recording.runs_of(process) {
-        let (name, cpu_ns, queued_ns) = (program_run.name, program_run.cpu_ns, program_run.queued_ns(process) as f64);
+        let (name, cpu_ns) = (program_run.name, program_run.cpu_ns);
+        let queued_ns = program_run.queued_ns(process) as f64;
         let slices = intervals::slices(program_run.start, program_run.end, recording.end());
         let input =
             program_run.image.program.input().filter(|it| it.len() <= MAX_NAME_BYTES && !names::is_temporary(it));

@@ -46,8 +46,8 @@ impl States {
     }
 
     pub fn add(&mut self, stacks: &StackTable, span: &SampleSpan) {
-        let (ns, innermost) =
-            ((span.end - span.start) as f64, stacks.walk(span.stack).next().map(|it| stacks.frame(it)));
+        let ns = (span.end - span.start) as f64;
+        let innermost = stacks.walk(span.stack).next().map(|it| stacks.frame(it));
         self.has_any = true;
         self.has_native_stacks |= innermost.is_some_and(|frame| frame.language == Language::Native);
         let state = match span.measure {
@@ -63,7 +63,10 @@ impl States {
             *thread = ThreadStates { is_sampled: true, ..ThreadStates::default() };
         }
         let intervals = match state {
-            ThreadState::OnCpu => return self.running += Amount::of_cpu(ns),
+            ThreadState::OnCpu => {
+                self.running += Amount::of_cpu(ns);
+                return;
+            }
             ThreadState::Queued => &mut thread.queued,
             _ if is_sleep(span) => &mut thread.sleeping,
             _ => &mut thread.waiting,
