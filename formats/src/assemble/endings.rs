@@ -60,6 +60,7 @@ impl Assembler {
         self.flush();
         self.output.forget_chunks();
         let LossCounters { corrupt, unread, .. } = self.output.losses;
-        (self.output.shift, self.output.losses) = (shift, LossCounters { corrupt, unread, ..LossCounters::default() });
+        self.output.losses = LossCounters { corrupt, unread, ..LossCounters::default() };
+        self.output.shift = shift;
     }
 }

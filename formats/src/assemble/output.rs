@@ -8,6 +8,8 @@ const FULL_ROWS: u32 = 1 << 16;
 const FULL_VARIABLE_BYTES: usize = 1 << 20;
 /// Every flush lists the open ranges again, so a target that leaks them must not make the list long.
 const MAX_LISTED_OPEN: usize = 4096;
+/// That list also stops once its chunk has this many bytes of names and payloads.
+const MAX_VARIABLE_BYTES: usize = 4 * FULL_VARIABLE_BYTES;
 
 pub(super) struct Output {
     process: ProcessId,
@@ -97,7 +99,7 @@ impl Output {
         let finished_rows = self.columns.rows();
         let listed: Vec<_> = still_open.filter(|(_, open)| !self.is_too_early(open)).take(MAX_LISTED_OPEN).collect();
         for &(range_id, open) in listed.iter().rev() {
-            if self.columns.variable_bytes() < 4 * FULL_VARIABLE_BYTES {
+            if self.columns.variable_bytes() < MAX_VARIABLE_BYTES {
                 self.row(open, open.start + 1, range_id.map(|id| (id, 0)), true);
             }
         }

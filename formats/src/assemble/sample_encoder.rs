@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::file::{Chunk, Link, MAX_NAME_BYTES, SampleColumns, SampleRow};
 use crate::model::{
     Blocked, Frame, FrameId, MAX_STACK_DEPTH, MAX_TIME, Measure, ProcessId, Sample, StackId, StackTable, ThreadState,
-    Time,
+    Time, text,
 };
 
 const FULL_ROWS: usize = 1 << 16;
@@ -62,8 +62,10 @@ impl SampleEncoder {
         let (tid, time) = (sample.tid, self.shifted(sample.time));
         self.now = time;
         let (measure, stack) = match sample.measure {
-            Measure::End if self.held.remove(&tid).is_none() => return,
-            Measure::End => (Measure::End, StackId::EMPTY),
+            Measure::End => match self.held.remove(&tid) {
+                Some(_) => (Measure::End, StackId::EMPTY),
+                None => return,
+            },
             Measure::Wall(state) => {
                 let stack = self.intern_stack(&sample.stack);
                 self.latest = self.latest.max(time);
@@ -73,11 +75,14 @@ impl SampleEncoder {
                 }
                 (sample.measure, stack)
             }
-            // CPU time from before a session's recording began is no part of it.
-            Measure::Cpu(ns) => match if self.shift < 0 { ns.min(time) } else { ns } {
-                0 => return,
-                ns => (Measure::Cpu(ns), self.intern_stack(&sample.stack)),
-            },
+            Measure::Cpu(ns) => {
+                // CPU time from before a session's recording began is no part of it.
+                let ns = if self.shift < 0 { ns.min(time) } else { ns };
+                if ns == 0 {
+                    return;
+                }
+                (Measure::Cpu(ns), self.intern_stack(&sample.stack))
+            }
         };
         self.add_row(SampleRow { tid, time, measure, stack, blocked: sample.blocked.clone(), is_restated: false });
     }
@@ -164,11 +169,7 @@ impl SampleEncoder {
     }
 
     fn intern_name(&mut self, name: &str) -> u32 {
-        let mut len = name.len().min(MAX_NAME_BYTES);
-        while !name.is_char_boundary(len) {
-            len -= 1;
-        }
-        let name = &name[..len];
+        let name = text::truncate(name, MAX_NAME_BYTES);
         if let Some(&number) = self.tables.names.get(name) {
             return number;
         }

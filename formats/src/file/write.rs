@@ -8,6 +8,7 @@ use crate::model::{Note, Time};
 
 /// Compression competes with the target for CPU, and higher levels gain little on timing jitter.
 const ZSTD_LEVEL: i32 = 1;
+const FULL_NOTES_BYTES: usize = 256 * 1024;
 
 /// Appends chunks to a recording. Wherever it stops, what it has written is a valid recording.
 pub struct Writer<W> {
@@ -71,7 +72,7 @@ impl Notes {
 
     /// Whether it is time for [`Self::take`]. Small chunks keep damage local.
     pub fn is_full(&self) -> bool {
-        self.lines.len() >= 256 * 1024
+        self.lines.len() >= FULL_NOTES_BYTES
     }
 
     /// Ends the chunk and starts the next. Even an empty chunk says that the recording was alive at `now`.

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// A block may end once it has this many bytes, and must once it has this many.
-const BLOCK_BYTES: (usize, usize) = (256, 8192);
+/// A block may end once it has this many bytes. A smaller one is not worth sharing.
+const MIN_BLOCK_BYTES: usize = 256;
+/// A block ends before the word that would take it past this size.
+const MAX_BLOCK_BYTES: usize = 8192;
 /// One word in this many ends a block. The word decides, and not its position, so two commands that differ in one place
 /// have equal blocks before and after it.
 const WORDS_PER_CUT: u64 = 32;
@@ -43,10 +45,12 @@ impl Arguments {
 
     /// Replaces each block with an equal one from `known`, or adds it there.
     pub(crate) fn share_blocks(&mut self, known: &mut FxHashSet<Arc<str>>) {
-        for block in self.0.iter_mut().filter(|block| block.len() >= BLOCK_BYTES.0) {
+        for block in self.0.iter_mut().filter(|block| block.len() >= MIN_BLOCK_BYTES) {
             match known.get(block) {
                 Some(equal) => *block = equal.clone(),
-                None => drop(known.insert(block.clone())),
+                None => {
+                    known.insert(block.clone());
+                }
             }
         }
     }
@@ -57,11 +61,11 @@ impl<S: AsRef<str>> FromIterator<S> for Arguments {
         let (mut blocks, mut block) = (Vec::new(), String::new());
         for word in words {
             let word = word.as_ref();
-            if !block.is_empty() && block.len() + word.len() >= BLOCK_BYTES.1 {
+            if !block.is_empty() && block.len() + word.len() >= MAX_BLOCK_BYTES {
                 blocks.push(std::mem::take(&mut block).into());
             }
             block.extend([word, "\0"]);
-            if block.len() >= BLOCK_BYTES.0 && FxBuildHasher.hash_one(word).is_multiple_of(WORDS_PER_CUT) {
+            if block.len() >= MIN_BLOCK_BYTES && FxBuildHasher.hash_one(word).is_multiple_of(WORDS_PER_CUT) {
                 blocks.push(std::mem::take(&mut block).into());
             }
         }

@@ -4,6 +4,7 @@ mod arguments;
 mod capture;
 mod crash;
 pub mod cuda;
+mod descriptor;
 mod event;
 mod failed_exec;
 mod hosts;
@@ -39,6 +40,7 @@ pub use forkline_wire::kill::Addressee;
 pub use self::arguments::Arguments;
 pub use self::capture::{Attachment, NeverStarted, Scope, Window};
 pub use self::crash::{CrashStack, Sender, SignalSource};
+pub use self::descriptor::{Descriptor, HeldDescriptor};
 pub use self::event::{Batch, Detail, Event};
 pub use self::failed_exec::{ExecCause, FailedExec};
 pub(crate) use self::hosts::Hosts;
@@ -65,6 +67,4 @@ pub use self::thread::{Thread, ThreadTimes};
 pub use self::time::{MAX_TIME, Time};
 pub use self::tree::Tree;
 pub use self::value::Value;
-pub use self::wait::{
-    Blocked, Deadlock, DeadlockMember, Descriptor, HeldDescriptor, ObjectKind, Outcome, Wait, WaitObject, Waker,
-};
+pub use self::wait::{Blocked, Deadlock, DeadlockMember, ObjectKind, Outcome, Wait, WaitObject, Waker};

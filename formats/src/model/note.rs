@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::capture::{Attachment, NeverStarted, Window};
 use super::crash::{CrashStack, SignalSource};
 use super::cuda::Cuda;
+use super::descriptor::Descriptor;
 use super::failed_exec::FailedExec;
 use super::label::Category;
 use super::lifecycle::{Birth, End, ProcessId, Release};
@@ -20,7 +21,7 @@ use super::session::Session;
 use super::snapshot::ProcessSnapshot;
 use super::thread::ThreadTimes;
 use super::time::Time;
-use super::wait::{Deadlock, Descriptor};
+use super::wait::Deadlock;
 
 /// One line of a notes chunk. Notes apply in the order of the file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

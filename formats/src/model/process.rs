@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::capture::{Attachment, NeverStarted};
 use super::crash::{CrashStack, SignalSource};
 use super::cuda::{Cuda, Device, GpuWork};
+use super::descriptor::HeldDescriptor;
 use super::failed_exec::FailedExec;
 use super::label::Category;
 use super::lifecycle::{Birth, End, ProcessId, Release, Status};
@@ -19,7 +20,7 @@ use super::sampling::Sampling;
 use super::snapshot::ProcessSnapshot;
 use super::thread::Thread;
 use super::time::Time;
-use super::wait::{Deadlock, HeldDescriptor};
+use super::wait::Deadlock;
 
 /// One process, as the notes about it describe it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,7 +6,8 @@ use super::thread::{Thread, ThreadTimes};
 use super::time::Time;
 
 /// A fork that execs only sets up the new program, unless it has used this much CPU time or been blocked for this long.
-const SET_UP_NS: (u64, u64) = (10_000_000, 100_000_000);
+const SET_UP_CPU_NS: u64 = 10_000_000;
+const SET_UP_WALL_NS: u64 = 100_000_000;
 
 /// One program's run in one process.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +37,7 @@ impl<'a> Run<'a> {
             let until = next.map_or(end, |next| next.time).clamp(start, end.max(start));
             if next.is_none_or(|next| next.name() != image.name()) {
                 let wall_ns = until.saturating_sub(image.time);
-                longest = longest.filter(|&(ns, _)| ns > wall_ns.max(SET_UP_NS.1)).or(Some((wall_ns, image)));
+                longest = longest.filter(|&(ns, _)| ns > wall_ns.max(SET_UP_WALL_NS)).or(Some((wall_ns, image)));
             }
             let (cpu_ns, thread) = match next.map(|next| (next, next.used_before)) {
                 None => (process.snapshot.cpu_ns, process.threads.first().and_then(|thread| thread.times)),
@@ -79,5 +80,5 @@ impl<'a> Run<'a> {
 fn is_set_up(image: &Image, next: &Image, used: UsedBefore) -> bool {
     let running_ns = used.cpu_ns.saturating_add(used.thread.map_or(0, |times| times.queued_ns));
     let blocked_ns = next.time.saturating_sub(image.time).saturating_sub(running_ns);
-    image.inherited && used.cpu_ns < SET_UP_NS.0 && blocked_ns < SET_UP_NS.1
+    image.inherited && used.cpu_ns < SET_UP_CPU_NS && blocked_ns < SET_UP_WALL_NS
 }

@@ -52,6 +52,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// At most `max_bytes` bytes, cut between characters and with no ellipsis.
+pub(crate) fn truncate(text: &str, max_bytes: usize) -> &str {
+    let mut len = text.len().min(max_bytes);
+    while !text.is_char_boundary(len) {
+        len -= 1;
+    }
+    &text[..len]
+}
+
 /// At most `max_chars` characters, the last an ellipsis if any are left out.
 pub fn shorten(text: &str, max_chars: usize) -> Cow<'_, str> {
     match text.char_indices().nth(max_chars.saturating_sub(1)) {
@@ -60,7 +69,7 @@ pub fn shorten(text: &str, max_chars: usize) -> Cow<'_, str> {
     }
 }
 
-/// The same for a label. One that has left out some arguments ends with what tells it apart, so that end stays.
+/// [`shorten`] for a label. One that has left out some arguments ends with what tells it apart, so that end stays.
 pub(crate) fn shorten_label(label: &str, max_chars: usize) -> Cow<'_, str> {
     let (start, end) = match label.rfind(" … ").or(label.rfind(" (in ")).or(label.rfind(" → ")) {
         Some(at) if label.chars().count() > max_chars => label.split_at(at),
@@ -141,18 +150,19 @@ pub(crate) fn instant(ns: u64, length: u64) -> String {
 
 /// A duration to three significant digits, in the unit that suits.
 pub fn duration(ns: u64) -> String {
-    scaled(ns, 1000.0, &["ns", "µs", "ms", "s"])
+    scaled(ns, &["ns", "µs", "ms", "s"])
 }
 
 /// A size to three significant digits, in the decimal unit that suits.
 pub fn bytes(count: u64) -> String {
-    scaled(count, 1000.0, &["B", "kB", "MB", "GB", "TB"])
+    scaled(count, &["B", "kB", "MB", "GB", "TB"])
 }
 
-fn scaled(number: u64, step: f64, units: &[&str]) -> String {
+/// Each of `units` is 1,000 times the one before. The thresholds are where rounding would add a digit.
+fn scaled(number: u64, units: &[&str]) -> String {
     let (mut value, mut unit) = (number as f64, 0);
-    while value >= step - 0.5 && unit + 1 < units.len() {
-        (value, unit) = (value / step, unit + 1);
+    while value >= 999.5 && unit + 1 < units.len() {
+        (value, unit) = (value / 1000.0, unit + 1);
     }
     let decimals = if unit == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
     format!("{value:.decimals$} {}", units[unit])

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::descriptor::update_descriptors;
 use super::failed_exec;
 use super::lifecycle::{Birth, Origin, ProcessId};
 use super::note::Change;
@@ -13,7 +14,6 @@ use super::program::{Hooks, Image};
 use super::snapshot::ProcessSnapshot;
 use super::thread::Thread;
 use super::time::{MAX_TIME, Time};
-use super::wait::update_descriptors;
 
 /// The most category names kept for a process. Each lookup searches them all.
 const MAX_CATEGORIES: usize = 4096;

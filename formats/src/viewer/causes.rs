@@ -12,6 +12,8 @@ use crate::model::ProcessId;
 
 pub(super) const BYTES: usize = 200_000;
 const CAUSE_BYTES: usize = 60_000;
+/// Room for the object around the causes and the path.
+const SPARE_BYTES: usize = 200;
 const MAX_CAUSES: usize = 8;
 /// A cause has at least one part in this many of the wall time.
 const MIN_SHARE: u64 = 50;
@@ -34,7 +36,7 @@ impl Causes {
         let answer = answers.iter().max_by_key(|answer| (has_fault(answer), answer.wall_ns));
         let (wall_ns, unexplained_ns) = answer.map_or((0, 0), |answer| (answer.wall_ns, answer.unexplained_ns));
         let is_shown =
-            |party: &&Party| recording.tree().get(party.id).is_some_and(|it| selection.includes(recording, it));
+            |party: &Party| recording.tree().get(party.id).is_some_and(|it| selection.includes(recording, it));
         let details = if selection.pids.is_empty() && selection.ids.is_empty() { MAX_DETAILS } else { 0 };
         let (mut causes, mut tids) = (List::new(CAUSE_BYTES), Vec::new());
         let phase_ns = |cause| answer.map_or(0, |answer| answer.phase_ns(cause));
@@ -42,8 +44,9 @@ impl Causes {
             .iter()
             .flat_map(|it| &it.causes)
             .filter(|it| it.kind.is_fault() || it.time_ns > phase_ns(it) / MIN_SHARE);
-        for cause in notable.take(MAX_CAUSES).filter(|cause| is_shown(&&cause.culprit)) {
-            let parties = [&cause.culprit].into_iter().chain(&cause.cycle).filter(is_shown).take(MAX_MEMBERS);
+        for cause in notable.take(MAX_CAUSES).filter(|cause| is_shown(&cause.culprit)) {
+            let parties =
+                [&cause.culprit].into_iter().chain(&cause.cycle).filter(|party| is_shown(party)).take(MAX_MEMBERS);
             let threads = Vec::from_iter(parties.map(|party| (party.id, party.tid)));
             causes.push(&json!({
                 "kind": cause.kind,
@@ -67,7 +70,7 @@ impl Causes {
 
 /// The longest stretches that fit.
 fn path(answers: &[Answer]) -> String {
-    let mut records = Records::new(&["process", "start", "end"], BYTES - CAUSE_BYTES - 200);
+    let mut records = Records::new(&["process", "start", "end"], BYTES - CAUSE_BYTES - SPARE_BYTES);
     let mut stretches = Vec::from_iter(answers.iter().flat_map(|answer| &answer.path));
     stretches.sort_by_key(|(_, during)| std::cmp::Reverse(during.end - during.start));
     for (id, during) in stretches {

@@ -25,7 +25,9 @@ impl FindingKinds {
         for process in selection.processes(recording) {
             for finding in findings_in(recording, process).iter().filter(|finding| finding.needs_attention) {
                 let processes = kinds.entry(finding.code).or_default();
-                processes.extend(Some(process.id).filter(|id| processes.last() != Some(id)));
+                if processes.last() != Some(&process.id) {
+                    processes.push(process.id);
+                }
             }
         }
         let mut kinds = Vec::from_iter(kinds);

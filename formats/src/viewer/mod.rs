@@ -65,8 +65,8 @@ pub fn write(
 ) -> Result<(), Error> {
     let mut omissions = Vec::new();
     let causes = Causes::gather(recording, selection)?;
-    let (tables, findings) =
-        (Tables::gather(recording, selection, &mut omissions)?, FindingKinds::gather(recording, selection));
+    let tables = Tables::gather(recording, selection, &mut omissions)?;
+    let findings = FindingKinds::gather(recording, selection);
     let notable = causes.tids.iter().map(|&(id, _)| id).chain(findings.examples).chain(tables.notable);
     let chosen = ProcessList::choose(recording, selection, notable, &mut omissions);
     let shown = Vec::from_iter(selection.processes(recording).filter(|process| chosen.has(process.id)));

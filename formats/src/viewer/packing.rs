@@ -13,9 +13,10 @@ use super::json::{List, Records};
 use super::top_events::TopEvents;
 use crate::model::text::{duration, grouped};
 
-/// The events get what the page's other parts leave, which is at least the first of these, up to the second.
+/// The events get what the page's other parts leave, which is at least this much.
 pub(super) const LEAST_BYTES: usize = 2_000_000;
-const BYTES: usize = 8_200_000;
+/// They take no more than this, however much is left.
+const MAX_BYTES: usize = 8_200_000;
 /// Room for the event that crosses the limit, with its label, and for the punctuation around each family.
 const SPARE_BYTES: usize = 32_000;
 /// Once a family's labels take this much, further names are kept short.
@@ -29,7 +30,7 @@ struct Distinct<T> {
 
 impl<T: Eq + Hash + Serialize> Distinct<T> {
     fn new() -> Self {
-        Self { list: List::new(BYTES), numbers: FxHashMap::default() }
+        Self { list: List::new(MAX_BYTES), numbers: FxHashMap::default() }
     }
 
     fn number(&mut self, element: T) -> Option<u32> {
@@ -51,7 +52,7 @@ pub(super) struct PackedFamily {
 
 impl PackedFamily {
     fn new((family, top): (Family, TopEvents)) -> Self {
-        let (labels, works, events) = (Distinct::new(), Distinct::new(), Records::new(PageEvent::FIELDS, BYTES));
+        let (labels, works, events) = (Distinct::new(), Distinct::new(), Records::new(PageEvent::FIELDS, MAX_BYTES));
         let (offered, candidates) = (top.offered, top.finish());
         Self { family, offered, candidates, packed: 0, is_closed: false, labels, works, events }
     }
@@ -103,7 +104,7 @@ impl PackedFamily {
 /// The family that has had the least for its portion goes next.
 pub(super) fn pack(top_events: impl IntoIterator<Item = (Family, TopEvents)>, room: usize) -> Vec<PackedFamily> {
     let mut packs: Vec<_> = top_events.into_iter().map(PackedFamily::new).collect();
-    while packs.iter().map(PackedFamily::bytes).sum::<usize>() < room.min(BYTES) - SPARE_BYTES {
+    while packs.iter().map(PackedFamily::bytes).sum::<usize>() < room.min(MAX_BYTES) - SPARE_BYTES {
         let open = packs.iter_mut().filter(|pack| !pack.is_closed);
         let Some(next) = open.min_by_key(|pack| pack.bytes() / pack.family.portion()) else { break };
         next.is_closed = next.pack_next().is_none();

@@ -185,9 +185,11 @@ impl<'a> Commands<'a> {
     }
 
     fn number(&mut self, program: &'a Program) -> Option<u32> {
-        let fits = self.list.bytes() + program.argv.blocks().map(str::len).sum::<usize>() < COMMAND_BYTES;
-        let add = || fits.then(|| self.list.push(&text::printable(&program.command_line())))?;
-        let number = *self.numbers.entry(&program.argv).or_insert_with(add);
+        let number = *self.numbers.entry(&program.argv).or_insert_with(|| {
+            // A command that cannot fit is not worth quoting first.
+            let may_fit = self.list.bytes() + program.argv.blocks().map(str::len).sum::<usize>() < COMMAND_BYTES;
+            if may_fit { self.list.push(&text::printable(&program.command_line())) } else { None }
+        });
         self.is_full |= number.is_none();
         number
     }

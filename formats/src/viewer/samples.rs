@@ -22,6 +22,8 @@ pub(super) const BYTES: usize = SAMPLE_BYTES + stacks::BYTES;
 /// The first period that is tried once the samples have not fitted as they are.
 const LEAST_PERIOD_NS: u64 = 2_000_000;
 const MICROSECOND: u64 = 1000;
+/// No sample takes less than a digit and a comma in each of its four columns.
+const MIN_BYTES_PER_SAMPLE: usize = 8;
 
 /// One thread's samples, in order of start. Times are in microseconds.
 #[derive(Serialize)]
@@ -64,15 +66,13 @@ impl Samples {
                 }
             }
             if fits || is_last_try {
-                omissions.extend(
-                    (period_ns > 0)
-                        .then(|| format!("It has about one sample of a thread in {}.", text::duration(period_ns))),
-                );
-                omissions.extend(
-                    (!fits).then(|| {
-                        "It leaves out some threads' samples, or the inner frames of their stacks.".to_owned()
-                    }),
-                );
+                if period_ns > 0 {
+                    omissions.push(format!("It has about one sample of a thread in {}.", text::duration(period_ns)));
+                }
+                if !fits {
+                    let words = "It leaves out some threads' samples, or the inner frames of their stacks.";
+                    omissions.push(words.to_owned());
+                }
                 return Ok(samples);
             }
             period_ns = LEAST_PERIOD_NS.max(2 * period_ns);
@@ -88,8 +88,7 @@ impl Samples {
         sources: &Sources,
         period_ns: u64,
     ) -> io::Result<bool> {
-        // No sample takes less than a digit and a comma in each column.
-        let room = (SAMPLE_BYTES - self.threads.bytes()) / 8;
+        let room = (SAMPLE_BYTES - self.threads.bytes()) / MIN_BYTES_PER_SAMPLE;
         let (mut table, mut series, mut count) = (StackTable::default(), BTreeMap::<_, Resampler>::new(), 0);
         recording.read_samples(process, &mut table, |_, span| {
             if count <= room

@@ -93,8 +93,8 @@ fn page_frames(frames: &[&Frame]) -> Vec<PageFrame> {
             is_importing = true;
             continue;
         }
-        let (mut name, line) =
-            (display_text(&frame.function), if Some(index) == innermost_python { frame.line } else { 0 });
+        let mut name = display_text(&frame.function);
+        let line = if Some(index) == innermost_python { frame.line } else { 0 };
         let kind = match (is_python, code::is_users(frame)) {
             (true, true) => FrameKind::Python,
             (true, false) if is_importing && frame.function == "<module>" => {
@@ -109,7 +109,9 @@ fn page_frames(frames: &[&Frame]) -> Vec<PageFrame> {
         kept.push((name, display_text(&place), kind, line));
         is_importing = false;
     }
-    kept.extend(is_importing.then(|| ("finding and loading a module".to_owned(), String::new(), FrameKind::Import, 0)));
+    if is_importing {
+        kept.push(("finding and loading a module".to_owned(), String::new(), FrameKind::Import, 0));
+    }
     kept
 }
 

@@ -15,8 +15,9 @@ use crate::file::Recording;
 use crate::model::ProcessId;
 
 pub(super) const BYTES: usize = 850_000;
-/// The room for rows, which leaves each table room for its headings.
-const ROW_BYTES: usize = BYTES - 2000 * REPORTS.len();
+/// Room for one table's title and headings.
+const HEADING_BYTES: usize = 2000;
+const ROW_BYTES: usize = BYTES - HEADING_BYTES * REPORTS.len();
 /// A table may take one part in this many of the room that is left. Most tables are small or empty.
 const SHARE: usize = 5;
 const MAX_ROWS: usize = 500;

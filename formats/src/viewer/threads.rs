@@ -1,4 +1,4 @@
-//! The threads that the page has anything of.
+//! The threads that the page has events, samples, waits or causes for.
 
 use std::io;
 
@@ -20,13 +20,12 @@ pub(super) fn describe(
     let mut records = Records::new(&["process", "tid", "name", "isIdle"], BYTES);
     for process in processes {
         let idle = idle_helpers::threads(recording, process)?;
-        for thread in process.threads.iter().rev().filter(|thread| wanted.remove(&(process.id, thread.tid))) {
-            records.push(&(
-                process.id,
-                thread.tid,
-                display_text(process.thread_name(thread)),
-                idle.contains(&thread.tid),
-            ));
+        // Only the latest holder of a tid names it.
+        for thread in process.threads.iter().rev() {
+            if wanted.remove(&(process.id, thread.tid)) {
+                let name = display_text(process.thread_name(thread));
+                records.push(&(process.id, thread.tid, name, idle.contains(&thread.tid)));
+            }
         }
     }
     Ok(records.finish())

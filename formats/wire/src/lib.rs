@@ -1,7 +1,7 @@
 //! The one definition of what hooks write to a lane and the decoder reads from it.
 //!
 //! ```text
-//! word 0    length:16  kind:6  value type:3  flags:7  arg:32
+//! word 0    length:15  REGISTERED:1  kind:6  value type:3  flags:7  arg:32
 //! word 1    tick
 //! [id]      if ID
 //! [value]   if the value type is not 0
@@ -247,6 +247,7 @@ pub struct Domain<'a> {
     pub name: &'a [u8],
 }
 
+/// The fields and flags of word 0.
 mod header {
     pub const REGISTERED: u64 = 1 << 15;
     pub const KIND_SHIFT: u32 = 16;
@@ -262,6 +263,7 @@ mod header {
     pub const CUT: u64 = 1 << 31;
     pub const ARG_SHIFT: u32 = 32;
 
+    /// The bits that `Decoded::parse_plain` checks: the kind, and those that announce more than a label.
     pub const NOT_PLAIN: u64 = KIND_MASK << KIND_SHIFT | VALUE_MASK << VALUE_SHIFT | ID | FIELDS | CUT;
     /// The bits that decide what a label's words mean.
     pub const LABEL_SHAPE: u64 = KIND_MASK << KIND_SHIFT | STYLE | COLORED | DOMAIN | WIDE | REGISTERED;

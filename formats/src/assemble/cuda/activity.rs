@@ -37,6 +37,18 @@ pub(super) enum Parsed {
     },
 }
 
+/// Where a record of GPU work has the fields that all kinds of work share.
+struct WorkOffsets {
+    /// The context and the stream follow the device.
+    device: usize,
+    correlation: usize,
+    graph_node: usize,
+}
+
+const KERNEL: WorkOffsets = WorkOffsets { device: 40, correlation: 92, graph_node: 144 };
+const MEMCPY_OR_MEMSET: WorkOffsets = WorkOffsets { device: 32, correlation: 44, graph_node: 64 };
+const PEER_MEMCPY: WorkOffsets = WorkOffsets { device: 32, correlation: 60, graph_node: 72 };
+
 /// A record's bytes, at least [`Activity::leading_bytes`] long.
 struct Raw<'a>(&'a [u8]);
 
@@ -61,17 +73,16 @@ impl Raw<'_> {
         [self.u64(offset), self.u64(offset + 8)]
     }
 
-    /// The three numbers are offsets. `place` is that of the device, which the context and the stream follow.
-    fn work(&self, activity: Activity, [place, correlation, graph_node]: [usize; 3], detail: WorkDetail) -> Parsed {
-        let [device, context, stream] = self.three(place);
+    fn work(&self, activity: Activity, offsets: WorkOffsets, detail: WorkDetail) -> Parsed {
+        let [device, context, stream] = self.three(offsets.device);
         let launch = (activity == Activity::Kernel).then(|| KernelLaunch {
             grid_id: self.u64(96),
             launch_type: self.0[136],
             local_memory: self.u32(84),
         });
         let peers = (activity == Activity::PeerMemcpy).then(|| [self.u32(44), self.u32(52)]);
-        let work = GpuWork { device, context, stream, graph_node: self.u64(graph_node), detail, launch, peers };
-        Parsed::Work { stamps: self.stamps(16), correlation: self.u32(correlation), work }
+        let work = GpuWork { device, context, stream, graph_node: self.u64(offsets.graph_node), detail, launch, peers };
+        Parsed::Work { stamps: self.stamps(16), correlation: self.u32(offsets.correlation), work }
     }
 
     fn call(&self, kind: Kind) -> Parsed {
@@ -82,6 +93,10 @@ impl Raw<'_> {
     fn memcpy(&self) -> WorkDetail {
         let [copy_kind, source_memory, destination_memory] = self.bytes(4);
         WorkDetail::Memcpy { bytes: self.u64(8), copy_kind, source_memory, destination_memory }
+    }
+
+    fn memset(&self) -> WorkDetail {
+        WorkDetail::Memset { bytes: self.u64(8), value: self.u32(4), memory: self.0[50] }
     }
 
     fn kernel(&self) -> WorkDetail {
@@ -129,14 +144,10 @@ pub(super) fn parse(bytes: &[u8]) -> Option<Parsed> {
         Activity::DriverCall => raw.call(Kind::CudaDriver),
         Activity::RuntimeCall => raw.call(Kind::CudaRuntime),
         Activity::Memory => raw.memory(),
-        Activity::Kernel => raw.work(activity, [40, 92, 144], raw.kernel()),
-        Activity::Memcpy => raw.work(activity, [32, 44, 64], raw.memcpy()),
-        Activity::PeerMemcpy => raw.work(activity, [32, 60, 72], raw.memcpy()),
-        Activity::Memset => raw.work(
-            activity,
-            [32, 44, 64],
-            WorkDetail::Memset { bytes: raw.u64(8), value: raw.u32(4), memory: raw.0[50] },
-        ),
+        Activity::Kernel => raw.work(activity, KERNEL, raw.kernel()),
+        Activity::Memcpy => raw.work(activity, MEMCPY_OR_MEMSET, raw.memcpy()),
+        Activity::PeerMemcpy => raw.work(activity, PEER_MEMCPY, raw.memcpy()),
+        Activity::Memset => raw.work(activity, MEMCPY_OR_MEMSET, raw.memset()),
         Activity::Synchronization => {
             let [context, stream, event] = raw.three(28);
             let detail = WorkDetail::Sync { sync_kind: raw.0[4], event };

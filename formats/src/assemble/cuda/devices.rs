@@ -46,10 +46,12 @@ impl Devices {
 }
 
 fn find_or_add(device: Device, known: &mut Vec<Device>) -> Option<u32> {
-    let same = known.iter().position(|other| (other.id, &other.uuid) == (device.id, &device.uuid));
-    let index = same.unwrap_or(known.len());
-    if same.is_none() && index < MAX_DEVICES {
-        known.push(device);
+    if let Some(index) = known.iter().position(|other| other.id == device.id && other.uuid == device.uuid) {
+        return Some(index as u32);
     }
-    (index < MAX_DEVICES).then_some(index as u32)
+    if known.len() >= MAX_DEVICES {
+        return None;
+    }
+    known.push(device);
+    Some(known.len() as u32 - 1)
 }

@@ -41,12 +41,18 @@ impl Allocations {
         self.pending.sort_by_key(|change| change.time);
         for Change { time, device, address, bytes } in self.pending.drain(..) {
             self.latest = self.latest.max(time);
-            let released = self.live.remove(&address).map(|(device, bytes)| (device, -i128::from(bytes)));
-            let allocated = bytes.filter(|_| self.live.len() < MAX_ALLOCATIONS);
-            self.live.extend(allocated.map(|bytes| (address, (device, bytes))));
-            for (device, bytes) in released.into_iter().chain(allocated.map(|bytes| (device, bytes.into()))) {
+            // An allocation at a live address releases what was there.
+            if let Some((device, bytes)) = self.live.remove(&address) {
                 let total = self.totals.entry(device).or_default();
-                *total = (i128::from(*total) + bytes).clamp(0, u64::MAX.into()) as u64;
+                *total = total.saturating_sub(bytes);
+                visit(self.latest, device, *total);
+            }
+            if let Some(bytes) = bytes
+                && self.live.len() < MAX_ALLOCATIONS
+            {
+                self.live.insert(address, (device, bytes));
+                let total = self.totals.entry(device).or_default();
+                *total = total.saturating_add(bytes);
                 visit(self.latest, device, *total);
             }
         }

@@ -29,6 +29,7 @@ const BATCHES_TO_WAIT: u64 = 2;
 const MAX_WAITING: usize = 1 << 14;
 const MAX_GAPS: usize = 16;
 const MAX_STATUS_CHARS: usize = 1024;
+const MAX_DEVICE_NAME_CHARS: usize = 100;
 
 struct PendingEvent {
     open: OpenEvent,
@@ -111,13 +112,18 @@ impl CudaAssembler {
         *is_paused = status == Status::Paused || (*is_paused && status == Status::FlushedAll);
         match status {
             Status::Started => {
-                (self.info.cupti, self.info.cupti_version, *unsaved_since) = (text, number as u32, Some(time));
+                self.info.cupti = text;
+                self.info.cupti_version = number as u32;
+                *unsaved_since = Some(time);
             }
             Status::Flushed | Status::FlushedAll => {
                 *unsaved_since = (status == Status::Flushed).then_some(time);
                 self.batch += 1;
             }
-            Status::Paused => (*unsaved_since, self.batch) = (None, self.batch + BATCHES_TO_WAIT),
+            Status::Paused => {
+                *unsaved_since = None;
+                self.batch += BATCHES_TO_WAIT;
+            }
             Status::Resumed => *unsaved_since = Some(time),
             Status::Dropped => losses.dropped_by_cupti = losses.dropped_by_cupti.saturating_add(number),
             Status::NotFound => self.add_gap(time, GapCause::NotFound),
@@ -149,7 +155,7 @@ impl CudaAssembler {
         match parsed {
             Parsed::Other => {}
             Parsed::Device(device) => {
-                let name = text::shorten(names.symbol(name), 100).into_owned();
+                let name = text::shorten(names.symbol(name), MAX_DEVICE_NAME_CHARS).into_owned();
                 devices.describe(Device { name, ..device }, &mut self.info.devices);
             }
             Parsed::Context { id, device } => devices.add_context(id, device),
@@ -160,7 +166,8 @@ impl CudaAssembler {
                 self.allocations.pending.extend(device.map(|device| Change { time, device, address, bytes }));
             }
             Parsed::Call { kind, stamps, correlation, function, tid, result } => {
-                let ([start, end], label) = (convert(stamps, timebase)?, names.of_call(kind, name, function));
+                let [start, end] = convert(stamps, timebase)?;
+                let label = names.of_call(kind, name, function);
                 let correlation = self.unique_correlation(correlation);
                 let extras = if result == 0 { BoxedExtras::default() } else { Value::U32(result).into() };
                 self.remember_launch(correlation, start);
@@ -168,7 +175,8 @@ impl CudaAssembler {
                 self.calls.push(PendingEvent { open, end, detail: Detail::CudaCall { correlation } });
             }
             Parsed::Work { stamps, correlation, mut work } => {
-                let ([start, end], label) = (convert(stamps, timebase)?, names.of_work(&work.detail, name));
+                let [start, end] = convert(stamps, timebase)?;
+                let label = names.of_work(&work.detail, name);
                 work.device = devices.index(work.device, work.context, &mut self.info.devices).unwrap_or(NO_ID);
                 let correlation = self.unique_correlation(correlation);
                 let open = OpenEvent { label, tid: 0, start, depth: 0, extras: BoxedExtras::default() };

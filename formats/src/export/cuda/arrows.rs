@@ -63,19 +63,22 @@ impl Arrows {
             events.into_iter().partition(|event| batch.label(event).kind.is_gpu_operation());
 
         let mut released = Vec::new();
-        let others =
-            Vec::from_iter(others.into_iter().map(|event| self.launch(batch.label(event), event, &mut released)));
-        write(&batch.labels, &others)?;
+        let mut slices = Vec::with_capacity(others.len());
+        for event in others {
+            slices.push(self.launch(batch.label(event), event, &mut released));
+        }
+        write(&batch.labels, &slices)?;
 
         released.sort_by_key(|(_, event, _)| event.start);
         for (label, event, head) in released {
             write(&[label], &[Slice { event: &Event { label: 0, ..event }, tails: 0..0, head }])?;
         }
 
-        write(
-            &batch.labels,
-            &Vec::from_iter(work.into_iter().filter_map(|event| self.operation(batch.label(event), event))),
-        )
+        slices.clear();
+        for event in work {
+            slices.extend(self.operation(batch.label(event), event));
+        }
+        write(&batch.labels, &slices)
     }
 
     /// The slice of a call or a synchronisation. If it is a launch, the work that waited for it goes to `released`,

@@ -55,7 +55,9 @@ impl Tracks {
         self.pid = process.pid();
         let unnamed = ProcessDescriptor { pid: self.pid as i32, ..ProcessDescriptor::default() };
         let holders = self.pid_holders.entry(self.pid).or_default();
-        if needs_spacer(std::mem::replace(holders, *holders + 1)) {
+        let earlier_holders = *holders;
+        *holders += 1;
+        if needs_spacer(earlier_holders) {
             self.describe_new(stream, TrackDescriptor { process: Some(unnamed.clone()), ..Default::default() })?;
         }
         let named = ProcessDescriptor {

@@ -31,8 +31,11 @@ pub(super) fn write(
             let Ending::Woken(link) = ending else { return Ok(()) };
             let [waker, waiter] = [link.thread, waiter].map(|thread| threads.life(thread));
             let is_shown = wait.duration() >= MIN_WAIT_NS && window.contains(&link.time) && window.contains(&wait.end);
+            if !is_shown {
+                return Ok(());
+            }
             let ends = [waker, waiter].map(|life| tracks.of_any_thread(life.process, life.thread));
-            let ([Some(tail), Some(head)], true) = (ends, is_shown) else { return Ok(()) };
+            let [Some(tail), Some(head)] = ends else { return Ok(()) };
             flow_id += 1;
             let how = text("link", if link.is_inferred { "inferred" } else { "seen" });
             let wake = Details {

@@ -12,7 +12,8 @@ use crate::model::{Batch, Event, Kind, Label, Process, Value};
 const RENUMBERING_STEP: i64 = 1000;
 
 const INSERT_CALL: &str = "INSERT INTO CUPTI_ACTIVITY_KIND_RUNTIME VALUES (?, ?, ?, ?, ?, ?, ?)";
-const INSERT_KERNEL: &str = "INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+const INSERT_KERNEL: &str = "INSERT INTO CUPTI_ACTIVITY_KIND_KERNEL
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 const INSERT_MEMCPY: &str = "INSERT INTO CUPTI_ACTIVITY_KIND_MEMCPY VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 const INSERT_MEMSET: &str = "INSERT INTO CUPTI_ACTIVITY_KIND_MEMSET VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
 const INSERT_SYNC: &str = "INSERT INTO CUPTI_ACTIVITY_KIND_SYNCHRONIZATION VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
@@ -104,7 +105,8 @@ impl<'a> CudaRows<'a> {
         let node = Some(work.graph_node as i64).filter(|&node| node != 0);
         match work.detail {
             WorkDetail::Kernel { grid, block, registers, static_shared, dynamic_shared } => {
-                let (Names { full, short, mangled }, [gx, gy, gz], [bx, by, bz]) = (names, grid, block);
+                let Names { full, short, mangled } = names;
+                let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
                 let rest = params![
                     full,
                     short,

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::model::{ProcessId, Tree};
 
-/// Linux has no pid above 2²².
+/// A pid and a tid have 24 bits each, as in Nsight Systems. Linux has none above 2²².
 const ID_MASK: u32 = (1 << 24) - 1;
 
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::varint::{put, put_bytes, take, take_bytes, take_text};
-use crate::model::{Blocked, Detail, Event, ObjectKind, Outcome, Wait, WaitObject, Waker};
+use crate::model::{Blocked, Detail, Event, ObjectKind, Outcome, Wait, WaitObject, Waker, text};
 
 /// No object in a recording has a longer name.
 const MAX_NAME_BYTES: usize = 4096;
@@ -60,8 +60,7 @@ impl WaitColumns {
         let position = self.known.get_index_of(object).unwrap_or_else(|| {
             put(&mut self.objects, (object.kind as u64) << 1 | u64::from(object.is_for_room));
             put(&mut self.objects, object.id);
-            let len = (0..=MAX_NAME_BYTES.min(object.name.len())).rfind(|&len| object.name.is_char_boundary(len));
-            put_bytes(&mut self.objects, &object.name.as_bytes()[..len.unwrap_or(0)]);
+            put_bytes(&mut self.objects, text::truncate(&object.name, MAX_NAME_BYTES).as_bytes());
             self.known.insert_full(object.clone()).0
         });
         put(&mut self.entries, position as u64);

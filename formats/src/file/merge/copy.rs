@@ -35,8 +35,8 @@ impl Destinations<'_> {
     /// the parts replace those.
     fn move_note(&self, mut note: Note) -> Option<Note> {
         let (id, birth) = note.subject_mut()?;
-        let index;
-        (*id, index) = self.find(*id)?;
+        let (new_id, index) = self.find(*id)?;
+        *id = new_id;
         let (source, host) = &self.0[index];
         if let Some(birth) = birth {
             birth.host = *host;

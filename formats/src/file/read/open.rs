@@ -158,7 +158,8 @@ impl Recording {
                 }
                 let chunk = ChunkRef { offset, first: header.first, last: header.last, is_malformed: Cell::new(false) };
                 if header.kind == ChunkKind::SAMPLES {
-                    return self.sample_chunks.entry(header.process).or_default().push(chunk);
+                    self.sample_chunks.entry(header.process).or_default().push(chunk);
+                    return;
                 }
                 process.events += u64::from(header.events);
                 let index = self.indexes.entry(header.process).or_default();

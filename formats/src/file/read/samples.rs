@@ -76,8 +76,10 @@ impl Recording {
                 continue;
             };
             chain = Some((crc32fast::hash(&body), decoder));
-            for span in rows.into_iter().filter_map(|row| held.add(row)) {
-                visit(table, span)?;
+            for row in rows {
+                if let Some(span) = held.add(row) {
+                    visit(table, span)?;
+                }
             }
         }
         let intact_until = match (chain, chunks.last()) {

@@ -7,7 +7,8 @@ mod suffixes;
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 pub(crate) use self::command::RESOURCE_TRACKER;
 use self::command::{Command, FORK_SERVER, Form, Interpreter, POOL_WORKER, file_name};
@@ -22,7 +23,8 @@ use super::tree::Tree;
 const TITLE_CHARS: usize = 120;
 const NAME_CHARS: usize = 48;
 /// A label names an earlier program if that took this much wall time or CPU time, and one part in this many of it.
-const NOTABLE_NS: (u64, u64) = (100_000_000, 20_000_000);
+const NOTABLE_WALL_NS: u64 = 100_000_000;
+const NOTABLE_CPU_NS: u64 = 20_000_000;
 const NOTABLE_SHARE: u64 = 10;
 const MAX_EARLIER_PROGRAMS: usize = 4;
 
@@ -84,8 +86,8 @@ impl Process {
     /// The programs before its last that took a good part of its life, which ended at `end`. With `wants_all`, also
     /// every other one that it loaded itself.
     pub(crate) fn earlier_programs(&self, end: Time, wants_all: bool) -> Vec<&str> {
-        let least_ns = NOTABLE_NS.0.max(end.saturating_sub(self.birth.time) / NOTABLE_SHARE);
-        let least_cpu_ns = NOTABLE_NS.1.max(self.snapshot.cpu_ns.unwrap_or(0) / NOTABLE_SHARE);
+        let least_ns = NOTABLE_WALL_NS.max(end.saturating_sub(self.birth.time) / NOTABLE_SHARE);
+        let least_cpu_ns = NOTABLE_CPU_NS.max(self.snapshot.cpu_ns.unwrap_or(0) / NOTABLE_SHARE);
         let is_named = |pair: &&[Image]| {
             let [before, after] = [0, 1].map(|index| pair[index].used_before.map_or(0, |used| used.cpu_ns));
             pair[1].time.saturating_sub(pair[0].time) >= least_ns
@@ -110,9 +112,9 @@ fn address(image: &Image) -> usize {
 
 impl Labels {
     pub fn new(tree: &Tree) -> Self {
-        let mut seen = FxHashSet::default();
+        // Forks share their parent's `Program`, which needs only one label.
         let images = tree.iter().flat_map(|process| &process.images);
-        let images = Vec::from_iter(images.filter(|image| seen.insert(address(image))));
+        let images = Vec::from_iter(images.unique_by(|image| address(image)));
         let mut labels = Self::default();
         labels.abbreviate(&images);
         labels.amend_alike(&images, script_path, |label, image, path| {
@@ -190,15 +192,13 @@ impl Labels {
             .as_deref()
             .filter(|_| forked_from.is_none_or(|it| it.worker_name != process.worker_name));
         let given = own_title.or(own_name).or(process.title.as_deref());
-        label
-            + &match (given, process.images.last()) {
-                (_, Some(_)) if process.failed_start().is_some() => {
-                    text::shorten(process.name(), NAME_CHARS).into_owned()
-                }
-                (Some(given), _) => text::shorten(given, TITLE_CHARS).into_owned(),
-                (None, Some(image)) => self.of_command(image),
-                (None, None) => "?".to_owned(),
-            }
+        let name = match (given, process.images.last()) {
+            (_, Some(_)) if process.failed_start().is_some() => text::shorten(process.name(), NAME_CHARS).into_owned(),
+            (Some(given), _) => text::shorten(given, TITLE_CHARS).into_owned(),
+            (None, Some(image)) => self.of_command(image),
+            (None, None) => "?".to_owned(),
+        };
+        label + &name
     }
 }
 

@@ -91,11 +91,11 @@ impl Argument<'_> {
 
 /// As GCC, Python's `tempfile`, `mktemp` and `rustc` name their files.
 fn is_temporary(path: &str) -> bool {
-    let is_random = |name: &str| {
-        let stem = name.split('.').next().unwrap_or_default();
-        (stem.starts_with("cc") && stem.len() == 8) || (name.starts_with("tmp") && name.len() >= 9)
-    };
     let mut components = path.rsplit('/');
     let (name, folder) = (components.next().unwrap_or_default(), components.next().unwrap_or_default());
-    (is_random(name) && folder.to_lowercase().contains("tmp")) || (folder.starts_with("rustc") && folder.len() == 11)
+    let stem = name.split('.').next().unwrap_or_default();
+    let is_gcc = stem.starts_with("cc") && stem.len() == "ccXXXXXX".len();
+    let is_mktemp = name.starts_with("tmp") && name.len() >= "tmpXXXXXX".len();
+    let is_rustc = folder.starts_with("rustc") && folder.len() == "rustcXXXXXX".len();
+    ((is_gcc || is_mktemp) && folder.to_lowercase().contains("tmp")) || is_rustc
 }

@@ -4,6 +4,8 @@
 
 const FONT = "11px system-ui, sans-serif";
 const HUES = [210, 150, 45, 275, 185, 320, 95, 240];
+/** A colour whose channels differ by less than this has no hue to speak of, and is painted grey. */
+const LEAST_CHROMA = 24;
 /** The opacity of what a search has not found. */
 export const DIMMED = 0.18;
 
@@ -31,8 +33,9 @@ function colorByName(name) {
 export function colorOfLabel({ name, color: argb }) {
   if (argb === undefined) return colorByName(name);
   const [red, green, blue] = [16, 8, 0].map((shift) => (argb >>> shift) & 255);
-  if (Math.max(red, green, blue) - Math.min(red, green, blue) < 24) return color("grey-range");
-  return `hsl(${(Math.atan2(Math.sqrt(3) * (green - blue), 2 * red - green - blue) * 180) / Math.PI} ${color("range-tone")})`;
+  if (Math.max(red, green, blue) - Math.min(red, green, blue) < LEAST_CHROMA) return color("grey-range");
+  const hue = (Math.atan2(Math.sqrt(3) * (green - blue), 2 * red - green - blue) * 180) / Math.PI;
+  return `hsl(${hue} ${color("range-tone")})`;
 }
 
 /** The user's own functions have colours, and libraries' are muted. @param {Callable} callable */

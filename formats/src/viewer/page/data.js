@@ -43,14 +43,16 @@ import { byId } from "#page/dom.js";
  * @property {string[]} commands
  * @property {{code: string, count: number}[]} findings
  * @property {Records<{process: number, tid: number, name: string, isIdle: boolean}>} threads
- * @property {Record<string, {labels: Omit<Label, "shape" | "events">[], works: Work[], events: Records<EventData>}>} families
+ * @property {Record<string, {labels: Omit<Label, "shape" | "events">[], works: Work[],
+ *   events: Records<EventData>}>} families
  * @property {Record<string, string>} shapes
  * @property {Totals} rest
  * @property {Totals | null} busy
  * @property {Records<Device & {process: number, number: number}>} devices
  * @property {{series: Records<{process: number, kind: string, name: string}>,
  *   samples: Records<{series: number, start: number, value: number}>}} counters
- * @property {({process: number, tid: number} & Record<"delays" | "durations" | "states" | "stacks", number[]>)[]} samples
+ * @property {({process: number, tid: number} &
+ *   Record<"delays" | "durations" | "states" | "stacks", number[]>)[]} samples
  * @property {Records<Omit<Callable, "id"> & {line: number}>} frames
  * @property {Records<{caller: number, frame: number}>} stacks
  * @property {Records<WaitData>} waits

@@ -8,7 +8,7 @@ import { deviceOf } from "#page/model/events.js";
 import { describeBusy } from "#page/model/gpu.js";
 import { ALL_TIME, forEachSample } from "#page/model/profile.js";
 import { firstWhere, lengthOf } from "#page/model/spans.js";
-import { framesOf, fullName, isPython, telling } from "#page/model/stacks.js";
+import { framesOf, fullName, isPython, mainCallables } from "#page/model/stacks.js";
 import { labelOfThread, nameOfThread, sampleAt, STATE_NAMES, threadOf, waitAt } from "#page/model/threads.js";
 import { state } from "#page/state.js";
 import { goTo } from "#page/timeline/navigate.js";
@@ -80,7 +80,7 @@ function endingOf(wait) {
   const { object, link, waker, wakeTime } = wait;
   // By the time of a sample, the waker may have gone on to other work.
   const before = waker && wakeTime !== null ? sampleAt(waker.samples, Math.min(wakeTime, waker.end) - 1e6) : -1;
-  const callable = waker && before >= 0 && telling[waker.samples.stacks[before]];
+  const callable = waker && before >= 0 && mainCallables[waker.samples.stacks[before]];
   return [
     ["Waited on", object],
     [

@@ -3,7 +3,7 @@
 import { byId } from "#page/dom.js";
 import { counted, grouped } from "#page/format.js";
 import { labels, qualifiedName } from "#page/model/events.js";
-import { ancestors, problemsOf, processes } from "#page/model/processes.js";
+import { problemsOf, processes } from "#page/model/processes.js";
 import { lengthOf, overlaps, within } from "#page/model/spans.js";
 import { callables, fullName, stackLanes, stacksWith } from "#page/model/stacks.js";
 import { threads } from "#page/model/threads.js";
@@ -39,15 +39,15 @@ const wordsOf = new Map();
 
 /** @param {Process} process */
 function searchable(process) {
-  const { label, status, failed, execs } = process;
-  const words = () => [
-    label,
-    failed && `failed ${status}`,
-    ...execs.map((it) => it.command),
-    ...problemsOf(process).map((it) => it.code),
-  ];
-  wordsOf.set(process, wordsOf.get(process) ?? words().filter(Boolean).join("\n").toLowerCase());
-  return wordsOf.get(process) ?? "";
+  let words = wordsOf.get(process);
+  if (words === undefined) {
+    const { label, status, failed, execs } = process;
+    const commands = execs.map((it) => it.command);
+    const codes = problemsOf(process).map((it) => it.code);
+    words = [label, failed && `failed ${status}`, ...commands, ...codes].filter(Boolean).join("\n").toLowerCase();
+    wordsOf.set(process, words);
+  }
+  return words;
 }
 
 function stretchesOfMatches() {
@@ -84,7 +84,8 @@ export function setQuery(query, isWhole = false) {
   const events = [...matches.labels].flatMap((label) => label.events);
   found = [...matches.processes, ...events, ...stretches].sort((a, b) => lengthOf(b) - lengthOf(a));
   matches.holders = new Set(found.map((it) => (it.type === "process" ? it : it.process)));
-  for (const holder of matches.holders) matches.holders.add(ancestors(holder).next().value ?? holder);
+  // The loop visits what it adds too, and so reaches every ancestor.
+  for (const { parent } of matches.holders) if (parent) matches.holders.add(parent);
   position = -1;
   byId("matches").textContent = matches.isActive ? counted(found.length, "match") : "";
   changed("search");

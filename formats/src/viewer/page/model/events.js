@@ -102,7 +102,8 @@ function trackOf(members) {
   const thread = device || isShared ? null : threadOf(process, tid);
   const inDomain = [isShared ? "start/end ranges" : "ranges", label.domain].filter(Boolean).join(" of ");
   const name = label.row ?? (device ? `stream ${work?.stream ?? "unknown"}` : inDomain);
-  const [marks, ranges] = [true, false].map((is) => members.filter((it) => (it.label.shape === "instant") === is));
+  const marks = members.filter((it) => it.label.shape === "instant");
+  const ranges = members.filter((it) => it.label.shape !== "instant");
   const lanes = thread && !label.row ? intoLanes(ranges, MAX_DEPTHS, (it) => it.depth) : intoLanes(ranges, MAX_LANES);
   return { thread, name, device, isDetail: DETAIL_ROWS.includes(name), lanes: lanes.concat(intoLanes(marks, 1)) };
 }

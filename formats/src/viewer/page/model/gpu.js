@@ -6,15 +6,7 @@ import "#page/model/events.js"; // It makes the tracks that are read below.
 import { ancestors, processes, processOf } from "#page/model/processes.js";
 import { lengthOf, overlapOf } from "#page/model/spans.js";
 
-// A page that has all of the work tells it from that. A summary has bins instead.
-for (const process of data.busy ? [] : processes) {
-  const work = process.tracks.filter((track) => track.device).flatMap((track) => track.lanes.flat());
-  for (const { start, end } of work.sort((a, b) => a.start - b.start)) {
-    const last = process.busy.at(-1);
-    if (last && last.end >= start) last.reach = last.end = Math.max(last.end, end);
-    else process.busy.push({ start, end, reach: end, share: 1 });
-  }
-}
+// A summary has bins of busy time. A page that has all of the work joins that into stretches instead.
 if (data.busy) {
   const { width, bins } = data.busy;
   for (const { process, start, total } of objectsOf(bins)) {
@@ -24,6 +16,15 @@ if (data.busy) {
       reach: start + width,
       share: Math.min(total / width, 1),
     });
+  }
+} else {
+  for (const process of processes) {
+    const work = process.tracks.filter((track) => track.device).flatMap((track) => track.lanes.flat());
+    for (const { start, end } of work.sort((a, b) => a.start - b.start)) {
+      const last = process.busy.at(-1);
+      if (last && last.end >= start) last.reach = last.end = Math.max(last.end, end);
+      else process.busy.push({ start, end, reach: end, share: 1 });
+    }
   }
 }
 

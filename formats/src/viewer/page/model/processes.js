@@ -45,8 +45,11 @@ export function* ancestors(process) {
 /** The findings that need attention. @param {Process} process */
 export const problemsOf = (process) => process.findings.filter((finding) => finding.advice !== null);
 
+/** A kind of finding is rare if no more than this many processes have it. */
+export const FEW_PROCESSES = 5;
+
 /** Whether few processes have this kind of finding, so that each deserves a look. @param {Finding} finding */
-export const isRare = ({ code }) => data.findings.some((kind) => kind.code === code && kind.count <= 5);
+export const isRare = ({ code }) => data.findings.some((kind) => kind.code === code && kind.count <= FEW_PROCESSES);
 
 /** @type {Series[]} */
 const allSeries = objectsOf(data.counters.series).map(({ process, kind, name }) => {

@@ -61,17 +61,17 @@ export function stacksWith(isWanted) {
 }
 
 /** @type {Partial<Record<Callable["kind"], number>>} */
-const OWNNESS = { python: 3, native: 2, "python-library": 1 };
+const RELEVANCE = { python: 3, import: 3, native: 2, "python-library": 1 };
 const COMPREHENSION = /<(genexpr|listcomp|setcomp|dictcomp)>$/;
 
 /** For each stack, the function that says most of it: the user's innermost, or the import that it is in. */
-export const telling = /** @type {(Callable | null)[]} */ ([null]);
+export const mainCallables = /** @type {(Callable | null)[]} */ ([null]);
 for (const { caller, frame } of stacks.slice(1)) {
-  const [above, { callable }] = [telling[caller], frames[frame]];
-  const rank = (/** @type {Callable} */ it) => (it.kind === "import" ? 3 : (OWNNESS[it.kind] ?? 0));
+  const [above, { callable }] = [mainCallables[caller], frames[frame]];
+  const rank = (/** @type {Callable} */ it) => RELEVANCE[it.kind] ?? 0;
   const isInImport = above?.kind === "import" && callable.kind !== "python";
   const isLineOfCaller = above?.kind === callable.kind && COMPREHENSION.test(callable.name);
-  telling.push(above && (isInImport || isLineOfCaller || rank(above) > rank(callable)) ? above : callable);
+  mainCallables.push(above && (isInImport || isLineOfCaller || rank(above) > rank(callable)) ? above : callable);
 }
 
 /** @param {string} name */

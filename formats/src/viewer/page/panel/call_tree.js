@@ -3,6 +3,7 @@
 import { button, element, twisty } from "#page/dom.js";
 import { counted, duration, percent } from "#page/format.js";
 import { childrenOf } from "#page/model/profile.js";
+import { isOwn } from "#page/model/stacks.js";
 import { chosenTree, profileTools } from "#page/panel/profile_tools.js";
 import { listenToRowKeys } from "#page/panel/table.js";
 import { findByName } from "#page/search.js";
@@ -38,22 +39,17 @@ export function callTreeView() {
       const below = node.children.size && (isHeavy || (rank === 0 && !node.callable)) ? rowsUnder(node, depth + 1) : [];
       return [rowOf(node, depth), ...below];
     });
-    const more = children.length - MAX_CHILDREN;
-    const rest = more > 0 && {
-      ...parent,
-      name: `and ${counted(more, "smaller one")}`,
-      callable: null,
-      children: new Map(),
-      self: 0,
-    };
-    if (rest) rest.total = children.slice(MAX_CHILDREN).reduce((sum, { total }) => sum + total, 0);
-    return rest ? [...rows, rowOf(rest, depth)] : rows;
+    const smaller = children.slice(MAX_CHILDREN);
+    if (!smaller.length) return rows;
+    const name = `and ${counted(smaller.length, "smaller one")}`;
+    const total = smaller.reduce((sum, node) => sum + node.total, 0);
+    return [...rows, rowOf({ ...parent, name, callable: null, children: new Map(), total, self: 0 }, depth)];
   }
 
   /** @type {(node: CallNode, depth: number) => HTMLElement} */
   function rowOf(node, depth) {
     const { callable, name, total, self, children } = node;
-    const isOwn = !callable || callable.kind === "python" || callable.kind === "native";
+    const isMinor = callable && !isOwn(callable);
     const label = element("td", "text", twisty(children.size ? open.has(node) : null), name);
     Object.assign(label, { title: name }).style.paddingLeft = `${16 + Math.min(depth, MAX_INDENTS) * 10}px`;
     const find =
@@ -63,7 +59,7 @@ export function callTreeView() {
         { tabIndex: -1 },
       );
     const figures = [percent(total / root.total), duration(total), self ? duration(self) : "", find];
-    const row = element("tr", isOwn ? "leads" : "leads minor", label, ...figures.map((it) => element("td", "", it)));
+    const row = element("tr", isMinor ? "leads minor" : "leads", label, ...figures.map((it) => element("td", "", it)));
     row.tabIndex = -1;
     entries.set(row, { node, depth });
     return row;
@@ -75,8 +71,11 @@ export function callTreeView() {
     if (!entry?.node.children.size) return;
     const { node, depth } = entry;
     if (open.delete(node)) {
-      for (let next; (next = row.nextElementSibling) && Number(entries.get(next)?.depth) > depth; next.remove()) {
-        open.delete(entries.get(next)?.node ?? node);
+      for (let next = row.nextElementSibling; next; next = row.nextElementSibling) {
+        const below = entries.get(next);
+        if (!below || below.depth <= depth) break;
+        open.delete(below.node);
+        next.remove();
       }
     } else {
       row.after(...rowsUnder(node, depth + 1));

@@ -3,15 +3,13 @@
 import { data } from "#page/data.js";
 import { button, element } from "#page/dom.js";
 import { counted } from "#page/format.js";
-import { problemsOf, processes } from "#page/model/processes.js";
+import { FEW_PROCESSES, problemsOf, processes } from "#page/model/processes.js";
 import { overlaps } from "#page/model/spans.js";
 import { state } from "#page/state.js";
 import { goTo } from "#page/timeline/navigate.js";
 
 /** @import { View } from "#page/panel/tabs.js" */
 
-/** A kind that this many processes have, or fewer, begins open. */
-const FEW = 5;
 const MAX_LISTED = 100;
 
 /** @returns {View} */
@@ -42,7 +40,7 @@ export function findingsView() {
       );
     });
     const more = count > lines.length && element("p", "", `Search for ${code} to step through the rest.`);
-    return [Object.assign(element("details", "kind", summary, ...lines, more), { open: count <= FEW })];
+    return [Object.assign(element("details", "kind", summary, ...lines, more), { open: count <= FEW_PROCESSES })];
   });
   return { tools: [], contents: contents.length ? contents : [element("p", "", "No process of that time has any.")] };
 }

@@ -32,7 +32,10 @@ export const captionOf = ({ shape, name }) =>
 const isLit = (item) =>
   !matches.isActive || (item.type === "event" ? matches.labels.has(item.label) : matches.callables.has(item.callable));
 
-/** The selected item, and with it the launch or the work that belongs to it. @param {TimelineEvent | StackFrame} item */
+/**
+ * The selected item, and with it the launch or the work that belongs to it.
+ * @param {TimelineEvent | StackFrame} item
+ */
 function isOutlined(item) {
   const { selected } = state;
   if (item === selected) return true;

@@ -2,7 +2,7 @@
 
 import { caption, color, DIMMED, fill, outline } from "#page/canvas.js";
 import { within } from "#page/model/spans.js";
-import { telling } from "#page/model/stacks.js";
+import { mainCallables } from "#page/model/stacks.js";
 import { indexesIn, STATE, waitAt } from "#page/model/threads.js";
 import { matches } from "#page/search.js";
 import { state } from "#page/state.js";
@@ -32,7 +32,7 @@ export function drawStates(pen, thread, y, height) {
   const [width, isCulprit] = [Math.ceil(size.width), selectedCause()?.threads.includes(thread)];
   const shares = new Float32Array(width * LAYERS.length);
   for (let at = first; at < last; at++) {
-    const isHot = isCulprit && isBlamed(thread, telling[stacks[at]]);
+    const isHot = isCulprit && isBlamed(thread, mainCallables[stacks[at]]);
     const layer = isHot ? 0 : (LAYER_OF_STATE[states[at]] ?? ASLEEP);
     const [left, right] = [Math.max(xOf(starts[at]), 0), Math.min(xOf(starts[at] + durations[at]), width)];
     for (let x = Math.floor(left); x < right; x++)
@@ -60,7 +60,7 @@ function functionStretches({ samples }) {
   /** @type {{callable: Callable | null, left: number, right: number}[]} */
   const stretches = [];
   for (let at = first; at < last; at++) {
-    const callable = telling[samples.stacks[at]];
+    const callable = mainCallables[samples.stacks[at]];
     const [left, right] = [xOf(samples.starts[at]), xOf(samples.starts[at] + samples.durations[at])];
     let latest = stretches.at(-1);
     if (latest && latest.callable !== callable && latest.right - latest.left < INTERRUPTION_PIXELS) stretches.pop();

@@ -1,4 +1,4 @@
-// What is open when the page is: the way to the first cause, and the workers beside it.
+// The rows that are open when the page loads: the way to the first cause, and the workers beside it.
 
 import { causes, straggler, unexplained } from "#page/model/causes.js";
 import { gpuUsers } from "#page/model/gpu.js";

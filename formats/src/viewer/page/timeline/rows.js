@@ -1,7 +1,11 @@
 // Which rows the timeline has, given what is open.
 //
-// `state.open` has a process's key while it shows its own rows and its children, and that key after `c` while it shows
-// only its children. After `r` the key keeps it out of a group. A thread's key opens it, and after `r` lists it.
+// These keys may be in `state.open`, where P is a process's key, T a thread's and N a process's id:
+//
+//   P    the process shows its own rows and its children      T    the thread shows its stacks and calls
+//   cP   it shows only its children                           rT   it is listed, though idle or one of many
+//   rP   it has a row, though it belongs to a group           gN   the group of N's shorter children is unfolded
+//   mN   all of its threads are listed
 
 import { causes, straggler } from "#page/model/causes.js";
 import { gpuUsersUnder } from "#page/model/gpu.js";
@@ -29,7 +33,9 @@ export const isOpen = (key) => state.open.has(key) !== (state.isAllOpen && /^[pg
  * @param {boolean} wanted
  */
 export function setOpen(key, wanted) {
-  if (isOpen(key) !== wanted && !state.open.delete(key)) state.open.add(key);
+  if (isOpen(key) === wanted) return;
+  if (state.open.has(key)) state.open.delete(key);
+  else state.open.add(key);
 }
 
 /** @param {Process} process */
@@ -61,10 +67,18 @@ export function revealThread(thread) {
 const interest = new Map(processes.map((process) => [process, 0]));
 const blamed = causes.filter((cause) => cause.isFault || cause.share >= BRIEF).flatMap((cause) => cause.threads);
 const culprits = new Set([...blamed.map((thread) => thread.process), straggler?.process]);
-for (const process of processes.toReversed()) {
+
+/** @param {Process} process */
+function ownInterest(process) {
+  if (culprits.has(process)) return 4;
   const hasCrashed = process.failed && !process.status?.startsWith("exit");
-  const reasons = [process.busy.length > 0, process.failed, hasCrashed || problemsOf(process).some(isRare)];
-  const own = Math.max(interest.get(process) ?? 0, [...reasons, culprits.has(process)].lastIndexOf(true) + 1);
+  if (hasCrashed || problemsOf(process).some(isRare)) return 3;
+  if (process.failed) return 2;
+  return process.busy.length > 0 ? 1 : 0;
+}
+
+for (const process of processes.toReversed()) {
+  const own = Math.max(interest.get(process) ?? 0, ownInterest(process));
   interest.set(process, own);
   if (process.parent) interest.set(process.parent, Math.max(interest.get(process.parent) ?? 0, own));
 }
@@ -149,7 +163,8 @@ export function ownRows(process) {
   const [all, listed, moreKey] = [threadsOf(process), new Set(listedThreads(process)), `m${process.id}`];
   const more = all.filter((thread) => !listed.has(thread) && !isOpen(`r${thread.key}`));
   const [hidden, areIdle] = [new Set(more), more.every((thread) => thread.isIdle)];
-  const [counters, usage] = [true, false].map((is) => process.series.filter(({ kind }) => (kind === "counter") === is));
+  const counters = process.series.filter(({ kind }) => kind === "counter");
+  const usage = process.series.filter(({ kind }) => kind !== "counter");
   const charts = [...counters.map((series) => [series]), usage.sort((a, b) => a.kind.localeCompare(b.kind))];
   return [
     ...all.filter((thread) => !hidden.has(thread)).flatMap(threadRows),
