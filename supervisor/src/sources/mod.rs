@@ -3,6 +3,7 @@
 //! [`cpu`], [`native`] and [`python`] are the parts that the source of [`stacks`] reads threads with. They
 //! share [`process_memory`].
 
+mod budget;
 pub mod cpu;
 pub mod gpu_metrics;
 mod native;

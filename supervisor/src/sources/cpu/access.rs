@@ -86,7 +86,7 @@ fn is_call_fatal() -> bool {
     if !has_filter() {
         return false;
     }
-    // SAFETY: the child makes only system calls, so it needs no lock that another thread may hold.
+    // SAFETY: the child only makes system calls and exits, so it needs no lock that another thread may hold.
     match unsafe { fork() } {
         Ok(ForkResult::Child) => {
             // Only the way in which the child ends matters.

@@ -26,8 +26,8 @@ struct Sizes {
     stack_copy: u32,
 }
 
-/// The first has room for the samples between any two rounds, so that it need not wake the sampler. Rings count as
-/// locked memory, of which a user has 516 kB for each CPU and then `ulimit -l`.
+/// In order of preference. The first has room for the samples between any two rounds, so that it need not wake the
+/// sampler. Rings count as locked memory, of which a user has 516 kB for each CPU and then `ulimit -l`.
 const LARGE: [Sizes; 2] =
     [Sizes { ring: 512 << 10, stack_copy: 16 << 10 }, Sizes { ring: 256 << 10, stack_copy: 16 << 10 }];
 /// Threads that outnumber the CPUs fill their rings more slowly, and get these.
@@ -105,10 +105,13 @@ impl PerfEvent {
         }
         let period_ns = (DETUNING * 1e9 / f64::from(frequency)) as u64;
         // The first few threads get the largest rings, and leave room for the rest.
-        let large =
-            LARGE.into_iter().skip(if open_events < CPUS.div_ceil(2) { 0 } else { open_events / (2 * *CPUS) + 1 });
-        let mut events = large.filter_map(|sizes| Self::with_sizes(tid, period_ns, with_kernel, sizes).ok());
-        events.next().map_or_else(|| Self::with_sizes(tid, period_ns, with_kernel, SMALL), Ok)
+        let skipped = if open_events < CPUS.div_ceil(2) { 0 } else { open_events / (2 * *CPUS) + 1 };
+        for sizes in LARGE.into_iter().skip(skipped) {
+            if let Ok(event) = Self::with_sizes(tid, period_ns, with_kernel, sizes) {
+                return Ok(event);
+            }
+        }
+        Self::with_sizes(tid, period_ns, with_kernel, SMALL)
     }
 
     fn with_sizes(tid: Pid, period_ns: u64, sees_kernel: bool, sizes: Sizes) -> io::Result<Self> {
@@ -148,10 +151,12 @@ impl PerfEvent {
             return;
         }
         // The largest ring is for as many threads as there are CPUs.
-        let sizes = DEEP.into_iter().skip(usize::from(OPEN_EVENTS.load(Relaxed) > *CPUS));
-        let mut deeper = sizes.filter_map(|sizes| Self::with_sizes(tid, self.period_ns, self.sees_kernel, sizes).ok());
-        if let Some(event) = deeper.next() {
-            *self = event;
+        let skipped = usize::from(OPEN_EVENTS.load(Relaxed) > *CPUS);
+        for sizes in DEEP.into_iter().skip(skipped) {
+            if let Ok(event) = Self::with_sizes(tid, self.period_ns, self.sees_kernel, sizes) {
+                *self = event;
+                return;
+            }
         }
     }
 
@@ -161,7 +166,8 @@ impl PerfEvent {
         let has = |kind| unread.iter().any(|(header, _)| header.type_ == kind);
         // The kernel's own record of a loss comes only with the next sample that fits.
         let is_full = unread.free_bytes() < self.stack_copy as usize + SAMPLE_OVERHEAD_BYTES;
-        let (has_lost_any, has_mapped_code) = (is_full || has(perf::PERF_RECORD_THROTTLE), has(perf::PERF_RECORD_MMAP));
+        let has_lost_any = is_full || has(perf::PERF_RECORD_THROTTLE);
+        let has_mapped_code = has(perf::PERF_RECORD_MMAP);
         let has_execed = unread.iter().any(|(header, _)| is_exec(&header));
         PerfRecords { unread, has_lost_any, has_mapped_code, has_execed }
     }
@@ -170,14 +176,16 @@ impl PerfEvent {
 /// The fields are the time; the ABI and, unless that is 0, the registers; and the room for the stack, the stack and how
 /// much of the room it fills.
 fn read_sample(misc: u32, body: Body) -> CpuSample {
+    const REGISTERS_AT: usize = 16;
     let (monotonic, abi) = (Duration::from_nanos(body.word(0)), body.word(8));
     let is_in_kernel = misc & perf::PERF_RECORD_MISC_CPUMODE_MASK == perf::PERF_RECORD_MISC_KERNEL;
     if abi != perf::PERF_SAMPLE_REGS_ABI_64 as u64 {
         return CpuSample { monotonic, registers: None, stack: Default::default(), is_in_kernel };
     }
-    let offset_of = |number: u32| 16 + 8 * (UnwindRegisters::PERF_MASK & ((1 << number) - 1)).count_ones() as usize;
+    let offset_of =
+        |number: u32| REGISTERS_AT + 8 * (UnwindRegisters::PERF_MASK & ((1 << number) - 1)).count_ones() as usize;
     let registers = UnwindRegisters::from_perf(|number| body.word(offset_of(number)));
-    let room_at = 16 + 8 * UnwindRegisters::PERF_MASK.count_ones() as usize;
+    let room_at = REGISTERS_AT + 8 * UnwindRegisters::PERF_MASK.count_ones() as usize;
     let room = body.word(room_at) as usize;
     let filled = if room == 0 { 0 } else { room.min(body.word(room_at + 8 + room) as usize) };
     CpuSample { monotonic, registers: Some(registers), stack: body.bytes(room_at + 8, filled), is_in_kernel }

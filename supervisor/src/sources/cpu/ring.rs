@@ -101,7 +101,7 @@ impl Unread<'_> {
         let mut rest = self.range.clone();
         std::iter::from_fn(move || {
             let word = (!rest.is_empty()).then(|| self.ring.body(rest.start, HEADER_BYTES).word(0))?;
-            // SAFETY: a header is eight bytes of integers.
+            // SAFETY: a header is eight bytes of integers with no padding, so any bits are a valid one.
             let header = unsafe { std::mem::transmute::<u64, perf_event_header>(word) };
             let size = usize::from(header.size);
             if size < HEADER_BYTES || size as u64 > rest.end - rest.start {

@@ -40,7 +40,8 @@ struct GpuMetrics {
 }
 
 pub fn start(clock: Clock, options: &GpuMetricOptions) -> Result<Box<dyn Source>> {
-    let ((sender, readings), options) = (mpsc::sync_channel(MAX_QUEUED), options.clone());
+    let (sender, readings) = mpsc::sync_channel(MAX_QUEUED);
+    let options = options.clone();
     // NVML may take seconds to start.
     spawn("gpu-metrics", move || {
         if let Err(error) = sample(clock, &options, &sender) {

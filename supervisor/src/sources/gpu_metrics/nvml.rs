@@ -19,12 +19,14 @@ pub struct Gpu {
     pub device: Device,
 }
 
-/// Calls the function if the library has it, and gives `Some` if that succeeds.
+/// Calls the function if the library has it, and gives `Some(())` if that succeeds. It is sound only if the types after
+/// the arrows are those of the function's parameters.
 macro_rules! call {
     ($nvml:expr, $name:literal $(, $argument:expr => $type:ty)*) => {
-        $nvml.0.get::<unsafe extern "C" fn($($type),*) -> u32>($name)
-            .ok()
-            .filter(|function| function($($argument),*) == SUCCESS)
+        match $nvml.0.get::<unsafe extern "C" fn($($type),*) -> u32>($name) {
+            Ok(function) => (function($($argument),*) == SUCCESS).then_some(()),
+            Err(_) => None,
+        }
     };
 }
 
@@ -46,6 +48,7 @@ impl Nvml {
     }
 
     fn gpu(&self, index: u32) -> Option<Gpu> {
+        // `NVML_DEVICE_UUID_V2_BUFFER_SIZE`, and the same for a name.
         const LEN: usize = 96;
         let (mut handle, mut uuid, mut name) = (std::ptr::null_mut(), [0; LEN], [0; LEN]);
         // SAFETY: these are the functions' types in `nvml.h`, and each buffer has the length that is passed.
@@ -60,7 +63,11 @@ impl Nvml {
 
     /// Each reading that the GPU gives, with its name.
     pub fn read(&self, gpu: &Gpu) -> impl Iterator<Item = (&'static str, u64)> + use<> {
-        let (handle, mut rates, mut memory) = (gpu.handle, [0u32; 2], [0u64; 3]);
+        let handle = gpu.handle;
+        // `nvmlUtilization_t`: of the GPU, and of its memory.
+        let mut rates = [0u32; 2];
+        // `nvmlMemory_t`: total, free and used.
+        let mut memory = [0u64; 3];
         // SAFETY: these are the functions' types in `nvml.h`, with arrays for its structs of one type of field.
         let (has_rates, has_memory) = unsafe {
             (

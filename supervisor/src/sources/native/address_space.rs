@@ -23,6 +23,8 @@ const MIN_PERIOD: Duration = Duration::from_millis(25);
 /// The period doubles while refreshes find nothing new, up to this many times its shortest.
 const MAX_BACKOFF: u32 = 16;
 const RETRY_DELAY_PER_LINE: Duration = Duration::from_micros(10);
+/// The retry delay doubles likewise.
+const MAX_RETRY_BACKOFF: u32 = 8;
 
 pub struct AddressSpace {
     process: Process,
@@ -49,6 +51,17 @@ struct RefreshSchedule {
 impl RefreshSchedule {
     fn has_passed(&self, delay: Duration) -> bool {
         self.last.is_none_or(|last| last.elapsed() >= delay)
+    }
+
+    /// The period and the retry delay that follow these, after a refresh has read this many lines.
+    fn next_delays(&self, lines: u32, has_changed: bool) -> (Duration, Duration) {
+        let next = |last: Duration, shortest: Duration, max_backoff: u32| {
+            if has_changed { shortest } else { last.saturating_mul(2).clamp(shortest, shortest * max_backoff) }
+        };
+        (
+            next(self.period, MIN_PERIOD.max(PERIOD_PER_LINE * lines), MAX_BACKOFF),
+            next(self.retry_delay, RETRY_DELAY_PER_LINE * lines, MAX_RETRY_BACKOFF),
+        )
     }
 }
 
@@ -168,10 +181,13 @@ impl AddressSpace {
         if self.is_frozen {
             return Ok(false);
         }
-        let RefreshSchedule { period, retry_delay, .. } = self.schedule;
+        let before = self.schedule;
         // This stands if the read fails.
-        self.schedule =
-            RefreshSchedule { last: Some(Instant::now()), period: period.max(MIN_PERIOD), retry_delay: MIN_PERIOD };
+        self.schedule = RefreshSchedule {
+            last: Some(Instant::now()),
+            period: before.period.max(MIN_PERIOD),
+            retry_delay: MIN_PERIOD,
+        };
         let maps = self.process.read_maps()?;
         let (regions, writable) = maps::parse(&maps);
         if self.mappings.are_of_another_program(&regions) {
@@ -180,12 +196,7 @@ impl AddressSpace {
         self.writable = writable;
         let has_changed = self.mappings.update(regions, self.process, modules);
         let lines = memchr::memchr_iter(b'\n', &maps).count() as u32;
-        let shortest = MIN_PERIOD.max(PERIOD_PER_LINE * lines);
-        self.schedule.period =
-            if has_changed { shortest } else { period.saturating_mul(2).clamp(shortest, shortest * MAX_BACKOFF) };
-        let shortest = RETRY_DELAY_PER_LINE * lines;
-        self.schedule.retry_delay =
-            if has_changed { shortest } else { (retry_delay * 2).clamp(shortest, shortest * 8) };
+        (self.schedule.period, self.schedule.retry_delay) = before.next_delays(lines, has_changed);
         if let Some(perf_map) = &self.perf_map {
             perf_map.open();
         }

@@ -14,6 +14,10 @@ use super::unwinder::{Step, Unwinder, Visit};
 const MAX_SEARCHED_BYTES: u64 = 16 << 10;
 const MAX_RECORDS: usize = 16;
 
+/// Where a record has its return address, and its size.
+const RETURN_ADDRESS_AT: u64 = 8;
+const RECORD_BYTES: u64 = 16;
+
 /// A frame pointer and a return address, as a prologue saves them.
 struct FrameRecord {
     address: u64,
@@ -43,7 +47,9 @@ fn frame_records(unwinder: &mut Unwinder, stack_pointer: u64) -> Vec<FrameRecord
     let mut records = Vec::new();
     for address in (stack_pointer..stack_pointer.saturating_add(MAX_SEARCHED_BYTES)).step_by(8) {
         let mut word = |at: u64| unwinder.stack.guessed_word(at, stack_pointer);
-        let (Some(frame_pointer), Some(signed)) = (word(address), word(address.wrapping_add(8))) else { break };
+        let (Some(frame_pointer), Some(signed)) = (word(address), word(address.wrapping_add(RETURN_ADDRESS_AT))) else {
+            break;
+        };
         let return_address = strip_signature(signed);
         if let Some(callee) = unwinder.callee_before(return_address) {
             records.push(FrameRecord { address, frame_pointer, return_address, callee });
@@ -70,13 +76,13 @@ fn named_caller(
     calls.sort_by_key(|&(callee, _)| (callee != Some(leaf.start), callee.is_some()));
     registers.set(UnwindRegisters::FRAME_POINTER, Some(record.address));
     calls.into_iter().take(MAX_RECORDS).find_map(|(callee, address)| {
-        if callee.is_some_and(|callee| callee != leaf.start && !unwinder.may_jump_on(address)) {
+        if callee.is_some_and(|callee| callee != leaf.start && !unwinder.may_tail_call(address)) {
             return None;
         }
         registers.set(UnwindRegisters::LINK?, Some(address));
         let caller = unwinder.apply_inferred(rule, &registers)?;
         let callers = unwinder.sound_walk(caller.registers)?;
-        (callers.get(1)?.pc_slot == Some(record.address + 8)).then_some(caller)
+        (callers.get(1)?.pc_slot == Some(record.address + RETURN_ADDRESS_AT)).then_some(caller)
     })
 }
 
@@ -85,13 +91,14 @@ fn callers_caller(unwinder: &mut Unwinder, record: &FrameRecord) -> Option<Calle
     let (rule, _) = unwinder.rule_at(record.return_address, true)?;
     let stack_pointer = match rule.frame_base()? {
         (UnwindRegisters::STACK_POINTER, frame_bytes) => {
-            let below_record = frame_bytes.checked_add(rule.return_slot_offset()?)?.checked_sub(8)?;
+            let below_record =
+                frame_bytes.checked_add(rule.return_slot_offset()?)?.checked_sub(RETURN_ADDRESS_AT as i64)?;
             record.frame_pointer.checked_add_signed(below_record.checked_neg()?)?
         }
-        _ => record.address + 16,
+        _ => record.address + RECORD_BYTES,
     };
     let mut registers = UnwindRegisters::at(stack_pointer, record.return_address);
     registers.set(UnwindRegisters::FRAME_POINTER, Some(record.frame_pointer));
-    unwinder.sound_walk(registers).filter(|_| stack_pointer >= record.address + 16)?;
-    Some(Caller { registers, cfa: stack_pointer, return_slot: Some(record.address + 8) })
+    unwinder.sound_walk(registers).filter(|_| stack_pointer >= record.address + RECORD_BYTES)?;
+    Some(Caller { registers, cfa: stack_pointer, return_slot: Some(record.address + RETURN_ADDRESS_AT) })
 }

@@ -57,11 +57,13 @@ impl Mappings {
         let address = region.header_address.ok_or(io::Error::from(io::ErrorKind::NotFound));
         let image = address.and_then(|address| Elf::from_memory(process, address));
         // A library that is unloaded, rebuilt and loaded again may have the same address and inode.
-        if let Some(old) = self.find(region.addresses.start).filter(|old| old.region.is_same_mapping(region))
-            && image
-                .as_ref()
-                .ok()
-                .is_none_or(|image| old.module.as_ref().is_some_and(|old| old.headers == image.headers))
+        let is_same_build = |old: &Mapping| match &image {
+            Ok(image) => old.module.as_ref().is_some_and(|module| module.headers == image.headers),
+            Err(_) => true,
+        };
+        if let Some(old) = self.find(region.addresses.start)
+            && old.region.is_same_mapping(region)
+            && is_same_build(old)
         {
             return old.module.clone();
         }

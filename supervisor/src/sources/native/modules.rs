@@ -1,5 +1,6 @@
 //! The modules of all processes.
 
+use std::cmp::Reverse;
 use std::io;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -69,14 +70,15 @@ impl Modules {
     fn evict(&mut self) {
         let unused = self.known.values().filter(|(module, _)| Arc::strong_count(module) == 1);
         let mut unused: Vec<_> = unused.map(|(module, last_used)| (*last_used, module.bytes())).collect();
-        unused.sort_unstable_by(|older, newer| newer.cmp(older));
+        unused.sort_unstable_by_key(|&entry| Reverse(entry));
         let mut total = 0;
-        let newest_dropped = unused.iter().enumerate().find_map(|(count, &(last_used, bytes))| {
+        for (count, (newest_dropped, bytes)) in unused.into_iter().enumerate() {
             total += bytes;
-            (count >= MAX_MODULES || total > MAX_BYTES).then_some(last_used)
-        });
-        if let Some(limit) = newest_dropped {
-            self.known.retain(|_, (module, last_used)| *last_used > limit || Arc::strong_count(module) > 1);
+            if count >= MAX_MODULES || total > MAX_BYTES {
+                self.known
+                    .retain(|_, (module, last_used)| *last_used > newest_dropped || Arc::strong_count(module) > 1);
+                return;
+            }
         }
     }
 

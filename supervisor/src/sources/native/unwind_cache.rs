@@ -48,7 +48,7 @@ pub enum Inferred {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CallSite {
     NoCall,
-    Direct { target: u64, may_jump_on: bool },
+    Direct { target: u64, may_tail_call: bool },
     Slot(u64),
     Computed,
 }
@@ -100,10 +100,10 @@ impl UnwindCache {
                 Some(CallTarget::Direct(address)) => {
                     let target = address.wrapping_sub(pc.bias);
                     let function = self.tables.rule_at(target).and_then(|rule| rule.function);
-                    let may_jump_on = function.is_none_or(|function| {
+                    let may_tail_call = function.is_none_or(|function| {
                         function.start != target || may_jump_out(code, address..function.end.wrapping_add(pc.bias))
                     });
-                    CallSite::Direct { target, may_jump_on }
+                    CallSite::Direct { target, may_tail_call }
                 }
             })
         })

@@ -178,9 +178,11 @@ impl<'a> Unwinder<'a> {
             if is_guess { self.stack.guessed_word(address, stack_pointer) } else { self.stack.word(address) }
         })?;
         let position = |registers: &UnwindRegisters| registers.get(STACK_POINTER).zip(registers.get(PROGRAM_COUNTER));
-        let (from, to) = (position(registers)?, position(&caller.registers)?);
-        let is_plausible = rule.is_signal_frame || to.0 >= from.0 && self.mappings.find(to.1.wrapping_sub(1)).is_some();
-        (is_plausible && to != from).then_some(caller)
+        let (caller_stack_pointer, caller_pc) = position(&caller.registers)?;
+        let has_moved = position(registers)? != (caller_stack_pointer, caller_pc);
+        let is_plausible = rule.is_signal_frame
+            || (caller_stack_pointer >= stack_pointer && self.mappings.find(caller_pc.wrapping_sub(1)).is_some());
+        (is_plausible && has_moved).then_some(caller)
     }
 
     /// True also if the code can no longer be read.
@@ -216,10 +218,10 @@ impl<'a> Unwinder<'a> {
     }
 
     /// False if the call before `return_address` is to a function that makes no tail call.
-    pub fn may_jump_on(&mut self, return_address: u64) -> bool {
+    pub fn may_tail_call(&mut self, return_address: u64) -> bool {
         let (pc, module) = self.locate(return_address, true);
         let site = module.and_then(|module| self.call_site(module, pc));
-        !matches!(site, Some(CallSite::Direct { may_jump_on: false, .. }))
+        !matches!(site, Some(CallSite::Direct { may_tail_call: false, .. }))
     }
 
     /// The rule for the instruction at `value` or before it, and the addresses of its function.
@@ -242,7 +244,7 @@ impl<'a> Unwinder<'a> {
         let Some(module) = caller.module.filter(|_| !is_exempt) else { return true };
         match (self.call_site(module, caller.pc), &callee.function) {
             (Some(CallSite::NoCall), _) => false,
-            (Some(CallSite::Direct { target, may_jump_on: false }), Some(function)) => {
+            (Some(CallSite::Direct { target, may_tail_call: false }), Some(function)) => {
                 target.wrapping_add(caller.pc.bias) == function.start
             }
             _ => true,

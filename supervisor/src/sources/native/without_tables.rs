@@ -63,12 +63,17 @@ fn root_close_by(unwinder: &mut Unwinder, visit: &Visit) -> Option<Caller> {
         .map_while(|slot| Some((slot, unwinder.stack.guessed_word(slot, visit.stack_pointer)?)))
         .find(|&(_, value)| unwinder.mappings.find(value).is_some())?;
     let (pc, module) = unwinder.locate(value, true);
-    let rule = module?.unwinding()?.rule(pc.in_module());
-    let is_root = rule.map_or_else(
-        || matches!(module.and_then(|module| unwinder.inferred(module, pc)), Some(Inferred::Root)),
-        |rule| rule.is_root(),
-    );
-    let cfa = slot.checked_add(8).filter(|_| is_root && unwinder.follows_call(value))?;
+    let module = module?;
+    // The module's lock is released here, since `inferred` takes it again.
+    let rule = module.unwinding()?.rule(pc.in_module());
+    let is_root = match rule {
+        Some(rule) => rule.is_root(),
+        None => matches!(unwinder.inferred(module, pc), Some(Inferred::Root)),
+    };
+    let cfa = slot.checked_add(8)?;
+    if !is_root || !unwinder.follows_call(value) {
+        return None;
+    }
     Some(Caller { registers: UnwindRegisters::at(cfa, value), cfa, return_slot: Some(slot) })
 }
 

@@ -1,5 +1,6 @@
 //! One code object: its names, its lines, and how to tell that it is still the one at its address.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use forkline_formats::model::{CodeOrigin, Frame, Language, text};
@@ -16,6 +17,8 @@ const MAX_NAME_CHARS: usize = 256;
 const MAX_LINE_TABLE_BYTES: u64 = 4 << 20;
 /// Returns are looked for in this much bytecode. Missing one costs only a check on a frame that has just returned.
 const MAX_SEARCHED_BYTES: usize = 16 << 10;
+/// What a [`Code`] takes besides its tables.
+const ROUGH_FIXED_BYTES: usize = 1024;
 /// `CO_GENERATOR`, `CO_COROUTINE` and `CO_ASYNC_GENERATOR`.
 const GENERATOR_FLAGS: u32 = 0x20 | 0x80 | 0x200;
 
@@ -79,7 +82,8 @@ impl Code {
     pub fn read(
         memory: &dyn Memory,
         runtime: &Runtime,
-        (address, id): (u64, u64),
+        address: u64,
+        id: u64,
         shorten: impl FnOnce(&[u8]) -> String,
     ) -> Result<Self> {
         let layout = &runtime.layout;
@@ -143,7 +147,7 @@ impl Code {
     /// About how much of the supervisor's memory it takes.
     pub fn weight(&self) -> usize {
         let contents: usize = self.contents.iter().map(|(span, _)| span.len).sum();
-        1024 + contents + 8 * (self.lines.len() + self.references.len()) + 4 * self.returns.len()
+        ROUGH_FIXED_BYTES + contents + 8 * (self.lines.len() + self.references.len()) + 4 * self.returns.len()
     }
 
     /// Whether its source has the other's name or definition. Names are interned, so their addresses can be compared.
@@ -226,6 +230,8 @@ impl Code {
 
 /// The allocator keeps a link, or null, where a freed object had its reference count.
 fn is_freed(layout: &Layout, object: &[u8]) -> bool {
+    /// Too large for a count, and within user space.
+    const HEAP_ADDRESSES: Range<u64> = 1 << 40..1 << 47;
     let count = object.u64_at(0);
-    !layout.is_free_threaded() && (count == 0 || (1 << 40..1 << 47).contains(&count))
+    !layout.is_free_threaded() && (count == 0 || HEAP_ADDRESSES.contains(&count))
 }

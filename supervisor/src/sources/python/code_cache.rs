@@ -90,7 +90,7 @@ impl CodeCache {
         };
         self.last_id += 1;
         let shorten = |path: &[u8]| text::from_bytes(self.packages.shorten(self.tid, path));
-        let Some(code) = if_valid(Code::read(memory, runtime, (address, self.last_id), shorten))? else {
+        let Some(code) = if_valid(Code::read(memory, runtime, address, self.last_id, shorten))? else {
             return Ok(None);
         };
         self.weight += code.weight();

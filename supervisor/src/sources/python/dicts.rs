@@ -14,14 +14,21 @@ const DESCRIPTOR_MEMBER: usize = 24;
 const MEMBER_OFFSET: usize = 16;
 const FLAG_INLINE_VALUES: u64 = 1 << 2;
 const FLAG_MANAGED_DICT: u64 = 1 << 4;
+const DICT_KEYS_GENERAL: u8 = 0;
 
 /// The addresses of keys and their values.
 pub type Items = Vec<(u64, u64)>;
 
 pub fn items(objects: Objects, dict: u64) -> Result<Items> {
+    // `ma_keys`, which `ma_values` follows.
     let at = objects.layout.object_size + 16;
     let dict = objects.memory.bytes(dict, at + 16)?;
     entries(objects, dict.u64_at(at), dict.u64_at(at + 8))
+}
+
+/// An interpreter's `sys.modules`.
+pub fn loaded_modules(objects: Objects, interpreter: u64) -> Result<Items> {
+    items(objects, objects.memory.word(interpreter, objects.layout.interpreter.modules)?)
 }
 
 /// A module's dictionary.
@@ -57,7 +64,7 @@ pub fn values_of<const N: usize>(objects: Objects, items: &Items, keys: [&str; N
 pub fn attribute(objects: Objects, instance: u64, name: &str) -> Result<u64> {
     let Objects { memory, layout } = objects;
     attributes(objects, instance).and_then(|attributes| value_of(objects, &attributes, name)).or_else(|_| {
-        let class = memory.word(instance, layout.object_size - 8)?;
+        let class = objects.type_of(instance)?;
         let descriptor =
             value_of(objects, &items(objects, memory.word(class, layout.object_size + TYPE_DICT)?)?, name)?;
         let member = memory.word(descriptor, layout.object_size + DESCRIPTOR_MEMBER)?;
@@ -68,7 +75,7 @@ pub fn attribute(objects: Objects, instance: u64, name: &str) -> Result<u64> {
 /// What `vars(instance)` would hold. From 3.11 an instance has no dictionary until something asks for it.
 fn attributes(objects: Objects, instance: u64) -> Result<Items> {
     let Objects { memory, layout } = objects;
-    let class = memory.word(instance, layout.object_size - 8)?;
+    let class = objects.type_of(instance)?;
     let class_field = |offset| memory.word(class, layout.object_size + offset);
     let flags = class_field(TYPE_FLAGS)?;
     if layout.version < (3, 11) || flags & FLAG_MANAGED_DICT == 0 {
@@ -90,14 +97,17 @@ fn attributes(objects: Objects, instance: u64) -> Result<Items> {
 /// `values` is null unless the keys are shared.
 fn entries(objects: Objects, keys: u64, values: u64) -> Result<Items> {
     let Objects { memory, layout } = objects;
+    // A `PyDictKeysObject` has a header, a hash table of indexes, and then entries that end in a key and a value.
     let header = memory.bytes(keys, 40)?;
     let (count, entries_at, entry_size) = if layout.version >= (3, 11) {
-        let has_hashes = header.u8_at(10) == 0;
-        (header.u64_at(24), 32 + (1 << header.u8_at(9).min(40)), if has_hashes { 24 } else { 16 })
+        let (dk_log2_index_bytes, dk_kind, dk_nentries) = (header.u8_at(9), header.u8_at(10), header.u64_at(24));
+        let has_hashes = dk_kind == DICT_KEYS_GENERAL;
+        (dk_nentries, 32 + (1 << dk_log2_index_bytes.min(40)), if has_hashes { 24 } else { 16 })
     } else {
-        let slots = header.u64_at(8).min(1 << 31);
+        let (dk_size, dk_nentries) = (header.u64_at(8), header.u64_at(32));
+        let slots = dk_size.min(1 << 31);
         let index_size = 1 + u64::from(slots > 0xff) + 2 * u64::from(slots > 0xffff);
-        (header.u64_at(32), 40 + slots * index_size, 24)
+        (dk_nentries, 40 + slots * index_size, 24)
     };
     let count = count.min(MAX_ENTRIES) as usize;
     let entries = memory.bytes(keys.wrapping_add(entries_at), count * entry_size)?;

@@ -12,7 +12,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use super::interpreter::Interpreter;
 use super::memory::{ReadError, if_valid};
 use super::modules::{self, Module};
-use super::runtime::{Candidate, Failure, Runtime, TELLING_SYMBOL, no_interpreter, unsupported};
+use super::runtime::{Candidate, Failure, MARKER_SYMBOL, Runtime, no_interpreter, unsupported};
 use super::symbols::{self, DynamicSymbols, Symbols, Tables};
 use crate::logging::OrLog;
 use crate::sources::native::ProgramSymbols;
@@ -123,7 +123,7 @@ impl Finder {
         };
         match tables {
             Tables::Elf32 if is_likely => return Ok(Exports::Python32),
-            Tables::Dynamic(symbols) if symbols.find(TELLING_SYMBOL)?.is_some() => return Ok(Exports::Python(symbols)),
+            Tables::Dynamic(symbols) if symbols.find(MARKER_SYMBOL)?.is_some() => return Ok(Exports::Python(symbols)),
             // The address may have been reused since `maps` was read, so this is not remembered.
             Tables::NotElf => return Ok(Exports::Other),
             _ => {}
@@ -144,7 +144,7 @@ fn without_exports(process: Process, dir: &Dir, program: &Module) -> Result<Opti
     let addresses = program.addresses();
     let table = dir.open("exe", libc::O_RDONLY).and_then(|file| ProgramSymbols::read(file, addresses.start));
     match table.or_log(format_args!("read the symbols of {}", program.file_name())) {
-        Some(symbols) if symbols.find(TELLING_SYMBOL).is_some() => {
+        Some(symbols) if symbols.find(MARKER_SYMBOL).is_some() => {
             let candidate =
                 Candidate { memory: &process, symbols: &symbols, program_symbols: None, addresses, is_embedded: false };
             candidate.inspect().map(Some)

@@ -167,7 +167,7 @@ impl Interpreter {
             this.update_threads()?;
             let main = *this.threads.interpreters().last().ok_or(ReadError::Invalid)?;
             let objects = Objects { memory: &this.process, layout: &this.runtime.layout };
-            this.tasks.read(objects, (&this.runtime, &mut this.codes), main, &this.threads.addresses_in(main))
+            this.tasks.read(objects, &this.runtime, &mut this.codes, main, &this.threads.addresses_in(main))
         })
     }
 

@@ -62,11 +62,16 @@ impl Lines {
 
     /// From 3.11: only the first byte of an entry has its top bit set. It holds the entry's form and length.
     fn add_locations(&mut self, table: &[u8], mut line: u32) {
+        // The forms that move the line. The three one-line forms move it by 0, 1 and 2.
+        const ONE_LINE_0: u8 = 10;
+        const ONE_LINE_2: u8 = 12;
+        const NO_COLUMNS: u8 = 13;
+        const LONG: u8 = 14;
         let mut offset = 0_u32;
         for (at, &first) in table.iter().enumerate().filter(|&(_, &byte)| byte & 0x80 != 0) {
             let change = match (first >> 3) & 15 {
-                form @ 10..=12 => i32::from(form) - 10,
-                13 | 14 => signed_varint(&table[at + 1..]),
+                form @ ONE_LINE_0..=ONE_LINE_2 => i32::from(form - ONE_LINE_0),
+                NO_COLUMNS | LONG => signed_varint(&table[at + 1..]),
                 _ => 0,
             };
             line = line.wrapping_add_signed(change);

@@ -10,7 +10,8 @@
 //! | Try again if it was | `stack_reader`, `search` |
 //! | See whether it is collecting garbage | `collector` |
 //! | List asyncio's tasks | `tasks` |
-//! | Name frames, threads and workers | `code`, `code_cache`, `lines`, `paths`, `objects`, `dicts`, `thread_names`, `worker_name` |
+//! | Name frames | `code`, `code_cache`, `lines`, `paths`, `objects` |
+//! | Name threads and workers | `dicts`, `thread_names`, `worker_name` |
 //!
 //! Nothing that is read is trusted: any pointer may be stale, and any length wrong.
 

@@ -32,6 +32,11 @@ struct Characters {
 }
 
 impl Objects<'_> {
+    /// The address of the object's type.
+    pub fn type_of(&self, address: u64) -> Result<u64> {
+        self.memory.word(address, self.layout.object_size - 8)
+    }
+
     /// A `str` as UTF-8. What `surrogateescape` made of other bytes becomes those bytes again.
     pub fn string(&self, address: u64) -> Result<Decoded> {
         if self.layout.version.0 == 2 {

@@ -12,6 +12,8 @@ const SPARE_PLACES: usize = 64;
 const SPARE_REGIONS: usize = 6;
 /// How much of the data stack to copy above its top, for the calls that may be made before the next snapshot.
 const HEADROOM: u64 = 768;
+/// The copy shrinks by no more than this with each snapshot, since a stack soon grows again.
+const MAX_SHRINK: u64 = 32;
 /// A chunk has 16 KiB, unless one frame needs more.
 const MAX_CHUNK_BYTES: u64 = 64 << 10;
 /// For how many samples after one in a generator the thread state is copied first.
@@ -67,19 +69,30 @@ impl Plan {
     pub fn update(&mut self, snapshot: &Snapshot) {
         let last = self.chunk;
         self.chunk = snapshot.data_stack().and_then(|stack| {
-            // The copy shrinks slowly, since a stack soon grows again.
             let last_len = last.filter(|last| last.start == stack.chunk).map_or(0, |last| last.len as u64);
-            let len = stack.top.checked_sub(stack.chunk)?.saturating_add(HEADROOM).max(last_len.saturating_sub(32));
+            let len =
+                stack.top.checked_sub(stack.chunk)?.saturating_add(HEADROOM).max(last_len.saturating_sub(MAX_SHRINK));
             let len = len.min(stack.limit.checked_sub(stack.chunk)?).min(MAX_CHUNK_BYTES);
             (len > 0).then_some(Span::new(stack.chunk, len as usize))
         });
+        let is_outside_chunk = |&address: &u64| !self.chunk.is_some_and(|chunk| chunk.contains(address));
         let mut seen = FxHashSet::default();
-        let mut is_new =
-            |&address: &u64| !self.chunk.is_some_and(|chunk| chunk.contains(address)) && seen.insert(address);
-        let mut places = Vec::from_iter(snapshot.used().iter().copied().filter(&mut is_new));
+        let mut places = Vec::new();
+        for address in snapshot.used().iter().copied().filter(is_outside_chunk) {
+            if seen.insert(address) {
+                places.push(address);
+            }
+        }
         self.used_count = places.len();
-        let mapped = self.places.iter().copied().filter(|&place| snapshot.copied_frame(Pass::First, place).is_some());
-        places.extend(mapped.filter(is_new).take(SPARE_PLACES));
+        // Earlier places stay as spares while they are mapped.
+        for address in self.places.iter().copied().filter(is_outside_chunk) {
+            if places.len() == self.used_count + SPARE_PLACES {
+                break;
+            }
+            if snapshot.copied_frame(Pass::First, address).is_some() && seen.insert(address) {
+                places.push(address);
+            }
+        }
         self.places = places;
     }
 }

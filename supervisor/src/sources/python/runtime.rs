@@ -10,7 +10,7 @@ use super::memory::{Fields, Memory, ReadError};
 use super::symbols::{Symbol, Symbols};
 
 /// Every version exports it, and nothing else does.
-pub const TELLING_SYMBOL: &str = "Py_GetVersion";
+pub const MARKER_SYMBOL: &str = "Py_GetVersion";
 /// `Py_Version` came with 3.11. An earlier version is told by the newest of these functions and types that it has.
 const FIRST_EXPORTS: [(Version, &str); 10] = [
     ((3, 10), "PyGC_Enable"),

@@ -14,6 +14,8 @@ use super::threads::Identity;
 /// After this many frames a stack is taken to be deep, and the pages below each new one in its chunk are read with it.
 const DEEP_FRAMES: usize = 48;
 const PAGES_AT_ONCE: u64 = 8;
+/// With five levels of page tables, an address has 57 bits.
+const USER_ADDRESSES: Range<u64> = PAGE..1 << 57;
 
 /// The newest chunk of a thread's data stack, on which frames other than generators' lie end to end from 3.11.
 #[derive(Clone, Copy)]
@@ -48,25 +50,25 @@ pub struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     pub fn take(memory: &'a dyn Memory, layout: &'a Layout, state_address: u64, plan: &Plan) -> Result<Self> {
         let regions = plan.regions(layout);
-        let (state, count) = ([Span::new(state_address, layout.thread.size())], regions.len());
+        let state = [Span::new(state_address, layout.thread.size())];
         let mut spans = [&state[..], &regions, &state, &regions].concat();
         let first = plan.first();
+        // The kernel copies in order, so the chunk trades places with the state for the read only.
         let index_of_first = usize::from(first == First::DataStack);
         spans.swap(0, index_of_first);
         let mut copies = Copies::read(memory, &spans)?;
         copies.swap(0, index_of_first);
-        let (late_pages, used, chunk) = (FxHashMap::default(), Vec::with_capacity(32), plan.chunk);
         let mut snapshot = Self {
             memory,
             layout,
             state_address,
             first,
             copies,
-            region_count: count,
-            chunk,
-            late_pages,
+            region_count: regions.len(),
+            chunk: plan.chunk,
+            late_pages: FxHashMap::default(),
             chunks: None,
-            used,
+            used: Vec::with_capacity(32),
         };
         for pass in [Pass::First, Pass::Second] {
             snapshot.copies.sort(snapshot.regions(pass));
@@ -161,7 +163,7 @@ impl<'a> Snapshot<'a> {
 
     /// A frame's or a `cframe`'s bytes from the first pass, or else from a new read. The next plan will have it.
     pub fn place(&mut self, address: u64) -> Result<&[u8]> {
-        if !address.is_multiple_of(8) || !(PAGE..1 << 57).contains(&address) {
+        if !address.is_multiple_of(8) || !USER_ADDRESSES.contains(&address) {
             return Err(ReadError::Invalid);
         }
         if self.copied(Pass::First, address).or_else(|| self.late(address)).is_none() {

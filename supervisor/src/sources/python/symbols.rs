@@ -6,8 +6,23 @@ use super::memory::{Fields, Memory, PAGE, ReadError, Result};
 use super::modules::Module;
 use crate::sources::native::ProgramSymbols;
 
+/// In `Elf64_Ehdr`.
+const E_PHOFF: usize = 32;
+const E_PHNUM: usize = 56;
+/// In `Elf64_Phdr`.
+const P_TYPE: usize = 0;
+const P_OFFSET: usize = 8;
+const P_VADDR: usize = 16;
+const P_FILESZ: usize = 32;
 const PROGRAM_HEADER_BYTES: usize = 56;
+/// In `Elf64_Sym`.
+const ST_NAME: usize = 0;
+const ST_SHNDX: usize = 6;
+const ST_VALUE: usize = 8;
+const ST_SIZE: usize = 16;
 const SYMBOL_BYTES: u64 = 24;
+
+const MAX_PROGRAM_HEADERS: usize = 256;
 const MAX_DYNAMIC_BYTES: u64 = 16 << 10;
 /// Linkers aim at a few symbols for each bucket.
 const MAX_CHAIN: usize = 256;
@@ -58,17 +73,18 @@ pub fn open<'a>(memory: &'a dyn Memory, module: &Module) -> Result<Tables<'a>> {
         [0x7f, b'E', b'L', b'F', 1] => return Ok(Tables::Elf32),
         _ => return Ok(Tables::NotElf),
     }
-    let count = usize::from(u16::from_le_bytes(page.array_at(56))).min(256);
-    let headers = memory.bytes(base.wrapping_add(page.u64_at(32)), count * PROGRAM_HEADER_BYTES)?;
-    let header = |kind: ProgramType| headers.chunks(PROGRAM_HEADER_BYTES).find(|header| header.u32_at(0) == kind.0);
-    let bias = base.wrapping_sub(header(PT_LOAD).ok_or(ReadError::Invalid)?.u64_at(16) & !(PAGE - 1));
+    let count = usize::from(u16::from_le_bytes(page.array_at(E_PHNUM))).min(MAX_PROGRAM_HEADERS);
+    let headers = memory.bytes(base.wrapping_add(page.u64_at(E_PHOFF)), count * PROGRAM_HEADER_BYTES)?;
+    let header =
+        |kind: ProgramType| headers.chunks(PROGRAM_HEADER_BYTES).find(|header| header.u32_at(P_TYPE) == kind.0);
+    let bias = base.wrapping_sub(header(PT_LOAD).ok_or(ReadError::Invalid)?.u64_at(P_VADDR) & !(PAGE - 1));
     let Some(dynamic) = header(PT_DYNAMIC) else { return Ok(Tables::Absent) };
-    let (file_offset, address) = (dynamic.u64_at(8), bias.wrapping_add(dynamic.u64_at(16)));
+    let (file_offset, address) = (dynamic.u64_at(P_OFFSET), bias.wrapping_add(dynamic.u64_at(P_VADDR)));
     let mapping = module.mappings.iter().find(|mapping| mapping.addresses.contains(&address));
     if mapping.is_none_or(|mapping| mapping.offset.wrapping_add(address - mapping.addresses.start) != file_offset) {
         return Err(ReadError::Invalid);
     }
-    let entries = memory.bytes(address, dynamic.u64_at(32).min(MAX_DYNAMIC_BYTES) as usize)?;
+    let entries = memory.bytes(address, dynamic.u64_at(P_FILESZ).min(MAX_DYNAMIC_BYTES) as usize)?;
     let pointer = |tag: DynamicTag| {
         let mut entries = entries.chunks(16).take_while(|entry| entry.u64_at(0) != 0);
         let value = entries.find(|entry| entry.u64_at(0) == tag.0 as u64)?.u64_at(8);
@@ -139,8 +155,9 @@ impl DynamicSymbols<'_> {
     fn defined(&self, index: u32, name: &str) -> Result<Option<Symbol>> {
         let address = self.symbols.wrapping_add(SYMBOL_BYTES * u64::from(index));
         let symbol = self.memory.bytes(address, SYMBOL_BYTES as usize)?;
-        let found = self.memory.bytes_up_to(self.names.wrapping_add(symbol.u32_at(0).into()), name.len() + 1)?;
-        let is_match = found.strip_suffix(b"\0") == Some(name.as_bytes()) && symbol.array_at(6) != [0, 0];
-        Ok(is_match.then(|| Symbol { address: self.bias.wrapping_add(symbol.u64_at(8)), size: symbol.u64_at(16) }))
+        let found = self.memory.bytes_up_to(self.names.wrapping_add(symbol.u32_at(ST_NAME).into()), name.len() + 1)?;
+        let is_match = found.strip_suffix(b"\0") == Some(name.as_bytes()) && symbol.array_at(ST_SHNDX) != [0, 0];
+        Ok(is_match
+            .then(|| Symbol { address: self.bias.wrapping_add(symbol.u64_at(ST_VALUE)), size: symbol.u64_at(ST_SIZE) }))
     }
 }

@@ -2,7 +2,7 @@
 
 use forkline_formats::model::text;
 
-use super::dicts::{attribute, items, module_globals, value_of};
+use super::dicts::{attribute, items, loaded_modules, module_globals, value_of};
 use super::memory::{Result, if_valid};
 use super::objects::Objects;
 
@@ -10,11 +10,10 @@ const MAX_NAME_CHARS: usize = 256;
 
 /// Each name with its thread's `pthread_t`, from `sys.modules["threading"]._active`.
 pub fn read(objects: Objects, interpreter: u64) -> Result<Vec<(u64, String)>> {
-    let Objects { memory, layout } = objects;
-    if layout.version < (3, 6) {
+    if objects.layout.version < (3, 6) {
         return Ok(Vec::new());
     }
-    let modules = items(objects, memory.word(interpreter, layout.interpreter.modules)?)?;
+    let modules = loaded_modules(objects, interpreter)?;
     let threading = value_of(objects, &modules, "threading")?;
     let globals = module_globals(objects, threading)?;
     let mut names = Vec::new();

@@ -63,7 +63,9 @@ impl Walker<'_> {
             links.push(link);
         }
         links.reverse();
-        mark_unwound(&mut links, self.runtime.layout.frame.liveness);
+        if has_stack_top {
+            mark_unwound(&mut links);
+        }
         // Where there are shims, every stack begins with one.
         if self.runtime.layout.version >= (3, 12) && root != Root::TooDeep {
             let begins_with_shim = links.first().is_none_or(|link| link.raw.is_shim());
@@ -174,14 +176,14 @@ impl Walker<'_> {
 /// From 3.11 to 3.13 a frame that an exception ended stays above the top of the data stack, and looks like one that is
 /// making a call. If it is the innermost, and its caller is running code of its own, it is taken to be such a frame.
 /// So is any frame that was called inline by one that is running, since a caller of that kind stops.
-fn mark_unwound(links: &mut [Link], liveness: Liveness) {
-    for at in (1..links.len()).filter(|_| matches!(liveness, Liveness::StackTop(_))) {
+fn mark_unwound(links: &mut [Link]) {
+    for at in 1..links.len() {
         let (caller, callee) = (&links[at - 1], &links[at]);
         let is_inline = caller.code_id != 0 && callee.raw.is_on_data_stack() && !callee.raw.is_entry;
         links[at].is_live &= !(is_inline && caller.raw.mark == Mark::Running && callee.raw.mark == Mark::Unknown);
     }
     let mut functions = links.iter_mut().rev().filter(|link| link.code_id != 0);
-    if let (Liveness::StackTop(_), Some(last), Some(caller)) = (liveness, functions.next(), functions.next()) {
+    if let (Some(last), Some(caller)) = (functions.next(), functions.next()) {
         let is_ambiguous = last.raw.is_on_data_stack() && last.raw.mark == Mark::Unknown;
         last.is_live &= !(is_ambiguous && caller.raw.mark == Mark::Running);
     }

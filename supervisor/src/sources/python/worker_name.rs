@@ -2,7 +2,7 @@
 
 use forkline_formats::model::text;
 
-use super::dicts::{Items, attribute, items, module_globals, value_of, values_of};
+use super::dicts::{Items, attribute, items, loaded_modules, module_globals, value_of, values_of};
 use super::memory::{ReadError, Result};
 use super::objects::Objects;
 
@@ -31,11 +31,10 @@ pub struct WorkerName {
 
 impl WorkerName {
     pub fn read(&mut self, objects: Objects, interpreter: u64) -> Option<String> {
-        let Objects { memory, layout } = objects;
-        if layout.version < (3, 6) {
+        if objects.layout.version < (3, 6) {
             return None;
         }
-        let loaded = items(objects, memory.word(interpreter, layout.interpreter.modules).ok()?).ok()?;
+        let loaded = loaded_modules(objects, interpreter).ok()?;
         if self.module_count != loaded.len() {
             self.modules = values_of(objects, &loaded, SOURCES.map(|(name, _)| name)).ok()?;
             self.module_count = loaded.len();

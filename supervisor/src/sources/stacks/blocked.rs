@@ -41,7 +41,8 @@ impl BlockedProgram {
     pub fn read(
         &mut self,
         call: &SystemCall,
-        (tid, inner_tid): (Pid, u32),
+        tid: Pid,
+        inner_tid: u32,
         effort: Effort,
         BlockedTools { tools, links }: &mut BlockedTools,
     ) -> Option<(Blocked, bool)> {

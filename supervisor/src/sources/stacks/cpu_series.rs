@@ -25,7 +25,7 @@ pub struct CpuSeries {
     has_lost_samples: bool,
     has_outgrown_copy: bool,
     switch_limit: SwitchLimit,
-    /// Its event has been closed for the limit's sake.
+    /// Its event has been closed because `switch_limit` was exceeded.
     is_resting: bool,
     latest: Time,
     pub recent: RecentSamples,
@@ -33,7 +33,6 @@ pub struct CpuSeries {
 
 impl CpuSeries {
     pub fn new(tid: Pid) -> Self {
-        let recent = RecentSamples::default();
         Self {
             tid,
             sampler: None,
@@ -45,7 +44,7 @@ impl CpuSeries {
             switch_limit: SwitchLimit::default(),
             is_resting: false,
             latest: 0,
-            recent,
+            recent: RecentSamples::default(),
         }
     }
 
@@ -85,8 +84,10 @@ impl CpuSeries {
         self.next_try = now + RETRY_INTERVAL;
         if let Some(sampler) = context.native.start_sampling(self.tid, tools) {
             self.cover_rest(cpu_ns, 0, now, context);
+            self.sampler = Some(sampler);
+            self.next_try = 0;
             // The thread has run on since `cpu_ns` was read.
-            (self.sampler, self.next_try, self.has_lost_samples) = (Some(sampler), 0, true);
+            self.has_lost_samples = true;
         }
     }
 
@@ -151,12 +152,13 @@ impl CpuSeries {
         let mut stack = native_only(&native);
         stack.extend(is_in_kernel.then(|| Part::Named(KERNEL.clone())));
         let time = (monotonic.as_nanos() as u64).saturating_sub(context.tools.clock.origin_monotonic_ns());
-        (self.latest, self.covered_ns) = (self.latest.max(time), self.covered_ns + cpu_ns);
+        self.latest = self.latest.max(time);
+        self.covered_ns += cpu_ns;
         self.switch_limit.remember(&stack, cpu_ns);
         context.out.sample(self.tid, self.latest, Measure::Cpu(cpu_ns), stack);
         if let Some(interpreter) = context.python.interpreter() {
             let start = registers.get(UnwindRegisters::STACK_POINTER).unwrap_or(0);
-            self.recent.add(RecentSample::new(native, is_in_kernel, (start, &bytes), Some(interpreter)));
+            self.recent.add(RecentSample::new(native, is_in_kernel, start, &bytes, Some(interpreter)));
         }
     }
 
@@ -164,6 +166,7 @@ impl CpuSeries {
     pub fn catch_up(&mut self, cpu_ns: Option<u64>, now: Time, context: &mut Context) {
         let (threshold, pending) = match &self.sampler {
             Some(ThreadSampler::Perf(event)) => (3 * event.period_ns, event.period_ns),
+            // Ten periods, and at least 100 ms: a late copy stands for all the time since the last one anyway.
             Some(ThreadSampler::Interrupts) => (100 * MS.max(context.tools.cpu_period_ns() / 10), 0),
             None if self.is_resting => (3 * MS, 0),
             None => (20 * MS, 0),
@@ -187,7 +190,9 @@ impl CpuSeries {
         if is_in_kernel {
             self.switch_limit.remember(&stack, rest);
         }
-        (self.latest, self.covered_ns, self.has_lost_samples) = (self.latest.max(now), self.covered_ns + rest, false);
+        self.latest = self.latest.max(now);
+        self.covered_ns += rest;
+        self.has_lost_samples = false;
         context.out.sample(self.tid, self.latest, Measure::Cpu(rest), stack);
     }
 }

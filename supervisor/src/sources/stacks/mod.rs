@@ -12,7 +12,7 @@ mod blocked;
 mod cpu_series;
 mod cpu_share;
 pub mod dump;
-mod hand_over;
+mod forward;
 mod join;
 mod messages;
 mod naming;
@@ -68,12 +68,21 @@ pub fn start(clock: Clock, options: StackOptions, tracer: &TracerHandle, links: 
     let (commands, inbox) = mpsc::channel();
     let (unnamed, to_name) = mpsc::sync_channel(QUEUED_BATCHES);
     let (named, batches) = mpsc::sync_channel(QUEUED_BATCHES);
-    let (cpu, woken) = (options.native.map(|options| CpuSampler::new(options, tracer.clone())), wake.clone());
+    let cpu = options.native.map(|options| CpuSampler::new(options, tracer.clone()));
+    let woken = wake.clone();
     let links = links.clone();
     spawn("naming", move || naming::run(&to_name, &named))?;
     spawn("stacks", move || Sampler::new(clock, options, cpu, links, unnamed).run(&inbox, &woken))?;
-    let (ending, new_programs) = Default::default();
-    Ok(Box::new(StackSource { clock, commands, wake, batches, early: None, ending, new_programs, last_mark: 0 }))
+    Ok(Box::new(StackSource {
+        clock,
+        commands,
+        wake,
+        batches,
+        early: None,
+        ending: FxHashSet::default(),
+        new_programs: FxHashSet::default(),
+        last_mark: 0,
+    }))
 }
 
 struct StackSource {
@@ -109,8 +118,10 @@ impl StackSource {
     fn take(&mut self, batch: Batch<Stack>, sink: &mut dyn Sink) {
         for report in batch.reports {
             match report.item {
-                Item::Note(Note::Done) => drop(self.ending.remove(&report.id)),
-                _ => hand_over::report(report, sink),
+                Item::Note(Note::Done) => {
+                    self.ending.remove(&report.id);
+                }
+                _ => forward::report(report, sink),
             }
         }
     }
@@ -129,7 +140,8 @@ impl Source for StackSource {
 
     /// A short program would be half over by the sampler's next round.
     fn on_caught_up(&mut self) {
-        if self.new_programs.drain().count() > 0 {
+        if !self.new_programs.is_empty() {
+            self.new_programs.clear();
             self.wake_sampler();
         }
     }

@@ -29,8 +29,7 @@ impl NativeTools {
 
     pub fn syscall_frame(&mut self, number: u32) -> Option<Arc<Frame>> {
         let call = syscalls::Sysno::new(number as usize)?;
-        let new = || Frame::native(format!("sys_{}", call.name()), Frame::KERNEL).into();
-        Some(self.syscall_frames.entry(call).or_insert_with(new).clone())
+        Some(self.syscall_frames.entry(call).or_insert_with(|| syscall_frame(call)).clone())
     }
 }
 
@@ -71,6 +70,10 @@ impl NativeProgram {
     pub fn unwind_in_place(&mut self, registers: UnwindRegisters, tools: &mut NativeTools) -> NativeStack {
         self.space.unwind(&mut tools.modules, registers, &[])
     }
+}
+
+pub fn syscall_frame(call: syscalls::Sysno) -> Arc<Frame> {
+    Frame::native(format!("sys_{}", call.name()), Frame::KERNEL).into()
 }
 
 pub fn native_only(stack: &NativeStack) -> UnnamedStack {

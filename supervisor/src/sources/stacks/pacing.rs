@@ -2,11 +2,10 @@
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::time::Duration;
 
 use forkline_formats::Time;
-use nix::time::ClockId;
 
+use crate::sources::budget::own_cpu_time;
 use crate::sources::cpu::CPUS;
 
 /// The share of a CPU that rounds may take: this for every 100 Hz that were asked for, and this for each CPU that the
@@ -19,11 +18,15 @@ const FIRST_LOOK_SHARE: f64 = 0.05;
 const FIRST_LOOK_BURST_NS: f64 = 100e6;
 /// Between rounds while the whole tree is idle.
 const REST_NS: Time = 40_000_000;
-/// How many idle processes are looked at in a round if none can be running, and if some may be.
-const IDLE_LOOKS: (usize, usize) = (8, 64);
+/// How many idle processes are looked at in a round if none of them can be running.
+const MIN_IDLE_LOOKS: usize = 8;
+/// The same if some may be.
+const MAX_IDLE_LOOKS: usize = 64;
+/// A round's cost is a moving average over about this many rounds.
+const SMOOTHED_ROUNDS: f64 = 32.0;
 
 pub fn own_cpu_ns() -> u64 {
-    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(0, |time| Duration::from(time).as_nanos() as u64)
+    own_cpu_time().as_nanos() as u64
 }
 
 pub struct Rounds {
@@ -42,7 +45,7 @@ impl Rounds {
 
     /// Intervals are random, since a fixed one would keep step with any work that repeats.
     pub fn plan_next(&mut self, began: Time, cost_ns: u64, running_threads: usize) {
-        self.cost_ns += (cost_ns as f64 - self.cost_ns) / 32.0;
+        self.cost_ns += (cost_ns as f64 - self.cost_ns) / SMOOTHED_ROUNDS;
         let share = SHARE_PER_100_HZ * (self.frequency / 100.0).max(1.0)
             + SHARE_PER_BUSY_CPU * running_threads.min(*CPUS) as f64;
         let period = (1e9 / self.frequency).max(self.cost_ns / share.min(MAX_SHARE));
@@ -71,10 +74,12 @@ impl IdleLooks {
 
     /// How many of the `idle` processes to look at. A few always are, since one may have run and blocked again.
     pub fn allowed(&self, idle: usize, running_threads: usize) -> usize {
+        // The sampler itself is the one more.
         let are_all_known = || self.runnable_threads().is_some_and(|count| (1..=running_threads + 1).contains(&count));
-        idle.min(if idle <= IDLE_LOOKS.0 || are_all_known() { IDLE_LOOKS.0 } else { IDLE_LOOKS.1 })
+        idle.min(if idle <= MIN_IDLE_LOOKS || are_all_known() { MIN_IDLE_LOOKS } else { MAX_IDLE_LOOKS })
     }
 
+    /// The 3 of `0.10 0.20 0.30 3/456 789`.
     fn runnable_threads(&self) -> Option<usize> {
         let mut line = [0; 128];
         let len = self.loadavg.as_ref()?.read_at(&mut line, 0).ok()?;

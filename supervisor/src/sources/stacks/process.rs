@@ -30,7 +30,7 @@ pub struct SampledProcess {
     cpu_clock: Option<ClockId>,
     /// At the last look, if there has been one.
     cpu_ns: Option<u64>,
-    /// It is not started afresh again before this.
+    /// Until then, signs of an exec that nobody has reported are ignored.
     next_restart: Time,
     totals_due: Time,
 }
@@ -118,6 +118,7 @@ impl SampledProcess {
             }
         });
         if now >= self.next_restart && self.threads.active().any(|(_, thread)| thread.may_have_execed_unseen(now)) {
+            // The recording knows of no new program, so the reports keep the start of the old one.
             let start = self.program.start;
             self.exec(now, tools, reports);
             (self.program.start, self.next_restart) = (start, now + RESTART_INTERVAL);
@@ -132,14 +133,14 @@ impl SampledProcess {
     pub fn read_event(&mut self, tid: Pid, has_ended: bool, tools: &mut Tools, reports: &mut Reports) {
         let Some(thread) = self.threads.get_mut(tid) else { return };
         let now = tools.clock.now();
-        self.program.with(tools, reports, |context| match has_ended {
-            true => thread.cpu.stop(None, now, context),
-            false => thread.cpu.read_event(context),
+        self.program.with(tools, reports, |context| {
+            if has_ended { thread.cpu.stop(None, now, context) } else { thread.cpu.read_event(context) }
         });
     }
 
     pub fn add_copy(&mut self, copy: StackCopy, tools: &mut Tools, reports: &mut Reports) {
-        let (period_ns, Some(thread)) = (tools.cpu_period_ns(), self.threads.get_mut(copy.tid)) else { return };
+        let Some(thread) = self.threads.get_mut(copy.tid) else { return };
+        let period_ns = tools.cpu_period_ns();
         self.program.with(tools, reports, |context| thread.cpu.add_copy(copy, period_ns, context));
     }
 

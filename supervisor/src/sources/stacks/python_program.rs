@@ -21,7 +21,8 @@ const FAILURE_GRACE: Time = 500 * MS;
 const FIRST_RETRY_DELAY: Time = MS;
 const MAX_RETRIES: u32 = 9;
 /// A new thread's name is looked for often, and then less and less.
-const NAME_INTERVALS: (Time, Time) = (5 * MS, 1000 * MS);
+const MIN_NAME_INTERVAL: Time = 5 * MS;
+const MAX_NAME_INTERVAL: Time = 1000 * MS;
 
 pub enum Read {
     Stack(PythonStack),
@@ -39,13 +40,15 @@ pub struct PythonProgram {
     /// How many searches in a row could not be finished.
     retries: u32,
     failing_since: Option<Time>,
-    /// Its forks have the same.
-    unsupported: Option<PythonGap>,
+    /// It has a Python that cannot be read, so it is not searched again.
+    is_unsupported: bool,
     /// When to read the threads' names next, if any has run since the last time.
     names_due: Option<Time>,
     name_interval: Time,
-    /// The CPU time of its Python threads while they had no CPU samples, and the part of that in long native calls.
-    unsampled_ns: (u64, u64),
+    /// The CPU time of its Python threads while they had no CPU samples.
+    unsampled_ns: u64,
+    /// The part of that in long native calls.
+    unsampled_native_ns: u64,
     tasks: TaskSeries,
 }
 
@@ -70,7 +73,7 @@ impl PythonProgram {
         if self.interpreter.is_some() {
             self.names_due.get_or_insert(now + self.name_interval);
             self.tasks.note_activity(now);
-        } else if self.unsupported.is_none() {
+        } else if !self.is_unsupported {
             self.search_due.get_or_insert(now + if is_first { 0 } else { (age / 4).min(LONGEST_PAUSE) });
         }
     }
@@ -108,8 +111,8 @@ impl PythonProgram {
                 }
             }
             Err(gap @ PythonGap::Unsupported(_)) => {
-                out.note(Note::PythonGap(Some(gap.clone())));
-                self.unsupported = Some(gap);
+                out.note(Note::PythonGap(Some(gap)));
+                self.is_unsupported = true;
             }
             // A process that has given up its memory is only waiting to be reaped.
             Err(_) if process.dir().rss_bytes().is_none() => {}
@@ -134,7 +137,8 @@ impl PythonProgram {
         let error = match interpreter.stack(inner_tid) {
             Ok(None) => return Read::NoFrames,
             Ok(Some(stack)) => {
-                (totals.python_reads, self.failing_since) = (totals.python_reads + 1, None);
+                totals.python_reads += 1;
+                self.failing_since = None;
                 if !self.tasks.is_wanted && stack.is_in_event_loop() {
                     self.tasks.is_wanted = true;
                     self.tasks.note_activity(now);
@@ -166,7 +170,7 @@ impl PythonProgram {
         let Some((_, interpreter)) = self.names_due.take_if(|due| *due <= now).zip(self.interpreter.as_mut()) else {
             return Vec::new();
         };
-        self.name_interval = (2 * self.name_interval).clamp(NAME_INTERVALS.0, NAME_INTERVALS.1);
+        self.name_interval = (2 * self.name_interval).clamp(MIN_NAME_INTERVAL, MAX_NAME_INTERVAL);
         let names = interpreter.thread_names();
         if let Some(name) = interpreter.worker_name() {
             out.note(Note::WorkerName(name));
@@ -189,8 +193,7 @@ impl PythonProgram {
     }
 
     pub fn is_gil_wait(&self, call: &SystemCall) -> bool {
-        i64::from(call.number) == libc::SYS_futex
-            && self.interpreter.as_ref().is_some_and(|it| it.is_gil(call.arguments[0]))
+        self.interpreter.as_ref().is_some_and(|interpreter| is_gil_wait(call, interpreter))
     }
 
     pub fn has_eval_frame(&self, stack: &NativeStack) -> bool {
@@ -198,16 +201,21 @@ impl PythonProgram {
     }
 
     pub fn count_cpu(&mut self, ns: u64, is_in_native_call: bool) {
-        self.unsampled_ns.0 += ns;
-        self.unsampled_ns.1 += if is_in_native_call { ns } else { 0 };
+        self.unsampled_ns += ns;
+        self.unsampled_native_ns += if is_in_native_call { ns } else { 0 };
     }
 
     /// The CPU time of long native calls that had no samples. A short loop is at one instruction by chance now and
     /// then, so it counts only if it is most of the time.
     pub fn take_unsampled_ns(&mut self) -> u64 {
-        let (all, in_native_calls) = std::mem::take(&mut self.unsampled_ns);
+        let all = std::mem::take(&mut self.unsampled_ns);
+        let in_native_calls = std::mem::take(&mut self.unsampled_native_ns);
         if 2 * in_native_calls > all { in_native_calls } else { 0 }
     }
+}
+
+pub fn is_gil_wait(call: &SystemCall, interpreter: &Interpreter) -> bool {
+    i64::from(call.number) == libc::SYS_futex && interpreter.is_gil(call.arguments[0])
 }
 
 /// A leader that has exited shows no memory, so this may switch to another thread.

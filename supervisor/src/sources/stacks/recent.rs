@@ -50,7 +50,8 @@ impl RecentSample {
     pub fn new(
         native: NativeStack,
         is_in_kernel: bool,
-        (start, copy): (u64, &[u8]),
+        start: u64,
+        copy: &[u8],
         interpreter: Option<&Interpreter>,
     ) -> Self {
         let eval = native.frames.iter().find(|frame| interpreter.is_some_and(|it| it.is_eval(frame.pc)));
@@ -90,6 +91,11 @@ impl RecentSamples {
     }
 }
 
+/// Where a frame has its return address and its caller's registers.
+fn saved_words(frame: &NativeFrame) -> Range<u64> {
+    frame.cfa.saturating_sub(SAVED_BYTES).max(frame.stack_pointer)..frame.cfa
+}
+
 /// A native call that an eval loop was making in a sample.
 struct Call<'a> {
     sample: &'a RecentSample,
@@ -109,7 +115,7 @@ impl<'a> Call<'a> {
     }
 
     fn start(&self) -> u64 {
-        self.callees[0].cfa.saturating_sub(SAVED_BYTES).max(self.callees[0].stack_pointer)
+        saved_words(&self.callees[0]).start
     }
 
     /// The return addresses say which function was called. The words that point to Python's instruction say from where.
@@ -120,8 +126,8 @@ impl<'a> Call<'a> {
         if !self.callees.iter().all(|callee| is_same(callee.cfa.wrapping_sub(WORD))) {
             return false;
         }
-        let saved = |callee: &NativeFrame| callee.cfa.saturating_sub(SAVED_BYTES).max(callee.stack_pointer)..callee.cfa;
-        let ranges = self.callees.iter().map(saved).chain(std::iter::once(self.eval.stack_pointer..self.eval.cfa));
+        let ranges =
+            self.callees.iter().map(saved_words).chain(std::iter::once(self.eval.stack_pointer..self.eval.cfa));
         let addresses =
             ranges.flat_map(|range| range.step_by(WORD as usize)).take((MAX_COMPARED_BYTES / WORD) as usize);
         let is_mark = |&address: &u64| now.word(address).is_some_and(|word| python.is_marked_by(word));

@@ -92,7 +92,7 @@ impl Sampler {
                 if matches!(command, Command::Stop) {
                     return;
                 }
-                self.obey(command);
+                self.handle(command);
             }
             if self.is_window_open {
                 self.round_if_due();
@@ -158,7 +158,7 @@ impl Sampler {
         }
     }
 
-    fn obey(&mut self, command: Command) {
+    fn handle(&mut self, command: Command) {
         let (tools, reports) = (&mut self.tools, &mut self.output.reports);
         match command {
             Command::Birth { id, pid, time, origin, parent } => self.add(id, pid, time, origin, parent),
@@ -166,7 +166,9 @@ impl Sampler {
                 if let Some(process) = self.processes.get_mut(&id) {
                     process.exec(time, tools, reports);
                     self.queues.active.remove(&id);
-                    self.queues.new.extend(self.is_window_open.then_some((id, time)));
+                    if self.is_window_open {
+                        self.queues.new.push_back((id, time));
+                    }
                 }
             }
             Command::Dying { id, dying } => {
@@ -197,15 +199,19 @@ impl Sampler {
         let cpu_before = (self.is_window_open && origin != Origin::Attached).then_some(0);
         let process = SampledProcess::new(id, pid, time, cpu_before, parent.map(|parent| &**parent));
         self.processes.insert(id, Box::new(process));
-        self.queues.new.extend((self.is_window_open && origin == Origin::Fork).then_some((id, time)));
+        if self.is_window_open && origin == Origin::Fork {
+            self.queues.new.push_back((id, time));
+        }
     }
 
     fn set_window(&mut self, is_open: bool, time: Time) {
-        (self.is_window_open, self.queues) = (is_open, Queues::default());
+        self.is_window_open = is_open;
+        self.queues = Queues::default();
         for (&id, process) in &mut self.processes {
-            match is_open {
-                true => self.queues.new.push_back((id, process.program_start())),
-                false => process.pause(time, &mut self.tools, &mut self.output.reports),
+            if is_open {
+                self.queues.new.push_back((id, process.program_start()));
+            } else {
+                process.pause(time, &mut self.tools, &mut self.output.reports);
             }
         }
         self.queues.new.make_contiguous().sort_unstable_by_key(|&(_, start)| start);

@@ -54,11 +54,13 @@ impl SwitchLimit {
     /// One of the latest stacks, chosen in proportion to their CPU time.
     pub fn stand_in(&self) -> Option<UnnamedStack> {
         let mut rest = fastrand::u64(0..=self.stand_ins.iter().map(|(_, ns)| ns).sum());
-        let is_chosen = |(_, ns): &&(UnnamedStack, u64)| {
-            rest = rest.saturating_sub(*ns);
-            rest == 0
-        };
-        self.stand_ins.iter().find(is_chosen).map(|(stack, _)| stack.clone())
+        for (stack, ns) in &self.stand_ins {
+            if rest <= *ns {
+                return Some(stack.clone());
+            }
+            rest -= ns;
+        }
+        None
     }
 }
 

@@ -141,9 +141,10 @@ impl SampledThread {
         if self.cpu.is_sampled() || context.native.gap.is_none() {
             return;
         }
-        match self.wall.is_in_python() {
-            true => context.python.count_cpu(used, self.wall.is_in_long_native_call()),
-            false => context.totals.unsampled_cpu_ns += used,
+        if self.wall.is_in_python() {
+            context.python.count_cpu(used, self.wall.is_in_long_native_call());
+        } else {
+            context.totals.unsampled_cpu_ns += used;
         }
     }
 

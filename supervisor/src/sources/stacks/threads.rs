@@ -1,5 +1,7 @@
 //! A process's threads, and which of them are worth a look.
 
+use std::collections::hash_map::Entry;
+
 use forkline_formats::Time;
 use forkline_formats::model::Measure;
 use forkline_tracer::Pid;
@@ -10,7 +12,7 @@ use super::messages::{Note, Part};
 use super::native_program::NOT_SAMPLED;
 use super::thread::{Context, SampledThread};
 
-/// The thread of the CPU time that threads used and ended before they were seen.
+/// Stands for the threads that ended before they were seen, whose CPU time the process still counts.
 const NO_THREAD: Pid = Pid::from_raw(0);
 
 pub struct Threads {
@@ -41,8 +43,10 @@ impl Threads {
     /// Looks at the active threads, and at the others if they have used some of `cpu_ns` or `all` are wanted. That is
     /// the process's CPU time, read before this call. So it is ahead of its threads' only if some other thread has run.
     pub fn look(&mut self, cpu_ns: u64, all: bool, context: &mut Context) {
-        for thread in self.by_tid.values_mut().filter(|_| all) {
-            thread.wall.is_stale = true;
+        if all {
+            for thread in self.by_tid.values_mut() {
+                thread.wall.is_stale = true;
+            }
         }
         let looked_at = std::mem::take(&mut self.active);
         for &tid in &looked_at {
@@ -81,11 +85,11 @@ impl Threads {
             // A thread that is found after the first look was born in the recording.
             let at_first = self.cpu_before.map(|ns| if tid == self.pid { ns } else { 0 });
             let cpu_before = if self.other_cpu_ns.is_none() { at_first } else { Some(0) };
-            self.by_tid.entry(tid).or_insert_with(|| {
+            if let Entry::Vacant(entry) = self.by_tid.entry(tid) {
                 due.push(tid);
                 context.python.note_new_thread(context.tools.clock.now());
-                SampledThread::new(tid, cpu_before)
-            });
+                entry.insert(SampledThread::new(tid, cpu_before));
+            }
         }
         for tid in due {
             self.look_at(tid, context);

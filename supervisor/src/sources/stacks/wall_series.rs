@@ -129,8 +129,8 @@ impl WallSeries {
             ThreadState::Stopped => return None,
             _ => {}
         }
-        let ids = (self.tid, thread.inner_tid);
-        let (blocked, is_provisional) = context.blocked.read(call, ids, effort, &mut context.tools.blocked)?;
+        let (blocked, is_provisional) =
+            context.blocked.read(call, self.tid, thread.inner_tid, effort, &mut context.tools.blocked)?;
         self.is_stale |= is_provisional && effort == Effort::Quick;
         Some(blocked)
     }

@@ -11,6 +11,7 @@ use forkline_formats::model::Origin;
 use forkline_formats::{ProcessId, Time};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::resident::Resident;
@@ -41,7 +42,7 @@ struct Member {
     /// The address space that its own was forked from, at any remove.
     family: u64,
     basis: Basis,
-    /// The report of its first program is of no exec.
+    /// It was running when it was found, so its first `exec` only names its program and changes no address space.
     awaits_program: bool,
     resident: Option<Resident>,
     /// What it had at the last sweep.
@@ -113,7 +114,8 @@ impl PssTracker {
         self.departed_bytes += self.members.remove(&id).map_or(0, |member| member.swept.total);
     }
 
-    pub fn restate(&mut self) {
+    /// Has the next round report every PSS, changed or not.
+    pub fn forget_reported(&mut self) {
         for member in self.members.values_mut() {
             member.reported = None;
         }
@@ -153,8 +155,11 @@ impl PssTracker {
         };
         let Basis::Known(rollup) = member.basis else { return None };
         let pss = (rollup.pss + resident.anonymous).saturating_sub(rollup.anonymous).min(resident.total);
-        let is_news = member.reported.map_or(pss > 0, |reported| reported != pss);
-        is_news.then(|| *member.reported.insert(pss))
+        if pss == member.reported.unwrap_or(0) {
+            return None;
+        }
+        member.reported = Some(pss);
+        Some(pss)
     }
 
     /// Begins a sweep if one is due. That is urgent once the tree has changed and come to rest.
@@ -167,8 +172,7 @@ impl PssTracker {
         // Readings of half a family would count the pages that it shares with the other half twice.
         let left_out = FxHashSet::from_iter(self.members.values().filter(is_too_large).map(|member| member.family));
         let is_swept = |member: &Member| member.resident.is_some() && !left_out.contains(&member.family);
-        let mut families = FxHashSet::default();
-        let is_any_forked = self.members.values().filter(|it| is_swept(it)).any(|it| !families.insert(it.family));
+        let is_any_forked = !self.members.values().filter(|it| is_swept(it)).map(|it| it.family).all_unique();
         let (mut total, mut changed) = (0, self.departed_bytes);
         for member in self.members.values().filter(|member| is_swept(member)) {
             total += member.bytes();

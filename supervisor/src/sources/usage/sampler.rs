@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use super::pss::PssTracker;
 use super::resident::Resident;
-use super::walker::own_cpu_time;
+use crate::sources::budget::own_cpu_time;
 use crate::sys::clock::Clock;
 use crate::sys::thread::spawn;
 
@@ -53,7 +53,8 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn start(clock: Clock) -> Result<Self> {
-        let ((commands, inbox), (outbox, samples)) = (mpsc::channel(), mpsc::channel());
+        let (commands, inbox) = mpsc::channel();
+        let (outbox, samples) = mpsc::channel();
         let pss = PssTracker::start()?;
         spawn("sampler", move || run(clock, pss, &inbox, &outbox))?;
         Ok(Self { commands, samples })
@@ -90,13 +91,17 @@ impl Sampler {
 }
 
 fn run(clock: Clock, mut pss: PssTracker, commands: &Receiver<Command>, samples: &Sender<Sample>) {
-    let (mut processes, mut pause, mut is_window_open) = (FxHashMap::default(), SHORTEST_PAUSE, false);
+    let mut processes = FxHashMap::default();
+    let mut pause = SHORTEST_PAUSE;
+    let mut is_window_open = false;
     loop {
         std::thread::sleep(pause);
         let began = own_cpu_time();
         loop {
             match commands.try_recv() {
-                Ok(Command::Add(id, process)) => drop(processes.insert(id, process)),
+                Ok(Command::Add(id, process)) => {
+                    processes.insert(id, process);
+                }
                 Ok(Command::Born(id, pid, origin, parent)) => pss.add(id, pid, origin, parent),
                 Ok(Command::Exec(id)) => pss.exec(id),
                 Ok(Command::Remove(id)) => {
@@ -105,7 +110,7 @@ fn run(clock: Clock, mut pss: PssTracker, commands: &Receiver<Command>, samples:
                 }
                 Ok(Command::Window { is_open }) => {
                     is_window_open = is_open;
-                    pss.restate();
+                    pss.forget_reported();
                     for process in processes.values_mut() {
                         (process.percent, process.rss_bytes) = (None, None);
                     }
@@ -117,8 +122,8 @@ fn run(clock: Clock, mut pss: PssTracker, commands: &Receiver<Command>, samples:
         pss.begin_round();
         let round = clock.now();
         for (&id, process) in &mut processes {
-            let sample = process.sample(id, clock.now(), round, &mut pss);
-            if sample.is_some_and(|sample| samples.send(sample).is_err()) {
+            let Some(sample) = process.sample(id, clock.now(), round, &mut pss) else { continue };
+            if samples.send(sample).is_err() {
                 return;
             }
         }
@@ -158,7 +163,12 @@ impl LastSeen {
         if !used.is_zero() || self.rss_bytes.is_none() || pss.needs(id) {
             let dir = Dir::of(self.pid);
             resident = Resident::of(&dir);
-            sample.rss_bytes = resident.map(|it| it.total).filter(|&now| self.rss_bytes.replace(now) != Some(now));
+            if let Some(Resident { total, .. }) = resident
+                && self.rss_bytes != Some(total)
+            {
+                self.rss_bytes = Some(total);
+                sample.rss_bytes = Some(total);
+            }
             if time >= self.next_snapshot {
                 self.next_snapshot = time + SNAPSHOT_INTERVAL;
                 sample.snapshot = Some(Snapshot::from_proc(self.pid, &dir, &dir.status().unwrap_or_default()));

@@ -3,20 +3,20 @@
 
 use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use forkline_formats::ProcessId;
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
-use nix::time::ClockId;
 
 use super::resident::Resident;
+use crate::sources::budget::{Budget, own_cpu_time};
 use crate::sys::thread::spawn;
 
-/// Sweeps may take one part in this many of a core,
+/// Sweeps may take one part in this many of a core.
 const SHARE: u32 = 200;
-/// and this much ahead of that.
+/// How much CPU time they may take ahead of that share.
 const BURST: Duration = Duration::from_millis(200);
 
 /// One program of one process. A reading is void once the process has gone on to another.
@@ -46,13 +46,13 @@ pub struct Walker {
     requests: Sender<Vec<Subject>>,
     sweeps: Receiver<(Sweep, Duration)>,
     is_busy: bool,
-    /// When all that has been spent will have been earned.
-    paid_off: Instant,
+    budget: Budget,
 }
 
 impl Walker {
     pub fn start() -> Result<Self> {
-        let ((requests, inbox), (outbox, sweeps)) = (mpsc::channel::<Vec<Subject>>(), mpsc::channel());
+        let (requests, inbox) = mpsc::channel::<Vec<Subject>>();
+        let (outbox, sweeps) = mpsc::channel();
         spawn("pss", move || {
             for subjects in inbox {
                 let began = own_cpu_time();
@@ -62,13 +62,13 @@ impl Walker {
                 }
             }
         })?;
-        Ok(Self { requests, sweeps, is_busy: false, paid_off: Instant::now() })
+        Ok(Self { requests, sweeps, is_busy: false, budget: Budget::new(SHARE, BURST) })
     }
 
     /// Half of the burst is kept for urgent sweeps.
     pub fn is_ready(&self, is_urgent: bool) -> bool {
-        let credit = if is_urgent { BURST } else { BURST / 2 };
-        !self.is_busy && self.paid_off <= Instant::now() + credit * SHARE
+        let reserve = if is_urgent { Duration::ZERO } else { BURST / 2 };
+        !self.is_busy && self.budget.delay_keeping(reserve).is_zero()
     }
 
     pub fn begin(&mut self, subjects: Vec<Subject>) {
@@ -77,13 +77,10 @@ impl Walker {
 
     pub fn take_finished(&mut self) -> Option<Sweep> {
         let (sweep, cost) = self.sweeps.try_recv().ok()?;
-        (self.is_busy, self.paid_off) = (false, self.paid_off.max(Instant::now()) + cost * SHARE);
+        self.is_busy = false;
+        self.budget.spend(cost);
         Some(sweep)
     }
-}
-
-pub fn own_cpu_time() -> Duration {
-    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default()
 }
 
 /// The permission is checked at the open, which walks nothing.

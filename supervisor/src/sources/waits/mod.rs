@@ -3,7 +3,6 @@
 //! [`thread`] reads one thread's wait, for the sampler of stacks too. [`graph`] joins the waits of a tree, and finds
 //! deadlocks. [`source`] notes those in a recording, along with each process's pipes and sockets.
 
-mod budget;
 mod graph;
 mod link_table;
 mod sockets;

@@ -17,8 +17,12 @@ use crate::sources::python::runtime::Runtime;
 const MAX_DEPTH: usize = 256;
 /// Enough for a generator and the header of the frame in it.
 const OBJECT_BYTES: usize = 176;
-/// In a frame of Python 3.10: `f_valuestack`, `f_stackdepth` and `f_state`.
-const OLD_FRAME_FIELDS: (usize, usize, usize) = (64, 80, 108);
+/// In a frame of Python 3.10.
+const F_VALUESTACK: usize = 64;
+const F_STACKDEPTH: usize = 80;
+const F_STATE: usize = 108;
+/// A value of `f_state`.
+const FRAME_SUSPENDED: i8 = -1;
 /// In a later frame: `stacktop`, or from 3.14 `stackpointer`.
 const STACK_TOP: usize = 64;
 
@@ -33,7 +37,8 @@ struct Link {
 /// The chain of each coroutine, outermost first. It is empty unless that is suspended, and `None` if it changed.
 pub fn read(
     objects: Objects,
-    (runtime, codes): (&Runtime, &mut CodeCache),
+    runtime: &Runtime,
+    codes: &mut CodeCache,
     types: &mut Types,
     coroutines: &[u64],
 ) -> Result<Vec<Option<Vec<Arc<Frame>>>>> {
@@ -80,7 +85,8 @@ type Step = (Option<Link>, u64);
 
 /// A step for each object that leads on.
 fn read_steps(objects: Objects, types: &mut Types, addresses: impl Iterator<Item = u64>) -> Result<Vec<Option<Step>>> {
-    let (layout, spans) = (objects.layout, Vec::from_iter(addresses.map(|it| Span::new(it, OBJECT_BYTES))));
+    let layout = objects.layout;
+    let spans = Vec::from_iter(addresses.map(|it| Span::new(it, OBJECT_BYTES)));
     let copies = Copies::read(objects.memory, &spans)?;
     let first_fields = || (0..spans.len()).map(|index| copies.part(index).u64_at(layout.object_size));
     // In Python 3.10 a generator's frame is an object of its own.
@@ -104,15 +110,16 @@ fn read_steps(objects: Objects, types: &mut Types, addresses: impl Iterator<Item
 }
 
 fn parse_old_frame(layout: &Layout, frame: &[u8]) -> Option<Link> {
-    let (values, depth, state) = OLD_FRAME_FIELDS;
-    let top = frame.u64_at(values).wrapping_add(8 * u64::from(frame.u32_at(depth)));
-    (frame.u8_at(state) as i8 == -1)
+    let top = frame.u64_at(F_VALUESTACK).wrapping_add(8 * u64::from(frame.u32_at(F_STACKDEPTH)));
+    (frame.u8_at(F_STATE) as i8 == FRAME_SUSPENDED)
         .then(|| Link { frame: RawFrame::parse(&layout.frame, frame), awaited_at: top.wrapping_sub(8) })
 }
 
 fn parse_generator(layout: &Layout, address: u64, generator: &[u8]) -> Option<Link> {
     let frame_at = layout.object_size + if layout.version == (3, 11) { 64 } else { 56 };
-    let (frame, state) = (generator.get(frame_at..)?, generator.u8_at(frame_at - 5) as i8);
+    let frame = generator.get(frame_at..)?;
+    // `gi_frame_state`. Each version numbers its `FRAME_SUSPENDED` states anew.
+    let state = generator.u8_at(frame_at - 5) as i8;
     let is_suspended = match layout.version {
         (3, 11 | 12) => state == -1,
         (3, 13 | 14) => matches!(state, -2 | -1),

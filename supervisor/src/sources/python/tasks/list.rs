@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::types::{Class, Types};
-use crate::sources::python::dicts::{attribute, items, module_globals, value_of};
+use crate::sources::python::dicts::{attribute, loaded_modules, module_globals, value_of};
 use crate::sources::python::memory::{Copies, Fields, Result, Span, if_valid};
 use crate::sources::python::objects::Objects;
 
@@ -76,8 +76,8 @@ impl TaskList {
 
     /// Returns the type of tasks.
     fn find_in_modules(&mut self, objects: Objects, interpreter: u64) -> Result<u64> {
-        let Objects { memory, layout } = objects;
-        let modules = items(objects, memory.word(interpreter, layout.interpreter.modules)?)?;
+        let layout = objects.layout;
+        let modules = loaded_modules(objects, interpreter)?;
         let global =
             |module, name| value_of(objects, &module_globals(objects, value_of(objects, &modules, module)?)?, name);
         if layout.version < (3, 14) {
@@ -108,6 +108,7 @@ impl TaskList {
 
 fn weak_set_members(objects: Objects, set: u64) -> Result<Vec<u64>> {
     let (memory, header) = (objects.memory, objects.layout.object_size);
+    // A `PySetObject` has `fill`, `used`, `mask` and `table`. Each entry of the table is a key and its hash.
     let fields = memory.bytes(set, header + 32)?;
     let (slots, table) = (fields.u64_at(header + 16).saturating_add(1), fields.u64_at(header + 24));
     let table = memory.bytes(table, 16 * slots.min(8 * MAX_TASKS as u64) as usize)?;
@@ -136,7 +137,7 @@ fn find_coroutine(objects: Objects, types: &mut Types, task: &[u8], task_type: u
     let header = objects.layout.object_size;
     let size = objects.memory.word(task_type, header + 16)?.min(TASK_BYTES as u64) as usize;
     for at in (header..size).step_by(8).rev() {
-        if let Some(its_type) = if_valid(objects.memory.word(task.u64_at(at), header - 8))?
+        if let Some(its_type) = if_valid(objects.type_of(task.u64_at(at)))?
             && types.class_of(objects, its_type)? == Class::Generator
         {
             return Ok(Some(at));

@@ -42,7 +42,8 @@ impl TaskReader {
     pub fn read(
         &mut self,
         objects: Objects,
-        (runtime, codes): (&Runtime, &mut CodeCache),
+        runtime: &Runtime,
+        codes: &mut CodeCache,
         interpreter: u64,
         threads: &[u64],
     ) -> Result<Vec<Task>> {
@@ -51,7 +52,7 @@ impl TaskReader {
         }
         let listed = self.list.read(objects, &mut self.types, interpreter, threads)?;
         let coroutines = Vec::from_iter(listed.iter().map(|task| task.coroutine));
-        let chains = chains::read(objects, (runtime, codes), &mut self.types, &coroutines)?;
+        let chains = chains::read(objects, runtime, codes, &mut self.types, &coroutines)?;
         let names =
             Copies::read(objects.memory, &Vec::from_iter(listed.iter().map(|task| Span::new(task.name, NAME_BYTES))))?;
         let mut tasks = Vec::new();
@@ -76,11 +77,10 @@ impl TaskReader {
 
     /// From Python 3.12, a task has a number until somebody asks for its name.
     pub fn name_of(&mut self, objects: Objects, task: &Task) -> Result<String> {
-        let name =
-            match self.types.class_of(objects, objects.memory.word(task.name, objects.layout.object_size - 8)?)? {
-                Class::Integer => format!("Task-{}", objects.unsigned(task.name)?),
-                _ => text::from_bytes(&objects.string(task.name)?.value),
-            };
+        let name = match self.types.class_of(objects, objects.type_of(task.name)?)? {
+            Class::Integer => format!("Task-{}", objects.unsigned(task.name)?),
+            _ => text::from_bytes(&objects.string(task.name)?.value),
+        };
         Ok(text::shorten(&name, MAX_NAME_CHARS).into_owned())
     }
 }

@@ -78,13 +78,13 @@ impl ProcessReader {
         let tids = FxHashMap::from_iter(self.threads.iter().map(|thread| (thread.inner_tid(), number(thread.tid))));
         for thread in &mut self.threads {
             let wait = waits.remove(&thread.tid).filter(|_| thread.is_in_same_call());
-            let Some(sighting) = &mut thread.sighting else { continue };
-            sighting.wait = wait;
-            if let Some(gil) = &sighting.gil {
+            let Some(observation) = &mut thread.observation else { continue };
+            observation.wait = wait;
+            if let Some(gil) = &observation.gil {
                 let holder = gil.holder.and_then(|holder| tids.get(&holder).copied());
                 let enders = vec![Ender { pid: number(self.pid), tid: holder }];
                 let objects = vec![WaitObject::new(ObjectKind::Gil, 0)];
-                sighting.wait = Some(Wait { objects, holder, enders, ..Wait::default() });
+                observation.wait = Some(Wait { objects, holder, enders, ..Wait::default() });
             }
         }
     }
@@ -96,13 +96,13 @@ impl ProcessReader {
         let mut threads = Vec::new();
         for thread in readers {
             let name = names.remove(&thread.inner_tid()).or_else(|| identity.kernel_name_of(thread.tid));
-            threads.extend(thread.sighting.map(|sighting| ThreadDump {
+            threads.extend(thread.observation.map(|observation| ThreadDump {
                 tid: number(thread.tid),
                 name,
-                state: sighting.state,
-                stack: naming::name(sighting.stack, symbolizer),
-                problem: sighting.problem,
-                wait: sighting.wait,
+                state: observation.state,
+                stack: naming::name(observation.stack, symbolizer),
+                problem: observation.problem,
+                wait: observation.wait,
             }));
         }
         if threads.is_empty() {

@@ -64,13 +64,17 @@ impl Edges {
         let mut enders = Vec::from_iter(self.0.contains_edge(thread, thread).then_some(thread));
         let (mut seen, mut pending) = (FxHashSet::from_iter([thread]), vec![thread]);
         while let Some(node) = pending.pop() {
-            for next in self.0.neighbors(node).filter(|&next| seen.insert(next)) {
+            for next in self.0.neighbors(node) {
                 if enders.len() == limit {
                     break;
                 }
-                match matches!(next, Node::Resource(_)) || is_passed(next) {
-                    true => pending.push(next),
-                    false => enders.push(next),
+                if !seen.insert(next) {
+                    continue;
+                }
+                if matches!(next, Node::Resource(_)) || is_passed(next) {
+                    pending.push(next);
+                } else {
+                    enders.push(next);
                 }
             }
         }

@@ -23,7 +23,7 @@ pub use self::enders::Enders;
 use self::holdings::Class;
 pub use self::outside::own_channels;
 pub use self::process::{Activity, Processes, SeenProcess};
-pub use self::thread::{Patience, Waiting};
+pub use self::thread::{Scope, Waiting};
 use super::thread::WaitTools;
 use crate::logging::OrLog;
 
@@ -52,7 +52,7 @@ impl WaitGraph {
         let mut tools = WaitTools::unlimited();
         let mut processes = Processes::from_iter(pids.iter().map(|&pid| (pid, SeenProcess::new(pid))));
         for process in processes.values_mut() {
-            process.refresh(Patience::None, &mut tools, links);
+            process.refresh(Scope::AllThreads, &mut tools, links);
         }
         read_channels(&mut processes);
         let mut search = Search { processes: &processes, edges: Enders::new(&processes).edges(|_| true) };
@@ -70,10 +70,15 @@ impl WaitGraph {
 fn read_channels(processes: &mut Processes) {
     const PROCESSES_PER_THREAD: usize = 32;
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let (helpers, pending) =
-        ((threads - 1).min(processes.len() / PROCESSES_PER_THREAD), Mutex::new(processes.values_mut()));
+    let helpers = (threads - 1).min(processes.len() / PROCESSES_PER_THREAD);
+    let pending = Mutex::new(processes.values_mut());
     let next = || pending.lock().ok()?.next();
-    let work = || std::iter::from_fn(next).for_each(|process| _ = process.holdings(Class::Channels));
+    let work = || {
+        while let Some(process) = next() {
+            // The process keeps what this reads.
+            process.holdings(Class::Channels);
+        }
+    };
     std::thread::scope(|scope| {
         for _ in 0..helpers {
             Builder::new().spawn_scoped(scope, work).or_log("start a thread to read descriptors");

@@ -10,7 +10,7 @@ use forkline_tracer::proc::{self, Dir, Status};
 
 use super::holdings::Class;
 use super::signals::Handlers;
-use super::thread::{Patience, SeenThread};
+use super::thread::{Scope, SeenThread};
 use crate::sources::waits::thread::{Resource, WaitReader, WaitTools};
 
 /// A process with this many descriptors counts as one that cannot be read.
@@ -48,12 +48,17 @@ struct Details {
 
 impl SeenProcess {
     pub fn new(pid: Pid) -> Self {
-        let (threads, reader, details) = Default::default();
-        Self { pid, threads, cpu_time: None, reader, details }
+        Self {
+            pid,
+            threads: BTreeMap::new(),
+            cpu_time: None,
+            reader: WaitReader::default(),
+            details: Details::default(),
+        }
     }
 
     /// An idle process costs only a read of its clock.
-    pub fn refresh(&mut self, patience: Patience, tools: &mut WaitTools, links: Option<Links>) -> Activity {
+    pub fn refresh(&mut self, scope: Scope, tools: &mut WaitTools, links: Option<Links>) -> Activity {
         let cpu_time = proc::cpu_time(self.pid);
         let has_run = cpu_time.is_none() || std::mem::replace(&mut self.cpu_time, cpu_time) != cpu_time;
         if !has_run && self.threads.values().all(SeenThread::is_read) {
@@ -63,7 +68,7 @@ impl SeenProcess {
         let (mut before, mut has_changed) = (std::mem::take(&mut self.threads), false);
         for tid in Dir::of(self.pid).threads() {
             let mut thread = before.remove(&tid).unwrap_or_else(|| SeenThread::new(self.pid, tid));
-            has_changed |= thread.refresh(patience, &mut self.reader, tools, links);
+            has_changed |= thread.refresh(scope, &mut self.reader, tools, links);
             if !thread.has_exited() {
                 self.threads.insert(tid, thread);
             }
@@ -106,12 +111,12 @@ impl SeenProcess {
 
     /// `None` if they cannot be read.
     pub fn holdings(&self, class: Class) -> Option<&[Resource]> {
-        let read = || match self.threads.is_empty() {
-            true => Some(Vec::new()),
-            false => class
-                .read(&self.dir(), MAX_DESCRIPTORS)
-                .filter(|it| it.entries < MAX_DESCRIPTORS)
-                .map(|it| it.resources),
+        let read = || {
+            if self.threads.is_empty() {
+                return Some(Vec::new());
+            }
+            let listing = class.read(&self.dir(), MAX_DESCRIPTORS)?;
+            (listing.entries < MAX_DESCRIPTORS).then_some(listing.resources)
         };
         self.details.holdings[class as usize].get_or_init(read).as_deref()
     }

@@ -9,12 +9,12 @@ use crate::sources::waits::thread::{
     BlockedAt, Effort, Look, Reach, SystemCall, ThreadIds, Wait, WaitReader, WaitTools,
 };
 
+/// Which threads have their waits read.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Patience {
-    /// Every thread's wait is read.
-    None,
+pub enum Scope {
+    AllThreads,
     /// A thread that has run since the last look counts as running, which is cheap to find out.
-    OneLook,
+    IdleThreads,
 }
 
 /// What changes whenever a thread runs.
@@ -87,7 +87,7 @@ impl SeenThread {
     /// Returns whether it has begun or ended a wait with no timeout.
     pub fn refresh(
         &mut self,
-        patience: Patience,
+        scope: Scope,
         reader: &mut WaitReader,
         tools: &mut WaitTools,
         links: Option<Links>,
@@ -97,7 +97,7 @@ impl SeenThread {
         let has_run = before != self.progress;
         if self.progress.is_none() {
             self.state = State::Exited;
-        } else if has_run && patience == Patience::OneLook && before.is_some() {
+        } else if has_run && scope == Scope::IdleThreads && before.is_some() {
             self.state = State::Unread;
         } else if has_run || !self.is_read() {
             self.state = self.read_state(&dir, reader, tools, links).unwrap_or(State::Other);

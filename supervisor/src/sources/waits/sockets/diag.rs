@@ -16,7 +16,12 @@ const UDIAG_SHOW_PEER: u32 = 4;
 const UNIX_DIAG_NAME: u16 = 0;
 const UNIX_DIAG_PEER: u16 = 2;
 /// The kernel puts no more than this in one datagram.
-const REPLY_BYTES: usize = 32 * 1024;
+const DUMP_REPLY_BYTES: usize = 32 * 1024;
+const SINGLE_REPLY_BYTES: usize = 512;
+/// The sizes of the kernel's structs.
+const UNIX_DIAG_MSG_BYTES: usize = 16;
+const INET_DIAG_MSG_BYTES: usize = 72;
+const INET_DIAG_SOCKID_BYTES: usize = 48;
 
 pub struct UnixSocket {
     pub is_listener: bool,
@@ -43,7 +48,7 @@ pub fn unix_socket(inode: u64) -> Option<UnixSocket> {
 
 /// A `unix_diag_msg`, and its attributes.
 fn parse_unix(reply: &[u8]) -> Option<UnixSocket> {
-    let (&[_, socket_type, state, ..], mut rest) = reply.split_first_chunk::<16>()?;
+    let (&[_, socket_type, state, ..], mut rest) = reply.split_first_chunk::<UNIX_DIAG_MSG_BYTES>()?;
     let (mut address, mut peer) = (String::new(), None);
     while let Some(&[len_0, len_1, kind_0, kind_1]) = rest.first_chunk() {
         let len = usize::from(u16::from_ne_bytes([len_0, len_1]));
@@ -65,15 +70,16 @@ pub fn internet_sockets(protocol: i32) -> Vec<InternetSocket> {
     for family in [libc::AF_INET, libc::AF_INET6] {
         // An `inet_diag_req_v2`.
         let states = !(1u32 << TCP_TIME_WAIT);
-        let request = [&[family as u8, protocol as u8, 0, 0][..], &states.to_ne_bytes(), &[0; 48]].concat();
+        let request =
+            [&[family as u8, protocol as u8, 0, 0][..], &states.to_ne_bytes(), &[0; INET_DIAG_SOCKID_BYTES]].concat();
         ask(&request, true, |reply| sockets.extend(parse_internet(reply)));
     }
     sockets
 }
 
-/// An `inet_diag_msg`.
+/// An `inet_diag_msg`: the family at 0, the ports at 4 and 6, the addresses at 8 and 24, and the inode last.
 fn parse_internet(reply: &[u8]) -> Option<InternetSocket> {
-    let reply = reply.first_chunk::<72>()?;
+    let reply = reply.first_chunk::<INET_DIAG_MSG_BYTES>()?;
     let local = address::internet(reply[0].into(), &reply[8..], [reply[4], reply[5]])?;
     let remote = address::internet(reply[0].into(), &reply[24..], [reply[6], reply[7]])?;
     Some(InternetSocket { inode: u32::from_ne_bytes(*reply.last_chunk()?).into(), local, remote })
@@ -89,7 +95,8 @@ fn ask(request: &[u8], is_dump: bool, mut take: impl FnMut(&[u8])) -> Option<()>
     let len = (HEADER_BYTES + request.len()) as u32;
     let message =
         [&len.to_ne_bytes()[..], &SOCK_DIAG_BY_FAMILY.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], request].concat();
-    let (netlink, mut buffer) = (open()?, vec![0; if is_dump { REPLY_BYTES } else { 512 }]);
+    let netlink = open()?;
+    let mut buffer = vec![0; if is_dump { DUMP_REPLY_BYTES } else { SINGLE_REPLY_BYTES }];
     send(netlink.as_raw_fd(), &message, MsgFlags::empty()).ok()?;
     loop {
         let len = recv(netlink.as_raw_fd(), &mut buffer, MsgFlags::MSG_DONTWAIT).ok().filter(|&len| len > 0)?;

@@ -11,7 +11,7 @@ use forkline_tracer::proc::Dir;
 use rustc_hash::FxHashMap;
 
 use self::diag::InternetSocket;
-use super::budget::Budget;
+use crate::sources::budget::Budget;
 
 const MAX_KNOWN: usize = 8192;
 /// A socket that may yet be connected or accepted is looked up again after this long, and then less and less often.
@@ -119,7 +119,8 @@ fn unix(inode: u64) -> Option<(Socket, bool)> {
 }
 
 fn protocol_name(dir: &Dir, fd: u32) -> Option<Vec<u8>> {
-    let (path, mut name) = (CString::new(dir.path(&format!("fd/{fd}")).into_os_string().into_vec()).ok()?, [0u8; 32]);
+    let path = CString::new(dir.path(&format!("fd/{fd}")).into_os_string().into_vec()).ok()?;
+    let mut name = [0u8; 32];
     // SAFETY: both strings end in a NUL, and the call writes no more than the buffer's length.
     let len = unsafe {
         libc::getxattr(path.as_ptr(), c"system.sockprotoname".as_ptr(), name.as_mut_ptr().cast(), name.len())

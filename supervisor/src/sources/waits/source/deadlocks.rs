@@ -9,7 +9,7 @@ use forkline_tracer::Pid;
 use forkline_tracer::proc::{self, FileId};
 use rustc_hash::FxHashMap;
 
-use crate::sources::waits::graph::{Activity, Enders, Patience, Processes, Search, SeenProcess, Waiting};
+use crate::sources::waits::graph::{Activity, Enders, Processes, Scope, Search, SeenProcess, Waiting};
 use crate::sources::waits::link_table::LinkTable;
 use crate::sources::waits::thread::WaitTools;
 use crate::sys::clock::Clock;
@@ -19,7 +19,7 @@ use crate::sys::clock::Clock;
 const LOOKS_PER_SEARCH: u32 = 16;
 const MAX_ENDED: usize = 1024;
 
-pub enum News {
+pub enum DeadlockChange {
     /// With the processes of its live members, in their order.
     Found(Deadlock, Vec<ProcessId>),
     Over(Deadlock),
@@ -36,15 +36,26 @@ pub struct DeadlockWatch {
     ended: VecDeque<u32>,
     looks_until_search: u32,
     known: Vec<Deadlock>,
-    /// The tree's CPU time when it was last asked whether it is at rest, and whether it was.
-    rest: (Duration, bool),
+    /// The tree's CPU time when it was last asked whether it is at rest.
+    last_cpu_time: Duration,
+    was_at_rest: bool,
 }
 
 impl DeadlockWatch {
     pub fn new(clock: Clock, links: LinkTable, inherited: Vec<FileId>) -> Self {
-        let (processes, ids, ended, known, rest) = Default::default();
-        let tools = WaitTools::unlimited();
-        Self { clock, links, inherited, tools, processes, ids, ended, looks_until_search: 0, known, rest }
+        Self {
+            clock,
+            links,
+            inherited,
+            tools: WaitTools::unlimited(),
+            processes: Processes::new(),
+            ids: FxHashMap::default(),
+            ended: VecDeque::new(),
+            looks_until_search: 0,
+            known: Vec::new(),
+            last_cpu_time: Duration::ZERO,
+            was_at_rest: false,
+        }
     }
 
     pub fn start_program(&mut self, id: ProcessId, pid: Pid) {
@@ -63,22 +74,24 @@ impl DeadlockWatch {
     }
 
     /// Looks once each time that the tree has used no CPU time between two calls.
-    pub fn look_if_at_rest(&mut self) -> Vec<News> {
-        let cpu_time = self.processes.keys().filter_map(|&pid| proc::cpu_time(pid)).sum();
-        let (before, was_at_rest) = self.rest;
-        self.rest = (cpu_time, cpu_time == before);
-        if cpu_time == before && !was_at_rest { self.look(Patience::None) } else { Vec::new() }
+    pub fn look_if_at_rest(&mut self) -> Vec<DeadlockChange> {
+        let cpu_time: Duration = self.processes.keys().filter_map(|&pid| proc::cpu_time(pid)).sum();
+        let is_at_rest = cpu_time == self.last_cpu_time;
+        let has_come_to_rest = is_at_rest && !self.was_at_rest;
+        self.last_cpu_time = cpu_time;
+        self.was_at_rest = is_at_rest;
+        if has_come_to_rest { self.look(Scope::AllThreads) } else { Vec::new() }
     }
 
-    pub fn look(&mut self, patience: Patience) -> Vec<News> {
+    pub fn look(&mut self, scope: Scope) -> Vec<DeadlockChange> {
         let (links, mut activity) = (self.links.links(), Activity::Idle);
         for process in self.processes.values_mut() {
             // A signal that changes nothing can wake a member for a moment.
             let has_process = |known| live_members(known).any(|member| member.pid == process.pid.as_raw() as u32);
-            let patience = if self.known.iter().any(has_process) { Patience::None } else { patience };
-            activity = activity.max(process.refresh(patience, &mut self.tools, links));
+            let scope = if self.known.iter().any(has_process) { Scope::AllThreads } else { scope };
+            activity = activity.max(process.refresh(scope, &mut self.tools, links));
         }
-        if patience == Patience::OneLook && activity != Activity::ChangedWaits && self.looks_until_search > 0 {
+        if scope == Scope::IdleThreads && activity != Activity::ChangedWaits && self.looks_until_search > 0 {
             // Once the tree has run, the count goes on even if it rests.
             if activity == Activity::Ran || self.looks_until_search < LOOKS_PER_SEARCH {
                 self.looks_until_search -= 1;
@@ -91,17 +104,18 @@ impl DeadlockWatch {
         }
         let edges = Enders::new(&self.processes).edges(Waiting::is_indefinite);
         let mut search = Search { processes: &self.processes, edges };
-        let (mut candidates, ended) = (search.candidates(), Some(self.clock.now()));
+        let mut candidates = search.candidates();
+        let ended = Some(self.clock.now());
         let over = self.known.extract_if(.., |known| !candidates.iter().any(|it| is_same(known, &it.deadlock)));
-        let mut news = Vec::from_iter(over.map(|deadlock| News::Over(Deadlock { ended, ..deadlock })));
+        let mut changes = Vec::from_iter(over.map(|deadlock| DeadlockChange::Over(Deadlock { ended, ..deadlock })));
         candidates.retain(|it| !self.known.iter().any(|known| is_same(known, &it.deadlock)));
         for deadlock in search.confirm(candidates, &self.inherited, &mut self.tools, links) {
-            news.push(self.add(deadlock));
+            changes.push(self.add(deadlock));
         }
-        news
+        changes
     }
 
-    fn add(&mut self, mut deadlock: Deadlock) -> News {
+    fn add(&mut self, mut deadlock: Deadlock) -> DeadlockChange {
         // A deadlock is known by its time.
         deadlock.found = self.clock.now().max(self.known.last().map_or(0, |last| last.found + 1));
         // The news of a process's end may be yet to come.
@@ -112,7 +126,7 @@ impl DeadlockWatch {
         let ids = live_members(&deadlock).filter_map(|member| self.ids.get(&Pid::from_raw(member.pid as i32)));
         let ids = ids.copied().collect();
         self.known.push(deadlock.clone());
-        News::Found(deadlock, ids)
+        DeadlockChange::Found(deadlock, ids)
     }
 }
 

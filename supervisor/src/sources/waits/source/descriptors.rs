@@ -10,14 +10,16 @@ use forkline_tracer::Pid;
 use forkline_tracer::proc::{self, FileType, OpenFile};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use crate::sources::budget::Budget;
 use crate::sources::process_memory::Process;
-use crate::sources::waits::budget::Budget;
 use crate::sources::waits::sockets::Sockets;
 
 const MS: Time = 1_000_000;
 /// Most programs that end sooner have only the descriptors that they started with.
 pub const MIN_AGE: Time = 20 * MS;
 const LONGEST_INTERVAL: Time = 2000 * MS;
+/// Scans at the longest interval fall due at multiples of this, so that many share one wake-up.
+const ALIGNMENT: Time = 250 * MS;
 const MAX_EXAMINED: usize = 1024;
 const MAX_NOTED: usize = 256;
 
@@ -73,8 +75,9 @@ impl DescriptorScans {
         let (_, id) = self.queue.pop_first()?;
         let process = self.processes.get_mut(&id)?;
         process.due = now + now.saturating_sub(process.program_start).clamp(MIN_AGE, LONGEST_INTERVAL);
-        // Scans that fall due together share one wake-up.
-        process.due = process.due.next_multiple_of(if process.due - now < LONGEST_INTERVAL { 1 } else { 250 * MS });
+        if process.due - now >= LONGEST_INTERVAL {
+            process.due = process.due.next_multiple_of(ALIGNMENT);
+        }
         self.queue.insert((process.due, id));
         let cpu_time = proc::cpu_time(process.pid);
         if std::mem::replace(&mut process.cpu_time, cpu_time) == cpu_time {

@@ -14,7 +14,7 @@ use forkline_formats::{Change, ProcessId, Time};
 use forkline_tracer::Pid;
 use forkline_tracer::proc::FileId;
 
-use self::deadlocks::{DeadlockWatch, News};
+use self::deadlocks::{DeadlockChange, DeadlockWatch};
 use self::descriptors::MIN_AGE;
 pub use self::descriptors::describe_channel;
 use self::watcher::{Command, Report, Scan, Watcher};
@@ -34,12 +34,20 @@ pub struct WaitOptions {
 }
 
 pub fn start(clock: Clock, options: &WaitOptions, links: &LinkTable) -> Result<Box<dyn Source>> {
-    let ((commands, inbox), (outbox, reports)) = (mpsc::channel(), mpsc::channel());
+    let (commands, inbox) = mpsc::channel();
+    let (outbox, reports) = mpsc::channel();
     let (links, inherited) = (links.clone(), options.inherited.clone());
     let run = move || Watcher::new(clock, DeadlockWatch::new(clock, links, inherited), outbox).run(&inbox);
     let watcher = spawn("waits", run)?.thread().clone();
-    let (scans, deadlocks) = Default::default();
-    Ok(Box::new(WaitSource { commands, watcher, woken_for: None, reports, scans, deadlocks, last_mark: 0 }))
+    Ok(Box::new(WaitSource {
+        commands,
+        watcher,
+        woken_for: None,
+        reports,
+        scans: Vec::new(),
+        deadlocks: Vec::new(),
+        last_mark: 0,
+    }))
 }
 
 struct WaitSource {
@@ -72,11 +80,11 @@ impl WaitSource {
     fn take(&mut self, report: Report, sink: &mut dyn Sink) {
         match report {
             Report::Descriptors(scan) => self.scans.push(scan),
-            Report::Deadlock(News::Found(deadlock, ids)) => {
+            Report::Deadlock(DeadlockChange::Found(deadlock, ids)) => {
                 note_deadlock(deadlock.clone(), &ids, sink);
                 self.deadlocks.push((deadlock, ids));
             }
-            Report::Deadlock(News::Over(over)) => {
+            Report::Deadlock(DeadlockChange::Over(over)) => {
                 for (_, ids) in self.deadlocks.extract_if(.., |(known, _)| known.found == over.found) {
                     note_deadlock(over.clone(), &ids, sink);
                 }

@@ -8,10 +8,10 @@ use forkline_formats::{ProcessId, Time};
 use forkline_tracer::Pid;
 use rustc_hash::FxHashMap;
 
-use super::deadlocks::{DeadlockWatch, News};
+use super::deadlocks::{DeadlockChange, DeadlockWatch};
 use super::descriptors::{DescriptorScans, MIN_AGE};
-use crate::sources::waits::budget::Budget;
-use crate::sources::waits::graph::Patience;
+use crate::sources::budget::Budget;
+use crate::sources::waits::graph::Scope;
 use crate::sys::clock::Clock;
 
 const LOOK_INTERVAL: Time = 250_000_000;
@@ -19,7 +19,7 @@ const LOOK_INTERVAL: Time = 250_000_000;
 const SHARE: u32 = 400;
 /// The same for the looks that are most likely to matter: when a window closes, and when the tree has come to rest.
 const URGENT_SHARE: u32 = 20;
-/// While looks are too costly, it asks this often whether the tree has come to rest.
+/// While looks are too costly, the watcher asks this often whether the tree has come to rest.
 const REST_INTERVAL: Time = 1_000_000_000;
 const BURST: Duration = Duration::from_millis(50);
 
@@ -37,7 +37,7 @@ pub enum Command {
 
 pub enum Report {
     Descriptors(Scan),
-    Deadlock(News),
+    Deadlock(DeadlockChange),
     Mark(u64),
 }
 
@@ -83,7 +83,7 @@ impl Watcher {
             let mut pause = Duration::from_nanos(4 * LOOK_INTERVAL);
             loop {
                 match commands.try_recv() {
-                    Ok(command) => self.obey(command),
+                    Ok(command) => self.handle(command),
                     Err(TryRecvError::Empty) => break,
                     Err(TryRecvError::Disconnected) => return,
                 }
@@ -96,7 +96,7 @@ impl Watcher {
         }
     }
 
-    fn obey(&mut self, command: Command) {
+    fn handle(&mut self, command: Command) {
         match command {
             Command::Program { id, pid, time } => {
                 self.pids.insert(id, pid);
@@ -111,8 +111,8 @@ impl Watcher {
             }
             Command::Window(is_open) => {
                 if std::mem::replace(&mut self.is_window_open, is_open) && !is_open {
-                    let news = self.urgent_budget.run(|| self.deadlocks.look(Patience::None)).unwrap_or_default();
-                    news.into_iter().for_each(|news| self.send(Report::Deadlock(news)));
+                    let changes = self.urgent_budget.run(|| self.deadlocks.look(Scope::AllThreads)).unwrap_or_default();
+                    self.send_changes(changes);
                 }
             }
             Command::Mark(mark) => self.send(Report::Mark(mark)),
@@ -140,15 +140,21 @@ impl Watcher {
     /// Returns how long it is until the next look.
     fn look_if_due(&mut self) -> Duration {
         if self.clock.now() >= self.look_due {
-            let news = self.look_budget.run(|| self.deadlocks.look(Patience::OneLook));
-            let news = news.or_else(|| self.urgent_budget.run(|| self.deadlocks.look_if_at_rest()));
-            news.into_iter().flatten().for_each(|news| self.send(Report::Deadlock(news)));
+            let changes = self.look_budget.run(|| self.deadlocks.look(Scope::IdleThreads));
+            let changes = changes.or_else(|| self.urgent_budget.run(|| self.deadlocks.look_if_at_rest()));
+            self.send_changes(changes.unwrap_or_default());
             let delay = self.look_budget.delay().as_nanos() as Time;
             // Asking costs about as much as a look at an idle tree, so a short delay is only waited out.
             let pause = if delay > 10 * REST_INTERVAL { REST_INTERVAL } else { delay.max(LOOK_INTERVAL) };
             self.look_due = self.clock.now() + pause;
         }
         Duration::from_nanos(self.look_due.saturating_sub(self.clock.now()))
+    }
+
+    fn send_changes(&self, changes: Vec<DeadlockChange>) {
+        for change in changes {
+            self.send(Report::Deadlock(change));
+        }
     }
 
     fn send(&self, report: Report) {

@@ -41,7 +41,7 @@ impl BlockedAt {
         let values: Vec<_> = values.collect::<Option<_>>()?;
         let (arguments, &[stack_pointer, program_counter]) = values.split_last_chunk()?;
         // A 32-bit program numbers its calls differently, and cannot be unwound.
-        let is_32_bit = stack_pointer | program_counter <= u32::MAX.into();
+        let is_32_bit = (stack_pointer | program_counter) <= u32::MAX.into();
         let call = u32::try_from(number).ok().zip(arguments.try_into().ok());
         let call = call.map(|(number, arguments)| SystemCall { number, arguments });
         (!is_32_bit).then_some(Self { call, stack_pointer, program_counter })

@@ -44,7 +44,8 @@ fn read_blocker(inode: u64, look: &mut Look) -> Option<Lock> {
         look.is_provisional = true;
         return None;
     }
-    let (began, locks) = (Instant::now(), fs::read_to_string("/proc/locks"));
+    let began = Instant::now();
+    let locks = fs::read_to_string("/proc/locks");
     look.tools.budget.spend(began.elapsed());
     find_blocker(&locks.ok()?, look.dir.status().ok()?.number("Tgid")?, inode)
 }

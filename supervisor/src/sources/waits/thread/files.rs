@@ -43,11 +43,10 @@ pub fn path_of(fd: u32, dir: &Dir) -> String {
 fn pipe(file: OpenFile, fd: u32, is_for_room: bool, dir: &Dir) -> Target {
     let is_for_room = if file.can_read == file.can_write { is_for_room } else { file.can_write };
     let other_end = if is_for_room { Resource::ReadEnd(file.id) } else { Resource::WriteEnd(file.id) };
-    let mut target = match Some(file.id.device) == *PIPE_DEVICE {
-        true => Target::new(ObjectKind::Pipe, file.id.inode, Reach::Holders(other_end)),
-        false => {
-            Target::new(ObjectKind::Pipe, file.id.inode, Reach::HoldersOrAnyone(other_end)).named(path_of(fd, dir))
-        }
+    let mut target = if Some(file.id.device) == *PIPE_DEVICE {
+        Target::new(ObjectKind::Pipe, file.id.inode, Reach::Holders(other_end))
+    } else {
+        Target::new(ObjectKind::Pipe, file.id.inode, Reach::HoldersOrAnyone(other_end)).named(path_of(fd, dir))
     };
     target.object.is_for_room = is_for_room;
     target

@@ -6,9 +6,13 @@ use forkline_shm_ring::links::Links;
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
 
+use crate::sources::budget::Budget;
 use crate::sources::process_memory::Process;
-use crate::sources::waits::budget::Budget;
 use crate::sources::waits::sockets::Sockets;
+
+/// The sampler's costly reads may take one part in this many of a CPU, after a burst.
+const SAMPLING_SHARE: u32 = 200;
+const SAMPLING_BURST: Duration = Duration::from_millis(20);
 
 /// A thread, and its ids in its own PID namespace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +52,7 @@ impl WaitTools {
     }
 
     pub fn for_sampling() -> Self {
-        Self { sockets: Sockets::default(), budget: Budget::new(200, Duration::from_millis(20)) }
+        Self { sockets: Sockets::default(), budget: Budget::new(SAMPLING_SHARE, SAMPLING_BURST) }
     }
 }
 

@@ -32,9 +32,13 @@ impl WaitReader {
     /// `None` for a call that is not one that waits.
     pub fn read(&mut self, call: &SystemCall, look: &mut Look) -> Option<Wait> {
         let (request, is_timed) = call.request()?;
-        let of_poll = |targets: Vec<Target>| match targets.is_empty() {
-            true => Wait::on(Target::of_kind(if is_timed { ObjectKind::Timer } else { ObjectKind::Signal })),
-            false => Wait { targets, ..Wait::default() },
+        // A poll of no descriptors is a sleep, or a pause.
+        let of_poll = |targets: Vec<Target>| {
+            if targets.is_empty() {
+                Wait::on(Target::of_kind(if is_timed { ObjectKind::Timer } else { ObjectKind::Signal }))
+            } else {
+                Wait { targets, ..Wait::default() }
+            }
         };
         let wait = match request {
             Request::Descriptor(interest) => Wait::on(files::target(interest, look)),

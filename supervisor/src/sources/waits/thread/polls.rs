@@ -114,9 +114,9 @@ fn poll_interests(address: u64, count: usize, look: &Look) -> Option<Vec<Interes
 
 fn select_interests(count: usize, sets: [u64; 3], look: &Look) -> Option<Vec<Interest>> {
     let len = (count <= 16 * MAX_COMPLETE).then_some(count.div_ceil(64) * 8)?;
-    let read = |address| match address == 0 || len == 0 {
-        true => Some(vec![0; len]),
-        false => Some(look.memory(address, len)).filter(|bytes| bytes.len() == len),
+    let read = |address| {
+        let bytes = if address == 0 || len == 0 { vec![0; len] } else { look.memory(address, len) };
+        (bytes.len() == len).then_some(bytes)
     };
     let sets = [read(sets[0])?, read(sets[1])?, read(sets[2])?];
     let has = |set: &Vec<u8>, fd: usize| u64::from_ne_bytes(set.as_chunks().0[fd / 64]) >> (fd % 64) & 1 == 1;

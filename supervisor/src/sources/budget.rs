@@ -4,6 +4,12 @@ use std::time::{Duration, Instant};
 
 use nix::time::ClockId;
 
+/// The CPU time that the calling thread has used.
+pub fn own_cpu_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default()
+}
+
+/// A token bucket of time.
 pub struct Budget {
     /// One part in this many may be spent. With 0, there is no limit.
     share: u32,
@@ -23,7 +29,13 @@ impl Budget {
 
     /// How long it is until more may be spent.
     pub fn delay(&self) -> Duration {
-        self.paid_off.saturating_duration_since(Instant::now()).saturating_sub(self.burst * self.share)
+        self.delay_keeping(Duration::ZERO)
+    }
+
+    /// The same for work that must leave `reserve` of the burst to more urgent work.
+    pub fn delay_keeping(&self, reserve: Duration) -> Duration {
+        let credit = self.burst.saturating_sub(reserve);
+        self.paid_off.saturating_duration_since(Instant::now()).saturating_sub(credit * self.share)
     }
 
     pub fn spend(&mut self, cost: Duration) {
@@ -35,8 +47,8 @@ impl Budget {
         if !self.delay().is_zero() {
             return None;
         }
-        let own_cpu_time = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from).unwrap_or_default();
-        let (before, result) = (own_cpu_time(), work());
+        let before = own_cpu_time();
+        let result = work();
         self.spend(own_cpu_time().saturating_sub(before));
         Some(result)
     }
