@@ -223,7 +223,7 @@ impl<'a> Directory<'a> {
         self.posted.fetch_add(1, Release);
     }
 
-    /// Changes with every post: the cue to look at [`Self::claimed`].
+    /// Changes with every post: the cue to look at [`Self::claimed_except`].
     pub fn posts(&self) -> u64 {
         self.posted.load(Acquire)
     }
@@ -241,8 +241,9 @@ impl<'a> Directory<'a> {
             (DETACH, tid) => Message::Detach { tid },
             _ => return None,
         };
-        let ((serial, is_own), (pid, parent_pid), (pid_namespace, image)) =
-            (unpack(serial), unpack(pids), unpack(context));
+        let (serial, is_own) = unpack(serial);
+        let (pid, parent_pid) = unpack(pids);
+        let (pid_namespace, image) = unpack(context);
         let from = Identity { serial, serial_is_own: is_own != 0, pid, parent_pid, pid_namespace, image };
         Some(Announcement { from, message })
     }

@@ -10,15 +10,23 @@ use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 pub const WORD_INDEX: usize = 8;
 /// The times of this many of the latest windows are kept.
 pub const LOGGED_WINDOWS: u32 = 128;
+/// The index of the windows' times in the control page.
 const LOG_INDEX: usize = 16;
 
+/// The supervisor has shut the gate.
 const SHUT: u64 = 1;
+/// The gate needs a hold and has none. It follows from the other bits, so that a hook can test with one mask.
 const UNHELD: u64 = 1 << 1;
+/// Hooks must look at an event's name.
 const SELECTIVE: u64 = 1 << 2;
+/// There is a trigger, so the gate is open only while it is held.
 const NEEDS_HOLD: u64 = 1 << 3;
+/// A process with another arena holds the gate open.
 const HELD_ELSEWHERE: u64 = 1 << 4;
+/// Bits 8 to 31 count the present holds.
 const ONE_HOLD: u64 = 1 << 8;
 const HOLDS: u64 = ONE_WINDOW - ONE_HOLD;
+/// The high half counts the windows so far.
 const ONE_WINDOW: u64 = 1 << 32;
 
 /// A value of the word. All zeros lets everything through.

@@ -23,11 +23,13 @@ const NOT_A_LOCK: u64 = 1 << FLAGS_SHIFT;
 const UNKNOWN_HOLDER: u64 = 2 << FLAGS_SHIFT;
 /// The flag of a semaphore that its holder has posted before, as a lock's holder does.
 const PROVEN_LOCK: u64 = 3 << FLAGS_SHIFT;
+/// The flags of an alias, which no [`Phase`] has.
 const ALIAS: u64 = 3 << FLAGS_SHIFT;
 /// The classes of one number never collide, or a pipe's reader would erase its writer's note at every read. Their
 /// entries are two cache lines apart, and their checks differ.
 const CLASS_STEP: u64 = 1 << 40 | 8;
 
+/// A folded multiply. The constants are the fractions of pi and of the golden ratio.
 #[inline(always)]
 fn hash(number: u64, pid: u32) -> u64 {
     let product = u128::from(number ^ 0x243f_6a88_85a3_08d3) * u128::from(u64::from(pid) << 9 ^ 0x9e37_79b9_7f4a_7c15);

@@ -52,7 +52,12 @@ pub(crate) mod lane {
 }
 
 const SEAL: u64 = u64::from_le_bytes(*b"fl-ring1");
+/// CPUs prefetch cache lines in pairs, so each lane's entry has a pair to itself.
 const CACHE_LINE_PAIR_WORDS: usize = 16;
+/// A ring is cut into about this many blocks, within these limits on their size.
+const PREFERRED_BLOCKS: usize = 4096;
+const MIN_BLOCK_WORDS: usize = 32;
+const MAX_BLOCK_WORDS: usize = 256;
 
 /// The thread that writes a lane, as it reports itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +82,7 @@ pub struct Geometry {
 impl Geometry {
     /// Divides `words` so that there are two blocks for each lane: idle lanes can then hold only half of the pool.
     fn fitting(words: usize) -> Self {
-        let block_words = (words / 4096).clamp(32, 256);
+        let block_words = (words / PREFERRED_BLOCKS).clamp(MIN_BLOCK_WORDS, MAX_BLOCK_WORDS);
         let lanes = words / (2 * block_words + lane::WORDS);
         let upper_bound = Self { lanes, blocks: words / block_words, block_words };
         Self { blocks: words.saturating_sub(upper_bound.blocks_at()) / block_words, ..upper_bound }

@@ -5,6 +5,11 @@ use forkline_payload::TRAMPOLINE_ALIGNMENT;
 use super::code::Code;
 use super::cpu::{RED_ZONE_BYTES, Registers, TRAMPOLINE_CURSOR_OFFSET, TRAMPOLINE_SAVED_WORDS, dwarf};
 
+/// In a trampoline's step: the distance from the end of the arguments to the address of the total.
+const TOTAL_ADDRESS_OFFSET: u64 = 6 * 8;
+/// The distance from the total to the saved program counter, which is the eighth of the registers that follow it.
+const SAVED_PROGRAM_COUNTER_OFFSET: u64 = 8 * 8;
+
 /// The general registers of one frame of a 64-bit thread, as far as they are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct UnwindRegisters {
@@ -63,11 +68,11 @@ impl UnwindRegisters {
             return None;
         }
         let mut word = |address: u64| Some(u64::from_ne_bytes(*memory.at(address).first_chunk()?));
-        // The step's seventh remaining word leads to the total, which the saved registers follow.
-        let total_at = word(self.get(Self::STACK_POINTER)?.checked_add(TRAMPOLINE_CURSOR_OFFSET + 48)?)?;
+        let total_at =
+            word(self.get(Self::STACK_POINTER)?.checked_add(TRAMPOLINE_CURSOR_OFFSET + TOTAL_ADDRESS_OFFSET)?)?;
         let end = total_at.checked_add(8 + 8 * TRAMPOLINE_SAVED_WORDS as u64)?;
         let mut registers = self.preserved();
-        registers.set(Self::PROGRAM_COUNTER, Some(word(total_at + 64)?));
+        registers.set(Self::PROGRAM_COUNTER, Some(word(total_at + SAVED_PROGRAM_COUNTER_OFFSET)?));
         registers.set(Self::STACK_POINTER, Some(end.checked_add(RED_ZONE_BYTES)?));
         if let Some(link) = Self::LINK {
             registers.set(link, word(end - 8));

@@ -57,7 +57,8 @@ pub fn init_forked(child: &Tracee, mailbox: u64, identity: u64, fork: Fork) -> R
     if inherited.newborn_entry == 0 || (inherited.ring == [0; 2] && inherited.may_filter_unseen == 0) {
         return Ok(());
     }
-    let (mut registers, [ring, ring_bytes]) = (child.registers()?, inherited.ring);
+    let mut registers = child.registers()?;
+    let [ring, ring_bytes] = inherited.ring;
     let notes = registers.thread_pointer().wrapping_add(inherited.thread_notes);
     let held_at = child.read_words(notes.wrapping_add(offset_of!(ThreadNotes, held_at) as u64))?;
     if ring == 0 || held_at == [0; LANES_PER_THREAD] {
@@ -73,7 +74,7 @@ pub fn init_forked(child: &Tracee, mailbox: u64, identity: u64, fork: Fork) -> R
     let protection = libc::PROT_READ | libc::PROT_WRITE;
     let map_blank = Syscall::new(libc::SYS_mmap, &[ring, ring_bytes, protection as u64, flags as u64, u64::MAX]);
     let trampoline = Trampoline::install(child, &registers, Some(mailbox)).ok_or(Errno::ENOSPC)?;
-    trampoline.start(child, Frame::new(registers, 0, Default::default()), &[Step::with_fixed_result(map_blank, 0)])
+    trampoline.start(child, Frame::returning_to(registers), &[Step::with_fixed_result(map_blank, 0)])
 }
 
 /// Records the pid of a child that runs in its parent's memory, since the child may create the parent's ring.

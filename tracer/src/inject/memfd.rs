@@ -13,6 +13,8 @@ use crate::ptrace::tracee::Tracee;
 
 /// The name of each memfd.
 pub(super) const NAME: &[u8] = b"forkline\0";
+/// How much of a path [`opens`] reads.
+const MAX_PATH_BYTES: usize = 512;
 /// The length of the mapping that [`create_arena`] leaves in the tracee.
 pub(super) const CONTROL_PAGE_BYTES: u64 = forkline_shm_ring::arena::PAGE_BYTES as u64;
 
@@ -47,7 +49,7 @@ pub(super) fn create_file(
 pub(super) fn opens(tracee: &Tracee, name: &str) -> io::Result<bool> {
     let registers = tracee.registers()?;
     let Some(index) = path_argument(&registers) else { return Ok(false) };
-    Ok(tracee.read_string(registers.argument(index), 512).is_ok_and(|path| path.ends_with(name.as_bytes())))
+    Ok(tracee.read_string(registers.argument(index), MAX_PATH_BYTES).is_ok_and(|path| path.ends_with(name.as_bytes())))
 }
 
 /// Which argument is the path, if the system call opens a file.

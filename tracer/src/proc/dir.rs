@@ -213,6 +213,7 @@ impl Dir {
 /// short-lived child that shares our descriptors changes user and opens the file.
 fn open_as_owner(path: &CString, flags: i32, owner: &Status) -> io::Result<File> {
     let (uid, gid) = owner.number("Uid").zip(owner.number("Gid")).ok_or(Errno::EACCES)?;
+    // A placeholder, whose descriptor the child replaces.
     let file = File::open("/")?;
     let mut status = 0;
     let clone = Syscall::new(libc::SYS_clone, &[]).with(CLONE_FLAGS_ARGUMENT, libc::CLONE_FILES as u64);

@@ -5,6 +5,7 @@ use nix::unistd::Pid;
 use super::dir::{Dir, OWN};
 
 const CAP_SYS_PTRACE: u32 = 19;
+const SECCOMP_MODE_FILTER: u64 = 2;
 
 /// The text of a `status` file, parsed on demand: the tracer reads one at most stops, and wants only a few lines.
 #[derive(Default)]
@@ -103,8 +104,10 @@ impl Status {
 
     /// Whether the kernel would discard the signal if the process were not traced.
     pub fn ignores(&self, signal: i32) -> bool {
+        // The init of a PID namespace gets only the signals that it catches, and SIGSTOP from outside.
+        let is_init = || self.field("NStgid").is_some_and(|ids| ids.ends_with("\t1"));
         let by_default = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH].contains(&signal)
-            || (self.field("NStgid").is_some_and(|ids| ids.ends_with("\t1")) && signal != libc::SIGSTOP);
+            || (is_init() && signal != libc::SIGSTOP);
         self.has_bit("SigIgn", signal as u32 - 1) || (by_default && !self.catches(signal))
     }
 
@@ -129,11 +132,18 @@ impl Status {
         self.has_bit("SigCgt", signal as u32 - 1)
     }
 
+    /// Whether the thread is under seccomp at all, in either mode.
+    pub(crate) fn has_seccomp(&self) -> bool {
+        self.number("Seccomp").is_some_and(|mode| mode != 0)
+    }
+
     /// How many seccomp filters the thread has that we do not have ourselves. Before Linux 5.9 the count is at most 1.
     pub(crate) fn own_seccomp_filters(&self) -> u64 {
         match (self.number("Seccomp"), self.number("Seccomp_filters")) {
             (None | Some(0), _) => 0,
-            (Some(2), Some(filters)) => filters.abs_diff(OWN.status.number("Seccomp_filters").unwrap_or(0)),
+            (Some(SECCOMP_MODE_FILTER), Some(filters)) => {
+                filters.abs_diff(OWN.status.number("Seccomp_filters").unwrap_or(0))
+            }
             (mode, _) => (mode != OWN.status.number("Seccomp")).into(),
         }
     }

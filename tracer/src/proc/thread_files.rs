@@ -15,7 +15,7 @@ use super::schedstat::Schedstat;
 use super::status::Status;
 
 static OPEN_THREADS: AtomicU64 = AtomicU64::new(0);
-/// Their files take at most a sixteenth of the limit on descriptors.
+/// How many threads may keep their two files open. Those take at most a sixteenth of the limit on descriptors.
 static MAX_OPEN_THREADS: LazyLock<u64> =
     LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| (soft / 32).min(256)));
 

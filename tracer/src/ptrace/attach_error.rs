@@ -100,7 +100,7 @@ impl Facts {
             yama_scope: yama_scope(),
             is_root: nix::unistd::geteuid().is_root(),
             privileged: OWN.status.has_cap_sys_ptrace(),
-            seccomp: OWN.status.number("Seccomp").is_some_and(|mode| mode != 0),
+            seccomp: OWN.status.has_seccomp(),
         }
     }
 }

@@ -56,7 +56,7 @@ impl PtraceDenial {
             tracer: tracer.map(|pid| (pid, name(pid))),
             yama_scope: yama_scope(),
             privileged: OWN.status.has_cap_sys_ptrace(),
-            seccomp: OWN.status.number("Seccomp").is_some_and(|mode| mode != 0),
+            seccomp: OWN.status.has_seccomp(),
             mixed_ids: nix::unistd::getuid() != nix::unistd::geteuid()
                 || nix::unistd::getgid() != nix::unistd::getegid(),
         })

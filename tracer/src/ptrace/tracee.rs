@@ -58,11 +58,16 @@ impl Tracee {
         self.transfer_vector_state(libc::PTRACE_SETREGSET as c_uint, state).map(drop)
     }
 
+    /// Uses the first register set that this CPU has, and returns its length.
     fn transfer_vector_state(&self, request: c_uint, state: &mut [u8]) -> Result<usize, Errno> {
         let mut buffer = libc::iovec { iov_base: state.as_mut_ptr().cast(), iov_len: state.len() };
-        // SAFETY: the kernel stays within the buffer, and shortens its length to what it used.
-        let mut transfer = |set: usize| unsafe { libc::ptrace(request as _, self.0, set, &raw mut buffer) } == 0;
-        if VECTOR_STATE_SETS.iter().any(|&set| transfer(set)) { Ok(buffer.iov_len) } else { Err(Errno::last()) }
+        for &set in VECTOR_STATE_SETS {
+            // SAFETY: the kernel stays within the buffer, and shortens its length to what it used.
+            if unsafe { libc::ptrace(request as _, self.0, set, &raw mut buffer) } == 0 {
+                return Ok(buffer.iov_len);
+            }
+        }
+        Err(Errno::last())
     }
 
     /// Returns the previous mask.

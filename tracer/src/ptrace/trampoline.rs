@@ -74,6 +74,11 @@ impl Frame {
         frame
     }
 
+    /// For calls that are the tracer's own, and continue none of the thread's.
+    pub fn returning_to(original: Registers) -> Self {
+        Self::new(original, 0, Metadata::default())
+    }
+
     pub fn total_at(&self) -> u64 {
         self.total_at
     }
@@ -122,8 +127,10 @@ impl Trampoline {
             return Some(Self(address));
         }
         let auxv = Dir::of(tracee.tid()).read("auxv").or_log(tracee.tid(), "read its auxiliary vector")?;
-        let (auxv, page) = (registers.decode_words(&auxv), page_bytes());
+        let auxv = registers.decode_words(&auxv);
+        let page = page_bytes();
         let image = |kind| Some(auxv.as_chunks().0.iter().find(|[known, _]| *known == kind)?[1] / page * page);
+        // The vDSO, the loader and the program
         let images = [libc::AT_SYSINFO_EHDR, libc::AT_BASE, libc::AT_PHDR].into_iter().filter_map(image);
         for address in images.filter_map(|start| padding_after_code(tracee, start)) {
             let Ok(found) = tracee.read(address, code.len()) else { continue };
@@ -148,7 +155,9 @@ impl Trampoline {
 
     /// Writes the frame and points the thread at the code. The thread must not be using an earlier frame.
     pub fn start(self, tracee: &Tracee, mut frame: Frame, steps: &[Step]) -> Result<(), Errno> {
-        let (total_at, unused) = (frame.total_at, frame.put_words(&[0]));
+        let total_at = frame.total_at;
+        // The code always stores a count, so a step with no counter is given this word.
+        let unused = frame.put_words(&[0]);
         frame.put(&vec![0; (frame.bottom % arch::STACK_ALIGNMENT) as usize]);
         for (index, step) in steps.iter().enumerate().rev() {
             let (counter, base) = step.counter.unwrap_or((unused, 0));

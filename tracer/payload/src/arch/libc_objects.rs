@@ -53,6 +53,7 @@ impl LibcObject {
     }
 
     pub fn mutex_is_shared(self) -> bool {
+        // Both keep `PTHREAD_PROCESS_SHARED` in this bit of the mutex's kind.
         self.pick(4, 0) & 128 != 0
     }
 
@@ -123,10 +124,12 @@ impl LibcObject {
     }
 
     pub fn stream_has_ended(self) -> bool {
+        // glibc's `_IO_EOF_SEEN`, and musl's `F_EOF`
         self.word(0) & 0x10 != 0
     }
 
     pub fn stream_has_failed(self) -> bool {
+        // glibc's `_IO_ERR_SEEN`, and musl's `F_ERR`
         self.word(0) & 0x20 != 0
     }
 

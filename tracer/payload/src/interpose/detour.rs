@@ -10,8 +10,11 @@ use crate::arch::{self, Code};
 use crate::sys::{self, Mapping};
 
 const CODE_WORDS: usize = size_of::<Code>() / 8;
+/// How many places are tried for a veneer, on each side of the function.
 const MAX_VENEER_STRIDES: usize = 128;
+/// These bound the wait for another thread's patch.
 const MAX_SLEEPS: usize = 1000;
+const SLEEP_MICROS: u32 = 100;
 
 /// Two patches in one page must not make it read-only under each other.
 static IS_PATCHING: AtomicBool = AtomicBool::new(false);
@@ -74,7 +77,7 @@ unsafe fn overwrite(address: usize, code: Code) -> Option<()> {
         if !IS_PATCHING.swap(true, Acquire) {
             break;
         }
-        sys::sleep_micros(100);
+        sys::sleep_micros(SLEEP_MICROS);
     }
     // SAFETY: a library's code is read-only and executable, and `address` is aligned.
     let done =

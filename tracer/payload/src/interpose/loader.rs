@@ -102,11 +102,13 @@ impl Object {
 /// Each object, oldest first. The loader is not locked between items, so the caller may use it.
 pub fn objects() -> impl Iterator<Item = Object> {
     (0..).map_while(|wanted| {
-        let (mut indexes, mut found) = (0.., None);
+        let mut index = 0usize;
+        let mut found = None;
         elf::for_each_object(&mut |object| {
-            if indexes.next() == Some(wanted) {
+            if index == wanted {
                 found = Some(Object::copy_of(object));
             }
+            index += 1;
         });
         found
     })

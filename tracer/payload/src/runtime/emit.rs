@@ -13,7 +13,7 @@ use super::thread::{Lane, Thread};
 use super::{clock, mailbox, process, tid};
 use crate::arch;
 
-/// A lane's next block is usually the next in memory.
+/// How far ahead of a record to prefetch. That may pass the block's end, but the next block usually follows it.
 const PREFETCH_WORDS: usize = 64;
 
 /// Writes a record that begins one of the target's events, or counts the event as lost.

@@ -8,7 +8,30 @@ use crate::arch;
 const ACTION_MASK: u32 = 0xffff_0000;
 const ALLOW: u32 = 0x7fff_0000;
 const LOG: u32 = 0x7ffc_0000;
+/// The size of `struct seccomp_data`.
 const DATA_BYTES: u32 = 64;
+
+// Whole opcodes, by their names in linux/filter.h.
+const LD_ABS: u8 = 0x20;
+const LD_IMM: u8 = 0x00;
+const LDX_IMM: u8 = 0x01;
+const LD_LEN: u8 = 0x80;
+const LDX_LEN: u8 = 0x81;
+const LD_MEM: u8 = 0x60;
+const LDX_MEM: u8 = 0x61;
+const ST: u8 = 0x02;
+const STX: u8 = 0x03;
+const TAX: u8 = 0x07;
+const TXA: u8 = 0x87;
+const RET_K: u8 = 0x06;
+const RET_A: u8 = 0x16;
+const JA: u8 = 0x05;
+
+// Any other opcode is a class, a flag for its operand, and an operation in the high four bits.
+const CLASS_MASK: u8 = 0x07;
+const ALU: u8 = 0x04;
+const JMP: u8 = 0x05;
+const OPERAND_IS_X: u8 = 0x08;
 
 pub fn allows(filter: &[AtomicU64], number: usize, arguments: &[usize; 6]) -> bool {
     // `struct seccomp_data`. Any address in the payload will do as the caller's.
@@ -27,24 +50,26 @@ fn run(filter: &[AtomicU64], data: &[u64; 8]) -> Option<u32> {
         next += 1;
         let [code, _, if_true, if_false, ..] = instruction.to_le_bytes();
         let k = (instruction >> 32) as u32;
-        let operand = if code & 0x08 == 0 { k } else { x };
+        let operand = if code & OPERAND_IS_X == 0 { k } else { x };
         match code {
-            0x20 => a = (data.get(k as usize / 8)? >> (k % 8 * 8)) as u32,
-            0x00 => a = k,
-            0x01 => x = k,
-            0x80 => a = DATA_BYTES,
-            0x81 => x = DATA_BYTES,
-            0x60 => a = *memory.get(k as usize)?,
-            0x61 => x = *memory.get(k as usize)?,
-            0x02 => *memory.get_mut(k as usize)? = a,
-            0x03 => *memory.get_mut(k as usize)? = x,
-            0x07 => x = a,
-            0x87 => a = x,
-            0x06 => return Some(k),
-            0x16 => return Some(a),
-            0x05 => next += k as usize,
-            _ if code & 7 == 5 => next += usize::from(if compare(code >> 4, a, operand)? { if_true } else { if_false }),
-            _ if code & 7 == 4 => a = calculate(code >> 4, a, operand)?,
+            LD_ABS => a = (data.get(k as usize / 8)? >> (k % 8 * 8)) as u32,
+            LD_IMM => a = k,
+            LDX_IMM => x = k,
+            LD_LEN => a = DATA_BYTES,
+            LDX_LEN => x = DATA_BYTES,
+            LD_MEM => a = *memory.get(k as usize)?,
+            LDX_MEM => x = *memory.get(k as usize)?,
+            ST => *memory.get_mut(k as usize)? = a,
+            STX => *memory.get_mut(k as usize)? = x,
+            TAX => x = a,
+            TXA => a = x,
+            RET_K => return Some(k),
+            RET_A => return Some(a),
+            JA => next += k as usize,
+            _ if code & CLASS_MASK == JMP => {
+                next += usize::from(if compare(code >> 4, a, operand)? { if_true } else { if_false })
+            }
+            _ if code & CLASS_MASK == ALU => a = calculate(code >> 4, a, operand)?,
             _ => return None,
         }
     }

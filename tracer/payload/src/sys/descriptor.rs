@@ -12,6 +12,21 @@ const SO_TYPE: usize = 3;
 const SO_PEERCRED: usize = 17;
 const SOCK_DGRAM: u32 = 2;
 
+/// `struct statx`, which is the same on every CPU.
+#[repr(C)]
+#[derive(Default)]
+struct Statx {
+    before_mode: [u32; 7],
+    mode: u16,
+    inode: u64,
+    before_device: [u64; 12],
+    device_major: u32,
+    device_minor: u32,
+    rest: [u64; 14],
+}
+
+const _: () = assert!(size_of::<Statx>() == 256);
+
 /// The room for any `sockaddr`.
 pub type AddressBuffer = [u8; 128];
 
@@ -33,13 +48,15 @@ pub fn status(fd: i32) -> Option<FileStatus> {
 pub fn cached_status(fd: i32) -> Option<FileStatus> {
     const EMPTY_PATH_DONT_SYNC: usize = 0x1000 | 0x4000;
     const TYPE_AND_INODE: usize = 0x1 | 0x100;
-    let mut words = [0u32; 64];
-    let arguments = [fd as usize, c"".as_ptr() as usize, EMPTY_PATH_DONT_SYNC, TYPE_AND_INODE, &raw mut words as usize];
-    // SAFETY: the kernel reads the path, and writes a `struct statx`, which has 256 bytes on every CPU.
+    let mut found = Statx::default();
+    let arguments = [fd as usize, c"".as_ptr() as usize, EMPTY_PATH_DONT_SYNC, TYPE_AND_INODE, &raw mut found as usize];
+    // SAFETY: the kernel reads the path, and writes a `struct statx`.
     unsafe { call(nr::STATX, arguments) }?;
-    let (inode, major, minor) = (u64::from(words[9]) << 32 | u64::from(words[8]), words[34], words[35]);
+    let (major, minor) = (found.device_major, found.device_minor);
     let mut status = FileStatus::default();
-    (status.mode, status.inode) = (words[7] & 0xffff, inode);
+    status.mode = found.mode.into();
+    status.inode = found.inode;
+    // The kernel's `new_encode_dev`, so that the number equals the one from `fstat`.
     status.device = (minor & 0xff | major << 8 | (minor & !0xff) << 12).into();
     Some(status)
 }

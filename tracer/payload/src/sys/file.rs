@@ -18,7 +18,7 @@ pub fn exists_at(path: *const c_char) -> bool {
     unsafe { call(nr::FACCESSAT, [AT_FDCWD, path as usize]) }.is_some()
 }
 
-/// Whether this process is refused leave to read and write the file. False if there is no such file.
+/// Whether this process lacks permission to read and write the file. False if there is no such file.
 pub fn is_access_denied(path: &CStr) -> bool {
     const READ_AND_WRITE: usize = 6;
     const EACCES: isize = 13;

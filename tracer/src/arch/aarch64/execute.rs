@@ -5,7 +5,7 @@ use super::instructions::{field, flow, signed_field, word_at};
 use crate::arch::code::{Code, Flow};
 use crate::arch::symbolic_state::{SymbolicState, Value};
 
-/// Most instructions mean a register that is always zero by the stack pointer's number.
+/// In most instructions, the stack pointer's number names the zero register.
 const ZERO: u16 = STACK_POINTER;
 
 pub struct Instruction {
@@ -34,20 +34,24 @@ impl Instruction {
             let amount = i64::from(field(word, 10, 12)) << if is_set(22) { 12 } else { 0 };
             state.set(first, state.get(base).plus(if is_set(30) { -amount } else { amount }));
         } else if word & 0xffe0_ffe0 == 0xaa00_03e0 {
+            // `mov` between registers
             write(state, first, read(state, self.register(16)));
         } else if word & 0x3a00_0000 == 0x2800_0000 {
-            // A pair
+            // `ldp` and `stp`
             let scale = if is_set(26) { 4 << field(word, 30, 2) } else { 4 << field(word, 31, 1) };
             let registers = [first, self.register(10)];
             self.access(state, &registers, signed_field(word, 15, 7) * scale, is_set(23), field(word, 23, 2) == 1);
         } else if word & 0x3b00_0000 == 0x3900_0000 {
+            // `ldr` and `str` with an unsigned offset
             self.access(state, &[first], 8 * i64::from(field(word, 10, 12)), false, false);
         } else if word & 0x3b20_0000 == 0x3800_0000 {
+            // `ldr` and `str` with a signed offset, which may move the base
             self.access(state, &[first], signed_field(word, 12, 9), is_set(10), field(word, 10, 2) == 1);
         } else if word & 0xbfe0_0000 == 0x8b20_0000 || word & 0xff80_0000 == 0x9200_0000 {
             // `add` and `sub` of a register, and `and`: these can write the stack pointer
             state.set(first, Value::Unknown);
         } else if word & 0x1c00_0000 == 0x1000_0000 || word & 0x0e00_0000 == 0x0a00_0000 {
+            // Any other arithmetic or logic, on a number or on registers
             write(state, first, Value::Unknown);
         }
     }

@@ -3,12 +3,13 @@
 use memchr::memmem;
 use nix::errno::Errno;
 
+use super::dwarf::SIGNAL_RETURN_CODE;
 use super::registers::Registers;
 use super::signal_frame;
 use super::syscalls::SYSCALL_CODE;
 
-/// The two encodings of libc's return from a signal handler.
-const SIGRETURN_CODE: [&[u8]; 2] = [b"\x48\xc7\xc0\x0f\0\0\0\x0f\x05", b"\xb8\x0f\0\0\0\x0f\x05"];
+/// libc's return from a signal handler, with the call's number moved to rax or to eax.
+const SIGRETURN_CODE: [&[u8]; 2] = [SIGNAL_RETURN_CODE, b"\xb8\x0f\0\0\0\x0f\x05"];
 /// `syscall; ret`
 const SYSCALL_THEN_RETURN_CODE: &[u8] = b"\x0f\x05\xc3";
 const DIRECTION_FLAG: u64 = 1 << 10;

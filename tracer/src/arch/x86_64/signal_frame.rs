@@ -21,6 +21,10 @@ const LAST_MAGIC: u32 = 0x4650_5845;
 const SOFTWARE_BYTES_AT: usize = 464;
 const IN_USE_AT: usize = 512;
 const HEADER_END: usize = 576;
+/// The `cpuid` leaf that gives the offset and the size of each feature in the vector state.
+const XSAVE_LEAF: u32 = 0xd;
+/// The features after x87 and SSE, whose state follows the header.
+const EXTENDED_FEATURES: std::ops::Range<u32> = 2..64;
 /// A thread has room for AMX's tiles only once it has used them.
 const TILE_DATA: u64 = 1 << 18;
 /// Where the vector state is in the frame.
@@ -38,9 +42,11 @@ pub(super) fn build(
         registers.rewind();
     }
     let raw = registers.0;
+    // `struct sigcontext`. The rest is the segments, four words that describe a fault, and the vector state's address.
     let general = [raw.r8, raw.r9, raw.r10, raw.r11, raw.r12, raw.r13, raw.r14, raw.r15];
     let named = [raw.rdi, raw.rsi, raw.rbp, raw.rbx, raw.rdx, raw.rax, raw.rcx, raw.rsp, raw.rip, raw.eflags];
     let rest = [raw.cs | raw.ss << 48, 0, 0, 0, 0, address + STATE_OFFSET as u64];
+    // Padding and the return address, and then the start of a `ucontext_t`: its flags, its link and its signal stack.
     let start = [0, sigreturn, CONTEXT_FLAGS, 0, 0, INVALID_STACK_FLAGS, 0];
     let words = [&start[..], &general, &named, &rest, &[0; 8], &[signal_mask]].concat();
     let mut frame = forkline_wire::bytes_of(&words).to_vec();
@@ -65,10 +71,10 @@ fn with_magic_numbers(state: &[u8]) -> Vec<u8> {
     let end_of = |feature: u32| {
         #[allow(unused_unsafe, reason = "it is safe only in later versions of Rust")]
         // SAFETY: every CPU that has XSAVE state has the `cpuid` instruction.
-        let leaf = unsafe { __cpuid_count(0xd, feature) };
+        let leaf = unsafe { __cpuid_count(XSAVE_LEAF, feature) };
         (leaf.ebx + leaf.eax) as usize
     };
-    let len = (2..64).filter(|feature| features >> feature & 1 == 1).map(end_of).fold(HEADER_END, usize::max);
+    let len = EXTENDED_FEATURES.filter(|feature| features >> feature & 1 == 1).map(end_of).fold(HEADER_END, usize::max);
     let mut bytes = state.to_vec();
     bytes.resize(len.max(state.len()) + 8, 0);
     let software = [FIRST_MAGIC | (len as u64 + 4) << 32, features, len as u64];

@@ -20,7 +20,8 @@ pub(super) fn sender_at(stop: &Stopped<Signal>, tracees: &Tracees) -> Option<Sen
         _ => return Some(Sender::Kernel),
     }
     // SAFETY: with these codes, the `siginfo` has the sender's pid.
-    let (sender, pid) = (Pid::from_raw(unsafe { info.si_pid() }), tracees[stop.tid()].process);
+    let sender = Pid::from_raw(unsafe { info.si_pid() });
+    let pid = tracees[stop.tid()].process;
     let inner_pid = inner_pid(pid, tracees);
     Some(if sender == inner_pid {
         // The kernel sends these two in the name of the process that made the write.
@@ -49,8 +50,8 @@ fn inner_pid(pid: Pid, tracees: &Tracees) -> Pid {
 pub(super) fn has_killed_itself(tracee: &Tracee, tracees: &Tracees) -> bool {
     let Some(registers) = tracee.registers().ok().filter(|registers| registers.result() == 0) else { return false };
     let thread = &tracees[tracee.tid()];
-    let (pid, [target, second, third, ..]) =
-        (inner_pid(thread.process, tracees), registers.arguments().map(|it| it as i32));
+    let pid = inner_pid(thread.process, tracees);
+    let [target, second, third, ..] = registers.arguments().map(|argument| argument as i32);
     match registers.syscall() {
         Some(libc::SYS_kill) => second == SIGKILL && [0, pid.as_raw(), -pid.as_raw()].contains(&target),
         Some(libc::SYS_tkill) => second == SIGKILL && target == thread.inner_tid.as_raw(),

@@ -20,6 +20,7 @@ pub struct Hold(Option<Arc<()>>);
 
 impl Drop for Hold {
     fn drop(&mut self) {
+        // The tracer must find the count at zero when it wakes.
         self.0 = None;
         wake_tracer();
     }
@@ -28,17 +29,17 @@ impl Drop for Hold {
 /// Limits how often threads are held, so that a mass kill or a loop of pipelines is not slowed.
 #[derive(Default)]
 pub struct Budget {
-    /// When the holds so far will have been paid for.
-    repaid_at: Option<Instant>,
+    /// When the budget will be full again.
+    full_at: Option<Instant>,
 }
 
 impl Budget {
     pub fn try_spend(&mut self) -> bool {
         let now = Instant::now();
-        let repaid_at = self.repaid_at.map_or(now, |time| time.max(now)) + REFILL_INTERVAL;
-        let is_allowed = repaid_at <= now + REFILL_INTERVAL * BURST;
+        let full_at = self.full_at.map_or(now, |time| time.max(now)) + REFILL_INTERVAL;
+        let is_allowed = full_at <= now + REFILL_INTERVAL * BURST;
         if is_allowed {
-            self.repaid_at = Some(repaid_at);
+            self.full_at = Some(full_at);
         }
         is_allowed
     }

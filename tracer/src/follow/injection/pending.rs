@@ -21,9 +21,13 @@ use crate::ptrace::tracee::Tracee;
 /// Tries come this often at first, and then less and less.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
+/// Between those limits, a pause is one part in this many of the time that the process has waited.
+const PAUSE_PARTS: u32 = 200;
 /// After this long, a request to attach completes without waiting for the process's injection.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A layout is read again after this long, since the program may have loaded libraries.
 const LAYOUT_LIFETIME: Duration = Duration::from_millis(100);
+/// The first try looks for a sleeping thread among this many.
 const THREADS_TO_CONSIDER: usize = 16;
 
 struct Candidate {
@@ -122,7 +126,7 @@ impl PendingInjections {
                 interrupts.interrupt_if_harmless(tid);
             }
             candidate.tries += 1;
-            candidate.next_try = now + ((now - candidate.since) / 200).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            candidate.next_try = now + ((now - candidate.since) / PAUSE_PARTS).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         }
     }
 

@@ -41,8 +41,13 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn new() -> Self {
-        let (threads, pauses, redirects) = Default::default();
-        Self { copies: None, schedule: Schedule::new(), threads, pauses, redirects }
+        Self {
+            copies: None,
+            schedule: Schedule::new(),
+            threads: FxHashMap::default(),
+            pauses: Pauses::default(),
+            redirects: Redirects::default(),
+        }
     }
 
     pub fn replace(&mut self, tids: Vec<Pid>, period: Duration, copies: SyncSender<StackCopy>) {
@@ -85,7 +90,7 @@ impl Sampler {
         });
     }
 
-    /// Call it once the thread's call, if it was in one, has been seen to.
+    /// Call it after `Signals::hide_interruption`, which restarts any call that the interrupt has cut short.
     pub fn on_trap(&mut self, tracee: &Tracee, tracees: &Tracees, restarts: &Restarts) {
         if self.threads.get_mut(&tracee.tid()).is_some_and(SampledThread::take_interrupt) {
             self.copy(tracee, tracees, restarts);

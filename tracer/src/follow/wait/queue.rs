@@ -54,17 +54,17 @@ impl WaitQueue {
         known: impl ExactSizeIterator<Item = Pid>,
         batch: &mut Vec<(Pid, WaitStatus)>,
     ) -> Result<(), Errno> {
-        let (count, if_ready) = (known.len(), |tid| stop::try_wait(tid).ok().flatten());
+        let count = known.len();
         if count < LARGE_TREE {
             self.is_sweep_pending = false;
             sweep(usize::MAX, batch)?;
             return Ok(());
         }
-        batch.extend(self.likely.iter().copied().filter_map(if_ready));
+        wait_for_each(self.likely.iter().copied(), batch);
         self.is_sweep_pending = self.next_sweep.is_some_and(|at| Instant::now() < at);
         if !self.is_sweep_pending {
             if !sweep(MAX_SWEEP, batch)? {
-                batch.extend(known.filter_map(if_ready));
+                wait_for_each(known, batch);
                 // New children are not in the table yet, so only a sweep finds them.
                 self.is_sweep_pending = true;
             }
@@ -73,6 +73,15 @@ impl WaitQueue {
             self.next_sweep = Some(Instant::now() + SWEEP_PAUSE_PER_TRACEE * ((count as u32) << self.doublings));
         }
         Ok(())
+    }
+}
+
+/// Takes the status of each of these threads that has one.
+fn wait_for_each(tids: impl Iterator<Item = Pid>, batch: &mut Vec<(Pid, WaitStatus)>) {
+    for tid in tids {
+        if let Ok(Some(status)) = stop::try_wait(tid) {
+            batch.push(status);
+        }
     }
 }
 

@@ -20,8 +20,8 @@ const MAX_LIBC_BYTES: usize = 4 << 20;
 const HANDLER_STACK_BYTES: usize = 64 * 1024;
 /// The offset of `r_state` in `r_debug`. The state is 0 unless libraries are being added or removed.
 const LOADER_STATE_OFFSET: u64 = 24;
-/// The futex operation and value with which glibc waits for a lock.
-const WAIT_FOR_LOCK: [u32; 2] = [128, 2];
+/// The futex operation with which glibc waits for a lock, and the value of a lock that has waiters.
+const WAIT_FOR_LOCK: [u32; 2] = [(libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as u32, 2];
 
 /// Our payload's build id, which tells it from that of another version, and the offset of its entry for an attach.
 pub(super) struct Build {
@@ -88,7 +88,9 @@ impl Layout {
     pub fn read(tracee: &Tracee) -> Self {
         let maps = Dir::of(tracee.tid()).process().and_then(|process| process.maps());
         let maps = maps.or_log(tracee.tid(), "read its memory map").map(|maps| join_split(maps.0));
-        let (mut layout, mut file_start) = (Self::default(), None);
+        let mut layout = Self::default();
+        // The mapping of the latest file's first page, until that file's code has been found.
+        let mut file_start = None;
         let (mut libc, mut libdl, mut vdso) = (None, None, 0..0);
         for map in maps.iter().flatten() {
             if map.inode != 0 && map.offset == 0 {

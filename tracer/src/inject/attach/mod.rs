@@ -41,6 +41,8 @@ const LIBRARY_AT: u64 = MEMFD_NAME_AT + 64;
 const SCRATCH_BYTES: u64 = LIBRARY_AT + 256;
 /// `__libc_dlopen_mode` needs this to heed the other flags.
 const RTLD_AS_DLOPEN: u64 = 1 << 31;
+/// The rest of a longer message from `dlerror` is left out.
+const MAX_ERROR_BYTES: usize = 256;
 
 /// The address of the program's new mailbox, or why it has none.
 pub type InjectionResult = Result<u64, String>;
@@ -169,7 +171,11 @@ impl DlopenInjection {
             }
             return None;
         };
-        let outcome = self.advance(tracee, result).unwrap_or_else(|errno| Some(Err(errno.to_string())))?;
+        let outcome = match self.advance(tracee, result) {
+            Ok(None) => return None,
+            Ok(Some(outcome)) => outcome,
+            Err(errno) => Err(errno.to_string()),
+        };
         if outcome.is_ok() {
             // The payload keeps the control page, so it must not be unmapped.
             self.control_page = 0;
@@ -195,8 +201,13 @@ impl DlopenInjection {
             Step::ErrnoLocation => self.save_variables(tracee, result)?,
             Step::Dlopen => self.entry = Layout::read(tracee).entry,
             Step::Dlerror => {
-                let error = tracee.read_string(result, 256).map(|text| String::from_utf8_lossy(&text).into_owned());
-                return Ok(Some(Err(self.failure.take().map_or(error, |failure| Ok(failure.to_string()))?)));
+                let message = tracee.read_string(result, MAX_ERROR_BYTES);
+                // If the loader never got the file, its message would say only that there is none.
+                let reason = match self.failure.take() {
+                    Some(failure) => failure.to_string(),
+                    None => String::from_utf8_lossy(&message?).into_owned(),
+                };
+                return Ok(Some(Err(reason)));
             }
             Step::Entry => {
                 let [mailbox] =

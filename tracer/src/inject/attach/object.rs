@@ -9,13 +9,21 @@ use crate::ptrace::tracee::Tracee;
 
 const HEADERS_BYTES: usize = 2048;
 const MAX_DYNAMIC_BYTES: usize = 4096;
+/// The table is the target's memory, so a chain may have no end.
 const MAX_CHAIN: u64 = 256;
 
 pub(super) struct Object {
     /// What is added to the addresses in its file.
     pub bias: u64,
-    /// The addresses of its hash table, symbols and strings.
-    tables: Option<[u64; 3]>,
+    tables: Option<Tables>,
+}
+
+/// The addresses of the tables that a search for a symbol needs.
+#[derive(Clone, Copy)]
+struct Tables {
+    hash_table: u64,
+    symbols: u64,
+    strings: u64,
 }
 
 impl Object {
@@ -31,24 +39,28 @@ impl Object {
 
     /// The address of an exported symbol, by the object's GNU hash table.
     pub fn find(&self, tracee: &Tracee, name: &str) -> Option<u64> {
-        let [hash_table, symbols, strings] = self.tables?;
-        let half_word = |table: u64, index: u64| {
-            let bytes = tracee.read(table.wrapping_add(4 * index), 4).ok()?;
+        let Tables { hash_table, symbols, strings } = self.tables?;
+        let entry = |index: u64| {
+            let bytes = tracee.read(hash_table.wrapping_add(4 * index), 4).ok()?;
             Some(u64::from(u32::from_le_bytes(*bytes.first_chunk()?)))
         };
         let hash = u64::from(forkline_wire::symbol::gnu_hash(name.as_bytes()));
-        let [buckets, first_symbol, filter_words] = [0, 1, 2].map(|index| half_word(hash_table, index));
+        // The table has 32-bit entries: a header of four, a Bloom filter of 64-bit words, the buckets, and the hashes.
+        let [buckets, first_symbol, filter_words] = [0, 1, 2].map(entry);
         let buckets_at = 4 + 2 * filter_words?;
-        let first = half_word(hash_table, buckets_at + hash.checked_rem(buckets?)?).filter(|&index| index != 0)?;
+        let first = entry(buckets_at + hash.checked_rem(buckets?)?).filter(|&index| index != 0)?;
         for index in first..first + MAX_CHAIN {
-            let symbol_hash = half_word(hash_table, buckets_at + buckets? + index.checked_sub(first_symbol?)?)?;
+            let symbol_hash = entry(buckets_at + buckets? + index.checked_sub(first_symbol?)?)?;
             if symbol_hash | 1 == hash | 1 {
                 let [head, value] = tracee.read_words(symbols.wrapping_add(index * SIZEOF_SYM as u64)).ok()?;
-                let (symbol_name, is_defined) = (strings.wrapping_add(head & 0xffff_ffff), head >> 48 != 0);
+                // A symbol's first word has `st_name` in its low half, and `st_shndx` in its top 16 bits.
+                let symbol_name = strings.wrapping_add(head & 0xffff_ffff);
+                let is_defined = head >> 48 != 0;
                 if is_defined && tracee.read_string(symbol_name, name.len() + 1).ok()? == name.as_bytes() {
                     return Some(self.bias.wrapping_add(value));
                 }
             }
+            // The lowest bit marks the end of a bucket's chain.
             if symbol_hash & 1 == 1 {
                 break;
             }
@@ -57,7 +69,7 @@ impl Object {
     }
 }
 
-fn read_tables(tracee: &Tracee, bias: u64, dynamic: &ProgramHeader) -> Option<[u64; 3]> {
+fn read_tables(tracee: &Tracee, bias: u64, dynamic: &ProgramHeader) -> Option<Tables> {
     let bytes =
         tracee.read(bias.wrapping_add(dynamic.p_vaddr), (dynamic.p_memsz as usize).min(MAX_DYNAMIC_BYTES)).ok()?;
     let words: Vec<_> = bytes.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word)).collect();
@@ -66,5 +78,5 @@ fn read_tables(tracee: &Tracee, bias: u64, dynamic: &ProgramHeader) -> Option<[u
         // The loader adds the bias to these addresses in place, but may not have reached this object yet.
         Some(if address < bias { address.wrapping_add(bias) } else { address })
     };
-    Some([table(DT_GNU_HASH)?, table(DT_SYMTAB)?, table(DT_STRTAB)?])
+    Some(Tables { hash_table: table(DT_GNU_HASH)?, symbols: table(DT_SYMTAB)?, strings: table(DT_STRTAB)? })
 }

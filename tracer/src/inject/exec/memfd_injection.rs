@@ -100,7 +100,7 @@ impl MemfdInjection {
         }
         match registers.syscall() {
             _ if at == SyscallStop::Exit => {}
-            Some(libc::SYS_writev) if registers.argument(0) == 2 => {
+            Some(libc::SYS_writev) if registers.argument(0) == libc::STDERR_FILENO as u64 => {
                 self.suppressed_iov_count = Some(std::mem::take(registers.argument_mut(IOV_COUNT)));
                 tracee.set_registers(&registers)?;
             }

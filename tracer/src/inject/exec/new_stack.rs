@@ -80,15 +80,27 @@ impl<'a> NewStack<'a> {
         if old.environment().eq(&entries) || self.move_strings(&entries).is_some() {
             return entries;
         }
-        let added = entries.iter().filter(|entry| are_needed && old.environment().all(|known| known != *entry));
-        let added: Vec<_> = added.map(|entry| (self.push_string(entry), entry.clone())).collect();
-        let kept = old.envp.iter().map(|&address| (address, old.string(address).to_vec()));
+        let mut final_entries = Vec::new();
+        self.envp.clear();
         // New entries go first, because the last entry marks the end of the strings.
-        let final_entries;
-        (self.envp, final_entries) = added.into_iter().chain(kept.filter(|(_, entry)| entries.contains(entry))).unzip();
+        for entry in &entries {
+            if are_needed && old.environment().all(|known| known != entry) {
+                let address = self.push_string(entry);
+                self.envp.push(address);
+                final_entries.push(entry.clone());
+            }
+        }
+        for &address in &old.envp {
+            let entry = old.string(address).to_vec();
+            if entries.contains(&entry) {
+                self.envp.push(address);
+                final_entries.push(entry);
+            }
+        }
         final_entries
     }
 
+    /// Copies argv's strings and `entries` to the new stack. `None` if the kernel could not be told where they are.
     fn move_strings(&mut self, entries: &[Vec<u8>]) -> Option<()> {
         let NewProgram { tracee, dir, status, stack: old, .. } = *self.program;
         if !*CAN_SET_MEMORY_MAP || status.has_own_seccomp_filter() {
@@ -124,7 +136,8 @@ impl<'a> NewStack<'a> {
         let mut registers = tracee.registers()?;
         registers.set_stack_pointer(pointer);
         let Some((map, trampoline)) = self.moved else { return tracee.set_registers(&registers) };
-        let (mut frame, map) = (Frame::new(registers, 0, Default::default()), forkline_wire::bytes_of(&map));
+        let mut frame = Frame::returning_to(registers);
+        let map = forkline_wire::bytes_of(&map);
         let arguments = [libc::PR_SET_MM as u64, libc::PR_SET_MM_MAP as u64, frame.put(map), map.len() as u64];
         trampoline.start(tracee, frame, &[Step::with_fixed_result(Syscall::new(libc::SYS_prctl, &arguments), 0)])
     }

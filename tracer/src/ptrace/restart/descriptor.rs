@@ -19,13 +19,16 @@ pub(super) const RESULT_BYTES: usize = 40;
 /// Offsets in the kernel's `termios`.
 const LOCAL_FLAGS_AT: usize = 12;
 const CONTROL_CHARACTERS_AT: usize = 17;
+/// /dev/ptmx
 const PTY_MASTER: u64 = makedev(5, 2);
+/// /dev/zero, /dev/full, /dev/random and /dev/urandom
+const MEMORY_DEVICES: [u64; 4] = [makedev(1, 5), makedev(1, 7), makedev(1, 8), makedev(1, 9)];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum FileType {
     Pipe,
     Socket,
-    /// /dev/zero, /dev/full, /dev/random or /dev/urandom, which check for signals in mid-transfer.
+    /// One of the [`MEMORY_DEVICES`], which check for signals in mid-transfer.
     MemoryDevice,
     /// Any other character device.
     Device,
@@ -39,7 +42,7 @@ impl FileType {
             kind if kind.is_fifo() => Self::Pipe,
             kind if kind.is_socket() => Self::Socket,
             kind if !kind.is_char_device() => Self::Other,
-            _ if major(file.rdev()) == 1 && [5, 7, 8, 9].contains(&minor(file.rdev())) => Self::MemoryDevice,
+            _ if MEMORY_DEVICES.contains(&file.rdev()) => Self::MemoryDevice,
             _ => Self::Device,
         }
     }

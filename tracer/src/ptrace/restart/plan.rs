@@ -53,13 +53,16 @@ impl Deadline {
 
 /// A descriptor, and the direction in which to wait for it.
 #[derive(Clone, Copy)]
-pub(super) struct Poll(pub u64, pub Direction);
+pub(super) struct Poll {
+    pub fd: u64,
+    pub direction: Direction,
+}
 
 impl Poll {
     /// The `ppoll` step, and the address of its `pollfd`.
     pub fn step(self, frame: &mut Frame, timeout: Option<Deadline>) -> (Step, u64) {
-        let events = if self.1 == Direction::In { POLLIN } else { POLLOUT };
-        let pollfd = frame.put(&(u64::from(self.0 as u32) | (events as u64) << 32).to_ne_bytes());
+        let events = if self.direction == Direction::In { POLLIN } else { POLLOUT };
+        let pollfd = frame.put(&(u64::from(self.fd as u32) | (events as u64) << 32).to_ne_bytes());
         let call = Syscall::new(SYS_ppoll, &[pollfd, 1, timeout.map_or(0, |timeout| timeout.put_time_left(frame))]);
         (Step { expected: Some(1), when_zero: timeout.map_or(0, |timeout| timeout.result), ..Step::new(call) }, pollfd)
     }
@@ -100,7 +103,7 @@ impl Planner<'_> {
             Some((call, Kind::Accept)) => self.on_socket(call, call.arguments[0], Direction::In)?,
             Some((call, Kind::Connect)) => self.connect(call)?,
             Some((call, Kind::Transfer(direction, buffer))) => self.transfer(call, direction, buffer)?,
-            Some((call, Kind::Copy { input, output, count })) => self.copy(call, [input, output, count])?,
+            Some((call, Kind::Copy { input, output, count })) => self.copy(call, input, output, count)?,
             Some((call, Kind::Fill(buffer))) => self.rest_of_buffer(call, buffer, u64::MAX).map(Self::plan_of),
         };
         let has_failed = self.original.result() == INTERRUPTED || kind::was_abandoned(self.original);
@@ -175,7 +178,9 @@ impl Planner<'_> {
         if flags & IORING_ENTER_GETEVENTS == 0 || min_events as u32 == 0 || !has_submitted {
             return None;
         }
-        let (mut rest, mut deadline) = (if self.transferred > 0 { call.with(1, 0) } else { call }, None);
+        // Entries that have been submitted must not be submitted again.
+        let mut rest = if self.transferred > 0 { call.with(1, 0) } else { call };
+        let mut deadline = None;
         if flags & (IORING_ENTER_EXT_ARG | IORING_TIMEOUT_IS_FIXED) == IORING_ENTER_EXT_ARG
             && let Ok([mask, sizes, limit]) = self.tracee.read_words(extension)
             && let Ok(limit) = self.tracee.read_words(limit).map(timespec)
@@ -183,8 +188,8 @@ impl Planner<'_> {
             let timeout = self.deadline_in_arguments(limit, -i64::from(ETIME));
             let left = timeout.time_left();
             let left = self.frame.put(forkline_wire::bytes_of(&[left.as_secs(), left.subsec_nanos().into()]));
-            (rest, deadline) =
-                (rest.with(4, self.frame.put(forkline_wire::bytes_of(&[mask, sizes, left]))), Some(timeout));
+            rest = rest.with(4, self.frame.put(forkline_wire::bytes_of(&[mask, sizes, left])));
+            deadline = Some(timeout);
         }
         Some(Plan { timeout: deadline, ..Self::plan_of(self.counted(rest)) })
     }
@@ -206,7 +211,7 @@ impl Planner<'_> {
     /// For a call that has done nothing yet. Such a call fails with EINTR only if the socket has a timeout.
     fn on_socket(&mut self, call: Syscall, fd: u64, direction: Direction) -> Result<Option<Plan>, Query> {
         let timeout = self.socket_deadline(fd, direction)?;
-        Ok(timeout.map(|_| Plan { steps: vec![self.counted(call)], poll: Some(Poll(fd, direction)), timeout }))
+        Ok(timeout.map(|_| Plan { steps: vec![self.counted(call)], poll: Some(Poll { fd, direction }), timeout }))
     }
 
     fn connect(&mut self, call: Syscall) -> Result<Option<Plan>, Query> {
@@ -220,7 +225,8 @@ impl Planner<'_> {
         Ok(Some(plan))
     }
 
-    fn copy(&mut self, call: Syscall, [input, output, count]: [usize; 3]) -> Result<Option<Plan>, Query> {
+    /// `input`, `output` and `count` are indexes of arguments.
+    fn copy(&mut self, call: Syscall, input: usize, output: usize, count: usize) -> Result<Option<Plan>, Query> {
         let [input, output] = [input, output].map(|index| call.arguments[index]);
         let [input_type, output_type] = [input, output].map(|fd| FileType::of(self.tracee.tid(), fd));
         let left = call.arguments[count].min(max_transfer()).saturating_sub(self.transferred);

@@ -60,14 +60,13 @@ pub struct SleepTracker {
 
 impl Default for SleepTracker {
     fn default() -> Self {
-        let (seen, unvisited, scheduler_clocks) = Default::default();
         Self {
-            seen,
-            unvisited,
+            seen: FxHashMap::default(),
+            unvisited: Vec::new(),
             last_sample: now(),
             interval: SHORTEST_INTERVAL,
             origin: (cpu_ticks(), now()),
-            scheduler_clocks,
+            scheduler_clocks: FxHashMap::default(),
         }
     }
 }
@@ -160,9 +159,13 @@ impl SleepTracker {
         let [called_at, began] = tracee.read_words(address).ok()?;
         let (ticks, time) = (cpu_ticks(), now());
         let is_this_call = began != 0 && called_at.wrapping_sub(original.stack_pointer()) < LIBC_FRAME_BYTES;
-        let share = began.checked_sub(self.origin.0).filter(|_| is_this_call)? as f64
-            / ticks.checked_sub(self.origin.0)? as f64;
-        (share <= 1.0).then(|| self.origin.1 + (time - self.origin.1).mul_f64(share))
+        if !is_this_call {
+            return None;
+        }
+        // The counter's rate is unknown, so the start is interpolated between the origin and now.
+        let (origin_ticks, origin_time) = self.origin;
+        let share = began.checked_sub(origin_ticks)? as f64 / ticks.checked_sub(origin_ticks)? as f64;
+        (share <= 1.0).then(|| origin_time + (time - origin_time).mul_f64(share))
     }
 }
 

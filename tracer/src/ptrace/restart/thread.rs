@@ -12,7 +12,7 @@ use crate::arch::{FORGETS_SYSCALL_AT_SIGNAL, RESTART_RESULTS, Registers};
 use crate::proc::failure::OrLog;
 use crate::proc::{Dir, Status};
 use crate::ptrace::tracee::Tracee;
-use crate::ptrace::trampoline::{Frame, Outcome, Step, Trampoline};
+use crate::ptrace::trampoline::{Frame, Metadata, Outcome, Step, Trampoline};
 
 /// A call that can make progress is given this long, however late it is.
 const SHORTEST_ALARM: Duration = Duration::from_millis(1);
@@ -63,6 +63,26 @@ pub(super) enum Next {
     End,
 }
 
+/// What a trampoline's frame keeps of the thread's own call, so that a later tracer can take the restart over.
+struct InterruptedCall {
+    /// In the program's own numbering.
+    number: u64,
+    result: i64,
+    times: Times,
+}
+
+impl InterruptedCall {
+    fn encode(&self) -> Metadata {
+        let Times { began, progressed } = self.times;
+        [self.number, self.result as u64, began.as_nanos() as u64, progressed.as_nanos() as u64]
+    }
+
+    fn decode([number, result, began, progressed]: Metadata) -> Self {
+        let times = Times { began: Duration::from_nanos(began), progressed: Duration::from_nanos(progressed) };
+        Self { number, result: result as i64, times }
+    }
+}
+
 impl Restart {
     pub fn new(original: Registers, times: Times, status: &Status) -> Self {
         let (descriptors, is_filtered) = (Descriptors::new(status), status.has_own_seccomp_filter());
@@ -72,14 +92,16 @@ impl Restart {
     /// For a thread that an earlier tracer left in the trampoline. Gives the thread its own registers.
     pub fn take_over(tracee: &Tracee, registers: &Registers) -> Result<Self, Errno> {
         let outcome = Trampoline::outcome(tracee, registers)?;
-        let ([_, interrupted, began, progressed], mut original) = (outcome.metadata, original_after(&outcome));
+        let InterruptedCall { result, mut times, .. } = InterruptedCall::decode(outcome.metadata);
+        let mut original = original_after(&outcome);
         // Only the poll step has succeeded.
         if outcome.is_expected && outcome.total == 0 {
-            original.set_result(interrupted as i64);
+            original.set_result(result);
         }
         tracee.set_registers(&original)?;
-        let progressed = if outcome.result > 0 { now() } else { Duration::from_nanos(progressed) };
-        let times = Times { began: Duration::from_nanos(began), progressed };
+        if outcome.result > 0 {
+            times.progressed = now();
+        }
         Ok(Self::new(original, times, &Dir::of(tracee.tid()).status_or_empty()))
     }
 
@@ -88,12 +110,9 @@ impl Restart {
     }
 
     fn frame(&self, total: u64) -> Frame {
-        let [began, progressed] = [self.times.began, self.times.progressed].map(|time| time.as_nanos() as u64);
-        Frame::new(
-            self.original,
-            total,
-            [self.original.raw_syscall(), self.original.result() as u64, began, progressed],
-        )
+        let call =
+            InterruptedCall { number: self.original.raw_syscall(), result: self.original.result(), times: self.times };
+        Frame::new(self.original, total, call.encode())
     }
 
     fn install_trampoline(&self, tracee: &Tracee) -> Option<Trampoline> {
@@ -226,10 +245,11 @@ fn is_interruption(result: i64) -> bool {
 
 /// An interrupted step leaves the result that the thread's own call had when it was interrupted.
 fn original_after(outcome: &Outcome) -> Registers {
-    let (mut original, [number, interrupted, ..]) = (outcome.original, outcome.metadata);
-    original.set_raw_syscall(number);
+    let call = InterruptedCall::decode(outcome.metadata);
+    let mut original = outcome.original;
+    original.set_raw_syscall(call.number);
     if outcome.total == 0 && is_interruption(outcome.result) {
-        original.set_result(if interrupted == 0 { INTERRUPTED } else { interrupted as i64 });
+        original.set_result(if call.result == 0 { INTERRUPTED } else { call.result });
     }
     original
 }

@@ -31,6 +31,14 @@ struct Blocking {
     is_socket: bool,
 }
 
+/// An array of `iovec` in the thread's memory, which one step transfers.
+struct VectorPart {
+    array: u64,
+    len: u64,
+    /// The sum of its elements' lengths.
+    bytes: u64,
+}
+
 impl Planner<'_> {
     pub fn transfer(&mut self, call: Syscall, direction: Direction, buffer: Buffer) -> Result<Option<Plan>, Query> {
         let Some(Blocking { goal, poll, timeout, is_socket }) = self.blocking(&call, direction)? else {
@@ -72,7 +80,7 @@ impl Planner<'_> {
     fn blocking(&mut self, call: &Syscall, direction: Direction) -> Result<Option<Blocking>, Query> {
         let (tid, fd) = (self.tracee.tid(), call.arguments[0]);
         // A handler ends a partial transfer, whatever SA_RESTART says. It ends a poll too, but not a new write.
-        let all = Some(Blocking { goal: ALL, poll: Some(Poll(fd, direction)), ..Blocking::default() });
+        let all = Some(Blocking { goal: ALL, poll: Some(Poll { fd, direction }), ..Blocking::default() });
         match (FileType::of(tid, fd), direction) {
             (FileType::MemoryDevice, _) => Ok(Some(Blocking { goal: ALL, ..Blocking::default() })),
             (FileType::Other, _) | (FileType::Pipe, Direction::In) => Ok(None),
@@ -102,7 +110,7 @@ impl Planner<'_> {
         });
         Ok(Some(Blocking {
             goal: terminal.minimum,
-            poll: timeout.map(|_| Poll(fd, Direction::In)),
+            poll: timeout.map(|_| Poll { fd, direction: Direction::In }),
             timeout,
             is_socket: false,
         }))
@@ -126,26 +134,31 @@ impl Planner<'_> {
         let can_poll = (low_water == 1 || self.transferred == 0)
             && !(kind::is_peek(call) && self.original.result() > 0)
             && (direction == Direction::In || is_stream == Some(true));
-        Ok(Blocking { goal, poll: can_poll.then_some(Poll(fd, direction)), timeout, is_socket: true })
+        Ok(Blocking { goal, poll: can_poll.then_some(Poll { fd, direction }), timeout, is_socket: true })
     }
 
     /// The `iovec` arrays that cover bytes `done..goal` of the caller's array: the rest of one element, and all later
-    /// elements. Each is an address, a length and a byte count. The array is not copied, so the frame fits any stack.
-    fn split_vector(&mut self, [array, len]: [u64; 2], done: u64, goal: u64) -> Vec<[u64; 3]> {
+    /// elements. The array is not copied, so the frame fits any stack.
+    fn split_vector(&mut self, [array, len]: [u64; 2], done: u64, goal: u64) -> Vec<VectorPart> {
         let element_bytes = 2 * self.original.word_bytes();
         let bytes = self.tracee.read(array, len.min(UIO_MAXIOV as u64) as usize * element_bytes).unwrap_or_default();
         let words = self.original.decode_words(&bytes);
         let elements: &[[u64; 2]] = words.as_chunks().0;
         let total = elements.iter().fold(0u64, |sum, [_, len]| sum.saturating_add(*len));
-        let (goal, mut end) = (goal.min(total).min(max_transfer()), 0u64);
+        let goal = goal.min(total).min(max_transfer());
+        let mut end = 0u64;
         for (index, &[address, element_len]) in elements.iter().enumerate() {
             let start = end;
             end = end.saturating_add(element_len);
             if end.min(goal) > done {
                 let first_bytes = end.min(goal) - done;
-                let first = [self.frame.put_words(&[address.wrapping_add(done - start), first_bytes]), 1, first_bytes];
-                let later =
-                    [array + ((index + 1) * element_bytes) as u64, (elements.len() - index - 1) as u64, total - end];
+                let rest_of_element = self.frame.put_words(&[address.wrapping_add(done - start), first_bytes]);
+                let first = VectorPart { array: rest_of_element, len: 1, bytes: first_bytes };
+                let later = VectorPart {
+                    array: array + ((index + 1) * element_bytes) as u64,
+                    len: (elements.len() - index - 1) as u64,
+                    bytes: total - end,
+                };
                 return if goal == total && end < total { vec![first, later] } else { vec![first] };
             }
         }
@@ -160,8 +173,9 @@ impl Planner<'_> {
         goal: u64,
         step_for: impl Fn(&mut Self, u64, u64, bool) -> Step,
     ) -> Vec<Step> {
-        let (parts, mut steps) = (self.split_vector(vector, done, goal), Vec::new());
-        for (index, &[array, len, bytes]) in parts.iter().enumerate() {
+        let parts = self.split_vector(vector, done, goal);
+        let mut steps = Vec::new();
+        for (index, &VectorPart { array, len, bytes }) in parts.iter().enumerate() {
             let step = step_for(self, array, len, index + 1 == parts.len());
             steps.push(Step { counter: Some((counter, done)), expected: Some(bytes as i64), ..step });
             done += bytes;
@@ -211,7 +225,9 @@ impl Planner<'_> {
         let [fd, headers, count, flags, timeout, _] = call.arguments;
         let word_bytes = self.original.word_bytes() as u64;
         let header_at = |index: u64| headers.wrapping_add(index * (HEADER_WORDS as u64 + 1) * word_bytes);
-        let (last, mut steps) = (header_at(self.transferred - 1), Vec::new());
+        let mut steps = Vec::new();
+        // On a stream, the last message that was counted may have been cut short.
+        let last = header_at(self.transferred - 1);
         let length_at = last.wrapping_add(HEADER_WORDS as u64 * word_bytes);
         if let Ok([length]) = self.tracee.read_abi_words(self.original, length_at)
             && self.descriptors.socket_option(fd, SO_TYPE)? == Some(SOCK_STREAM)

@@ -24,8 +24,9 @@ const PERIOD_MS: u32 = 60;
 /// While tracing is off, the flusher only checks the gate. This bounds how late tracing resumes after another process
 /// opens a window.
 const PERIOD_WHILE_OFF_MS: u32 = 5;
-/// Adding this to the doorbell, rather than 1, asks only for a check of the gate. A full flush would lose the times of
-/// unfinished work.
+/// Adding this to the doorbell asks for a full flush.
+const FLUSH_STEP: u32 = 1;
+/// Adding this asks only for a check of the gate. A full flush would lose the times of unfinished work.
 const GATE_STEP: u32 = 1 << 16;
 /// How long a caller waits for the flusher.
 const TIMEOUT_MS: u32 = 5000;
@@ -61,7 +62,7 @@ pub fn flush_all(after: AfterFlush) {
         AfterFlush::Stop => MUST_STOP.store(true, Relaxed),
         AfterFlush::HandOver => MUST_HAND_OVER.store(true, Relaxed),
     }
-    signal_and_wait(1);
+    signal_and_wait(FLUSH_STEP);
 }
 
 /// Returns once the flusher has turned tracing on or off to match the gate.
@@ -95,12 +96,15 @@ pub fn wait_for_exit() {
 /// Starts the thread. `is_tracing` says whether CUPTI has been resumed.
 pub fn start(cupti: Cupti, is_tracing: bool) -> Option<()> {
     let state = Mapping::anonymous(size_of::<Flusher>())?.leak();
-    let (path, forwarder, tracing) =
-        (cupti.path(), Forwarder::new(cupti), if is_tracing { Tracing::On } else { Tracing::Off });
-    // SAFETY: the mapping is large enough, and the new thread is its only user.
-    unsafe {
-        (state as *mut Flusher).write(Flusher { cupti, path, forwarder, tracing, attaches: config::attach_count() })
+    let flusher = Flusher {
+        cupti,
+        path: cupti.path(),
+        forwarder: Forwarder::new(cupti),
+        tracing: if is_tracing { Tracing::On } else { Tracing::Off },
+        attaches: config::attach_count(),
     };
+    // SAFETY: the mapping is large enough, and the new thread is its only user.
+    unsafe { (state as *mut Flusher).write(flusher) };
     MUST_STOP.store(false, Relaxed);
     MUST_HAND_OVER.store(false, Relaxed);
     DOORBELL.tid.store(0, Relaxed);

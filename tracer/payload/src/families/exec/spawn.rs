@@ -69,7 +69,7 @@ unsafe fn spawn(hook: LibcHook, request: Request, [a, b, c, d, e, f]: [usize; 6]
     error
 }
 
-/// Or the thread's own failure would be taken for its next child's.
+/// Reports the thread's tentative failure now, or the tracer would take it for that of the thread's next child.
 fn finalize_tentative() {
     if let Some(slot) = Slot::find(SlotState::Tentative) {
         slot.change_state(SlotState::Tentative, SlotState::Final);

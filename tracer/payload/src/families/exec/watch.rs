@@ -100,7 +100,7 @@ pub(super) unsafe fn note_failure(request: &Request, errno: i32, earlier: Option
     let directories = if is_libc_search { search::libc_directories().to_bytes() } else { directory };
     slot.get_mut().start(name, directories, errno, request.directory_fd);
     slot.get_mut().is_search = is_libc_search.into();
-    // SAFETY: as above.
+    // SAFETY: the error is not one for a bad address, so the kernel has got past the arrays or had no use for them.
     let may_go_on = errno == ENOEXEC || (!is_libc_search && !is_unread && unsafe { search::may_be_try(request, path) });
     if may_go_on {
         slot.change_state(SlotState::Writing, SlotState::Tentative);

@@ -76,6 +76,7 @@ unsafe fn is_initialized_globals(address: usize, object: &Range<usize>) -> bool 
     // NVTX's.
     let word = |index: usize| unsafe { (address as *const usize).add(index).read_volatile() };
     const { assert!(GLOBALS_WORDS == 6) };
+    // The state; the callbacks' size and function; and the version table's size, NVTX version and function.
     word(0) == INIT_COMPLETE
         && [word(1), word(3)] == [size_of::<CallbacksTable>(), size_of::<VersionTable>()]
         && (2..=3).contains(&word(4))

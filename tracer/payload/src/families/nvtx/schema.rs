@@ -12,6 +12,14 @@ const FIRST_DYNAMIC_ID: u64 = 1 << 32;
 pub const FIRST_STATIC_ID: u64 = 1 << 24;
 const FIELD_WORDS: usize = 5;
 
+// The bits of `field_mask` that say which attributes are given.
+const SCHEMA_HAS_ENTRY_COUNT: u64 = 1 << 5;
+const SCHEMA_HAS_STATIC_SIZE: u64 = 1 << 6;
+const SCHEMA_HAS_ALIGNMENT: u64 = 1 << 7;
+const SCHEMA_HAS_ID: u64 = 1 << 8;
+const ENUMERATION_HAS_ENTRY_COUNT: u64 = 1 << 3;
+const ENUMERATION_HAS_ID: u64 = 1 << 5;
+
 /// `nvtxPayloadSchemaAttr_t`
 #[repr(C)]
 pub struct SchemaAttributes {
@@ -86,6 +94,7 @@ impl Schema {
     pub fn find(domain: u32, id: u64) -> Option<Self> {
         let (&[of_type, size, pack_align], fields) = find(domain, id, Tag::Schema)?.split_first_chunk()?;
         Some(Self {
+            // Types 1 and 2 are the static and the dynamic struct.
             is_union: of_type > 2,
             size: size as usize,
             pack_align: pack_align as usize,
@@ -158,24 +167,31 @@ pub unsafe fn array<'a, T>(first: *const T, count: usize) -> &'a [T] {
 
 pub unsafe extern "C" fn register_schema(domain: DomainHandle, attributes: Option<&SchemaAttributes>) -> u64 {
     let Some(given) = attributes else { return 0 };
-    let masked = |bit: u32, value: u64| if given.field_mask & 1 << bit != 0 { value } else { 0 };
+    let masked = |bit: u64, value: u64| if given.field_mask & bit != 0 { value } else { 0 };
     // SAFETY: each pointer that NVTX passes is null or valid.
-    let entries = unsafe { array(given.entries, masked(5, given.entry_count as u64) as usize) };
+    let entries = unsafe { array(given.entries, masked(SCHEMA_HAS_ENTRY_COUNT, given.entry_count as u64) as usize) };
     // SAFETY: each pointer that NVTX passes is null or valid.
     let fields = entries
         .iter()
         .flat_map(|entry| [entry.flags, entry.of_type, unsafe { intern_name(entry.name) }, entry.detail, entry.offset]);
-    let words = [given.of_type, masked(6, given.static_size), masked(7, given.pack_align)].into_iter().chain(fields);
-    assign_id(domain, Tag::Schema, store::intern_words(Tag::Schema, words), masked(8, given.id))
+    let words = [
+        given.of_type,
+        masked(SCHEMA_HAS_STATIC_SIZE, given.static_size),
+        masked(SCHEMA_HAS_ALIGNMENT, given.pack_align),
+    ]
+    .into_iter()
+    .chain(fields);
+    assign_id(domain, Tag::Schema, store::intern_words(Tag::Schema, words), masked(SCHEMA_HAS_ID, given.id))
 }
 
 pub unsafe extern "C" fn register_enumeration(domain: DomainHandle, attributes: Option<&EnumerationAttributes>) -> u64 {
     let Some(given) = attributes else { return 0 };
-    let masked = |bit: u32, value: u64| if given.field_mask & 1 << bit != 0 { value } else { 0 };
+    let masked = |bit: u64, value: u64| if given.field_mask & bit != 0 { value } else { 0 };
     // SAFETY: each pointer that NVTX passes is null or valid.
-    let entries = unsafe { array(given.entries, masked(3, given.entry_count as u64) as usize) };
+    let entries =
+        unsafe { array(given.entries, masked(ENUMERATION_HAS_ENTRY_COUNT, given.entry_count as u64) as usize) };
     // SAFETY: each pointer that NVTX passes is null or valid.
     let enumerators = entries.iter().flat_map(|entry| [entry.value, unsafe { intern_name(entry.name) }]);
     let handle = store::intern_words(Tag::Enumeration, [given.size].into_iter().chain(enumerators));
-    assign_id(domain, Tag::Enumeration, handle, masked(5, given.id))
+    assign_id(domain, Tag::Enumeration, handle, masked(ENUMERATION_HAS_ID, given.id))
 }

@@ -55,7 +55,6 @@ pub struct Timer {
 impl Timer {
     pub fn new(api: Api, context: u32, storage: &'static mut Storage) -> Option<Self> {
         let queries = Queries::create(api, &mut storage.free_queries)?;
-        let (reading, beginnings) = (Reading::default(), [Ok(0); LEVELS]);
         Some(Self {
             queries,
             context,
@@ -63,8 +62,8 @@ impl Timer {
             oldest: 0,
             outstanding: 0,
             outstanding_ends: 0,
-            reading,
-            beginnings,
+            reading: Reading::default(),
+            beginnings: [Ok(0); LEVELS],
             latest_time: 0,
         })
     }

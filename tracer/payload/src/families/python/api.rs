@@ -12,7 +12,7 @@ use crate::sys::libc;
 pub type Pointer = usize;
 pub type AuditHook = unsafe extern "C" fn(event: *const c_char, arguments: Pointer, data: usize) -> c_int;
 
-/// 0 until an interpreter has been found, and `u32::MAX` if that is no Python 3.
+/// 0 until an interpreter has been found, and `u32::MAX` if that is not Python 3.10 or later.
 static MINOR_VERSION: AtomicU32 = AtomicU32::new(0);
 
 /// `PyMethodDef`

@@ -20,6 +20,8 @@ const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
 const DT_VERDEF: usize = 0x6fff_fffc;
 const DT_RELACOUNT: usize = 0x6fff_fff9;
+/// The bits of a symbol's `info` that are its type.
+const TYPE_MASK: u8 = 0xf;
 const STT_FUNC: u8 = 2;
 const STT_GNU_IFUNC: u8 = 10;
 const STO_AARCH64_VARIANT_PCS: u8 = 0x80;
@@ -251,7 +253,7 @@ impl<'a> Symbol<'a> {
     fn is_function(&self) -> bool {
         let raw = self.raw();
         self.is_defined()
-            && [STT_FUNC, STT_GNU_IFUNC].contains(&(raw.info & 15))
+            && [STT_FUNC, STT_GNU_IFUNC].contains(&(raw.info & TYPE_MASK))
             && raw.other & STO_AARCH64_VARIANT_PCS == 0
     }
 
@@ -275,6 +277,7 @@ impl<'a> Symbol<'a> {
     }
 
     pub fn has_version(&self) -> bool {
+        // Indexes 0 and 1 stand for local and global symbols that have none.
         self.version_entry() & !HIDDEN_VERSION > 1
     }
 
@@ -304,7 +307,7 @@ impl<'a> Symbol<'a> {
     /// # Safety
     /// The object has been relocated.
     pub unsafe fn resolve(&self) -> usize {
-        if self.raw().info & 15 != STT_GNU_IFUNC {
+        if self.raw().info & TYPE_MASK != STT_GNU_IFUNC {
             return self.address();
         }
         // SAFETY: the symbol is an indirect function, in a relocated object.
@@ -325,7 +328,7 @@ impl<'a> Symbol<'a> {
     pub unsafe fn point_to(&self, function: usize) {
         let raw = self.raw();
         let changed =
-            RawSymbol { info: raw.info & !15 | STT_FUNC, value: function.wrapping_sub(self.table.base), ..raw };
+            RawSymbol { info: raw.info & !TYPE_MASK | STT_FUNC, value: function.wrapping_sub(self.table.base), ..raw };
         // SAFETY: the index is within the table, which the caller has made writable.
         unsafe { self.table.symbols.add(self.index).write(changed) };
     }

@@ -57,6 +57,7 @@ impl Address {
     pub fn called_channel(self, from: Option<Self>, is_datagram: bool) -> u64 {
         let is_local = match (self, from) {
             (Self::Inet { host, .. }, Some(Self::Inet { host: own, .. })) if host == own => true,
+            // `::`, `::1`, 0.0.0.0 and 127.0.0.0/8
             (Self::Inet { host, .. }, _) => host <= 1 || host == MAPPED || host >> 24 == MAPPED >> 24 | 127,
             _ => true,
         };

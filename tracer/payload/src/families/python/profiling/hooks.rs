@@ -67,7 +67,9 @@ unsafe extern "C" fn set_profile(module: Pointer, function: Pointer) -> Pointer 
     // SAFETY: the interpreter calls this with the GIL, and its arguments are passed on.
     unsafe {
         let result = SET_PROFILE.call(module, function);
-        ThreadState::current().into_iter().for_each(take_place_again);
+        if let Some(state) = ThreadState::current() {
+            reinstall(state);
+        }
         result
     }
 }
@@ -83,7 +85,11 @@ unsafe extern "C" fn on_audit_event(event: *const c_char, _: Pointer, _: usize) 
                 state.set_trace(Some(on_next_trace_event));
             }
         }
-        b"sys.settrace" => state().into_iter().for_each(take_place_again),
+        b"sys.settrace" => {
+            if let Some(state) = state() {
+                reinstall(state);
+            }
+        }
         _ => {}
     }
     0
@@ -93,12 +99,15 @@ unsafe extern "C" fn on_audit_event(event: *const c_char, _: Pointer, _: usize) 
 unsafe extern "C" fn on_next_trace_event(object: Pointer, frame: Pointer, event: c_int, value: Pointer) -> c_int {
     // SAFETY: the interpreter calls this with the GIL, and its arguments are passed on.
     unsafe {
-        ThreadState::current().into_iter().for_each(take_place_again);
+        if let Some(state) = ThreadState::current() {
+            reinstall(state);
+        }
         Displaced::current().trace.get().map_or(0, |trace| trace(object, frame, event, value))
     }
 }
 
-fn take_place_again(state: ThreadState) {
+/// After the program has set a profile function: puts ours in front of it, and restores the program's trace function.
+fn reinstall(state: ThreadState) {
     if !is(state.trace(), on_next_trace_event) {
         return;
     }

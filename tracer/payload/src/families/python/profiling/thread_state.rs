@@ -9,7 +9,11 @@ use crate::families::python::api::{self, Pointer};
 /// `Py_tracefunc`
 pub type Hook = unsafe extern "C" fn(object: Pointer, frame: Pointer, event: c_int, value: Pointer) -> c_int;
 
+/// The offset of `tracing`, which is not 0 while a hook runs.
 const TRACING_OFFSET: usize = 44;
+/// The offset of the [`Hooks`] in each version.
+const HOOKS_OFFSET_3_10: usize = 48;
+const HOOKS_OFFSET_3_11: usize = 56;
 const FRAME_SUSPENDED: i8 = -1;
 /// The offset of `f_state` in a frame object of Python 3.10.
 const FRAME_STATE_OFFSET: usize = 108;
@@ -80,27 +84,27 @@ impl ThreadState {
     }
 
     fn hooks(self) -> *mut Hooks {
-        (self.0 + if api::minor_version() == 10 { 48 } else { 56 }) as *mut Hooks
+        (self.0 + if api::minor_version() == 10 { HOOKS_OFFSET_3_10 } else { HOOKS_OFFSET_3_11 }) as *mut Hooks
     }
 
     pub fn profile(self) -> Option<Hook> {
-        // SAFETY: the state is ours to use.
+        // SAFETY: no other thread uses or frees the state while `self` exists.
         unsafe { (*self.hooks()).profile }
     }
 
     pub fn trace(self) -> Option<Hook> {
-        // SAFETY: the state is ours to use.
+        // SAFETY: no other thread uses or frees the state while `self` exists.
         unsafe { (*self.hooks()).trace }
     }
 
     pub fn set_profile(self, hook: Option<Hook>) {
-        // SAFETY: the state is ours to use.
+        // SAFETY: no other thread uses or frees the state while `self` exists.
         unsafe { (*self.hooks()).profile = hook };
         self.update_tracing();
     }
 
     pub fn set_trace(self, hook: Option<Hook>) {
-        // SAFETY: the state is ours to use.
+        // SAFETY: no other thread uses or frees the state while `self` exists.
         unsafe { (*self.hooks()).trace = hook };
         self.update_tracing();
     }
@@ -108,7 +112,7 @@ impl ThreadState {
     /// Tells the eval loop whether to call the hooks. While one of them runs, the interpreter does that afterwards.
     fn update_tracing(self) {
         let on = if api::minor_version() == 10 { 1 } else { u8::MAX };
-        // SAFETY: the state is ours to use, and always has a `cframe`.
+        // SAFETY: no other thread uses or frees the state while `self` exists, and it always has a `cframe`.
         unsafe {
             if *((self.0 + TRACING_OFFSET) as *const c_int) == 0 {
                 (*(*self.hooks()).cframe).use_tracing = if self.profile().or(self.trace()).is_some() { on } else { 0 };
