@@ -209,3 +209,14 @@ fn the_job_of_a_stopped_supervisor_is_read_directly() {
     job.signal(Signal::SIGCONT);
     job.finish().ok();
 }
+
+#[test]
+fn a_thread_that_has_outlived_its_leader_has_its_stack() {
+    skip_unless!(may_attach(), NEEDS_ACCESS);
+    let lab = Lab::new().with("leader_exits_first");
+    let job = lab.start("exec ./leader_exits_first");
+    let command = format!("forkline dump {}", job.line());
+    let dump = dump_until(&lab, &command, |dump| threads_in(dump, &["sys_read"]).len() == 1);
+    assert_eq!(threads_in(&dump, &["sys_read", "survive"]).len(), 1, "{dump}");
+    job.finish();
+}

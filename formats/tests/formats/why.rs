@@ -218,6 +218,17 @@ fn an_unseen_writer_is_inferred_from_who_had_the_pipe_and_was_running() {
 }
 
 #[test]
+fn a_process_has_a_pipe_until_it_closes_its_last_descriptor() {
+    let mut job = Job::new(&[(0, 1000), (0, 1000), (0, 1000)]);
+    let writer = Descriptor { kind: ObjectKind::Pipe, inode: 7, can_write: true, ..Descriptor::default() };
+    let both_ways = Descriptor { can_read: true, ..writer.clone() };
+    job.recorder.change(1, Change::Descriptors { time: MS, held: vec![writer.clone(), both_ways] });
+    job.recorder.change(1, Change::Descriptors { time: 2 * MS, held: vec![writer] });
+    job.add(0, [500, 900], Summary { kind: ObjectKind::Pipe, id: 7, ..Summary::default() });
+    assert!(csv(&job.open(), "wait_sum", &Query::default())[1].ends_with("inferred,a pipe,101,p1,100,p0"));
+}
+
+#[test]
 fn a_waiter_is_shown_where_it_was_during_the_work_and_not_in_the_join_that_led_there() {
     let (pipe, child) = (Some(ObjectKind::Pipe), Some(ObjectKind::Child));
     let mut job = Job::new(&[(0, 1000), (0, 1000)]);

@@ -18,7 +18,7 @@ pub fn attach_switch_values(mut words: Vec<OsString>) -> Vec<OsString> {
         let takes_next = |option: &clap::Arg| option.get_action().takes_values() && !option.is_require_equals_set();
         // The option that the next word might belong to. In a cluster, one that takes a value swallows the rest.
         let last = match word.strip_prefix("--") {
-            Some(long) => subcommand.get_arguments().find(|option| option.get_long() == Some(long)),
+            Some(long) => subcommand.get_arguments().find(|option| has_long_name(option, long)),
             None if word[1..].chars().rev().skip(1).filter_map(by_short).any(takes_next) => None,
             None => word.chars().last().and_then(by_short),
         };
@@ -33,6 +33,10 @@ pub fn attach_switch_values(mut words: Vec<OsString>) -> Vec<OsString> {
         at += if last.is_some_and(takes_next) { 2 } else { 1 };
     }
     words
+}
+
+fn has_long_name(option: &clap::Arg, name: &str) -> bool {
+    option.get_long() == Some(name) || option.get_all_aliases().is_some_and(|aliases| aliases.contains(&name))
 }
 
 #[cfg(test)]
@@ -59,6 +63,7 @@ mod tests {
             ("-o x --force-overwrite=true true x", true, "true x"),
             ("-fo true ls", true, "ls"),
             ("-oelf true x", false, "true x"),
+            ("--gpu-metrics-device none -f true ls", true, "ls"),
             ("-f -- true x", true, "true x"),
         ] {
             assert_eq!(profile(line), (force, command.to_owned()), "{line}");

@@ -53,8 +53,7 @@ pub fn restore(recording: &File, path: &Path, original: FileId) -> io::Result<Pa
         Err(error) => format!("{name} was removed, and cannot be put back: {error}"),
     };
     let copy = copy_beside(recording, path).or_else(|_| copy_to_temporary_folder(recording));
-    let copy =
-        copy.map_err(|error| io::Error::other(format!("{obstacle}; nor can it be outcome elsewhere: {error}")))?;
+    let copy = copy.map_err(|error| io::Error::other(format!("{obstacle}; nor can it be saved elsewhere: {error}")))?;
     say(format_args!("{obstacle}; the recording is in {} instead", copy.display()));
     Ok(copy)
 }

@@ -48,7 +48,7 @@ impl Status {
         matches!(self.state(), Some('Z' | 'X')) || self.pid().is_none()
     }
 
-    fn mask(&self, name: &str) -> u64 {
+    pub(crate) fn mask(&self, name: &str) -> u64 {
         self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0)
     }
 

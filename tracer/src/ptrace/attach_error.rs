@@ -96,7 +96,7 @@ impl Facts {
             errno,
             tracer: status.number("TracerPid").filter(|&pid| pid != 0).map(|pid| (pid, name(pid))),
             other_uid: status.number("Uid").filter(|_| !has_our_ids),
-            is_dumpable: owner == status.number("Uid") && status.field("CapPrm") <= OWN.status.field("CapPrm"),
+            is_dumpable: owner == status.number("Uid") && status.mask("CapPrm") & !OWN.status.mask("CapPrm") == 0,
             yama_scope: yama_scope(),
             is_root: nix::unistd::geteuid().is_root(),
             privileged: OWN.status.has_cap_sys_ptrace(),

@@ -1,5 +1,6 @@
 //! Which processes had the other end of a pipe or a socket.
 
+use std::cmp::Reverse;
 use std::net::SocketAddr;
 use std::ops::Range;
 
@@ -42,8 +43,10 @@ impl<'a> Holders<'a> {
             }
         }
         for holders in by_end.values_mut() {
-            holders.sort_by_key(|(until, process)| (*until, process.id));
+            // A process that had the end by several descriptors held it until it closed the last.
+            holders.sort_by_key(|&(until, process)| (process.id, Reverse(until)));
             holders.dedup_by_key(|(_, process)| process.id);
+            holders.sort_by_key(|&(until, process)| (until, process.id));
         }
         Self { by_end }
     }

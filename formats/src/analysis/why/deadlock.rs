@@ -157,9 +157,10 @@ fn lines(threads: &Threads, member: &DeadlockMember, place: Option<&Place>) -> V
     let own = place.own_frames();
     let frames = place.callee().into_iter().chain(own.iter().rev().take(3).copied());
     let frames = Vec::from_iter(frames.map(super::parties::name));
-    let (owner, tid) = (place.owner(threads), life.thread.tid.to_string());
+    let (owner, with_tid) = (place.owner(threads), format!("thread {} ", life.thread.tid));
     // The others name it by its tid.
-    let owner = if owner.contains(&tid) { owner } else { owner.replacen("thread ", &format!("thread {tid} "), 1) };
+    let has_tid = life.thread.tid == life.process.pid() || owner.starts_with(&with_tid);
+    let owner = if has_tid { owner } else { owner.replacen("thread ", &with_tid, 1) };
     let heading = format!("{owner} {what}");
     [heading].into_iter().chain((!frames.is_empty()).then(|| format!("  at {}", frames.join(" ← ")))).collect()
 }

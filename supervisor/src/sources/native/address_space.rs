@@ -93,9 +93,9 @@ impl AddressSpace {
     }
 
     /// That of a process which has the same code at the same addresses, and is to be read only now.
-    pub fn for_twin(&self, pid: Pid, maps: &[u8]) -> Self {
+    pub fn for_twin(&self, process: Process, maps: &[u8]) -> Self {
         let schedule = RefreshSchedule { last: Some(Instant::now()), period: Duration::MAX, retry_delay: MIN_PERIOD };
-        Self { writable: maps::parse(maps).1, schedule, ..self.in_fork(pid) }
+        Self { process, writable: maps::parse(maps).1, schedule, ..self.in_fork(process.pid) }
     }
 
     /// Reads the mappings and opens their files. On an error it keeps what it had.

@@ -6,7 +6,7 @@ import { isRare, problemsOf, processes, roots } from "#page/model/processes.js";
 import { lengthOf } from "#page/model/spans.js";
 import { state } from "#page/state.js";
 import { revealThing } from "#page/timeline/navigate.js";
-import { isOpen, layOut, layout, MAX_CHILDREN, reveal, rowFor, setOpen } from "#page/timeline/rows.js";
+import { isOpen, layOut, layout, MAX_CHILDREN, reveal, setOpen } from "#page/timeline/rows.js";
 
 /** The siblings that run the same program for about as long. @param {Process} process */
 const peersOf = (process) =>
@@ -43,7 +43,7 @@ export function openFirstScreen(height) {
   for (const process of [straggler?.process, gpuUsers[0], (cause?.function || shown.length === 1) && culprit]) {
     if (process) setOpen(process.key, true);
   }
-  const withThreads = shown.filter((it) => it.events > 0 || (cause?.function && it.threads.size && rowFor(it)));
+  const withThreads = shown.filter((it) => it.events > 0);
   openIfRoom(
     withThreads.map(({ key }) => key),
     height,

@@ -33,7 +33,7 @@ impl Programs {
         let code = MapsLine::parse_all(&maps).filter(|line| line.is_executable);
         let layout = CodeLayout::from_iter(code.map(|line| (line.addresses, line.offset, line.device, line.inode)));
         let twin = |known: &Program| Program {
-            space: known.space.for_twin(pid, &maps),
+            space: known.space.for_twin(process, &maps),
             interpreter: known.interpreter.as_ref().map(|interpreter| Box::new(interpreter.in_fork(pid))),
         };
         if let Some(known) = self.known.get(&layout) {

@@ -6,6 +6,7 @@ use std::time::Instant;
 use forkline_formats::model::ObjectKind;
 use forkline_tracer::Pid;
 use forkline_tracer::proc::Dir;
+use itertools::Itertools;
 
 use super::files::path_of;
 use super::look::{Effort, Look};
@@ -50,17 +51,18 @@ fn read_blocker(inode: u64, look: &mut Look) -> Option<Lock> {
     find_blocker(&locks.ok()?, look.dir.status().ok()?.number("Tgid")?, inode)
 }
 
-/// Each lock is followed by the requests that it blocks.
+/// Each lock is followed by the requests that it blocks. A request does not name its thread, so there is no answer if
+/// the process waits behind different locks.
 fn find_blocker(locks: &str, waiter: u64, inode: u64) -> Option<Lock> {
-    let mut held = None;
+    let (mut held, mut blockers) = (None, Vec::new());
     for lock in locks.lines().filter_map(parse) {
         if !lock.is_request {
             held = Some(lock);
         } else if lock.inode == inode && lock.proc_id.is_none_or(|id| id == waiter) {
-            return held.filter(|held| held.inode == inode);
+            blockers.extend(held.filter(|held| held.inode == inode));
         }
     }
-    None
+    blockers.into_iter().all_equal_value().ok()
 }
 
 fn parse(line: &str) -> Option<Lock> {
@@ -82,5 +84,14 @@ mod tests {
                      2:  -> POSIX  ADVISORY  WRITE 13 fe:00:77 10 EOF\n";
         assert_eq!(find_blocker(locks, 13, 77).unwrap().proc_id, Some(11));
         assert_eq!(find_blocker(locks, 10, 77), None);
+    }
+
+    #[test]
+    fn a_process_that_waits_behind_two_holders_gets_neither() {
+        let locks = "1: POSIX  ADVISORY  WRITE 10 fe:00:77 0 9\n\
+                     1: -> POSIX  ADVISORY  WRITE 12 fe:00:77 0 9\n\
+                     2: POSIX  ADVISORY  WRITE 11 fe:00:77 10 EOF\n\
+                     2: -> POSIX  ADVISORY  WRITE 12 fe:00:77 10 EOF\n";
+        assert_eq!(find_blocker(locks, 12, 77), None);
     }
 }

@@ -3,12 +3,15 @@
 use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
+use std::time::{Duration, Instant};
 
 use forkline_tracer::proc::{Dir, FileId, MapsLine};
 
 use super::look::Look;
 
 const MAX_PRIVATE_ADDRESSES: usize = 64;
+/// Shared memory may be mapped in a private address's place, and only the whole list shows that.
+const PRIVATE_ADDRESS_LIFETIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct SharedMapping {
@@ -48,7 +51,8 @@ pub enum Place {
 #[derive(Default)]
 pub struct Mappings {
     shared: Vec<SharedMapping>,
-    private_addresses: Vec<u64>,
+    /// Each with the time when it was found to be private, the latest first.
+    private_addresses: Vec<(u64, Instant)>,
 }
 
 impl Mappings {
@@ -56,7 +60,8 @@ impl Mappings {
         if let Some(known) = self.at(address).filter(|known| known.is_still_there(&look.dir)) {
             return Place::Shared(known.clone());
         }
-        if self.private_addresses.contains(&address) {
+        self.private_addresses.retain(|(_, found)| found.elapsed() < PRIVATE_ADDRESS_LIFETIME);
+        if self.private_addresses.iter().any(|&(known, _)| known == address) {
             return Place::Private;
         }
         let Some(shared) = look.costly(read_shared) else { return Place::Unknown };
@@ -65,7 +70,7 @@ impl Mappings {
             return Place::Shared(found.clone());
         }
         self.private_addresses.truncate(MAX_PRIVATE_ADDRESSES);
-        self.private_addresses.insert(0, address);
+        self.private_addresses.insert(0, (address, Instant::now()));
         Place::Private
     }
 

@@ -21,7 +21,7 @@ pub fn split(path: &[u8]) -> (&[u8], &[u8]) {
 
 /// Rules out null, small numbers and -1 in a pointer's place.
 pub fn is_plausible<T>(pointer: *const T) -> bool {
-    pointer.is_aligned() && (LOWEST_ADDRESS..1 << (arch::ADDRESS_BITS - 1)).contains(&pointer.addr())
+    pointer.is_aligned() && (LOWEST_ADDRESS..1 << arch::ADDRESS_BITS).contains(&pointer.addr())
 }
 
 /// The directories that libc searches.
@@ -120,5 +120,16 @@ pub fn add_try(failure: &mut FailedExec, directory: &[u8], errno: i32, tries_per
         failure.count = failure.tries;
     } else if failure.tries.checked_rem(tries_per_search) == Some(0) {
         failure.count = failure.tries.checked_div(tries_per_search).unwrap_or(1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stack_of_either_cpu_is_a_plausible_place() {
+        let is_plausible = |address| is_plausible(core::ptr::without_provenance::<u8>(address));
+        assert_eq!([0x7fff_ffff_e000, 0xffff_ffff_e000, 1, usize::MAX].map(is_plausible), [true, true, false, false]);
     }
 }
