@@ -34,13 +34,64 @@ fn a_recording_in_format_1_opens_whole() {
             assert_eq!(recorded.rows(&format!("SELECT '{table}', count(*), sum(end - start) FROM {table}")), [*line]);
         }
     }
-    for command in ["tree", "stats", "explain", "export -t perfetto -o -", "export -t json -o -", "export -t html -o -"]
-    {
+    assert_every_command_reads_it(&lab);
+}
+
+fn assert_every_command_reads_it(lab: &Lab) {
+    let exports = ["perfetto", "json", "html", "folded"].map(|format| format!("export -t {format} -o -"));
+    for command in ["why", "tree", "stats", "explain"].into_iter().chain(exports.iter().map(String::as_str)) {
         assert_eq!(lab.sh(&format!("forkline {command} run >/dev/null")).ok().stderr, "", "{command}");
     }
 }
 
-/// The fixture above is from x86-64, and `tests/platforms/run` opens that on aarch64.
+/// Each query, after `SELECT`, and its one row.
+const SAMPLED_TOTALS: &[(&str, &str)] = &[
+    ("count(*), sum(end - start) FROM FORKLINE_PROCESSES", "7|2266795223"),
+    ("count(*), sum(queuedTime) FROM FORKLINE_THREADS", "12|35512466"),
+    ("count(*), sum(end - start) FROM OSRT_API", "65|2963759796"),
+    ("count(*), sum(end - start) FROM FORKLINE_WALL_SAMPLES", "43|3180253189"),
+    ("count(*), sum(cpuTime) FROM FORKLINE_CPU_SAMPLES", "221|252854397"),
+    ("count(*), sum(end - start) FROM FORKLINE_PYTHON_CALLS", "14|300840678"),
+    ("count(*), sum(end - start) FROM FORKLINE_PYTHON_SPANS", "2|176843200"),
+    ("count(*), sum(end - start) FROM CUPTI_ACTIVITY_KIND_KERNEL", "5|60"),
+    ("count(pss), max(pss) FROM FORKLINE_USAGE", "14|20787200"),
+    ("count(*), sum(value) FROM FORKLINE_GPU_COUNTERS", "33|43910"),
+    ("path, cause FROM FORKLINE_FAILED_EXECS", "./job.py|not-executable"),
+];
+
+/// A report, and the start of one of its rows.
+const SAMPLED_ROWS: &[(&str, &str)] = &[
+    ("wait_sum", "3.1,91918075,1,91918075,seen,a pipe,8115,Process-2,8101"),
+    ("event_loop_sum", "100.0,75309898,80342330,1,80342330,259216388,,stall (job.py:30)"),
+    ("await_sum", "110093333,110093333,1,110093333,sleep,stall (job.py:31)"),
+    ("gpu_usage_sum", "4000,4000,memory used (bytes)"),
+];
+
+/// A Python tree with each kind that the first fixture lacks: samples, links, timed Python calls, a stalled event loop,
+/// PSS, a stand-in GPU's memory and readings, a deadlock, a crash and a failed exec.
+#[test]
+fn a_recording_in_format_1_with_samples_opens_whole() {
+    let lab = Lab::new();
+    std::fs::copy(format!("{FIXTURES}/format-1-samples.forkline"), lab.path("run.forkline")).unwrap();
+    lab.sh("forkline merge -o merged run").ok();
+    for name in ["run", "merged"] {
+        let recorded = lab.open(name);
+        for (query, row) in SAMPLED_TOTALS {
+            assert_eq!(recorded.rows(&format!("SELECT {query}")), [*row], "{query}");
+        }
+        for (report, row) in SAMPLED_ROWS {
+            let csv = lab.sh(&format!("forkline stats -r {report} -f csv {name}")).ok().stdout;
+            assert!(csv.lines().any(|line| line.starts_with(row)), "{csv}");
+        }
+        let crashed = recorded.processes.last().unwrap();
+        assert_eq!(crashed["signal_source"]["sender"]["address"], 8);
+        assert_eq!(crashed["crash_stack"]["frames"].as_array().unwrap().len(), 17);
+        assert!(lab.sh(&format!("forkline why {name}")).ok().stdout.contains("deadlock: 2 threads"));
+    }
+    assert_every_command_reads_it(&lab);
+}
+
+/// The fixtures above are from x86-64, and `tests/platforms/run` opens those on aarch64.
 #[test]
 fn a_recording_from_aarch64_opens_on_any_cpu() {
     let lab = Lab::new();
