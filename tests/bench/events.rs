@@ -115,7 +115,8 @@ pub fn lock(score: &mut Score) {
         interleave(ROUNDS, [&|| run(""), &|| if_whole(run("forkline profile -fo run"), &lab, 1, 0)])
     });
     println!(
-        "locking and unlocking a free mutex: untraced {:.2} ns, forkline {:.2} ns; with one thread: {:.2} ns and {:.2} ns",
+        "locking and unlocking a free mutex: untraced {:.2} ns, forkline {:.2} ns; \
+         with one thread: {:.2} ns and {:.2} ns",
         threaded[0], threaded[1], alone[0], alone[1]
     );
     score.at_most("times untraced", threaded[1].over(&threaded[0]), 1.2);

@@ -53,7 +53,8 @@ pub fn crowd(score: &mut Score) {
     let [few, many, our_few, our_many] =
         interleave(3, [&|| untraced(2_000), &|| untraced(20_000), &|| ours(2_000), &|| ours(20_000)]);
     println!(
-        "2,000 and 20,000 live processes: untraced {few:.2} s and {many:.2} s, forkline {our_few:.2} s and {our_many:.2} s"
+        "2,000 and 20,000 live processes: untraced {few:.2} s and {many:.2} s, \
+         forkline {our_few:.2} s and {our_many:.2} s"
     );
     score.at_most("growth, over the untraced growth", our_many.over(&our_few) / many.over(&few), 1.2);
 }

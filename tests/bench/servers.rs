@@ -9,7 +9,7 @@ use crate::measure::{Score, Series, Totals, interleave};
 use crate::support::{Lab, wait_until};
 
 const ROUNDS: usize = 9;
-const SECONDS: u32 = 3;
+const SECONDS: u32 = 5;
 
 struct Server {
     lab: Lab,

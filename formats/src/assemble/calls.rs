@@ -87,19 +87,32 @@ fn is_forwarded(call: &Label, outer: &[(Frame, OpenEvent)]) -> bool {
 
 /// The labels of the [`FUNCTIONS`] that one process has blocked in.
 #[derive(Default)]
-pub(super) struct BlockingLabels(Vec<(u32, Rc<InternedLabel>)>);
+pub(super) struct BlockingLabels(Vec<BlockingFunction>);
+
+struct BlockingFunction {
+    id: u32,
+    label: Rc<InternedLabel>,
+    /// Such a result means nothing outside the process.
+    returns_pointer: bool,
+}
 
 impl BlockingLabels {
-    /// A call to the entry `function` of [`FUNCTIONS`], or `None` if there is no such entry.
-    pub fn call(&mut self, function: u32, tid: u32, start: Time, result: Option<Value>) -> Option<OpenEvent> {
-        let name = plain_name(str::from_utf8(FUNCTIONS.get(function as usize)?.name.bytes()).ok()?);
-        let known = self.0.iter().position(|(known, _)| *known == function).unwrap_or_else(|| {
-            self.0.push((function, InternedLabel::new(Label::plain(Kind::BlockingCall, name.to_owned()))));
-            self.0.len() - 1
-        });
+    /// A call to the entry `id` of [`FUNCTIONS`], or `None` if there is no such entry.
+    pub fn call(&mut self, id: u32, tid: u32, start: Time, result: Option<Value>) -> Option<OpenEvent> {
+        let function = match self.0.iter().find(|known| known.id == id) {
+            Some(known) => known,
+            None => self.add(id)?,
+        };
+        let extras = result.filter(|_| !function.returns_pointer).map(BoxedExtras::from).unwrap_or_default();
+        Some(OpenEvent { label: function.label.clone(), tid, start, depth: 0, extras })
+    }
+
+    fn add(&mut self, id: u32) -> Option<&BlockingFunction> {
+        let name = plain_name(str::from_utf8(FUNCTIONS.get(id as usize)?.name.bytes()).ok()?);
+        let label = InternedLabel::new(Label::plain(Kind::BlockingCall, name.to_owned()));
         let returns_pointer = ["fgets", "fgets_unlocked", "fopen"].contains(&name);
-        let extras = result.filter(|_| !returns_pointer).map(BoxedExtras::from).unwrap_or_default();
-        Some(OpenEvent { label: self.0[known].1.clone(), tid, start, depth: 0, extras })
+        self.0.push(BlockingFunction { id, label, returns_pointer });
+        self.0.last()
     }
 }
 

@@ -73,6 +73,10 @@ pub struct PerfEvent {
     may_deepen: bool,
 }
 
+fn period_ns(frequency: u32) -> u64 {
+    (DETUNING * 1e9 / f64::from(frequency)) as u64
+}
+
 pub(super) fn clock_attributes(period_ns: u64, with_kernel: bool) -> perf_event_attr {
     let mut attributes = perf_event_attr {
         type_: perf::PERF_TYPE_SOFTWARE,
@@ -103,7 +107,7 @@ impl PerfEvent {
                 "{open_events} other threads were being sampled, which is the limit"
             )));
         }
-        let period_ns = (DETUNING * 1e9 / f64::from(frequency)) as u64;
+        let period_ns = period_ns(frequency);
         // The first few threads get the largest rings, and leave room for the rest.
         let skipped = if open_events < CPUS.div_ceil(2) { 0 } else { open_events / (2 * *CPUS) + 1 };
         for sizes in LARGE.into_iter().skip(skipped) {
@@ -112,6 +116,23 @@ impl PerfEvent {
             }
         }
         Self::with_sizes(tid, period_ns, with_kernel, SMALL)
+    }
+
+    /// For a thread whose stack is known to outgrow the usual copies.
+    pub fn open_deep(tid: Pid, frequency: u32, with_kernel: bool) -> io::Result<Self> {
+        let open_events = OPEN_EVENTS.load(Relaxed);
+        if open_events < *MAX_EVENTS
+            && let Some(event) = Self::deep(tid, period_ns(frequency), with_kernel, open_events)
+        {
+            return Ok(event);
+        }
+        Self::open(tid, frequency, with_kernel)
+    }
+
+    /// `others` is how many other threads have an event. The largest ring is for as many threads as there are CPUs.
+    fn deep(tid: Pid, period_ns: u64, sees_kernel: bool, others: usize) -> Option<Self> {
+        let mut choices = DEEP.into_iter().skip(usize::from(others >= *CPUS));
+        choices.find_map(|sizes| Self::with_sizes(tid, period_ns, sees_kernel, sizes).ok())
     }
 
     fn with_sizes(tid: Pid, period_ns: u64, sees_kernel: bool, sizes: Sizes) -> io::Result<Self> {
@@ -147,16 +168,10 @@ impl PerfEvent {
 
     /// Copies more of the stack from now on, if there is room for that. The records that are yet to be taken are lost.
     pub fn deepen(&mut self, tid: Pid) {
-        if !std::mem::take(&mut self.may_deepen) {
-            return;
-        }
-        // The largest ring is for as many threads as there are CPUs.
-        let skipped = usize::from(OPEN_EVENTS.load(Relaxed) > *CPUS);
-        for sizes in DEEP.into_iter().skip(skipped) {
-            if let Ok(event) = Self::with_sizes(tid, self.period_ns, self.sees_kernel, sizes) {
-                *self = event;
-                return;
-            }
+        if std::mem::take(&mut self.may_deepen)
+            && let Some(event) = Self::deep(tid, self.period_ns, self.sees_kernel, OPEN_EVENTS.load(Relaxed) - 1)
+        {
+            *self = event;
         }
     }
 

@@ -68,12 +68,13 @@ impl CpuSampler {
         sampler
     }
 
-    pub fn start(&mut self, tid: Pid) -> Result<ThreadSampler, Refusal> {
+    pub fn start(&mut self, tid: Pid, has_deep_stack: bool) -> Result<ThreadSampler, Refusal> {
         match self.probe.access() {
             PerfAccess::Denied(_) if self.options.may_interrupt => Ok(ThreadSampler::Interrupts),
             PerfAccess::Denied(why) => Err(Refusal::PerfDenied(why.clone())),
             access => {
-                let event = PerfEvent::open(tid, self.options.frequency, *access == PerfAccess::WithKernel);
+                let open = if has_deep_stack { PerfEvent::open_deep } else { PerfEvent::open };
+                let event = open(tid, self.options.frequency, *access == PerfAccess::WithKernel);
                 event.map(ThreadSampler::Perf).map_err(Refusal::Failed)
             }
         }

@@ -67,7 +67,7 @@ impl CpuSeries {
 
     /// Closes an event that slows its thread down, and ends that rest once it is over.
     pub fn rest_if_costly(&mut self, cpu_ns: Option<u64>, now: Time, context: &mut Context) {
-        let is_costly = self.switch_limit.is_exceeded(now);
+        let is_costly = self.switch_limit.is_exceeded(now, self.is_resting);
         if is_costly && self.event().is_some() {
             self.stop(cpu_ns, now, context);
             self.is_resting = true;
@@ -82,7 +82,7 @@ impl CpuSeries {
         let may_start = !self.is_sampled() && !self.is_resting && now >= self.next_try && self.exec_seen_at.is_none();
         let Some(tools) = context.tools.native.as_mut().filter(|_| may_start) else { return };
         self.next_try = now + RETRY_INTERVAL;
-        if let Some(sampler) = context.native.start_sampling(self.tid, tools) {
+        if let Some(sampler) = context.native.start_sampling(self.tid, self.has_outgrown_copy, tools) {
             self.cover_rest(cpu_ns, 0, now, context);
             self.sampler = Some(sampler);
             self.next_try = 0;
@@ -92,25 +92,31 @@ impl CpuSeries {
     }
 
     pub fn stop(&mut self, cpu_ns: Option<u64>, now: Time, context: &mut Context) {
-        self.read_event(context);
+        self.take_samples(context);
         self.cover_rest(cpu_ns, self.event().map_or(0, |event| event.period_ns), now, context);
         (self.sampler, self.recent) = (None, RecentSamples::default());
     }
 
+    /// Takes the event's samples, and has it copy more of the stack if they were too short.
     pub fn read_event(&mut self, context: &mut Context) {
+        self.take_samples(context);
+        if self.has_outgrown_copy
+            && let Some(ThreadSampler::Perf(event)) = &mut self.sampler
+        {
+            event.deepen(self.tid);
+        }
+    }
+
+    fn take_samples(&mut self, context: &mut Context) {
         let Some(ThreadSampler::Perf(mut event)) = self.sampler.take_if(|it| matches!(it, ThreadSampler::Perf(_)))
         else {
             return;
         };
         let period_ns = event.period_ns;
         self.add_records(event.take_records(), period_ns, context);
-        if self.exec_seen_at.is_some() {
-            return;
+        if self.exec_seen_at.is_none() {
+            self.sampler = Some(ThreadSampler::Perf(event));
         }
-        if self.has_outgrown_copy {
-            event.deepen(self.tid);
-        }
-        self.sampler = Some(ThreadSampler::Perf(event));
     }
 
     fn add_records(&mut self, records: PerfRecords, period_ns: u64, context: &mut Context) {

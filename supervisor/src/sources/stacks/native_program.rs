@@ -49,8 +49,8 @@ impl NativeProgram {
         Self { space: self.space.in_fork(pid), has_read_maps: self.has_read_maps, gap: None }
     }
 
-    pub fn start_sampling(&mut self, tid: Pid, tools: &mut NativeTools) -> Option<ThreadSampler> {
-        let gap = match tools.cpu.start(tid) {
+    pub fn start_sampling(&mut self, tid: Pid, has_deep_stack: bool, tools: &mut NativeTools) -> Option<ThreadSampler> {
+        let gap = match tools.cpu.start(tid, has_deep_stack) {
             Ok(sampler) => {
                 // By the time that its samples are read, a short program has gone.
                 if !std::mem::replace(&mut self.has_read_maps, true) {

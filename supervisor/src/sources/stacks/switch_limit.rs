@@ -39,9 +39,10 @@ impl SwitchLimit {
         }
     }
 
-    /// Whether the thread should do without an event for now.
-    pub fn is_exceeded(&self, now: Time) -> bool {
-        self.is_frequent && self.paid_off > now + BURST_NS
+    /// Whether the thread should do without an event for now. A rest lasts until a whole burst is allowed again, since
+    /// opening an event costs as much as dozens of switches.
+    pub fn is_exceeded(&self, now: Time, is_resting: bool) -> bool {
+        self.is_frequent && self.paid_off > now + if is_resting { 0 } else { BURST_NS }
     }
 
     pub fn remember(&mut self, stack: &UnnamedStack, cpu_ns: u64) {
@@ -75,7 +76,7 @@ mod tests {
             total += switches_per_look(look);
             seen += if has_event { switches_per_look(look) } else { 0 };
             limit.update(look * 10_000_000, total, has_event);
-            has_event = !limit.is_exceeded(look * 10_000_000);
+            has_event = !limit.is_exceeded(look * 10_000_000, !has_event);
         }
         seen
     }
