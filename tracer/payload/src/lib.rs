@@ -49,8 +49,9 @@ type Families = family_list![
 static CONSTRUCTOR: extern "C" fn() = load::on_constructor::<Families>;
 
 // The writable data begins with that section. From the start of a page, it is one page for each program to copy.
+// Priority 0 puts this before every entry, such as the one for aarch64's atomics: the loader would call any padding.
 #[cfg(in_target)]
-core::arch::global_asm!(".pushsection .init_array, \"aw\"", ".balign 4096", ".popsection");
+core::arch::global_asm!(".pushsection .init_array.00000, \"aw\"", ".balign 4096", ".popsection");
 
 arch::pass_return_address!(
     /// Under glibc, every library calls this if anybody defines it, just before its constructors. It is meant for
