@@ -1,7 +1,7 @@
 //! A target that uses CUPTI itself gets the profile that it would have had.
 
 use super::DEMANGLED;
-use crate::support::Lab;
+use crate::support::{Lab, needs};
 
 #[test]
 fn a_profiler_that_starts_later_is_given_cupti_as_new() {
@@ -52,6 +52,17 @@ fn a_copy_that_is_built_in_is_left_to_be_the_first_unless_another_is_named() {
         recorded.kernels().is_empty() && recorded.finding("cupti-in-use").contains("own_cupti has a CUPTI of its own")
     );
     lab.profile("--cupti . ./own_cupti init 5").1.assert_whole(5, 1);
+}
+
+#[test]
+fn a_copy_that_is_built_in_is_found_wherever_the_linker_puts_constants() {
+    needs!(["lld"]);
+    for linker in ["-fuse-ld=lld", "-fuse-ld=lld -Wl,--no-rosegment", "-Wl,-z,noseparate-code"] {
+        let compiler = format!("gcc {linker} -DBUILT_IN -Wl,-rpath,'$ORIGIN'");
+        let lab = Lab::with_cuda().with_build("uses_cuda", &compiler, "own_cupti");
+        let (_, recorded) = lab.profile("./own_cupti load libcupti.so.13 init 5");
+        assert_eq!(recorded.cuda_codes(), ["cupti-in-use"], "{linker}");
+    }
 }
 
 #[test]

@@ -13,8 +13,9 @@ use crate::interpose::detour::Detour;
 use crate::interpose::elf::{self, Object};
 use crate::sys::fixed_string::FixedString;
 
-/// One of the names that `cuptiGetResultString` gives.
-const MARKER: &[u8] = b"CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED\0";
+/// One of the names that `cuptiGetResultString` gives. It is in lower case so that forkline's own program, which
+/// embeds this library, is not taken for a copy.
+const MARKER: &[u8] = b"cupti_error_multiple_subscribers_not_supported\0";
 /// Reading more of a library's constants would slow a program's start, and add to its resident memory.
 const MAX_SEARCHED_BYTES: usize = 32 << 20;
 /// NVIDIA's own libraries are large, and have no CUPTI.
@@ -88,5 +89,5 @@ fn has_copy_built_in(object: &Object) -> bool {
 
 fn has_marker(bytes: &[u8]) -> bool {
     let starts = bytes.iter().enumerate().filter(|&(_, &byte)| byte == b'C');
-    starts.filter_map(|(at, _)| bytes.get(at..)).any(|rest| rest.iter().take(MARKER.len()).eq(MARKER))
+    starts.filter_map(|(at, _)| bytes.get(at..at + MARKER.len())).any(|word| word.eq_ignore_ascii_case(MARKER))
 }

@@ -117,7 +117,7 @@ impl Object {
 
     /// The segments that may have its strings. Some linkers put those with the code.
     pub fn constants(&self) -> impl Iterator<Item = &[u8]> {
-        let has_own_segment = self.segments(PT_LOAD).skip(1).any(|(_, flags)| flags == PF_R);
+        let has_own_segment = self.segments(PT_LOAD).any(|(_, flags)| flags == PF_R);
         let wanted = if has_own_segment { PF_R } else { PF_R | PF_X };
         // SAFETY: the loader has mapped each segment readable, and the object is loaded for as long as `self` lasts.
         let bytes = |range: Range<usize>| unsafe { core::slice::from_raw_parts(range.start as *const u8, range.len()) };
