@@ -6,7 +6,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::Selection;
-use super::code::describe;
+use super::code::{describe, is_import_machinery};
 use super::profile::Profile;
 use crate::file::Recording;
 use crate::model::{Frame, FrameId, Language, MAX_TIME};
@@ -58,6 +58,7 @@ pub fn find(recording: &Recording) -> io::Result<Hottest> {
 fn name(frame: &Frame) -> String {
     match frame.language {
         Language::Native => describe(frame, usize::MAX),
+        Language::Python if is_import_machinery(frame) => "importing modules".to_owned(),
         Language::Python => frame.name(),
     }
 }

@@ -78,6 +78,12 @@ fn imports_pickling_and_collection_are_each_one_cause() {
 }
 
 #[test]
+fn the_closing_lines_sum_the_functions_of_pythons_importer() {
+    let stderr = Lab::new().with("planted.py").sh("forkline profile -o run python planted.py imports").ok().stderr;
+    assert!(stderr.contains("s  importing modules\n") && !stderr.contains("importlib"), "{stderr}");
+}
+
+#[test]
 fn a_pipelines_slow_stage_is_found_with_or_without_perf() {
     let lab = Lab::new().with("splits_work").with("denies_perf").unprivileged();
     for wrapper in ["", "./denies_perf"] {
