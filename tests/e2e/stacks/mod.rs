@@ -15,7 +15,9 @@ fn check_split(lab: &Lab, root: &str) {
     let rows = lab.report("cpu_sum");
     let [heavy, light] = ["heavy", "light"].map(|name| self_time(&rows, name));
     assert!((0.70..0.80).contains(&(heavy / (heavy + light))), "{rows:#?}");
-    let stacks = Stacks::of(lab).with("heavy").running();
+    // An attach loads the hooks on top of `heavy`. Under an emulator that is long enough to count, and outgrows a copy.
+    let is_in_heavy = |stack: &str| stack.trim_end_matches(";[kernel]").ends_with("heavy");
+    let stacks = Stacks::of(lab).running().filter(is_in_heavy);
     assert!(stacks.with(root).with("work;heavy").total() > 0.99 * stacks.total(), "{stacks:#?}");
 }
 
