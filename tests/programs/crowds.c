@@ -1,17 +1,13 @@
 /* crowds MODE COUNT: makes that many processes, threads, ranges, levels or names.
  * crowds paced PROCESSES RANGES RATE: each emits at that rate, or flat out at 0. It prints the seconds taken. */
+#include "clock.h"
 #include "emit.h"
 #include <pthread.h>
 #include <string.h>
-#include <time.h>
 
 static pthread_barrier_t everyone;
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec + time.tv_nsec / 1e9;
-}
+static double now(void) { return now_ns() / 1e9; }
 
 /* They are all alive at once, and blocked in a read. */
 static void live_processes(long count, long ranges) {

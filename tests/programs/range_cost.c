@@ -1,8 +1,8 @@
 /* range_cost floor|nvtx COUNT: prints the nanoseconds that one range takes. */
+#include "clock.h"
 #include "emit.h"
 #include <stdint.h>
 #include <string.h>
-#include <time.h>
 
 #define SLOTS (1 << 16)
 typedef uint64_t Slot __attribute__((vector_size(16)));
@@ -21,12 +21,6 @@ static inline uint64_t ticks(void) {
 /* The least that any tracer does for a range: two reads of the counter and two 16-byte stores. */
 static void floor_loop(long ranges) {
     for (long event = 0; event < 2 * ranges; event++) slots[event % SLOTS] = (Slot){event, ticks()};
-}
-
-static double now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
 int main(int argc, char **argv) {

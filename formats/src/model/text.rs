@@ -53,7 +53,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// At most `max_bytes` bytes, cut between characters and with no ellipsis.
-pub(crate) fn truncate(text: &str, max_bytes: usize) -> &str {
+pub fn truncate(text: &str, max_bytes: usize) -> &str {
     let mut len = text.len().min(max_bytes);
     while !text.is_char_boundary(len) {
         len -= 1;

@@ -138,7 +138,7 @@ fn within_size_limit(mut arguments: Vec<String>) -> Vec<String> {
     let mut room = MAX_ARGV_BYTES;
     for (index, argument) in arguments.iter_mut().enumerate() {
         if argument.len() >= room {
-            let end = (0..=room).rfind(|&at| argument.is_char_boundary(at)).unwrap_or(0);
+            let end = text::truncate(argument, room).len();
             argument.truncate(end);
             arguments.truncate(index + usize::from(end > 0));
             arguments.push("…".to_owned());

@@ -73,10 +73,6 @@ pub struct PerfEvent {
     may_deepen: bool,
 }
 
-fn period_ns(frequency: u32) -> u64 {
-    (DETUNING * 1e9 / f64::from(frequency)) as u64
-}
-
 pub(super) fn clock_attributes(period_ns: u64, with_kernel: bool) -> perf_event_attr {
     let mut attributes = perf_event_attr {
         type_: perf::PERF_TYPE_SOFTWARE,
@@ -100,14 +96,18 @@ pub(super) fn open(mut attributes: perf_event_attr, tid: Pid) -> io::Result<Owne
 }
 
 impl PerfEvent {
-    pub fn open(tid: Pid, frequency: u32, with_kernel: bool) -> io::Result<Self> {
+    /// `has_deep_stack` says that the thread's stack is known to outgrow the usual copies.
+    pub fn open(tid: Pid, frequency: u32, with_kernel: bool, has_deep_stack: bool) -> io::Result<Self> {
         let open_events = OPEN_EVENTS.load(Relaxed);
         if open_events >= *MAX_EVENTS {
             return Err(io::Error::other(format!(
                 "{open_events} other threads were being sampled, which is the limit"
             )));
         }
-        let period_ns = period_ns(frequency);
+        let period_ns = (DETUNING * 1e9 / f64::from(frequency)) as u64;
+        if has_deep_stack && let Some(event) = Self::deep(tid, period_ns, with_kernel, open_events) {
+            return Ok(event);
+        }
         // The first few threads get the largest rings, and leave room for the rest.
         let skipped = if open_events < CPUS.div_ceil(2) { 0 } else { open_events / (2 * *CPUS) + 1 };
         for sizes in LARGE.into_iter().skip(skipped) {
@@ -116,17 +116,6 @@ impl PerfEvent {
             }
         }
         Self::with_sizes(tid, period_ns, with_kernel, SMALL)
-    }
-
-    /// For a thread whose stack is known to outgrow the usual copies.
-    pub fn open_deep(tid: Pid, frequency: u32, with_kernel: bool) -> io::Result<Self> {
-        let open_events = OPEN_EVENTS.load(Relaxed);
-        if open_events < *MAX_EVENTS
-            && let Some(event) = Self::deep(tid, period_ns(frequency), with_kernel, open_events)
-        {
-            return Ok(event);
-        }
-        Self::open(tid, frequency, with_kernel)
     }
 
     /// `others` is how many other threads have an event. The largest ring is for as many threads as there are CPUs.

@@ -73,8 +73,8 @@ impl CpuSampler {
             PerfAccess::Denied(_) if self.options.may_interrupt => Ok(ThreadSampler::Interrupts),
             PerfAccess::Denied(why) => Err(Refusal::PerfDenied(why.clone())),
             access => {
-                let open = if has_deep_stack { PerfEvent::open_deep } else { PerfEvent::open };
-                let event = open(tid, self.options.frequency, *access == PerfAccess::WithKernel);
+                let with_kernel = *access == PerfAccess::WithKernel;
+                let event = PerfEvent::open(tid, self.options.frequency, with_kernel, has_deep_stack);
                 event.map(ThreadSampler::Perf).map_err(Refusal::Failed)
             }
         }

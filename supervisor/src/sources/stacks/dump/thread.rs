@@ -168,7 +168,7 @@ impl ThreadReader {
             if let PerfAccess::Denied(why) = &*tools.perf {
                 return Err(format!("it is running, and perf events are denied: {why}"));
             }
-            let event = PerfEvent::open(self.tid, SAMPLES_PER_SECOND, *tools.perf == PerfAccess::WithKernel);
+            let event = PerfEvent::open(self.tid, SAMPLES_PER_SECOND, *tools.perf == PerfAccess::WithKernel, false);
             self.event = Some(event.map_err(|error| error.to_string())?);
             return Ok(());
         };
